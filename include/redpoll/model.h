@@ -1,0 +1,91 @@
+// Models: a parsed file. A model is immutable, so any number of threads and sessions may share it.
+//
+// The structs and strings that a model hands out belong to it and live as long as it does. Later
+// versions may add fields at the end of those structs.
+#ifndef REDPOLL_MODEL_H
+#define REDPOLL_MODEL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "redpoll/status.h"
+#include "redpoll/tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rp_model rp_model;
+
+// Set `size` to sizeof(rp_model_options). Zero means the default in every other field.
+typedef struct rp_model_options {
+    size_t size;
+    // Where external data lies. The default is the model file's folder; a model in memory has none.
+    const char *data_folder;
+    // For rp_model_load_memory: read the caller's bytes in place. They must outlive the model.
+    bool borrow_memory;
+} rp_model_options;
+
+// Loads a model, whose format is told by its content. The file is mapped, so it must not be
+// rewritten in place while the model lives. `options` may be NULL. The caller owns one reference.
+// A model with unsupported operators loads, so that it can be inspected; rp_session_create() fails.
+RP_API rp_status rp_model_load(const char *path, const rp_model_options *options,
+                               rp_model **out_model);
+RP_API rp_status rp_model_load_memory(const void *data, size_t size,
+                                      const rp_model_options *options, rp_model **out_model);
+
+// Adds a reference and returns `model`. Both calls accept NULL.
+RP_API rp_model *rp_model_retain(rp_model *model);
+RP_API void rp_model_release(rp_model *model);
+
+typedef struct rp_model_info {
+    const char *format;   // "onnx"
+    const char *producer; // The exporter and its version, or "".
+    int64_t version;      // ONNX's default opset.
+    uint64_t weight_bytes;
+    size_t input_count;
+    size_t output_count;
+    size_t node_count;
+} rp_model_info;
+
+RP_API const rp_model_info *rp_model_get_info(const rp_model *model);
+
+// An input or output as the file declares it.
+typedef struct rp_port {
+    const char *name;
+    rp_dtype dtype;
+    bool has_shape; // False when even the rank is open.
+    size_t rank;
+    int64_t shape[RP_MAX_RANK];         // -1 for a dimension that is open.
+    const char *dim_names[RP_MAX_RANK]; // The symbol of an open dimension, or NULL.
+} rp_port;
+
+// In the file's order. NULL when `index` is past the last.
+RP_API const rp_port *rp_model_get_input(const rp_model *model, size_t index);
+RP_API const rp_port *rp_model_get_output(const rp_model *model, size_t index);
+
+// One operator of the file.
+typedef struct rp_model_node {
+    const char *name; // The file's name for it, or else that of its first output.
+    const char *op;
+    size_t input_count;
+    const char *const *inputs; // Tensor names; "" for an optional one that is left out.
+    size_t output_count;
+    const char *const *outputs;
+    size_t depth;            // 0 in the main graph, 1 in a branch or body of it, and so on.
+    const char *unsupported; // Why Redpoll cannot run it, or NULL.
+} rp_model_node;
+
+// In an order in which they can run; the nodes of a branch follow the node that holds it. NULL when
+// `index` is past the last.
+RP_API const rp_model_node *rp_model_get_node(const rp_model *model, size_t index);
+
+// Reads a serialised ONNX TensorProto (a `.pb` file's bytes) into a new host tensor.
+RP_API rp_status rp_tensor_parse_onnx(const void *data, size_t size, rp_tensor **out_tensor);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

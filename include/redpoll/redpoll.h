@@ -1,0 +1,10 @@
+// All of Redpoll's public API.
+#ifndef REDPOLL_REDPOLL_H
+#define REDPOLL_REDPOLL_H
+
+#include "redpoll/model.h"
+#include "redpoll/session.h"
+#include "redpoll/status.h"
+#include "redpoll/tensor.h"
+
+#endif

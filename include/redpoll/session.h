@@ -1,0 +1,101 @@
+// Sessions: a model made ready to run on a list of devices.
+//
+// One thread at a time may use a session; different sessions may run at once. The first run at each
+// set of input shapes builds a plan. Later runs at those shapes allocate and compile nothing.
+#ifndef REDPOLL_SESSION_H
+#define REDPOLL_SESSION_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "redpoll/model.h"
+#include "redpoll/status.h"
+#include "redpoll/tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rp_session rp_session;
+
+typedef enum rp_precision {
+    RP_PRECISION_FP32 = 0,
+    RP_PRECISION_FP16 = 1, // Allows half storage and operands. Sums and statistics stay fp32.
+} rp_precision;
+
+// Set `size` to sizeof(rp_session_options). Zero means the default in every other field.
+typedef struct rp_session_options {
+    size_t size;
+    // "auto" (the default), "cpu", "reference", "vulkan" or "opencl", with ":N" for an index, or
+    // several with commas, in order of preference. Each layer runs on the first that supports it.
+    const char *device;
+    rp_precision precision;
+    // CPU threads. The default is one for each core that the affinity mask and the cgroup allow.
+    uint32_t threads;
+    // How many plans, one for each set of input shapes, stay ready. The default is 8.
+    uint32_t plan_limit;
+    // Tensors of the main graph to compute in place of the model's own outputs.
+    const char *const *outputs;
+    size_t output_count;
+} rp_session_options;
+
+// `options` may be NULL. The session holds a reference to `model`; the caller owns one to it.
+RP_API rp_status rp_session_create(rp_model *model, const rp_session_options *options,
+                                   rp_session **out_session);
+
+// Adds a reference and returns `session`. Both calls accept NULL and are thread-safe.
+RP_API rp_session *rp_session_retain(rp_session *session);
+RP_API void rp_session_release(rp_session *session);
+
+// Binds `tensor` to an input, after checking its type and shape; NULL unbinds. `name` may be NULL
+// if the model has one input. The session holds a reference, and reads the contents at each run.
+RP_API rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor *tensor);
+
+// Runs the model on the bound inputs and waits for the outputs.
+RP_API rp_status rp_session_run(rp_session *session);
+
+// An output of the latest run, or NULL if `index` is past the last or that run failed. The session
+// owns it and reuses it in the next run, unless the caller has retained it: then it stays as it is.
+RP_API rp_tensor *rp_session_get_output(const rp_session *session, size_t index);
+
+// Runs as rp_session_run() does, and times each layer. That slows the run.
+RP_API rp_status rp_session_profile(rp_session *session);
+
+// The structs below describe the latest run. They belong to the session and are valid until its
+// next run. Later versions may add fields at their end.
+
+typedef struct rp_session_info {
+    const char *device;      // The first device in use, in the syntax above: "vulkan:0".
+    const char *device_name; // Its maker's name for it.
+    uint32_t threads;
+    size_t output_count;
+    size_t layer_count;
+    uint64_t arena_bytes;  // For the tensors between layers, over all devices.
+    uint64_t weight_bytes; // For packed weights, over all devices.
+} rp_session_info;
+
+RP_API const rp_session_info *rp_session_get_info(const rp_session *session);
+
+// One step of a plan. Several of the model's nodes may be fused into it, or one split over many.
+typedef struct rp_layer {
+    const rp_model_node *node; // The node that it comes from, or NULL at the model's edges.
+    const char *primitive;     // "conv", "map", ...
+    const char *kernel;        // The algorithm that runs it.
+    const char *device;
+    const char *fallback; // Why the first device does not run it, or NULL.
+    size_t rank;          // Of its result, in the order in which it is stored.
+    int64_t shape[RP_MAX_RANK];
+    uint64_t flops;
+    uint64_t bytes; // Read and written.
+    double seconds; // After rp_session_profile(); otherwise 0.
+} rp_layer;
+
+// In order of execution. NULL when `index` is past the last.
+RP_API const rp_layer *rp_session_get_layer(const rp_session *session, size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,56 @@
+// What the runtime asks of a back end. A back end serves one session, one call at a time.
+#ifndef RP_BACKEND_BACKEND_H
+#define RP_BACKEND_BACKEND_H
+
+#include "graph/graph.h"
+#include "redpoll/session.h"
+
+typedef struct rp_backend rp_backend;
+
+// A graph that one back end has made ready. Each back end's own struct starts with this.
+typedef struct rp_executable {
+    const char **kernel_names; // For each node of the graph. The strings are static.
+} rp_executable;
+
+typedef struct rp_backend_ops {
+    // NULL if the back end can run `node`; otherwise a static phrase that says why not.
+    const char *(*refusal)(const rp_backend *backend, const rp_graph *graph, const rp_node *node);
+
+    // Chooses kernels, packs weights, and allocates all that a run needs. `graph` and its
+    // constants outlive the executable.
+    rp_status (*compile)(rp_backend *backend, const rp_graph *graph,
+                         rp_executable **out_executable);
+
+    // Runs to the end. The tensors match the graph's lists in type and element count. Unless it is
+    // NULL, `seconds` receives the time of each node.
+    rp_status (*run)(rp_backend *backend, rp_executable *executable, rp_tensor *const *inputs,
+                     rp_tensor *const *outputs, double *seconds);
+
+    void (*discard)(rp_backend *backend, rp_executable *executable);
+    void (*destroy)(rp_backend *backend);
+} rp_backend_ops;
+
+// Each back end's own struct starts with this.
+struct rp_backend {
+    const rp_backend_ops *ops;
+    char device[32];       // "cpu", "vulkan:0"
+    char device_name[256]; // Its maker's name for it.
+    uint32_t threads;      // 0 on a GPU.
+    uint64_t arena_bytes;
+    uint64_t weight_bytes;
+};
+
+typedef struct rp_backend_options {
+    rp_precision precision;
+    uint32_t threads; // 0 for as many as the process may use.
+} rp_backend_options;
+
+rp_status rp_reference_backend_create(const rp_backend_options *options, rp_backend **out_backend);
+rp_status rp_cpu_backend_create(const rp_backend_options *options, rp_backend **out_backend);
+
+// `device` is "vulkan" or "opencl", with an optional ":N", or "auto" for the best GPU that is not
+// emulated in software. Fails with RP_ERROR_NO_DEVICE if there is no such device.
+rp_status rp_gpu_backend_create(const char *device, const rp_backend_options *options,
+                                rp_backend **out_backend);
+
+#endif

@@ -1,0 +1,25 @@
+// Packing blocks of memory with known lifetimes into arenas.
+#ifndef RP_BACKEND_MEMORY_PLAN_H
+#define RP_BACKEND_MEMORY_PLAN_H
+
+#include "graph/graph.h"
+
+typedef struct rp_block {
+    uint64_t size;      // 0 for a block that needs no place.
+    size_t first, last; // The nodes from which and through which it lives.
+    size_t arena;       // Set by rp_blocks_place(), as is the next.
+    uint64_t offset;
+} rp_block;
+
+// Fills one block for each of the graph's values, indexed by id, with its lifetime and its size in
+// bytes. Constants and unused values get size 0. Inputs live from the start and outputs to the end.
+void rp_blocks_of_graph(const rp_graph *graph, rp_block *out_blocks);
+
+// Places the blocks so that no two that live at once overlap. A block goes to a further arena only
+// if it would end past `arena_limit`, which no block's size may exceed.
+rp_status rp_blocks_place(rp_block *blocks, size_t count, uint64_t alignment, uint64_t arena_limit);
+
+// The bytes that an arena needs, or 0 if it is past the last.
+uint64_t rp_blocks_arena_size(const rp_block *blocks, size_t count, size_t arena);
+
+#endif

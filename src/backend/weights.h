@@ -1,0 +1,49 @@
+// The constant weights of a float32 conv or matmul, read for packing, and a cache of what was made
+// of them, so that all of a session's plans share one copy.
+#ifndef RP_BACKEND_WEIGHTS_H
+#define RP_BACKEND_WEIGHTS_H
+
+#include "base/hash.h"
+#include "graph/graph.h"
+
+// Weights are a matrix of channels by depth. A channel is one of the output's last axis. Depth runs
+// over a conv's [KH, KW, C / groups], or a matmul's K.
+typedef struct rp_weights {
+    const rp_graph *graph;
+    const rp_node *node;
+    int64_t channels;
+    int64_t depth;
+} rp_weights;
+
+// False unless the weights are constant and all batches share them.
+bool rp_weights_of(const rp_graph *graph, const rp_node *node, rp_weights *out_weights);
+
+// Writes `count` channels from `first` on, times the node's scale, in the layout that the strides
+// give: out[(channel - first) * channel_stride + k * depth_stride]. Thread-safe.
+void rp_weights_read(const rp_weights *weights, int64_t first, int64_t count, float *out,
+                     int64_t channel_stride, int64_t depth_stride);
+
+// A channel's bias, or 0 if the node has none.
+float rp_weights_bias(const rp_weights *weights, int64_t channel);
+
+// Identifies the weights, scale and bias in a packing, whose name must tell it from all others.
+rp_hash rp_weights_key(const rp_weights *weights, const char *packing);
+
+// Counted references to a back end's objects, by key. A zeroed struct is an empty cache.
+typedef struct rp_weight_cache {
+    struct rp_weight_entry *entries;
+    size_t count, capacity;
+} rp_weight_cache;
+
+// The object under `key`, with one more reference, or NULL.
+void *rp_weight_cache_acquire(rp_weight_cache *cache, rp_hash key);
+
+// Adds an object with one reference.
+rp_status rp_weight_cache_insert(rp_weight_cache *cache, rp_hash key, void *object);
+
+// Drops a reference. True if it was the last, and the object is the caller's to destroy.
+bool rp_weight_cache_release(rp_weight_cache *cache, const void *object);
+
+void rp_weight_cache_free(rp_weight_cache *cache);
+
+#endif

@@ -1,0 +1,1 @@
+redpoll_add_part(redpoll_base dtype.c error.c file.c hash.c memory.c shape.c tensor.c)

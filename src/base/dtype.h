@@ -1,0 +1,29 @@
+// Element types: their properties, and reading and writing one element of any of them.
+#ifndef RP_BASE_DTYPE_H
+#define RP_BASE_DTYPE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "redpoll/tensor.h"
+
+bool rp_dtype_is_float(rp_dtype dtype);
+
+// The range of an integer type or bool. That of uint64 stops at INT64_MAX.
+int64_t rp_dtype_min(rp_dtype dtype);
+int64_t rp_dtype_max(rp_dtype dtype);
+
+// Conversions to the narrow types round to nearest, ties to even.
+float rp_half_to_float(uint16_t half);
+uint16_t rp_float_to_half(float value);
+float rp_bfloat_to_float(uint16_t bfloat);
+uint16_t rp_float_to_bfloat(float value);
+
+// Element `index` of an array that need not be aligned. A real becomes an integer by truncation and
+// saturates, with 0 for NaN; an integer narrows by wrapping; anything but 0 is a true bool.
+double rp_load_real(rp_dtype dtype, const void *data, int64_t index);
+int64_t rp_load_integer(rp_dtype dtype, const void *data, int64_t index);
+void rp_store_real(rp_dtype dtype, void *data, int64_t index, double value);
+void rp_store_integer(rp_dtype dtype, void *data, int64_t index, int64_t value);
+
+#endif

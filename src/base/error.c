@@ -1,0 +1,125 @@
+#include "base/error.h"
+
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+#define QUOTE(text) #text
+#define VERSION_TEXT(major, minor, patch) QUOTE(major) "." QUOTE(minor) "." QUOTE(patch)
+
+static _Thread_local char last_message[RP_MESSAGE_CAPACITY];
+
+static struct {
+    pthread_mutex_t lock;
+    rp_log_callback callback;
+    void *user_data;
+    rp_log_level level;
+} logger = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+// Returns the length of the text, which ends in "..." if it did not fit.
+static RP_PRINTF(2, 0) size_t format_message(char *text, const char *format, va_list arguments)
+{
+    if (vsnprintf(text, RP_MESSAGE_CAPACITY, format, arguments) >= RP_MESSAGE_CAPACITY)
+        memcpy(text + RP_MESSAGE_CAPACITY - sizeof "...", "...", sizeof "...");
+    return strlen(text);
+}
+
+void rp_error_set(const char *format, ...)
+{
+    char text[RP_MESSAGE_CAPACITY]; // An argument may be the last message itself.
+    va_list arguments;
+    va_start(arguments, format);
+    size_t length = format_message(text, format, arguments);
+    va_end(arguments);
+    memcpy(last_message, text, length + 1);
+}
+
+void rp_error_prefix(const char *format, ...)
+{
+    char context[RP_MESSAGE_CAPACITY];
+    va_list arguments;
+    va_start(arguments, format);
+    format_message(context, format, arguments);
+    va_end(arguments);
+    rp_error_set("%s: %s", context, last_message);
+}
+
+const char *rp_last_error(void)
+{
+    return last_message;
+}
+
+const char *rp_status_name(rp_status status)
+{
+    static const char *const names[] = {
+        [RP_OK] = "ok",
+        [RP_ERROR_ARGUMENT] = "argument",
+        [RP_ERROR_IO] = "io",
+        [RP_ERROR_FORMAT] = "format",
+        [RP_ERROR_UNSUPPORTED] = "unsupported",
+        [RP_ERROR_MEMORY] = "memory",
+        [RP_ERROR_NO_DEVICE] = "no-device",
+        [RP_ERROR_DEVICE] = "device",
+        [RP_ERROR_DEVICE_LOST] = "device-lost",
+        [RP_ERROR_TIMEOUT] = "timeout",
+        [RP_ERROR_CANCELLED] = "cancelled",
+        [RP_ERROR_LIMIT] = "limit",
+        [RP_ERROR_INTERNAL] = "internal",
+    };
+    return (size_t)status < RP_COUNT_OF(names) ? names[status] : "unknown";
+}
+
+const char *rp_version(void)
+{
+    return VERSION_TEXT(RP_VERSION_MAJOR, RP_VERSION_MINOR, RP_VERSION_PATCH);
+}
+
+void rp_log_set_callback(rp_log_callback callback, void *user_data, rp_log_level level)
+{
+    pthread_mutex_lock(&logger.lock);
+    logger.callback = callback;
+    logger.user_data = user_data;
+    logger.level = level;
+    pthread_mutex_unlock(&logger.lock);
+}
+
+void rp_log(rp_log_level level, const char *format, ...)
+{
+    pthread_mutex_lock(&logger.lock);
+    if (logger.callback && level <= logger.level) {
+        char text[RP_MESSAGE_CAPACITY];
+        va_list arguments;
+        va_start(arguments, format);
+        format_message(text, format, arguments);
+        va_end(arguments);
+        logger.callback(logger.user_data, level, text);
+    }
+    pthread_mutex_unlock(&logger.lock);
+}
+
+rp_status rp_options_read(const void *given, void *options, size_t size, const char *type_name)
+{
+    enum {
+        LARGEST_PLAUSIBLE_SIZE = 4096
+    };
+
+    memset(options, 0, size);
+    if (!given)
+        return RP_OK;
+
+    size_t given_size;
+    memcpy(&given_size, given, sizeof given_size);
+    if (given_size < sizeof given_size || given_size > LARGEST_PLAUSIBLE_SIZE)
+        return rp_fail(RP_ERROR_ARGUMENT, "%s.size is %zu: set it to sizeof(%s)", type_name,
+                       given_size, type_name);
+    for (size_t i = size; i < given_size; i++) {
+        if (((const unsigned char *)given)[i])
+            return rp_fail(RP_ERROR_UNSUPPORTED, "%s sets a field that Redpoll %s does not have",
+                           type_name, rp_version());
+    }
+    memcpy(options, given, RP_MIN(size, given_size));
+    return RP_OK;
+}

@@ -1,0 +1,94 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+static rp_status fail_with_errno(const char *action, const char *path)
+{
+    return rp_fail(RP_ERROR_IO, "cannot %s '%s': %s", action, path, strerror(errno));
+}
+
+static rp_status map_descriptor(int descriptor, const char *path, rp_mapped_file *out_file)
+{
+    struct stat info;
+    if (fstat(descriptor, &info) != 0)
+        return fail_with_errno("read", path);
+    if (!S_ISREG(info.st_mode))
+        return rp_fail(RP_ERROR_IO, "expected a file, but '%s' is a %s", path,
+                       S_ISDIR(info.st_mode) ? "folder" : "pipe or device");
+    if ((uintmax_t)info.st_size > PTRDIFF_MAX)
+        return rp_fail(RP_ERROR_LIMIT, "'%s' is too large for this address space", path);
+    if (info.st_size == 0)
+        return RP_OK;
+
+    void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+        return fail_with_errno("map", path);
+    *out_file = (rp_mapped_file){data, (size_t)info.st_size};
+    return RP_OK;
+}
+
+rp_status rp_file_map(const char *path, rp_mapped_file *out_file)
+{
+    *out_file = (rp_mapped_file){0};
+    // Without O_NONBLOCK, opening a pipe waits for a writer.
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0)
+        return fail_with_errno("open", path);
+    rp_status status = map_descriptor(descriptor, path, out_file);
+    close(descriptor);
+    return status;
+}
+
+void rp_file_unmap(rp_mapped_file *file)
+{
+    if (file->size)
+        munmap((void *)file->data, file->size);
+    *file = (rp_mapped_file){0};
+}
+
+static bool write_all(int descriptor, const uint8_t *data, size_t size)
+{
+    while (size) {
+        ssize_t written = write(descriptor, data, size);
+        if (written < 0 && errno == EINTR)
+            continue;
+        if (written < 0)
+            return false;
+        data += written;
+        size -= (size_t)written;
+    }
+    return fsync(descriptor) == 0;
+}
+
+rp_status rp_file_replace(const char *path, const void *data, size_t size)
+{
+    static atomic_uint serial;
+
+    char draft[PATH_MAX];
+    if (snprintf(draft, sizeof draft, "%s.%ld-%u.tmp", path, (long)getpid(),
+                 atomic_fetch_add(&serial, 1)) >= (int)sizeof draft)
+        return rp_fail(RP_ERROR_IO, "cannot write '%s': the path is too long", path);
+    int descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+        return fail_with_errno("write", path);
+
+    rp_status status = write_all(descriptor, data, size) ? RP_OK : fail_with_errno("write", path);
+    if (close(descriptor) != 0 && status == RP_OK)
+        status = fail_with_errno("write", path);
+    if (status == RP_OK && rename(draft, path) != 0)
+        status = fail_with_errno("write", path);
+    if (status != RP_OK)
+        unlink(draft);
+    return status;
+}

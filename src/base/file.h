@@ -1,0 +1,22 @@
+// Reading and writing whole files.
+#ifndef RP_BASE_FILE_H
+#define RP_BASE_FILE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "redpoll/status.h"
+
+// A file's bytes, read-only. A zeroed struct is an empty file.
+typedef struct rp_mapped_file {
+    const uint8_t *data;
+    size_t size;
+} rp_mapped_file;
+
+rp_status rp_file_map(const char *path, rp_mapped_file *out_file);
+void rp_file_unmap(rp_mapped_file *file);
+
+// Writes a new file beside `path` and renames it, so that readers see the old or the new, whole.
+rp_status rp_file_replace(const char *path, const void *data, size_t size);
+
+#endif

@@ -1,0 +1,24 @@
+// A 128-bit hash for cache keys. It is not cryptographic.
+#ifndef RP_BASE_HASH_H
+#define RP_BASE_HASH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// A zeroed struct is the hash of nothing.
+typedef struct rp_hash {
+    uint64_t low;
+    uint64_t high;
+} rp_hash;
+
+void rp_hash_bytes(rp_hash *hash, const void *data, size_t size);
+void rp_hash_number(rp_hash *hash, int64_t number);
+void rp_hash_text(rp_hash *hash, const char *text);
+
+static inline bool rp_hash_equal(rp_hash a, rp_hash b)
+{
+    return a.low == b.low && a.high == b.high;
+}
+
+#endif

@@ -1,0 +1,148 @@
+#include "base/memory.h"
+
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/numbers.h"
+
+enum {
+    POOL_BLOCK_SIZE = 16 << 10,
+    HUGE_PAGE_SIZE = 2 << 20
+};
+
+struct rp_memory_block {
+    struct rp_memory_block *next;
+    size_t size;
+    size_t used;
+    alignas(max_align_t) unsigned char bytes[];
+};
+
+static atomic_size_t allocation_count;
+
+static void *account(void *memory, size_t count, size_t element_size)
+{
+    if (memory)
+        atomic_fetch_add_explicit(&allocation_count, 1, memory_order_relaxed);
+    else
+        rp_error_set("out of host memory: %.0f bytes were needed",
+                     (double)count * (double)element_size);
+    return memory;
+}
+
+static bool total_size(size_t count, size_t element_size, size_t *out_size)
+{
+    return rp_checked_mul(count, element_size, out_size) && *out_size <= PTRDIFF_MAX / 2;
+}
+
+void *rp_alloc(size_t count, size_t element_size)
+{
+    size_t size;
+    void *memory = total_size(count, element_size, &size) ? calloc(RP_MAX(size, 1), 1) : NULL;
+    return account(memory, count, element_size);
+}
+
+void *rp_alloc_aligned(size_t size)
+{
+    bool huge = size >= (size_t)2 * HUGE_PAGE_SIZE;
+    void *memory = NULL;
+    if (posix_memalign(&memory, huge ? HUGE_PAGE_SIZE : RP_ALIGNMENT, RP_MAX(size, 1)) != 0)
+        memory = NULL;
+#ifdef MADV_HUGEPAGE
+    // Weights and arenas are streamed through, which small pages turn into TLB misses.
+    if (memory && huge)
+        madvise(memory, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+#endif
+    return account(memory, size, 1);
+}
+
+char *rp_strdup(const char *text)
+{
+    size_t size = strlen(text) + 1;
+    char *copy = rp_alloc(size, 1);
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+void rp_free(void *memory)
+{
+    free(memory);
+}
+
+bool rp_reserve(void *array, size_t *capacity, size_t needed, size_t element_size)
+{
+    if (needed <= *capacity)
+        return true;
+
+    size_t grown = RP_MAX(needed, *capacity * 2 + 8);
+    unsigned char *elements;
+    memcpy(&elements, array, sizeof elements);
+    size_t size;
+    elements = total_size(grown, element_size, &size) ? realloc(elements, size) : NULL;
+    if (!account(elements, grown, element_size))
+        return false;
+
+    memset(elements + *capacity * element_size, 0, size - *capacity * element_size);
+    memcpy(array, &elements, sizeof elements);
+    *capacity = grown;
+    return true;
+}
+
+size_t rp_allocation_count(void)
+{
+    return atomic_load(&allocation_count);
+}
+
+void *rp_pool_alloc(rp_memory_pool *pool, size_t count, size_t element_size)
+{
+    size_t size;
+    if (!total_size(count, element_size, &size))
+        return account(NULL, count, element_size);
+    size = RP_ROUND_UP(size, alignof(max_align_t));
+
+    struct rp_memory_block *block = pool->blocks;
+    if (!block || block->size - block->used < size) {
+        size_t capacity = RP_MAX(size, (size_t)POOL_BLOCK_SIZE);
+        block = rp_alloc(sizeof *block + capacity, 1);
+        if (!block)
+            return NULL;
+        block->size = capacity;
+
+        // A block that is full at once goes behind the one that still has room.
+        struct rp_memory_block **link =
+            pool->blocks && capacity == size ? &pool->blocks->next : &pool->blocks;
+        block->next = *link;
+        *link = block;
+    }
+    block->used += size;
+    return block->bytes + block->used - size;
+}
+
+char *rp_pool_format(rp_memory_pool *pool, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    va_end(arguments);
+
+    size_t size = (size_t)RP_MAX(length, 0) + 1;
+    char *text = rp_pool_alloc(pool, size, 1);
+    if (text) {
+        va_start(arguments, format);
+        vsnprintf(text, size, format, arguments);
+        va_end(arguments);
+    }
+    return text;
+}
+
+void rp_pool_free(rp_memory_pool *pool)
+{
+    while (pool->blocks) {
+        struct rp_memory_block *next = pool->blocks->next;
+        rp_free(pool->blocks);
+        pool->blocks = next;
+    }
+}

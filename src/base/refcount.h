@@ -1,0 +1,33 @@
+// The reference count of a handle.
+#ifndef RP_BASE_REFCOUNT_H
+#define RP_BASE_REFCOUNT_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+typedef struct rp_refcount {
+    atomic_uint count;
+} rp_refcount;
+
+static inline void rp_refcount_init(rp_refcount *refs)
+{
+    atomic_init(&refs->count, 1);
+}
+
+static inline void rp_refcount_add(rp_refcount *refs)
+{
+    atomic_fetch_add_explicit(&refs->count, 1, memory_order_relaxed);
+}
+
+// True when the last reference went, and the object is the caller's to destroy.
+static inline bool rp_refcount_drop(rp_refcount *refs)
+{
+    return atomic_fetch_sub_explicit(&refs->count, 1, memory_order_acq_rel) == 1;
+}
+
+static inline bool rp_refcount_is_shared(rp_refcount *refs)
+{
+    return atomic_load_explicit(&refs->count, memory_order_acquire) > 1;
+}
+
+#endif

@@ -1,0 +1,202 @@
+// The primitive graph: all that a back end knows of a model.
+//
+// A value is a flat array. A node reads views of values and writes one view. Nodes run in order. A
+// value may have several writers, as a concatenation has; all of them come before its first reader.
+// No node has an empty output. An input is empty only where a reduce or matmul sums nothing.
+#ifndef RP_GRAPH_GRAPH_H
+#define RP_GRAPH_GRAPH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/hash.h"
+#include "base/memory.h"
+#include "graph/program.h"
+#include "graph/view.h"
+#include "redpoll/model.h"
+
+typedef struct rp_value {
+    rp_dtype dtype;
+    int64_t count;
+    // A constant's elements, or NULL. They may lie unaligned in a mapped file.
+    const void *data;
+    // Whether `data` is the model's own, and so has one address for the life of the session.
+    bool is_persistent;
+} rp_value;
+
+// Operands may have any strides, except where a primitive says otherwise.
+typedef enum rp_primitive {
+    // out = program(inputs...), with up to three inputs of out's shape and of any types.
+    RP_PRIMITIVE_MAP,
+    // out = inputs[0], of one shape and type.
+    RP_PRIMITIVE_COPY,
+    // inputs[0] is [outer, axis, inner] and out is [outer, 1, inner].
+    RP_PRIMITIVE_REDUCE,
+    // Running sum or product along the axis, inclusive. Both are [outer, axis, inner].
+    RP_PRIMITIVE_SCAN,
+    // out[i] = the element `indices[i] * stride` past data[i]. The inputs are data and indices
+    // (int32 or int64), both of out's shape. Use rp_node_input_span() for what is read.
+    RP_PRIMITIVE_GATHER,
+    // The element `indices[i] * stride` past out[i] is combined with updates[i], in row-major
+    // order. The inputs are updates and indices, both of out's shape. Earlier nodes fill the value.
+    RP_PRIMITIVE_SCATTER,
+    // out[o, j, i] (int64) = where along the axis inputs[0], [outer, axis, inner], has its j-th
+    // element in order. Ties keep their order, and NaN is the largest. out's axis may be shorter.
+    RP_PRIMITIVE_SORT,
+    // out [B0, B1, M, N] = input [B0, B1, M, K] x weights [B0, B1, K, N]; see rp_product_operand.
+    // The last axes of input and out have unit stride.
+    RP_PRIMITIVE_MATMUL,
+    // out [N, OH, OW, O] from input [N, H, W, C] and weights [O, KH, KW, C / groups]; see
+    // rp_product_operand. The last axes of input and out have unit stride.
+    RP_PRIMITIVE_CONV,
+    // out [N, OH, OW, C] from inputs[0] [N, H, W, C]. Their last axes have unit stride.
+    RP_PRIMITIVE_POOL,
+    // out[o, j, i] = the sum over t of weights[j, t] * data[o, indices[j, t], i]. The inputs are
+    // data, then indices (int32, in range) and weights (float32), which are dense constants.
+    RP_PRIMITIVE_RESAMPLE,
+    // Along the axis of inputs[0]; it and out are [outer, axis, inner]. Then times inputs[1] and
+    // plus inputs[2], dense [axis] vectors that are both there or both absent.
+    RP_PRIMITIVE_NORMALISE,
+    RP_PRIMITIVE_COUNT,
+} rp_primitive;
+
+// The inputs of a conv or matmul: out = program(product * scale + bias, addend).
+typedef enum rp_product_operand {
+    RP_PRODUCT_INPUT,
+    // Of the input's type, but constant weights of a float32 product may be of any float type.
+    RP_PRODUCT_WEIGHTS,
+    // Optional float32 constants, one for each of out's last axis. They come only with constant
+    // weights that all batches share, and are meant to be packed with them: see backend/weights.h.
+    RP_PRODUCT_SCALE,
+    RP_PRODUCT_BIAS,
+    // Optional: the program's input 1, float32, of out's shape. Its last axis has unit stride.
+    RP_PRODUCT_ADDEND,
+    RP_NODE_MAX_INPUTS,
+} rp_product_operand;
+
+typedef enum rp_reduction {
+    RP_REDUCE_SUM,
+    RP_REDUCE_MEAN,
+    RP_REDUCE_PRODUCT,
+    RP_REDUCE_MIN, // NaN if any element is, as is the next.
+    RP_REDUCE_MAX,
+    RP_REDUCE_ARG_MIN, // The first such index, as int64, as is the next.
+    RP_REDUCE_ARG_MAX,
+    RP_REDUCE_LAST, // For scatter: the update replaces the element.
+} rp_reduction;
+
+// Index 0 is the height and 1 the width. Padding is never negative. The output's shape says where
+// the windows end, which may be past `pad_after`.
+typedef struct rp_window {
+    int64_t size[2];
+    int64_t stride[2];
+    int64_t dilation[2];
+    int64_t pad_before[2];
+    int64_t pad_after[2];
+} rp_window;
+
+typedef struct rp_conv_params {
+    rp_window window;
+    int64_t groups;
+} rp_conv_params;
+
+typedef enum rp_pooling {
+    RP_POOL_MAX,            // Of the elements inside the input.
+    RP_POOL_AVERAGE,        // Of the elements inside the input.
+    RP_POOL_AVERAGE_PADDED, // Of those inside the input and its padding, which is zero.
+} rp_pooling;
+
+typedef struct rp_pool_params {
+    rp_window window;
+    rp_pooling kind;
+} rp_pool_params;
+
+// Indices run from -extent, counting from the end, to extent - 1. Any other fails the run with
+// RP_ERROR_ARGUMENT, and touches no memory.
+typedef struct rp_index_params {
+    int64_t extent;
+    int64_t stride;
+    rp_reduction combine; // For scatter: last, sum, product, min or max.
+} rp_index_params;
+
+typedef enum rp_normalisation {
+    RP_NORMALISE_SOFTMAX,
+    RP_NORMALISE_LOG_SOFTMAX,
+    RP_NORMALISE_STANDARD, // (x - mean) / sqrt(variance + epsilon)
+    RP_NORMALISE_RMS,      // x / sqrt(mean of squares + epsilon)
+} rp_normalisation;
+
+typedef struct rp_normalise_params {
+    rp_normalisation kind;
+    float epsilon;
+} rp_normalise_params;
+
+typedef struct rp_node {
+    rp_primitive primitive;
+    const rp_model_node *origin; // For messages and profiles. NULL at the model's edges.
+    rp_view inputs[RP_NODE_MAX_INPUTS];
+    rp_view output;
+    rp_program program; // Of a map; the epilogue of a float32 conv or matmul.
+    union {
+        rp_reduction reduction; // Reduce and scan.
+        rp_index_params index;  // Gather and scatter.
+        bool descending;        // Sort.
+        rp_conv_params conv;
+        rp_pool_params pool;
+        rp_normalise_params normalise;
+    };
+} rp_node;
+
+typedef struct rp_value_list {
+    rp_value_id *ids;
+    size_t count, capacity;
+} rp_value_list;
+
+// A zeroed struct is an empty graph.
+typedef struct rp_graph {
+    rp_value *values; // values[0] is not used.
+    size_t value_count, value_capacity;
+    rp_node *nodes;
+    size_t node_count, node_capacity;
+    // What the caller gives and takes at each run. Neither is a constant. A value is in both lists
+    // only if nodes of this graph finish what another began.
+    rp_value_list inputs, outputs;
+    rp_memory_pool constants; // The data of constants that were computed.
+} rp_graph;
+
+void rp_graph_free(rp_graph *graph);
+rp_status rp_graph_add_value(rp_graph *graph, rp_value value, rp_value_id *out_id);
+rp_status rp_graph_add_node(rp_graph *graph, const rp_node *node);
+
+rp_status rp_value_list_add(rp_value_list *list, rp_value_id id);
+
+// Where `id` is in the list, or -1.
+ptrdiff_t rp_value_list_find(const rp_value_list *list, rp_value_id id);
+
+static inline const rp_value *rp_graph_value(const rp_graph *graph, const rp_view *view)
+{
+    return &graph->values[view->value];
+}
+
+static inline size_t rp_value_byte_size(const rp_value *value)
+{
+    return (size_t)value->count * rp_dtype_size(value->dtype);
+}
+
+// Adds to `hash` what tells this constant from others, in any graph of one session.
+void rp_value_hash(const rp_value *constant, rp_hash *hash);
+
+const char *rp_primitive_name(rp_primitive primitive);
+
+// The range of a value's elements that a node may read through one input, or write.
+void rp_node_input_span(const rp_node *node, int input, int64_t *out_first, int64_t *out_end);
+void rp_node_output_span(const rp_node *node, int64_t *out_first, int64_t *out_end);
+
+uint64_t rp_node_flops(const rp_node *node);
+uint64_t rp_node_bytes(const rp_graph *graph, const rp_node *node);
+
+// Puts "node 'name' (Op): " before the thread's error message, and returns `status`.
+rp_status rp_fail_at(rp_status status, const rp_model_node *origin);
+
+#endif

@@ -1,0 +1,56 @@
+// The inside of a model, and what an importer gives the runtime.
+#ifndef RP_IMPORT_MODEL_H
+#define RP_IMPORT_MODEL_H
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/refcount.h"
+#include "graph/builder.h"
+#include "redpoll/model.h"
+
+// One lowering of a model to primitives. It must be repeatable: the same input shapes and the same
+// results of `resolve` give the same graph.
+typedef struct rp_lowering rp_lowering;
+struct rp_lowering {
+    rp_builder builder;
+    const rp_view *inputs; // For each of the model's inputs, of the type that its port declares.
+
+    // The tensors to compute: any of the main graph's. Nodes that they do not need are not lowered.
+    const char *const *output_names;
+    size_t output_count;
+    rp_view *outputs; // The importer sets these, each of the type that the file gives the tensor.
+
+    // Returns a constant with the contents that `x` has in this run, for a shape or a branch that
+    // depends on data. It costs a stop in the plan. `live` has every view that the importer may
+    // still use; another that is used later is computed again. Errors go to the builder.
+    rp_view (*resolve)(rp_lowering *lowering, rp_view x, const rp_view *live, size_t live_count);
+};
+
+typedef struct rp_importer {
+    // Fills the model's public description and `parsed` from `bytes`.
+    rp_status (*parse)(rp_model *model, const char *data_folder);
+    // Errors name their node.
+    rp_status (*lower)(const rp_model *model, rp_lowering *lowering);
+    // Frees what `parse` made outside the model's pool, even if it failed.
+    void (*free_parsed)(rp_model *model);
+} rp_importer;
+
+struct rp_model {
+    rp_refcount refs;
+    const rp_importer *importer;
+    const uint8_t *bytes;
+    size_t size;
+    rp_mapped_file file; // Holds `bytes` if they came from a file.
+    rp_memory_pool pool;
+
+    rp_model_info info;
+    rp_port *inputs;
+    rp_port *outputs;
+    rp_model_node *nodes;
+    void *parsed; // The importer's own.
+};
+
+// Fails with one message that lists every unsupported operator, if there is any.
+rp_status rp_model_check_support(const rp_model *model);
+
+#endif

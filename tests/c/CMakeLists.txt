@@ -1,0 +1,16 @@
+find_library(CMOCKA_LIBRARY cmocka REQUIRED)
+
+# Each test_*.c is one program, and may use the library's insides. The other files support them.
+file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+
+add_library(test_support STATIC ${support})
+target_include_directories(test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC redpoll_static redpoll_internal ${CMOCKA_LIBRARY})
+
+foreach(source ${tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE test_support)
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()
