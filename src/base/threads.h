@@ -1,0 +1,44 @@
+// A pool of threads that share out numbered items of work.
+#ifndef RP_BASE_THREADS_H
+#define RP_BASE_THREADS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "redpoll/status.h"
+
+enum {
+    RP_MAX_THREADS = 1024
+};
+
+// How many threads the affinity mask and the cgroup's quota let this process run at once.
+uint32_t rp_threads_available(void);
+
+// The processors that the tightest cgroup quota allows, rounded up, or 0 if there is none.
+// `membership` is a file like /proc/self/cgroup, and `root` a folder like /sys/fs/cgroup.
+uint32_t rp_threads_quota(const char *membership, const char *root);
+
+// One thread at a time may use a pool.
+typedef struct rp_threads rp_threads;
+
+// `count` includes the caller, and 0 means rp_threads_available(). The others start when there is
+// first work for them; if the system refuses some, the rest do their share.
+rp_status rp_threads_create(uint32_t count, rp_threads **out_threads);
+
+// Accepts NULL.
+void rp_threads_destroy(rp_threads *threads);
+
+uint32_t rp_threads_count(const rp_threads *threads);
+
+// Does the items from `first` up to `end`. No two calls at once have the same `thread`, which is
+// below rp_threads_count(), and 0 for the caller.
+typedef void (*rp_task)(void *context, size_t first, size_t end, uint32_t thread);
+
+// Does `count` items, `grain` at a time, and returns when all are done. Each thread starts on its
+// own run of neighbouring items, the same in every call, and then helps the others.
+void rp_threads_run(rp_threads *threads, rp_task task, void *context, size_t count, size_t grain);
+
+// Threads spin for a moment after rp_threads_run(), to catch the next. This puts them to sleep now.
+void rp_threads_rest(rp_threads *threads);
+
+#endif

@@ -1,0 +1,172 @@
+#include <ftw.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/threads.h"
+#include "support/testing.h"
+
+enum {
+    THREADS = 7,
+    MAX_ITEMS = 300
+};
+
+typedef struct tally {
+    int visits[MAX_ITEMS];
+    atomic_int busy[THREADS];
+    atomic_int clashes;
+} tally;
+
+static void visit(void *context, size_t first, size_t end, uint32_t thread)
+{
+    tally *counts = context;
+    counts->clashes += counts->busy[thread]++;
+    for (size_t i = first; i < end; i++)
+        counts->visits[i]++;
+    counts->busy[thread]--;
+}
+
+static bool visits_each_once(rp_threads *threads, size_t count, size_t grain)
+{
+    tally counts = {0};
+    rp_threads_run(threads, visit, &counts, count, grain);
+    for (size_t i = 0; i < MAX_ITEMS; i++)
+        if (counts.visits[i] != (i < count))
+            return false;
+    return counts.clashes == 0;
+}
+
+static void every_item_is_done_once(void **state)
+{
+    (void)state;
+    rp_threads *threads;
+    assert_ok(rp_threads_create(THREADS, &threads));
+    random_source source = {1};
+    for (int job = 0; job < 3000; job++) {
+        size_t count = (size_t)random_integer(&source, 0, MAX_ITEMS);
+        assert_true(visits_each_once(threads, count, (size_t)random_integer(&source, 1, 9)));
+        if (job % 16 == 0)
+            rp_threads_rest(threads);
+    }
+    rp_threads_destroy(threads);
+}
+
+// Returns only when every thread is in it.
+static void meet(void *context, size_t first, size_t end, uint32_t thread)
+{
+    (void)thread;
+    atomic_size_t *arrived = context;
+    *arrived += end - first;
+    while (*arrived < THREADS)
+        sched_yield();
+}
+
+static void sleeping_threads_come_back(void **state)
+{
+    (void)state;
+    rp_threads *threads;
+    assert_ok(rp_threads_create(THREADS, &threads));
+    for (int job = 0; job < 5; job++) {
+        atomic_size_t arrived = 0;
+        rp_threads_run(threads, meet, &arrived, THREADS, 1);
+        assert_int_equal(arrived, THREADS);
+        rp_threads_rest(threads);
+        usleep(2000);
+    }
+    rp_threads_destroy(threads);
+}
+
+static void the_child_of_a_fork_works_alone(void **state)
+{
+    (void)state;
+    rp_threads *threads;
+    assert_ok(rp_threads_create(THREADS, &threads));
+    assert_true(visits_each_once(threads, MAX_ITEMS, 1));
+    pid_t child = fork();
+    if (child == 0) {
+        bool is_right = visits_each_once(threads, MAX_ITEMS, 1);
+        rp_threads_destroy(threads);
+        _exit(!is_right);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    assert_int_equal(status, 0);
+    rp_threads_destroy(threads);
+}
+
+static void the_count_follows_the_affinity_mask(void **state)
+{
+    (void)state;
+    cpu_set_t all, one;
+    assert_int_equal(sched_getaffinity(0, sizeof all, &all), 0);
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    assert_int_equal(rp_threads_available(), 1);
+    assert_int_equal(sched_setaffinity(0, sizeof all, &all), 0);
+
+    rp_threads *threads;
+    assert_fails(rp_threads_create(5000, &threads), RP_ERROR_ARGUMENT, "got 5000");
+}
+
+static void put(const char *root, const char *name, const char *text)
+{
+    char path[256];
+    snprintf(path, sizeof path, "%s/%s", root, name);
+    for (char *slash = strchr(path + strlen(root), '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(text, file);
+    fclose(file);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+static void quotas_of_both_cgroup_versions_bind(void **state)
+{
+    (void)state;
+    char root[] = "cgroup-XXXXXX", membership[64];
+    assert_non_null(mkdtemp(root));
+    snprintf(membership, sizeof membership, "%s/self", root);
+    assert_int_equal(rp_threads_quota(membership, root), 0);
+
+    put(root, "self", "0::/outer/inner\n");
+    put(root, "outer/inner/cpu.max", "max 100000\n");
+    assert_int_equal(rp_threads_quota(membership, root), 0);
+    put(root, "outer/cpu.max", "250000 100000\n");
+    assert_int_equal(rp_threads_quota(membership, root), 3);
+
+    put(root, "self", "5:memory:/\n4:cpu,cpuacct:/hidden/by/the/container\n");
+    put(root, "cpu,cpuacct/cpu.cfs_period_us", "50000\n");
+    put(root, "cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+    assert_int_equal(rp_threads_quota(membership, root), 0);
+    put(root, "cpu,cpuacct/cpu.cfs_quota_us", "100000\n");
+    assert_int_equal(rp_threads_quota(membership, root), 2);
+    nftw(root, remove_entry, 8, FTW_DEPTH);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_item_is_done_once),
+        cmocka_unit_test(sleeping_threads_come_back),
+        cmocka_unit_test(the_child_of_a_fork_works_alone),
+        cmocka_unit_test(the_count_follows_the_affinity_mask),
+        cmocka_unit_test(quotas_of_both_cgroup_versions_bind),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
