@@ -31,6 +31,10 @@ endif()
 
 add_subdirectory(src)
 
+if(SKBUILD)
+    add_subdirectory(python)
+endif()
+
 if(REDPOLL_TESTS)
     enable_testing()
     add_subdirectory(tests/c)

@@ -1,0 +1,46 @@
+"""Runs ONNX and TFLite models on any GPU or CPU.
+
+    session = redpoll.InferenceSession("model.onnx", device="vulkan,cpu")
+    outputs = session.run(None, {"input": array})
+
+The library's warnings go to the "redpoll" logger.
+"""
+
+from . import _native
+from ._errors import (
+    ArgumentError,
+    CancelledError,
+    DeviceError,
+    DeviceLostError,
+    Error,
+    FileError,
+    FormatError,
+    InternalError,
+    LimitError,
+    NoDeviceError,
+    OutOfMemoryError,
+    TimedOutError,
+    UnsupportedError,
+)
+from ._session import InferenceSession, Layer, NodeArg
+
+__version__ = _native.text(_native.lib.rp_version())
+
+__all__ = [
+    "ArgumentError",
+    "CancelledError",
+    "DeviceError",
+    "DeviceLostError",
+    "Error",
+    "FileError",
+    "FormatError",
+    "InferenceSession",
+    "InternalError",
+    "Layer",
+    "LimitError",
+    "NoDeviceError",
+    "NodeArg",
+    "OutOfMemoryError",
+    "TimedOutError",
+    "UnsupportedError",
+]

@@ -1,0 +1,64 @@
+"""NumPy arrays as tensors and back, sharing their memory."""
+
+import functools
+import importlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._errors import ArgumentError, UnsupportedError
+from ._native import create, ffi, lib, text
+
+Array = NDArray[Any]
+
+_DTYPE_NAMES = {
+    dtype: text(lib.rp_dtype_name(dtype))
+    for dtype in ffi.typeof("rp_dtype").elements
+    if lib.rp_dtype_size(dtype)
+}
+_DTYPES_BY_NAME = {name: dtype for dtype, name in _DTYPE_NAMES.items()}
+
+
+@functools.cache
+def numpy_dtype(dtype: int) -> np.dtype[Any]:
+    name = _DTYPE_NAMES[dtype]
+    if name in np.sctypeDict:
+        return np.dtype(name)
+    try:
+        scalar: type[np.generic] = getattr(importlib.import_module("ml_dtypes"), name)
+    except ImportError:
+        raise UnsupportedError(f"NumPy has no {name}: install the ml_dtypes package") from None
+    return np.dtype(scalar)
+
+
+@functools.cache
+def native_dtype(dtype: np.dtype[Any]) -> int:
+    if dtype.name not in _DTYPES_BY_NAME:
+        raise ArgumentError(f"expected an array of {', '.join(_DTYPES_BY_NAME)}, but got {dtype}")
+    return int(_DTYPES_BY_NAME[dtype.name])
+
+
+def dense(array: Array) -> Array:
+    """Returns `array`, or a copy if it is strided, misaligned or in the other byte order."""
+    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
+        return array
+    return array.astype(array.dtype.newbyteorder("="), order="C")
+
+
+def wrap(array: Array) -> Any:
+    """Returns a tensor over a dense array, which the caller keeps alive."""
+    data = ffi.cast("void *", array.ctypes.data)
+    dtype = native_dtype(array.dtype)
+    return create(
+        "rp_tensor", lib.rp_tensor_wrap, dtype, array.ndim, array.shape, data, array.nbytes
+    )
+
+
+def view(tensor: Any) -> Array:
+    """Returns an array over a host tensor's memory. It holds a reference to the tensor."""
+    shape = ffi.unpack(lib.rp_tensor_shape(tensor), lib.rp_tensor_rank(tensor))
+    dtype = numpy_dtype(lib.rp_tensor_dtype(tensor))
+    retained = lib.rp_tensor_retain(tensor)
+    data = ffi.gc(lib.rp_tensor_data(tensor), lambda _: lib.rp_tensor_release(retained))
+    return np.ndarray(shape, dtype, ffi.buffer(data, lib.rp_tensor_byte_size(tensor)))

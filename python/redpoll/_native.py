@@ -1,0 +1,125 @@
+"""The C library, through cffi, which releases the GIL for each call.
+
+The declarations are read from the public headers, so they cannot drift from them.
+"""
+
+import atexit
+import collections
+import logging
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cffi
+
+from . import _errors
+
+_PACKAGE = Path(__file__).resolve().parent
+_INSTALLED = (_PACKAGE / "include").is_dir()
+_SOURCE_TREE = _PACKAGE.parent.parent
+_HEADERS = (_PACKAGE if _INSTALLED else _SOURCE_TREE) / "include"
+_LIBRARY = (_PACKAGE if _INSTALLED else _SOURCE_TREE / "build") / "libredpoll.so"
+
+_COMMENT = re.compile(r"//.*")
+_CPLUSPLUS = re.compile(r"#ifdef __cplusplus.*?#endif", re.DOTALL)
+_INCLUDE = re.compile(r'#include "(.+)"')
+# cffi understands no directive but the definition of a number.
+_DIRECTIVE = re.compile(r"^#(?!define \w+ \d\w*[ \t]*$)(.*\\\n)*.*", re.MULTILINE)
+
+
+def _declarations(header: str, seen: set[str]) -> str:
+    if header in seen:
+        return ""
+    seen.add(header)
+    source = _CPLUSPLUS.sub("", _COMMENT.sub("", (_HEADERS / header).read_text("utf-8")))
+    included = "".join(_declarations(name, seen) for name in _INCLUDE.findall(source))
+    return included + _DIRECTIVE.sub("", source).replace("RP_API", "")
+
+
+def _open_library() -> Any:
+    path = os.path.abspath(os.environ.get("REDPOLL_LIBRARY") or _LIBRARY)
+    try:
+        return ffi.dlopen(path, ffi.RTLD_NOW | ffi.RTLD_NODELETE)
+    except OSError as error:
+        raise ImportError(
+            f"cannot load {path}: build it with `make`, or name it in REDPOLL_LIBRARY"
+        ) from error
+
+
+ffi: Any = cffi.FFI()
+ffi.cdef(_declarations("redpoll/redpoll.h", set()))
+lib = _open_library()
+
+
+def text(pointer: Any) -> str:
+    """Decodes a C string. Bytes that are not UTF-8 survive a round trip through c_string()."""
+    return str(ffi.string(pointer), "utf-8", "surrogateescape")
+
+
+def optional_text(pointer: Any) -> str | None:
+    return text(pointer) if pointer else None
+
+
+def c_string(value: str, what: str) -> Any:
+    """Encodes a string, which lives as long as the result. `what` names it in an error."""
+    if not isinstance(value, str) or "\0" in value:
+        raise _errors.ArgumentError(f"expected a string as {what}, but got {value!r}")
+    return ffi.new("char[]", value.encode("utf-8", "surrogateescape"))
+
+
+def options(type_name: str, **fields: Any) -> Any:
+    """Makes an options struct. The caller keeps alive whatever its fields point to."""
+    return ffi.new(f"{type_name} *", {"size": ffi.sizeof(type_name), **fields})
+
+
+def check(status: int) -> None:
+    """Raises the exception that goes with the status of this thread's latest call."""
+    message = None if status == lib.RP_OK else text(lib.rp_last_error())
+    _forward_logs()
+    if message is not None:
+        raise _errors.BY_STATUS_NAME.get(text(lib.rp_status_name(status)), _errors.Error)(message)
+
+
+def create(type_name: str, function: Callable[..., int], *arguments: Any) -> Any:
+    """Calls a function whose last parameter is a new handle, which the collector then releases."""
+    out = ffi.new(f"{type_name} **")
+    check(function(*arguments, out))
+    release = getattr(lib, f"{type_name}_release")
+
+    def release_and_log(handle: Any) -> None:
+        release(handle)
+        _forward_logs()
+
+    return ffi.gc(out[0], release_and_log)
+
+
+_logger = logging.getLogger("redpoll")
+_LEVELS = {
+    lib.RP_LOG_ERROR: logging.ERROR,
+    lib.RP_LOG_WARNING: logging.WARNING,
+    lib.RP_LOG_INFO: logging.INFO,
+    lib.RP_LOG_DEBUG: logging.DEBUG,
+}
+# The library holds locks while it logs, and a handler may do anything, so messages wait here until
+# a call returns.
+_pending_logs: collections.deque[tuple[int, str]] = collections.deque()
+
+
+def _queue_log(_user_data: Any, level: int, message: Any) -> None:
+    _pending_logs.append((_LEVELS[level], text(message)))
+
+
+def _forward_logs() -> None:
+    while _pending_logs:
+        try:
+            level, message = _pending_logs.popleft()
+        except IndexError:  # Another thread took it.
+            return
+        _logger.log(level, "%s", message)
+
+
+_log_callback = ffi.callback("rp_log_callback", _queue_log)
+lib.rp_log_set_callback(_log_callback, ffi.NULL, lib.RP_LOG_DEBUG)
+atexit.register(lib.rp_log_set_callback, ffi.NULL, ffi.NULL, lib.RP_LOG_ERROR)

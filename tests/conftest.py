@@ -1,0 +1,102 @@
+"""What all the Python tests share.
+
+REDPOLL_BUILD    the build folder, by default build/
+REDPOLL_MODELS   the folder of real models; without it their tests are skipped
+CI               if set, a skipped test fails
+"""
+
+import logging
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("REDPOLL_BUILD", ROOT / "build")).resolve()
+os.environ.setdefault("REDPOLL_LIBRARY", str(BUILD / "libredpoll.so"))
+os.environ.setdefault("REDPOLL_VALIDATE", "1")
+pytest.register_assert_rewrite("oracle")
+
+import oracle  # noqa: E402
+import redpoll  # noqa: E402
+
+GPUS = ("vulkan", "opencl")
+
+
+@pytest.fixture(scope="session")
+def require_device():
+    """Skips the test if a device is absent, and otherwise keeps it open for the later ones."""
+    model = oracle.make_model([oracle.node("Relu", "x")], {"x": oracle.random_array(1)})
+    sessions = {}
+
+    def require(name):
+        if name not in sessions:
+            try:
+                sessions[name] = redpoll.InferenceSession(model, name)
+            except redpoll.NoDeviceError as error:
+                pytest.skip(str(error))
+        return name
+
+    return require
+
+
+@pytest.fixture(params=["reference", "cpu", *GPUS])
+def device(request, require_device):
+    """Each device in turn, without fallback."""
+    return require_device(request.param)
+
+
+@pytest.fixture(params=["cpu", *GPUS])
+def fast_device(request, require_device):
+    """As `device`, for work that would take the reference back end too long."""
+    return require_device(request.param)
+
+
+@pytest.fixture(params=GPUS)
+def gpu_device(request, require_device):
+    return require_device(request.param)
+
+
+@pytest.fixture(scope="session")
+def build():
+    return BUILD
+
+
+@pytest.fixture(scope="session")
+def models():
+    if not os.environ.get("REDPOLL_MODELS"):
+        pytest.skip("REDPOLL_MODELS does not name the folder of real models")
+    return Path(os.environ["REDPOLL_MODELS"]).resolve()
+
+
+@pytest.fixture(autouse=True)
+def error_logs():
+    """Fails a test that leaves an error in the log, as the Vulkan validation layer does.
+
+    A test that expects one checks this list and clears it.
+    """
+    messages = []
+    handler = logging.Handler(logging.ERROR)
+    handler.emit = lambda record: messages.append(record.getMessage())
+    logger = logging.getLogger("redpoll")
+    logger.addHandler(handler)
+    yield messages
+    logger.removeHandler(handler)
+    assert not messages, "\n".join(messages)
+
+
+def _forbid_skip(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"CI allows no skipped test: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _forbid_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield))
