@@ -29,6 +29,7 @@ if(REDPOLL_SANITIZE)
     add_link_options(-fsanitize=${REDPOLL_SANITIZE})
 endif()
 
+include(RedpollKernels)
 add_subdirectory(src)
 
 if(SKBUILD)

@@ -2,6 +2,7 @@
 #ifndef REDPOLL_REDPOLL_H
 #define REDPOLL_REDPOLL_H
 
+#include "redpoll/compute.h"
 #include "redpoll/model.h"
 #include "redpoll/session.h"
 #include "redpoll/status.h"

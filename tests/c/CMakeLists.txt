@@ -4,9 +4,11 @@ find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 
+add_subdirectory(kernels)
+
 add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(test_support PUBLIC redpoll_static redpoll_internal ${CMOCKA_LIBRARY})
+target_link_libraries(test_support PUBLIC test_kernels redpoll_static redpoll_internal ${CMOCKA_LIBRARY})
 
 foreach(source ${tests})
     get_filename_component(name ${source} NAME_WE)

@@ -1,0 +1,80 @@
+// Kernels: code compiled for one device. A kernel never changes, and every call is thread-safe.
+#ifndef REDPOLL_KERNEL_H
+#define REDPOLL_KERNEL_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "redpoll/device.h"
+#include "redpoll/status.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// One kernel in one or more forms; a device takes the one that it can run. CMake's
+// redpoll_add_kernel() defines one of these from a source file.
+typedef struct rp_kernel_code {
+    const char *name;      // For messages. May be NULL.
+    const uint32_t *spirv; // For Vulkan. Its bindings are in set 0 and count up from 0.
+    size_t spirv_size;     // In bytes.
+    const char *portable;  // For OpenCL: source in the portable dialect, without the prelude.
+    const char *opencl;    // For OpenCL: plain OpenCL C.
+    const char *entry;     // Which function to run, if there are several.
+} rp_kernel_code;
+
+// Set `size` to sizeof(rp_kernel_options). Zero means the default in every other field.
+typedef struct rp_kernel_options {
+    size_t size;
+    // The workgroup. The default is what the code declares, or else 64 x 1 x 1, or fewer if the
+    // device's limit is lower.
+    uint32_t group_size[3];
+    // Specialisation constants 0, 1, ...: 32 bits each, an integer or a float.
+    const void *constants;
+    size_t constant_count;
+    // Demands full subgroups of this size. Needs RP_FEATURE_SUBGROUP_SIZE_CONTROL.
+    uint32_t subgroup_size;
+} rp_kernel_options;
+
+typedef struct rp_kernel rp_kernel;
+
+// Checks the code against the device, and compiles it. Threads compile in parallel; asking again
+// for a kernel that is alive just adds a reference. `options` may be NULL. Fails with
+// RP_ERROR_FORMAT for bad code, RP_ERROR_UNSUPPORTED for a feature that the device lacks, and
+// RP_ERROR_LIMIT for a limit that it passes.
+RP_API rp_status rp_kernel_create(rp_device *device, const rp_kernel_code *code,
+                                  const rp_kernel_options *options, rp_kernel **out_kernel);
+
+// Adds a reference and returns `kernel`. Both calls accept NULL.
+RP_API rp_kernel *rp_kernel_retain(rp_kernel *kernel);
+RP_API void rp_kernel_release(rp_kernel *kernel);
+
+#define RP_MAX_BINDINGS 32
+
+// Bits that say what a kernel declares of a binding.
+typedef enum rp_access {
+    RP_ACCESS_READ = 0x1,
+    RP_ACCESS_WRITE = 0x2,
+    RP_ACCESS_IMAGE = 0x4,
+} rp_access;
+
+// Later versions may add fields at the end.
+typedef struct rp_kernel_info {
+    uint32_t group_size[3];
+    uint32_t shared_bytes;
+    uint32_t parameter_bytes;
+    uint32_t binding_count;
+    uint8_t access[RP_MAX_BINDINGS]; // Bits of rp_access.
+} rp_kernel_info;
+
+// Valid as long as the kernel.
+RP_API const rp_kernel_info *rp_kernel_get_info(const rp_kernel *kernel);
+
+// The static text that turns the portable dialect into GLSL or OpenCL C when put before it.
+RP_API const char *rp_kernel_prelude(rp_api api);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
