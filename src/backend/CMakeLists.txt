@@ -1,3 +1,5 @@
+redpoll_add_part(redpoll_backend host.c memory_plan.c weights.c)
+
 add_subdirectory(reference)
 add_subdirectory(cpu)
 add_subdirectory(gpu)

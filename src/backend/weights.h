@@ -1,8 +1,9 @@
-// The constant weights of a float32 conv or matmul, read for packing, and a cache of what was made
+// The constant weights of a conv or matmul, read for packing, and a cache of what was made
 // of them, so that all of a session's plans share one copy.
 #ifndef RP_BACKEND_WEIGHTS_H
 #define RP_BACKEND_WEIGHTS_H
 
+#include "base/fixed_point.h"
 #include "base/hash.h"
 #include "graph/graph.h"
 
@@ -26,7 +27,21 @@ void rp_weights_read(const rp_weights *weights, int64_t first, int64_t count, fl
 // A channel's bias, or 0 if the node has none.
 float rp_weights_bias(const rp_weights *weights, int64_t channel);
 
-// Identifies the weights, scale and bias in a packing, whose name must tell it from all others.
+// As rp_weights_read(), for a quantised product: the stored integers, with no zero point taken off.
+void rp_weights_read_integers(const rp_weights *weights, int64_t first, int64_t count, int16_t *out,
+                              int64_t channel_stride, int64_t depth_stride);
+
+typedef struct rp_quantised_channel {
+    int32_t bias;
+    int32_t weight_zero;
+    float scale;                // For RP_ROUNDING_FLOAT.
+    rp_fixed_point fixed_scale; // For RP_ROUNDING_FIXED_POINT.
+} rp_quantised_channel;
+
+rp_quantised_channel rp_weights_quantised_channel(const rp_weights *weights, int64_t channel);
+
+// Identifies the weights, with all that is packed beside them, in a packing, whose name must tell
+// it from all others.
 rp_hash rp_weights_key(const rp_weights *weights, const char *packing);
 
 // Counted references to a back end's objects, by key. A zeroed struct is an empty cache.

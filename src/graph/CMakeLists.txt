@@ -1,0 +1,19 @@
+redpoll_add_part(redpoll_graph
+    build_axis.c
+    build_index.c
+    build_map.c
+    build_matmul.c
+    build_movement.c
+    build_quantised.c
+    build_window.c
+    builder.c
+    emit.c
+    fold_affine.c
+    fold_padding.c
+    fuse.c
+    graph.c
+    passes.c
+    program.c
+    subgraph.c
+    view.c
+    write_in_place.c)

@@ -139,6 +139,27 @@ rp_view rp_build_conv(rp_builder *b, rp_conv_params params, rp_view x, rp_view w
 rp_view rp_build_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x, rp_view weights,
                                  rp_view bias);
 
+// The rest of a quantised product: see rp_quantised_params. Each view has one element, or else one
+// for each output channel; one that is absent counts as zero. Where they and the weights are
+// constants, the product is one node. A matmul's `input_zero` may also be a column.
+typedef struct rp_quantisation {
+    rp_view input_zero;
+    rp_view weight_zero;
+    rp_view bias;
+    rp_dtype output_dtype; // int8 or uint8; or int32, for the bare sums, which needs nothing below.
+    rp_view scale;
+    rp_view output_zero;
+    rp_rounding rounding;
+    bool has_range; // Whether to clamp the output to less than its type allows.
+    int32_t output_min, output_max;
+} rp_quantisation;
+
+// x and the weights are int8 or uint8, and laid out as for the calls above.
+rp_view rp_build_quantised_matmul(rp_builder *b, rp_view x, rp_view weights,
+                                  const rp_quantisation *quantisation);
+rp_view rp_build_quantised_conv(rp_builder *b, rp_conv_params params, rp_view x, rp_view weights,
+                                const rp_quantisation *quantisation);
+
 // With `round_up`, a last window that only partly fits counts, unless it starts in the padding.
 rp_view rp_build_pool(rp_builder *b, rp_pool_params params, rp_view x, bool round_up);
 

@@ -2,7 +2,7 @@
 //
 // A value is a flat array. A node reads views of values and writes one view. Nodes run in order. A
 // value may have several writers, as a concatenation has; all of them come before its first reader.
-// No node has an empty output. An input is empty only where a reduce or matmul sums nothing.
+// No operand of a node is empty.
 #ifndef RP_GRAPH_GRAPH_H
 #define RP_GRAPH_GRAPH_H
 
@@ -61,7 +61,8 @@ typedef enum rp_primitive {
     RP_PRIMITIVE_COUNT,
 } rp_primitive;
 
-// The inputs of a conv or matmul: out = program(product * scale + bias, addend).
+// The inputs of a conv or matmul: out = program(product * scale + bias, addend). One whose input is
+// int8 or uint8 is quantised, and follows rp_quantised_params instead.
 typedef enum rp_product_operand {
     RP_PRODUCT_INPUT,
     // Of the input's type, but constant weights of a float32 product may be of any float type.
@@ -72,8 +73,28 @@ typedef enum rp_product_operand {
     RP_PRODUCT_BIAS,
     // Optional: the program's input 1, float32, of out's shape. Its last axis has unit stride.
     RP_PRODUCT_ADDEND,
+    RP_PRODUCT_WEIGHT_ZERO, // Only in a quantised product.
     RP_NODE_MAX_INPUTS,
 } rp_product_operand;
+
+typedef enum rp_rounding {
+    RP_ROUNDING_FLOAT,       // (float)sum * (float)scale to nearest, ties to even, as in ONNX.
+    RP_ROUNDING_FIXED_POINT, // rp_rescale() of base/fixed_point.h, as in TFLite.
+} rp_rounding;
+
+// In a quantised product, with c for the output's channel and sums in int32,
+//     sum = bias[c] + the sum of (input - input_zero) * (weights - weight_zero[c])
+// and padding adds nothing. An int32 output is the sum itself. An int8 or uint8 one is
+//     clamp(round(sum * scale[c]) + output_zero, output_min, output_max)
+// The weights are int8 or uint8 constants that all batches share. Scale (float64), bias and
+// weight_zero (int32) are all there, as constants. There is no addend and no program.
+typedef struct rp_quantised_params {
+    int32_t input_zero;
+    int32_t output_zero;
+    int32_t output_min;
+    int32_t output_max;
+    rp_rounding rounding;
+} rp_quantised_params;
 
 typedef enum rp_reduction {
     RP_REDUCE_SUM,
@@ -138,6 +159,7 @@ typedef struct rp_node {
     rp_view inputs[RP_NODE_MAX_INPUTS];
     rp_view output;
     rp_program program; // Of a map; the epilogue of a float32 conv or matmul.
+    rp_quantised_params quantised;
     union {
         rp_reduction reduction; // Reduce and scan.
         rp_index_params index;  // Gather and scatter.
@@ -188,6 +210,16 @@ static inline size_t rp_value_byte_size(const rp_value *value)
 void rp_value_hash(const rp_value *constant, rp_hash *hash);
 
 const char *rp_primitive_name(rp_primitive primitive);
+
+static inline bool rp_node_is_product(const rp_node *node)
+{
+    return node->primitive == RP_PRIMITIVE_CONV || node->primitive == RP_PRIMITIVE_MATMUL;
+}
+
+// Whether the node is a product whose weights are a constant that all batches share.
+bool rp_node_has_shared_weights(const rp_graph *graph, const rp_node *node);
+
+bool rp_node_is_quantised(const rp_graph *graph, const rp_node *node);
 
 // The range of a value's elements that a node may read through one input, or write.
 void rp_node_input_span(const rp_node *node, int input, int64_t *out_first, int64_t *out_end);

@@ -66,6 +66,8 @@ typedef enum rp_op {
     RP_OP_MUL_ADD, // a * b + c
     RP_OP_CLAMP,   // min(max(a, b), c)
     RP_OP_SELECT,  // a ? b : c
+    // Three operands, in the integer domain.
+    RP_OP_RESCALE, // rp_rescale() of base/fixed_point.h: a, multiplier b and shift c, all as int32.
     RP_OP_COUNT,
 } rp_op;
 

@@ -64,8 +64,20 @@ bool rp_view_broadcast(const rp_view *view, const rp_shape *shape, rp_view *out_
 // The same elements in the same row-major order under another shape. False if no strides give that.
 bool rp_view_reshape(const rp_view *view, const rp_shape *shape, rp_view *out_view);
 
-// The view's axes from the largest stride to the smallest.
+// The view's axes from the largest stride to the smallest. Those that do not move through memory
+// keep their places.
 void rp_view_memory_order(const rp_view *view, int *out_order);
+
+// The view of a value's first elements whose axes lie in memory in `order`, outermost first.
+rp_view rp_view_ordered(rp_value_id value, const rp_shape *shape, const int *order);
+
+// Whether the view has each of a value's `count` elements once, with no negative stride.
+bool rp_view_covers(const rp_view *view, int64_t count);
+
+// `from` and `to` cover one value, and `companion` has the shape of `from`. Finds the view that
+// pairs with `to` the elements that `companion` paired with `from`. False if no strides give that.
+bool rp_view_follow(const rp_view *companion, const rp_view *from, const rp_view *to,
+                    rp_view *out_view);
 
 // Rewrites views of one shape, together, to the fewest axes (at least one), in the memory order of
 // the first. Elements that corresponded still do.

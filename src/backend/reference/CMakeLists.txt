@@ -1,0 +1,1 @@
+redpoll_add_part(redpoll_reference along_axis.c elementwise.c product.c reference.c scalar.c)

@@ -1,0 +1,252 @@
+#include "backend/host.h"
+
+#include <string.h>
+
+#include "backend/memory_plan.h"
+#include "backend/reference/reference.h"
+#include "base/clock.h"
+#include "base/numbers.h"
+#include "base/tensor.h"
+
+typedef struct host_executable {
+    rp_executable base;
+    const rp_graph *graph;
+    rp_host_step *steps;
+    rp_block *blocks; // One for each value, then one for each step's scratch.
+    void **addresses; // Of each value.
+    void **realigned; // For each constant that kernels cannot read where it lies, a shared copy.
+} host_executable;
+
+static rp_status run_reference(const rp_host_step *step)
+{
+    return rp_reference_evaluate(step->graph, step->node, step->inputs, step->output);
+}
+
+static const rp_host_kernel reference_kernel = {.name = "reference", .run = run_reference};
+
+// A shared block keeps its size just before its bytes.
+static size_t *size_of_shared(void *bytes)
+{
+    return (size_t *)(void *)((uint8_t *)bytes - RP_ALIGNMENT);
+}
+
+static rp_status share(rp_host_backend *host, rp_hash key, size_t size, void **out_bytes,
+                       bool *out_is_new)
+{
+    *out_bytes = rp_weight_cache_acquire(&host->packed, key);
+    *out_is_new = !*out_bytes;
+    if (*out_bytes)
+        return RP_OK;
+
+    uint8_t *block = rp_alloc_aligned(RP_ALIGNMENT + size);
+    if (!block || rp_weight_cache_insert(&host->packed, key, block + RP_ALIGNMENT) != RP_OK) {
+        rp_free(block);
+        return RP_ERROR_MEMORY;
+    }
+    *out_bytes = block + RP_ALIGNMENT;
+    *size_of_shared(*out_bytes) = size;
+    host->base.weight_bytes += size;
+    return RP_OK;
+}
+
+static void release_shared(rp_host_backend *host, void *bytes)
+{
+    if (bytes && rp_weight_cache_release(&host->packed, bytes)) {
+        host->base.weight_bytes -= *size_of_shared(bytes);
+        rp_free(size_of_shared(bytes));
+    }
+}
+
+rp_status rp_host_share_packed(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new)
+{
+    return share(step->host, key, size, &step->packed, out_is_new);
+}
+
+const char *rp_host_refusal(const rp_backend *backend, const rp_graph *graph, const rp_node *node)
+{
+    (void)backend, (void)graph, (void)node;
+    return NULL;
+}
+
+static const rp_host_kernel *cheapest_kernel(rp_host_step *step)
+{
+    const rp_host_kernel *best = &reference_kernel;
+    double best_cost = 0;
+    for (size_t i = 0; i < step->host->kernel_count; i++) {
+        const rp_host_kernel *kernel = step->kernel = step->host->kernels[i];
+        if (kernel->primitive != step->node->primitive || !kernel->applies(step))
+            continue;
+        double cost = kernel->cost ? kernel->cost(step) : 0;
+        if (best == &reference_kernel || cost < best_cost) {
+            best = kernel;
+            best_cost = cost;
+        }
+    }
+    return best;
+}
+
+static rp_status align_constant(rp_host_backend *host, host_executable *executable, rp_value_id id)
+{
+    const rp_value *value = &executable->graph->values[id];
+    if (!value->data || (uintptr_t)executable->addresses[id] % rp_dtype_size(value->dtype) == 0)
+        return RP_OK;
+
+    rp_hash key = {0};
+    rp_value_hash(value, &key);
+    bool is_new;
+    RP_TRY(share(host, key, rp_value_byte_size(value), &executable->realigned[id], &is_new));
+    if (is_new)
+        memcpy(executable->realigned[id], value->data, rp_value_byte_size(value));
+    executable->addresses[id] = executable->realigned[id];
+    return RP_OK;
+}
+
+static rp_status prepare_step(rp_host_backend *host, host_executable *executable, size_t n)
+{
+    const rp_node *node = &executable->graph->nodes[n];
+    rp_host_step *step = &executable->steps[n];
+    *step = (rp_host_step){.host = host, .graph = executable->graph, .node = node};
+    step->kernel = cheapest_kernel(step);
+    executable->base.kernel_names[n] = step->kernel->name;
+    if (step->kernel->prepare)
+        RP_TRY(step->kernel->prepare(step));
+
+    for (int i = 0; step->kernel != &reference_kernel && i < RP_NODE_MAX_INPUTS; i++) {
+        if (!(step->packed_inputs >> i & 1))
+            RP_TRY(align_constant(host, executable, node->inputs[i].value));
+    }
+    return RP_OK;
+}
+
+static rp_status plan_memory(rp_host_backend *host, host_executable *executable)
+{
+    const rp_graph *graph = executable->graph;
+    rp_block *blocks = executable->blocks;
+    rp_blocks_of_graph(graph, blocks);
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        blocks[graph->inputs.ids[i]].size = 0;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        blocks[graph->outputs.ids[i]].size = 0;
+    for (size_t n = 0; n < graph->node_count; n++)
+        blocks[graph->value_count + n] = (rp_block){executable->steps[n].scratch_size, n, n};
+
+    size_t count = graph->value_count + graph->node_count;
+    RP_TRY(rp_blocks_place(blocks, count, RP_ALIGNMENT, UINT64_MAX));
+    uint64_t size = rp_blocks_arena_size(blocks, count, 0);
+    if (host->arena && size <= host->base.arena_bytes)
+        return RP_OK;
+
+    uint8_t *arena = rp_alloc_aligned((size_t)RP_MIN(size, SIZE_MAX));
+    if (!arena)
+        return RP_ERROR_MEMORY;
+    rp_free(host->arena);
+    host->arena = arena;
+    host->base.arena_bytes = size;
+    return RP_OK;
+}
+
+static rp_status prepare_executable(rp_host_backend *host, host_executable *executable)
+{
+    const rp_graph *graph = executable->graph;
+    executable->base.kernel_names = rp_alloc(graph->node_count, sizeof(const char *));
+    executable->steps = rp_alloc(graph->node_count, sizeof *executable->steps);
+    executable->blocks = rp_alloc(graph->value_count + graph->node_count, sizeof(rp_block));
+    executable->addresses = rp_alloc(graph->value_count, sizeof(void *));
+    executable->realigned = rp_alloc(graph->value_count, sizeof(void *));
+    if (!executable->base.kernel_names || !executable->steps || !executable->blocks ||
+        !executable->addresses || !executable->realigned)
+        return RP_ERROR_MEMORY;
+
+    for (size_t id = 0; id < graph->value_count; id++)
+        executable->addresses[id] = (void *)graph->values[id].data;
+    for (size_t n = 0; n < graph->node_count; n++) {
+        rp_status status = prepare_step(host, executable, n);
+        if (status != RP_OK)
+            return rp_fail_at(status, graph->nodes[n].origin);
+    }
+    return plan_memory(host, executable);
+}
+
+rp_status rp_host_compile(rp_backend *backend, const rp_graph *graph,
+                          rp_executable **out_executable)
+{
+    *out_executable = NULL;
+    host_executable *executable = rp_alloc(1, sizeof *executable);
+    if (!executable)
+        return RP_ERROR_MEMORY;
+    executable->graph = graph;
+
+    rp_status status = prepare_executable((rp_host_backend *)backend, executable);
+    if (status == RP_OK)
+        *out_executable = &executable->base;
+    else
+        rp_host_discard(backend, &executable->base);
+    return status;
+}
+
+static rp_status bind_tensors(host_executable *executable, const rp_value_list *values,
+                              rp_tensor *const *tensors)
+{
+    for (size_t i = 0; i < values->count; i++) {
+        if (!tensors[i]->data)
+            return rp_fail(RP_ERROR_ARGUMENT, "the CPU cannot reach a tensor in device memory");
+        executable->addresses[values->ids[i]] = tensors[i]->data;
+    }
+    return RP_OK;
+}
+
+rp_status rp_host_run(rp_backend *backend, rp_executable *executable, rp_tensor *const *inputs,
+                      rp_tensor *const *outputs, double *seconds)
+{
+    host_executable *self = (host_executable *)executable;
+    const rp_graph *graph = self->graph;
+    uint8_t *arena = ((rp_host_backend *)backend)->arena; // A later executable may have moved it.
+    for (size_t id = 1; id < graph->value_count; id++) {
+        if (self->blocks[id].size)
+            self->addresses[id] = arena + self->blocks[id].offset;
+    }
+    RP_TRY(bind_tensors(self, &graph->inputs, inputs));
+    RP_TRY(bind_tensors(self, &graph->outputs, outputs));
+
+    for (size_t n = 0; n < graph->node_count; n++) {
+        rp_host_step *step = &self->steps[n];
+        for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
+            step->inputs[i] = self->addresses[step->node->inputs[i].value];
+        step->output = self->addresses[step->node->output.value];
+        step->scratch = arena + self->blocks[graph->value_count + n].offset;
+
+        double start = seconds ? rp_clock_seconds() : 0;
+        rp_status status = step->kernel->run(step);
+        if (status != RP_OK)
+            return rp_fail_at(status, step->node->origin);
+        if (seconds)
+            seconds[n] = rp_clock_seconds() - start;
+    }
+    return RP_OK;
+}
+
+void rp_host_discard(rp_backend *backend, rp_executable *executable)
+{
+    rp_host_backend *host = (rp_host_backend *)backend;
+    host_executable *self = (host_executable *)executable;
+    for (size_t n = 0; self->steps && n < self->graph->node_count; n++) {
+        rp_free(self->steps[n].state);
+        release_shared(host, self->steps[n].packed);
+    }
+    for (size_t id = 0; self->realigned && id < self->graph->value_count; id++)
+        release_shared(host, self->realigned[id]);
+    rp_free(self->base.kernel_names);
+    rp_free(self->steps);
+    rp_free(self->blocks);
+    rp_free(self->addresses);
+    rp_free(self->realigned);
+    rp_free(self);
+}
+
+void rp_host_destroy(rp_backend *backend)
+{
+    rp_host_backend *host = (rp_host_backend *)backend;
+    rp_weight_cache_free(&host->packed);
+    rp_free(host->arena);
+    rp_free(host);
+}

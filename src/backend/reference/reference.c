@@ -1,0 +1,52 @@
+#include "backend/reference/reference.h"
+
+#include "backend/host.h"
+#include "backend/reference/primitives.h"
+
+rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
+                                const void *const *inputs, void *output)
+{
+    static rp_status (*const kernels[RP_PRIMITIVE_COUNT])(const rp_reference_call *) = {
+        [RP_PRIMITIVE_MAP] = rp_reference_map,
+        [RP_PRIMITIVE_COPY] = rp_reference_copy,
+        [RP_PRIMITIVE_REDUCE] = rp_reference_reduce,
+        [RP_PRIMITIVE_SCAN] = rp_reference_scan,
+        [RP_PRIMITIVE_GATHER] = rp_reference_gather,
+        [RP_PRIMITIVE_SCATTER] = rp_reference_scatter,
+        [RP_PRIMITIVE_SORT] = rp_reference_sort,
+        [RP_PRIMITIVE_MATMUL] = rp_reference_matmul,
+        [RP_PRIMITIVE_CONV] = rp_reference_conv,
+        [RP_PRIMITIVE_POOL] = rp_reference_pool,
+        [RP_PRIMITIVE_RESAMPLE] = rp_reference_resample,
+        [RP_PRIMITIVE_NORMALISE] = rp_reference_normalise,
+    };
+
+    rp_reference_call call = {.node = node};
+    call.output = (rp_operand){&node->output, rp_graph_value(graph, &node->output)->dtype, output};
+    for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
+        const rp_view *view = &node->inputs[i];
+        if (view->value)
+            call.inputs[i] =
+                (rp_operand){view, rp_graph_value(graph, view)->dtype, (void *)inputs[i]};
+    }
+    return kernels[node->primitive](&call);
+}
+
+rp_status rp_reference_backend_create(const rp_backend_options *options, rp_backend **out_backend)
+{
+    static const rp_backend_ops ops = {
+        .refusal = rp_host_refusal,
+        .compile = rp_host_compile,
+        .run = rp_host_run,
+        .discard = rp_host_discard,
+        .destroy = rp_host_destroy,
+    };
+
+    (void)options;
+    rp_host_backend *host = rp_alloc(1, sizeof *host);
+    *out_backend = (rp_backend *)host;
+    if (!host)
+        return RP_ERROR_MEMORY;
+    host->base = (rp_backend){&ops, .device = "reference", .device_name = "plain C", .threads = 1};
+    return RP_OK;
+}

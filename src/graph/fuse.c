@@ -1,0 +1,132 @@
+// Fuses a map into the map or product before it, so that what lay between is never stored.
+#include "graph/rewrite.h"
+
+// Restates all of a map's views, which have the shape of `from`, in that of `to`.
+static bool follow_map(rp_node *map, const rp_view *from, const rp_view *to)
+{
+    for (int i = 0; i < RP_PROGRAM_MAX_INPUTS; i++) {
+        if (map->inputs[i].value && !rp_view_follow(&map->inputs[i], from, to, &map->inputs[i]))
+            return false;
+    }
+    return rp_view_follow(&map->output, from, to, &map->output);
+}
+
+// Whether storing the map's result and loading it again changes nothing.
+static bool stores_exactly(const rp_graph *graph, const rp_node *map)
+{
+    const rp_program *program = &map->program;
+    rp_op last = program->step_count ? program->steps[program->step_count - 1].op : RP_OP_MOVE;
+    switch (rp_graph_value(graph, &map->output)->dtype) {
+    case RP_FLOAT32: return program->domain == RP_DOMAIN_FLOAT32;
+    case RP_FLOAT64: return program->domain == RP_DOMAIN_FLOAT64;
+    case RP_INT64: return program->domain == RP_DOMAIN_INTEGER;
+    default:
+        return last == RP_OP_EQUAL || last == RP_OP_LESS || last == RP_OP_LESS_EQUAL ||
+               last == RP_OP_NOT;
+    }
+}
+
+// Adds a map's inputs, but for `skipped`, to those of `merged`, and says where each one went.
+static bool merge_inputs(rp_node *merged, const rp_node *map, int skipped, int *out_places)
+{
+    for (int i = 0; i < RP_PROGRAM_MAX_INPUTS; i++) {
+        out_places[i] = i == skipped ? -1 : 0;
+        if (i == skipped || !map->inputs[i].value)
+            continue;
+        int *place = &out_places[i];
+        while (merged->inputs[*place].value &&
+               !rp_view_equal(&merged->inputs[*place], &map->inputs[i]))
+            ++*place;
+        if (*place == RP_PROGRAM_MAX_INPUTS)
+            return false;
+        merged->inputs[*place] = map->inputs[i];
+    }
+    return true;
+}
+
+static bool fuse_two_maps(const rp_node *writer, const rp_node *reader, int input,
+                          rp_node *out_merged)
+{
+    rp_node inner = *writer;
+    rp_node outer = *reader;
+    if (!follow_map(&inner, &writer->output, &reader->inputs[input])) {
+        inner = *writer;
+        if (!follow_map(&outer, &reader->inputs[input], &writer->output))
+            return false;
+    }
+
+    *out_merged = (rp_node){RP_PRIMITIVE_MAP, reader->origin ? reader->origin : writer->origin,
+                            .output = outer.output};
+    int inner_places[RP_PROGRAM_MAX_INPUTS];
+    int outer_places[RP_PROGRAM_MAX_INPUTS];
+    return merge_inputs(out_merged, &inner, -1, inner_places) &&
+           merge_inputs(out_merged, &outer, input, outer_places) &&
+           rp_program_compose(&inner.program, inner_places, &outer.program, outer_places,
+                              &out_merged->program);
+}
+
+bool rp_fuse_maps(rp_rewriter *rewriter, rp_node *node)
+{
+    for (int i = 0; node->primitive == RP_PRIMITIVE_MAP && i < RP_PROGRAM_MAX_INPUTS; i++) {
+        rp_node *writer = rp_rewrite_private_writer(rewriter, &node->inputs[i]);
+        rp_node merged;
+        if (writer && writer->primitive == RP_PRIMITIVE_MAP &&
+            writer->program.domain == node->program.domain &&
+            stores_exactly(rewriter->graph, writer) && fuse_two_maps(writer, node, i, &merged)) {
+            rp_rewrite_merge(rewriter, writer, node, &merged);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_float_row(const rp_graph *graph, const rp_view *view)
+{
+    return rp_graph_value(graph, view)->dtype == RP_FLOAT32 && rp_view_is_unit_stride(view, 3);
+}
+
+static bool attach_epilogue(const rp_graph *graph, const rp_node *product, const rp_node *reader,
+                            int input, rp_node *out_merged)
+{
+    rp_node map = *reader;
+    if (product->program.step_count || product->inputs[RP_PRODUCT_ADDEND].value ||
+        !is_float_row(graph, &product->output) ||
+        !follow_map(&map, &reader->inputs[input], &product->output) ||
+        !is_float_row(graph, &map.output))
+        return false;
+
+    *out_merged = *product;
+    out_merged->output = map.output;
+    const rp_view *addend = &map.inputs[input == 0];
+    if (addend->value && !is_float_row(graph, addend))
+        return false;
+    out_merged->inputs[RP_PRODUCT_ADDEND] = *addend;
+
+    const int product_places[RP_PROGRAM_MAX_INPUTS] = {0};
+    int map_places[RP_PROGRAM_MAX_INPUTS] = {1, 1};
+    map_places[input] = -1;
+    return rp_program_compose(&product->program, product_places, &map.program, map_places,
+                              &out_merged->program);
+}
+
+bool rp_fuse_epilogue(rp_rewriter *rewriter, rp_node *node)
+{
+    if (node->primitive != RP_PRIMITIVE_MAP || node->program.domain != RP_DOMAIN_FLOAT32 ||
+        node->inputs[2].value)
+        return false;
+
+    // Of two products, the later one takes the map, so that neither moves far.
+    rp_node *writers[] = {rp_rewrite_private_writer(rewriter, &node->inputs[0]),
+                          rp_rewrite_private_writer(rewriter, &node->inputs[1])};
+    int later = writers[0] && writers[1] && writers[1] > writers[0];
+    for (int i = 0; i < 2; i++) {
+        rp_node *writer = writers[i ^ later];
+        rp_node merged;
+        if (writer && rp_node_is_product(writer) &&
+            attach_epilogue(rewriter->graph, writer, node, i ^ later, &merged)) {
+            rp_rewrite_merge(rewriter, writer, node, &merged);
+            return true;
+        }
+    }
+    return false;
+}

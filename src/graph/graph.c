@@ -1,0 +1,156 @@
+#include "graph/graph.h"
+
+#include "base/numbers.h"
+
+void rp_graph_free(rp_graph *graph)
+{
+    rp_free(graph->values);
+    rp_free(graph->nodes);
+    rp_free(graph->inputs.ids);
+    rp_free(graph->outputs.ids);
+    rp_pool_free(&graph->constants);
+    *graph = (rp_graph){0};
+}
+
+rp_status rp_graph_add_value(rp_graph *graph, rp_value value, rp_value_id *out_id)
+{
+    size_t id = RP_MAX(graph->value_count, 1);
+    if (id == UINT32_MAX)
+        return rp_fail(RP_ERROR_LIMIT, "the graph has too many tensors");
+    if (!rp_reserve(&graph->values, &graph->value_capacity, id + 1, sizeof *graph->values))
+        return RP_ERROR_MEMORY;
+    graph->values[id] = value;
+    graph->value_count = id + 1;
+    *out_id = (rp_value_id)id;
+    return RP_OK;
+}
+
+rp_status rp_graph_add_node(rp_graph *graph, const rp_node *node)
+{
+    if (!rp_reserve(&graph->nodes, &graph->node_capacity, graph->node_count + 1, sizeof *node))
+        return RP_ERROR_MEMORY;
+    graph->nodes[graph->node_count++] = *node;
+    return RP_OK;
+}
+
+rp_status rp_value_list_add(rp_value_list *list, rp_value_id id)
+{
+    if (!rp_reserve(&list->ids, &list->capacity, list->count + 1, sizeof id))
+        return RP_ERROR_MEMORY;
+    list->ids[list->count++] = id;
+    return RP_OK;
+}
+
+ptrdiff_t rp_value_list_find(const rp_value_list *list, rp_value_id id)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->ids[i] == id)
+            return (ptrdiff_t)i;
+    }
+    return -1;
+}
+
+void rp_value_hash(const rp_value *constant, rp_hash *hash)
+{
+    rp_hash_number(hash, constant->dtype);
+    rp_hash_number(hash, constant->count);
+    rp_hash_number(hash, constant->is_persistent);
+    if (constant->is_persistent)
+        rp_hash_number(hash, (intptr_t)constant->data);
+    else
+        rp_hash_bytes(hash, constant->data, rp_value_byte_size(constant));
+}
+
+const char *rp_primitive_name(rp_primitive primitive)
+{
+    static const char *const names[RP_PRIMITIVE_COUNT] = {
+        [RP_PRIMITIVE_MAP] = "map",           [RP_PRIMITIVE_COPY] = "copy",
+        [RP_PRIMITIVE_REDUCE] = "reduce",     [RP_PRIMITIVE_SCAN] = "scan",
+        [RP_PRIMITIVE_GATHER] = "gather",     [RP_PRIMITIVE_SCATTER] = "scatter",
+        [RP_PRIMITIVE_SORT] = "sort",         [RP_PRIMITIVE_MATMUL] = "matmul",
+        [RP_PRIMITIVE_CONV] = "conv",         [RP_PRIMITIVE_POOL] = "pool",
+        [RP_PRIMITIVE_RESAMPLE] = "resample", [RP_PRIMITIVE_NORMALISE] = "normalise",
+    };
+    return names[primitive];
+}
+
+bool rp_node_has_shared_weights(const rp_graph *graph, const rp_node *node)
+{
+    rp_view batches = node->inputs[RP_PRODUCT_WEIGHTS];
+    batches.shape.rank = node->primitive == RP_PRIMITIVE_MATMUL ? 2 : 0;
+    return rp_node_is_product(node) && rp_graph_value(graph, &batches)->data &&
+           rp_view_is_uniform(&batches);
+}
+
+bool rp_node_is_quantised(const rp_graph *graph, const rp_node *node)
+{
+    if (!rp_node_is_product(node))
+        return false;
+    rp_dtype dtype = rp_graph_value(graph, &node->inputs[RP_PRODUCT_INPUT])->dtype;
+    return dtype == RP_INT8 || dtype == RP_UINT8;
+}
+
+static void widen_by_indices(const rp_index_params *index, int64_t *first, int64_t *end)
+{
+    int64_t reach = (index->extent - 1) * index->stride;
+    *(reach < 0 ? first : end) += reach;
+}
+
+void rp_node_input_span(const rp_node *node, int input, int64_t *out_first, int64_t *out_end)
+{
+    rp_view_span(&node->inputs[input], out_first, out_end);
+    if (node->primitive == RP_PRIMITIVE_GATHER && input == 0)
+        widen_by_indices(&node->index, out_first, out_end);
+}
+
+void rp_node_output_span(const rp_node *node, int64_t *out_first, int64_t *out_end)
+{
+    rp_view_span(&node->output, out_first, out_end);
+    if (node->primitive == RP_PRIMITIVE_SCATTER)
+        widen_by_indices(&node->index, out_first, out_end);
+}
+
+static int64_t flops_per_result(const rp_node *node)
+{
+    enum {
+        NORMALISE_FLOPS = 5
+    };
+
+    const rp_shape *weights = &node->inputs[RP_PRODUCT_WEIGHTS].shape;
+    switch (node->primitive) {
+    case RP_PRIMITIVE_CONV: return 2 * rp_shape_product(weights, 1, 4);
+    case RP_PRIMITIVE_MATMUL: return 2 * weights->dims[2];
+    case RP_PRIMITIVE_POOL: return node->pool.window.size[0] * node->pool.window.size[1];
+    case RP_PRIMITIVE_REDUCE: return node->inputs[0].shape.dims[1];
+    case RP_PRIMITIVE_RESAMPLE: return 2 * node->inputs[1].shape.dims[1];
+    case RP_PRIMITIVE_NORMALISE: return NORMALISE_FLOPS;
+    case RP_PRIMITIVE_SCAN: return 1;
+    default: return node->program.step_count;
+    }
+}
+
+uint64_t rp_node_flops(const rp_node *node)
+{
+    return (uint64_t)rp_view_count(&node->output) * (uint64_t)flops_per_result(node);
+}
+
+static uint64_t view_bytes(const rp_graph *graph, const rp_view *view)
+{
+    if (!view->value)
+        return 0;
+    const rp_value *value = rp_graph_value(graph, view);
+    return (uint64_t)RP_MIN(rp_view_count(view), value->count) * rp_dtype_size(value->dtype);
+}
+
+uint64_t rp_node_bytes(const rp_graph *graph, const rp_node *node)
+{
+    uint64_t bytes = view_bytes(graph, &node->output);
+    for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
+        bytes += view_bytes(graph, &node->inputs[i]);
+    return bytes;
+}
+
+rp_status rp_fail_at(rp_status status, const rp_model_node *origin)
+{
+    return origin ? rp_fail_within(status, "node '%s' (%s)", origin->name, origin->op) : status;
+}

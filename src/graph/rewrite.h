@@ -1,0 +1,41 @@
+// What the passes share. Each looks at one node, and may merge into it the node that feeds it.
+#ifndef RP_GRAPH_REWRITE_H
+#define RP_GRAPH_REWRITE_H
+
+#include "graph/graph.h"
+
+typedef struct rp_value_use {
+    uint32_t readers; // Operands that view the value, and one more if it is an output.
+    uint32_t writers; // Nodes that write it, and one more if it is an input.
+    rp_node *last_writer;
+} rp_value_use;
+
+typedef struct rp_rewriter {
+    rp_graph *graph;
+    rp_value_use *uses; // For each value that the pass began with.
+    size_t use_count;
+    rp_status status;
+} rp_rewriter;
+
+// The node that writes all of what `input` reads, if nothing else reads or writes that; or NULL.
+rp_node *rp_rewrite_private_writer(const rp_rewriter *rewriter, const rp_view *input);
+
+// Puts `merged` in the place of `reader`, and removes `writer`.
+void rp_rewrite_merge(rp_rewriter *rewriter, rp_node *writer, rp_node *reader,
+                      const rp_node *merged);
+
+// The rules. Each is true if it changed the node, which is then worth another try.
+
+// A map that scales or shifts each channel of a product, as batch norm and biases do.
+bool rp_fold_affine(rp_rewriter *rewriter, rp_node *node);
+
+// A map of a map.
+bool rp_fuse_maps(rp_rewriter *rewriter, rp_node *node);
+
+// A map of a product, which becomes its epilogue.
+bool rp_fuse_epilogue(rp_rewriter *rewriter, rp_node *node);
+
+// A copy whose source could have been written where the copy puts it.
+bool rp_write_in_place(rp_rewriter *rewriter, rp_node *node);
+
+#endif
