@@ -49,12 +49,12 @@ static void note_outside_node(value_role *roles, const rp_node *node)
 }
 
 static rp_status extract(const rp_graph *whole, const bool *selected, const bool *wanted,
-                         value_role *roles, rp_subgraph *part)
+                         bool others_run, value_role *roles, rp_subgraph *part)
 {
     for (size_t n = 0; n < whole->node_count; n++) {
         if (selected[n])
             RP_TRY(adopt_node(whole, roles, &part->graph, whole->nodes[n]));
-        else
+        else if (others_run)
             note_outside_node(roles, &whole->nodes[n]);
     }
 
@@ -75,13 +75,13 @@ static rp_status extract(const rp_graph *whole, const bool *selected, const bool
 }
 
 rp_status rp_subgraph_extract(const rp_graph *whole, const bool *selected, const bool *wanted,
-                              rp_subgraph *out_subgraph)
+                              bool others_run, rp_subgraph *out_subgraph)
 {
     *out_subgraph = (rp_subgraph){0};
     value_role *roles = rp_alloc(whole->value_count, sizeof *roles);
     if (!roles)
         return RP_ERROR_MEMORY;
-    rp_status status = extract(whole, selected, wanted, roles, out_subgraph);
+    rp_status status = extract(whole, selected, wanted, others_run, roles, out_subgraph);
     rp_free(roles);
     return status;
 }

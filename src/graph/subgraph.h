@@ -15,10 +15,10 @@ typedef struct rp_subgraph {
 void rp_graph_select_needed(const rp_graph *graph, const bool *available, bool *needed,
                             bool *out_selected);
 
-// Copies out the `selected` nodes. The outputs are what they write and is either marked in `wanted`
-// or used by another node. The subgraph points to the whole graph's constants.
+// Copies out the `selected` nodes. The outputs are what they write and is marked in `wanted`, or,
+// if `others_run`, is used by another node. The subgraph points to the whole graph's constants.
 rp_status rp_subgraph_extract(const rp_graph *whole, const bool *selected, const bool *wanted,
-                              rp_subgraph *out_subgraph);
+                              bool others_run, rp_subgraph *out_subgraph);
 
 // Gives the subgraph copies of the computed constants, so that it can outlive the whole graph.
 rp_status rp_subgraph_detach(rp_subgraph *subgraph);

@@ -1,0 +1,128 @@
+#include "runtime/devices.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+typedef rp_status (*backend_opener)(const char *spec, const rp_backend_options *options,
+                                    rp_backend **out_backend);
+
+typedef struct device_kind {
+    const char *name;
+    backend_opener open;
+    bool has_index;
+} device_kind;
+
+static rp_status open_cpu(const char *spec, const rp_backend_options *options,
+                          rp_backend **out_backend)
+{
+    (void)spec;
+    return rp_cpu_backend_create(options, out_backend);
+}
+
+static rp_status open_reference(const char *spec, const rp_backend_options *options,
+                                rp_backend **out_backend)
+{
+    (void)spec;
+    return rp_reference_backend_create(options, out_backend);
+}
+
+static const device_kind kinds[] = {
+    {"auto", rp_gpu_backend_create, false},  {"cpu", open_cpu, false},
+    {"reference", open_reference, false},    {"vulkan", rp_gpu_backend_create, true},
+    {"opencl", rp_gpu_backend_create, true},
+};
+
+static const device_kind *const automatic = &kinds[0];
+static const device_kind *const cpu = &kinds[1];
+
+typedef struct request {
+    const device_kind *kind;
+    char spec[32];
+} request;
+
+static bool is_index(const char *text, bool any_number)
+{
+    size_t digits = strspn(text, any_number ? "0123456789" : "0");
+    return digits > 0 && text[digits] == '\0';
+}
+
+static rp_status parse_request(const char *text, size_t length, request *out_request)
+{
+    for (; length && *text == ' '; length--)
+        text++;
+    while (length && text[length - 1] == ' ')
+        length--;
+    snprintf(out_request->spec, sizeof out_request->spec, "%.*s", (int)length, text);
+
+    const char *spec = out_request->spec;
+    size_t name_length = strcspn(spec, ":");
+    for (size_t i = 0; i < RP_COUNT_OF(kinds) && length < sizeof out_request->spec; i++) {
+        out_request->kind = &kinds[i];
+        if (strlen(kinds[i].name) == name_length && !strncmp(spec, kinds[i].name, name_length) &&
+            (!spec[name_length] || is_index(spec + name_length + 1, kinds[i].has_index)))
+            return RP_OK;
+    }
+    return rp_fail(RP_ERROR_ARGUMENT,
+                   "expected the device auto, cpu, reference, vulkan[:N] or opencl[:N], got '%.*s'",
+                   (int)length, text);
+}
+
+static rp_status parse_requests(const char *devices, request *requests, size_t *out_count)
+{
+    size_t count = 0;
+    for (const char *text = devices;; text++) {
+        size_t length = strcspn(text, ",");
+        if (count + 2 > RP_MAX_SESSION_DEVICES)
+            return rp_fail(RP_ERROR_LIMIT, "'%s' names too many devices", devices);
+        RP_TRY(parse_request(text, length, &requests[count]));
+        if (requests[count++].kind == automatic)
+            requests[count++] = (request){cpu, "cpu"};
+        text += length;
+        if (!*text)
+            break;
+    }
+    *out_count = count;
+    return RP_OK;
+}
+
+static bool is_absence(rp_status status)
+{
+    return status == RP_ERROR_NO_DEVICE || status == RP_ERROR_DEVICE ||
+           status == RP_ERROR_DEVICE_LOST;
+}
+
+rp_status rp_backend_list_open(const char *devices, const rp_backend_options *options,
+                               rp_backend_list *out_list)
+{
+    *out_list = (rp_backend_list){0};
+    request requests[RP_MAX_SESSION_DEVICES];
+    size_t count;
+    RP_TRY(parse_requests(devices && *devices ? devices : "auto", requests, &count));
+
+    for (size_t i = 0; i < count; i++) {
+        const request *next = &requests[i];
+        rp_status status =
+            next->kind->open(next->spec, options, &out_list->backends[out_list->count]);
+        bool is_last_hope = out_list->count == 0 && i + 1 == count;
+        if (status == RP_OK)
+            out_list->count++;
+        else if (!is_absence(status) || is_last_hope)
+            return status;
+        else if (next->kind == automatic)
+            rp_log(RP_LOG_INFO, "using no GPU: %s", rp_last_error());
+        else
+            rp_log(RP_LOG_WARNING, "going on without %s: %s", next->spec, rp_last_error());
+    }
+    return rp_reference_backend_create(options, &out_list->host);
+}
+
+void rp_backend_list_close(rp_backend_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        list->backends[i]->ops->destroy(list->backends[i]);
+    if (list->host)
+        list->host->ops->destroy(list->host);
+    *list = (rp_backend_list){0};
+}
