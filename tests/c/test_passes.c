@@ -1,0 +1,246 @@
+// The passes: what they fuse, and that no rewrite changes a result.
+#include <stdio.h>
+
+#include "backend/reference/reference.h"
+#include "base/numbers.h"
+#include "graph/builder.h"
+#include "graph/passes.h"
+#include "graph/subgraph.h"
+#include "support/graph_check.h"
+#include "support/random_graph.h"
+
+typedef struct network {
+    random_source source;
+    rp_graph graph;
+    rp_builder builder;
+} network;
+
+static const rp_conv_params same_3x3 = {{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}, 1};
+static const rp_conv_params valid_3x3 = {{{3, 3}, {1, 1}, {1, 1}}, 1};
+
+static rp_builder *begin(network *n, uint64_t seed)
+{
+    *n = (network){.source = {seed}};
+    n->builder = (rp_builder){&n->graph, rp_reference_evaluate};
+    return &n->builder;
+}
+
+static rp_view weights(network *n, rp_shape shape)
+{
+    void *data;
+    rp_view table = rp_build_table(&n->builder, RP_FLOAT32, shape, &data);
+    assert_ok(n->builder.status);
+    random_fill(&n->source, RP_FLOAT32, data, rp_shape_count(&shape), 0);
+    return table;
+}
+
+// A conv on an image whose view has the channels first, as ONNX's has.
+static rp_view conv(network *n, rp_conv_params params, rp_view x, int64_t filters)
+{
+    rp_view image = rp_view_move_axis(&x, 1, 3);
+    rp_view w = weights(n, RP_SHAPE(filters, 3, 3, x.shape.dims[1]));
+    image = rp_build_conv(&n->builder, params, image, w, weights(n, RP_SHAPE(filters)));
+    return rp_view_move_axis(&image, 3, 1);
+}
+
+static rp_view channels_last_input(network *n, int64_t channels)
+{
+    rp_view image = rp_build_input(&n->builder, RP_FLOAT32, RP_SHAPE(2, 5, 7, channels));
+    return rp_view_move_axis(&image, 3, 1);
+}
+
+static void channels_last_output(network *n, rp_view x)
+{
+    rp_build_output(&n->builder, rp_view_move_axis(&x, 1, 3));
+}
+
+static rp_subgraph live_part(const rp_graph *graph)
+{
+    bool *marks = rp_alloc(3 * graph->value_count + graph->node_count, sizeof(bool));
+    assert_non_null(marks);
+    bool *wanted = marks + graph->value_count;
+    bool *needed = wanted + graph->value_count;
+    bool *selected = needed + graph->value_count;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        wanted[graph->outputs.ids[i]] = needed[graph->outputs.ids[i]] = true;
+    rp_graph_select_needed(graph, marks, needed, selected);
+    rp_subgraph part;
+    assert_ok(rp_subgraph_extract(graph, selected, wanted, false, &part));
+    rp_free(marks);
+    return part;
+}
+
+// Checks the optimised graph against the original and, unless it is NULL, its primitives against
+// `expected`. Returns how many nodes went.
+static size_t finish(network *n, const char *expected)
+{
+    assert_ok(n->builder.status);
+    rp_subgraph original = live_part(&n->graph);
+    rp_subgraph optimised = live_part(&n->graph);
+    assert_ok(rp_graph_optimise(&optimised.graph));
+
+    char primitives[256] = "";
+    for (size_t i = 0, length = 0; expected && i < optimised.graph.node_count; i++)
+        length +=
+            (size_t)snprintf(primitives + length, sizeof primitives - length, "%s%s", i ? " " : "",
+                             rp_primitive_name(optimised.graph.nodes[i].primitive));
+    if (expected)
+        assert_string_equal(primitives, expected);
+
+    rp_backend *reference;
+    assert_ok(rp_reference_backend_create(&(rp_backend_options){0}, &reference));
+    assert_same_results(&n->source, reference, &optimised.graph, &original.graph, 1e-4);
+    reference->ops->destroy(reference);
+
+    size_t removed = original.graph.node_count - optimised.graph.node_count;
+    rp_subgraph_free(&original);
+    rp_subgraph_free(&optimised);
+    rp_graph_free(&n->graph);
+    return removed;
+}
+
+static void a_residual_block_is_two_convs(void **state)
+{
+    (void)state;
+    network n;
+    rp_builder *b = begin(&n, 1);
+    rp_view x = channels_last_input(&n, 3);
+    rp_view y =
+        rp_build_binary(b, RP_OP_MUL, conv(&n, same_3x3, x, 5), weights(&n, RP_SHAPE(5, 1, 1)));
+    y = rp_build_binary(b, RP_OP_SUB, weights(&n, RP_SHAPE(5, 1, 1)), y);
+    y = rp_build_binary(b, RP_OP_MUL, y, rp_build_unary(b, RP_OP_SIGMOID, y));
+    y = rp_build_binary(b, RP_OP_ADD, x, conv(&n, same_3x3, y, 3));
+    channels_last_output(&n, rp_build_with_scalar(b, RP_OP_MAX, y, 0));
+    finish(&n, "conv conv");
+}
+
+static void branches_write_into_their_concatenation(void **state)
+{
+    (void)state;
+    network n;
+    rp_builder *b = begin(&n, 2);
+    rp_view x = channels_last_input(&n, 3);
+    rp_view left = rp_build_unary(b, RP_OP_TANH, conv(&n, same_3x3, x, 2));
+    rp_view right = conv(&n, same_3x3, x, 5);
+    channels_last_output(&n, rp_build_concat(b, (rp_view[]){left, right}, 2, 1));
+    finish(&n, "conv conv");
+}
+
+static void only_zero_padding_folds_into_a_conv(void **state)
+{
+    (void)state;
+    for (int fill = 0; fill <= 1; fill++) {
+        network n;
+        rp_builder *b = begin(&n, 3);
+        rp_view x = rp_build_pad(b, channels_last_input(&n, 3), (int64_t[]){0, 0, 1, 2},
+                                 (int64_t[]){0, 0, 3, 0}, RP_PAD_CONSTANT,
+                                 rp_build_scalar(b, RP_FLOAT32, fill));
+        channels_last_output(&n, conv(&n, valid_3x3, x, 4));
+        finish(&n, fill ? "copy copy conv" : "conv");
+    }
+}
+
+static void a_channel_shuffle_is_one_copy(void **state)
+{
+    (void)state;
+    network n;
+    rp_builder *b = begin(&n, 4);
+    rp_view x = rp_build_reshape(b, channels_last_input(&n, 6), RP_SHAPE(2, 2, 3, 5, 7));
+    x = rp_build_reshape(b, rp_view_move_axis(&x, 1, 2), RP_SHAPE(2, 6, 5, 7));
+    channels_last_output(&n, conv(&n, same_3x3, x, 4));
+    finish(&n, "copy conv");
+}
+
+static void a_value_that_is_also_an_output_is_kept(void **state)
+{
+    (void)state;
+    network n;
+    rp_builder *b = begin(&n, 5);
+    rp_view y = conv(&n, same_3x3, channels_last_input(&n, 3), 4);
+    channels_last_output(&n, y);
+    channels_last_output(&n, rp_build_unary(b, RP_OP_ABS, y));
+    finish(&n, "conv copy map");
+}
+
+static void a_narrowing_cast_is_not_fused_away(void **state)
+{
+    (void)state;
+    network n;
+    rp_builder *b = begin(&n, 6);
+    rp_view x = rp_build_with_scalar(b, RP_OP_MUL, rp_build_input(b, RP_FLOAT32, RP_SHAPE(9)), 99);
+    rp_build_output(b, rp_build_cast(b, rp_build_cast(b, x, RP_INT8), RP_FLOAT32));
+    finish(&n, "map map");
+}
+
+static rp_view random_step(network *n, rp_view x, rp_view other)
+{
+    rp_builder *b = &n->builder;
+    int axis = (int)random_integer(&n->source, 0, 3);
+    int64_t *dims = x.shape.dims;
+    rp_shape row = RP_SHAPE(1, 1, 1, 1);
+    row.dims[axis] = dims[axis];
+    if (!rp_shape_equal(&other.shape, &x.shape))
+        other = weights(n, row);
+
+    switch (random_integer(&n->source, 0, 12)) {
+    case 0: return rp_view_move_axis(&x, axis, (int)random_integer(&n->source, 0, 3));
+    case 1: return rp_build_reshape(b, x, RP_SHAPE(dims[0], dims[2], dims[1], dims[3]));
+    case 2: return rp_view_slice(&x, axis, dims[axis] - 1, RP_DIV_UP(dims[axis], 2), -2);
+    case 3: return rp_build_unary(b, RP_OP_TANH, conv(n, same_3x3, x, dims[1]));
+    case 4:
+        return rp_build_matmul(b, rp_build_with_scalar(b, RP_OP_DIV, x, (double)dims[3]),
+                               weights(n, RP_SHAPE(dims[3], dims[3])));
+    case 5:
+        return dims[axis] > 8
+                   ? x
+                   : rp_build_concat(b, (rp_view[]){rp_build_unary(b, RP_OP_SIN, x), x}, 2, axis);
+    case 6:
+        return rp_build_pad(b, x, (int64_t[]){0, 0, 1, 0}, (int64_t[]){0, 0, 0, 1}, RP_PAD_CONSTANT,
+                            RP_NO_VIEW);
+    case 7:
+        return rp_build_normalise(b, (rp_normalise_params){RP_NORMALISE_SOFTMAX}, x, axis, axis + 1,
+                                  RP_NO_VIEW, RP_NO_VIEW);
+    case 8:
+        return rp_build_binary(b, RP_OP_SUB, x, rp_build_reduce(b, RP_REDUCE_MEAN, x, 1U << axis));
+    case 9: return rp_build_ternary(b, RP_OP_MUL_ADD, x, weights(n, row), other);
+    case 10: return rp_build_binary(b, RP_OP_SUB, other, x);
+    case 11: return rp_build_binary(b, RP_OP_MUL, x, rp_build_unary(b, RP_OP_SIGMOID, other));
+    default: return rp_build_binary(b, RP_OP_PRELU, x, other);
+    }
+}
+
+static void random_networks_keep_their_results(void **state)
+{
+    (void)state;
+    enum {
+        NETWORKS = 400,
+        STEPS = 14
+    };
+    size_t removed = 0;
+    for (uint64_t seed = 0; seed < NETWORKS; seed++) {
+        network n;
+        rp_builder *b = begin(&n, seed);
+        rp_view made[STEPS] = {rp_build_input(b, RP_FLOAT32, RP_SHAPE(2, 3, 4, 3))};
+        for (int i = 1; i < STEPS; i++)
+            made[i] = random_step(&n, made[i - 1],
+                                  made[random_integer(&n.source, RP_MAX(i - 4, 0), i - 1)]);
+        rp_build_output(b, made[STEPS - 1]);
+        rp_build_output(b, made[random_integer(&n.source, 0, STEPS - 1)]);
+        removed += finish(&n, NULL);
+    }
+    assert_true(removed > 3 * NETWORKS);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_residual_block_is_two_convs),
+        cmocka_unit_test(branches_write_into_their_concatenation),
+        cmocka_unit_test(only_zero_padding_folds_into_a_conv),
+        cmocka_unit_test(a_channel_shuffle_is_one_copy),
+        cmocka_unit_test(a_value_that_is_also_an_output_is_kept),
+        cmocka_unit_test(a_narrowing_cast_is_not_fused_away),
+        cmocka_unit_test(random_networks_keep_their_results),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
