@@ -1,0 +1,42 @@
+redpoll_add_part(redpoll_cpu cpu.c depthwise.c epilogue.c gemm.c map_float.c map_integer.c
+                 movement.c pool.c processor.c product.c quantised.c reduce.c resample.c tiles.c
+                 windows.c winograd.c)
+
+# Compiles `source` with the flags that follow, as the function table `table`.
+function(redpoll_add_simd table source)
+    redpoll_add_part(${table} simd/${source})
+    target_compile_definitions(${table} PRIVATE RP_SIMD_TABLE=${table})
+    target_compile_options(${table} PRIVATE -ftree-vectorize -ffp-contract=fast -fno-math-errno
+                                            -fno-trapping-math -Wno-psabi ${ARGN})
+endfunction()
+
+# The compiler knows the target: a 32-bit system may run on a 64-bit kernel.
+include(CheckCCompilerFlag)
+include(CheckSymbolExists)
+check_symbol_exists(__x86_64__ "" REDPOLL_X86_64)
+check_symbol_exists(__aarch64__ "" REDPOLL_ARM64)
+check_symbol_exists(__arm__ "" REDPOLL_ARM32)
+
+redpoll_add_simd(rp_simd_baseline float.c)
+redpoll_add_simd(rp_integer_baseline integer.c)
+if(REDPOLL_X86_64)
+    set(avx2 -mavx2 -mfma -mf16c)
+    set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+    redpoll_add_simd(rp_simd_avx2 float.c ${avx2})
+    redpoll_add_simd(rp_simd_avx512 float.c ${avx512})
+    redpoll_add_simd(rp_integer_avx2 integer.c ${avx2})
+    redpoll_add_simd(rp_integer_avx512 integer.c ${avx512})
+    redpoll_add_simd(rp_integer_avx512_vnni integer.c ${avx512} -mavx512vnni)
+    # With an older compiler, this table is plain AVX2.
+    check_c_compiler_flag(-mavxvnni REDPOLL_AVX_VNNI)
+    redpoll_add_simd(rp_integer_avx_vnni integer.c ${avx2} $<$<BOOL:${REDPOLL_AVX_VNNI}>:-mavxvnni>)
+elseif(REDPOLL_ARM64)
+    redpoll_add_simd(rp_integer_neon_dot integer.c -march=armv8.2-a+dotprod)
+elseif(REDPOLL_ARM32)
+    # This NEON flushes subnormals, so GCC uses it only for "unsafe" arithmetic. The other
+    # liberties of that flag are taken back.
+    set(neon -march=armv7-a -mfpu=neon -funsafe-math-optimizations -fno-associative-math
+             -fno-reciprocal-math -fsigned-zeros)
+    redpoll_add_simd(rp_simd_neon float.c ${neon})
+    redpoll_add_simd(rp_integer_neon integer.c ${neon})
+endif()

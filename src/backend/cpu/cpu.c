@@ -1,0 +1,117 @@
+#include "backend/cpu/cpu.h"
+
+#include <stdio.h>
+
+enum {
+    LEAST_SHARE_CYCLES = 4000,
+    PIECES_PER_THREAD = 16, // Enough to even out cores of unequal speed.
+};
+
+static const rp_host_kernel *const kernels[] = {
+    &rp_cpu_conv_gemm,   &rp_cpu_conv_dot,       &rp_cpu_winograd_2,  &rp_cpu_winograd_4,
+    &rp_cpu_winograd_6,  &rp_cpu_depthwise,      &rp_cpu_matmul_gemm, &rp_cpu_matmul_dot,
+    &rp_cpu_pool,        &rp_cpu_map_float,      &rp_cpu_map_integer, &rp_cpu_copy,
+    &rp_cpu_gather,      &rp_cpu_reduce,         &rp_cpu_arg_reduce,  &rp_cpu_normalise,
+    &rp_cpu_resample,    &rp_cpu_conv_int16,     &rp_cpu_conv_int8,   &rp_cpu_matmul_int16,
+    &rp_cpu_matmul_int8, &rp_cpu_depthwise_int8,
+};
+
+bool rp_step_is_float(const rp_host_step *step)
+{
+    return rp_step_dtype(step, &step->node->inputs[0]) == RP_FLOAT32 &&
+           rp_step_dtype(step, &step->node->output) == RP_FLOAT32;
+}
+
+void rp_cpu_share(const rp_cpu_backend *cpu, rp_task task, void *context, size_t count,
+                  double cycles)
+{
+    size_t worthwhile = (size_t)(cpu->least_share / RP_MAX(cycles, 1.0)) + 1;
+    size_t even = count / ((size_t)cpu->host.base.threads * PIECES_PER_THREAD);
+    size_t grain = count < 2 * worthwhile - 1 ? count : RP_MAX(worthwhile, even);
+    rp_threads_run(cpu->threads, task, context, count, grain);
+}
+
+void rp_step_share(const rp_host_step *step, rp_task task, size_t count, double cycles)
+{
+    rp_cpu_share(rp_cpu_of(step), task, (void *)step, count, cycles);
+}
+
+rp_status rp_step_share_weights(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new)
+{
+    step->packed_inputs = 1U << RP_PRODUCT_WEIGHTS | 1U << RP_PRODUCT_SCALE |
+                          1U << RP_PRODUCT_BIAS | 1U << RP_PRODUCT_WEIGHT_ZERO;
+    return rp_host_share_packed(step, key, size, out_is_new);
+}
+
+rp_scratch rp_scratch_shared(rp_host_step *step, size_t size)
+{
+    rp_scratch part = {step->scratch_size, 0};
+    step->scratch_size += RP_ROUND_UP(size, RP_ALIGNMENT);
+    return part;
+}
+
+rp_scratch rp_scratch_private(rp_host_step *step, size_t size)
+{
+    rp_scratch part = {step->scratch_size, RP_ROUND_UP(size, RP_ALIGNMENT)};
+    step->scratch_size += part.thread_stride * step->host->base.threads;
+    return part;
+}
+
+static rp_status compile(rp_backend *backend, const rp_graph *graph, rp_executable **out_executable)
+{
+    rp_status status = rp_host_compile(backend, graph, out_executable);
+    rp_threads_rest(((rp_cpu_backend *)backend)->threads);
+    return status;
+}
+
+static rp_status run(rp_backend *backend, rp_executable *executable, rp_tensor *const *inputs,
+                     rp_tensor *const *outputs, double *seconds)
+{
+    rp_status status = rp_host_run(backend, executable, inputs, outputs, seconds);
+    rp_threads_rest(((rp_cpu_backend *)backend)->threads);
+    return status;
+}
+
+static void destroy(rp_backend *backend)
+{
+    rp_threads_destroy(((rp_cpu_backend *)backend)->threads);
+    rp_host_destroy(backend);
+}
+
+static const rp_backend_ops ops = {
+    .refusal = rp_host_refusal,
+    .compile = compile,
+    .run = run,
+    .discard = rp_host_discard,
+    .destroy = destroy,
+};
+
+rp_status rp_cpu_backend_create(const rp_backend_options *options, rp_backend **out_backend)
+{
+    *out_backend = NULL;
+    const rp_cpu_level *level;
+    RP_TRY(rp_cpu_level_choose(&level));
+    rp_threads *threads;
+    RP_TRY(rp_threads_create(options->threads, &threads));
+    rp_cpu_backend *cpu = rp_alloc(1, sizeof *cpu);
+    if (!cpu) {
+        rp_threads_destroy(threads);
+        return RP_ERROR_MEMORY;
+    }
+
+    *cpu = (rp_cpu_backend){
+        .host.base = {.ops = &ops, .device = "cpu", .threads = rp_threads_count(threads)},
+        .host.kernels = kernels,
+        .host.kernel_count = RP_COUNT_OF(kernels),
+        .threads = threads,
+        .simd = level->simd,
+        .integer = level->integer,
+        .cache_size = rp_cpu_cache_size(),
+        .least_share = LEAST_SHARE_CYCLES,
+    };
+    rp_backend *backend = &cpu->host.base;
+    snprintf(backend->device_name, sizeof backend->device_name, "%s (%s)", rp_cpu_name().text,
+             level->name);
+    *out_backend = backend;
+    return RP_OK;
+}

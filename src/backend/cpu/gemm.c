@@ -1,0 +1,289 @@
+// Float32 convolution and matmul as a matrix product over packed weights.
+//
+// A block of rows stays in the second cache while panels of weights pass over it. Constant weights
+// are packed once, and others at each run.
+#include <string.h>
+
+#include "backend/cpu/epilogue.h"
+#include "backend/cpu/product.h"
+#include "backend/cpu/tiles.h"
+
+enum {
+    MOST_DOT_COLUMNS = 12,
+    FEWEST_BLOCK_ROWS = 24,
+    MOST_BLOCK_ROWS = 192,
+};
+
+typedef struct gemm_plan {
+    rp_product product;
+    rp_epilogue epilogue;
+    bool is_dot, is_constant;
+    rp_weights weights;
+    // A problem's packed form is its bias, and then its panels.
+    size_t padded_columns, problem_size;
+    size_t slice_taps, slice_depth; // How much of the depth is summed in one pass.
+    rp_scratch packed;              // For weights that are not constant.
+    double cycles;
+    float zeros[]; // One run.
+} gemm_plan;
+
+static bool is_dot(const rp_host_step *step)
+{
+    return step->kernel == &rp_cpu_conv_dot || step->kernel == &rp_cpu_matmul_dot;
+}
+
+static bool applies(const rp_host_step *step)
+{
+    const rp_view *operand = &step->node->inputs[RP_PRODUCT_WEIGHTS];
+    return rp_step_is_float(step) && (rp_step_dtype(step, operand) == RP_FLOAT32 ||
+                                      rp_node_has_shared_weights(step->graph, step->node));
+}
+
+static bool dot_applies(const rp_host_step *step)
+{
+    return applies(step) && rp_product_of(step).columns <= MOST_DOT_COLUMNS;
+}
+
+static double gemm_cost(const rp_host_step *step)
+{
+    rp_product p = rp_product_of(step);
+    double vectors = (double)(size_t)RP_DIV_UP(p.columns, rp_cpu_of(step)->simd->lanes);
+    double depth = (double)(p.taps * p.depth), taps = (double)p.taps;
+    double row = depth * RP_MAX(vectors / 2, 0.7) + (taps + 2) * (1 + vectors / 2);
+    return (double)p.problems * ((double)p.rows * row + rp_fetch_cycles(depth * (double)p.columns));
+}
+
+static double dot_cost(const rp_host_step *step)
+{
+    rp_product p = rp_product_of(step);
+    double vectors = (double)(size_t)RP_DIV_UP(p.depth, rp_cpu_of(step)->simd->lanes);
+    double rows = (double)(size_t)RP_ROUND_UP(p.rows, 4), columns = (double)p.columns;
+    double row = (double)p.taps * (vectors + 2) * RP_MAX(columns * 0.6, 1) + columns * 5;
+    return (double)p.problems *
+           (rows * row + rp_fetch_cycles((double)(p.taps * p.depth) * columns));
+}
+
+// Packs weights that are not constant, in the layout that rp_weights_read() would.
+static void copy_weights(const rp_host_step *step, size_t problem, size_t column, size_t count,
+                         float *panel, ptrdiff_t column_stride, ptrdiff_t depth_stride)
+{
+    const gemm_plan *plan = step->state;
+    const rp_view *view = &step->node->inputs[RP_PRODUCT_WEIGHTS];
+    const int64_t *dims = view->shape.dims, *strides = view->strides;
+    const float *from = rp_step_floats(step, RP_PRODUCT_WEIGHTS);
+    size_t rows = 1, box[] = {1, plan->product.channels, count};
+    ptrdiff_t from_strides[] = {0, strides[2], strides[3]};
+    if (step->node->primitive == RP_PRIMITIVE_MATMUL) {
+        from += (int64_t)problem / dims[1] * strides[0] + (int64_t)problem % dims[1] * strides[1] +
+                (int64_t)column * strides[3];
+    } else {
+        from += (int64_t)(problem * plan->product.columns + column) * strides[0];
+        rows = (size_t)dims[1];
+        box[0] = (size_t)dims[2];
+        memcpy(from_strides, (ptrdiff_t[]){strides[2], strides[3], strides[0]},
+               sizeof from_strides);
+    }
+    const ptrdiff_t to_strides[] = {(ptrdiff_t)box[1] * depth_stride, depth_stride, column_stride};
+    for (ptrdiff_t y = 0; y < (ptrdiff_t)rows; y++)
+        rp_copy_box(sizeof(float), box, panel + y * (ptrdiff_t)box[0] * to_strides[0], to_strides,
+                    from + y * strides[1], from_strides);
+}
+
+static float *packed_problem(const rp_host_step *step, size_t problem)
+{
+    const gemm_plan *plan = step->state;
+    float *packed = plan->is_constant ? step->packed : rp_scratch_at(step, plan->packed, 0);
+    return packed + problem * plan->problem_size;
+}
+
+static size_t panel_count(const rp_product *product)
+{
+    return RP_DIV_UP(product->columns, product->panel_width);
+}
+
+static void pack_panels(void *context, size_t first, size_t end, uint32_t thread)
+{
+    (void)thread;
+    const rp_host_step *step = context;
+    const gemm_plan *plan = step->state;
+    const rp_product *product = &plan->product;
+    size_t depth = product->taps * product->depth, panels = panel_count(product);
+    for (size_t index = first; index < end; index++) {
+        size_t problem = index / panels, column = index % panels * product->panel_width;
+        size_t count = RP_MIN(product->panel_width, product->columns - column);
+        size_t width = RP_MIN(product->panel_width, plan->padded_columns - column);
+        float *bias = packed_problem(step, problem);
+        float *panel = bias + plan->padded_columns + column * depth;
+        memset(bias + column, 0, width * sizeof(float));
+        if (count < width)
+            memset(panel, 0, width * depth * sizeof(float));
+
+        ptrdiff_t column_stride = plan->is_dot ? (ptrdiff_t)depth : 1;
+        ptrdiff_t depth_stride = plan->is_dot ? 1 : (ptrdiff_t)width;
+        if (!plan->is_constant) {
+            copy_weights(step, problem, column, count, panel, column_stride, depth_stride);
+            continue;
+        }
+        int64_t channel = (int64_t)(problem * product->columns + column);
+        rp_weights_read(&plan->weights, channel, (int64_t)count, panel, column_stride,
+                        depth_stride);
+        for (size_t i = 0; i < count; i++)
+            bias[column + i] = rp_weights_bias(&plan->weights, channel + (int64_t)i);
+    }
+}
+
+static void pack(const rp_host_step *step)
+{
+    const rp_product *product = &((const gemm_plan *)step->state)->product;
+    rp_step_share(step, pack_panels, product->problems * panel_count(product),
+                  (double)(product->taps * product->depth * product->panel_width) / 2);
+}
+
+// A pass takes as much depth as lets a panel and its successor share the cache with the rows.
+static void plan_blocks(rp_host_step *step, gemm_plan *plan)
+{
+    const rp_cpu_backend *cpu = rp_cpu_of(step);
+    rp_product *product = &plan->product;
+    size_t width = plan->is_dot ? RP_DOT_COLUMNS : cpu->simd->panel_width;
+    size_t cache_floats = cpu->cache_size / sizeof(float), depth = product->taps * product->depth;
+    size_t most = plan->is_dot ? depth : cache_floats / 8 / width;
+    plan->slice_depth = rp_part_limit(product->depth, 1, RP_DIV_UP(product->depth, most));
+    size_t most_taps = RP_MAX(most / product->depth, 1);
+    plan->slice_taps = rp_part_limit(product->taps, 1, RP_DIV_UP(product->taps, most_taps));
+
+    // More rows spread the cost of fetching the weights; fewer keep the results in the first cache.
+    size_t rows = cache_floats / 2 / (plan->slice_taps * plan->slice_depth);
+    if (depth * product->columns < cache_floats / 2)
+        rows = RP_MIN(rows, cache_floats / 16 / (product->channels + product->columns));
+    rp_product_cut(product, step, width, RP_CLAMP(rows, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS),
+                   plan->cycles);
+}
+
+static rp_status prepare(rp_host_step *step)
+{
+    rp_product product = rp_product_of(step);
+    gemm_plan *plan = step->state = rp_alloc(1, sizeof *plan + product.depth * sizeof(float));
+    if (!plan)
+        return RP_ERROR_MEMORY;
+    plan->product = product;
+    plan->epilogue = rp_epilogue_of(step->node, true);
+    plan->is_dot = is_dot(step);
+    plan->is_constant = rp_weights_of(step->graph, step->node, &plan->weights);
+    plan->padded_columns =
+        plan->is_dot ? product.columns : RP_ROUND_UP(product.columns, rp_cpu_of(step)->simd->lanes);
+    plan->problem_size = plan->padded_columns * (1 + product.taps * product.depth);
+    plan->cycles = step->kernel->cost(step);
+    plan_blocks(step, plan);
+
+    size_t size = product.problems * plan->problem_size * sizeof(float);
+    if (!plan->is_constant) {
+        plan->packed = rp_scratch_shared(step, size);
+        return RP_OK;
+    }
+    rp_hash key = rp_weights_key(&plan->weights, step->kernel->name);
+    bool is_new;
+    RP_TRY(rp_step_share_weights(step, key, size, &is_new));
+    if (is_new)
+        pack(step);
+    return RP_OK;
+}
+
+// One pass of a block over its panels. `gemm` has the pass's rows, and `start` is its first depth.
+static void multiply_slice(const rp_host_step *step, const rp_product_block *block, rp_gemm gemm,
+                           size_t start)
+{
+    const gemm_plan *plan = step->state;
+    const rp_simd *simd = rp_cpu_of(step)->simd;
+    const float *bias = packed_problem(step, block->problem);
+    const float *panels = bias + plan->padded_columns;
+    size_t width = plan->product.panel_width, depth = plan->product.taps * plan->product.depth;
+    gemm.upcoming_pace = rp_gemm_pace(simd, gemm.rows);
+    for (size_t column = block->first_column; column < block->end_column; column += width) {
+        gemm.columns = RP_MIN(width, block->end_column - column);
+        gemm.output_offset = column;
+        gemm.bias = start == 0 ? bias + column : NULL;
+        gemm.weights =
+            panels + column * depth + start * RP_MIN(width, plan->padded_columns - column);
+        bool is_last = column + width >= block->end_column;
+        size_t next_start = start + gemm.taps * gemm.depth;
+        gemm.upcoming = is_last && next_start < depth
+                            ? panels + block->first_column * depth + next_start * width
+                        : column + width < plan->product.columns
+                            ? panels + (column + width) * depth + (is_last ? 0 : start * width)
+                            : panels;
+        (plan->is_dot ? simd->dot : simd->gemm)(&gemm);
+    }
+}
+
+// Interprets the epilogue on each run of rows that lie at even distances.
+static void interpret(const rp_host_step *step, const rp_product_block *block,
+                      const rp_product_rows *rows)
+{
+    const gemm_plan *plan = step->state;
+    const rp_product *product = &plan->product;
+    size_t width = (size_t)product->output.shape.dims[2], x = block->first_row % width;
+    for (size_t row = 0, length; row < block->rows; row += length, x = 0) {
+        length = RP_MIN(block->rows - row, width - x);
+        const float *addend =
+            rows->addends ? (const float *)rows->addends[row] + block->first_column : NULL;
+        rp_epilogue_run(&plan->epilogue, rp_cpu_of(step)->simd, length,
+                        block->end_column - block->first_column,
+                        (float *)rows->outputs[row] + block->first_column,
+                        product->output.strides[2], addend, product->addend.strides[2]);
+    }
+}
+
+static void multiply_block(const rp_host_step *step, const rp_product_block *block, uint32_t thread)
+{
+    const gemm_plan *plan = step->state;
+    const rp_product *product = &plan->product;
+    rp_product_rows rows = rp_product_point(product, step, block, plan->zeros, thread);
+    for (size_t tap = 0; tap < product->taps; tap += plan->slice_taps) {
+        for (size_t k = 0; k < product->depth; k += plan->slice_depth) {
+            rp_gemm gemm = {
+                .rows = block->rows,
+                .taps = RP_MIN(plan->slice_taps, product->taps - tap),
+                .depth = RP_MIN(plan->slice_depth, product->depth - k),
+                .inputs = rows.inputs + tap * block->rows,
+                .input_offset = k,
+                .outputs = rows.outputs,
+            };
+            if (tap + gemm.taps == product->taps && k + gemm.depth == product->depth) {
+                gemm.addends = plan->epilogue.adds ? rows.addends : NULL;
+                gemm.activation = &plan->epilogue.activation;
+            }
+            multiply_slice(step, block, gemm, tap * product->depth + k);
+        }
+    }
+    if (plan->epilogue.is_interpreted)
+        interpret(step, block, &rows);
+}
+
+static void multiply_blocks(void *context, size_t first, size_t end, uint32_t thread)
+{
+    const rp_host_step *step = context;
+    const gemm_plan *plan = step->state;
+    for (size_t index = first; index < end; index++) {
+        rp_product_block block = rp_product_block_at(&plan->product, index);
+        multiply_block(step, &block, thread);
+    }
+}
+
+static rp_status run(const rp_host_step *step)
+{
+    const gemm_plan *plan = step->state;
+    if (!plan->is_constant)
+        pack(step);
+    size_t count = plan->product.block_count;
+    rp_step_share(step, multiply_blocks, count, plan->cycles / (double)count);
+    return RP_OK;
+}
+
+const rp_host_kernel rp_cpu_conv_gemm = {"gemm",    RP_PRIMITIVE_CONV, applies,
+                                         gemm_cost, prepare,           run};
+const rp_host_kernel rp_cpu_conv_dot = {"dot",    RP_PRIMITIVE_CONV, dot_applies,
+                                        dot_cost, prepare,           run};
+const rp_host_kernel rp_cpu_matmul_gemm = {"gemm", RP_PRIMITIVE_MATMUL, applies, gemm_cost, prepare,
+                                           run};
+const rp_host_kernel rp_cpu_matmul_dot = {
+    "dot", RP_PRIMITIVE_MATMUL, dot_applies, dot_cost, prepare, run};

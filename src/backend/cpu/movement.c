@@ -1,0 +1,116 @@
+// Copy and gather.
+#include <stdatomic.h>
+#include <string.h>
+
+#include "backend/cpu/tiles.h"
+#include "backend/reference/reference.h"
+
+enum {
+    TILE_CAPACITY = 4096
+};
+
+static bool always(const rp_host_step *step)
+{
+    (void)step;
+    return true;
+}
+
+static rp_status prepare(rp_host_step *step)
+{
+    return rp_tiling_prepare(step, TILE_CAPACITY);
+}
+
+static void copy_tiles(void *context, size_t first, size_t end, uint32_t thread)
+{
+    (void)thread;
+    const rp_host_step *step = context;
+    const rp_tiling *tiling = step->state;
+    for (size_t index = first; index < end; index++) {
+        rp_tile tile = rp_tiling_at(tiling, step, index);
+        rp_copy_box(rp_dtype_size(tiling->dtypes[0]), tile.size, tile.starts[0], tiling->strides[0],
+                    tile.starts[1], tiling->strides[1]);
+    }
+}
+
+static rp_status run_copy(const rp_host_step *step)
+{
+    const rp_tiling *tiling = step->state;
+    rp_step_share(step, copy_tiles, tiling->count, TILE_CAPACITY / 2.0);
+    return RP_OK;
+}
+
+const rp_host_kernel rp_cpu_copy = {"copy", RP_PRIMITIVE_COPY, always, NULL, prepare, run_copy};
+
+enum {
+    OUTPUT,
+    DATA,
+    INDICES
+};
+
+typedef struct gather_job {
+    const rp_host_step *step;
+    atomic_bool has_failed;
+} gather_job;
+
+// `at` is where each operand's row starts, from the start of the tile. False for a bad index.
+static inline bool gather_row(const rp_host_step *step, const rp_tile *tile, const ptrdiff_t *at,
+                              ptrdiff_t element_size)
+{
+    const rp_tiling *tiling = step->state;
+    rp_index_params params = step->node->index;
+    ptrdiff_t to_step = tiling->strides[OUTPUT][2], from_step = tiling->strides[DATA][2];
+    ptrdiff_t index_step = tiling->strides[INDICES][2], length = (ptrdiff_t)tile->size[2];
+    bool is_one_run = index_step == 0 && to_step == 1 && from_step == 1;
+    bool is_wide = tiling->dtypes[INDICES] == RP_INT64;
+
+    for (ptrdiff_t i = 0; i < (is_one_run ? 1 : length); i++) {
+        ptrdiff_t place = at[INDICES] + i * index_step;
+        int64_t index = is_wide ? ((const int64_t *)tile->starts[INDICES])[place]
+                                : ((const int32_t *)tile->starts[INDICES])[place];
+        if (index < -params.extent || index >= params.extent)
+            return false;
+        int64_t distance = (index < 0 ? index + params.extent : index) * params.stride;
+        char *to = tile->starts[OUTPUT] + (at[OUTPUT] + i * to_step) * element_size;
+        const char *from =
+            tile->starts[DATA] + (at[DATA] + i * from_step + distance) * element_size;
+        if (is_one_run)
+            memcpy(to, from, (size_t)(length * element_size));
+        else
+            memcpy(to, from, (size_t)element_size);
+    }
+    return true;
+}
+
+static void gather_tiles(void *context, size_t first, size_t end, uint32_t thread)
+{
+    (void)thread;
+    gather_job *job = context;
+    const rp_tiling *tiling = job->step->state;
+    ptrdiff_t element_size = (ptrdiff_t)rp_dtype_size(tiling->dtypes[OUTPUT]);
+    for (size_t index = first; index < end; index++) {
+        rp_tile tile = rp_tiling_at(tiling, job->step, index);
+        for (size_t row = 0; row < tile.size[0] * tile.size[1]; row++) {
+            ptrdiff_t at[INDICES + 1];
+            for (int i = OUTPUT; i <= INDICES; i++)
+                at[i] = (ptrdiff_t)(row / tile.size[1]) * tiling->strides[i][0] +
+                        (ptrdiff_t)(row % tile.size[1]) * tiling->strides[i][1];
+            if (!(element_size == 4 ? gather_row(job->step, &tile, at, 4)
+                                    : gather_row(job->step, &tile, at, element_size)))
+                atomic_store(&job->has_failed, true);
+        }
+    }
+}
+
+static rp_status run_gather(const rp_host_step *step)
+{
+    const rp_tiling *tiling = step->state;
+    gather_job job = {step};
+    rp_cpu_share(rp_cpu_of(step), gather_tiles, &job, tiling->count, TILE_CAPACITY);
+    // The reference finds the first bad index, and words the error.
+    if (atomic_load(&job.has_failed))
+        return rp_reference_evaluate(step->graph, step->node, step->inputs, step->output);
+    return RP_OK;
+}
+
+const rp_host_kernel rp_cpu_gather = {"gather", RP_PRIMITIVE_GATHER, always, NULL,
+                                      prepare,  run_gather};

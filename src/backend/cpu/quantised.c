@@ -1,0 +1,309 @@
+// Quantised convolution and matmul as an integer matrix product.
+//
+// A block's rows are first laid out as dense words: pairs of int16 with the zero point taken off,
+// which suit any weights, or quads of bytes for a dot-product instruction, with the input's zero
+// point folded into the bias.
+#include "backend/cpu/quantised.h"
+
+#include "backend/cpu/product.h"
+#include "base/dtype.h"
+
+enum {
+    FEWEST_BLOCK_ROWS = 24,
+    MOST_BLOCK_ROWS = 96,
+};
+
+typedef struct quantised_plan {
+    rp_product product;
+    rp_weights weights;
+    size_t word_depth; // 2 or 4.
+    size_t words;      // In a row.
+    // A problem's packed form is its table of channel numbers, and then its panels.
+    size_t padded_columns, problem_size;
+    rp_scratch gathered, staged, sums;
+    double cycles;
+    uint8_t padding[]; // One run of the input's zero point.
+} quantised_plan;
+
+static bool is_in_range(rp_dtype dtype, int64_t x)
+{
+    return x >= rp_dtype_min(dtype) && x <= rp_dtype_max(dtype);
+}
+
+static bool has_weight_zeros_between(const rp_host_step *step, int64_t low, int64_t high)
+{
+    const rp_view *zeros = &step->node->inputs[RP_PRODUCT_WEIGHT_ZERO];
+    const void *data = rp_graph_value(step->graph, zeros)->data;
+    for (int64_t channel = 0; channel < zeros->shape.dims[0]; channel++) {
+        int64_t zero = rp_load_integer(RP_INT32, data, rp_view_locate(zeros, &channel));
+        if (zero < low || zero > high)
+            return false;
+    }
+    return true;
+}
+
+bool rp_step_is_quantised(const rp_host_step *step)
+{
+    const rp_node *node = step->node;
+    rp_dtype input = rp_step_dtype(step, &node->inputs[RP_PRODUCT_INPUT]);
+    rp_dtype weights = rp_step_dtype(step, &node->inputs[RP_PRODUCT_WEIGHTS]);
+    return rp_node_is_quantised(step->graph, node) &&
+           is_in_range(input, node->quantised.input_zero) &&
+           is_in_range(rp_step_dtype(step, &node->output), node->quantised.output_zero) &&
+           has_weight_zeros_between(step, rp_dtype_min(weights), rp_dtype_max(weights));
+}
+
+// The weights must still be int8 without their zero points.
+static bool quads_apply(const rp_host_step *step)
+{
+    int middle = rp_step_dtype(step, &step->node->inputs[RP_PRODUCT_WEIGHTS]) == RP_UINT8 ? 128 : 0;
+    return rp_cpu_of(step)->integer->multiply_quads && rp_step_is_quantised(step) &&
+           has_weight_zeros_between(step, middle, middle);
+}
+
+static size_t word_depth_of(const rp_host_step *step)
+{
+    return step->kernel->applies == quads_apply ? 4 : 2;
+}
+
+static double cost(const rp_host_step *step)
+{
+    rp_product p = rp_product_of(step);
+    size_t vectors = RP_DIV_UP(p.columns, rp_cpu_of(step)->integer->lanes);
+    size_t words = RP_DIV_UP(p.taps * p.depth, word_depth_of(step));
+    double row = (double)vectors * ((double)words / 2 + 4) + (double)p.taps * 6;
+    return (double)p.problems *
+           ((double)p.rows * row + rp_fetch_cycles((double)(words * p.columns)));
+}
+
+static int32_t *packed_problem(const rp_host_step *step, size_t problem)
+{
+    return (int32_t *)step->packed + problem * ((const quantised_plan *)step->state)->problem_size;
+}
+
+// Puts one channel's weights in column `column` of a panel, and returns their sum.
+static uint32_t pack_channel(const rp_host_step *step, const int16_t *weights, int32_t zero,
+                             void *panel, size_t width, size_t column)
+{
+    const quantised_plan *plan = step->state;
+    const rp_simd_integer *simd = rp_cpu_of(step)->integer;
+    size_t depth = (size_t)plan->weights.depth, lane = column % simd->lanes;
+    size_t first = simd->has_split_pairs ? 2 * column - lane : 2 * column;
+    size_t second = simd->has_split_pairs ? simd->lanes : 1;
+    uint32_t sum = 0;
+    for (size_t k = 0; k < depth; k++) {
+        int32_t weight = weights[k] - zero;
+        if (plan->word_depth == 4)
+            ((int8_t *)panel)[(k / 4 * width + column) * 4 + k % 4] = (int8_t)weight;
+        else
+            ((int16_t *)panel)[k / 2 * width * 2 + first + k % 2 * second] = (int16_t)weight;
+        sum += (uint32_t)weight;
+    }
+    return sum;
+}
+
+// The input's zero point as the words hold it.
+static int32_t staged_zero(const rp_host_step *step)
+{
+    if (((const quantised_plan *)step->state)->word_depth == 2)
+        return 0;
+    rp_dtype dtype = rp_step_dtype(step, &step->node->inputs[RP_PRODUCT_INPUT]);
+    return (int32_t)(step->node->quantised.input_zero - rp_dtype_min(dtype) +
+                     rp_dtype_min(rp_cpu_of(step)->integer->quad_input));
+}
+
+typedef struct packing {
+    const rp_host_step *step;
+    int16_t *channels; // One for each thread.
+} packing;
+
+static void pack_panels(void *context, size_t first, size_t end, uint32_t thread)
+{
+    const packing *job = context;
+    const quantised_plan *plan = job->step->state;
+    const rp_product *product = &plan->product;
+    int16_t *weights = job->channels + thread * plan->weights.depth;
+    size_t panels = RP_DIV_UP(product->columns, product->panel_width);
+    for (size_t index = first; index < end; index++) {
+        size_t problem = index / panels, start = index % panels * product->panel_width;
+        size_t width = RP_MIN(product->panel_width, plan->padded_columns - start);
+        int32_t *numbers = packed_problem(job->step, problem);
+        int32_t *panel = numbers + RP_CHANNEL_NUMBERS * plan->padded_columns + start * plan->words;
+        memset(panel, 0, width * plan->words * sizeof *panel);
+        for (size_t column = start; column < start + width; column++) {
+            rp_quantised_channel channel = {0};
+            if (column < product->columns) {
+                int64_t number = (int64_t)(problem * product->columns + column);
+                channel = rp_weights_quantised_channel(&plan->weights, number);
+                rp_weights_read_integers(&plan->weights, number, 1, weights, 0, 1);
+                uint32_t sum = pack_channel(job->step, weights, channel.weight_zero, panel, width,
+                                            column - start);
+                channel.bias =
+                    (int32_t)((uint32_t)channel.bias - sum * (uint32_t)staged_zero(job->step));
+            }
+            rp_quantised_numbers(job->step->node, &channel, numbers + column, plan->padded_columns);
+        }
+    }
+}
+
+static rp_status pack(rp_host_step *step)
+{
+    const quantised_plan *plan = step->state;
+    const rp_product *product = &plan->product;
+    size_t depth = (size_t)plan->weights.depth;
+    packing job = {step, rp_alloc(step->host->base.threads * depth, sizeof(int16_t))};
+    if (!job.channels)
+        return RP_ERROR_MEMORY;
+    bool is_new;
+    rp_status status =
+        rp_step_share_weights(step, rp_weights_key(&plan->weights, step->kernel->name),
+                              product->problems * plan->problem_size * sizeof(int32_t), &is_new);
+    if (status == RP_OK && is_new)
+        rp_cpu_share(rp_cpu_of(step), pack_panels, &job,
+                     product->problems * RP_DIV_UP(product->columns, product->panel_width),
+                     (double)(depth * product->panel_width) * 3);
+    rp_free(job.channels);
+    return status;
+}
+
+static rp_status prepare(rp_host_step *step)
+{
+    const rp_cpu_backend *cpu = rp_cpu_of(step);
+    rp_product product = rp_product_of(step);
+    quantised_plan *plan = step->state = rp_alloc(1, sizeof *plan + product.depth);
+    if (!plan)
+        return RP_ERROR_MEMORY;
+    memset(plan->padding, step->node->quantised.input_zero, product.depth);
+    rp_weights_of(step->graph, step->node, &plan->weights);
+    plan->word_depth = word_depth_of(step);
+    plan->words = RP_DIV_UP(product.taps * product.depth, plan->word_depth);
+    plan->padded_columns = RP_ROUND_UP(product.columns, cpu->integer->lanes);
+    plan->problem_size = plan->padded_columns * (RP_CHANNEL_NUMBERS + plan->words);
+    plan->cycles = cost(step);
+
+    size_t row_size = plan->words * sizeof(int32_t), rows = cpu->cache_size / 2 / row_size;
+    rp_product_cut(&product, step, cpu->integer->panel_width,
+                   RP_CLAMP(rows, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS), plan->cycles);
+    plan->product = product;
+    plan->gathered = rp_scratch_private(step, product.most_rows * plan->words * plan->word_depth);
+    plan->staged = rp_scratch_private(step, product.most_rows * row_size);
+    plan->sums =
+        rp_scratch_private(step, product.most_rows * product.panel_width * sizeof(int32_t));
+    return pack(step);
+}
+
+// Copies runs in pieces of a fixed size, the last overlapping, since they are too short for memcpy.
+static inline void gather_runs(const void *const *runs, size_t count, size_t length, uint8_t *to,
+                               size_t stride, size_t piece)
+{
+    for (size_t i = 0; i < count; i++, to += stride) {
+        const uint8_t *from = runs[i];
+        for (size_t at = 0; at + piece < length; at += piece)
+            memcpy(to + at, from + at, piece);
+        memcpy(to + length - piece, from + length - piece, piece);
+    }
+}
+
+// A block's rows as dense bytes, each padded to whole words with what meets weights of zero.
+static const void *gather_rows(const rp_host_step *step, const void *const *runs, size_t rows,
+                               uint32_t thread)
+{
+    const quantised_plan *plan = step->state;
+    size_t length = plan->product.depth, stride = plan->words * plan->word_depth;
+    bool is_dense = length == stride;
+    for (size_t row = 1; is_dense && row < rows; row++)
+        is_dense = (uintptr_t)runs[row] - (uintptr_t)runs[row - 1] == stride;
+    if (is_dense && plan->product.taps == 1)
+        return runs[0];
+
+    uint8_t *gathered = rp_scratch_at(step, plan->gathered, thread);
+    for (size_t tap = 0; tap < plan->product.taps; tap++, runs += rows) {
+        uint8_t *to = gathered + tap * length;
+        if (length >= 16)
+            gather_runs(runs, rows, length, to, stride, 16);
+        else if (length >= 4)
+            gather_runs(runs, rows, length, to, stride, 4);
+        else
+            gather_runs(runs, rows, length, to, stride, 1);
+    }
+    return gathered;
+}
+
+static const int32_t *stage_rows(const rp_host_step *step, const void *const *runs, size_t rows,
+                                 uint32_t thread)
+{
+    const quantised_plan *plan = step->state;
+    const rp_simd_integer *simd = rp_cpu_of(step)->integer;
+    rp_dtype dtype = rp_step_dtype(step, &step->node->inputs[RP_PRODUCT_INPUT]);
+    const void *bytes = gather_rows(step, runs, rows, thread);
+    void *staged = rp_scratch_at(step, plan->staged, thread);
+    size_t count = rows * plan->words * plan->word_depth;
+    if (plan->word_depth == 2)
+        simd->centre_to_pairs(dtype, step->node->quantised.input_zero, bytes, staged, count);
+    else if (dtype == simd->quad_input && (uintptr_t)bytes % sizeof(int32_t) == 0)
+        return bytes;
+    else
+        simd->shift_to_quads(dtype, bytes, staged, count);
+    return staged;
+}
+
+static void multiply_block(const rp_host_step *step, const rp_product_block *block,
+                           const rp_product_rows *rows, const int32_t *inputs, uint32_t thread)
+{
+    const quantised_plan *plan = step->state;
+    const rp_simd_integer *simd = rp_cpu_of(step)->integer;
+    const int32_t *numbers = packed_problem(step, block->problem);
+    const int32_t *panels = numbers + RP_CHANNEL_NUMBERS * plan->padded_columns;
+    rp_integer_gemm gemm = {.rows = block->rows,
+                            .words = plan->words,
+                            .inputs = inputs,
+                            .sums = rp_scratch_at(step, plan->sums, thread),
+                            .upcoming_pace = rp_gemm_pace(rp_cpu_of(step)->simd, block->rows)};
+    rp_requantisation job = rp_requantisation_of(step);
+    job.rows = block->rows;
+    job.sums = gemm.sums;
+    job.number_stride = plan->padded_columns;
+    job.outputs = rows->outputs;
+
+    for (size_t column = block->first_column; column < block->end_column; column += job.columns) {
+        job.columns = RP_MIN(simd->panel_width, block->end_column - column);
+        job.sum_stride = gemm.columns = RP_MIN(simd->panel_width, plan->padded_columns - column);
+        job.numbers = numbers + column;
+        job.output_offset = column;
+        gemm.weights = panels + column * plan->words;
+        bool is_last = column + gemm.columns == plan->padded_columns;
+        gemm.upcoming = is_last ? panels : gemm.weights + gemm.columns * plan->words;
+        (plan->word_depth == 2 ? simd->multiply_pairs : simd->multiply_quads)(&gemm);
+        simd->requantise(&job);
+    }
+}
+
+static void multiply_blocks(void *context, size_t first, size_t end, uint32_t thread)
+{
+    const rp_host_step *step = context;
+    const quantised_plan *plan = step->state;
+    for (size_t index = first; index < end; index++) {
+        rp_product_block block = rp_product_block_at(&plan->product, index);
+        rp_product_rows rows =
+            rp_product_point(&plan->product, step, &block, plan->padding, thread);
+        multiply_block(step, &block, &rows, stage_rows(step, rows.inputs, block.rows, thread),
+                       thread);
+    }
+}
+
+static rp_status run(const rp_host_step *step)
+{
+    const quantised_plan *plan = step->state;
+    size_t count = plan->product.block_count;
+    rp_step_share(step, multiply_blocks, count, plan->cycles / (double)count);
+    return RP_OK;
+}
+
+const rp_host_kernel rp_cpu_conv_int16 = {"gemm_int16", RP_PRIMITIVE_CONV, rp_step_is_quantised,
+                                          cost,         prepare,           run};
+const rp_host_kernel rp_cpu_conv_int8 = {"gemm_int8", RP_PRIMITIVE_CONV, quads_apply,
+                                         cost,        prepare,           run};
+const rp_host_kernel rp_cpu_matmul_int16 = {
+    "gemm_int16", RP_PRIMITIVE_MATMUL, rp_step_is_quantised, cost, prepare, run};
+const rp_host_kernel rp_cpu_matmul_int8 = {
+    "gemm_int8", RP_PRIMITIVE_MATMUL, quads_apply, cost, prepare, run};

@@ -1,0 +1,27 @@
+// The float32 kernels. This file is compiled for each instruction set, with its own RP_SIMD_TABLE.
+#include "backend/cpu/simd.h"
+#include "backend/cpu/simd/gemm.h"
+#include "backend/cpu/simd/interpreter.h"
+#include "backend/cpu/simd/rows.h"
+#include "backend/cpu/simd/windows.h"
+#include "backend/cpu/simd/winograd.h"
+
+const rp_simd RP_SIMD_TABLE = {
+    .lanes = LANES,
+    .panel_width = PANEL_VECTORS * LANES,
+    .gemm = simd_gemm,
+    .dot = simd_dot,
+    .depthwise = simd_depthwise,
+    .pool_max = simd_pool_max,
+    .pool_sum = simd_pool_sum,
+    .winograd_weights = simd_winograd_weights,
+    .winograd_input = simd_winograd_input,
+    .winograd_output = simd_winograd_output,
+    .evaluate = simd_evaluate,
+    .to_float = simd_to_float,
+    .from_float = simd_from_float,
+    .reduce_row = simd_reduce_row,
+    .reduce_columns = simd_reduce_columns,
+    .normalise = simd_normalise,
+    .blend = simd_blend,
+};

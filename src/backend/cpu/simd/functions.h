@@ -1,0 +1,133 @@
+// Elementary functions and activations on vectors, good to a few units in the last place.
+#ifndef RP_BACKEND_CPU_SIMD_FUNCTIONS_H
+#define RP_BACKEND_CPU_SIMD_FUNCTIONS_H
+
+#include "backend/cpu/simd.h"
+#include "backend/cpu/simd/vector.h"
+
+// exp(x) = 2^exponent * (1 + excess)
+typedef struct exp_parts {
+    vi exponent;
+    vf excess;
+} exp_parts;
+
+TEMPLATE exp_parts split_exp(vf x)
+{
+    // Adding this rounds to an integer, and leaves it in the low bits.
+    const vf rounder = vf_splat(0x1.8p23f);
+    vf shifted = x * 1.44269504f + rounder;
+    vf n = shifted - rounder;
+    vf r = x - n * 0.693359375f + n * 2.12194440e-4f; // ln 2, in two parts.
+    vf series = ((r * 0.00831252505f + 0.0418903076f) * r + 0.166671151f) * r + 0.499992305f;
+    return (exp_parts){(vi)((vu)shifted - (vu)rounder), series * (r * r) + r};
+}
+
+// Zero for -127 and infinity for 128.
+TEMPLATE vf power_of_two(vi exponent)
+{
+    return (vf)(((vu)exponent + 127) << 23);
+}
+
+TEMPLATE vf vf_exp(vf x)
+{
+    exp_parts parts = split_exp(vf_clamp(x, -105, 89));
+    vi half = parts.exponent >> 1;
+    return (parts.excess + 1) * power_of_two(half) * power_of_two(parts.exponent - half);
+}
+
+// For x <= 0. Subnormal results may become zero.
+TEMPLATE vf vf_exp_negative(vf x)
+{
+    exp_parts parts = split_exp(vf_max(x, vf_splat(-88)));
+    vf scale = power_of_two(parts.exponent);
+    return parts.excess * scale + scale;
+}
+
+// exp(x) - 1, for |x| < 87.
+TEMPLATE vf vf_expm1(vf x)
+{
+    exp_parts parts = split_exp(x);
+    vf scale = power_of_two(parts.exponent);
+    return parts.excess * scale + (scale - 1);
+}
+
+// numerator / (1 + exp(-x))
+TEMPLATE vf vf_times_sigmoid(vf numerator, vf x)
+{
+    exp_parts parts = split_exp(-vf_clamp(x, -88.7f, 88));
+    return numerator / ((parts.excess + 1) * power_of_two(parts.exponent) + 1);
+}
+
+TEMPLATE vf vf_tanh(vf x)
+{
+    vf grown = vf_expm1(vf_clamp(x, -10, 10) * 2);
+    return grown / (grown + 2);
+}
+
+// The polynomial is a minimax fit of log(erfc(t)) / t.
+TEMPLATE vf vf_erf(vf x)
+{
+    vf t = vf_min(vf_abs(x), vf_splat(4));
+    vf high = ((t * -4.07036863e-5f + 3.8096876e-4f) * t - 1.25165392e-3f) * t - 2.05848411e-4f;
+    vf low = ((t * 0.0193218133f - 0.102814446f) * t - 0.636616491f) * t - 1.12837921f;
+    vf square = t * t;
+    return vf_with_sign(vf_expm1((high * (square * square) + low) * t), x);
+}
+
+// With x = 2^e * m and m near 1, log(m) = 2 atanh((m - 1) / (m + 1)).
+TEMPLATE vf vf_log(vf x)
+{
+    vi is_tiny = x < 0x1p-126f;
+    vu bits = (vu)vf_select(is_tiny, x * 0x1p24f, x);
+    vi exponent = (vi)(bits - (vu)vf_splat(0.70710678f)) >> 23;
+    vf m = (vf)(bits - ((vu)exponent << 23));
+    vf s = (m - 1) / (m + 1), q = s * s;
+    vf series = (((q * (2.0f / 9) + 2.0f / 7) * q + 2.0f / 5) * q + 2.0f / 3) * q + 2;
+    vf result = __builtin_convertvector(exponent - (is_tiny & 24), vf) * 0.693147181f + series * s;
+    result = vf_select(x > 0, result, vf_select(x == 0, vf_splat(-INFINITY), vf_splat(NAN)));
+    return vf_select(x == INFINITY, x, result);
+}
+
+// 1 where the mask is set, and 0 elsewhere.
+TEMPLATE vf vf_truth(vi mask)
+{
+    return (vf)(mask & (vi)vf_splat(1));
+}
+
+// NaN where `witness` is, and `x` elsewhere.
+TEMPLATE vf vf_spread_nan(vf x, vf witness)
+{
+    return (vf)((vi)x | (witness != witness)); // NOLINT(misc-redundant-expression)
+}
+
+TEMPLATE vf vf_floor(vf x)
+{
+    vf nearest = vf_round(x);
+    return nearest - vf_truth(nearest > x);
+}
+
+TEMPLATE vf vf_prelu(vf x, vf slope)
+{
+    return vf_select(x < 0, x * slope, x);
+}
+
+TEMPLATE void activate(const rp_activation *activation, vf *sums, size_t count)
+{
+    if (activation->is_leaky) {
+        UNROLLED
+        for (size_t i = 0; i < count; i++)
+            sums[i] = vf_prelu(sums[i], vf_splat(activation->slope));
+    }
+    if (activation->has_low) {
+        UNROLLED
+        for (size_t i = 0; i < count; i++)
+            sums[i] = vf_max(sums[i], vf_splat(activation->low));
+    }
+    if (activation->has_high) {
+        UNROLLED
+        for (size_t i = 0; i < count; i++)
+            sums[i] = vf_min(sums[i], vf_splat(activation->high));
+    }
+}
+
+#endif

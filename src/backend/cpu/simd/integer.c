@@ -1,0 +1,176 @@
+// The quantised kernels. This file is compiled for each instruction set, with its own
+// RP_SIMD_TABLE.
+#include "backend/cpu/simd/tile.h"
+#include "backend/cpu/simd/vector_integer.h"
+#include "backend/cpu/simd_integer.h"
+
+TEMPLATE const char *multiply_tile(const rp_integer_gemm *gemm, size_t row, const char *upcoming,
+                                   size_t rows, size_t vectors, bool in_quads)
+{
+    vi sums[RP_TILE_ROWS * PANEL_VECTORS];
+    UNROLLED
+    for (size_t i = 0; i < rows * vectors; i++)
+        sums[i] = (vi){0};
+
+    size_t words = gemm->words, pace = gemm->upcoming_pace;
+    const int32_t *inputs = gemm->inputs + row * words, *weights = gemm->weights;
+    for (size_t k = 0; k < words; k++, weights += vectors * LANES) {
+        __builtin_prefetch(upcoming, 0, 2);
+        upcoming += pace;
+        UNROLLED
+        for (size_t i = 0; i < rows * vectors; i++) {
+            const int32_t *x = inputs + i / vectors * words + k;
+            vi w = vi_load(weights + i % vectors * LANES);
+            sums[i] = in_quads ? vi_dot_quads(sums[i], x, w) : vi_dot_pairs(sums[i], x, w);
+        }
+    }
+
+    float *out = (float *)gemm->sums + row * vectors * LANES;
+    UNROLLED
+    for (size_t i = 0; i < rows * vectors; i++)
+        vf_store(out + i * LANES, (vf)sums[i]);
+    return upcoming;
+}
+
+TEMPLATE void multiply_panel(const rp_integer_gemm *gemm, size_t vectors, bool in_quads)
+{
+    const char *next = gemm->upcoming;
+    for (size_t row = 0, rows; row < gemm->rows; row += rows) {
+        rows = next_tile_rows(gemm->rows - row);
+        switch (rows) {
+        case 1: next = multiply_tile(gemm, row, next, 1, vectors, in_quads); break;
+        case 2: next = multiply_tile(gemm, row, next, 2, vectors, in_quads); break;
+        case 3: next = multiply_tile(gemm, row, next, 3, vectors, in_quads); break;
+        case 4: next = multiply_tile(gemm, row, next, 4, vectors, in_quads); break;
+        case 5: next = multiply_tile(gemm, row, next, 5, vectors, in_quads); break;
+        default: next = multiply_tile(gemm, row, next, 6, vectors, in_quads); break;
+        }
+    }
+}
+
+TEMPLATE void multiply(const rp_integer_gemm *gemm, bool in_quads)
+{
+    switch (gemm->columns / LANES) {
+    case 1: multiply_panel(gemm, 1, in_quads); break;
+#if REGISTERS == 32
+    case 2: multiply_panel(gemm, 2, in_quads); break;
+    case 3: multiply_panel(gemm, 3, in_quads); break;
+#endif
+    default: multiply_panel(gemm, PANEL_VECTORS, in_quads); break;
+    }
+}
+
+static void multiply_pairs(const rp_integer_gemm *gemm)
+{
+    multiply(gemm, false);
+}
+
+static void multiply_quads(const rp_integer_gemm *gemm)
+{
+    multiply(gemm, true);
+}
+
+// Flipping the top bit makes an int8 the uint8 that is 128 more.
+static uint8_t flip_of(rp_dtype dtype)
+{
+    return dtype == RP_INT8 ? 0x80 : 0;
+}
+
+static void centre_to_pairs(rp_dtype dtype, int32_t zero, const void *restrict in,
+                            int16_t *restrict out, size_t count)
+{
+    uint8_t flip = flip_of(dtype);
+    int16_t centre = (int16_t)(zero + flip);
+    for (size_t i = 0; i < count; i++)
+        out[i] = (int16_t)((((const uint8_t *)in)[i] ^ flip) - centre);
+}
+
+static void centre_to_floats(rp_dtype dtype, int32_t zero, const void *restrict in,
+                             float *restrict out, size_t count)
+{
+    uint8_t flip = flip_of(dtype);
+    for (size_t i = 0; i < count; i++)
+        out[i] = (float)((((const uint8_t *)in)[i] ^ flip) - (zero + flip));
+}
+
+static void shift_to_quads(rp_dtype dtype, const void *restrict in, uint8_t *restrict out,
+                           size_t count)
+{
+    uint8_t flip = flip_of(dtype) ^ flip_of(RP_SIMD_TABLE.quad_input);
+    for (size_t i = 0; i < count; i++)
+        out[i] = ((const uint8_t *)in)[i] ^ flip;
+}
+
+typedef enum ending {
+    END_RAW,
+    END_FLOAT,
+    END_FIXED_POINT,
+} ending;
+
+// One vector of columns, down all rows, with its numbers in registers.
+TEMPLATE void requantise_columns(const rp_requantisation *shared, size_t column, size_t lanes,
+                                 ending end)
+{
+    const rp_requantisation job = *shared; // The stores cannot alias a copy.
+    const rp_quantised_params params = *job.params;
+    const int32_t *numbers = job.numbers + column;
+    vi bias = vi_load(numbers + RP_CHANNEL_BIAS * job.number_stride);
+    vi multiplier = vi_load(numbers + RP_CHANNEL_MULTIPLIER * job.number_stride);
+    vi shift = vi_load(numbers + RP_CHANNEL_SHIFT * job.number_stride);
+    vi left = vi_clamp(shift, 0, 31), right = vi_clamp(-shift, 0, 31);
+    vi mask = ~vi_shift_left(vi_splat(-1), right);
+    int32_t low = params.output_min - params.output_zero;
+    int32_t high = params.output_max - params.output_zero;
+    // Adding this to a small float rounds it, and leaves the integer in the low bits.
+    const vf rounder = vf_splat(0x1.8p23f);
+
+    for (size_t row = 0; row < job.rows; row++) {
+        vf stored = vf_load(floats_at(job.sums, row * job.sum_stride + column));
+        vi sum = vi_add(job.are_floats ? __builtin_convertvector(stored, vi) : (vi)stored, bias);
+        size_t at = job.output_offset + column;
+        if (end == END_RAW) {
+            memcpy((int32_t *)job.outputs[row] + at, &sum, lanes * sizeof(int32_t));
+            continue;
+        }
+        if (end == END_FLOAT) {
+            vf real = __builtin_convertvector(sum, vf) * (vf)multiplier;
+            sum = (vi)(vf_clamp(real, (float)low, (float)high) + rounder);
+        } else {
+            sum = vi_multiply_high(vi_shift_left(sum, left), multiplier);
+            sum = vi_clamp(vi_round_shift(sum, right, mask), low, high);
+        }
+        vi_store_bytes((uint8_t *)job.outputs[row] + at, sum + params.output_zero, lanes);
+    }
+}
+
+TEMPLATE void requantise_as(const rp_requantisation *job, ending end)
+{
+    size_t column = 0;
+    for (; column + LANES <= job->columns; column += LANES)
+        requantise_columns(job, column, LANES, end);
+    if (column < job->columns)
+        requantise_columns(job, column, job->columns % LANES, end);
+}
+
+static void requantise(const rp_requantisation *job)
+{
+    if (job->is_raw)
+        requantise_as(job, END_RAW);
+    else if (job->params->rounding == RP_ROUNDING_FLOAT)
+        requantise_as(job, END_FLOAT);
+    else
+        requantise_as(job, END_FIXED_POINT);
+}
+
+const rp_simd_integer RP_SIMD_TABLE = {
+    .lanes = LANES,
+    .panel_width = PANEL_VECTORS * LANES,
+    .has_split_pairs = IS_ARM,
+    .quad_input = IS_ARM ? RP_INT8 : RP_UINT8,
+    .multiply_pairs = multiply_pairs,
+    .multiply_quads = HAS_QUADS ? multiply_quads : NULL,
+    .centre_to_pairs = centre_to_pairs,
+    .centre_to_floats = centre_to_floats,
+    .shift_to_quads = shift_to_quads,
+    .requantise = requantise,
+};

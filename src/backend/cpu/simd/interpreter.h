@@ -1,0 +1,165 @@
+// Running a program over arrays. Each step sweeps a block that stays in the first cache, so the
+// cost of decoding it is shared by hundreds of elements.
+#ifndef RP_BACKEND_CPU_SIMD_INTERPRETER_H
+#define RP_BACKEND_CPU_SIMD_INTERPRETER_H
+
+#include "backend/cpu/simd/functions.h"
+#include "backend/reference/reference.h"
+#include "base/dtype.h"
+#include "base/numbers.h"
+
+enum {
+    BLOCK_VECTORS = 32,
+    OPERAND_SLOTS = RP_PROGRAM_REGISTERS + RP_PROGRAM_MAX_CONSTANTS,
+};
+
+typedef struct operand {
+    const float *data;
+    size_t mask; // Of an index: 0 for a constant, which is one vector.
+} operand;
+
+// For the operations that are too rare to have a vector form.
+static vf each_lane(rp_op op, vf a, vf b, vf c)
+{
+    for (size_t i = 0; i < LANES; i++)
+        a[i] = (float)rp_reference_real_op(op, a[i], b[i], c[i]);
+    return a;
+}
+
+TEMPLATE vf vf_round_half(vf x)
+{
+#if defined(__AVX512F__)
+    return _mm512_cvtph_ps(_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__F16C__)
+    return _mm256_cvtph_ps(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+    return vcvt_f32_f16(vcvt_f16_f32(x));
+#else
+    return each_lane(RP_OP_ROUND_HALF, x, x, x);
+#endif
+}
+
+// Stores an expression of the operands a, b and c. Loads that it does not use fall away.
+#define SWEEP(expression)                       \
+    for (size_t i = 0; i < count; i += LANES) { \
+        vf a = vf_load(x.data + (i & x.mask));  \
+        vf b = vf_load(y.data + (i & y.mask));  \
+        vf c = vf_load(z.data + (i & z.mask));  \
+        (void)b, (void)c;                       \
+        vf_store(out + i, expression);          \
+    }                                           \
+    break
+
+static void sweep(const rp_step *step, const operand *slots, float *out, size_t count)
+{
+    operand x = slots[step->operands[0]], y = slots[step->operands[1]];
+    operand z = slots[step->operands[2]];
+    switch (step->op) {
+    case RP_OP_MOVE: SWEEP(a);
+    case RP_OP_NEG: SWEEP(-a);
+    case RP_OP_ABS: SWEEP(vf_abs(a));
+    case RP_OP_SIGN: SWEEP(vf_select(vf_abs(a) > 0, vf_with_sign(vf_splat(1), a), a));
+    case RP_OP_NOT: SWEEP(vf_truth(a == 0));
+    case RP_OP_FLOOR: SWEEP(vf_floor(a));
+    case RP_OP_CEIL: SWEEP(-vf_floor(-a));
+    case RP_OP_TRUNC: SWEEP(vf_with_sign(vf_floor(vf_abs(a)), a));
+    case RP_OP_ROUND: SWEEP(vf_round(a));
+    case RP_OP_ROUND_HALF: SWEEP(vf_round_half(a));
+    case RP_OP_SQRT: SWEEP(vf_sqrt(a));
+    case RP_OP_EXP: SWEEP(vf_exp(a));
+    case RP_OP_LOG: SWEEP(vf_log(a));
+    case RP_OP_SIGMOID: SWEEP(vf_times_sigmoid(vf_splat(1), a));
+    case RP_OP_SWISH: SWEEP(vf_times_sigmoid(a, a));
+    case RP_OP_TANH: SWEEP(vf_tanh(a));
+    case RP_OP_ERF: SWEEP(vf_erf(a));
+    case RP_OP_ADD: SWEEP(a + b);
+    case RP_OP_SUB: SWEEP(a - b);
+    case RP_OP_MUL: SWEEP(a * b);
+    case RP_OP_DIV: SWEEP(a / b);
+    case RP_OP_MIN: SWEEP(vf_min(a, b));
+    case RP_OP_MAX: SWEEP(vf_max(a, b));
+    case RP_OP_PRELU: SWEEP(vf_prelu(a, b));
+    case RP_OP_EQUAL: SWEEP(vf_truth(a == b));
+    case RP_OP_LESS: SWEEP(vf_truth(a < b));
+    case RP_OP_LESS_EQUAL: SWEEP(vf_truth(a <= b));
+    case RP_OP_MUL_ADD: SWEEP(a * b + c);
+    case RP_OP_CLAMP: SWEEP(vf_min(vf_max(a, b), c));
+    case RP_OP_SELECT: SWEEP(vf_select(a == 0, c, b));
+    default: SWEEP(each_lane(step->op, a, b, c));
+    }
+}
+
+static void simd_evaluate(const rp_vector_program *program, const float *const *inputs, float *out,
+                          size_t count)
+{
+    vf registers[RP_PROGRAM_REGISTERS][BLOCK_VECTORS], constants[RP_PROGRAM_MAX_CONSTANTS];
+    operand slots[OPERAND_SLOTS];
+    for (int i = 0; i < program->constant_count; i++) {
+        constants[i] = vf_splat(program->constants[i]);
+        slots[RP_PROGRAM_REGISTERS + i] = (operand){(float *)&constants[i], 0};
+    }
+
+    for (size_t first = 0, length; first < count; first += length) {
+        // Whole vectors are read and written in place, and the rest through the registers.
+        size_t left = count - first;
+        bool is_tail = left < LANES;
+        length = is_tail ? left : RP_MIN(left / LANES, BLOCK_VECTORS) * LANES;
+        for (int i = 0; i < program->input_count; i++) {
+            if (is_tail)
+                registers[i][0] = vf_load_some(inputs[i] + first, left);
+            slots[i] = (operand){is_tail ? (float *)registers[i] : inputs[i] + first, SIZE_MAX};
+        }
+        for (int i = 0; i < program->step_count; i++) {
+            const rp_step *step = &program->steps[i];
+            bool is_last = i + 1 == program->step_count;
+            float *target = is_last && !is_tail ? out + first : (float *)registers[step->target];
+            sweep(step, slots, target, length);
+            slots[step->target] = (operand){target, SIZE_MAX};
+            if (is_last && is_tail)
+                vf_store_some(out + first, vf_load(target), left);
+        }
+    }
+}
+
+// These loops are simple enough for the compiler to vectorise.
+#define CONVERT(expression)            \
+    for (size_t i = 0; i < count; i++) \
+        (expression);                  \
+    break
+
+static void simd_to_float(rp_dtype dtype, const void *restrict in, float *restrict out,
+                          size_t count)
+{
+    switch (dtype) {
+    case RP_BOOL:
+    case RP_UINT8: CONVERT(out[i] = ((const uint8_t *)in)[i]);
+    case RP_INT8: CONVERT(out[i] = ((const int8_t *)in)[i]);
+    case RP_INT16: CONVERT(out[i] = ((const int16_t *)in)[i]);
+    case RP_INT32: CONVERT(out[i] = (float)((const int32_t *)in)[i]);
+    case RP_INT64: CONVERT(out[i] = (float)((const int64_t *)in)[i]);
+    case RP_FLOAT16: CONVERT(out[i] = rp_half_to_float(((const uint16_t *)in)[i]));
+    default: CONVERT(out[i] = (float)rp_load_real(dtype, in, (int64_t)i));
+    }
+}
+
+TEMPLATE int32_t saturate(float x, float low, float high)
+{
+    x = isnan(x) ? 0 : x;
+    x = RP_MAX(x, low);
+    return (int32_t)RP_MIN(x, high);
+}
+
+static void simd_from_float(rp_dtype dtype, const float *restrict in, void *restrict out,
+                            size_t count)
+{
+    switch (dtype) {
+    case RP_BOOL: CONVERT(((uint8_t *)out)[i] = in[i] != 0);
+    case RP_UINT8: CONVERT(((uint8_t *)out)[i] = (uint8_t)saturate(in[i], 0, UINT8_MAX));
+    case RP_INT8: CONVERT(((int8_t *)out)[i] = (int8_t)saturate(in[i], INT8_MIN, INT8_MAX));
+    case RP_INT16: CONVERT(((int16_t *)out)[i] = (int16_t)saturate(in[i], INT16_MIN, INT16_MAX));
+    case RP_FLOAT16: CONVERT(((uint16_t *)out)[i] = rp_float_to_half(in[i]));
+    default: CONVERT(rp_store_real(dtype, out, (int64_t)i, in[i]));
+    }
+}
+
+#endif

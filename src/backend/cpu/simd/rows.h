@@ -1,0 +1,182 @@
+// Reducing, normalising and blending rows.
+#ifndef RP_BACKEND_CPU_SIMD_ROWS_H
+#define RP_BACKEND_CPU_SIMD_ROWS_H
+
+#include "backend/cpu/simd/functions.h"
+#include "base/numbers.h"
+
+enum {
+    CHAINS = 4,       // Independent sums, to hide the adder's latency.
+    RUN_LENGTH = 2048 // Elements that are summed in float32, before their total joins a double.
+};
+
+TEMPLATE float identity_of(rp_reduction reduction)
+{
+    switch (reduction) {
+    case RP_REDUCE_PRODUCT: return 1;
+    case RP_REDUCE_MIN: return INFINITY;
+    case RP_REDUCE_MAX: return -INFINITY;
+    default: return 0;
+    }
+}
+
+TEMPLATE vf combine(rp_reduction reduction, vf a, vf b)
+{
+    switch (reduction) {
+    case RP_REDUCE_PRODUCT: return a * b;
+    case RP_REDUCE_MIN: return vf_spread_nan(vf_min(a, b), b);
+    case RP_REDUCE_MAX: return vf_spread_nan(vf_max(a, b), b);
+    default: return a + b;
+    }
+}
+
+// Of the elements, or of the squares of their distances from `*centre`.
+TEMPLATE float fold(rp_reduction reduction, const float *in, size_t count, const float *centre)
+{
+    vf identity = vf_splat(identity_of(reduction));
+    vf chains[CHAINS] = {identity, identity, identity, identity};
+    size_t i = 0;
+    for (; i + CHAINS * LANES <= count; i += CHAINS * LANES) {
+        UNROLLED
+        for (size_t c = 0; c < CHAINS; c++) {
+            vf x = vf_load(in + i + c * LANES);
+            chains[c] = combine(reduction, chains[c], centre ? (x - *centre) * (x - *centre) : x);
+        }
+    }
+    vf total = combine(reduction, combine(reduction, chains[0], chains[1]),
+                       combine(reduction, chains[2], chains[3]));
+    for (; i < count; i += LANES) {
+        vf x = vf_load_some(in + i, count - i);
+        x = centre ? (x - *centre) * (x - *centre) : x;
+        total = combine(reduction, total, vf_select(vi_first(count - i), x, identity));
+    }
+
+    if (reduction == RP_REDUCE_SUM)
+        return vf_sum(total);
+    vf result = total;
+    for (size_t lane = 1; lane < RP_MIN(count, LANES); lane++)
+        result = combine(reduction, result, vf_splat(total[lane]));
+    return result[0];
+}
+
+TEMPLATE float long_sum(const float *in, size_t count, const float *centre)
+{
+    double total = 0;
+    for (size_t i = 0; i < count; i += RUN_LENGTH)
+        total += fold(RP_REDUCE_SUM, in + i, RP_MIN(count - i, RUN_LENGTH), centre);
+    return (float)total;
+}
+
+static float simd_reduce_row(rp_reduction reduction, const float *in, size_t count)
+{
+    switch (reduction) {
+    case RP_REDUCE_PRODUCT: return fold(RP_REDUCE_PRODUCT, in, count, NULL);
+    case RP_REDUCE_MIN: return fold(RP_REDUCE_MIN, in, count, NULL);
+    case RP_REDUCE_MAX: return fold(RP_REDUCE_MAX, in, count, NULL);
+    default: return long_sum(in, count, NULL);
+    }
+}
+
+// Folds `count` rows, pairwise, into `out`.
+TEMPLATE void fold_rows(rp_reduction reduction, const float *in, ptrdiff_t stride, size_t columns,
+                        float *out, size_t count)
+{
+    for (size_t i = 0; i < columns; i += LANES) {
+        vf x[8];
+        UNROLLED
+        for (size_t r = 0; r < count; r++)
+            x[r] = vf_load_some(in + (ptrdiff_t)r * stride + i, columns - i);
+        UNROLLED
+        for (size_t r = count - 1; r > 0; r--)
+            x[(r - 1) / 2] = combine(reduction, x[(r - 1) / 2], x[r]);
+        vf total = combine(reduction, vf_load_some(out + i, columns - i), x[0]);
+        vf_store_some(out + i, total, columns - i);
+    }
+}
+
+TEMPLATE void fold_columns(rp_reduction reduction, const float *in, size_t rows, ptrdiff_t stride,
+                           size_t columns, float *out)
+{
+    for (size_t i = 0; i < columns; i++)
+        out[i] = identity_of(reduction);
+    size_t row = 0;
+    for (; row + 8 <= rows; row += 8)
+        fold_rows(reduction, in + (ptrdiff_t)row * stride, stride, columns, out, 8);
+    for (; row < rows; row++)
+        fold_rows(reduction, in + (ptrdiff_t)row * stride, stride, columns, out, 1);
+}
+
+static void simd_reduce_columns(rp_reduction reduction, const float *in, size_t rows,
+                                ptrdiff_t stride, size_t columns, float *out)
+{
+    switch (reduction) {
+    case RP_REDUCE_PRODUCT: fold_columns(RP_REDUCE_PRODUCT, in, rows, stride, columns, out); break;
+    case RP_REDUCE_MIN: fold_columns(RP_REDUCE_MIN, in, rows, stride, columns, out); break;
+    case RP_REDUCE_MAX: fold_columns(RP_REDUCE_MAX, in, rows, stride, columns, out); break;
+    default: fold_columns(RP_REDUCE_SUM, in, rows, stride, columns, out); break;
+    }
+}
+
+// The sum of exp(in - largest), whose terms go to `out` unless it is NULL.
+TEMPLATE float sum_exponentials(const float *in, float largest, float *out, size_t count)
+{
+    double total = 0;
+    for (size_t first = 0; first < count; first += RUN_LENGTH) {
+        vf sum = {0};
+        for (size_t i = first; i < RP_MIN(first + RUN_LENGTH, count); i += LANES) {
+            vf x = vf_exp_negative(vf_load_some(in + i, count - i) - largest);
+            if (out)
+                vf_store_some(out + i, x, count - i);
+            sum += count - i < LANES ? vf_select(vi_first(count - i), x, (vf){0}) : x;
+        }
+        total += vf_sum(sum);
+    }
+    return (float)total;
+}
+
+static void simd_normalise(rp_normalise_params params, const float *in, const float *scale,
+                           const float *bias, float *out, size_t count)
+{
+    float centre = 0, factor = 1, shift = 0;
+    if (params.kind == RP_NORMALISE_SOFTMAX) {
+        factor = 1 / sum_exponentials(in, simd_reduce_row(RP_REDUCE_MAX, in, count), out, count);
+        in = out;
+    } else if (params.kind == RP_NORMALISE_LOG_SOFTMAX) {
+        centre = simd_reduce_row(RP_REDUCE_MAX, in, count);
+        shift = -logf(sum_exponentials(in, centre, NULL, count));
+    } else {
+        if (params.kind == RP_NORMALISE_STANDARD)
+            centre = simd_reduce_row(RP_REDUCE_SUM, in, count) / (float)count;
+        factor = 1 / sqrtf(long_sum(in, count, &centre) / (float)count + params.epsilon);
+    }
+
+    for (size_t i = 0; i < count; i += LANES) {
+        vf x = (vf_load_some(in + i, count - i) - centre) * factor + shift;
+        if (scale)
+            x = x * vf_load_some(scale + i, count - i) + vf_load_some(bias + i, count - i);
+        vf_store_some(out + i, x, count - i);
+    }
+}
+
+TEMPLATE void blend_taps(const float *in, ptrdiff_t stride, const int32_t *indices,
+                         const float *weights, size_t taps, float *out, size_t count)
+{
+    for (size_t i = 0; i < count; i += LANES) {
+        vf sum = {0};
+        for (size_t t = 0; t < taps; t++)
+            sum += weights[t] * vf_load_some(in + indices[t] * stride + i, count - i);
+        vf_store_some(out + i, sum, count - i);
+    }
+}
+
+static void simd_blend(const float *in, ptrdiff_t stride, const int32_t *indices,
+                       const float *weights, size_t taps, float *out, size_t count)
+{
+    if (taps == 2)
+        blend_taps(in, stride, (int32_t[]){indices[0], indices[1]},
+                   (float[]){weights[0], weights[1]}, 2, out, count);
+    else
+        blend_taps(in, stride, indices, weights, taps, out, count);
+}
+
+#endif

@@ -1,0 +1,193 @@
+// The vector layer: the compiler's vector types at the width of the instruction set that this file
+// is compiled for, and the few operations that have no operator. `a * b + c` is fused where it can
+// be.
+#ifndef RP_BACKEND_CPU_SIMD_VECTOR_H
+#define RP_BACKEND_CPU_SIMD_VECTOR_H
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__SSE2__)
+#include <immintrin.h>
+#elif defined(__ARM_NEON)
+#include <arm_neon.h>
+#endif
+
+// A function whose callers pass constants, from which the compiler makes a kernel for each, with
+// its arrays in registers. A sanitised build would take minutes over that, and checks one copy as
+// well.
+#if defined(__SANITIZE_ADDRESS__)
+#define TEMPLATE static inline
+#define UNROLLED
+#else
+#define TEMPLATE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 32")
+#endif
+
+#if defined(__AVX512F__)
+#define LANES ((size_t)16)
+#elif defined(__AVX2__)
+#define LANES ((size_t)8)
+#else
+#define LANES ((size_t)4)
+#endif
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+#define REGISTERS 32
+#else
+#define REGISTERS 16
+#endif
+
+typedef float vf __attribute__((vector_size(LANES * 4)));
+typedef int32_t vi __attribute__((vector_size(LANES * 4)));
+typedef uint32_t vu __attribute__((vector_size(LANES * 4)));
+typedef float vf_unaligned __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
+
+TEMPLATE vf vf_splat(float x)
+{
+    return x - (vf){0};
+}
+
+TEMPLATE vf vf_load(const float *from)
+{
+    return *(const vf_unaligned *)from;
+}
+
+// From element `index` of the floats that an entry of a table of pointers leads to.
+TEMPLATE const float *floats_at(const void *entry, size_t index)
+{
+    return (const float *)entry + index;
+}
+
+TEMPLATE void vf_store(float *to, vf x)
+{
+    *(vf_unaligned *)to = x;
+}
+
+// All ones in the first `count` lanes.
+TEMPLATE vi vi_first(size_t count)
+{
+    static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    vi lanes;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return lanes < (int32_t)count;
+}
+
+// The first `count` lanes, at least one, or all if there are no more than that. The rest are zero.
+TEMPLATE vf vf_load_some(const float *from, size_t count)
+{
+    if (__builtin_expect(count >= LANES, 1))
+        return vf_load(from);
+#if defined(__AVX512F__)
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
+#elif defined(__AVX2__)
+    return _mm256_maskload_ps(from, (__m256i)vi_first(count));
+#else
+    return (vf){from[0], count > 1 ? from[1] : 0, count > 2 ? from[2] : 0, 0};
+#endif
+}
+
+TEMPLATE void vf_store_some(float *to, vf x, size_t count)
+{
+    if (__builtin_expect(count >= LANES, 1)) {
+        vf_store(to, x);
+        return;
+    }
+#if defined(__AVX512F__)
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), x);
+#elif defined(__AVX2__)
+    _mm256_maskstore_ps(to, (__m256i)vi_first(count), x);
+#else
+    to[0] = x[0];
+    if (count > 1)
+        to[1] = x[1];
+    if (count > 2)
+        to[2] = x[2];
+#endif
+}
+
+// `mask` is the result of a comparison.
+TEMPLATE vf vf_select(vi mask, vf yes, vf no)
+{
+    return (vf)((mask & (vi)yes) | (~mask & (vi)no));
+}
+
+// Both give `a` if either is NaN.
+TEMPLATE vf vf_min(vf a, vf b)
+{
+#if defined(__AVX512F__)
+    return _mm512_min_ps(b, a);
+#elif defined(__AVX2__)
+    return _mm256_min_ps(b, a);
+#elif defined(__SSE2__)
+    return _mm_min_ps(b, a);
+#else
+    return vf_select(b < a, b, a);
+#endif
+}
+
+TEMPLATE vf vf_max(vf a, vf b)
+{
+#if defined(__AVX512F__)
+    return _mm512_max_ps(b, a);
+#elif defined(__AVX2__)
+    return _mm256_max_ps(b, a);
+#elif defined(__SSE2__)
+    return _mm_max_ps(b, a);
+#else
+    return vf_select(b > a, b, a);
+#endif
+}
+
+TEMPLATE vf vf_clamp(vf x, float low, float high)
+{
+    return vf_min(vf_max(x, vf_splat(low)), vf_splat(high));
+}
+
+TEMPLATE vf vf_abs(vf x)
+{
+    return (vf)((vi)x & INT32_MAX);
+}
+
+// The magnitude of `x` with the sign of `sign`.
+TEMPLATE vf vf_with_sign(vf x, vf sign)
+{
+    return (vf)((vi)vf_abs(x) | ((vi)sign & INT32_MIN));
+}
+
+// To nearest, ties to even.
+TEMPLATE vf vf_round(vf x)
+{
+#if defined(__AVX512F__)
+    return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif defined(__AVX2__)
+    return _mm256_round_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif defined(__aarch64__)
+    return vrndnq_f32(x);
+#else
+    vf size = vf_abs(x);
+    return vf_select(size < 0x1p23f, vf_with_sign(size + 0x1p23f - 0x1p23f, x), x);
+#endif
+}
+
+TEMPLATE vf vf_sqrt(vf x)
+{
+    for (size_t i = 0; i < LANES; i++)
+        x[i] = sqrtf(x[i]);
+    return x;
+}
+
+TEMPLATE float vf_sum(vf x)
+{
+    typedef float quad __attribute__((vector_size(16)));
+    quad quads[LANES / 4];
+    memcpy(quads, &x, sizeof x);
+    UNROLLED
+    for (size_t i = 1; i < LANES / 4; i++)
+        quads[0] += quads[i];
+    return (quads[0][0] + quads[0][2]) + (quads[0][1] + quads[0][3]);
+}
+
+#endif

@@ -1,0 +1,155 @@
+// The vector layer's operations for quantised products.
+#ifndef RP_BACKEND_CPU_SIMD_VECTOR_INTEGER_H
+#define RP_BACKEND_CPU_SIMD_VECTOR_INTEGER_H
+
+#include "backend/cpu/simd/vector.h"
+#include "base/fixed_point.h"
+
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__ARM_FEATURE_DOTPROD)
+#define HAS_QUADS 1
+#else
+#define HAS_QUADS 0
+#endif
+
+#if defined(__ARM_NEON)
+#define IS_ARM 1
+#else
+#define IS_ARM 0
+#endif
+
+TEMPLATE vi vi_load(const int32_t *from)
+{
+    return (vi)vf_load((const float *)from);
+}
+
+TEMPLATE vi vi_splat(int32_t x)
+{
+    return x + (vi){0};
+}
+
+// These wrap.
+TEMPLATE vi vi_add(vi a, vi b)
+{
+    return (vi)((vu)a + (vu)b);
+}
+
+TEMPLATE vi vi_shift_left(vi x, vi bits)
+{
+    return (vi)((vu)x << (vu)bits);
+}
+
+TEMPLATE vi vi_clamp(vi x, int32_t low, int32_t high)
+{
+#if defined(__AVX512F__)
+    __m512i raised = _mm512_max_epi32((__m512i)x, _mm512_set1_epi32(low));
+    return (vi)_mm512_min_epi32(raised, _mm512_set1_epi32(high));
+#elif defined(__AVX2__)
+    __m256i raised = _mm256_max_epi32((__m256i)x, _mm256_set1_epi32(low));
+    return (vi)_mm256_min_epi32(raised, _mm256_set1_epi32(high));
+#elif defined(__ARM_NEON)
+    return vminq_s32(vmaxq_s32(x, vdupq_n_s32(low)), vdupq_n_s32(high));
+#else
+    x = (vi)vf_select(x < low, (vf)vi_splat(low), (vf)x);
+    return (vi)vf_select(x > high, (vf)vi_splat(high), (vf)x);
+#endif
+}
+
+// Adds to each lane the dot product of its pair of weights and the pair at `input`.
+TEMPLATE vi vi_dot_pairs(vi sums, const int32_t *input, vi weights)
+{
+#if defined(__AVX512VNNI__)
+    return (vi)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)vi_splat(*input), (__m512i)weights);
+#elif defined(__AVX512F__)
+    return vi_add(sums, (vi)_mm512_madd_epi16((__m512i)vi_splat(*input), (__m512i)weights));
+#elif defined(__AVXVNNI__)
+    return (vi)_mm256_dpwssd_avx_epi32((__m256i)sums, (__m256i)vi_splat(*input), (__m256i)weights);
+#elif defined(__AVX2__)
+    return vi_add(sums, (vi)_mm256_madd_epi16((__m256i)vi_splat(*input), (__m256i)weights));
+#elif defined(__SSE2__)
+    return vi_add(sums, (vi)_mm_madd_epi16((__m128i)vi_splat(*input), (__m128i)weights));
+#elif defined(__ARM_NEON)
+    int16x4_t x = vreinterpret_s16_s32(vld1_dup_s32(input));
+    int16x8_t halves = vreinterpretq_s16_s32(weights);
+    sums = vmlal_lane_s16(sums, vget_low_s16(halves), x, 0);
+    return vmlal_lane_s16(sums, vget_high_s16(halves), x, 1);
+#else
+    int16_t x[2], w[LANES][2];
+    memcpy(x, input, sizeof x);
+    memcpy(w, &weights, sizeof w);
+    for (size_t i = 0; i < LANES; i++)
+        weights[i] = x[0] * w[i][0] + x[1] * w[i][1];
+    return vi_add(sums, weights);
+#endif
+}
+
+// The same for quads, where HAS_QUADS is 1.
+TEMPLATE vi vi_dot_quads(vi sums, const int32_t *input, vi weights)
+{
+#if defined(__AVX512VNNI__)
+    return (vi)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)vi_splat(*input), (__m512i)weights);
+#elif defined(__AVXVNNI__)
+    return (vi)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)vi_splat(*input), (__m256i)weights);
+#elif defined(__ARM_FEATURE_DOTPROD)
+    return vdotq_s32(sums, (int8x16_t)weights, (int8x16_t)vld1q_dup_s32(input));
+#else
+    return vi_dot_pairs(sums, input, weights);
+#endif
+}
+
+// (x * multiplier + 2^30) >> 31, for a multiplier that is not negative.
+TEMPLATE vi vi_multiply_high(vi x, vi multiplier)
+{
+#if defined(__AVX2__)
+    typedef uint64_t wide __attribute__((vector_size(LANES * 4)));
+    wide odd_x = (wide)x >> 32, odd_multiplier = (wide)multiplier >> 32;
+#if defined(__AVX512F__)
+    wide even = (wide)_mm512_mul_epi32((__m512i)x, (__m512i)multiplier) + (1 << 30);
+    wide odd = (wide)_mm512_mul_epi32((__m512i)odd_x, (__m512i)odd_multiplier) + (1 << 30);
+    return (vi)_mm512_mask_blend_epi32(0xaaaa, (__m512i)(even >> 31), (__m512i)(odd + odd));
+#else
+    wide even = (wide)_mm256_mul_epi32((__m256i)x, (__m256i)multiplier) + (1 << 30);
+    wide odd = (wide)_mm256_mul_epi32((__m256i)odd_x, (__m256i)odd_multiplier) + (1 << 30);
+    return (vi)_mm256_blend_epi32((__m256i)(even >> 31), (__m256i)(odd + odd), 0xaa);
+#endif
+#elif defined(__ARM_NEON)
+    return vqrdmulhq_s32(x, multiplier);
+#else
+    for (size_t i = 0; i < LANES; i++)
+        x[i] = rp_rescale(x[i], (rp_fixed_point){multiplier[i], 0});
+    return x;
+#endif
+}
+
+// x / 2^bits to nearest, ties away from zero. `mask` is 2^bits - 1.
+TEMPLATE vi vi_round_shift(vi x, vi bits, vi mask)
+{
+    vi threshold = (mask >> 1) - (x >> 31);
+    return (x >> bits) - ((x & mask) > threshold);
+}
+
+// Stores the low bytes of the first `count` lanes, or of all if there are no more than that.
+TEMPLATE void vi_store_bytes(uint8_t *to, vi x, size_t count)
+{
+#if defined(__AVX512F__)
+    __m128i bytes = _mm512_cvtepi32_epi8((__m512i)x);
+#elif defined(__AVX2__)
+    __m256i halves = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0c080400));
+    __m128i bytes =
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+#elif defined(__SSE2__)
+    __m128i shorts = _mm_packs_epi32((__m128i)(x & 0xff), _mm_setzero_si128());
+    __m128i bytes = _mm_packus_epi16(shorts, shorts);
+#elif defined(__ARM_NEON)
+    int8x8_t bytes = vmovn_s16(vcombine_s16(vmovn_s32(x), vmovn_s32(x)));
+#else
+    uint8_t bytes[] = {(uint8_t)x[0], (uint8_t)x[1], (uint8_t)x[2], (uint8_t)x[3]};
+#endif
+    if (count >= LANES) {
+        memcpy(to, &bytes, LANES);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        to[i] = (uint8_t)x[i];
+}
+
+#endif

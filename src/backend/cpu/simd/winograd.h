@@ -1,0 +1,184 @@
+// The transforms of Winograd's F(2,3), F(4,3) and F(6,3): output = A' ((G g G') * (B' d B)) A.
+// They interpolate at 0, at the pairs +-1, +-2 and +-1/2 as far as each needs, and at infinity. A
+// pair's two rows are the sum and the difference of an even and an odd part.
+#ifndef RP_BACKEND_CPU_SIMD_WINOGRAD_H
+#define RP_BACKEND_CPU_SIMD_WINOGRAD_H
+
+#include "backend/cpu/simd/functions.h"
+#include "base/numbers.h"
+
+enum {
+    SPAN = RP_WINOGRAD_MAX_SPAN
+};
+
+// G, for each size.
+static const float weight_transforms[3][SPAN][3] = {
+    {{1, 0, 0}, {0.5f, 0.5f, 0.5f}, {0.5f, -0.5f, 0.5f}, {0, 0, 1}},
+    {{1 / 4.f, 0, 0},
+     {-1 / 6.f, -1 / 6.f, -1 / 6.f},
+     {-1 / 6.f, 1 / 6.f, -1 / 6.f},
+     {1 / 24.f, 1 / 12.f, 1 / 6.f},
+     {1 / 24.f, -1 / 12.f, 1 / 6.f},
+     {0, 0, 1}},
+    {{1, 0, 0},
+     {-2 / 9.f, -2 / 9.f, -2 / 9.f},
+     {-2 / 9.f, 2 / 9.f, -2 / 9.f},
+     {1 / 90.f, 1 / 45.f, 2 / 45.f},
+     {1 / 90.f, -1 / 45.f, 2 / 45.f},
+     {32 / 45.f, 16 / 45.f, 8 / 45.f},
+     {32 / 45.f, -16 / 45.f, 8 / 45.f},
+     {0, 0, 1}},
+};
+
+static void simd_winograd_weights(int size, const float *taps, size_t count, float *points,
+                                  size_t point_stride)
+{
+    const float(*g)[3] = weight_transforms[size / 2 - 1];
+    int span = size + 2;
+    for (int y = 0; y < span; y++) {
+        for (size_t i = 0; i < count; i += LANES) {
+            vf row[3];
+            UNROLLED
+            for (size_t x = 0; x < 3; x++)
+                row[x] = g[y][0] * vf_load(taps + x * count + i) +
+                         g[y][1] * vf_load(taps + (3 + x) * count + i) +
+                         g[y][2] * vf_load(taps + (6 + x) * count + i);
+            for (int x = 0; x < span; x++)
+                vf_store(points + (y * span + x) * point_stride + i,
+                         g[x][0] * row[0] + g[x][1] * row[1] + g[x][2] * row[2]);
+        }
+    }
+}
+
+TEMPLATE void butterfly(vf even, vf odd, vf *out)
+{
+    out[0] = even + odd;
+    out[1] = even - odd;
+}
+
+// B' d
+TEMPLATE void transform_input(int size, const vf *d, vf *out)
+{
+    if (size == 2) {
+        out[0] = d[0] - d[2];
+        butterfly(d[2], d[1], out + 1);
+        out[3] = d[3] - d[1];
+    } else if (size == 4) {
+        out[0] = (d[0] - d[2]) * 4 + (d[4] - d[2]);
+        butterfly(d[4] - d[2] * 4, d[3] - d[1] * 4, out + 1);
+        butterfly(d[4] - d[2], (d[3] - d[1]) * 2, out + 3);
+        out[5] = (d[5] - d[3]) - (d[3] - d[1]) * 4;
+    } else {
+        out[0] = (d[0] - d[6]) + (d[4] - d[2]) * 5.25f;
+        butterfly(d[2] + d[6] - d[4] * 4.25f, d[1] + d[5] - d[3] * 4.25f, out + 1);
+        butterfly(d[6] + d[2] * 0.25f - d[4] * 1.25f, d[1] * 0.5f - d[3] * 2.5f + d[5] * 2,
+                  out + 3);
+        butterfly(d[6] + d[2] * 4 - d[4] * 5, d[1] * 2 - d[3] * 2.5f + d[5] * 0.5f, out + 5);
+        out[7] = (d[7] - d[1]) + (d[3] - d[5]) * 5.25f;
+    }
+}
+
+// A' m: output i weighs each point by its i-th power.
+TEMPLATE void transform_output(int size, const vf *m, vf *out)
+{
+    UNROLLED
+    for (int i = 0; i < size; i++) {
+        float sign = i % 2 ? -1 : 1, power = (float)(1 << i);
+        out[i] = m[1] + m[2] * sign;
+        if (size >= 4)
+            out[i] += (m[3] + m[4] * sign) * power;
+        if (size >= 6)
+            out[i] += (m[5] + m[6] * sign) * (1 / power);
+    }
+    out[0] += m[0];
+    out[size - 1] += m[size + 1];
+}
+
+TEMPLATE void input_tile(int size, const rp_winograd_input *tile)
+{
+    const int span = size + 2;
+    size_t channels = tile->channels, stride = tile->point_stride;
+    for (size_t next = 0; next < channels; next += LANES) {
+        size_t channel = RP_MIN(next, channels - LANES);
+        vf columns[SPAN][SPAN], line[SPAN], points[SPAN];
+        for (int x = 0; x < span; x++) {
+            UNROLLED
+            for (int y = 0; y < span; y++)
+                line[y] = vf_load(floats_at(tile->pixels[y * span + x], channel));
+            transform_input(size, line, columns[x]);
+        }
+        float *out = tile->points + channel;
+        for (int y = 0; y < span; y++) {
+            UNROLLED
+            for (int x = 0; x < span; x++)
+                line[x] = columns[x][y];
+            transform_input(size, line, points);
+            UNROLLED
+            for (int x = 0; x < span; x++, out += stride)
+                vf_store(out, points[x]);
+        }
+    }
+}
+
+TEMPLATE void finish_pixels(int size, const rp_winograd_output *tile, ptrdiff_t y, size_t channel,
+                            vf *pixels)
+{
+    size_t lanes = tile->channels - channel;
+    vf bias = vf_load(tile->bias + channel);
+    UNROLLED
+    for (int x = 0; x < size; x++) {
+        pixels[x] += bias;
+        ptrdiff_t at = y * tile->addend_strides[0] + x * tile->addend_strides[1];
+        if (tile->addend && (size_t)x < tile->width)
+            pixels[x] += vf_load_some(tile->addend + at + channel, lanes);
+    }
+    activate(tile->activation, pixels, (size_t)size);
+    UNROLLED
+    for (int x = 0; x < size; x++) {
+        ptrdiff_t at = y * tile->output_strides[0] + x * tile->output_strides[1];
+        if ((size_t)x < tile->width)
+            vf_store_some(tile->output + at + channel, pixels[x], lanes);
+    }
+}
+
+TEMPLATE void output_tile(int size, const rp_winograd_output *shared)
+{
+    const int span = size + 2;
+    const rp_winograd_output tile = *shared; // The stores cannot alias a copy.
+    for (size_t channel = 0; channel < tile.channels; channel += LANES) {
+        vf columns[SPAN][SPAN], line[SPAN], pixels[SPAN];
+        for (int x = 0; x < span; x++) {
+            UNROLLED
+            for (int y = 0; y < span; y++)
+                line[y] = vf_load(tile.points + (y * span + x) * tile.point_stride + channel);
+            transform_output(size, line, columns[x]);
+        }
+        for (size_t y = 0; y < tile.height; y++) {
+            UNROLLED
+            for (int x = 0; x < span; x++)
+                line[x] = columns[x][y];
+            transform_output(size, line, pixels);
+            finish_pixels(size, &tile, (ptrdiff_t)y, channel, pixels);
+        }
+    }
+}
+
+static void simd_winograd_input(int size, const rp_winograd_input *tile)
+{
+    switch (size) {
+    case 2: input_tile(2, tile); break;
+    case 4: input_tile(4, tile); break;
+    default: input_tile(6, tile); break;
+    }
+}
+
+static void simd_winograd_output(int size, const rp_winograd_output *tile)
+{
+    switch (size) {
+    case 2: output_tile(2, tile); break;
+    case 4: output_tile(4, tile); break;
+    default: output_tile(6, tile); break;
+    }
+}
+
+#endif

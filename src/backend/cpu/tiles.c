@@ -1,0 +1,246 @@
+#include "backend/cpu/tiles.h"
+
+#include <string.h>
+
+enum {
+    SHORT_RUN = 8,       // Below this many elements, a loop costs more than its work.
+    TRANSPOSED_RUN = 32, // Two cache lines of floats.
+};
+
+typedef uint32_t quad __attribute__((vector_size(16)));
+
+typedef struct plane {
+    ptrdiff_t rows, columns;
+    ptrdiff_t to_row, to_column, from_row, from_column; // Strides in bytes.
+} plane;
+
+static plane flipped(plane p)
+{
+    return (plane){p.columns, p.rows, p.to_column, p.to_row, p.from_column, p.from_row};
+}
+
+static inline void copy_elements(plane p, char *to, const char *from, size_t element_size)
+{
+    for (ptrdiff_t row = 0; row < p.rows; row++) {
+        char *target = to + row * p.to_row;
+        const char *source = from + row * p.from_row;
+#pragma GCC unroll 4
+        for (ptrdiff_t column = 0; column < p.columns; column++)
+            memcpy(target + column * p.to_column, source + column * p.from_column, element_size);
+    }
+}
+
+static void copy_scattered(plane p, char *to, const char *from, size_t element_size)
+{
+    if (p.columns < SHORT_RUN && p.rows > p.columns)
+        p = flipped(p);
+    switch (element_size) {
+    case 1: copy_elements(p, to, from, 1); break;
+    case 2: copy_elements(p, to, from, 2); break;
+    case 4: copy_elements(p, to, from, 4); break;
+    default: copy_elements(p, to, from, 8); break;
+    }
+}
+
+static inline quad zip_low(quad a, quad b)
+{
+    return (quad){a[0], b[0], a[1], b[1]};
+}
+
+static inline quad zip_high(quad a, quad b)
+{
+    return (quad){a[2], b[2], a[3], b[3]};
+}
+
+static inline quad load_quad(const char *from)
+{
+    quad x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+static inline void store_quad(char *to, quad x)
+{
+    memcpy(to, &x, sizeof x);
+}
+
+// For 4-byte elements that are neighbours along the target's rows and down the source's columns,
+// with at least four of each. The last square overlaps the one before.
+static void transpose(plane p, char *to, const char *from)
+{
+    for (ptrdiff_t next_row = 0; next_row < p.rows; next_row += 4) {
+        ptrdiff_t row = RP_MIN(next_row, p.rows - 4);
+        for (ptrdiff_t next_column = 0; next_column < p.columns; next_column += 4) {
+            ptrdiff_t column = RP_MIN(next_column, p.columns - 4);
+            const char *source = from + row * 4 + column * p.from_column;
+            quad a = load_quad(source), b = load_quad(source + p.from_column);
+            quad c = load_quad(source + 2 * p.from_column);
+            quad d = load_quad(source + 3 * p.from_column);
+            char *target = to + row * p.to_row + column * 4;
+            store_quad(target, zip_low(zip_low(a, c), zip_low(b, d)));
+            store_quad(target + p.to_row, zip_high(zip_low(a, c), zip_low(b, d)));
+            store_quad(target + 2 * p.to_row, zip_low(zip_high(a, c), zip_high(b, d)));
+            store_quad(target + 3 * p.to_row, zip_high(zip_high(a, c), zip_high(b, d)));
+        }
+    }
+}
+
+// Each row of at least four 4-byte elements repeats one.
+static void fill_rows(plane p, char *to, const char *from)
+{
+    for (ptrdiff_t row = 0; row < p.rows; row++) {
+        uint32_t x;
+        memcpy(&x, from + row * p.from_row, sizeof x);
+        for (ptrdiff_t column = 0; column < p.columns; column += 4)
+            store_quad(to + row * p.to_row + RP_MIN(column, p.columns - 4) * 4, (quad){x, x, x, x});
+    }
+}
+
+static void copy_plane(plane p, char *to, const char *from, size_t element_size)
+{
+    ptrdiff_t unit = (ptrdiff_t)element_size;
+    if (p.to_column != unit && p.to_row == unit)
+        p = flipped(p);
+    bool is_run = p.to_column == unit && p.columns >= 4;
+    if (is_run && p.from_column == unit) {
+        for (ptrdiff_t row = 0; row < p.rows; row++)
+            memcpy(to + row * p.to_row, from + row * p.from_row, (size_t)(p.columns * unit));
+    } else if (is_run && unit == 4 && p.from_column == 0) {
+        fill_rows(p, to, from);
+    } else if (is_run && unit == 4 && p.from_row == 4 && p.rows >= 4) {
+        transpose(p, to, from);
+    } else {
+        copy_scattered(p, to, from, element_size);
+    }
+}
+
+void rp_copy_box(size_t element_size, const size_t *size, void *to, const ptrdiff_t *to_strides,
+                 const void *from, const ptrdiff_t *from_strides)
+{
+    // The planes are stacked along the first axis, unless the second is too short to be worth a
+    // loop.
+    int outer = size[1] < 4 && size[0] > size[1] ? 1 : 0, rows = 1 - outer;
+    ptrdiff_t unit = (ptrdiff_t)element_size;
+    plane p = {(ptrdiff_t)size[rows], (ptrdiff_t)size[2],        to_strides[rows] * unit,
+               to_strides[2] * unit,  from_strides[rows] * unit, from_strides[2] * unit};
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)size[outer]; i++)
+        copy_plane(p, (char *)to + i * to_strides[outer] * unit,
+                   (const char *)from + i * from_strides[outer] * unit, element_size);
+}
+
+// An axis other than the last along which an input that is read across its grain has neighbours.
+static int transposed_axis(const rp_tiling *tiling)
+{
+    int last = tiling->views[0].shape.rank - 1;
+    for (int i = 1; i < tiling->operand_count; i++) {
+        const int64_t *strides = tiling->views[i].strides;
+        for (int axis = 0; axis < last && strides[last] > 1; axis++)
+            if (strides[axis] == 1)
+                return axis;
+    }
+    return -1;
+}
+
+static void shape_box(rp_tiling *tiling, size_t capacity, bool is_transposed)
+{
+    const rp_shape *shape = &tiling->views[0].shape;
+    int first = shape->rank - RP_BOX_RANK;
+    tiling->count = 1;
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
+        size_t size = (size_t)shape->dims[axis], length = 1;
+        if (axis >= first) {
+            size_t limit = capacity;
+            if (is_transposed && axis == shape->rank - 1)
+                limit /= (size_t)RP_MIN(shape->dims[axis - 1], TRANSPOSED_RUN);
+            length = tiling->box[axis - first] = RP_MIN(size, limit);
+            capacity /= length;
+        }
+        tiling->grid[axis] = RP_DIV_UP(size, length);
+        tiling->count *= tiling->grid[axis];
+    }
+}
+
+rp_tiling rp_tiling_of(const rp_host_step *step, size_t capacity)
+{
+    const rp_node *node = step->node;
+    rp_tiling tiling = {.operand_count = 1, .views = {node->output}};
+    for (int i = 0; i < RP_PROGRAM_MAX_INPUTS && node->inputs[i].value; i++)
+        tiling.views[tiling.operand_count++] = node->inputs[i];
+    rp_views_simplify(tiling.views, (size_t)tiling.operand_count);
+
+    int rank = tiling.views[0].shape.rank, transposed = transposed_axis(&tiling);
+    for (int i = 0; i < tiling.operand_count; i++) {
+        rp_view *view = &tiling.views[i];
+        if (transposed >= 0)
+            *view = rp_view_move_axis(view, transposed, rank - 2);
+        while (view->shape.rank < RP_BOX_RANK)
+            *view = rp_view_insert_axis(view, 0, 1);
+        tiling.dtypes[i] = rp_step_dtype(step, view);
+        for (int axis = 0; axis < RP_BOX_RANK; axis++)
+            tiling.strides[i][axis] = view->strides[view->shape.rank - RP_BOX_RANK + axis];
+    }
+    shape_box(&tiling, capacity, transposed >= 0);
+    return tiling;
+}
+
+rp_tile rp_tiling_at(const rp_tiling *tiling, const rp_host_step *step, size_t index)
+{
+    const rp_shape *shape = &tiling->views[0].shape;
+    rp_tile tile = {.count = 1};
+    int64_t offsets[RP_TILING_MAX_OPERANDS] = {0};
+    for (int axis = shape->rank - 1, side = RP_BOX_RANK - 1; axis >= 0; axis--, side--) {
+        size_t start = 0;
+        if (tiling->grid[axis] > 1) {
+            start = index % tiling->grid[axis];
+            index /= tiling->grid[axis];
+        }
+        if (side >= 0) {
+            start *= tiling->box[side];
+            tile.size[side] = RP_MIN(tiling->box[side], (size_t)shape->dims[axis] - start);
+            tile.count *= tile.size[side];
+        }
+        for (int i = 0; i < tiling->operand_count; i++)
+            offsets[i] += (int64_t)start * tiling->views[i].strides[axis];
+    }
+    for (int i = 0; i < tiling->operand_count; i++) {
+        char *base = i ? (char *)step->inputs[i - 1] : step->output;
+        int64_t element_size = (int64_t)rp_dtype_size(tiling->dtypes[i]);
+        tile.starts[i] = base + (tiling->views[i].offset + offsets[i]) * element_size;
+    }
+    return tile;
+}
+
+bool rp_tile_is_dense(const rp_tiling *tiling, const rp_tile *tile, int operand)
+{
+    size_t stride = 1;
+    for (int side = RP_BOX_RANK - 1; side >= 0; stride *= tile->size[side--])
+        if (tile->size[side] > 1 && tiling->strides[operand][side] != (ptrdiff_t)stride)
+            return false;
+    return true;
+}
+
+const void *rp_tile_read(const rp_tiling *tiling, const rp_tile *tile, int operand, void *buffer)
+{
+    if (rp_tile_is_dense(tiling, tile, operand))
+        return tile->starts[operand];
+    const ptrdiff_t dense[] = {tile->size[1] * tile->size[2], tile->size[2], 1};
+    rp_copy_box(rp_dtype_size(tiling->dtypes[operand]), tile->size, buffer, dense,
+                tile->starts[operand], tiling->strides[operand]);
+    return buffer;
+}
+
+void rp_tile_write(const rp_tiling *tiling, const rp_tile *tile, const void *buffer)
+{
+    const ptrdiff_t dense[] = {tile->size[1] * tile->size[2], tile->size[2], 1};
+    rp_copy_box(rp_dtype_size(tiling->dtypes[0]), tile->size, tile->starts[0], tiling->strides[0],
+                buffer, dense);
+}
+
+rp_status rp_tiling_prepare(rp_host_step *step, size_t capacity)
+{
+    rp_tiling *tiling = step->state = rp_alloc(1, sizeof *tiling);
+    if (!tiling)
+        return RP_ERROR_MEMORY;
+    *tiling = rp_tiling_of(step, capacity);
+    return RP_OK;
+}

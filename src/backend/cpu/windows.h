@@ -1,0 +1,38 @@
+// Sliding a window over each channel alone, an output row at a time: what depthwise convolution and
+// pooling have in common. The inner loops take float32, so rows of bytes are converted on the way
+// in.
+#ifndef RP_BACKEND_CPU_WINDOWS_H
+#define RP_BACKEND_CPU_WINDOWS_H
+
+#include "backend/cpu/image.h"
+
+typedef struct rp_windows {
+    const rp_window *window;
+    rp_dtype dtype; // Of the input.
+    size_t channels;
+    size_t columns;       // Of the padded input, as far as the windows reach.
+    const float *padding; // One pixel.
+    rp_scratch table;
+    // For bytes: the converted rows that a thread holds, which ones they are, and a row of results.
+    rp_scratch converted, held, results;
+} rp_windows;
+
+// Makes the step's state, of `size` bytes, which starts with an rp_windows.
+rp_status rp_windows_prepare(rp_host_step *step, const rp_window *window, size_t size,
+                             float padding);
+
+double rp_windows_row_cycles(const rp_host_step *step, const rp_window *window);
+
+// An output row, and where it goes.
+typedef struct rp_windows_row {
+    rp_window_row row; // For bytes, its output is the thread's row of results.
+    size_t first_tap;  // The first row of the window that lies inside the input.
+    ptrdiff_t n, y;
+    uint32_t thread;
+} rp_windows_row;
+
+// Shares out the rows, and calls `finish` with each.
+void rp_windows_run(const rp_host_step *step,
+                    void (*finish)(const rp_host_step *step, rp_windows_row *row));
+
+#endif

@@ -1,0 +1,373 @@
+// 3x3 convolution by Winograd's F(size, 3): a square tile of size * size outputs costs
+// (size + 2)^2 multiplications for each pair of channels, in place of 9 * size * size.
+//
+// A block of tiles is transformed into points, multiplied point by point through the GEMM kernel
+// for a group of output channels, and transformed back, all within the cache. Where there are too
+// few blocks to go round, the threads transform all tiles first and then share out the groups.
+#include <string.h>
+
+#include "backend/cpu/epilogue.h"
+#include "backend/cpu/image.h"
+
+enum {
+    FEWEST_BLOCK_TILES = 18,
+    MOST_BLOCK_TILES = 54,
+    GROUP_CHANNELS = 64,
+    LINE_FLOATS = RP_ALIGNMENT / sizeof(float),
+};
+
+typedef struct geometry {
+    int size;
+    size_t points;
+    size_t channels, columns; // Of the input and of the output.
+    size_t padded_columns;
+    size_t across, down, tiles; // The last counts all images.
+} geometry;
+
+typedef struct winograd_plan {
+    geometry g;
+    rp_weights weights;
+    rp_epilogue epilogue;
+    size_t blocks, most_tiles;
+    size_t groups, group_width;
+    bool is_shared; // Whether the input's points are made first, for all blocks.
+    // Points are stored as [point][tile][channel], with these strides between points.
+    size_t input_stride, output_stride;
+    rp_scratch input_points, output_points;
+    float zeros[]; // One pixel, or one panel's bias.
+} winograd_plan;
+
+static geometry geometry_of(const rp_host_step *step, int size)
+{
+    const int64_t *dims = step->node->output.shape.dims;
+    geometry g = {
+        .size = size,
+        .points = (size_t)(size + 2) * (size_t)(size + 2),
+        .channels = (size_t)step->node->inputs[RP_PRODUCT_INPUT].shape.dims[3],
+        .columns = (size_t)dims[3],
+        .padded_columns = RP_ROUND_UP((size_t)dims[3], rp_cpu_of(step)->simd->lanes),
+        .across = (size_t)RP_DIV_UP(dims[2], size),
+        .down = (size_t)RP_DIV_UP(dims[1], size),
+    };
+    g.tiles = (size_t)dims[0] * g.down * g.across;
+    return g;
+}
+
+static int size_of(const rp_host_step *step)
+{
+    return step->kernel == &rp_cpu_winograd_2 ? 2 : step->kernel == &rp_cpu_winograd_4 ? 4 : 6;
+}
+
+static bool applies(const rp_host_step *step)
+{
+    const rp_conv_params *conv = &step->node->conv;
+    for (int axis = 0; axis < 2; axis++)
+        if (conv->window.size[axis] != 3 || conv->window.stride[axis] != 1 ||
+            conv->window.dilation[axis] != 1)
+            return false;
+    return conv->groups == 1 && rp_step_is_float(step) &&
+           rp_node_has_shared_weights(step->graph, step->node) &&
+           geometry_of(step, 2).channels >= rp_cpu_of(step)->simd->lanes;
+}
+
+static double transform_cycles(const rp_host_step *step, const geometry *g, size_t channels)
+{
+    size_t vectors = RP_DIV_UP(channels, rp_cpu_of(step)->simd->lanes);
+    return (double)g->points * ((double)vectors * (2 + g->size * 0.25) + 2);
+}
+
+static double multiply_cycles(const rp_host_step *step, const geometry *g)
+{
+    size_t vectors = g->padded_columns / rp_cpu_of(step)->simd->lanes;
+    return (double)(g->points * (g->channels + 4)) * RP_MAX((double)vectors / 2, 0.7);
+}
+
+static double cost(const rp_host_step *step)
+{
+    geometry g = geometry_of(step, size_of(step));
+    double tile = transform_cycles(step, &g, g.channels) + multiply_cycles(step, &g) +
+                  transform_cycles(step, &g, g.columns);
+    // The weights are fetched again for each block, though from a nearer cache.
+    double fetches = 1 + (double)g.tiles / FEWEST_BLOCK_TILES / 4;
+    return (double)RP_MAX(g.tiles, 4) * tile +
+           fetches * rp_fetch_cycles((double)(g.points * g.channels * g.columns));
+}
+
+// The bias is packed first, and then the weights as [point][panel][channel][column].
+static float *packed_panel(const rp_host_step *step, size_t point, size_t column)
+{
+    const geometry *g = &((const winograd_plan *)step->state)->g;
+    return (float *)step->packed + g->padded_columns +
+           (point * g->padded_columns + column) * g->channels;
+}
+
+typedef struct packing {
+    const rp_host_step *step;
+    float *taps; // A panel for each thread.
+} packing;
+
+static void pack_panels(void *context, size_t first, size_t end, uint32_t thread)
+{
+    const packing *job = context;
+    const winograd_plan *plan = job->step->state;
+    const geometry *g = &plan->g;
+    const rp_simd *simd = rp_cpu_of(job->step)->simd;
+    float *taps = job->taps + thread * 9 * g->channels * simd->panel_width;
+    float *bias = job->step->packed;
+    for (size_t panel = first; panel < end; panel++) {
+        size_t column = panel * simd->panel_width;
+        size_t count = RP_MIN(simd->panel_width, g->columns - column);
+        size_t width = RP_ROUND_UP(count, simd->lanes);
+        if (count < width)
+            memset(taps, 0, 9 * g->channels * width * sizeof(float));
+        rp_weights_read(&plan->weights, (int64_t)column, (int64_t)count, taps, 1, (int64_t)width);
+        simd->winograd_weights(g->size, taps, g->channels * width,
+                               packed_panel(job->step, 0, column), g->padded_columns * g->channels);
+        for (size_t i = column; i < column + width; i++)
+            bias[i] = i < g->columns ? rp_weights_bias(&plan->weights, (int64_t)i) : 0;
+    }
+}
+
+static rp_status pack(rp_host_step *step)
+{
+    const rp_cpu_backend *cpu = rp_cpu_of(step);
+    const winograd_plan *plan = step->state;
+    const geometry *g = &plan->g;
+    size_t width = cpu->simd->panel_width, panel_floats = 9 * g->channels * width;
+    packing job = {step, rp_alloc_aligned(cpu->host.base.threads * panel_floats * sizeof(float))};
+    if (!job.taps)
+        return RP_ERROR_MEMORY;
+
+    size_t size = g->padded_columns * (1 + g->points * g->channels) * sizeof(float);
+    bool is_new;
+    rp_status status = rp_step_share_weights(
+        step, rp_weights_key(&plan->weights, step->kernel->name), size, &is_new);
+    if (status == RP_OK && is_new)
+        rp_cpu_share(cpu, pack_panels, &job, RP_DIV_UP(g->columns, width), (double)panel_floats);
+    rp_free(job.taps);
+    return status;
+}
+
+// An odd number of cache lines, so that a tile's points do not fall in one set of the cache.
+static size_t spread(size_t floats)
+{
+    return (RP_DIV_UP(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
+}
+
+static void plan_blocks(rp_host_step *step, winograd_plan *plan)
+{
+    const rp_cpu_backend *cpu = rp_cpu_of(step);
+    const geometry *g = &plan->g;
+    size_t threads = cpu->host.base.threads, width = cpu->simd->panel_width;
+    plan->group_width = RP_MIN(RP_ROUND_UP(GROUP_CHANNELS, width), g->padded_columns);
+    size_t tile_size = g->points * (g->channels + plan->group_width) * sizeof(float);
+    size_t tiles = RP_CLAMP(cpu->cache_size / 2 / tile_size, FEWEST_BLOCK_TILES, MOST_BLOCK_TILES);
+    // Weights that outweigh the tiles are better streamed once.
+    if (g->tiles <= MOST_BLOCK_TILES && g->columns >= 2 * g->tiles)
+        tiles = MOST_BLOCK_TILES;
+    plan->blocks = RP_DIV_UP(g->tiles, RP_ROUND_UP(tiles, RP_TILE_ROWS));
+    plan->most_tiles = rp_part_limit(g->tiles, RP_TILE_ROWS, plan->blocks);
+
+    size_t wanted = threads > 1 ? 4 * threads : 1;
+    plan->is_shared = plan->blocks < wanted;
+    while (plan->is_shared && plan->group_width > width &&
+           plan->blocks * RP_DIV_UP(g->columns, plan->group_width) < wanted)
+        plan->group_width = RP_ROUND_UP(plan->group_width / 2, width);
+    plan->groups = RP_DIV_UP(g->columns, plan->group_width);
+
+    plan->input_stride = spread((plan->is_shared ? g->tiles : plan->most_tiles) * g->channels);
+    plan->output_stride = spread(plan->most_tiles * plan->group_width);
+    size_t input_size = g->points * plan->input_stride * sizeof(float);
+    plan->input_points = plan->is_shared ? rp_scratch_shared(step, input_size)
+                                         : rp_scratch_private(step, input_size);
+    plan->output_points = rp_scratch_private(step, g->points * plan->output_stride * sizeof(float));
+}
+
+static rp_status prepare(rp_host_step *step)
+{
+    geometry g = geometry_of(step, size_of(step));
+    size_t zeros = RP_MAX(g.channels, rp_cpu_of(step)->simd->panel_width);
+    winograd_plan *plan = step->state = rp_alloc(1, sizeof *plan + zeros * sizeof(float));
+    if (!plan)
+        return RP_ERROR_MEMORY;
+    plan->g = g;
+    rp_weights_of(step->graph, step->node, &plan->weights);
+    plan->epilogue = rp_epilogue_of(step->node, true);
+    plan_blocks(step, plan);
+    return pack(step);
+}
+
+// A tile's first output pixel.
+typedef struct corner {
+    ptrdiff_t n, y, x;
+} corner;
+
+static corner corner_of(const geometry *g, size_t tile)
+{
+    size_t line = tile / g->across;
+    return (corner){(ptrdiff_t)(line / g->down), (ptrdiff_t)(line % g->down) * g->size,
+                    (ptrdiff_t)(tile % g->across) * g->size};
+}
+
+// `points` is where those of tile `first` go.
+static void transform_inputs(const rp_host_step *step, size_t first, size_t end, float *points)
+{
+    const winograd_plan *plan = step->state;
+    const geometry *g = &plan->g;
+    const int64_t *pad = step->node->conv.window.pad_before;
+    rp_image image = rp_input_image(step, RP_PRODUCT_INPUT);
+    rp_winograd_input tile = {.channels = g->channels, .point_stride = plan->input_stride};
+    int span = g->size + 2;
+    for (size_t index = first; index < end; index++) {
+        corner at = corner_of(g, index);
+        for (int y = 0; y < span; y++)
+            rp_image_point(&image, at.n, at.y + y - pad[0], at.x - pad[1], 1, plan->zeros,
+                           tile.pixels + y * span, (size_t)span);
+        tile.points = points + (index - first) * g->channels;
+        rp_cpu_of(step)->simd->winograd_input(g->size, &tile);
+    }
+}
+
+// Some tiles, by some output channels.
+typedef struct patch {
+    size_t first_tile, tiles;
+    size_t first_column, end_column;
+    const float *input_points;
+    float *output_points;
+} patch;
+
+static void multiply_points(const rp_host_step *step, const patch *p)
+{
+    const winograd_plan *plan = step->state;
+    const rp_simd *simd = rp_cpu_of(step)->simd;
+    const void *inputs[MOST_BLOCK_TILES];
+    void *outputs[MOST_BLOCK_TILES];
+    for (size_t i = 0; i < p->tiles; i++) {
+        inputs[i] = p->input_points + i * plan->g.channels;
+        outputs[i] = p->output_points + i * plan->group_width;
+    }
+    rp_gemm gemm = {.rows = p->tiles,
+                    .taps = 1,
+                    .depth = plan->g.channels,
+                    .inputs = inputs,
+                    .outputs = outputs,
+                    .bias = plan->zeros,
+                    .upcoming_pace = rp_gemm_pace(simd, p->tiles)};
+    for (size_t point = 0; point < plan->g.points; point++) {
+        gemm.input_offset = point * plan->input_stride;
+        for (size_t column = p->first_column, next; column < p->end_column; column = next) {
+            next = RP_MIN(column + simd->panel_width, p->end_column);
+            gemm.columns = RP_ROUND_UP(next - column, simd->lanes);
+            gemm.output_offset = point * plan->output_stride + (column - p->first_column);
+            gemm.weights = packed_panel(step, point, column);
+            gemm.upcoming = next < p->end_column ? packed_panel(step, point, next)
+                            : point + 1 < plan->g.points
+                                ? packed_panel(step, point + 1, p->first_column)
+                                : packed_panel(step, 0, next < plan->g.columns ? next : 0);
+            simd->gemm(&gemm);
+        }
+    }
+}
+
+static void transform_outputs(const rp_host_step *step, const patch *p)
+{
+    const winograd_plan *plan = step->state;
+    const rp_simd *simd = rp_cpu_of(step)->simd;
+    rp_image out = rp_output_image(step), added = rp_input_image(step, RP_PRODUCT_ADDEND);
+    rp_winograd_output tile = {
+        .point_stride = plan->output_stride,
+        .channels = p->end_column - p->first_column,
+        .bias = (const float *)step->packed + p->first_column,
+        .addend_strides = {rp_image_float_stride(&added, 1), rp_image_float_stride(&added, 2)},
+        .output_strides = {rp_image_float_stride(&out, 1), rp_image_float_stride(&out, 2)},
+        .activation = &plan->epilogue.activation,
+    };
+    for (size_t i = 0; i < p->tiles; i++) {
+        corner at = corner_of(&plan->g, p->first_tile + i);
+        const float *addend = rp_image_at(&added, at.n, at.y, at.x);
+        addend = addend ? addend + p->first_column : NULL;
+        tile.points = p->output_points + i * plan->group_width;
+        tile.height = (size_t)RP_MIN(plan->g.size, out.height - at.y);
+        tile.width = (size_t)RP_MIN(plan->g.size, out.width - at.x);
+        tile.output = (float *)rp_image_at(&out, at.n, at.y, at.x) + p->first_column;
+        tile.addend = plan->epilogue.adds ? addend : NULL;
+        simd->winograd_output(plan->g.size, &tile);
+        for (ptrdiff_t y = 0; plan->epilogue.is_interpreted && y < (ptrdiff_t)tile.height; y++)
+            rp_epilogue_run(&plan->epilogue, simd, tile.width, tile.channels,
+                            tile.output + y * tile.output_strides[0], tile.output_strides[1],
+                            addend ? addend + y * tile.addend_strides[0] : NULL,
+                            tile.addend_strides[1]);
+    }
+}
+
+static patch patch_at(const rp_host_step *step, size_t block, size_t group, uint32_t thread)
+{
+    const winograd_plan *plan = step->state;
+    size_t first = rp_part_start(plan->g.tiles, RP_TILE_ROWS, plan->blocks, block);
+    const float *points = rp_scratch_at(step, plan->input_points, thread);
+    return (patch){
+        .first_tile = first,
+        .tiles = rp_part_start(plan->g.tiles, RP_TILE_ROWS, plan->blocks, block + 1) - first,
+        .first_column = group * plan->group_width,
+        .end_column = RP_MIN((group + 1) * plan->group_width, plan->g.columns),
+        .input_points = plan->is_shared ? points + first * plan->g.channels : points,
+        .output_points = rp_scratch_at(step, plan->output_points, thread),
+    };
+}
+
+static void convolve_blocks(void *context, size_t first, size_t end, uint32_t thread)
+{
+    const rp_host_step *step = context;
+    const winograd_plan *plan = step->state;
+    for (size_t block = first; block < end; block++) {
+        for (size_t group = 0; group < plan->groups; group++) {
+            patch p = patch_at(step, block, group, thread);
+            if (group == 0)
+                transform_inputs(step, p.first_tile, p.first_tile + p.tiles,
+                                 rp_scratch_at(step, plan->input_points, thread));
+            multiply_points(step, &p);
+            transform_outputs(step, &p);
+        }
+    }
+}
+
+static void transform_shared(void *context, size_t first, size_t end, uint32_t thread)
+{
+    const rp_host_step *step = context;
+    const winograd_plan *plan = step->state;
+    float *points = rp_scratch_at(step, plan->input_points, thread);
+    transform_inputs(step, first, end, points + first * plan->g.channels);
+}
+
+static void convolve_patches(void *context, size_t first, size_t end, uint32_t thread)
+{
+    const rp_host_step *step = context;
+    const winograd_plan *plan = step->state;
+    for (size_t index = first; index < end; index++) {
+        patch p = patch_at(step, index / plan->groups, index % plan->groups, thread);
+        multiply_points(step, &p);
+        transform_outputs(step, &p);
+    }
+}
+
+static rp_status run(const rp_host_step *step)
+{
+    const winograd_plan *plan = step->state;
+    const geometry *g = &plan->g;
+    double block_cycles = (double)plan->most_tiles * multiply_cycles(step, g);
+    if (plan->is_shared) {
+        rp_step_share(step, transform_shared, g->tiles, transform_cycles(step, g, g->channels));
+        rp_step_share(step, convolve_patches, plan->blocks * plan->groups,
+                      block_cycles / (double)plan->groups);
+    } else {
+        rp_step_share(step, convolve_blocks, plan->blocks, block_cycles);
+    }
+    return RP_OK;
+}
+
+const rp_host_kernel rp_cpu_winograd_2 = {"winograd_2", RP_PRIMITIVE_CONV, applies,
+                                          cost,         prepare,           run};
+const rp_host_kernel rp_cpu_winograd_4 = {"winograd_4", RP_PRIMITIVE_CONV, applies,
+                                          cost,         prepare,           run};
+const rp_host_kernel rp_cpu_winograd_6 = {"winograd_6", RP_PRIMITIVE_CONV, applies,
+                                          cost,         prepare,           run};

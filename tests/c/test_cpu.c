@@ -1,0 +1,245 @@
+// Every row of the CPU's kernel table, at every level that this processor has, against the
+// reference.
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backend/cpu/cpu.h"
+#include "backend/cpu/epilogue.h"
+#include "backend/reference/reference.h"
+#include "base/dtype.h"
+#include "support/graph_check.h"
+#include "support/random_graph.h"
+
+enum {
+    MOST_ATTEMPTS = 5000,
+    MOST_FLOPS = 3000000, // The reference is slow.
+};
+
+// REDPOLL_TEST_CASES raises it for a long search, or lowers it under an emulator.
+static int cases_per_row(void)
+{
+    const char *text = getenv("REDPOLL_TEST_CASES");
+    return text ? (int)strtol(text, NULL, 10) : 30;
+}
+
+static rp_cpu_backend *create_backend(const rp_cpu_level *level, uint32_t threads)
+{
+    setenv("REDPOLL_CPU_LEVEL", level->name, 1);
+    rp_backend *backend;
+    assert_ok(rp_cpu_backend_create(&(rp_backend_options){.threads = threads}, &backend));
+    unsetenv("REDPOLL_CPU_LEVEL");
+    assert_ptr_equal(((rp_cpu_backend *)backend)->integer, level->integer);
+    return (rp_cpu_backend *)backend;
+}
+
+static void destroy_backend(rp_cpu_backend *cpu)
+{
+    cpu->host.base.ops->destroy(&cpu->host.base);
+}
+
+// Random programs are seldom those that the kernels recognise, so some are replaced by these.
+static void use_common_epilogue(random_source *source, rp_node *node)
+{
+    enum {
+        SLOPE = RP_PROGRAM_REGISTERS,
+        LOW,
+        HIGH
+    };
+    static const rp_step tails[][2] = {
+        {{RP_OP_MAX, 0, {0, LOW}}, {RP_OP_MIN, 2, {0, HIGH}}},
+        {{RP_OP_MIN, 0, {0, LOW}}, {RP_OP_MAX, 0, {0, HIGH}}},
+        {{RP_OP_PRELU, 2, {0, SLOPE}}, {RP_OP_CLAMP, 0, {2, LOW, HIGH}}},
+        {{RP_OP_SIGMOID, 2, {0}}, {RP_OP_MUL, 0, {2, 0}}},
+    };
+    rp_program *program = &node->program;
+    *program = (rp_program){.constant_count = 3, .constants = {{0.25}, {-1}, {2}}};
+    if (node->inputs[RP_PRODUCT_ADDEND].value)
+        program->steps[program->step_count++] = (rp_step){RP_OP_ADD, 0, {0, 1}};
+    const rp_step *tail = tails[random_integer(source, 0, RP_COUNT_OF(tails) - 1)];
+    for (int64_t i = 0, count = random_integer(source, 0, 2); i < count; i++)
+        program->steps[program->step_count++] = tail[i];
+}
+
+// Brings the sums to about 1, as in a trained network. Otherwise an epilogue such as tanh would
+// hide the size of the numbers that were rounded from the comparison.
+static void normalise_weights(const rp_graph *graph, const rp_node *node)
+{
+    rp_weights weights;
+    if (!rp_weights_of(graph, node, &weights))
+        return;
+    const rp_value *value = rp_graph_value(graph, &node->inputs[RP_PRODUCT_WEIGHTS]);
+    for (int64_t i = 0; i < value->count; i++)
+        rp_store_real(value->dtype, (void *)value->data, i,
+                      rp_load_real(value->dtype, value->data, i) / sqrt((double)weights.depth));
+}
+
+// False if the row takes none of many random nodes.
+static bool find_case(random_source *source, rp_cpu_backend *cpu, const rp_host_kernel *row,
+                      rp_graph *out_graph)
+{
+    for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+        node_types types = (node_types)random_integer(source, TYPES_FLOAT32, TYPES_QUANTISED);
+        random_node_graph(source, row->primitive, types, random_integer(source, 8, 90), out_graph);
+        rp_node *node = &out_graph->nodes[0];
+        if (rp_node_flops(node) > MOST_FLOPS ||
+            !row->applies(&(rp_host_step){&cpu->host, out_graph, node, row})) {
+            rp_graph_free(out_graph);
+            continue;
+        }
+        if (rp_node_is_product(node) && types == TYPES_FLOAT32) {
+            normalise_weights(out_graph, node);
+            if (random_integer(source, 0, 1))
+                use_common_epilogue(source, node);
+        }
+        return true;
+    }
+    return false;
+}
+
+static void check_row(const rp_cpu_level *level, const rp_host_kernel *const *row, uint64_t seed)
+{
+    random_source source = {seed};
+    for (int i = 0; i < cases_per_row(); i++) {
+        // A small cache and cheap threads make small nodes take the paths of large ones.
+        rp_cpu_backend *cpu = create_backend(level, (uint32_t)random_integer(&source, 1, 3));
+        cpu->cache_size = (size_t)4096 << random_integer(&source, 0, 7);
+        cpu->least_share = 1;
+        cpu->host.kernels = row;
+        cpu->host.kernel_count = 1;
+
+        rp_graph graph;
+        assert_true(find_case(&source, cpu, *row, &graph));
+        assert_string_equal(assert_same_results(&source, &cpu->host.base, &graph, &graph, 1e-4),
+                            (*row)->name);
+        rp_graph_free(&graph);
+        destroy_backend(cpu);
+    }
+}
+
+static void every_row_matches_the_reference(void **state)
+{
+    (void)state;
+    const rp_cpu_level *level;
+    for (size_t i = 0; (level = rp_cpu_level_at(i)); i++) {
+        print_message("level %s\n", level->name);
+        rp_cpu_backend *cpu = create_backend(level, 1);
+        for (size_t k = 0; k < cpu->host.kernel_count; k++) {
+            const rp_host_kernel *row = cpu->host.kernels[k];
+            bool needs_quads = row == &rp_cpu_conv_int8 || row == &rp_cpu_matmul_int8;
+            if (!needs_quads || level->integer->multiply_quads)
+                check_row(level, &cpu->host.kernels[k], 1000 * i + k);
+        }
+        destroy_backend(cpu);
+    }
+}
+
+static const float awkward[] = {
+    0,     -0.0f, 1,       -1,          0.5f,  -0.5f,  1.5f,     2.5f,      -2.5f, 1e-4f, -1e-20f,
+    3.9f,  -4.1f, 9,       20,          -20,   87,     -87,      88.6f,     89,    -110,  300,
+    65519, 65520, 8388609, -8388607.5f, 3e38f, -3e38f, INFINITY, -INFINITY, NAN,
+};
+
+static void assert_close(float actual, double expected, double size, const char *what, float x)
+{
+    float rounded = (float)expected;
+    if (!(actual == rounded || (isnan(actual) && isnan(rounded)) ||
+          fabs(actual - expected) <= 1e-6 * size + 2 * FLT_MIN))
+        fail_msg("%s of %.9g is %.9g, not %.9g", what, x, actual, expected);
+}
+
+static void check_operation(const rp_simd *simd, rp_op op)
+{
+    enum {
+        PAIRS = RP_COUNT_OF(awkward) * RP_COUNT_OF(awkward),
+        COUNT = PAIRS + 2000
+    };
+    static float operands[3][COUNT], results[COUNT];
+    random_source source = {op};
+    for (size_t i = 0; i < COUNT; i++) {
+        for (int k = 0; k < 3; k++)
+            operands[k][i] = ldexpf(random_float(&source), (int)random_integer(&source, -6, 6));
+        if (i < PAIRS) {
+            operands[0][i] = awkward[i % RP_COUNT_OF(awkward)];
+            operands[1][i] = awkward[i / RP_COUNT_OF(awkward)];
+        }
+    }
+
+    rp_vector_program program =
+        rp_vector_program_of(&(rp_program){.step_count = 1, .steps = {{op, 0, {0, 1, 2}}}}, 3);
+    simd->evaluate(&program, (const float *[]){operands[0], operands[1], operands[2]}, results,
+                   COUNT);
+    for (size_t i = 0; i < COUNT; i++) {
+        double expected = rp_reference_real_op(op, operands[0][i], operands[1][i], operands[2][i]);
+        double size = fabs(expected) + (op == RP_OP_MUL_ADD ? fabsf(operands[2][i]) : 0);
+        assert_close(results[i], expected, size, rp_op_name(op), operands[0][i]);
+    }
+}
+
+static void check_casts(const rp_simd *simd)
+{
+    for (rp_dtype dtype = RP_UINT8; dtype <= RP_BFLOAT16; dtype++) {
+        uint64_t actual[RP_COUNT_OF(awkward)], expected[RP_COUNT_OF(awkward)];
+        float back[RP_COUNT_OF(awkward)];
+        if (!rp_dtype_size(dtype))
+            continue;
+        simd->from_float(dtype, awkward, actual, RP_COUNT_OF(awkward));
+        simd->to_float(dtype, actual, back, RP_COUNT_OF(awkward));
+        for (size_t i = 0; i < RP_COUNT_OF(awkward); i++) {
+            rp_store_real(dtype, expected, (int64_t)i, awkward[i]);
+            assert_close(back[i], rp_load_real(dtype, expected, (int64_t)i), 0,
+                         rp_dtype_name(dtype), awkward[i]);
+        }
+    }
+}
+
+static void operations_are_accurate_over_their_whole_range(void **state)
+{
+    (void)state;
+    const rp_cpu_level *level;
+    for (size_t i = 0; (level = rp_cpu_level_at(i)); i++) {
+        for (rp_op op = 0; op < RP_OP_COUNT; op++)
+            if (rp_op_exists_in(op, RP_DOMAIN_FLOAT32))
+                check_operation(level->simd, op);
+        check_casts(level->simd);
+    }
+}
+
+static void a_nan_anywhere_in_a_row_is_its_extreme(void **state)
+{
+    (void)state;
+    const rp_cpu_level *level;
+    for (size_t i = 0; (level = rp_cpu_level_at(i)); i++) {
+        for (size_t at = 0; at < 83; at++) {
+            float row[83] = {-1, 1}, extreme;
+            row[at] = NAN;
+            for (rp_reduction r = RP_REDUCE_MIN; r <= RP_REDUCE_MAX; r++) {
+                assert_true(isnan(level->simd->reduce_row(r, row, 83)));
+                level->simd->reduce_columns(r, row, 83, 1, 1, &extreme);
+                assert_true(isnan(extreme));
+            }
+        }
+    }
+}
+
+static void an_unknown_level_is_refused(void **state)
+{
+    (void)state;
+    setenv("REDPOLL_CPU_LEVEL", "mmx", 1);
+    rp_backend *backend;
+    assert_fails(rp_cpu_backend_create(&(rp_backend_options){0}, &backend), RP_ERROR_ARGUMENT,
+                 rp_cpu_level_at(0)->name);
+    unsetenv("REDPOLL_CPU_LEVEL");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_row_matches_the_reference),
+        cmocka_unit_test(operations_are_accurate_over_their_whole_range),
+        cmocka_unit_test(a_nan_anywhere_in_a_row_is_its_extreme),
+        cmocka_unit_test(an_unknown_level_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
