@@ -39,7 +39,7 @@
 #define RP_SHARED(type, name, count) __local type name[count];
 #define RP_END }
 
-#define RP_FUNCTION static inline
+#define RP_FUNCTION static inline __attribute__((always_inline))
 #define RP_UNROLL _Pragma("unroll")
 
 // Where an invocation is. All are ints.

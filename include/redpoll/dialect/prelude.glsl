@@ -25,10 +25,10 @@
 #define RP_OUTPUT(index, type, name) RP_BUFFER(index, writeonly, type, name)
 #define RP_INOUT(index, type, name) RP_BUFFER(index, , type, name)
 
-#define RP_INPUT_VIEW(index, type, name) RP_INPUT(index, type, name##_view)
-#define RP_OUTPUT_VIEW(index, type, name) RP_OUTPUT(index, type, name##_view)
-#define RP_INOUT_VIEW(index, type, name) RP_INOUT(index, type, name##_view)
-#define RP_VIEW(type, name) name##_view
+#define RP_INPUT_VIEW(index, type, name) RP_INPUT(index, type, name##_##type)
+#define RP_OUTPUT_VIEW(index, type, name) RP_OUTPUT(index, type, name##_##type)
+#define RP_INOUT_VIEW(index, type, name) RP_INOUT(index, type, name##_##type)
+#define RP_VIEW(type, name) name##_##type
 
 #define RP_INPUT_IMAGE(index, format, name) layout(binding = index, format) uniform readonly image2D name;
 #define RP_OUTPUT_IMAGE(index, format, name) layout(binding = index, format) uniform writeonly image2D name;
@@ -100,8 +100,8 @@ int as_int(uint x) { return int(x); }
 
 #define load_half(name, i) float(name[i])
 #define store_half(name, i, x) name[i] = float16_t(x)
-#define load_half4(name, i) vec4(name##_view[i])
-#define store_half4(name, i, x) name##_view[i] = f16vec4(x)
+#define load_half4(name, i) vec4(name##_half4[i])
+#define store_half4(name, i, x) name##_half4[i] = f16vec4(x)
 #define pack_half2 packHalf2x16
 #define unpack_half2 unpackHalf2x16
 
