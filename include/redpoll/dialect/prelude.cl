@@ -40,7 +40,9 @@
 #define RP_END }
 
 #define RP_FUNCTION static inline __attribute__((always_inline))
+#define RP_STRUCT(name) typedef struct name name; struct name
 #define RP_UNROLL _Pragma("unroll")
+#define RP_PRECISE
 
 // Where an invocation is. All are ints.
 

@@ -39,7 +39,9 @@
 #define RP_END }
 
 #define RP_FUNCTION
+#define RP_STRUCT(name) struct name
 #define RP_UNROLL [[unroll]]
+#define RP_PRECISE precise
 
 // Where an invocation is. All are ints.
 
