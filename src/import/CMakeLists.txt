@@ -1,0 +1,3 @@
+redpoll_add_part(redpoll_import foreign.c model.c)
+add_subdirectory(common)
+add_subdirectory(onnx)

@@ -27,6 +27,8 @@ struct rp_lowering {
 };
 
 typedef struct rp_importer {
+    // Whether the bytes begin as this format's do. They may still be damaged further on.
+    bool (*recognises)(const uint8_t *bytes, size_t size);
     // Fills the model's public description and `parsed` from `bytes`.
     rp_status (*parse)(rp_model *model, const char *data_folder);
     // Errors name their node.
@@ -41,14 +43,18 @@ struct rp_model {
     const uint8_t *bytes;
     size_t size;
     rp_mapped_file file; // Holds `bytes` if they came from a file.
+    const char *path;    // Of that file, or NULL.
     rp_memory_pool pool;
 
     rp_model_info info;
     rp_port *inputs;
     rp_port *outputs;
     rp_model_node *nodes;
-    void *parsed; // The importer's own.
+    const char *unsupported; // Why it cannot run, where no node is to blame, or NULL.
+    void *parsed;            // The importer's own.
 };
+
+extern const rp_importer rp_onnx_importer;
 
 // Fails with one message that lists every unsupported operator, if there is any.
 rp_status rp_model_check_support(const rp_model *model);

@@ -1,0 +1,176 @@
+#include "import/model.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "import/foreign.h"
+
+static const rp_importer *const importers[] = {&rp_onnx_importer};
+
+#define EXPECTED "expected an ONNX or TFLite model"
+
+static rp_status parse(rp_model *model, const char *data_folder)
+{
+    for (size_t i = 0; i < RP_COUNT_OF(importers); i++) {
+        if (importers[i]->recognises(model->bytes, model->size)) {
+            model->importer = importers[i];
+            return model->importer->parse(model, data_folder);
+        }
+    }
+    const char *kind = rp_foreign_kind(model->bytes, model->size);
+    return rp_fail(RP_ERROR_FORMAT, EXPECTED ", but it is %s",
+                   kind ? kind : "in no format that Redpoll knows");
+}
+
+static rp_status load_file(rp_model *model, const char *path, const rp_model_options *options)
+{
+    RP_TRY(rp_file_map(path, &model->file));
+    model->bytes = model->file.data;
+    model->size = model->file.size;
+    model->path = rp_pool_format(&model->pool, "%s", path);
+
+    const char *slash = strrchr(path, '/');
+    const char *folder = options->data_folder;
+    if (!folder)
+        folder = slash ? rp_pool_format(&model->pool, "%.*s", (int)(slash - path) + 1, path) : ".";
+    if (!folder || !model->path)
+        return RP_ERROR_MEMORY;
+    rp_status status = parse(model, folder);
+    return status == RP_OK ? RP_OK : rp_fail_within(status, "cannot load '%s'", path);
+}
+
+static rp_status load_memory(rp_model *model, const void *data, size_t size,
+                             const rp_model_options *options)
+{
+    model->bytes = data;
+    model->size = size;
+    if (size && !options->borrow_memory) {
+        void *copy = rp_pool_alloc(&model->pool, size, 1);
+        if (!copy)
+            return RP_ERROR_MEMORY;
+        model->bytes = memcpy(copy, data, size);
+    }
+    rp_status status = parse(model, options->data_folder);
+    return status == RP_OK ? RP_OK : rp_fail_within(status, "cannot load the model in memory");
+}
+
+// Loads from `path`, unless that is NULL.
+static rp_status load(const char *path, const void *data, size_t size,
+                      const rp_model_options *given, rp_model **out_model)
+{
+    if (!out_model)
+        return rp_fail(RP_ERROR_ARGUMENT, "out_model is NULL");
+    *out_model = NULL;
+    if (!path && !data && size)
+        return rp_fail(RP_ERROR_ARGUMENT, "the model's path or data is NULL");
+    rp_model_options options;
+    RP_TRY(rp_options_read(given, &options, sizeof options, "rp_model_options"));
+
+    rp_model *model = rp_alloc(1, sizeof *model);
+    if (!model)
+        return RP_ERROR_MEMORY;
+    rp_refcount_init(&model->refs);
+    rp_status status =
+        path ? load_file(model, path, &options) : load_memory(model, data, size, &options);
+    if (status == RP_OK)
+        *out_model = model;
+    else
+        rp_model_release(model);
+    return status;
+}
+
+rp_status rp_model_load(const char *path, const rp_model_options *options, rp_model **out_model)
+{
+    return load(path, NULL, SIZE_MAX, options, out_model);
+}
+
+rp_status rp_model_load_memory(const void *data, size_t size, const rp_model_options *options,
+                               rp_model **out_model)
+{
+    return load(NULL, data, size, options, out_model);
+}
+
+rp_model *rp_model_retain(rp_model *model)
+{
+    if (model)
+        rp_refcount_add(&model->refs);
+    return model;
+}
+
+void rp_model_release(rp_model *model)
+{
+    if (!model || !rp_refcount_drop(&model->refs))
+        return;
+    if (model->importer && model->importer->free_parsed)
+        model->importer->free_parsed(model);
+    rp_pool_free(&model->pool);
+    rp_file_unmap(&model->file);
+    rp_free(model);
+}
+
+const rp_model_info *rp_model_get_info(const rp_model *model)
+{
+    return &model->info;
+}
+
+const rp_port *rp_model_get_input(const rp_model *model, size_t index)
+{
+    return index < model->info.input_count ? &model->inputs[index] : NULL;
+}
+
+const rp_port *rp_model_get_output(const rp_model *model, size_t index)
+{
+    return index < model->info.output_count ? &model->outputs[index] : NULL;
+}
+
+const rp_model_node *rp_model_get_node(const rp_model *model, size_t index)
+{
+    return index < model->info.node_count ? &model->nodes[index] : NULL;
+}
+
+// The nodes that are refused for one reason.
+typedef struct refusal {
+    const rp_model_node *first;
+    size_t count;
+} refusal;
+
+static size_t collect_refusals(const rp_model *model, refusal *refusals, size_t capacity)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < model->info.node_count; i++) {
+        const rp_model_node *node = &model->nodes[i];
+        if (!node->unsupported)
+            continue;
+        size_t at = 0;
+        while (at < count && (strcmp(refusals[at].first->op, node->op) != 0 ||
+                              strcmp(refusals[at].first->unsupported, node->unsupported) != 0))
+            at++;
+        if (at < count)
+            refusals[at].count++;
+        else if (count < capacity)
+            refusals[count++] = (refusal){node, 1};
+    }
+    return count;
+}
+
+rp_status rp_model_check_support(const rp_model *model)
+{
+    refusal refusals[RP_MESSAGE_CAPACITY / 32]; // More than a message has room for.
+    size_t count = collect_refusals(model, refusals, RP_COUNT_OF(refusals));
+    if (count == 0)
+        return model->unsupported ? rp_fail(RP_ERROR_UNSUPPORTED, "%s", model->unsupported) : RP_OK;
+
+    rp_error_set("%s%sthe model has %zu unsupported operator%s:",
+                 model->unsupported ? model->unsupported : "", model->unsupported ? ", and " : "",
+                 count, count == 1 ? "" : "s");
+    for (size_t i = 0; i < count; i++) {
+        const rp_model_node *node = refusals[i].first;
+        char others[48] = "";
+        if (refusals[i].count > 1)
+            snprintf(others, sizeof others, " and %zu more", refusals[i].count - 1);
+        rp_error_set("%s\n  %s (node '%s'%s): %s", rp_last_error(), node->op, node->name, others,
+                     node->unsupported);
+    }
+    return RP_ERROR_UNSUPPORTED;
+}

@@ -1,0 +1,158 @@
+// ModelProto, and the importer's entry points.
+#include <stdlib.h>
+#include <string.h>
+
+#include "import/foreign.h"
+#include "import/onnx/parser.h"
+
+enum {
+    MODEL_IR_VERSION = 1,
+    MODEL_PRODUCER = 2,
+    MODEL_PRODUCER_VERSION = 3,
+    MODEL_GRAPH = 7,
+    MODEL_OPSET = 8,
+    MODEL_FUNCTION = 25,
+    OPSET_DOMAIN = 1,
+    OPSET_VERSION = 2,
+    FUNCTION_NAME = 1,
+    FUNCTION_OPSET = 9,
+    FUNCTION_DOMAIN = 10,
+    FUNCTION_OVERLOAD = 13,
+};
+
+// Protobuf has no signature. Writers put the small IR version first; a file that starts otherwise
+// must at least be whole and have a graph.
+static bool recognises(const uint8_t *bytes, size_t size)
+{
+    bool damaged = false;
+    rp_proto message = {bytes, size, &damaged};
+    if (rp_proto_field(message, MODEL_GRAPH).data && rp_proto_count(message, MODEL_OPSET) &&
+        !damaged)
+        return true;
+    return size >= 2 && bytes[0] == MODEL_IR_VERSION << 3 && bytes[1] < 64 &&
+           !rp_foreign_kind(bytes, size);
+}
+
+// Makes the opsets that `message` imports current, with the model's own behind them.
+static rp_status import_opsets(rp_onnx_parser *parser, rp_proto message, uint32_t number)
+{
+    size_t inherited = parser->opset_count;
+    size_t count = rp_proto_count(message, number);
+    if (count > 1024)
+        return rp_fail(RP_ERROR_LIMIT, "it imports %zu opsets, which is too many", count);
+    rp_onnx_opset *opsets = rp_pool_alloc(parser->pool, count + inherited, sizeof *opsets);
+    if (!opsets)
+        return RP_ERROR_MEMORY;
+    for (size_t i = 0; i < inherited; i++)
+        opsets[count + i] = parser->opsets[i];
+    parser->opsets = opsets;
+    parser->opset_count += count;
+
+    for (rp_proto field; rp_proto_take_numbered(&message, number, &field); opsets++) {
+        const char *domain = rp_onnx_parse_text(parser, field, OPSET_DOMAIN);
+        if (!domain)
+            return RP_ERROR_MEMORY;
+        opsets->domain = strcmp(domain, "ai.onnx") == 0 ? "" : domain;
+        opsets->version = rp_proto_integer(field, OPSET_VERSION);
+    }
+    return RP_OK;
+}
+
+typedef struct named_message {
+    const char *name;
+    rp_proto message;
+} named_message;
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const named_message *)a)->name, ((const named_message *)b)->name);
+}
+
+// All functions get their names first, since they may call each other.
+static rp_status parse_functions(rp_onnx_parser *parser, rp_proto model)
+{
+    rp_onnx_document *document = parser->document;
+    size_t count = document->function_count = rp_proto_count(model, MODEL_FUNCTION);
+    named_message *sources = rp_pool_alloc(parser->pool, count, sizeof *sources);
+    document->functions = rp_pool_alloc(parser->pool, count, sizeof *document->functions);
+    if (!sources || !document->functions)
+        return RP_ERROR_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        rp_proto_take_numbered(&model, MODEL_FUNCTION, &sources[i].message);
+        sources[i].name = rp_onnx_parse_function_name(parser, sources[i].message, FUNCTION_DOMAIN,
+                                                      FUNCTION_NAME, FUNCTION_OVERLOAD);
+        if (!sources[i].name)
+            return RP_ERROR_MEMORY;
+    }
+    qsort(sources, count, sizeof *sources, compare_names);
+    for (size_t i = 0; i < count; i++)
+        document->functions[i].name = sources[i].name;
+
+    const rp_onnx_parser outside = *parser;
+    for (size_t i = 0; i < count; i++) {
+        rp_status status = import_opsets(parser, sources[i].message, FUNCTION_OPSET);
+        if (status == RP_OK)
+            status = rp_onnx_parse_function(parser, sources[i].message, &document->functions[i]);
+        if (status != RP_OK)
+            return rp_fail_within(status, "function '%s'", sources[i].name);
+        parser->opsets = outside.opsets;
+        parser->opset_count = outside.opset_count;
+    }
+    return RP_OK;
+}
+
+static rp_status parse_header(rp_onnx_parser *parser, rp_proto message, rp_model_info *info)
+{
+    RP_TRY(import_opsets(parser, message, MODEL_OPSET));
+    if (parser->opset_count == 0)
+        return rp_fail(RP_ERROR_FORMAT, "the ONNX model names no opset: it may be truncated");
+    for (size_t i = parser->opset_count; i-- > 0;) {
+        if (!*parser->opsets[i].domain)
+            info->version = parser->opsets[i].version;
+    }
+
+    const char *name = rp_onnx_parse_text(parser, message, MODEL_PRODUCER);
+    const char *version = rp_onnx_parse_text(parser, message, MODEL_PRODUCER_VERSION);
+    info->format = "onnx";
+    if (name && version)
+        info->producer =
+            rp_pool_format(parser->pool, "%s%s%s", name, *name && *version ? " " : "", version);
+    return info->producer ? RP_OK : RP_ERROR_MEMORY;
+}
+
+static rp_status parse_model(rp_onnx_parser *parser, rp_proto message, rp_model *model)
+{
+    rp_proto graph = rp_proto_field(message, MODEL_GRAPH);
+    if (!graph.data)
+        return rp_fail(RP_ERROR_FORMAT, "expected an ONNX model, but it has no graph: it is "
+                                        "truncated, or a tensor or another kind of protobuf file");
+    RP_TRY(parse_header(parser, message, &model->info));
+    RP_TRY(parse_functions(parser, message));
+    RP_TRY(rp_onnx_parse_graph(parser, graph, NULL, &parser->document->graph));
+    return rp_onnx_describe(parser, graph, model);
+}
+
+static rp_status parse(rp_model *model, const char *data_folder)
+{
+    model->parsed = rp_pool_alloc(&model->pool, 1, sizeof(rp_onnx_document));
+    if (!model->parsed)
+        return RP_ERROR_MEMORY;
+    bool damaged = false;
+    rp_onnx_parser parser = {&model->pool, model->parsed, model->path, data_folder};
+    rp_status status = parse_model(&parser, (rp_proto){model->bytes, model->size, &damaged}, model);
+    if (damaged)
+        return rp_fail(RP_ERROR_FORMAT,
+                       "it starts as an ONNX model does, but is truncated or damaged (it has %zu "
+                       "bytes): copy or download it again",
+                       model->size);
+    return status;
+}
+
+static void free_parsed(rp_model *model)
+{
+    const rp_onnx_document *document = model->parsed;
+    for (rp_onnx_side_file *side = document ? document->side_files : NULL; side; side = side->next)
+        rp_file_unmap(&side->file);
+}
+
+const rp_importer rp_onnx_importer = {recognises, parse, rp_onnx_lower, free_parsed};

@@ -1,0 +1,44 @@
+// The table of operators. Each family keeps its rows in a file under operators/.
+#ifndef RP_IMPORT_ONNX_OPERATORS_H
+#define RP_IMPORT_ONNX_OPERATORS_H
+
+#include <limits.h>
+
+#include "import/onnx/call.h"
+
+enum {
+    RP_ANY_NUMBER = INT_MAX
+};
+
+typedef struct rp_onnx_operator {
+    const char *name; // After its domain and a dot, if that is not the default one.
+    int since;        // The first opset that has it.
+    int least_inputs, most_inputs;
+    rp_view (*lower)(rp_onnx_call *c);
+    int variant;      // Tells apart the operators that share a lowering.
+    const char *note; // A limit or a cost, for the documentation.
+} rp_onnx_operator;
+
+typedef struct rp_onnx_family {
+    const char *title;
+    const rp_onnx_operator *rows; // Up to one that has no name.
+} rp_onnx_family;
+
+// Up to one that has no title.
+extern const rp_onnx_family rp_onnx_families[];
+
+extern const rp_onnx_operator rp_onnx_arithmetic[], rp_onnx_functions[], rp_onnx_sources[],
+    rp_onnx_shapes[], rp_onnx_indexing[], rp_onnx_reductions[], rp_onnx_normalisations[],
+    rp_onnx_products[], rp_onnx_convolutions[], rp_onnx_pools[], rp_onnx_resizing[],
+    rp_onnx_recurrent[], rp_onnx_control[], rp_onnx_sequences[];
+
+// NULL if there is no such row.
+const rp_onnx_operator *rp_onnx_find_operator(const char *name);
+
+// A static phrase, for an operator that has no row.
+const char *rp_onnx_why_unsupported(const char *name);
+
+// The note of operators whose result has a shape that depends on their data.
+#define RP_NOTE_DATA_SHAPE "Its data decides its shape"
+
+#endif

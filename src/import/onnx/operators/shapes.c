@@ -1,0 +1,335 @@
+// Operators that only rearrange elements. Most give a view and move nothing.
+#include <inttypes.h>
+
+#include "base/numbers.h"
+#include "import/onnx/operators.h"
+
+static rp_view lower_identity(rp_onnx_call *c)
+{
+    rp_onnx_value value = *rp_onnx_operand(c, 0);
+    value.type = value.type ? value.type : rp_onnx_type_of(RP_DTYPE_UNKNOWN);
+    return rp_onnx_set_value(c, 0, value);
+}
+
+static rp_view lower_dropout(rp_onnx_call *c)
+{
+    // Runtimes have always run the old forms as in inference, whatever their attributes say.
+    rp_onnx_int(c, "is_test", 0);
+    rp_onnx_float(c, "ratio", 0.5F);
+    rp_onnx_int(c, "seed", 0);
+    if (rp_onnx_input_int(c, 2, 0) && rp_onnx_input_real(c, 1, 0.5) != 0)
+        return rp_build_fail(c->b, RP_ERROR_UNSUPPORTED,
+                             "training mode is not supported: export the model for inference");
+    rp_view x = rp_onnx_elements(c, 0);
+    rp_onnx_set(c, 1,
+                rp_filled(c->b, c->opset < 10 ? rp_build_dtype(c->b, x) : RP_BOOL, x.shape, 1));
+    return x;
+}
+
+static rp_view lower_reshape(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    rp_view x = rp_onnx_elements(c, 0);
+    rp_onnx_list sizes = rp_onnx_input_list(c, 1);
+    bool zero_copies = !rp_onnx_int(c, "allowzero", 0);
+    rp_shape shape = {0};
+    int open_axis = -1;
+    for (size_t i = 0; i < sizes.count && rp_build_ok(b); i++) {
+        int64_t size = sizes.at[i];
+        if (size == 0 && zero_copies)
+            size = x.shape.dims[rp_axis(b, (int64_t)i, x.shape.rank)];
+        if (size == -1 && open_axis < 0)
+            open_axis = (int)i;
+        rp_append_dim(b, &shape, open_axis == (int)i ? 1 : size);
+    }
+    if (open_axis >= 0 && rp_build_ok(b) && rp_build_check(b, rp_shape_check(&shape))) {
+        // An empty tensor's other axes still say what the open one is.
+        int64_t total = 1;
+        int64_t rest = 1;
+        bool is_empty = rp_shape_count(&shape) == 0;
+        for (int i = 0; i < x.shape.rank; i++)
+            total *= is_empty ? RP_MAX(x.shape.dims[i], 1) : x.shape.dims[i];
+        for (int i = 0; i < shape.rank; i++)
+            rest *= RP_MAX(shape.dims[i], 1);
+        rp_require(b, total % rest == 0,
+                   "the shape %s does not divide into parts of %" PRId64 " elements",
+                   rp_shape_text(&x.shape).text, rest);
+        shape.dims[open_axis] = total / rest;
+    }
+    return rp_build_reshape(b, x, shape);
+}
+
+static rp_view lower_flatten(rp_onnx_call *c)
+{
+    rp_view x = rp_onnx_elements(c, 0);
+    int rank = x.shape.rank;
+    int64_t given = rp_onnx_int(c, "axis", 1);
+    int axis = given == rank ? rank : rp_axis(c->b, given, rank);
+    return rp_build_reshape(
+        c->b, x,
+        RP_SHAPE(rp_shape_product(&x.shape, 0, axis), rp_shape_product(&x.shape, axis, rank)));
+}
+
+static rp_view lower_squeeze(rp_onnx_call *c)
+{
+    rp_view x = rp_onnx_elements(c, 0);
+    rp_onnx_list axes = rp_onnx_moved_list(c, "axes", 13, 1);
+    unsigned chosen = rp_onnx_axis_set(c, axes, x.shape.rank);
+    for (int axis = x.shape.rank; axis-- > 0;) {
+        int64_t size = x.shape.dims[axis];
+        if (axes.count ? chosen >> axis & 1 : size == 1) {
+            rp_require(c->b, size == 1, "axis %d has size %" PRId64 ", not 1", axis, size);
+            x = rp_pick(c->b, x, axis, 0);
+        }
+    }
+    return x;
+}
+
+static rp_view lower_unsqueeze(rp_onnx_call *c)
+{
+    rp_view x = rp_onnx_elements(c, 0);
+    rp_onnx_list axes = rp_onnx_moved_list(c, "axes", 13, 1);
+    int rank = x.shape.rank + (int)RP_MIN(axes.count, RP_MAX_RANK + 1);
+    rp_require(c->b, axes.at, "it names no axes");
+    unsigned chosen = rp_onnx_axis_set(c, axes, rank);
+    for (int axis = 0; axis < rank; axis++)
+        x = chosen >> axis & 1 ? rp_unsqueeze(c->b, x, axis) : x;
+    return x;
+}
+
+static rp_view lower_transpose(rp_onnx_call *c)
+{
+    rp_view x = rp_onnx_elements(c, 0);
+    int rank = x.shape.rank;
+    rp_onnx_list given = rp_onnx_ints(c, "perm");
+    rp_onnx_axis_set(c, given, rank);
+    if (!rp_require(c->b, !given.at || given.count == (size_t)rank,
+                    "'perm' has %zu axes, but the input has %d", given.count, rank))
+        return RP_NO_VIEW;
+    int order[RP_MAX_RANK] = {0};
+    for (int i = 0; i < rank; i++)
+        order[i] = given.at ? rp_axis(c->b, given.at[i], rank) : rank - 1 - i;
+    return rp_view_permute(&x, order);
+}
+
+static rp_view lower_expand(rp_onnx_call *c)
+{
+    rp_view x = rp_onnx_elements(c, 0);
+    rp_view target = {.shape = rp_onnx_input_shape(c, 1)};
+    rp_shape shape = {0};
+    for (int axis = -RP_MAX(x.shape.rank, target.shape.rank); axis < 0; axis++)
+        rp_append_dim(c->b, &shape, rp_dim(rp_dim(target, axis) == 1 ? x : target, axis));
+    return rp_build_broadcast(c->b, x, shape);
+}
+
+static rp_view lower_tile(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    rp_view x = rp_onnx_elements(c, 0);
+    rp_shape repeats = rp_onnx_input_shape(c, 1);
+    rp_require(b, repeats.rank == x.shape.rank, "it has %d repeats for %d axes", repeats.rank,
+               x.shape.rank);
+    for (int axis = 0; axis < x.shape.rank; axis++) {
+        if (repeats.dims[axis] == 1)
+            continue;
+        x = rp_unsqueeze(b, x, axis);
+        rp_shape shape = x.shape;
+        shape.dims[axis] = repeats.dims[axis];
+        x = rp_merge_axes(b, rp_build_broadcast(b, x, shape), axis, axis + 2);
+    }
+    return x;
+}
+
+static rp_view lower_concat(rp_onnx_call *c)
+{
+    rp_view *parts = rp_onnx_inputs(c);
+    int64_t given = rp_onnx_required_int(c, "axis");
+    if (!parts)
+        return RP_NO_VIEW;
+    // Exporters write an empty part with any shape at all.
+    size_t count = 0;
+    for (size_t i = 0; i < c->input_count; i++) {
+        if (rp_view_count(&parts[i]))
+            parts[count++] = parts[i];
+    }
+    return rp_build_concat(c->b, parts, count ? count : c->input_count,
+                           rp_axis(c->b, given, parts[0].shape.rank));
+}
+
+static rp_view lower_split(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    rp_view x = rp_onnx_elements(c, 0);
+    int axis = rp_onnx_axis(c, x, 0);
+    int64_t size = rp_dim(x, axis);
+    int64_t count = (int64_t)c->output_count;
+    rp_onnx_list sizes = rp_onnx_moved_list(c, "split", 13, 1);
+    bool agrees = rp_onnx_int(c, "num_outputs", count) == count &&
+                  (!sizes.count || sizes.count == c->output_count);
+    if (!rp_require(b, agrees, "the number of parts is not that of its %" PRId64 " outputs", count))
+        return RP_NO_VIEW;
+
+    int64_t start = 0;
+    for (int64_t i = 0; i < count && rp_build_ok(b); i++) {
+        int64_t even = c->opset >= 18 ? RP_MIN(RP_DIV_UP(size, count), size - start) : size / count;
+        rp_view part = rp_slice(b, x, axis, start, sizes.count ? sizes.at[i] : even, 1);
+        rp_onnx_set(c, (size_t)i, part);
+        start += rp_dim(part, axis);
+    }
+    rp_require(b, start == size, "its parts add up to %" PRId64 ", but the axis has size %" PRId64,
+               start, size);
+    return RP_NO_VIEW;
+}
+
+static rp_view slice_axis(rp_builder *b, rp_view x, int axis, int64_t start, int64_t end,
+                          int64_t step)
+{
+    int64_t size = rp_dim(x, axis);
+    if (!rp_require(b, step != 0, "a step is 0") || step == 0 || size == 0)
+        return x;
+    start += start < 0 ? size : 0;
+    end += end < 0 ? size : 0;
+    step = RP_CLAMP(step, -size, size);
+    int64_t backward = step < 0;
+    start = RP_CLAMP(start, 0, size - backward);
+    end = RP_CLAMP(end, -backward, size - backward);
+    int64_t span = RP_MAX(backward ? start - end : end - start, 0);
+    return rp_slice(b, x, axis, start, RP_DIV_UP(span, imaxabs(step)), step);
+}
+
+static rp_view lower_slice(rp_onnx_call *c)
+{
+    rp_onnx_list starts = rp_onnx_moved_list(c, "starts", 10, 1);
+    rp_onnx_list ends = rp_onnx_moved_list(c, "ends", 10, 2);
+    rp_onnx_list axes = rp_onnx_moved_list(c, "axes", 10, 3);
+    rp_onnx_list steps = rp_onnx_input_list(c, 4);
+    rp_view x = rp_onnx_elements(c, 0);
+    rp_onnx_axis_set(c, axes, x.shape.rank);
+    size_t count = starts.count;
+    rp_require(c->b,
+               starts.at && ends.count == count && (!axes.count || axes.count == count) &&
+                   (!steps.count || steps.count == count),
+               "its starts, ends, axes and steps differ in number");
+    for (size_t i = 0; i < count && rp_build_ok(c->b); i++) {
+        int axis = rp_axis(c->b, axes.count ? axes.at[i] : (int64_t)i, x.shape.rank);
+        x = slice_axis(c->b, x, axis, starts.at[i], ends.at[i], steps.count ? steps.at[i] : 1);
+    }
+    return x;
+}
+
+static rp_view lower_pad(rp_onnx_call *c)
+{
+    static const rp_padding modes[] = {RP_PAD_CONSTANT, RP_PAD_REFLECT, RP_PAD_EDGE, RP_PAD_WRAP};
+    rp_builder *b = c->b;
+    rp_padding mode = modes[rp_onnx_choice(c, "mode", "constant reflect edge wrap")];
+    rp_onnx_list pads = rp_onnx_moved_list(c, "pads", 11, 1);
+    rp_onnx_list axes = rp_onnx_input_list(c, 3);
+    rp_view x = rp_onnx_input(c, 0);
+    rp_view fill = rp_onnx_input(c, 2);
+    if (!fill.value || rp_view_count(&fill) == 0)
+        fill = rp_like(b, x, c->opset < 11 ? rp_onnx_float(c, "value", 0) : 0);
+
+    size_t count = axes.at ? axes.count : (size_t)x.shape.rank;
+    rp_onnx_axis_set(c, axes, x.shape.rank);
+    rp_require(b, pads.count == 2 * count, "it has %zu pads for %zu axes", pads.count, count);
+    int64_t before[RP_MAX_RANK] = {0};
+    int64_t after[RP_MAX_RANK] = {0};
+    for (size_t i = 0; i < count && rp_build_ok(b); i++) {
+        int axis = rp_axis(b, axes.at ? axes.at[i] : (int64_t)i, x.shape.rank);
+        before[axis] = pads.at[i];
+        after[axis] = pads.at[count + i];
+    }
+    return rp_build_pad(b, x, before, after, mode, rp_build_reshape(b, fill, (rp_shape){0}));
+}
+
+static rp_view lower_center_crop_pad(rp_onnx_call *c)
+{
+    rp_shape sizes = rp_onnx_input_shape(c, 1);
+    rp_onnx_list axes = rp_onnx_ints(c, "axes");
+    rp_view x = rp_onnx_input(c, 0);
+    rp_require(c->b, (size_t)sizes.rank == (axes.at ? axes.count : (size_t)x.shape.rank),
+               "it needs one size for each axis");
+    for (int i = 0; i < sizes.rank && rp_build_ok(c->b); i++) {
+        int axis = rp_axis(c->b, axes.at ? axes.at[i] : i, x.shape.rank);
+        int64_t growth = sizes.dims[i] - rp_dim(x, axis);
+        x = rp_pad_axis(c->b, x, axis, growth / 2, growth - growth / 2, 0);
+    }
+    return x;
+}
+
+// Both work on [N, H, W, C], so that what they copy keeps its channels last.
+static rp_view blocks_input(rp_onnx_call *c, int64_t *out_block, bool *out_depth_first)
+{
+    rp_view x = rp_onnx_elements(c, 0);
+    *out_block = rp_onnx_required_int(c, "blocksize");
+    *out_depth_first = !rp_onnx_choice(c, "mode", "DCR CRD");
+    rp_require_rank(c->b, x, 4, 4, "the input");
+    if (!rp_require(c->b, *out_block > 0 && *out_block < 1 << 15, "its block size is out of range"))
+        *out_block = 1;
+    return rp_move_axis(c->b, x, 1, 3);
+}
+
+static rp_view lower_depth_to_space(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    int64_t block;
+    bool depth_first;
+    rp_view x = blocks_input(c, &block, &depth_first);
+    int64_t channels = rp_dim(x, 3) / (block * block);
+    rp_shape shape = RP_SHAPE(rp_dim(x, 0), rp_dim(x, 1) * block, rp_dim(x, 2) * block, channels);
+    if (depth_first)
+        x = rp_split_axis(b, x, 3, block * block);
+    else
+        x = rp_move_axis(b, rp_split_axis(b, x, 3, channels), 3, 4);
+    x = rp_move_axis(b, rp_split_axis(b, x, 3, block), 3, 2);
+    return rp_move_axis(b, rp_build_reshape(b, x, shape), 3, 1);
+}
+
+static rp_view lower_space_to_depth(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    int64_t block;
+    bool depth_first;
+    rp_view x = blocks_input(c, &block, &depth_first);
+    x = rp_build_reshape(b, x,
+                         RP_SHAPE(rp_dim(x, 0), rp_dim(x, 1) / block, block, rp_dim(x, 2) / block,
+                                  block, rp_dim(x, 3)));
+    x = rp_move_axis(b, x, 2, 3);
+    x = depth_first ? x : rp_move_axis(b, x, 5, 3);
+    return rp_move_axis(b, rp_merge_axes(b, x, 3, 6), 3, 1);
+}
+
+static rp_view lower_trilu(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    rp_view x = rp_onnx_input(c, 0);
+    rp_require_rank(b, x, 2, RP_MAX_RANK, "the input");
+    rp_view k = rp_onnx_has(c, 1) ? rp_build_reshape(b, rp_onnx_input(c, 1), (rp_shape){0})
+                                  : rp_build_integer(b, RP_INT64, 0);
+    rp_view columns = rp_build_iota(b, RP_INT64, rp_dim(x, -1));
+    rp_view diagonal = rp_add(b, rp_unsqueeze(b, rp_build_iota(b, RP_INT64, rp_dim(x, -2)), 1), k);
+    rp_view is_cut =
+        rp_onnx_int(c, "upper", 1) ? rp_less(b, columns, diagonal) : rp_less(b, diagonal, columns);
+    return rp_replace(b, x, is_cut, 0);
+}
+
+const rp_onnx_operator rp_onnx_shapes[] = {
+    {"CenterCropPad", 18, 2, 2, lower_center_crop_pad},
+    {"Concat", 1, 1, RP_ANY_NUMBER, lower_concat},
+    {"DepthToSpace", 1, 1, 1, lower_depth_to_space},
+    {"Dropout", 1, 1, 3, lower_dropout, 0, "Not in training mode"},
+    {"Expand", 8, 2, 2, lower_expand},
+    {"Flatten", 1, 1, 1, lower_flatten},
+    {"Identity", 1, 0, 1, lower_identity},
+    {"Pad", 1, 1, 4, lower_pad},
+    {"Reshape", 1, 2, 2, lower_reshape},
+    {"Slice", 1, 1, 5, lower_slice},
+    {"SpaceToDepth", 1, 1, 1, lower_space_to_depth},
+    {"Split", 1, 1, 2, lower_split},
+    {"Squeeze", 1, 1, 2, lower_squeeze},
+    {"Tile", 1, 2, 2, lower_tile},
+    {"Transpose", 1, 1, 1, lower_transpose},
+    {"Trilu", 14, 1, 2, lower_trilu},
+    {"Unsqueeze", 1, 1, 2, lower_unsqueeze},
+    {0},
+};
