@@ -35,7 +35,7 @@ typedef struct rp_quantised_channel {
     int32_t bias;
     int32_t weight_zero;
     float scale;                // For RP_ROUNDING_FLOAT.
-    rp_fixed_point fixed_scale; // For RP_ROUNDING_FIXED_POINT.
+    rp_fixed_point fixed_scale; // For the others.
 } rp_quantised_channel;
 
 rp_quantised_channel rp_weights_quantised_channel(const rp_weights *weights, int64_t channel);

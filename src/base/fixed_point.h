@@ -41,4 +41,13 @@ static inline int32_t rp_rescale(int32_t x, rp_fixed_point factor)
     return (int32_t)((high + half - (right && high < 0)) >> right);
 }
 
+// As above, but the first step truncates, so that the product is rounded once, with ties upward.
+static inline int32_t rp_rescale_once(int32_t x, rp_fixed_point factor)
+{
+    int left = RP_CLAMP(factor.shift, 0, 31);
+    int right = -RP_CLAMP(factor.shift, -31, 0);
+    int64_t product = (int64_t)(int32_t)((uint32_t)x << left) * factor.multiplier;
+    return (int32_t)((product + ((int64_t)1 << (30 + right))) >> (31 + right));
+}
+
 #endif

@@ -79,7 +79,7 @@ static rp_view requantise(rp_builder *b, rp_view sums, const rp_quantisation *q)
 {
     if (q->output_dtype == RP_INT32)
         return sums;
-    if (q->rounding == RP_ROUNDING_FIXED_POINT)
+    if (q->rounding != RP_ROUNDING_FLOAT)
         return rp_build_fail(b, RP_ERROR_UNSUPPORTED,
                              "quantised weights and biases must be constant");
 

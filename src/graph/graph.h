@@ -78,8 +78,9 @@ typedef enum rp_product_operand {
 } rp_product_operand;
 
 typedef enum rp_rounding {
-    RP_ROUNDING_FLOAT,       // (float)sum * (float)scale to nearest, ties to even, as in ONNX.
-    RP_ROUNDING_FIXED_POINT, // rp_rescale() of base/fixed_point.h, as in TFLite.
+    RP_ROUNDING_FLOAT,            // (float)sum * (float)scale to nearest, ties to even, as in ONNX.
+    RP_ROUNDING_FIXED_POINT,      // rp_rescale() of base/fixed_point.h, as in TFLite's convs.
+    RP_ROUNDING_FIXED_POINT_ONCE, // rp_rescale_once(), as in its fully connected layers.
 } rp_rounding;
 
 // In a quantised product, with c for the output's channel and sums in int32,

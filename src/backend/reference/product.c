@@ -60,9 +60,11 @@ static void add_products(const rp_reference_call *call, run x, run w, int64_t co
 
 static int64_t requantise(const rp_quantised_params *params, int32_t sum, double scale)
 {
-    double scaled = params->rounding == RP_ROUNDING_FIXED_POINT
-                        ? (double)rp_rescale(sum, rp_fixed_point_of(scale))
-                        : rint((float)((float)sum * (float)scale));
+    double scaled = rintf((float)sum * (float)scale);
+    if (params->rounding == RP_ROUNDING_FIXED_POINT)
+        scaled = rp_rescale(sum, rp_fixed_point_of(scale));
+    if (params->rounding == RP_ROUNDING_FIXED_POINT_ONCE)
+        scaled = rp_rescale_once(sum, rp_fixed_point_of(scale));
     return (int64_t)RP_CLAMP(scaled + params->output_zero, params->output_min, params->output_max);
 }
 

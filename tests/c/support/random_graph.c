@@ -345,7 +345,7 @@ static void finish_quantised(generator *g, rp_shape shape, int64_t depth)
         .output_zero = least + (int32_t)between(g, 64, 192),
         .output_min = least + (one_in(g, 2) ? 0 : 40),
         .output_max = least + (one_in(g, 2) ? 255 : 200),
-        .rounding = one_in(g, 2) ? RP_ROUNDING_FLOAT : RP_ROUNDING_FIXED_POINT,
+        .rounding = (rp_rounding)between(g, RP_ROUNDING_FLOAT, RP_ROUNDING_FIXED_POINT_ONCE),
     };
     node->output = add_operand(g, output, shape, GAPS);
 }
