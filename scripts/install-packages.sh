@@ -14,8 +14,12 @@ packages_of() {
             mesa-vulkan-drivers vulkan-validationlayers ocl-icd-libopencl1 pocl-opencl-icd oclgrind
         ;;
     lint) echo clang clang-format clang-tidy libclang-rt-dev shellcheck ;;
+    arm)
+        echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf \
+            libc6-dev-armhf-cross qemu-user
+        ;;
     *)
-        echo "expected build, test or lint, but got '$1'" >&2
+        echo "expected build, test, lint or arm, but got '$1'" >&2
         exit 2
         ;;
     esac

@@ -1,6 +1,6 @@
 redpoll_add_part(redpoll_cpu cpu.c depthwise.c epilogue.c gemm.c map_float.c map_integer.c
-                 movement.c pool.c processor.c product.c quantised.c reduce.c resample.c tiles.c
-                 windows.c winograd.c)
+                 movement.c packing.c pool.c processor.c product.c quantised.c reduce.c resample.c
+                 tiles.c windows.c winograd.c)
 
 # Compiles `source` with the flags that follow, as the function table `table`.
 function(redpoll_add_simd table source)
@@ -8,6 +8,10 @@ function(redpoll_add_simd table source)
     target_compile_definitions(${table} PRIVATE RP_SIMD_TABLE=${table})
     target_compile_options(${table} PRIVATE -ftree-vectorize -ffp-contract=fast -fno-math-errno
                                             -fno-trapping-math -Wno-psabi ${ARGN})
+    if(REDPOLL_ARM64 AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+        # Schedule for the in-order cores, which need it, in the way that keeps a tile in registers.
+        target_compile_options(${table} PRIVATE -mtune=cortex-a53 --param=sched-pressure-algorithm=1)
+    endif()
 endfunction()
 
 # The compiler knows the target: a 32-bit system may run on a 64-bit kernel.

@@ -1,5 +1,6 @@
 #include "backend/cpu/epilogue.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool has_operands(const rp_step *step, int a, int b)
@@ -32,7 +33,7 @@ static bool constant_operand(const rp_program *program, const rp_step *step, int
     int index = step->operands[operand] - RP_PROGRAM_REGISTERS;
     if (index >= 0)
         *out_value = (float)program->constants[index].real;
-    return index >= 0;
+    return index >= 0 && !isnan(*out_value);
 }
 
 rp_vector_program rp_vector_program_of(const rp_program *program, int input_count)

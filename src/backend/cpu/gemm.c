@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "backend/cpu/epilogue.h"
+#include "backend/cpu/packing.h"
 #include "backend/cpu/product.h"
-#include "backend/cpu/tiles.h"
 
 enum {
     MOST_DOT_COLUMNS = 12,
@@ -63,32 +63,6 @@ static double dot_cost(const rp_host_step *step)
            (rows * row + rp_fetch_cycles((double)(p.taps * p.depth) * columns));
 }
 
-// Packs weights that are not constant, in the layout that rp_weights_read() would.
-static void copy_weights(const rp_host_step *step, size_t problem, size_t column, size_t count,
-                         float *panel, ptrdiff_t column_stride, ptrdiff_t depth_stride)
-{
-    const gemm_plan *plan = step->state;
-    const rp_view *view = &step->node->inputs[RP_PRODUCT_WEIGHTS];
-    const int64_t *dims = view->shape.dims, *strides = view->strides;
-    const float *from = rp_step_floats(step, RP_PRODUCT_WEIGHTS);
-    size_t rows = 1, box[] = {1, plan->product.channels, count};
-    ptrdiff_t from_strides[] = {0, strides[2], strides[3]};
-    if (step->node->primitive == RP_PRIMITIVE_MATMUL) {
-        from += (int64_t)problem / dims[1] * strides[0] + (int64_t)problem % dims[1] * strides[1] +
-                (int64_t)column * strides[3];
-    } else {
-        from += (int64_t)(problem * plan->product.columns + column) * strides[0];
-        rows = (size_t)dims[1];
-        box[0] = (size_t)dims[2];
-        memcpy(from_strides, (ptrdiff_t[]){strides[2], strides[3], strides[0]},
-               sizeof from_strides);
-    }
-    const ptrdiff_t to_strides[] = {(ptrdiff_t)box[1] * depth_stride, depth_stride, column_stride};
-    for (ptrdiff_t y = 0; y < (ptrdiff_t)rows; y++)
-        rp_copy_box(sizeof(float), box, panel + y * (ptrdiff_t)box[0] * to_strides[0], to_strides,
-                    from + y * strides[1], from_strides);
-}
-
 static float *packed_problem(const rp_host_step *step, size_t problem)
 {
     const gemm_plan *plan = step->state;
@@ -120,15 +94,15 @@ static void pack_panels(void *context, size_t first, size_t end, uint32_t thread
 
         ptrdiff_t column_stride = plan->is_dot ? (ptrdiff_t)depth : 1;
         ptrdiff_t depth_stride = plan->is_dot ? 1 : (ptrdiff_t)width;
+        size_t channel = (product->is_batched ? 0 : problem * product->columns) + column;
         if (!plan->is_constant) {
-            copy_weights(step, problem, column, count, panel, column_stride, depth_stride);
+            rp_pack_variable(step, product->is_batched ? problem : 0, channel, count, panel,
+                             column_stride, depth_stride);
             continue;
         }
-        int64_t channel = (int64_t)(problem * product->columns + column);
-        rp_weights_read(&plan->weights, channel, (int64_t)count, panel, column_stride,
-                        depth_stride);
+        rp_pack_constant(&plan->weights, channel, count, panel, column_stride, depth_stride);
         for (size_t i = 0; i < count; i++)
-            bias[column + i] = rp_weights_bias(&plan->weights, channel + (int64_t)i);
+            bias[column + i] = rp_weights_bias(&plan->weights, (int64_t)(channel + i));
     }
 }
 

@@ -8,6 +8,7 @@
 
 #include "backend/cpu/epilogue.h"
 #include "backend/cpu/image.h"
+#include "backend/cpu/packing.h"
 
 enum {
     FEWEST_BLOCK_TILES = 18,
@@ -120,7 +121,7 @@ static void pack_panels(void *context, size_t first, size_t end, uint32_t thread
         size_t width = RP_ROUND_UP(count, simd->lanes);
         if (count < width)
             memset(taps, 0, 9 * g->channels * width * sizeof(float));
-        rp_weights_read(&plan->weights, (int64_t)column, (int64_t)count, taps, 1, (int64_t)width);
+        rp_pack_constant(&plan->weights, column, count, taps, 1, (ptrdiff_t)width);
         simd->winograd_weights(g->size, taps, g->channels * width,
                                packed_panel(job->step, 0, column), g->padded_columns * g->channels);
         for (size_t i = column; i < column + width; i++)

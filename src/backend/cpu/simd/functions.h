@@ -5,10 +5,10 @@
 #include "backend/cpu/simd.h"
 #include "backend/cpu/simd/vector.h"
 
-// exp(x) = 2^exponent * (1 + excess)
+// exp(x) = 2^exponent * mantissa, and excess = mantissa - 1.
 typedef struct exp_parts {
     vi exponent;
-    vf excess;
+    vf mantissa, excess;
 } exp_parts;
 
 TEMPLATE exp_parts split_exp(vf x)
@@ -19,7 +19,8 @@ TEMPLATE exp_parts split_exp(vf x)
     vf n = shifted - rounder;
     vf r = x - n * 0.693359375f + n * 2.12194440e-4f; // ln 2, in two parts.
     vf series = ((r * 0.00831252505f + 0.0418903076f) * r + 0.166671151f) * r + 0.499992305f;
-    return (exp_parts){(vi)((vu)shifted - (vu)rounder), series * (r * r) + r};
+    return (exp_parts){(vi)((vu)shifted - (vu)rounder), series * (r * r) + (r + 1),
+                       series * (r * r) + r};
 }
 
 // Zero for -127 and infinity for 128.
@@ -32,15 +33,14 @@ TEMPLATE vf vf_exp(vf x)
 {
     exp_parts parts = split_exp(vf_clamp(x, -105, 89));
     vi half = parts.exponent >> 1;
-    return (parts.excess + 1) * power_of_two(half) * power_of_two(parts.exponent - half);
+    return parts.mantissa * power_of_two(half) * power_of_two(parts.exponent - half);
 }
 
 // For x <= 0. Subnormal results may become zero.
 TEMPLATE vf vf_exp_negative(vf x)
 {
-    exp_parts parts = split_exp(vf_max(x, vf_splat(-88)));
-    vf scale = power_of_two(parts.exponent);
-    return parts.excess * scale + scale;
+    exp_parts parts = split_exp(vf_at_least(x, -88));
+    return parts.mantissa * power_of_two(parts.exponent);
 }
 
 // exp(x) - 1, for |x| < 87.
@@ -55,7 +55,7 @@ TEMPLATE vf vf_expm1(vf x)
 TEMPLATE vf vf_times_sigmoid(vf numerator, vf x)
 {
     exp_parts parts = split_exp(-vf_clamp(x, -88.7f, 88));
-    return numerator / ((parts.excess + 1) * power_of_two(parts.exponent) + 1);
+    return numerator / (parts.mantissa * power_of_two(parts.exponent) + 1);
 }
 
 TEMPLATE vf vf_tanh(vf x)
@@ -67,7 +67,7 @@ TEMPLATE vf vf_tanh(vf x)
 // The polynomial is a minimax fit of log(erfc(t)) / t.
 TEMPLATE vf vf_erf(vf x)
 {
-    vf t = vf_min(vf_abs(x), vf_splat(4));
+    vf t = vf_at_most(vf_abs(x), 4);
     vf high = ((t * -4.07036863e-5f + 3.8096876e-4f) * t - 1.25165392e-3f) * t - 2.05848411e-4f;
     vf low = ((t * 0.0193218133f - 0.102814446f) * t - 0.636616491f) * t - 1.12837921f;
     vf square = t * t;
@@ -121,12 +121,12 @@ TEMPLATE void activate(const rp_activation *activation, vf *sums, size_t count)
     if (activation->has_low) {
         UNROLLED
         for (size_t i = 0; i < count; i++)
-            sums[i] = vf_max(sums[i], vf_splat(activation->low));
+            sums[i] = vf_at_least(sums[i], activation->low);
     }
     if (activation->has_high) {
         UNROLLED
         for (size_t i = 0; i < count; i++)
-            sums[i] = vf_min(sums[i], vf_splat(activation->high));
+            sums[i] = vf_at_most(sums[i], activation->high);
     }
 }
 

@@ -141,9 +141,28 @@ TEMPLATE vf vf_max(vf a, vf b)
 #endif
 }
 
+// The same for a bound that is not NaN, for which NEON has one instruction.
+TEMPLATE vf vf_at_least(vf x, float low)
+{
+#if defined(__ARM_NEON)
+    return vmaxq_f32(x, vf_splat(low));
+#else
+    return vf_max(x, vf_splat(low));
+#endif
+}
+
+TEMPLATE vf vf_at_most(vf x, float high)
+{
+#if defined(__ARM_NEON)
+    return vminq_f32(x, vf_splat(high));
+#else
+    return vf_min(x, vf_splat(high));
+#endif
+}
+
 TEMPLATE vf vf_clamp(vf x, float low, float high)
 {
-    return vf_min(vf_max(x, vf_splat(low)), vf_splat(high));
+    return vf_at_most(vf_at_least(x, low), high);
 }
 
 TEMPLATE vf vf_abs(vf x)

@@ -54,6 +54,20 @@ TEMPLATE vi vi_clamp(vi x, int32_t low, int32_t high)
 #endif
 }
 
+#if defined(__ARM_NEON)
+// The word at `from` in the first lane. GCC would follow a 64-bit Arm's load with a shuffle.
+TEMPLATE int32x2_t low_word(const int32_t *from)
+{
+#if defined(__aarch64__)
+    int32x2_t word;
+    __asm__("ldr %s0, %1" : "=w"(word) : "m"(*from));
+    return word;
+#else
+    return vld1_dup_s32(from);
+#endif
+}
+#endif
+
 // Adds to each lane the dot product of its pair of weights and the pair at `input`.
 TEMPLATE vi vi_dot_pairs(vi sums, const int32_t *input, vi weights)
 {
@@ -68,7 +82,7 @@ TEMPLATE vi vi_dot_pairs(vi sums, const int32_t *input, vi weights)
 #elif defined(__SSE2__)
     return vi_add(sums, (vi)_mm_madd_epi16((__m128i)vi_splat(*input), (__m128i)weights));
 #elif defined(__ARM_NEON)
-    int16x4_t x = vreinterpret_s16_s32(vld1_dup_s32(input));
+    int16x4_t x = vreinterpret_s16_s32(low_word(input));
     int16x8_t halves = vreinterpretq_s16_s32(weights);
     sums = vmlal_lane_s16(sums, vget_low_s16(halves), x, 0);
     return vmlal_lane_s16(sums, vget_high_s16(halves), x, 1);
@@ -90,7 +104,7 @@ TEMPLATE vi vi_dot_quads(vi sums, const int32_t *input, vi weights)
 #elif defined(__AVXVNNI__)
     return (vi)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)vi_splat(*input), (__m256i)weights);
 #elif defined(__ARM_FEATURE_DOTPROD)
-    return vdotq_s32(sums, (int8x16_t)weights, (int8x16_t)vld1q_dup_s32(input));
+    return vdotq_lane_s32(sums, (int8x16_t)weights, (int8x8_t)low_word(input), 0);
 #else
     return vi_dot_pairs(sums, input, weights);
 #endif
