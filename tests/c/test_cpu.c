@@ -75,6 +75,15 @@ static void normalise_weights(const rp_graph *graph, const rp_node *node)
                       rp_load_real(value->dtype, value->data, i) / sqrt((double)weights.depth));
 }
 
+// Factors near and above 1 take other paths through the fixed-point arithmetic.
+static void raise_some_scales(random_source *source, const rp_graph *graph, const rp_node *node)
+{
+    const rp_value *scales = rp_graph_value(graph, &node->inputs[RP_PRODUCT_SCALE]);
+    for (int64_t i = 0; i < scales->count; i += 2)
+        rp_store_real(RP_FLOAT64, (void *)scales->data, i,
+                      ldexp(1.5 + random_float(source) / 2, (int)random_integer(source, -4, 1)));
+}
+
 // False if the row takes none of many random nodes.
 static bool find_case(random_source *source, rp_cpu_backend *cpu, const rp_host_kernel *row,
                       rp_graph *out_graph)
@@ -93,6 +102,8 @@ static bool find_case(random_source *source, rp_cpu_backend *cpu, const rp_host_
             if (random_integer(source, 0, 1))
                 use_common_epilogue(source, node);
         }
+        if (rp_node_is_quantised(out_graph, node) && random_integer(source, 0, 1))
+            raise_some_scales(source, out_graph, node);
         return true;
     }
     return false;

@@ -105,7 +105,16 @@ typedef enum ending {
     END_RAW,
     END_FLOAT,
     END_FIXED_POINT,
+    END_FIXED_POINT_ONCE,
 } ending;
+
+// With no bits to shift off, the one rounding is the multiplication's.
+TEMPLATE vi multiply_round_once(vi x, vi multiplier, vi bits, vi mask)
+{
+    vi high = vi_multiply_high(x, multiplier, false);
+    vi shifted = (high >> bits) - ((high & mask) > (mask >> 1));
+    return (vi)vf_select(bits == 0, (vf)vi_multiply_high(x, multiplier, true), (vf)shifted);
+}
 
 // One vector of columns, down all rows, with its numbers in registers.
 TEMPLATE void requantise_columns(const rp_requantisation *shared, size_t column, size_t lanes,
@@ -135,8 +144,11 @@ TEMPLATE void requantise_columns(const rp_requantisation *shared, size_t column,
         if (end == END_FLOAT) {
             vf real = __builtin_convertvector(sum, vf) * (vf)multiplier;
             sum = (vi)(vf_clamp(real, (float)low, (float)high) + rounder);
+        } else if (end == END_FIXED_POINT_ONCE) {
+            sum = vi_clamp(multiply_round_once(vi_shift_left(sum, left), multiplier, right, mask),
+                           low, high);
         } else {
-            sum = vi_multiply_high(vi_shift_left(sum, left), multiplier);
+            sum = vi_multiply_high(vi_shift_left(sum, left), multiplier, true);
             sum = vi_clamp(vi_round_shift(sum, right, mask), low, high);
         }
         vi_store_bytes((uint8_t *)job.outputs[row] + at, sum + params.output_zero, lanes);
@@ -158,8 +170,10 @@ static void requantise(const rp_requantisation *job)
         requantise_as(job, END_RAW);
     else if (job->params->rounding == RP_ROUNDING_FLOAT)
         requantise_as(job, END_FLOAT);
-    else
+    else if (job->params->rounding == RP_ROUNDING_FIXED_POINT)
         requantise_as(job, END_FIXED_POINT);
+    else
+        requantise_as(job, END_FIXED_POINT_ONCE);
 }
 
 const rp_simd_integer RP_SIMD_TABLE = {

@@ -2,8 +2,9 @@
 #ifndef RP_BACKEND_CPU_SIMD_VECTOR_INTEGER_H
 #define RP_BACKEND_CPU_SIMD_VECTOR_INTEGER_H
 
+#include <stdbool.h>
+
 #include "backend/cpu/simd/vector.h"
-#include "base/fixed_point.h"
 
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__ARM_FEATURE_DOTPROD)
 #define HAS_QUADS 1
@@ -110,26 +111,27 @@ TEMPLATE vi vi_dot_quads(vi sums, const int32_t *input, vi weights)
 #endif
 }
 
-// (x * multiplier + 2^30) >> 31, for a multiplier that is not negative.
-TEMPLATE vi vi_multiply_high(vi x, vi multiplier)
+// x * multiplier / 2^31, rounded down or to nearest, for a multiplier that is not negative.
+TEMPLATE vi vi_multiply_high(vi x, vi multiplier, bool to_nearest)
 {
 #if defined(__AVX2__)
     typedef uint64_t wide __attribute__((vector_size(LANES * 4)));
+    const uint64_t nudge = to_nearest ? 1 << 30 : 0;
     wide odd_x = (wide)x >> 32, odd_multiplier = (wide)multiplier >> 32;
 #if defined(__AVX512F__)
-    wide even = (wide)_mm512_mul_epi32((__m512i)x, (__m512i)multiplier) + (1 << 30);
-    wide odd = (wide)_mm512_mul_epi32((__m512i)odd_x, (__m512i)odd_multiplier) + (1 << 30);
+    wide even = (wide)_mm512_mul_epi32((__m512i)x, (__m512i)multiplier) + nudge;
+    wide odd = (wide)_mm512_mul_epi32((__m512i)odd_x, (__m512i)odd_multiplier) + nudge;
     return (vi)_mm512_mask_blend_epi32(0xaaaa, (__m512i)(even >> 31), (__m512i)(odd + odd));
 #else
-    wide even = (wide)_mm256_mul_epi32((__m256i)x, (__m256i)multiplier) + (1 << 30);
-    wide odd = (wide)_mm256_mul_epi32((__m256i)odd_x, (__m256i)odd_multiplier) + (1 << 30);
+    wide even = (wide)_mm256_mul_epi32((__m256i)x, (__m256i)multiplier) + nudge;
+    wide odd = (wide)_mm256_mul_epi32((__m256i)odd_x, (__m256i)odd_multiplier) + nudge;
     return (vi)_mm256_blend_epi32((__m256i)(even >> 31), (__m256i)(odd + odd), 0xaa);
 #endif
 #elif defined(__ARM_NEON)
-    return vqrdmulhq_s32(x, multiplier);
+    return to_nearest ? vqrdmulhq_s32(x, multiplier) : vqdmulhq_s32(x, multiplier);
 #else
     for (size_t i = 0; i < LANES; i++)
-        x[i] = rp_rescale(x[i], (rp_fixed_point){multiplier[i], 0});
+        x[i] = (int32_t)(((int64_t)x[i] * multiplier[i] + (to_nearest ? 1 << 30 : 0)) >> 31);
     return x;
 #endif
 }
