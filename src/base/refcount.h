@@ -19,6 +19,15 @@ static inline void rp_refcount_add(rp_refcount *refs)
     atomic_fetch_add_explicit(&refs->count, 1, memory_order_relaxed);
 }
 
+// For a table that holds no reference: false if the object is already being destroyed.
+static inline bool rp_refcount_add_if_alive(rp_refcount *refs)
+{
+    unsigned count = atomic_load(&refs->count);
+    while (count && !atomic_compare_exchange_weak(&refs->count, &count, count + 1))
+        continue;
+    return count != 0;
+}
+
 // True when the last reference went, and the object is the caller's to destroy.
 static inline bool rp_refcount_drop(rp_refcount *refs)
 {
