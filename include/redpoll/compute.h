@@ -5,6 +5,7 @@
 #include "redpoll/buffer.h"
 #include "redpoll/device.h"
 #include "redpoll/event.h"
+#include "redpoll/interop.h"
 #include "redpoll/kernel.h"
 #include "redpoll/sequence.h"
 

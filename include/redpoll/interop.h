@@ -1,0 +1,79 @@
+// Sharing a device with an application's own Vulkan or OpenCL code.
+//
+// Handles are untyped here so that this header needs neither API's. Redpoll orders only the work
+// that it knows of: order your own against it with events, or record it as a native command.
+#ifndef REDPOLL_INTEROP_H
+#define REDPOLL_INTEROP_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "redpoll/device.h"
+#include "redpoll/sequence.h"
+#include "redpoll/status.h"
+#include "redpoll/tensor.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Set `size` to sizeof(rp_vulkan_handles).
+typedef struct rp_vulkan_handles {
+    size_t size;
+    void *instance;        // VkInstance
+    void *physical_device; // VkPhysicalDevice
+    void *device;          // VkDevice
+    uint32_t api_version;  // That the instance was created with. 0 means 1.0.
+    uint32_t queue_family;
+    // Redpoll submits to `queue_count` queues (0 means 1) of that family, from `first_queue` on.
+    // Do not submit to them yourself while it has unfinished work.
+    uint32_t first_queue;
+    uint32_t queue_count;
+    // Bits of rp_feature for what the device was created with. Kernels may use no more.
+    uint32_t features;
+} rp_vulkan_handles;
+
+// Set `size` to sizeof(rp_opencl_handles).
+typedef struct rp_opencl_handles {
+    size_t size;
+    void *context;        // cl_context
+    void *device;         // cl_device_id
+    uint32_t queue_count; // How many queues Redpoll creates. 0 means 1.
+    const char *library;  // That they came from. The default is as for rp_device_options.
+} rp_opencl_handles;
+
+// Make a device of the application's. It gets a spec of its own, by which sessions can share it.
+// The Vulkan handles must outlive the device and all made on it; the OpenCL context is retained.
+RP_API rp_status rp_device_adopt_vulkan(const rp_vulkan_handles *handles, rp_device **out_device);
+RP_API rp_status rp_device_adopt_opencl(const rp_opencl_handles *handles, rp_device **out_device);
+
+// The handles behind a device, valid as long as it is, or NULL if it is of the other API.
+RP_API const rp_vulkan_handles *rp_device_get_vulkan(const rp_device *device);
+RP_API const rp_opencl_handles *rp_device_get_opencl(const rp_device *device);
+
+// A device tensor's VkBuffer, VkImage (always in VK_IMAGE_LAYOUT_GENERAL) or cl_mem; else 0.
+RP_API uint64_t rp_tensor_get_handle(const rp_tensor *tensor);
+
+// Records compute or transfer commands into `target`, a VkCommandBuffer, or enqueues them on it, a
+// cl_command_queue. It may run on any thread, for any submission, and must not wait for Redpoll.
+typedef void (*rp_native_recorder)(void *user_data, void *target);
+
+// Set `size` to sizeof(rp_native_command).
+typedef struct rp_native_command {
+    size_t size;
+    rp_native_recorder record;
+    void *user_data; // Outlives the sequence's commands and its work in flight.
+    const rp_range *reads;
+    size_t read_count;
+    const rp_range *writes;
+    size_t write_count;
+} rp_native_command;
+
+// Appends the application's own commands, which are ordered by the ranges that they declare.
+RP_API rp_status rp_sequence_native(rp_sequence *sequence, const rp_native_command *command);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

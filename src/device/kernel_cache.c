@@ -1,0 +1,121 @@
+#include "device/kernel_cache.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+
+// A file is a checksum, then the driver's bytes. Drivers may crash on bytes that are damaged or
+// from another version, so the checksum covers all that they depend on.
+typedef struct cache_entry {
+    char path[PATH_MAX];
+    rp_hash key;
+} cache_entry;
+
+rp_status rp_device_set_cache_folder(rp_device *device, const char *folder)
+{
+    if (!device || (folder && !*folder))
+        return rp_fail(RP_ERROR_ARGUMENT, device ? "the folder is empty" : "the device is NULL");
+    char *copy = folder ? rp_strdup(folder) : NULL;
+    if (folder && !copy)
+        return RP_ERROR_MEMORY;
+    pthread_mutex_lock(&device->lock);
+    rp_free(device->cache_folder);
+    device->cache_folder = copy;
+    pthread_mutex_unlock(&device->lock);
+    return RP_OK;
+}
+
+// False if the device keeps no cache.
+static bool locate(const rp_kernel *kernel, cache_entry *entry)
+{
+    rp_device *device = kernel->device;
+    const rp_device_info *info = &device->info;
+    entry->key = kernel->key;
+    rp_hash_text(&entry->key, rp_version());
+    rp_hash_text(&entry->key, rp_kernel_prelude(info->api));
+    rp_hash_text(&entry->key, info->name);
+    rp_hash_text(&entry->key, info->driver);
+    rp_hash_number(&entry->key, info->device_id);
+    rp_hash_number(&entry->key, info->features);
+    rp_hash_number(&entry->key, info->limits.group_invocations);
+    rp_hash_number(&entry->key, sizeof(void *));
+
+    int length = 0;
+    pthread_mutex_lock(&device->lock);
+    if (device->cache_folder)
+        length =
+            snprintf(entry->path, sizeof entry->path, "%s/%016" PRIx64 "%016" PRIx64 ".%s",
+                     device->cache_folder, entry->key.high, entry->key.low, device->driver->name);
+    pthread_mutex_unlock(&device->lock);
+    return length > 0 && (size_t)length < sizeof entry->path;
+}
+
+static rp_hash checksum(const cache_entry *entry, const void *data, size_t size)
+{
+    rp_hash sum = entry->key;
+    rp_hash_bytes(&sum, data, size);
+    return sum;
+}
+
+static void offer(const cache_entry *entry, const rp_mapped_file *file, rp_compilation *compilation)
+{
+    rp_hash stored;
+    if (file->size <= sizeof stored)
+        return;
+    memcpy(&stored, file->data, sizeof stored);
+    const uint8_t *data = file->data + sizeof stored;
+    size_t size = file->size - sizeof stored;
+    if (rp_hash_equal(stored, checksum(entry, data, size))) {
+        compilation->cached = data;
+        compilation->cached_size = size;
+    }
+}
+
+static void make_folders(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, S_IRWXU); // If it fails and matters, so does the write.
+        *slash = '/';
+    }
+}
+
+static void store(cache_entry *entry, const void *data, size_t size)
+{
+    rp_hash sum = checksum(entry, data, size);
+    uint8_t *bytes = rp_alloc(sizeof sum + size, 1);
+    if (!bytes)
+        return;
+    memcpy(bytes, &sum, sizeof sum);
+    memcpy(bytes + sizeof sum, data, size);
+    make_folders(entry->path);
+    if (rp_file_replace(entry->path, bytes, sizeof sum + size) != RP_OK)
+        rp_log(RP_LOG_INFO, "a compiled kernel was not kept: %s", rp_last_error());
+    rp_free(bytes);
+}
+
+rp_status rp_kernel_compile(rp_kernel *kernel, rp_compilation *compilation)
+{
+    cache_entry entry;
+    rp_mapped_file file = {0};
+    compilation->wants_result = locate(kernel, &entry);
+    if (compilation->wants_result && rp_file_map(entry.path, &file) == RP_OK)
+        offer(&entry, &file, compilation);
+
+    rp_status status = kernel->device->driver->create_kernel(kernel, compilation);
+    rp_file_unmap(&file);
+    if (status == RP_OK) {
+        bool loaded = compilation->used_cached;
+        rp_device_count(kernel->device,
+                        loaded ? RP_COUNTER_KERNELS_LOADED : RP_COUNTER_KERNELS_COMPILED, 1);
+        if (compilation->result)
+            store(&entry, compilation->result, compilation->result_size);
+    }
+    rp_free(compilation->result);
+    return status;
+}

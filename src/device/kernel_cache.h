@@ -1,0 +1,10 @@
+// Compiled kernels on disk, one file each, so that processes need no lock to share a folder.
+#ifndef RP_DEVICE_KERNEL_CACHE_H
+#define RP_DEVICE_KERNEL_CACHE_H
+
+#include "device/driver.h"
+
+// Has the driver create `kernel`, by way of the device's cache folder if it has one.
+rp_status rp_kernel_compile(rp_kernel *kernel, rp_compilation *compilation);
+
+#endif

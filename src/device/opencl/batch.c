@@ -1,0 +1,260 @@
+// Recordings as commands on an in-order queue, which is their barrier.
+#include <string.h>
+
+#include "base/memory.h"
+#include "device/opencl/opencl.h"
+
+static const rp_opencl_device *device_of(const rp_opencl_batch *batch)
+{
+    return (const rp_opencl_device *)batch->base.recording->device;
+}
+
+static cl_command_queue queue_of(const rp_opencl_batch *batch)
+{
+    return device_of(batch)->queues[batch->base.queue];
+}
+
+static cl_mem memory_of(const rp_buffer *buffer)
+{
+    return ((const rp_opencl_buffer *)buffer)->memory;
+}
+
+static rp_status bind(rp_opencl_batch *batch, cl_kernel kernel, cl_uint argument,
+                      size_t operand_index)
+{
+    const rp_opencl_api *cl = device_of(batch)->cl;
+    const rp_operand *operand = &batch->base.recording->operands[operand_index];
+    cl_mem memory = memory_of(operand->tensor->buffer);
+    if (operand->bytes.begin) { // A kernel cannot tell where its buffer ends, only where it starts.
+        cl_buffer_region region = {operand->bytes.begin, rp_span_size(operand->bytes)};
+        cl_int error;
+        memory = cl->clCreateSubBuffer(memory, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &error);
+        RP_TRY(rp_opencl_check(error, "clCreateSubBuffer"));
+        batch->sub_buffers[operand_index] = memory;
+    }
+    return CL_CALL(cl, clSetKernelArg, kernel, argument, sizeof(cl_mem), &memory);
+}
+
+static rp_status create_dispatch(rp_opencl_batch *batch, size_t index)
+{
+    const rp_command *command = &batch->base.recording->commands[index];
+    const rp_opencl_kernel *kernel = (const rp_opencl_kernel *)command->kernel;
+    const rp_opencl_signature *signature = &kernel->signature;
+    cl_int error;
+    batch->kernels[index] =
+        device_of(batch)->cl->clCreateKernel(kernel->program, signature->entry, &error);
+    RP_TRY(rp_opencl_check(error, "clCreateKernel"));
+
+    size_t operand = command->first_operand;
+    for (cl_uint i = 0; i < signature->argument_count; i++) {
+        if (signature->arguments[i].kind == RP_ARGUMENT_BINDING)
+            RP_TRY(bind(batch, batch->kernels[index], i, operand++));
+    }
+    return RP_OK;
+}
+
+rp_status rp_opencl_create_batch(rp_batch *base)
+{
+    rp_opencl_batch *batch = (rp_opencl_batch *)base;
+    const rp_recording *recording = base->recording;
+    batch->kernels = rp_alloc(recording->info.command_count, sizeof(cl_kernel));
+    batch->sub_buffers = rp_alloc(recording->operand_count, sizeof(cl_mem));
+    batch->markers = rp_alloc(recording->info.timestamp_count + 1, sizeof(cl_event));
+    if (!batch->kernels || !batch->sub_buffers || !batch->markers)
+        return RP_ERROR_MEMORY;
+    for (size_t i = 0; i < recording->info.command_count; i++) {
+        if (recording->commands[i].kind == RP_COMMAND_DISPATCH)
+            RP_TRY(create_dispatch(batch, i));
+    }
+    return RP_OK;
+}
+
+static void release_markers(rp_opencl_batch *batch)
+{
+    while (batch->marker_count)
+        device_of(batch)->cl->clReleaseEvent(batch->markers[--batch->marker_count]);
+}
+
+void rp_opencl_destroy_batch(rp_batch *base)
+{
+    rp_opencl_batch *batch = (rp_opencl_batch *)base;
+    const rp_opencl_api *cl = device_of(batch)->cl;
+    for (size_t i = 0; batch->kernels && i < base->recording->info.command_count; i++) {
+        if (batch->kernels[i])
+            cl->clReleaseKernel(batch->kernels[i]);
+    }
+    for (size_t i = 0; batch->sub_buffers && i < base->recording->operand_count; i++) {
+        if (batch->sub_buffers[i])
+            cl->clReleaseMemObject(batch->sub_buffers[i]);
+    }
+    rp_free(batch->kernels);
+    rp_free(batch->sub_buffers);
+    rp_free(batch->markers);
+}
+
+static rp_status set_parameters(const rp_opencl_api *cl, cl_kernel handle,
+                                const rp_opencl_kernel *kernel, const uint8_t *parameters)
+{
+    uint64_t shared_bytes = kernel->base.info.shared_bytes;
+    for (cl_uint i = 0; i < kernel->signature.argument_count; i++) {
+        rp_opencl_argument argument = kernel->signature.arguments[i];
+        cl_uint word = 0;
+        if (argument.kind == RP_ARGUMENT_VALUE) {
+            RP_TRY(CL_CALL(cl, clSetKernelArg, handle, i, argument.size,
+                           parameters + argument.offset));
+        } else if (argument.kind == RP_ARGUMENT_UNUSED) {
+            RP_TRY(CL_CALL(cl, clSetKernelArg, handle, i, sizeof word, &word));
+        } else if (argument.kind == RP_ARGUMENT_LOCAL) {
+            memcpy(&word, parameters + argument.offset, sizeof word);
+            shared_bytes += word;
+            uint32_t limit = kernel->base.device->info.limits.shared_bytes;
+            if (shared_bytes > limit)
+                return rp_fail(RP_ERROR_LIMIT, "its local arguments pass the device's %u bytes",
+                               limit);
+            RP_TRY(CL_CALL(cl, clSetKernelArg, handle, i, word, NULL));
+        }
+    }
+    return RP_OK;
+}
+
+// `parameters` is NULL if they are as before.
+static rp_status enqueue_dispatch(const rp_opencl_batch *batch, const rp_command *command,
+                                  const uint8_t *parameters)
+{
+    const rp_opencl_api *cl = device_of(batch)->cl;
+    cl_kernel kernel = batch->kernels[command - batch->base.recording->commands];
+    if (parameters)
+        RP_TRY(set_parameters(cl, kernel, (const rp_opencl_kernel *)command->kernel,
+                              parameters + command->parameter_offset));
+    size_t local[3];
+    size_t global[3];
+    for (int axis = 0; axis < 3; axis++) {
+        local[axis] = command->kernel->info.group_size[axis];
+        global[axis] = local[axis] * command->groups[axis];
+    }
+    if (!global[0])
+        return RP_OK;
+    return CL_CALL(cl, clEnqueueNDRangeKernel, queue_of(batch), kernel, 3, NULL, global, local, 0,
+                   NULL, NULL);
+}
+
+static rp_status enqueue_copy(const rp_opencl_batch *batch, const rp_operand *from,
+                              const rp_operand *to)
+{
+    const rp_opencl_api *cl = device_of(batch)->cl;
+    cl_command_queue queue = queue_of(batch);
+    cl_mem source = memory_of(from->tensor->buffer);
+    cl_mem target = memory_of(to->tensor->buffer);
+    bool from_image = rp_tensor_is_image(from->tensor);
+    bool to_image = rp_tensor_is_image(to->tensor);
+    const rp_image_options *image = &(from_image ? from : to)->tensor->buffer->image;
+    const size_t origin[3] = {0};
+    const size_t region[3] = {image->width, image->height, 1};
+
+    if (from_image && to_image)
+        return CL_CALL(cl, clEnqueueCopyImage, queue, source, target, origin, origin, region, 0,
+                       NULL, NULL);
+    if (from_image)
+        return CL_CALL(cl, clEnqueueCopyImageToBuffer, queue, source, target, origin, region,
+                       to->bytes.begin, 0, NULL, NULL);
+    if (to_image)
+        return CL_CALL(cl, clEnqueueCopyBufferToImage, queue, source, target, from->bytes.begin,
+                       origin, region, 0, NULL, NULL);
+    return CL_CALL(cl, clEnqueueCopyBuffer, queue, source, target, from->bytes.begin,
+                   to->bytes.begin, rp_span_size(from->bytes), 0, NULL, NULL);
+}
+
+static rp_status enqueue_marker(rp_opencl_batch *batch)
+{
+    RP_TRY(CL_CALL(device_of(batch)->cl, clEnqueueMarkerWithWaitList, queue_of(batch), 0, NULL,
+                   &batch->markers[batch->marker_count]));
+    batch->marker_count++;
+    return RP_OK;
+}
+
+static rp_status enqueue_command(rp_opencl_batch *batch, const rp_command *command,
+                                 const uint8_t *parameters)
+{
+    const rp_operand *operands = rp_command_operands(batch->base.recording, command);
+    switch (command->kind) {
+    case RP_COMMAND_DISPATCH: {
+        rp_status status = enqueue_dispatch(batch, command, parameters);
+        return status == RP_OK ? RP_OK : rp_fail_within(status, "%s", command->kernel->name);
+    }
+    case RP_COMMAND_COPY: return enqueue_copy(batch, &operands[0], &operands[1]);
+    case RP_COMMAND_FILL:
+        return CL_CALL(device_of(batch)->cl, clEnqueueFillBuffer, queue_of(batch),
+                       memory_of(operands->tensor->buffer), &command->word, sizeof command->word,
+                       operands->bytes.begin, rp_span_size(operands->bytes), 0, NULL, NULL);
+    case RP_COMMAND_TIMESTAMP: return enqueue_marker(batch);
+    case RP_COMMAND_NATIVE: command->record(command->user_data, queue_of(batch)); break;
+    case RP_COMMAND_PREPARE_IMAGE: break;
+    }
+    return RP_OK;
+}
+
+// Brings the buffers up to date with their mirrors, or the reverse.
+static rp_status sync_mirrors(const rp_opencl_batch *batch, bool to_device)
+{
+    const rp_opencl_api *cl = device_of(batch)->cl;
+    const rp_recording *recording = batch->base.recording;
+    for (size_t i = 0; i < recording->use_count; i++) {
+        const rp_use *use = &recording->uses[i];
+        rp_span bytes = to_device ? use->touched : use->written;
+        if (!use->buffer->mirrored || !rp_span_size(bytes) || (to_device && use->overwritten))
+            continue;
+        uint8_t *host = (uint8_t *)use->buffer->mapped + bytes.begin;
+        if (to_device)
+            RP_TRY(CL_CALL(cl, clEnqueueWriteBuffer, queue_of(batch), memory_of(use->buffer),
+                           CL_FALSE, bytes.begin, rp_span_size(bytes), host, 0, NULL, NULL));
+        else
+            RP_TRY(CL_CALL(cl, clEnqueueReadBuffer, queue_of(batch), memory_of(use->buffer),
+                           CL_FALSE, bytes.begin, rp_span_size(bytes), host, 0, NULL, NULL));
+    }
+    return RP_OK;
+}
+
+static rp_status enqueue_all(rp_opencl_batch *batch, const uint8_t *parameters)
+{
+    const rp_recording *recording = batch->base.recording;
+    RP_TRY(sync_mirrors(batch, true));
+    for (size_t i = 0; i < recording->info.command_count; i++)
+        RP_TRY(enqueue_command(batch, recording->order[i], parameters));
+    RP_TRY(sync_mirrors(batch, false));
+    RP_TRY(enqueue_marker(batch));
+    return CL_CALL(device_of(batch)->cl, clFlush, queue_of(batch));
+}
+
+rp_status rp_opencl_issue(rp_batch *base, const uint8_t *parameters, bool changed)
+{
+    rp_opencl_batch *batch = (rp_opencl_batch *)base;
+    rp_status status = enqueue_all(batch, changed ? parameters : NULL);
+    if (status != RP_OK) {
+        device_of(batch)->cl->clFinish(queue_of(batch));
+        release_markers(batch);
+    }
+    return status;
+}
+
+static rp_status await_markers(const rp_opencl_batch *batch)
+{
+    const rp_opencl_api *cl = device_of(batch)->cl;
+    size_t count = batch->base.recording->info.timestamp_count;
+    RP_TRY(CL_CALL(cl, clWaitForEvents, 1, &batch->markers[count]));
+    cl_ulong first = 0;
+    for (size_t i = 0; i < count; i++) {
+        cl_ulong nanoseconds;
+        RP_TRY(CL_CALL(cl, clGetEventProfilingInfo, batch->markers[i], CL_PROFILING_COMMAND_END,
+                       sizeof nanoseconds, &nanoseconds, NULL));
+        first = i ? first : nanoseconds;
+        batch->base.seconds[i] = (double)(int64_t)(nanoseconds - first) * 1e-9;
+    }
+    return RP_OK;
+}
+
+rp_status rp_opencl_wait(rp_batch *base)
+{
+    rp_status status = await_markers((rp_opencl_batch *)base);
+    release_markers((rp_opencl_batch *)base);
+    return status;
+}

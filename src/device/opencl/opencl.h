@@ -1,0 +1,111 @@
+// What the files of the OpenCL driver share.
+#ifndef RP_DEVICE_OPENCL_OPENCL_H
+#define RP_DEVICE_OPENCL_OPENCL_H
+
+#include "device/opencl/api.h"
+#include "device/recording.h"
+
+enum {
+    RP_OPENCL_MAX_ARGUMENTS = 96,
+    RP_OPENCL_MAX_NAME = 128,
+};
+
+typedef struct rp_opencl_platform {
+    rp_platform base;
+    rp_opencl_api cl;
+    const struct rp_profile *profile;
+    cl_device_id *ids; // One for each of `base.devices`, over all of OpenCL's own platforms.
+    size_t id_capacity;
+    size_t device_capacity;
+} rp_opencl_platform;
+
+typedef struct rp_opencl_device {
+    rp_device base;
+    rp_opencl_platform *platform;
+    const rp_opencl_api *cl;
+    cl_device_id id;
+    cl_context context;
+    rp_opencl_handles handles;
+    cl_command_queue queues[RP_MAX_QUEUES]; // Each runs its commands in order.
+    cl_command_queue service_queue;         // For errands that must not wait behind those.
+} rp_opencl_device;
+
+// OpenCL 1.2 lets no kernel use a buffer that is mapped, so the host sees a mirror. Where memory is
+// unified, the buffer is made over the mirror, and a driver that can skips the copies between them.
+typedef struct rp_opencl_buffer {
+    rp_buffer base;
+    cl_mem memory;
+    cl_mem pinned;     // What is mapped as the mirror, where memory is not unified.
+    void *host_memory; // What holds the mirror, where it is.
+} rp_opencl_buffer;
+
+typedef enum rp_opencl_argument_kind {
+    RP_ARGUMENT_BINDING, // The next one.
+    RP_ARGUMENT_VALUE,   // Bytes of the parameters.
+    RP_ARGUMENT_LOCAL,   // Local memory, whose size is a uint32 of the parameters.
+    RP_ARGUMENT_UNUSED,  // An int that stands in for the dialect's parameters.
+} rp_opencl_argument_kind;
+
+typedef struct rp_opencl_argument {
+    rp_opencl_argument_kind kind;
+    uint32_t offset;
+    uint32_t size;
+} rp_opencl_argument;
+
+// A driver cannot describe a program that it loaded as a binary, so this is cached beside it.
+typedef struct rp_opencl_signature {
+    char entry[RP_OPENCL_MAX_NAME];
+    rp_kernel_info info;
+    uint32_t parameter_alignment;
+    uint32_t argument_count;
+    rp_opencl_argument arguments[RP_OPENCL_MAX_ARGUMENTS];
+} rp_opencl_signature;
+
+typedef struct rp_opencl_kernel {
+    rp_kernel base;
+    cl_program program;
+    rp_opencl_signature signature;
+} rp_opencl_kernel;
+
+typedef struct rp_opencl_batch {
+    rp_batch base;
+    // For each command. With a kernel object of its own, a dispatch sets its arguments once.
+    cl_kernel *kernels;
+    cl_mem *sub_buffers; // For each operand.
+    cl_event *markers;   // For each timestamp, and then one for the end.
+    size_t marker_count;
+} rp_opencl_batch;
+
+// platform.c
+rp_status rp_opencl_load_platform(const char *path, rp_opencl_platform **out_platform);
+rp_status rp_opencl_discover(const rp_device_options *options, rp_platform **out_platform);
+void rp_opencl_forget(rp_platform *base);
+
+// Adds a device to the platform's list. Fails with RP_ERROR_NO_DEVICE if it is of no use.
+rp_status rp_opencl_add_device(rp_opencl_platform *platform, cl_device_id id);
+
+// memory.c
+rp_status rp_opencl_create_buffer(rp_buffer *base);
+void rp_opencl_destroy_buffer(rp_buffer *base);
+
+// source.c
+
+// Compiles a kernel's source with `suffix` after it. The caller releases the program, even if this
+// fails.
+rp_status rp_opencl_build(const rp_opencl_device *device, const rp_compilation *compilation,
+                          const char *suffix, cl_program *out_program);
+
+// signature.c
+rp_status rp_opencl_read_signature(rp_opencl_kernel *kernel, const rp_compilation *compilation);
+
+// program.c
+rp_status rp_opencl_create_kernel(rp_kernel *base, rp_compilation *compilation);
+void rp_opencl_destroy_kernel(rp_kernel *base);
+
+// batch.c
+rp_status rp_opencl_create_batch(rp_batch *base);
+void rp_opencl_destroy_batch(rp_batch *base);
+rp_status rp_opencl_issue(rp_batch *base, const uint8_t *parameters, bool changed);
+rp_status rp_opencl_wait(rp_batch *base);
+
+#endif

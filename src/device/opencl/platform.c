@@ -1,0 +1,214 @@
+// Finding OpenCL's devices, and asking what they can do.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "device/opencl/opencl.h"
+#include "device/profile.h"
+
+enum {
+    MOST_PLATFORMS = 32,
+    MOST_DEVICES = 64, // Of one platform.
+    MOST_DIMENSIONS = 16,
+};
+
+// One device's questions. What it does not answer reads as zero.
+typedef struct survey {
+    const rp_opencl_api *cl;
+    cl_device_id id;
+} survey;
+
+// Of any integer type.
+static uint64_t ask_number(survey s, cl_device_info what)
+{
+    union {
+        uint32_t narrow;
+        uint64_t wide;
+    } answer = {.wide = 0};
+    size_t size = 0;
+    s.cl->clGetDeviceInfo(s.id, what, sizeof answer, &answer, &size);
+    return size == sizeof answer.wide ? answer.wide : answer.narrow;
+}
+
+static void ask_text(survey s, cl_device_info what, char *text, size_t size)
+{
+    if (s.cl->clGetDeviceInfo(s.id, what, size, text, NULL) != CL_SUCCESS)
+        text[0] = '\0';
+}
+
+static rp_status read_features(survey s, rp_device_info *info)
+{
+    size_t size = 0;
+    s.cl->clGetDeviceInfo(s.id, CL_DEVICE_EXTENSIONS, 0, NULL, &size);
+    char *extensions = rp_alloc(size + 1, 1);
+    if (!extensions)
+        return RP_ERROR_MEMORY;
+    char profile[32];
+    ask_text(s, CL_DEVICE_EXTENSIONS, extensions, size + 1);
+    ask_text(s, CL_DEVICE_PROFILE, profile, sizeof profile);
+
+    info->features = RP_FEATURE_INT8 | RP_FEATURE_INT16 | RP_FEATURE_STORAGE_8BIT |
+                     RP_FEATURE_STORAGE_16BIT | RP_FEATURE_TIMESTAMPS;
+    if (strstr(extensions, "cl_khr_fp16"))
+        info->features |= RP_FEATURE_FLOAT16;
+    if (strstr(extensions, "cl_khr_fp64"))
+        info->features |= RP_FEATURE_FLOAT64;
+    if (strcmp(profile, "FULL_PROFILE") == 0 || strstr(extensions, "cles_khr_int64"))
+        info->features |= RP_FEATURE_INT64;
+    if (ask_number(s, CL_DEVICE_IMAGE_SUPPORT))
+        info->features |= RP_FEATURE_IMAGES;
+    if (ask_number(s, CL_DEVICE_HOST_UNIFIED_MEMORY))
+        info->features |= RP_FEATURE_UNIFIED_MEMORY;
+    if (strstr(extensions, "cl_nv_device_attribute_query"))
+        info->subgroup_size = (uint32_t)ask_number(s, CL_DEVICE_WARP_SIZE_NV);
+    info->min_subgroup_size = info->max_subgroup_size = info->subgroup_size;
+    rp_free(extensions);
+    return RP_OK;
+}
+
+static void read_limits(survey s, rp_device_limits *limits)
+{
+    // Parameters and pointers share the room for arguments.
+    uint64_t half_of_arguments = ask_number(s, CL_DEVICE_MAX_PARAMETER_SIZE) / 2;
+    uint64_t alignment = ask_number(s, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8;
+    uint64_t width = ask_number(s, CL_DEVICE_IMAGE2D_MAX_WIDTH);
+    uint64_t height = ask_number(s, CL_DEVICE_IMAGE2D_MAX_HEIGHT);
+    uint64_t shared = ask_number(s, CL_DEVICE_LOCAL_MEM_SIZE);
+    *limits = (rp_device_limits){
+        .group_invocations = (uint32_t)ask_number(s, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+        .group_count = {INT32_MAX, UINT16_MAX, UINT16_MAX}, // OpenCL states none.
+        .shared_bytes = (uint32_t)RP_MIN(shared, INT32_MAX),
+        .parameter_bytes = (uint32_t)RP_MIN(half_of_arguments, RP_MAX_PARAMETER_BYTES),
+        .bindings = (uint32_t)RP_MIN(half_of_arguments / sizeof(uint64_t), RP_MAX_BINDINGS),
+        .binding_alignment = (uint32_t)RP_MAX(alignment, RP_WORD_BYTES),
+        .image_size = (uint32_t)RP_MIN(width, height),
+        .tensor_bytes = ask_number(s, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+    };
+    limits->binding_bytes = limits->tensor_bytes;
+
+    size_t sizes[MOST_DIMENSIONS] = {0};
+    s.cl->clGetDeviceInfo(s.id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof sizes, sizes, NULL);
+    for (int axis = 0; axis < 3; axis++)
+        limits->group_size[axis] = (uint32_t)RP_MIN(sizes[axis], limits->group_invocations);
+}
+
+static rp_device_kind read_kind(survey s)
+{
+    uint64_t type = ask_number(s, CL_DEVICE_TYPE);
+    if (type & CL_DEVICE_TYPE_CPU)
+        return RP_DEVICE_SOFTWARE;
+    if (!(type & CL_DEVICE_TYPE_GPU))
+        return RP_DEVICE_OTHER;
+    return ask_number(s, CL_DEVICE_HOST_UNIFIED_MEMORY) ? RP_DEVICE_INTEGRATED : RP_DEVICE_DISCRETE;
+}
+
+static void read_identity(survey s, rp_device_info *info)
+{
+    char version[160];
+    char driver[sizeof info->driver - sizeof version - sizeof ", driver"];
+    ask_text(s, CL_DEVICE_NAME, info->name, sizeof info->name);
+    ask_text(s, CL_DEVICE_VERSION, version, sizeof version);
+    ask_text(s, CL_DRIVER_VERSION, driver, sizeof driver);
+    snprintf(info->driver, sizeof info->driver, "%s, driver %s", version, driver);
+
+    char *end = version + strcspn(version, "0123456789"); // "OpenCL 1.2 and then anything"
+    info->api = RP_API_OPENCL;
+    info->api_major = (uint32_t)strtoul(end, &end, 10);
+    info->api_minor = *end == '.' ? (uint32_t)strtoul(end + 1, NULL, 10) : 0;
+    info->kind = read_kind(s);
+    info->vendor_id = (uint32_t)ask_number(s, CL_DEVICE_VENDOR_ID);
+    info->memory_bytes = ask_number(s, CL_DEVICE_GLOBAL_MEM_SIZE);
+    info->compute_units = (uint32_t)ask_number(s, CL_DEVICE_MAX_COMPUTE_UNITS);
+    info->queue_count = RP_MAX_QUEUES;
+}
+
+rp_status rp_opencl_add_device(rp_opencl_platform *platform, cl_device_id id)
+{
+    survey s = {&platform->cl, id};
+    rp_device_info info = {0};
+    read_identity(s, &info);
+    if (info.api_major < 1 || (info.api_major == 1 && info.api_minor < 2))
+        return rp_fail(RP_ERROR_NO_DEVICE, "%s has OpenCL %u.%u, but 1.2 is needed", info.name,
+                       info.api_major, info.api_minor);
+    if (!ask_number(s, CL_DEVICE_AVAILABLE) || !ask_number(s, CL_DEVICE_COMPILER_AVAILABLE))
+        return rp_fail(RP_ERROR_NO_DEVICE, "%s is not available, or has no compiler", info.name);
+    read_limits(s, &info.limits);
+    RP_TRY(read_features(s, &info));
+    rp_profile_apply(platform->profile, &info);
+
+    size_t index = platform->base.device_count;
+    snprintf(info.spec, sizeof info.spec, "opencl:%zu", index);
+    if (!rp_reserve(&platform->ids, &platform->id_capacity, index + 1, sizeof(cl_device_id)) ||
+        !rp_reserve(&platform->base.devices, &platform->device_capacity, index + 1, sizeof info))
+        return RP_ERROR_MEMORY;
+    platform->ids[index] = id;
+    platform->base.devices[platform->base.device_count++] = info;
+    return RP_OK;
+}
+
+static rp_status list_devices(rp_opencl_platform *platform)
+{
+    const rp_opencl_api *cl = &platform->cl;
+    cl_platform_id vendors[MOST_PLATFORMS];
+    cl_uint vendor_count = 0;
+    if (cl->clGetPlatformIDs(MOST_PLATFORMS, vendors, &vendor_count) != CL_SUCCESS || !vendor_count)
+        return rp_fail(RP_ERROR_NO_DEVICE, "no OpenCL driver is installed");
+
+    rp_status refusal = RP_OK;
+    for (cl_uint i = 0; i < RP_MIN(vendor_count, MOST_PLATFORMS); i++) {
+        cl_device_id ids[MOST_DEVICES];
+        cl_uint count;
+        if (cl->clGetDeviceIDs(vendors[i], CL_DEVICE_TYPE_ALL, MOST_DEVICES, ids, &count))
+            continue;
+        for (cl_uint j = 0; j < RP_MIN(count, MOST_DEVICES); j++) {
+            refusal = rp_opencl_add_device(platform, ids[j]);
+            if (refusal == RP_ERROR_MEMORY)
+                return refusal;
+            if (refusal != RP_OK)
+                rp_log(RP_LOG_INFO, "%s", rp_last_error());
+        }
+    }
+    if (platform->base.device_count)
+        return RP_OK;
+    return refusal ? refusal : rp_fail(RP_ERROR_NO_DEVICE, "the installed drivers offer no device");
+}
+
+rp_status rp_opencl_load_platform(const char *path, rp_opencl_platform **out_platform)
+{
+    rp_opencl_platform *platform = rp_alloc(1, sizeof *platform);
+    if (!platform)
+        return RP_ERROR_MEMORY;
+    rp_status status = rp_profile_get(&platform->profile);
+    if (status == RP_OK)
+        status = rp_opencl_load(path, &platform->cl);
+    if (status == RP_OK)
+        *out_platform = platform;
+    else
+        rp_free(platform);
+    return status;
+}
+
+rp_status rp_opencl_discover(const rp_device_options *options, rp_platform **out_platform)
+{
+    // Some drivers set themselves up in the first listing, and not safely against a second.
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    rp_opencl_platform *platform;
+    RP_TRY(rp_opencl_load_platform(options->opencl_library, &platform));
+    pthread_mutex_lock(&lock);
+    rp_status status = list_devices(platform);
+    pthread_mutex_unlock(&lock);
+    if (status == RP_OK)
+        *out_platform = &platform->base;
+    else
+        rp_opencl_forget(&platform->base);
+    return status;
+}
+
+void rp_opencl_forget(rp_platform *base)
+{
+    rp_free(((rp_opencl_platform *)base)->ids);
+    rp_free(base->devices);
+    rp_free(base);
+}

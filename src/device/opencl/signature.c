@@ -1,0 +1,265 @@
+// Reads a built kernel's arguments as bindings and parameters.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "device/opencl/opencl.h"
+#include "device/spirv/spirv.h"
+
+enum {
+    VENDOR_NVIDIA = 0x10de,
+    MOST_NAME_BYTES = 4096, // Of all a program's kernels.
+};
+
+typedef struct reader {
+    const rp_opencl_device *device;
+    const rp_compilation *compilation;
+    rp_opencl_signature *signature;
+    cl_kernel kernel;
+} reader;
+
+typedef struct layout {
+    cl_uint size;
+    cl_uint alignment;
+} layout;
+
+// Of a scalar or vector type. Its size is 0 for any other.
+static layout builtin_layout(const char *type)
+{
+    static const struct {
+        const char *name;
+        cl_uint size;
+    } scalars[] = {{"char", 1}, {"short", 2}, {"int", 4},   {"long", 8},
+                   {"half", 2}, {"float", 4}, {"double", 8}};
+    if (strncmp(type, "unsigned ", strlen("unsigned ")) == 0)
+        type += strlen("unsigned ");
+    else if (type[0] == 'u')
+        type++;
+
+    for (size_t i = 0; i < RP_COUNT_OF(scalars); i++) {
+        size_t length = strlen(scalars[i].name);
+        if (strncmp(type, scalars[i].name, length) != 0)
+            continue;
+        char *end;
+        cl_uint width = (cl_uint)strtoul(type + length, &end, 10);
+        cl_uint size = scalars[i].size * (width == 3 ? 4 : RP_MAX(width, 1));
+        if (!*end && width <= 16)
+            return (layout){size, size};
+    }
+    return (layout){0};
+}
+
+static rp_status run_probe(const rp_opencl_device *device, cl_kernel kernel, layout *out_layout)
+{
+    const rp_opencl_api *cl = device->cl;
+    cl_int error;
+    cl_mem memory =
+        cl->clCreateBuffer(device->context, CL_MEM_WRITE_ONLY, sizeof *out_layout, NULL, &error);
+    RP_TRY(rp_opencl_check(error, "clCreateBuffer"));
+    size_t one = 1;
+    error = cl->clSetKernelArg(kernel, 0, sizeof(cl_mem), &memory);
+    if (!error)
+        error = cl->clEnqueueNDRangeKernel(device->service_queue, kernel, 1, NULL, &one, &one, 0,
+                                           NULL, NULL);
+    if (!error)
+        error = cl->clEnqueueReadBuffer(device->service_queue, memory, CL_TRUE, 0,
+                                        sizeof *out_layout, out_layout, 0, NULL, NULL);
+    cl->clReleaseMemObject(memory);
+    return rp_opencl_check(error, "measuring a struct");
+}
+
+// OpenCL tells a struct's name but not its size, so a second kernel is built to ask the compiler.
+static rp_status probe_layout(const reader *r, const char *type, layout *out_layout)
+{
+    const rp_opencl_api *cl = r->device->cl;
+    char probe[4 * RP_OPENCL_MAX_NAME];
+    snprintf(probe, sizeof probe,
+             "typedef struct { char first; %s value; } rp_padded;\n"
+             "__kernel void rp_probe(__global uint *out)\n"
+             "{ out[0] = sizeof(%s); out[1] = sizeof(rp_padded) - out[0]; }\n",
+             type, type);
+    cl_program program = NULL;
+    rp_status status = rp_opencl_build(r->device, r->compilation, probe, &program);
+    if (status == RP_OK) {
+        cl_int error;
+        cl_kernel kernel = cl->clCreateKernel(program, "rp_probe", &error);
+        status = error ? rp_opencl_check(error, "clCreateKernel")
+                       : run_probe(r->device, kernel, out_layout);
+        if (kernel)
+            cl->clReleaseKernel(kernel);
+    }
+    if (program)
+        cl->clReleaseProgram(program);
+    return status;
+}
+
+// Where a portable kernel comes with its SPIR-V, that gives the size and spares the probe.
+static rp_status layout_from_spirv(const reader *r, layout *out_layout)
+{
+    rp_kernel twin = {.device = (rp_device *)&r->device->base};
+    rp_spirv *spirv = rp_alloc(1, sizeof *spirv);
+    rp_status status = spirv ? rp_spirv_read(r->compilation, &twin, spirv) : RP_ERROR_MEMORY;
+    rp_free(spirv);
+    cl_uint alignment = RP_MAX(twin.parameter_alignment, 1);
+    // With a vector inside, OpenCL may pad further; setting the argument would then fail.
+    *out_layout = (layout){RP_ROUND_UP(twin.info.parameter_bytes, alignment), alignment};
+    return status;
+}
+
+static rp_status find_layout(const reader *r, const char *type, layout *out_layout)
+{
+    *out_layout = builtin_layout(type);
+    if (out_layout->size)
+        return RP_OK;
+    if (strcmp(type, "sampler_t") == 0)
+        return rp_fail(RP_ERROR_UNSUPPORTED, "declare the sampler as a constant in the source");
+    const rp_kernel_code *code = r->compilation->code;
+    if (!code->opencl && code->spirv)
+        RP_TRY(layout_from_spirv(r, out_layout));
+    return out_layout->size ? RP_OK : probe_layout(r, type, out_layout);
+}
+
+static void add_parameter(rp_opencl_signature *signature, rp_opencl_argument_kind kind,
+                          layout value)
+{
+    uint32_t alignment = RP_MAX(value.alignment, 1);
+    uint32_t offset = RP_ROUND_UP(signature->info.parameter_bytes, alignment);
+    signature->arguments[signature->argument_count++] =
+        (rp_opencl_argument){kind, offset, value.size};
+    signature->info.parameter_bytes = offset + value.size;
+    signature->parameter_alignment = RP_MAX(signature->parameter_alignment, alignment);
+}
+
+static rp_status add_binding(rp_opencl_signature *signature, uint8_t access)
+{
+    if (signature->info.binding_count == RP_MAX_BINDINGS)
+        return rp_fail(RP_ERROR_LIMIT, "a kernel may have %d bindings", RP_MAX_BINDINGS);
+    signature->info.access[signature->info.binding_count++] = access;
+    signature->arguments[signature->argument_count++] = (rp_opencl_argument){RP_ARGUMENT_BINDING};
+    return RP_OK;
+}
+
+static rp_status ask(const reader *r, cl_uint index, cl_kernel_arg_info what, void *answer,
+                     size_t size)
+{
+    return CL_CALL(r->device->cl, clGetKernelArgInfo, r->kernel, index, what, size, answer, NULL);
+}
+
+static rp_status read_image(const reader *r, cl_uint index, const char *type)
+{
+    if (strcmp(type, "image2d_t") != 0)
+        return rp_fail(RP_ERROR_UNSUPPORTED, "only an image2d_t can be bound, not an %s", type);
+    cl_kernel_arg_access_qualifier access;
+    RP_TRY(ask(r, index, CL_KERNEL_ARG_ACCESS_QUALIFIER, &access, sizeof access));
+    return add_binding(r->signature,
+                       RP_ACCESS_IMAGE |
+                           (access == CL_KERNEL_ARG_ACCESS_WRITE_ONLY ? 0 : RP_ACCESS_READ) |
+                           (access == CL_KERNEL_ARG_ACCESS_READ_ONLY ? 0 : RP_ACCESS_WRITE));
+}
+
+static rp_status read_argument(const reader *r, cl_uint index)
+{
+    rp_opencl_signature *signature = r->signature;
+    char type[RP_OPENCL_MAX_NAME];
+    cl_kernel_arg_address_qualifier space;
+    cl_kernel_arg_type_qualifier qualifiers;
+    RP_TRY(ask(r, index, CL_KERNEL_ARG_TYPE_NAME, type, sizeof type));
+    RP_TRY(ask(r, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER, &space, sizeof space));
+    RP_TRY(ask(r, index, CL_KERNEL_ARG_TYPE_QUALIFIER, &qualifiers, sizeof qualifiers));
+
+    if (strncmp(type, "image", strlen("image")) == 0 && strstr(type, "_t") && !strchr(type, '*'))
+        return read_image(r, index, type);
+    if (space == CL_KERNEL_ARG_ADDRESS_CONSTANT ||
+        (space == CL_KERNEL_ARG_ADDRESS_GLOBAL && (qualifiers & CL_KERNEL_ARG_TYPE_CONST)))
+        return add_binding(signature, RP_ACCESS_READ);
+    if (space == CL_KERNEL_ARG_ADDRESS_GLOBAL)
+        return add_binding(signature, RP_ACCESS_READ | RP_ACCESS_WRITE);
+
+    if (space == CL_KERNEL_ARG_ADDRESS_LOCAL) {
+        add_parameter(signature, RP_ARGUMENT_LOCAL, builtin_layout("uint"));
+    } else if (!r->compilation->code->opencl && strcmp(type, "int") == 0) {
+        signature->arguments[signature->argument_count++] =
+            (rp_opencl_argument){RP_ARGUMENT_UNUSED};
+    } else {
+        layout value;
+        RP_TRY(find_layout(r, type, &value));
+        add_parameter(signature, RP_ARGUMENT_VALUE, value);
+    }
+    return RP_OK;
+}
+
+static rp_status ask_group(const reader *r, cl_kernel_work_group_info what, void *answer,
+                           size_t size)
+{
+    return CL_CALL(r->device->cl, clGetKernelWorkGroupInfo, r->kernel, r->device->id, what, size,
+                   answer, NULL);
+}
+
+static rp_status read_group(const reader *r)
+{
+    rp_kernel_info *info = &r->signature->info;
+    const rp_kernel_options *options = &r->compilation->options;
+    size_t fixed[3];
+    size_t most;
+    cl_ulong shared;
+    RP_TRY(ask_group(r, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, fixed, sizeof fixed));
+    RP_TRY(ask_group(r, CL_KERNEL_WORK_GROUP_SIZE, &most, sizeof most));
+    RP_TRY(ask_group(r, CL_KERNEL_LOCAL_MEM_SIZE, &shared, sizeof shared));
+    info->shared_bytes = (uint32_t)RP_MIN(shared, UINT32_MAX);
+
+    uint32_t *size = info->group_size;
+    rp_kernel_choose_group(&r->device->base, options, size);
+    if (fixed[0])
+        RP_TRY(rp_kernel_fix_group(options, (uint32_t[]){fixed[0], fixed[1], fixed[2]}, size));
+    RP_TRY(rp_kernel_check_limits(&r->device->base, info));
+
+    // NVIDIA's driver answers 256 for kernels that it will run in larger groups.
+    if (size[0] * size[1] * size[2] > most && r->device->base.info.vendor_id != VENDOR_NVIDIA)
+        return rp_fail(RP_ERROR_LIMIT,
+                       "its workgroup is %ux%ux%u, but it needs so many registers that the device "
+                       "allows it %zu invocations",
+                       size[0], size[1], size[2], most);
+    return RP_OK;
+}
+
+static rp_status read_kernel(const reader *r)
+{
+    cl_uint count;
+    RP_TRY(CL_CALL(r->device->cl, clGetKernelInfo, r->kernel, CL_KERNEL_NUM_ARGS, sizeof count,
+                   &count, NULL));
+    if (count > RP_OPENCL_MAX_ARGUMENTS)
+        return rp_fail(RP_ERROR_LIMIT, "it has %u arguments, but may have %d", count,
+                       RP_OPENCL_MAX_ARGUMENTS);
+    for (cl_uint i = 0; i < count; i++) {
+        rp_status status = read_argument(r, i);
+        if (status != RP_OK)
+            return rp_fail_within(status, "argument %u", i);
+    }
+    return read_group(r);
+}
+
+rp_status rp_opencl_read_signature(rp_opencl_kernel *kernel, const rp_compilation *compilation)
+{
+    reader r = {(const rp_opencl_device *)kernel->base.device, compilation, &kernel->signature};
+    const rp_opencl_api *cl = r.device->cl;
+    char names[MOST_NAME_BYTES] = "";
+    cl->clGetProgramInfo(kernel->program, CL_PROGRAM_KERNEL_NAMES, sizeof names, names, NULL);
+    const char *entry = compilation->code->opencl ? compilation->code->entry : "rp_main";
+    if (!entry && strchr(names, ';'))
+        return rp_fail(RP_ERROR_ARGUMENT, "it has the entry points %s: name one", names);
+    if (!entry)
+        entry = names;
+    snprintf(r.signature->entry, sizeof r.signature->entry, "%.*s", RP_OPENCL_MAX_NAME - 1, entry);
+
+    cl_int error;
+    r.kernel = cl->clCreateKernel(kernel->program, r.signature->entry, &error);
+    if (error == CL_INVALID_KERNEL_NAME || !*entry)
+        return rp_fail(RP_ERROR_FORMAT, "it has no compute entry point%s%s",
+                       *entry ? " named " : "", entry);
+    RP_TRY(rp_opencl_check(error, "clCreateKernel"));
+    rp_status status = read_kernel(&r);
+    cl->clReleaseKernel(r.kernel);
+    return status;
+}

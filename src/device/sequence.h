@@ -1,0 +1,26 @@
+// The inside of a sequence handle.
+#ifndef RP_DEVICE_SEQUENCE_H
+#define RP_DEVICE_SEQUENCE_H
+
+#include "device/recording.h"
+
+struct rp_sequence {
+    rp_refcount refs;
+    rp_device *device;
+    uint32_t queue;
+    rp_recording *recording; // NULL until there is need of one.
+    // Those of all its dispatches. They lie here since they change while a recording is in flight.
+    uint8_t *parameters;
+    size_t parameter_capacity;
+    uint64_t parameter_version;
+    size_t *dispatches; // The index of each among the commands.
+    size_t dispatch_capacity;
+};
+
+// Appends a command that has been checked. `parameters` are a dispatch's.
+rp_status rp_sequence_append(rp_sequence *sequence, rp_command command, const rp_operand *operands,
+                             size_t operand_count, const void *parameters);
+
+rp_status rp_kernel_check_parameters(const rp_kernel *kernel, const void *parameters, size_t size);
+
+#endif

@@ -1,0 +1,32 @@
+// Reads what a SPIR-V module declares. It checks the module's structure, but not its function
+// bodies' types: that is a job for spirv-val.
+#ifndef RP_DEVICE_SPIRV_SPIRV_H
+#define RP_DEVICE_SPIRV_SPIRV_H
+
+#include "device/driver.h"
+
+enum {
+    RP_SPIRV_MAX_CAPABILITIES = 64,
+    RP_SPIRV_MAX_CONSTANTS = RP_FIRST_RESERVED_CONSTANT + 8,
+};
+
+typedef struct rp_spirv_constant {
+    uint32_t id;
+    uint32_t size;
+    uint32_t value;
+} rp_spirv_constant;
+
+typedef struct rp_spirv {
+    uint32_t minor; // It is SPIR-V 1.`minor`.
+    const char *entry;
+    uint32_t capabilities[RP_SPIRV_MAX_CAPABILITIES];
+    uint32_t capability_count;
+    // The specialisation that the options come to.
+    rp_spirv_constant constants[RP_SPIRV_MAX_CONSTANTS];
+    uint32_t constant_count;
+} rp_spirv;
+
+// Fills `spirv`, which is zeroed, and those fields of `kernel` that a driver sets.
+rp_status rp_spirv_read(const rp_compilation *compilation, rp_kernel *kernel, rp_spirv *spirv);
+
+#endif

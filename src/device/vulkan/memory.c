@@ -1,0 +1,337 @@
+// Buffers and images, placed in large blocks: a driver may allow as few as 4,096 allocations.
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "device/vulkan/vulkan.h"
+
+enum {
+    SMALLEST_BLOCK = 1 << 20,
+    LARGEST_SHARED_BLOCK = 32 << 20,
+
+    LOCAL = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
+    VISIBLE = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT,
+    COHERENT = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
+    CACHED = VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
+};
+
+typedef struct rp_vulkan_block {
+    struct rp_vulkan_block *next;
+    uint32_t type;
+    VkDeviceMemory memory;
+    VkDeviceSize size;
+    uint8_t *mapped;
+    rp_vulkan_buffer *tenants; // By offset.
+} rp_vulkan_block;
+
+// What each placement needs of a memory type, what it wants most, and what it would rather not
+// have.
+static const struct preference {
+    VkMemoryPropertyFlags needs;
+    VkMemoryPropertyFlags wants;
+    VkMemoryPropertyFlags avoids;
+} preferences[] = {
+    [RP_MEMORY_DEVICE] = {0, LOCAL, VISIBLE | CACHED},
+    [RP_MEMORY_SHARED] = {VISIBLE, LOCAL, CACHED},
+    [RP_MEMORY_UPLOAD] = {VISIBLE, COHERENT, LOCAL | CACHED},
+    [RP_MEMORY_READBACK] = {VISIBLE, CACHED, LOCAL},
+};
+
+// The best type among `candidates`, or -1.
+static int choose_type(const rp_vulkan_device *device, rp_memory memory, uint32_t candidates)
+{
+    const struct preference *preference = &preferences[memory];
+    int best = -1;
+    int best_score = 0;
+    for (uint32_t i = 0; i < device->memory.memoryTypeCount; i++) {
+        VkMemoryPropertyFlags flags = device->memory.memoryTypes[i].propertyFlags;
+        bool is_special = flags & ~(LOCAL | VISIBLE | COHERENT | CACHED);
+        if (!(candidates >> i & 1) || is_special || (~flags & preference->needs))
+            continue;
+        int score = (flags & preference->wants ? 16 : 8) + (flags & COHERENT ? 1 : 0) -
+                    2 * __builtin_popcount(flags & preference->avoids);
+        if (score > best_score) {
+            best = (int)i;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+static void free_block(rp_vulkan_device *device, rp_vulkan_block *block)
+{
+    device->vk->vkFreeMemory(device->handle, block->memory, NULL);
+    rp_free(block);
+}
+
+void rp_vulkan_free_blocks(rp_vulkan_device *device)
+{
+    for (size_t type = 0; type < RP_COUNT_OF(device->blocks); type++) {
+        for (rp_vulkan_block *block; (block = device->blocks[type]);) {
+            device->blocks[type] = block->next;
+            free_block(device, block);
+        }
+    }
+}
+
+static rp_status add_block(rp_vulkan_device *device, uint32_t type, VkDeviceSize size)
+{
+    rp_vulkan_block *block = rp_alloc(1, sizeof *block);
+    if (!block)
+        return RP_ERROR_MEMORY;
+    VkMemoryAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                 .allocationSize = size,
+                                 .memoryTypeIndex = type};
+    VkDeviceMemory memory;
+    rp_status status = VK_CALL(device->vk, vkAllocateMemory, device->handle, &info, NULL, &memory);
+    if (status != RP_OK) {
+        rp_free(block);
+        return status;
+    }
+    *block = (rp_vulkan_block){device->blocks[type], type, memory, size};
+    device->blocks[type] = block;
+    rp_device_count(&device->base, RP_COUNTER_ALLOCATIONS, 1);
+    return RP_OK;
+}
+
+// Takes the first gap that is large enough.
+static bool move_in(rp_vulkan_block *block, rp_vulkan_buffer *buffer, VkDeviceSize alignment)
+{
+    VkDeviceSize offset = 0;
+    rp_vulkan_buffer **link = &block->tenants;
+    for (; *link && offset + buffer->size > (*link)->offset; link = &(*link)->next)
+        offset = RP_ROUND_UP((*link)->offset + (*link)->size, alignment);
+    if (offset + buffer->size > block->size)
+        return false;
+    buffer->block = block;
+    buffer->offset = offset;
+    buffer->next = *link;
+    *link = buffer;
+    return true;
+}
+
+// An empty block is kept only if it is its type's last and not large, to serve the next request.
+static void move_out(rp_vulkan_device *device, rp_vulkan_buffer *buffer)
+{
+    rp_vulkan_block *block = buffer->block;
+    rp_vulkan_buffer **tenant = &block->tenants;
+    while (*tenant != buffer)
+        tenant = &(*tenant)->next;
+    *tenant = buffer->next;
+    buffer->block = NULL;
+
+    rp_vulkan_block **link = &device->blocks[block->type];
+    bool is_last = *link == block && !block->next;
+    if (block->tenants || (is_last && block->size <= LARGEST_SHARED_BLOCK))
+        return;
+    while (*link != block)
+        link = &(*link)->next;
+    *link = block->next;
+    free_block(device, block);
+}
+
+static rp_status place_in_type(rp_vulkan_device *device, rp_vulkan_buffer *buffer, uint32_t type,
+                               VkDeviceSize alignment)
+{
+    VkDeviceSize total = 0;
+    for (rp_vulkan_block *block = device->blocks[type]; block; block = block->next) {
+        if (move_in(block, buffer, alignment))
+            return RP_OK;
+        total += block->size;
+    }
+    // Blocks grow with what is in use, so that a small program stays small.
+    VkDeviceSize size = RP_CLAMP(total, SMALLEST_BLOCK, LARGEST_SHARED_BLOCK);
+    if (buffer->size > size / 2 || add_block(device, type, size) != RP_OK)
+        RP_TRY(add_block(device, type, buffer->size));
+    move_in(device->blocks[type], buffer, alignment);
+    return RP_OK;
+}
+
+static rp_status map(rp_vulkan_device *device, rp_vulkan_buffer *buffer)
+{
+    rp_vulkan_block *block = buffer->block;
+    if (!block->mapped) {
+        void *mapped;
+        RP_TRY(VK_CALL(device->vk, vkMapMemory, device->handle, block->memory, 0, VK_WHOLE_SIZE, 0,
+                       &mapped));
+        block->mapped = mapped;
+    }
+    const rp_profile *profile = device->platform->profile;
+    buffer->base.mapped = block->mapped + buffer->offset;
+    buffer->needs_flushing = !(device->memory.memoryTypes[block->type].propertyFlags & COHERENT) ||
+                             (profile && profile->flush_alignment);
+    return RP_OK;
+}
+
+// Tries the memory types from best to worst, since the best may lie in a small heap.
+static rp_status place(rp_vulkan_device *device, rp_vulkan_buffer *buffer,
+                       const VkMemoryRequirements *needs)
+{
+    bool is_image = rp_buffer_is_image(&buffer->base);
+    rp_memory memory = buffer->base.memory;
+    bool unified = device->base.info.features & RP_FEATURE_UNIFIED_MEMORY;
+    if (memory == RP_MEMORY_DEVICE && unified && !is_image)
+        memory = RP_MEMORY_SHARED; // It costs nothing, and spares the host a staging copy.
+
+    // Neighbours must share no unit of flushing, and an image no page with a buffer.
+    VkDeviceSize unit = RP_MAX(device->flush_alignment, (VkDeviceSize)RP_ALIGNMENT);
+    if (is_image)
+        unit = RP_MAX(unit, device->limits.bufferImageGranularity);
+    buffer->size = RP_ROUND_UP(needs->size, unit);
+
+    uint32_t candidates = needs->memoryTypeBits;
+    int type = choose_type(device, memory, candidates);
+    if (type < 0)
+        return rp_fail(RP_ERROR_UNSUPPORTED, "the device has no memory that suits it");
+    rp_status status = RP_ERROR_MEMORY;
+    pthread_mutex_lock(&device->base.lock);
+    for (; status == RP_ERROR_MEMORY && type >= 0; type = choose_type(device, memory, candidates)) {
+        status = place_in_type(device, buffer, (uint32_t)type, RP_MAX(needs->alignment, unit));
+        candidates &= ~(UINT32_C(1) << type);
+    }
+    if (status == RP_OK && memory != RP_MEMORY_DEVICE)
+        status = map(device, buffer);
+    pthread_mutex_unlock(&device->base.lock);
+    return status;
+}
+
+static VkFormat image_format(const rp_image_options *image)
+{
+    static const struct {
+        rp_dtype dtype;
+        bool normalized;
+        VkFormat by_channels[3];
+    } formats[] = {
+        {RP_FLOAT32,
+         false,
+         {VK_FORMAT_R32_SFLOAT, VK_FORMAT_R32G32_SFLOAT, VK_FORMAT_R32G32B32A32_SFLOAT}},
+        {RP_FLOAT16,
+         false,
+         {VK_FORMAT_R16_SFLOAT, VK_FORMAT_R16G16_SFLOAT, VK_FORMAT_R16G16B16A16_SFLOAT}},
+        {RP_UINT32,
+         false,
+         {VK_FORMAT_R32_UINT, VK_FORMAT_R32G32_UINT, VK_FORMAT_R32G32B32A32_UINT}},
+        {RP_INT32, false, {VK_FORMAT_R32_SINT, VK_FORMAT_R32G32_SINT, VK_FORMAT_R32G32B32A32_SINT}},
+        {RP_UINT16,
+         false,
+         {VK_FORMAT_R16_UINT, VK_FORMAT_R16G16_UINT, VK_FORMAT_R16G16B16A16_UINT}},
+        {RP_INT16, false, {VK_FORMAT_R16_SINT, VK_FORMAT_R16G16_SINT, VK_FORMAT_R16G16B16A16_SINT}},
+        {RP_UINT8, false, {VK_FORMAT_R8_UINT, VK_FORMAT_R8G8_UINT, VK_FORMAT_R8G8B8A8_UINT}},
+        {RP_INT8, false, {VK_FORMAT_R8_SINT, VK_FORMAT_R8G8_SINT, VK_FORMAT_R8G8B8A8_SINT}},
+        {RP_UINT16,
+         true,
+         {VK_FORMAT_R16_UNORM, VK_FORMAT_R16G16_UNORM, VK_FORMAT_R16G16B16A16_UNORM}},
+        {RP_INT16,
+         true,
+         {VK_FORMAT_R16_SNORM, VK_FORMAT_R16G16_SNORM, VK_FORMAT_R16G16B16A16_SNORM}},
+        {RP_UINT8, true, {VK_FORMAT_R8_UNORM, VK_FORMAT_R8G8_UNORM, VK_FORMAT_R8G8B8A8_UNORM}},
+        {RP_INT8, true, {VK_FORMAT_R8_SNORM, VK_FORMAT_R8G8_SNORM, VK_FORMAT_R8G8B8A8_SNORM}},
+    };
+    for (size_t i = 0; i < RP_COUNT_OF(formats); i++) {
+        if (formats[i].dtype == image->dtype && formats[i].normalized == image->normalized)
+            return formats[i].by_channels[image->channels / 2];
+    }
+    return VK_FORMAT_UNDEFINED;
+}
+
+static rp_status create_image(rp_vulkan_device *device, rp_vulkan_buffer *buffer)
+{
+    const rp_vulkan_api *vk = device->vk;
+    const rp_image_options *image = &buffer->base.image;
+    VkImageCreateInfo info = {
+        .sType = VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
+        .imageType = VK_IMAGE_TYPE_2D,
+        .format = image_format(image),
+        .extent = {image->width, image->height, 1},
+        .mipLevels = 1,
+        .arrayLayers = 1,
+        .samples = VK_SAMPLE_COUNT_1_BIT,
+        .tiling = image->linear ? VK_IMAGE_TILING_LINEAR : VK_IMAGE_TILING_OPTIMAL,
+        .usage = VK_IMAGE_USAGE_STORAGE_BIT | VK_IMAGE_USAGE_TRANSFER_SRC_BIT |
+                 VK_IMAGE_USAGE_TRANSFER_DST_BIT,
+    };
+    VkImageFormatProperties support;
+    RP_TRY(VK_CALL(vk, vkGetPhysicalDeviceImageFormatProperties, device->physical, info.format,
+                   info.imageType, info.tiling, info.usage, 0, &support));
+    RP_TRY(VK_CALL(vk, vkCreateImage, device->handle, &info, NULL, &buffer->image));
+    buffer->base.handle = (uint64_t)buffer->image;
+
+    VkMemoryRequirements needs;
+    vk->vkGetImageMemoryRequirements(device->handle, buffer->image, &needs);
+    RP_TRY(place(device, buffer, &needs));
+    RP_TRY(VK_CALL(vk, vkBindImageMemory, device->handle, buffer->image, buffer->block->memory,
+                   buffer->offset));
+    VkImageViewCreateInfo view = {.sType = VK_STRUCTURE_TYPE_IMAGE_VIEW_CREATE_INFO,
+                                  .image = buffer->image,
+                                  .viewType = VK_IMAGE_VIEW_TYPE_2D,
+                                  .format = info.format,
+                                  .subresourceRange = {VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, 1}};
+    return VK_CALL(vk, vkCreateImageView, device->handle, &view, NULL, &buffer->view);
+}
+
+rp_status rp_vulkan_create_buffer(rp_buffer *base)
+{
+    rp_vulkan_buffer *buffer = (rp_vulkan_buffer *)base;
+    rp_vulkan_device *device = (rp_vulkan_device *)base->device;
+    if (rp_buffer_is_image(base))
+        return create_image(device, buffer);
+
+    VkBufferCreateInfo info = {
+        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
+        .size = base->size,
+        .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
+                 VK_BUFFER_USAGE_TRANSFER_DST_BIT,
+    };
+    RP_TRY(VK_CALL(device->vk, vkCreateBuffer, device->handle, &info, NULL, &buffer->buffer));
+    base->handle = (uint64_t)buffer->buffer;
+    VkMemoryRequirements needs;
+    device->vk->vkGetBufferMemoryRequirements(device->handle, buffer->buffer, &needs);
+    RP_TRY(place(device, buffer, &needs));
+    return VK_CALL(device->vk, vkBindBufferMemory, device->handle, buffer->buffer,
+                   buffer->block->memory, buffer->offset);
+}
+
+void rp_vulkan_destroy_buffer(rp_buffer *base)
+{
+    rp_vulkan_buffer *buffer = (rp_vulkan_buffer *)base;
+    rp_vulkan_device *device = (rp_vulkan_device *)base->device;
+    device->vk->vkDestroyImageView(device->handle, buffer->view, NULL);
+    device->vk->vkDestroyImage(device->handle, buffer->image, NULL);
+    device->vk->vkDestroyBuffer(device->handle, buffer->buffer, NULL);
+    if (buffer->block) {
+        pthread_mutex_lock(&device->base.lock);
+        move_out(device, buffer);
+        pthread_mutex_unlock(&device->base.lock);
+    }
+}
+
+// False if the caches need no attention.
+static bool cached_range(const rp_buffer *base, rp_span bytes, VkMappedMemoryRange *out_range)
+{
+    const rp_vulkan_buffer *buffer = (const rp_vulkan_buffer *)base;
+    if (!buffer->needs_flushing || !rp_span_size(bytes))
+        return false;
+    VkDeviceSize unit = ((const rp_vulkan_device *)base->device)->flush_alignment;
+    VkDeviceSize begin = bytes.begin / unit * unit;
+    *out_range = (VkMappedMemoryRange){.sType = VK_STRUCTURE_TYPE_MAPPED_MEMORY_RANGE,
+                                       .memory = buffer->block->memory,
+                                       .offset = buffer->offset + begin,
+                                       .size = RP_ROUND_UP(bytes.end, unit) - begin};
+    return true;
+}
+
+rp_status rp_vulkan_flush(const rp_buffer *base, rp_span bytes)
+{
+    const rp_vulkan_device *device = (const rp_vulkan_device *)base->device;
+    VkMappedMemoryRange range;
+    if (!cached_range(base, bytes, &range))
+        return RP_OK;
+    return VK_CALL(device->vk, vkFlushMappedMemoryRanges, device->handle, 1, &range);
+}
+
+rp_status rp_vulkan_invalidate(const rp_buffer *base, rp_span bytes)
+{
+    const rp_vulkan_device *device = (const rp_vulkan_device *)base->device;
+    VkMappedMemoryRange range;
+    if (!cached_range(base, bytes, &range))
+        return RP_OK;
+    return VK_CALL(device->vk, vkInvalidateMappedMemoryRanges, device->handle, 1, &range);
+}

@@ -1,0 +1,150 @@
+// What the files of the Vulkan driver share.
+#ifndef RP_DEVICE_VULKAN_VULKAN_H
+#define RP_DEVICE_VULKAN_VULKAN_H
+
+#include "device/profile.h"
+#include "device/recording.h"
+#include "device/vulkan/api.h"
+
+enum {
+    RP_VULKAN_MAX_FAMILIES = 32,
+    RP_VULKAN_MAX_EXTENSIONS = 32,
+};
+
+typedef struct rp_vulkan_platform {
+    rp_platform base;
+    rp_vulkan_api vk;
+    VkInstance instance;
+    bool adopted;
+    uint32_t version;       // Of the instance.
+    uint32_t layer_version; // Of the validation layer, or 0 without it.
+    VkDebugUtilsMessengerEXT messenger;
+    const rp_profile *profile;
+    VkPhysicalDevice *physical_devices; // One for each of `base.devices`.
+} rp_vulkan_platform;
+
+// The features that a device has, or that it was created with. `core` heads the chain of the
+// others.
+typedef struct rp_vulkan_features {
+    VkPhysicalDeviceFeatures2 core;
+    VkPhysicalDevice16BitStorageFeatures storage16;
+    VkPhysicalDeviceVariablePointersFeatures pointers;
+    VkPhysicalDevice8BitStorageFeatures storage8;
+    VkPhysicalDeviceShaderFloat16Int8Features small_types;
+    VkPhysicalDeviceShaderAtomicInt64Features atomic_int64;
+    VkPhysicalDeviceShaderSubgroupExtendedTypesFeatures subgroup_types;
+    VkPhysicalDeviceScalarBlockLayoutFeatures scalar_layout;
+    VkPhysicalDeviceVulkanMemoryModelFeatures memory_model;
+    VkPhysicalDeviceSubgroupSizeControlFeatures subgroup_size;
+    VkPhysicalDeviceShaderIntegerDotProductFeatures dot_product;
+    VkPhysicalDeviceMaintenance4Features maintenance4;
+    VkPhysicalDeviceShaderAtomicFloatFeaturesEXT atomic_float;
+    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix;
+
+    VkSubgroupFeatureFlags subgroup_operations;
+    const char *extensions[RP_VULKAN_MAX_EXTENSIONS]; // That the structs above need.
+    uint32_t extension_count;
+} rp_vulkan_features;
+
+typedef struct rp_vulkan_device {
+    rp_device base;
+    rp_vulkan_platform *platform;
+    const rp_vulkan_api *vk;
+    VkPhysicalDevice physical;
+    VkDevice handle;
+    rp_vulkan_handles handles;
+    rp_vulkan_features features;
+    bool has_foreign_features; // The application enabled some that we know nothing of.
+    VkPhysicalDeviceLimits limits;
+    uint32_t timestamp_bits;
+
+    // The layer's queues take turns on these if there are more of them.
+    struct {
+        VkQueue handle;
+        pthread_mutex_t lock;
+    } queues[RP_MAX_QUEUES];
+    uint32_t queue_count;
+
+    VkPhysicalDeviceMemoryProperties memory;
+    VkDeviceSize flush_alignment;
+    struct rp_vulkan_block *blocks[VK_MAX_MEMORY_TYPES]; // `base.lock` guards these.
+} rp_vulkan_device;
+
+typedef struct rp_vulkan_buffer {
+    rp_buffer base;
+    VkBuffer buffer;
+    VkImage image;
+    VkImageView view;
+    bool needs_flushing;
+
+    // Its place in a block of memory.
+    struct rp_vulkan_block *block;
+    struct rp_vulkan_buffer *next; // By offset.
+    VkDeviceSize offset;
+    VkDeviceSize size;
+} rp_vulkan_buffer;
+
+typedef struct rp_vulkan_kernel {
+    rp_kernel base;
+    VkDescriptorSetLayout set_layout;
+    VkPipelineLayout layout;
+    VkPipeline pipeline;
+} rp_vulkan_kernel;
+
+typedef struct rp_vulkan_batch {
+    rp_batch base;
+    VkCommandPool command_pool;
+    VkCommandBuffer commands;
+    VkDescriptorPool descriptor_pool;
+    VkDescriptorSet *sets; // For each command.
+    VkQueryPool queries;
+    uint64_t *ticks;
+    VkFence fence;
+} rp_vulkan_batch;
+
+// instance.c
+rp_status rp_vulkan_discover(const rp_device_options *options, rp_platform **out_platform);
+rp_status rp_vulkan_wrap_instance(const rp_vulkan_handles *handles,
+                                  rp_vulkan_platform **out_platform);
+void rp_vulkan_forget(rp_platform *base);
+
+// features.c
+
+// Fills all of `info` but its spec, and `features`. Both are cut down to the bits of `allowed`.
+rp_status rp_vulkan_describe(const rp_vulkan_platform *platform, VkPhysicalDevice physical,
+                             uint32_t allowed, rp_device_info *info, rp_vulkan_features *features);
+
+// Fails unless the device has each extension.
+rp_status rp_vulkan_require_extensions(const rp_vulkan_api *vk, VkPhysicalDevice physical,
+                                       const char *const *names, size_t count);
+
+// Returns how many there are. One that cannot compute has no queues.
+uint32_t rp_vulkan_get_families(const rp_vulkan_api *vk, VkPhysicalDevice physical,
+                                VkQueueFamilyProperties families[RP_VULKAN_MAX_FAMILIES]);
+
+// memory.c
+rp_status rp_vulkan_create_buffer(rp_buffer *base);
+void rp_vulkan_destroy_buffer(rp_buffer *base);
+void rp_vulkan_free_blocks(rp_vulkan_device *device);
+
+// Make what the host wrote visible to the device, and the reverse.
+rp_status rp_vulkan_flush(const rp_buffer *base, rp_span bytes);
+rp_status rp_vulkan_invalidate(const rp_buffer *base, rp_span bytes);
+
+// pipeline.c
+rp_status rp_vulkan_create_kernel(rp_kernel *base, rp_compilation *compilation);
+void rp_vulkan_destroy_kernel(rp_kernel *base);
+
+// batch.c
+rp_status rp_vulkan_create_batch(rp_batch *base);
+void rp_vulkan_destroy_batch(rp_batch *base);
+rp_status rp_vulkan_issue(rp_batch *base, const uint8_t *parameters, bool changed);
+rp_status rp_vulkan_wait(rp_batch *base);
+
+static inline VkDescriptorType rp_vulkan_descriptor_type(uint8_t access)
+{
+    return access & RP_ACCESS_IMAGE ? VK_DESCRIPTOR_TYPE_STORAGE_IMAGE
+                                    : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+}
+
+#endif
