@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.18)
 project(redpoll VERSION 0.1.0 LANGUAGES C)
 
+option(REDPOLL_TOOL "Build the redpoll command (needs libpng and libjpeg)" ON)
 option(REDPOLL_TESTS "Build the C tests (needs cmocka)" OFF)
 option(REDPOLL_WERROR "Treat compiler warnings as errors" OFF)
 set(REDPOLL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
@@ -31,6 +32,10 @@ endif()
 
 include(RedpollKernels)
 add_subdirectory(src)
+
+if(REDPOLL_TOOL)
+    add_subdirectory(cli)
+endif()
 
 if(SKBUILD)
     add_subdirectory(python)

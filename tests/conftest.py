@@ -1,6 +1,7 @@
 """What all the Python tests share.
 
 REDPOLL_BUILD    the build folder, by default build/
+REDPOLL_TOOL     the redpoll command, by default the one in that folder
 REDPOLL_MODELS   the folder of real models; without it their tests are skipped
 CI               if set, a skipped test fails
 """
@@ -15,10 +16,11 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("REDPOLL_BUILD", ROOT / "build")).resolve()
 os.environ.setdefault("REDPOLL_LIBRARY", str(BUILD / "libredpoll.so"))
 os.environ.setdefault("REDPOLL_VALIDATE", "1")
-pytest.register_assert_rewrite("oracle")
+pytest.register_assert_rewrite("oracle", "tool")
 
 import oracle  # noqa: E402
 import redpoll  # noqa: E402
+from tool import Tool  # noqa: E402
 
 GPUS = ("vulkan", "opencl")
 
@@ -60,6 +62,16 @@ def gpu_device(request, require_device):
 @pytest.fixture(scope="session")
 def build():
     return BUILD
+
+
+@pytest.fixture
+def tool(tmp_path):
+    return Tool(Path(os.environ.get("REDPOLL_TOOL", BUILD / "redpoll")).resolve(), tmp_path)
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
 
 
 @pytest.fixture(scope="session")

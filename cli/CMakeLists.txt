@@ -1,0 +1,26 @@
+# With the codecs linked in where the system has their archives, the tool is one file that needs
+# only the C library, and can be copied to a board.
+option(REDPOLL_TOOL_STATIC_CODECS "Prefer static libpng, libjpeg and zlib for the tool" ON)
+if(REDPOLL_TOOL_STATIC_CODECS)
+    list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES .a)
+endif()
+find_package(PNG 1.6.31 REQUIRED)
+find_package(JPEG REQUIRED)
+
+add_library(redpoll_tool_files STATIC
+    formats/bmp.c formats/formats.c formats/image.c formats/jpeg.c formats/npy.c formats/numbers.c
+    formats/picture.c formats/png.c
+    support/console.c support/files.c support/report.c support/scratch.c support/tensors.c
+    support/text.c)
+target_include_directories(redpoll_tool_files PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(redpoll_tool_files PUBLIC redpoll_static m PRIVATE PNG::PNG JPEG::JPEG)
+
+add_executable(redpoll_tool main.c options.c
+    commands/bench.c commands/classes.c commands/compare.c commands/dataflow.c
+    commands/dot.c commands/inputs.c commands/inspect.c commands/job.c commands/layers.c
+    commands/run.c)
+target_link_libraries(redpoll_tool PRIVATE redpoll_tool_files)
+set_target_properties(redpoll_tool PROPERTIES OUTPUT_NAME redpoll
+                                              RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+# To Ninja, "redpoll" means this file before the library's target, so let it build both.
+add_dependencies(redpoll_tool redpoll)

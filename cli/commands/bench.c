@@ -1,0 +1,212 @@
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "commands/commands.h"
+#include "commands/job.h"
+#include "commands/layers.h"
+#include "support/console.h"
+#include "support/text.h"
+
+#define WARM_UP_SECONDS 0.2
+#define TIMED_SECONDS 2.0
+
+enum {
+    LEAST_RUNS = 5,
+    MOST_RUNS = 100000,
+    MOST_PROFILED_RUNS = 15,
+};
+
+typedef struct samples {
+    size_t count;
+    double *seconds; // In ascending order.
+} samples;
+
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static double percentile(const samples *times, double share)
+{
+    double place = share * (double)(times->count - 1);
+    size_t below = (size_t)place, above = below + (below + 1 < times->count);
+    const double *seconds = times->seconds;
+    return seconds[below] + (place - (double)below) * (seconds[above] - seconds[below]);
+}
+
+static double time_run(rp_session *session)
+{
+    double start = seconds_now();
+    check(rp_session_run(session));
+    return seconds_now() - start;
+}
+
+static samples time_runs(rp_session *session, size_t runs)
+{
+    for (double spent = 0; spent < WARM_UP_SECONDS;)
+        spent += time_run(session);
+
+    size_t least = runs ? runs : LEAST_RUNS, most = runs ? runs : MOST_RUNS;
+    samples times = {0, scratch_alloc(most, sizeof(double))};
+    for (double spent = 0; times.count < least || (times.count < most && spent < TIMED_SECONDS);)
+        spent += times.seconds[times.count++] = time_run(session);
+    qsort(times.seconds, times.count, sizeof(double), ascending);
+    return times;
+}
+
+// Returns each layer's median time.
+static double *profile_layers(rp_session *session, size_t runs)
+{
+    runs = runs < MOST_PROFILED_RUNS ? runs : MOST_PROFILED_RUNS;
+    check(rp_session_profile(session));
+    size_t count = rp_session_get_info(session)->layer_count;
+    double *all = scratch_alloc(count, runs * sizeof *all);
+    for (size_t run = 0; run < runs; run++) {
+        check(rp_session_profile(session));
+        if (rp_session_get_info(session)->layer_count != count)
+            fail("cannot profile a model whose layers differ from run to run");
+        for (size_t i = 0; i < count; i++)
+            all[i * runs + run] = rp_session_get_layer(session, i)->seconds;
+    }
+    double *medians = scratch_alloc(count, sizeof *medians);
+    for (size_t i = 0; i < count; i++) {
+        samples times = {runs, all + i * runs};
+        qsort(times.seconds, runs, sizeof(double), ascending);
+        medians[i] = percentile(&times, 0.5);
+    }
+    return medians;
+}
+
+// In the Trace Event format: the layers end to end, in microseconds.
+static void write_trace(const char *path, const rp_session *session, const double *seconds)
+{
+    draft file = draft_open(path);
+    fprintf(file.stream,
+            "{\"traceEvents\": [\n"
+            "{\"ph\": \"M\", \"pid\": 1, \"name\": \"process_name\", \"args\": {\"name\": %s}}",
+            json_string(describe_device(session)));
+    int64_t start = 0; // Whole nanoseconds keep one layer from overlapping the next.
+    const rp_layer *layer;
+    for (size_t i = 0; (layer = rp_session_get_layer(session, i)); i++) {
+        int64_t length = (int64_t)(seconds[i] * 1e9);
+        fprintf(file.stream,
+                ",\n{\"ph\": \"X\", \"pid\": 1, \"tid\": 1, \"ts\": %.3f, \"dur\": %.3f, "
+                "\"name\": %s, \"cat\": %s, \"args\": {\"kernel\": %s, \"device\": %s, "
+                "\"shape\": %s, \"flops\": %" PRIu64 ", \"bytes\": %" PRIu64 "}}",
+                (double)start / 1e3, (double)length / 1e3, json_string(layer_name(layer)),
+                json_string(layer->primitive), json_string(layer->kernel),
+                json_string(layer->device), shape_cell(layer->rank, layer->shape).json,
+                layer->flops, layer->bytes);
+        start += length;
+    }
+    fputs("\n]}\n", file.stream);
+    draft_close(&file, NULL);
+}
+
+static bool same_kernel(const rp_layer *a, const rp_layer *b)
+{
+    return !strcmp(a->kernel, b->kernel) && !strcmp(a->primitive, b->primitive) &&
+           !strcmp(a->device, b->device);
+}
+
+static int slowest_first(const void *left, const void *right)
+{
+    return ascending(&((const layer_group *)right)->seconds, &((const layer_group *)left)->seconds);
+}
+
+static void report_profile(const rp_session *session, const double *seconds)
+{
+    static const column columns[] = {{"primitive", "Primitive"},
+                                     {"kernel", "Kernel"},
+                                     {"device", "Device"},
+                                     {"layers", "Layers"},
+                                     {"seconds", "Time"},
+                                     {"share", "Share"},
+                                     {0}};
+    layer_group *groups = group_layers(session, seconds, same_kernel);
+    size_t count = 0;
+    double total = 0;
+    for (; groups[count].count; count++)
+        total += groups[count].seconds;
+    qsort(groups, count, sizeof *groups, slowest_first);
+
+    table kernels = {columns}, layers = tabulate_layers(session, seconds);
+    for (const layer_group *group = groups; group->count; group++)
+        table_add(&kernels,
+                  (cell[]){text_cell(group->first->primitive), text_cell(group->first->kernel),
+                           text_cell(group->first->device), count_cell(group->count),
+                           seconds_cell(group->seconds), share_cell(group->seconds / total)});
+    report_table("layers", "Layers", &layers);
+    report_table("kernels", "Time by kernel", &kernels);
+}
+
+static uint64_t peak_resident_bytes(void)
+{
+    struct rusage usage;
+    return getrusage(RUSAGE_SELF, &usage) == 0 ? (uint64_t)usage.ru_maxrss * 1024 : 0;
+}
+
+static void report_times(const samples *times, uint64_t flops)
+{
+    static const struct {
+        const char *key;
+        double share;
+    } points[] = {
+        {"min_seconds", 0}, {"p10_seconds", 0.1}, {"p90_seconds", 0.9}, {"max_seconds", 1}};
+    cell spread[COUNT_OF(points)];
+    double median = percentile(times, 0.5);
+    report_field("runs", "Timed runs", count_cell(times->count));
+    report_field("median_seconds", "Median", seconds_cell(median));
+    for (size_t i = 0; i < COUNT_OF(points); i++) {
+        spread[i] = seconds_cell(percentile(times, points[i].share));
+        report_field(points[i].key, NULL, spread[i]);
+    }
+    report_field(NULL, "Spread",
+                 text_cell(format("%s to %s for 80%% of runs, %s to %s for all", spread[1].text,
+                                  spread[2].text, spread[0].text, spread[3].text)));
+    report_field("flops", NULL, count_cell(flops));
+    report_field("flops_per_second", "Speed", amount_cell((double)flops / median, "FLOP/s"));
+}
+
+int bench_command(const arguments *args)
+{
+    double start = seconds_now();
+    job work = job_open(args);
+    rp_session_options options = job_session_options(&work);
+    rp_session *session;
+    check(rp_session_create(work.model, &options, &session));
+    double load_seconds = seconds_now() - start;
+
+    const char *problem = job_read_or_invent_inputs(&work);
+    if (problem)
+        fail("%s", problem);
+    if (args->trace)
+        declare_output_file(args->trace);
+    check(job_bind_inputs(&work, session));
+    double first_seconds = time_run(session);
+    samples times = time_runs(session, args->runs);
+    uint64_t peak_bytes = peak_resident_bytes();
+    double *seconds = args->profile || args->trace ? profile_layers(session, times.count) : NULL;
+    if (args->trace)
+        write_trace(args->trace, session, seconds);
+
+    report_begin(args->json);
+    if (args->profile)
+        report_profile(session, seconds);
+    report_field("model", "Model", text_cell(args->model));
+    report_device(session);
+    report_field("precision", "Precision", text_cell(precision_name(args->precision)));
+    report_field("load_seconds", "Load", seconds_cell(load_seconds));
+    report_field("first_run_seconds", "First run", seconds_cell(first_seconds));
+    report_times(&times, total_flops(session));
+    report_memory(session);
+    report_field("peak_memory_bytes", "Peak memory", bytes_cell(peak_bytes));
+    report_end();
+
+    rp_session_release(session);
+    job_close(&work);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,140 @@
+#include "commands/classes.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/console.h"
+#include "support/tensors.h"
+#include "support/text.h"
+
+enum {
+    DEFAULT_TOP = 5
+};
+
+word_list read_labels(const char *path)
+{
+    declare_input_file(path);
+    bytes file = read_file(path);
+    char *text = decode_text(file.data, file.size);
+    if (!text)
+        fail("expected one label on each line of '%s', but the file is binary", path);
+    word_list labels = {0};
+    for (char *line; (line = strsep(&text, "\n"));) {
+        line += strspn(line, " \t");
+        size_t length = strlen(line);
+        while (length && strchr(" \t", line[length - 1]))
+            line[--length] = '\0';
+        if (!length)
+            continue;
+        labels.words = scratch_extend(labels.words, labels.count, sizeof *labels.words);
+        labels.words[labels.count++] = line;
+    }
+    if (!labels.count)
+        fail("expected one label on each line of '%s', but the file is empty", path);
+    return labels;
+}
+
+// Scores are a vector, or a batch of them, with any number of axes of 1. Otherwise returns 0.
+static size_t class_count(const rp_tensor *scores)
+{
+    size_t classes = 1, long_axes = 0;
+    for (size_t axis = 0; axis < rp_tensor_rank(scores); axis++) {
+        size_t length = (size_t)rp_tensor_shape(scores)[axis];
+        long_axes += length != 1 && axis > 0;
+        classes = length != 1 ? length : classes;
+    }
+    return long_axes <= 1 && rp_tensor_element_count(scores) ? classes : 0;
+}
+
+static bool is_background(const char *label)
+{
+    static const char *const names[] = {"background", "dummy", "unlabeled", "???"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (strcasestr(label, names[i]))
+            return true;
+    }
+    return false;
+}
+
+// Either the file or the model may have a background class in front that the other lacks.
+static const char **match_labels(const word_list *labels, size_t classes)
+{
+    if (labels->count == classes)
+        return labels->words;
+    if (labels->count == classes + 1) {
+        if (!is_background(labels->words[0]))
+            warning("%zu labels for %zu classes: the first, '%s', is taken for a heading",
+                    labels->count, classes, labels->words[0]);
+        return labels->words + 1;
+    }
+    if (labels->count + 1 != classes || is_background(labels->words[0]))
+        return NULL;
+    warning("%zu labels for %zu classes: class 0 is taken for the background", labels->count,
+            classes);
+    const char **names = scratch_alloc(classes, sizeof *names);
+    names[0] = "background";
+    memcpy(names + 1, labels->words, labels->count * sizeof *names);
+    return names;
+}
+
+typedef struct candidate {
+    double score;
+    size_t index;
+} candidate;
+
+// A score that is not a number comes first, where it is seen.
+static int best_first(const void *left, const void *right)
+{
+    const candidate *a = left, *b = right;
+    double x = isnan(a->score) ? INFINITY : a->score, y = isnan(b->score) ? INFINITY : b->score;
+    return x != y ? (x < y) - (x > y) : (a->index > b->index) - (a->index < b->index);
+}
+
+static table rank(const rp_port *port, const rp_tensor *scores, size_t classes, const char **names,
+                  size_t top)
+{
+    static const column columns[] = {{"item", "Item"}, {"label", "Label"}, {"score", "Score"},
+                                     {"class"},        {NULL, "Class"},    {0}};
+    table best = {columns};
+    rp_tensor *doubles = as_doubles(scores);
+    double *values = rp_tensor_data(doubles);
+    for (size_t i = 0; port->scale > 0 && i < rp_tensor_element_count(scores); i++)
+        values[i] = (values[i] - port->zero_point) * port->scale;
+    size_t items = rp_tensor_element_count(scores) / classes;
+    candidate *order = scratch_alloc(classes, sizeof *order);
+    for (size_t item = 0; item < items; item++) {
+        for (size_t i = 0; i < classes; i++)
+            order[i] = (candidate){values[item * classes + i], i};
+        qsort(order, classes, sizeof *order, best_first);
+        for (size_t place = 0; place < top && place < classes; place++) {
+            size_t index = order[place].index;
+            cell item_cell = count_cell(item), number = text_cell(format("class %zu", index));
+            item_cell.text = items > 1 ? format("item %zu", item) : "";
+            cell label = names ? text_cell(names[index]) : (cell){number.text, "null"};
+            table_add(&best, (cell[]){item_cell, label, real_cell(order[place].score),
+                                      count_cell(index), names ? number : null_cell()});
+        }
+    }
+    rp_tensor_release(doubles);
+    return best;
+}
+
+table rank_classes(const job *work, const rp_session *session, const word_list *labels)
+{
+    const char *shapes = NULL;
+    for (size_t i = 0; i < work->info->output_count; i++) {
+        const rp_port *port = rp_model_get_output(work->model, i);
+        const rp_tensor *scores = rp_session_get_output(session, i);
+        size_t classes = class_count(scores);
+        const char **names = classes && labels->words ? match_labels(labels, classes) : NULL;
+        if (names || (classes && !labels->count))
+            return rank(port, scores, classes, names,
+                        work->args->top ? work->args->top : DEFAULT_TOP);
+        shapes = list_with(shapes, format("'%s' is %s", port->name, tensor_shape_text(scores)));
+    }
+    fail("expected an output with a score for each %s, but %s",
+         labels->count ? format("of the %zu labels in '%s'", labels->count, work->args->labels)
+                       : "class",
+         shapes ? shapes : "the model has none");
+}

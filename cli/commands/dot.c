@@ -1,0 +1,80 @@
+#include "commands/dot.h"
+
+#include <stdio.h>
+
+#include "commands/dataflow.h"
+#include "support/scratch.h"
+#include "support/tensors.h"
+#include "support/text.h"
+
+// Names go only into quoted labels. Identifiers are numbers.
+static void print_box(const char *id, const char *attributes, const char *const *lines)
+{
+    printf("  %s [%s, label=%s", id, attributes, dot_string(*lines));
+    while (*++lines)
+        printf(" + \"\\n\" + %s", dot_string(*lines));
+    puts("];");
+}
+
+static void print_port(const char *id, const rp_port *port)
+{
+    const char *type = format("%s %s", rp_dtype_name(port->dtype), port_shape_text(port));
+    print_box(id, "shape=ellipse, fillcolor=lightblue", (const char *[]){port->name, type, NULL});
+}
+
+static void print_edge(const dataflow *flow, const flow_tensor *tensor, const char *to)
+{
+    if (tensor && tensor->varies)
+        printf("  %s%td -> %s;\n", tensor->producer ? "node" : "input",
+               tensor->producer ? tensor->producer - flow->nodes : tensor - flow->inputs, to);
+}
+
+// A layer of each node, if it has one that is not fused into another's; a fallback if any.
+static const rp_layer **find_layers(const dataflow *flow, const rp_session *session)
+{
+    const rp_layer **layers = scratch_alloc(flow->node_count, sizeof(const rp_layer *)), *layer;
+    for (size_t i = 0; session && (layer = rp_session_get_layer(session, i)); i++) {
+        bool named = layer->node && layer->node->output_count;
+        const flow_tensor *tensor = named ? find_tensor(flow, layer->node->outputs[0]) : NULL;
+        if (!tensor || !tensor->producer)
+            continue;
+        const rp_layer **kept = &layers[tensor->producer - flow->nodes];
+        if (!*kept || layer->fallback)
+            *kept = layer;
+    }
+    return layers;
+}
+
+static void print_node(const dataflow *flow, size_t index, const rp_layer *layer)
+{
+    const flow_node *node = &flow->nodes[index];
+    const rp_model_node *source = node->source;
+    if (!source->unsupported && !(node->output_count && node->outputs[0].varies))
+        return;
+    const char *colour = source->unsupported        ? "salmon"
+                         : layer && layer->fallback ? "gold"
+                                                    : "white";
+    const char *id = format("node%zu", index);
+    print_box(id, format("fillcolor=%s", colour),
+              (const char *[]){source->op, source->name, layer ? layer->device : NULL, NULL});
+    for (size_t i = 0; i < node->input_count; i++)
+        print_edge(flow, node->inputs[i], id);
+}
+
+void print_dot(const rp_model *model, const rp_session *session)
+{
+    dataflow flow = trace_dataflow(model);
+    const rp_layer **layers = find_layers(&flow, session);
+    const rp_port *port;
+    puts("digraph model {\n  node [shape=box, style=filled, fontname=\"sans-serif\"];");
+    for (size_t i = 0; (port = rp_model_get_input(model, i)); i++)
+        print_port(format("input%zu", i), port);
+    for (size_t i = 0; i < flow.node_count; i++)
+        print_node(&flow, i, layers[i]);
+    for (size_t i = 0; (port = rp_model_get_output(model, i)); i++) {
+        const char *id = format("output%zu", i);
+        print_port(id, port);
+        print_edge(&flow, find_tensor(&flow, port->name), id);
+    }
+    puts("}");
+}

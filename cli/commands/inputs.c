@@ -1,0 +1,165 @@
+// A job's inputs: from files, from the command line itself, or at random.
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "commands/job.h"
+#include "support/console.h"
+#include "support/tensors.h"
+#include "support/text.h"
+
+static bool fits(const rp_port *port, size_t rank, const int64_t *shape)
+{
+    bool same = rank == port->rank;
+    for (size_t axis = 0; same && axis < rank; axis++)
+        same = port->shape[axis] < 0 || port->shape[axis] == shape[axis];
+    return same || !port->has_shape;
+}
+
+static void apply_shape(rp_port *port, const char *text)
+{
+    int64_t shape[RP_MAX_RANK] = {0};
+    size_t rank = 0;
+    for (const char *at = text; strcmp(text, "scalar") != 0; at++) {
+        char *end;
+        errno = 0;
+        int64_t dim = strtoll(at, &end, 10);
+        if (!isdigit((unsigned char)*at) || errno || rank == RP_MAX_RANK || !strchr("xX,", *end))
+            fail_usage("expected a shape such as 1x3x224x224 after --shape, but got '%s'", text);
+        shape[rank++] = dim;
+        at = end;
+        if (!*at)
+            break;
+    }
+    if (!fits(port, rank, shape))
+        fail("input '%s': expected the shape %s, but --shape gives %s", port->name,
+             port_shape_text(port), shape_text(rank, shape));
+    port->has_shape = true;
+    port->rank = rank;
+    memcpy(port->shape, shape, sizeof shape);
+}
+
+// Dimensions with the same symbol are the same size.
+static void share_symbols(const rp_port *from, rp_port *to)
+{
+    for (size_t i = 0; i < from->rank; i++) {
+        const char *symbol = from->dim_names[i];
+        for (size_t j = 0; symbol && strcmp(symbol, "?") != 0 && j < to->rank; j++) {
+            if (to->shape[j] < 0 && to->dim_names[j] && strcmp(symbol, to->dim_names[j]) == 0)
+                to->shape[j] = from->shape[i];
+        }
+    }
+}
+
+static rp_tensor *read_input(const char *source, const rp_port *port,
+                             const picture_settings *picture)
+{
+    const file_format *kind = find_format(source);
+    bool is_inline = !kind && *source && strchr("0123456789+-.[", *source) &&
+                     !strchr(source, '/') && access(source, F_OK) != 0;
+    if (!kind && !is_inline)
+        fail("input '%s': expected a file that ends in one of %s, but got '%s'", port->name,
+             known_extensions(), source);
+    if (kind)
+        declare_input_file(source);
+
+    scratch_mark mark = scratch_take_mark();
+    bytes contents = kind ? read_file(source) : (bytes){(const uint8_t *)source, strlen(source)};
+    rp_tensor *tensor;
+    const char *problem = (kind ? kind->read : read_text)(contents, port, picture, &tensor);
+    if (!problem && !fits(port, rp_tensor_rank(tensor), rp_tensor_shape(tensor)))
+        problem = format("expected the shape %s, but got %s", port_shape_text(port),
+                         tensor_shape_text(tensor));
+    if (problem)
+        fail("input '%s' from '%s': %s", port->name, source, problem);
+    scratch_free_since(mark);
+    return tensor;
+}
+
+// Returns the ports, with what --shape and the files have settled of their shapes.
+static rp_port *read_given_inputs(job *work)
+{
+    const char **shapes = job_assign(work, rp_model_get_input, &work->args->shapes, "--shape");
+    const char **sources = job_assign(work, rp_model_get_input, &work->args->inputs, "--input");
+    rp_port *ports = scratch_alloc(work->info->input_count, sizeof *ports);
+    for (size_t i = 0; i < work->info->input_count; i++) {
+        ports[i] = *rp_model_get_input(work->model, i);
+        if (shapes[i])
+            apply_shape(&ports[i], shapes[i]);
+        if (!sources[i])
+            continue;
+        rp_tensor *tensor = work->inputs[i] = read_input(sources[i], &ports[i], &work->picture);
+        memcpy(ports[i].shape, rp_tensor_shape(tensor), ports[i].rank * sizeof(int64_t));
+    }
+    return ports;
+}
+
+void job_read_inputs(job *work)
+{
+    const rp_port *ports = read_given_inputs(work);
+    const char *missing = NULL;
+    for (size_t i = 0; i < work->info->input_count; i++) {
+        if (!work->inputs[i])
+            missing = list_with(missing,
+                                format("'%s' (%s, %s)", ports[i].name,
+                                       rp_dtype_name(ports[i].dtype), port_shape_text(&ports[i])));
+    }
+    if (missing && !work->args->inputs.count)
+        fail_usage("no input was given: name a file with -i for %s", missing);
+    if (missing)
+        fail("the model also needs %s: add -i NAME=FILE", missing);
+}
+
+// Floats lie in -1..1. Wide integers are often indices or masks, so they are 0 or 1.
+static rp_tensor *random_tensor(const rp_port *port, uint64_t seed)
+{
+    rp_tensor *reals, *tensor;
+    check(rp_tensor_create(RP_FLOAT32, port->rank, port->shape, &reals));
+    uint32_t levels = port->dtype == RP_UINT8 || port->dtype == RP_INT8 ? 256 : 2;
+    float *values = rp_tensor_data(reals), lowest = port->dtype == RP_INT8 ? INT8_MIN : 0;
+    for (size_t i = 0, count = rp_tensor_element_count(reals); i < count; i++) {
+        seed = seed * 6364136223846793005u + 1442695040888963407u; // Knuth's generator.
+        uint32_t bits = (uint32_t)(seed >> 40);
+        values[i] =
+            is_float(port->dtype) ? (float)bits * 0x1p-23f - 1 : lowest + (float)(bits % levels);
+    }
+    check(rp_tensor_convert(reals, port->dtype, &tensor));
+    rp_tensor_release(reals);
+    return tensor;
+}
+
+// An open batch is 1. Any other guess would time or describe a model that nobody runs.
+static bool settle_batch(rp_port *port)
+{
+    bool settled = port->has_shape;
+    for (size_t axis = 0; axis < port->rank; axis++) {
+        const char *symbol = port->dim_names[axis];
+        if (port->shape[axis] < 0 && (axis == 0 || (symbol && strcasestr(symbol, "batch"))))
+            port->shape[axis] = 1;
+        settled &= port->shape[axis] >= 0;
+    }
+    return settled;
+}
+
+const char *job_read_or_invent_inputs(job *work)
+{
+    rp_port *ports = read_given_inputs(work);
+    const char *open = NULL;
+    for (size_t i = 0; i < work->info->input_count; i++) {
+        if (work->inputs[i])
+            continue;
+        for (size_t other = 0; other < work->info->input_count; other++)
+            share_symbols(&ports[other], &ports[i]);
+        const char *shape = port_shape_text(&ports[i]);
+        if (settle_batch(&ports[i]))
+            work->inputs[i] = random_tensor(&ports[i], i + 1);
+        else
+            open = list_with(open, format("'%s' (%s)", ports[i].name, shape));
+    }
+    return open ? format("the shape of %s is open: give it with --shape NAME=DIMS, or a file "
+                         "with -i",
+                         open)
+                : NULL;
+}

@@ -1,0 +1,117 @@
+#include "formats/formats.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "support/scratch.h"
+#include "support/tensors.h"
+#include "support/text.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensor files are little-endian");
+
+const char *create_for_count(const rp_port *port, rp_dtype dtype, size_t count,
+                             rp_tensor **out_tensor)
+{
+    int64_t shape[RP_MAX_RANK];
+    size_t open_count = 0, fixed;
+    if (!count_elements(port->rank, port->shape, &fixed))
+        return format("the shape %s is too large", port_shape_text(port));
+    for (size_t axis = 0; axis < port->rank; axis++) {
+        open_count += port->shape[axis] < 0;
+        shape[axis] = port->shape[axis] < 0 && fixed ? (int64_t)(count / fixed) : port->shape[axis];
+    }
+    if (!port->has_shape || open_count > 1)
+        return format("%zu values do not settle the shape %s: give it with --shape", count,
+                      port_shape_text(port));
+    if (open_count && fixed ? count % fixed || !count : count != fixed)
+        return format("expected %s%zu values for the shape %s, but got %zu",
+                      open_count ? "a multiple of " : "", fixed, port_shape_text(port), count);
+    if (rp_tensor_create(dtype, port->rank, shape, out_tensor) != RP_OK)
+        return format("%s", rp_last_error());
+    return NULL;
+}
+
+static const char *read_raw(bytes file, const rp_port *port, const picture_settings *settings,
+                            rp_tensor **out_tensor)
+{
+    (void)settings;
+    size_t size = rp_dtype_size(port->dtype);
+    const char *problem = !size || file.size % size
+                              ? "that is no whole number of values"
+                              : create_for_count(port, port->dtype, file.size / size, out_tensor);
+    if (problem)
+        return format("%zu bytes of %s: %s", file.size, rp_dtype_name(port->dtype), problem);
+    memcpy(rp_tensor_data(*out_tensor), file.data, file.size);
+    return NULL;
+}
+
+static const char *write_raw(FILE *stream, const char *name, const rp_tensor *tensor,
+                             const picture_settings *settings)
+{
+    (void)name, (void)settings;
+    fwrite(rp_tensor_data(tensor), 1, rp_tensor_byte_size(tensor), stream);
+    return NULL;
+}
+
+static const char *read_pb(bytes file, const rp_port *port, const picture_settings *settings,
+                           rp_tensor **out_tensor)
+{
+    (void)settings;
+    rp_tensor *tensor;
+    if (rp_tensor_parse_onnx(file.data, file.size, &tensor) != RP_OK)
+        return format("%s", rp_last_error());
+    return convert_within_kind(tensor, port->dtype, out_tensor);
+}
+
+// Writes a protobuf field's tag, and its value or length.
+static void write_field(FILE *stream, uint8_t tag, uint64_t number)
+{
+    fputc(tag, stream);
+    for (; number >= 0x80; number >>= 7)
+        fputc((int)(number & 0x7f) | 0x80, stream);
+    fputc((int)number, stream);
+}
+
+static const char *write_pb(FILE *stream, const char *name, const rp_tensor *tensor,
+                            const picture_settings *settings)
+{
+    enum { // Of ONNX's TensorProto. Wire type 2 has a length.
+        TAG_DIMS = 1 << 3,
+        TAG_DATA_TYPE = 2 << 3,
+        TAG_NAME = 8 << 3 | 2,
+        TAG_RAW_DATA = 9 << 3 | 2,
+    };
+    for (size_t axis = 0; axis < rp_tensor_rank(tensor); axis++)
+        write_field(stream, TAG_DIMS, (uint64_t)rp_tensor_shape(tensor)[axis]);
+    write_field(stream, TAG_DATA_TYPE, rp_tensor_dtype(tensor));
+    write_field(stream, TAG_NAME, strlen(name));
+    fputs(name, stream);
+    write_field(stream, TAG_RAW_DATA, rp_tensor_byte_size(tensor));
+    return write_raw(stream, name, tensor, settings);
+}
+
+static const file_format formats[] = {
+    {".npy", read_npy, write_npy},      {".pb", read_pb, write_pb},
+    {".txt", read_text, write_txt},     {".csv", read_text, write_csv},
+    {".raw", read_raw, write_raw},      {".png", read_picture, write_png},
+    {".jpg", read_picture, write_jpeg}, {".jpeg", read_picture, write_jpeg},
+    {".bmp", read_picture, write_bmp},
+};
+
+const file_format *find_format(const char *path)
+{
+    const char *extension = strrchr(path, '.');
+    for (size_t i = 0; extension && i < COUNT_OF(formats); i++) {
+        if (strcasecmp(extension, formats[i].extension) == 0)
+            return &formats[i];
+    }
+    return NULL;
+}
+
+const char *known_extensions(void)
+{
+    const char *list = NULL;
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        list = list_with(list, formats[i].extension);
+    return list;
+}

@@ -1,0 +1,54 @@
+// Tensors in files, by extension. Every call that can fail returns the problem as text, or NULL.
+#ifndef CLI_FORMATS_FORMATS_H
+#define CLI_FORMATS_FORMATS_H
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "redpoll/model.h"
+#include "support/files.h"
+
+enum {
+    MAX_CHANNELS = 4
+};
+
+// No value, one for all channels, or one for each.
+typedef struct number_list {
+    size_t count;
+    double values[MAX_CHANNELS];
+} number_list;
+
+// How pixels map to a tensor's values.
+typedef struct picture_settings {
+    number_list mean;
+    number_list std;
+    number_list output_range; // The values that become black and white.
+    bool bgr;
+    bool prefer_channels_last; // Where a shape could be read either way.
+} picture_settings;
+
+// A reader makes a tensor of the port's type. Files that carry no shape take the port's.
+typedef const char *tensor_reader(bytes file, const rp_port *port, const picture_settings *settings,
+                                  rp_tensor **out_tensor);
+typedef const char *tensor_writer(FILE *stream, const char *name, const rp_tensor *tensor,
+                                  const picture_settings *settings);
+
+typedef struct file_format {
+    const char *extension;
+    tensor_reader *read;
+    tensor_writer *write;
+} file_format;
+
+// NULL if the extension, in either case, is not known.
+const file_format *find_format(const char *path);
+// ".npy, .pb, ..."
+const char *known_extensions(void);
+
+// Creates a tensor of `count` zeros in the port's shape, of which one dimension may be open.
+const char *create_for_count(const rp_port *port, rp_dtype dtype, size_t count,
+                             rp_tensor **out_tensor);
+
+tensor_reader read_npy, read_text, read_picture;
+tensor_writer write_npy, write_txt, write_csv, write_png, write_jpeg, write_bmp;
+
+#endif

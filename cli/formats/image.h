@@ -1,0 +1,53 @@
+// Pixels, and the codecs that read and write them. Pixels lie in scratch memory. Every call that
+// can fail returns the problem as text, or NULL.
+#ifndef CLI_FORMATS_IMAGE_H
+#define CLI_FORMATS_IMAGE_H
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "support/files.h"
+
+enum {
+    SAMPLE_MAX = 65535,
+    SAMPLES_PER_LEVEL = SAMPLE_MAX / 255,
+};
+
+// A decoded picture: rows from the top, of RGBA pixels.
+typedef struct image {
+    size_t width;
+    size_t height;
+    uint16_t *samples;
+    bytes exif; // A TIFF structure, or empty.
+} image;
+
+// A picture to encode: rows from the top, of grey, RGB or RGBA pixels.
+typedef struct bitmap {
+    size_t width;
+    size_t height;
+    size_t channels;
+    uint8_t *samples;
+} bitmap;
+
+// Tells the format by the content, and turns the picture upright as its EXIF data says.
+const char *image_decode(bytes file, image *out_image);
+
+// Returns `width` x `height` RGBA pixels on the 0..255 scale. The filter is bilinear, and widens to
+// cover all the pixels when it shrinks.
+float *image_resample(const image *source, size_t width, size_t height);
+
+// For the decoders: sets the size and allocates, or refuses a size that no real picture has.
+const char *image_allocate(image *picture, size_t width, size_t height);
+uint16_t *image_pixel(const image *picture, size_t x, size_t y);
+// Sets a pixel from 8-bit samples.
+void image_set(image *picture, size_t x, size_t y, const uint8_t rgb[3], uint8_t alpha);
+
+const char *decode_png(bytes file, image *out_image);
+const char *decode_jpeg(bytes file, image *out_image);
+const char *decode_bmp(bytes file, image *out_image);
+
+const char *encode_png(FILE *stream, const bitmap *picture);
+const char *encode_jpeg(FILE *stream, const bitmap *picture);
+const char *encode_bmp(FILE *stream, const bitmap *picture);
+
+#endif

@@ -1,0 +1,87 @@
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands/commands.h"
+#include "support/console.h"
+#include "support/text.h"
+
+static const command commands[] = {
+    {"run", FOR_RUN, run_command, "Run a model on files",
+     "MODEL -i [NAME=]FILE... [-o [NAME=]FILE...] [OPTION...]",
+     "Files go by their extension: .npy, .pb, .txt, .csv, .raw, .png, .jpg or .bmp. A picture is\n"
+     "resized to the model's input."},
+    {"bench", FOR_BENCH, bench_command, "Time a model", "MODEL [OPTION...]",
+     "Reports the load time, the first run, the median and spread of later runs, and peak memory.\n"
+     "Inputs that are not given are random."},
+    {"inspect", FOR_INSPECT, inspect_command, "Describe a model and where it would run",
+     "MODEL [OPTION...]",
+     "Lists its inputs, outputs and operators, and all that is unsupported. Then runs it once to\n"
+     "report FLOPs, memory, and each layer's device with the reason for any fallback."},
+    {"compare", FOR_COMPARE, compare_command,
+     "Find the first layer at which two devices or precisions part",
+     "MODEL -d LIST --against LIST [OPTION...]",
+     "Inputs that are not given are random. The exit status is 1 if they part."},
+};
+
+static void print_overview(FILE *stream)
+{
+    fputs("Usage: redpoll COMMAND [ARGUMENT...]\n\n"
+          "Runs ONNX and TFLite models on any GPU or CPU.\n\nCommands:\n",
+          stream);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(stream, "  %-10s%s\n", commands[i].name, commands[i].summary);
+    fputs("\nEach command has --help and --json. 'redpoll --version' prints the version.\n"
+          "The exit status is 0 for success, 1 for a failure or mismatch, and 2 for wrong usage.\n",
+          stream);
+}
+
+static const command *find_command(const char *name)
+{
+    suggestion nearest = {name};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+        suggestion_consider(&nearest, commands[i].name);
+    }
+    fail_usage("there is no command '%s'%s: see 'redpoll --help'", name, suggestion_text(&nearest));
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 1) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[0], "--version") == 0) {
+        printf("redpoll %s\n", rp_version());
+        return EXIT_SUCCESS;
+    }
+    if (!strcmp(argv[0], "--help") || !strcmp(argv[0], "-h") || !strcmp(argv[0], "help")) {
+        if (argc > 1)
+            print_command_help(find_command(argv[1]));
+        else
+            print_overview(stdout);
+        return EXIT_SUCCESS;
+    }
+
+    const command *chosen = find_command(argv[0]);
+    arguments args = parse_arguments(chosen, argc, argv);
+    if (args.help) {
+        print_command_help(chosen);
+        return EXIT_SUCCESS;
+    }
+    show_library_logs(args.verbose ? RP_LOG_DEBUG : RP_LOG_WARNING);
+    return chosen->execute(&args);
+}
+
+int main(int argc, char **argv)
+{
+    signal(SIGXFSZ, SIG_IGN); // A write past the limit on file sizes then fails like any other.
+    int status = dispatch(argc - 1, argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        fail("cannot write the results: %s", strerror(errno));
+    scratch_free_since(NULL);
+    return status;
+}

@@ -1,0 +1,25 @@
+// Messages on standard error, and the ways out of the program.
+#ifndef CLI_SUPPORT_CONSOLE_H
+#define CLI_SUPPORT_CONSOLE_H
+
+#include "redpoll/status.h"
+#include "support/scratch.h"
+
+enum {
+    EXIT_USAGE = 2
+};
+
+PRINTF_LIKE(1, 2) void note(const char *pattern, ...);
+PRINTF_LIKE(1, 2) void warning(const char *pattern, ...);
+
+// Exit with EXIT_FAILURE and EXIT_USAGE.
+PRINTF_LIKE(1, 2) _Noreturn void fail(const char *pattern, ...);
+PRINTF_LIKE(1, 2) _Noreturn void fail_usage(const char *pattern, ...);
+
+// Fails with the library's message unless `status` is RP_OK.
+void check(rp_status status);
+
+// Prints the library's log messages up to `level`.
+void show_library_logs(rp_log_level level);
+
+#endif

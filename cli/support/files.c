@@ -1,0 +1,124 @@
+#include "support/files.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "support/console.h"
+#include "support/scratch.h"
+
+typedef struct declared_file {
+    const char *path;
+    const char *role;
+    struct declared_file *next;
+} declared_file;
+
+static declared_file *declared_files;
+
+static _Noreturn void fail_on(const char *action, const char *path, const char *reason)
+{
+    fail("cannot %s '%s': %s", action, path, reason);
+}
+
+bytes read_file(const char *path)
+{
+    FILE *stream = fopen(path, "rb");
+    struct stat info;
+    if (!stream || fstat(fileno(stream), &info) != 0)
+        fail_on("read", path, strerror(errno));
+    if ((uintmax_t)info.st_size >= PTRDIFF_MAX)
+        fail_on("read", path, strerror(EFBIG));
+
+    bytes contents = {(const uint8_t *)"", 0};
+    for (size_t capacity = (size_t)info.st_size + 1; !feof(stream); capacity *= 2) {
+        uint8_t *data = memcpy(scratch_alloc(capacity, 1), contents.data, contents.size);
+        contents.size += fread(data + contents.size, 1, capacity - contents.size, stream);
+        contents.data = data;
+        if (ferror(stream))
+            fail_on("read", path, strerror(errno));
+    }
+    fclose(stream);
+    return contents;
+}
+
+// Resolves links, also in the folder of a file that does not exist yet.
+static const char *resolve(const char *path)
+{
+    char resolved[PATH_MAX];
+    if (realpath(path, resolved))
+        return format("%s", resolved);
+    if (realpath(dirname(format("%s", path)), resolved))
+        return format("%s/%s", resolved, basename(format("%s", path)));
+    return path;
+}
+
+static bool is_same_file(const char *first, const char *second)
+{
+    struct stat a, b;
+    if (stat(first, &a) == 0 && stat(second, &b) == 0)
+        return S_ISREG(a.st_mode) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    return strcmp(resolve(first), resolve(second)) == 0;
+}
+
+static void declare(const char *path, const char *role)
+{
+    declared_file *file = scratch_alloc(1, sizeof *file);
+    *file = (declared_file){path, role, declared_files};
+    declared_files = file;
+}
+
+void declare_input_file(const char *path)
+{
+    declare(path, "input");
+}
+
+void declare_output_file(const char *path)
+{
+    for (const declared_file *file = declared_files; file; file = file->next) {
+        if (is_same_file(path, file->path))
+            fail_usage("writing '%s' would overwrite the %s '%s': choose another name", path,
+                       file->role, file->path);
+    }
+    struct stat info;
+    bool exists = stat(path, &info) == 0;
+    if (exists && S_ISDIR(info.st_mode))
+        fail_on("write", path, strerror(EISDIR));
+    if (access(exists ? path : dirname(format("%s", path)), W_OK) != 0)
+        fail_on("write", path, strerror(errno));
+    declare(path, "output");
+}
+
+draft draft_open(const char *path)
+{
+    draft file = {.path = path, .target = resolve(path)};
+    struct stat info;
+    bool exists = stat(path, &info) == 0;
+    if (!exists || S_ISREG(info.st_mode))
+        file.temporary = format("%s.%ld.tmp", file.target, (long)getpid());
+    file.stream = file.temporary ? fopen(file.temporary, "wbx") : fopen(path, "wb");
+    if (!file.stream)
+        fail_on("write", path, strerror(errno));
+    if (exists && file.temporary)
+        fchmod(fileno(file.stream), info.st_mode & 0777);
+    return file;
+}
+
+void draft_close(draft *file, const char *problem)
+{
+    if (ferror(file->stream) || fflush(file->stream) != 0 ||
+        (file->temporary && fsync(fileno(file->stream)) != 0))
+        problem = strerror(errno);
+    if (fclose(file->stream) != 0 && !problem)
+        problem = strerror(errno);
+    if (!problem && file->temporary && rename(file->temporary, file->target) != 0)
+        problem = strerror(errno);
+    if (problem && file->temporary)
+        unlink(file->temporary);
+    if (problem)
+        fail_on("write", file->path, problem);
+}

@@ -1,0 +1,34 @@
+// Whole files in and out. A failure ends the program with a message.
+#ifndef CLI_SUPPORT_FILES_H
+#define CLI_SUPPORT_FILES_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+typedef struct bytes {
+    const uint8_t *data;
+    size_t size;
+} bytes;
+
+// Reads a file or a pipe into scratch memory.
+bytes read_file(const char *path);
+
+// Before any work: declare each file that will be read, then each that will be written. An output
+// is refused if it is one of the inputs or another output, or cannot be created.
+void declare_input_file(const char *path);
+void declare_output_file(const char *path);
+
+// A file that takes the place of `path` only once it is complete.
+typedef struct draft {
+    FILE *stream;
+    const char *path;
+    const char *target;    // The path with links resolved.
+    const char *temporary; // NULL for a pipe or device, which is written directly.
+} draft;
+
+draft draft_open(const char *path);
+// Puts the file in place; or, if `problem` is not NULL, discards it and fails with that text.
+void draft_close(draft *file, const char *problem);
+
+#endif

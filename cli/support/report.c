@@ -1,0 +1,250 @@
+#include "support/report.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "support/tensors.h"
+#include "support/text.h"
+
+enum {
+    FIELD_TITLE_WIDTH = 16
+};
+
+static struct {
+    bool json;
+    enum {
+        NOTHING,
+        FIELD,
+        BLOCK
+    } latest;
+} report;
+
+cell null_cell(void)
+{
+    return (cell){"", "null"};
+}
+
+cell text_cell(const char *text)
+{
+    return text ? (cell){printable(text), json_string(text)} : null_cell();
+}
+
+cell flag_cell(bool flag, const char *if_true, const char *if_false)
+{
+    return flag ? (cell){if_true, "true"} : (cell){if_false, "false"};
+}
+
+cell count_cell(uint64_t count)
+{
+    const char *text = format("%" PRIu64, count);
+    return (cell){text, text, true};
+}
+
+// JSON has no numbers that are not finite, so those are strings.
+static cell number_cell(const char *text, double value)
+{
+    const char *special = isnan(value) ? "\"nan\"" : value > 0 ? "\"inf\"" : "\"-inf\"";
+    return (cell){text, isfinite(value) ? format("%.15g", value) : special, true};
+}
+
+cell real_cell(double value)
+{
+    return number_cell(isnan(value) ? "nan" : format("%.4g", value), value);
+}
+
+cell share_cell(double fraction)
+{
+    return number_cell(format("%.1f%%", 100 * fraction), fraction);
+}
+
+cell seconds_cell(double seconds)
+{
+    double ms = seconds * 1e3;
+    return number_cell(format("%.*f ms", ms < 10 ? 3 : ms < 100 ? 2 : 1, ms), seconds);
+}
+
+cell amount_cell(double amount, const char *unit)
+{
+    static const char *const prefixes[] = {"", "k", "M", "G", "T", "P"};
+    size_t power = 0;
+    double scaled = amount;
+    for (; scaled >= 999.5 && power + 1 < COUNT_OF(prefixes); power++)
+        scaled /= 1000;
+    return number_cell(format("%.3g %s%s", scaled, prefixes[power], unit), amount);
+}
+
+cell bytes_cell(uint64_t count)
+{
+    return amount_cell((double)count, "B");
+}
+
+static const char *json_dims(size_t rank, const int64_t *shape, const char *const *symbols)
+{
+    const char *list = NULL;
+    for (size_t axis = 0; axis < rank; axis++) {
+        cell open = text_cell(symbols ? symbols[axis] : NULL);
+        list = list_with(list, shape[axis] < 0 ? open.json : format("%" PRId64, shape[axis]));
+    }
+    return format("[%s]", list ? list : "");
+}
+
+cell shape_cell(size_t rank, const int64_t *shape)
+{
+    return (cell){shape_text(rank, shape), json_dims(rank, shape, NULL)};
+}
+
+cell port_shape_cell(const rp_port *port)
+{
+    return (cell){printable(port_shape_text(port)),
+                  port->has_shape ? json_dims(port->rank, port->shape, port->dim_names) : "null"};
+}
+
+static size_t column_count(const table *rows)
+{
+    size_t count = 0;
+    while (rows->columns[count].key || rows->columns[count].title)
+        count++;
+    return count;
+}
+
+void table_add(table *rows, const cell *cells)
+{
+    size_t size = column_count(rows) * sizeof *cells;
+    rows->rows = scratch_extend(rows->rows, rows->row_count, sizeof(const cell *));
+    rows->rows[rows->row_count++] = memcpy(scratch_alloc(1, size), cells, size);
+}
+
+void report_begin(bool json)
+{
+    report.json = json;
+    report.latest = NOTHING;
+    if (json)
+        putchar('{');
+}
+
+static void begin_member(const char *key)
+{
+    printf("%s\n  \"%s\": ", report.latest == NOTHING ? "" : ",", key);
+    report.latest = FIELD;
+}
+
+static void begin_block(void)
+{
+    if (report.latest != NOTHING)
+        putchar('\n');
+    report.latest = BLOCK;
+}
+
+void report_field(const char *key, const char *title, cell value)
+{
+    if (report.json && key) {
+        begin_member(key);
+        fputs(value.json, stdout);
+    } else if (!report.json && title && *value.text) {
+        printf("%s%-*s %s\n", report.latest == BLOCK ? "\n" : "", FIELD_TITLE_WIDTH, title,
+               value.text);
+        report.latest = FIELD;
+    }
+}
+
+static void print_json_table(const table *rows)
+{
+    putchar('[');
+    for (size_t row = 0; row < rows->row_count; row++) {
+        printf("%s\n    {", row ? "," : "");
+        const char *separator = "";
+        for (size_t i = 0; i < column_count(rows); i++) {
+            if (!rows->columns[i].key)
+                continue;
+            printf("%s\"%s\": %s", separator, rows->columns[i].key, rows->rows[row][i].json);
+            separator = ", ";
+        }
+        putchar('}');
+    }
+    fputs(rows->row_count ? "\n  ]" : "]", stdout);
+}
+
+typedef struct column_layout {
+    size_t width; // 0 for a column that is left out.
+    bool numeric;
+} column_layout;
+
+static column_layout measure_column(const table *rows, size_t index, bool headed)
+{
+    const char *title = rows->columns[index].title;
+    column_layout layout = {0};
+    for (size_t row = 0; title && row < rows->row_count; row++) {
+        const cell *value = &rows->rows[row][index];
+        size_t width = text_width(value->text);
+        layout.width = width > layout.width ? width : layout.width;
+        layout.numeric |= value->numeric;
+    }
+    if (layout.width && headed && strlen(title) > layout.width)
+        layout.width = strlen(title);
+    return layout;
+}
+
+static void print_text_row(const cell *cells, const column_layout *layouts, size_t count,
+                           size_t indent)
+{
+    size_t spaces = indent; // Owed, and printed only before more text.
+    for (size_t i = 0; i < count; i++) {
+        if (!layouts[i].width)
+            continue;
+        size_t padding = layouts[i].width - text_width(cells[i].text);
+        spaces += layouts[i].numeric ? padding : 0;
+        if (*cells[i].text) {
+            printf("%*s%s", (int)spaces, "", cells[i].text);
+            spaces = 0;
+        }
+        spaces += 2 + (layouts[i].numeric ? 0 : padding);
+    }
+    putchar('\n');
+}
+
+static void print_text_table(const char *title, const table *rows)
+{
+    size_t count = column_count(rows), indent = *title ? 2 : 0;
+    column_layout *layouts = scratch_alloc(count, sizeof *layouts);
+    cell *headings = scratch_alloc(count, sizeof *headings);
+    for (size_t i = 0; i < count; i++) {
+        layouts[i] = measure_column(rows, i, *title);
+        headings[i].text = rows->columns[i].title;
+    }
+    if (*title) {
+        puts(title);
+        print_text_row(headings, layouts, count, indent);
+    }
+    for (size_t row = 0; row < rows->row_count; row++)
+        print_text_row(rows->rows[row], layouts, count, indent);
+}
+
+void report_table(const char *key, const char *title, const table *rows)
+{
+    if (report.json && key) {
+        begin_member(key);
+        print_json_table(rows);
+    } else if (!report.json && title && rows->row_count) {
+        begin_block();
+        print_text_table(title, rows);
+    }
+}
+
+void report_sentence(const char *pattern, ...)
+{
+    if (report.json)
+        return;
+    va_list arguments;
+    va_start(arguments, pattern);
+    begin_block();
+    puts(printable(format_list(pattern, arguments)));
+    va_end(arguments);
+}
+
+void report_end(void)
+{
+    if (report.json)
+        puts("\n}");
+}

@@ -1,0 +1,213 @@
+#include "support/text.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "support/scratch.h"
+
+enum {
+    REPLACEMENT_CHARACTER = 0xfffd,
+    FIRST_HIGH_SURROGATE = 0xd800,
+    FIRST_LOW_SURROGATE = 0xdc00,
+    PAST_SURROGATES = 0xe000,
+};
+
+static bool is_surrogate(uint32_t code)
+{
+    return code >= FIRST_HIGH_SURROGATE && code < PAST_SURROGATES;
+}
+
+// Returns the length of the character that starts `data`, or 0 if it is not valid UTF-8.
+static size_t read_utf8(const uint8_t *data, size_t size, uint32_t *out_code)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    *out_code = data[0];
+    if (data[0] < 0x80)
+        return 1;
+    size_t length = data[0] >= 0xf0 ? 4 : data[0] >= 0xe0 ? 3 : 2;
+    if (data[0] < 0xc0 || data[0] > 0xf4 || length > size)
+        return 0;
+    uint32_t code = data[0] & (0x7fu >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((data[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (data[i] & 0x3f);
+    }
+    if (code < smallest[length] || code > 0x10ffff || is_surrogate(code))
+        return 0;
+    *out_code = code;
+    return length;
+}
+
+static char *write_utf8(char *out, uint32_t code)
+{
+    static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
+    int trailing = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    *out++ = (char)(leads[trailing] | code >> (6 * trailing));
+    while (trailing--)
+        *out++ = (char)(0x80 | (code >> (6 * trailing) & 0x3f));
+    return out;
+}
+
+// Takes in the line separators and the marks that reverse the direction of text.
+static bool is_control(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
+// The length of the character that starts a string, or 0 if it must be spelt out.
+static size_t printable_length(const char *text)
+{
+    uint32_t code;
+    size_t length = read_utf8((const uint8_t *)text, strnlen(text, 4), &code);
+    return is_control(code) ? 0 : length;
+}
+
+const char *printable(const char *text)
+{
+    char *result = scratch_alloc(strlen(text) + 1, sizeof "\\xNN" - 1);
+    for (char *out = result; *text;) {
+        size_t length = printable_length(text);
+        out += length ? sprintf(out, "%.*s", (int)length, text)
+                      : sprintf(out, "\\x%02x", (uint8_t)*text);
+        text += length ? length : 1;
+    }
+    return result;
+}
+
+void write_message(FILE *stream, const char *text)
+{
+    while (*text) {
+        size_t length = *text == '\n' ? 1 : printable_length(text);
+        if (length)
+            fwrite(text, 1, length, stream);
+        else
+            fprintf(stream, "\\x%02x", (uint8_t)*text);
+        text += length ? length : 1;
+    }
+}
+
+const char *json_string(const char *text)
+{
+    char *result = scratch_alloc(strlen(text) + 1, sizeof "\\uNNNN" - 1);
+    char *out = stpcpy(result, "\"");
+    while (*text) {
+        uint32_t code;
+        size_t length = read_utf8((const uint8_t *)text, strnlen(text, 4), &code);
+        if (!length)
+            out += sprintf(out, "\\\\x%02x", (uint8_t)*text);
+        else if (is_control(code))
+            out += sprintf(out, "\\u%04x", (unsigned)code);
+        else
+            out = write_utf8(code == '"' || code == '\\' ? stpcpy(out, "\\") : out, code);
+        text += length ? length : 1;
+    }
+    *out = '"';
+    return result;
+}
+
+const char *dot_string(const char *text)
+{
+    text = printable(text);
+    char *result = scratch_alloc(strlen(text) + 1, sizeof "&amp;" - 1);
+    char *out = stpcpy(result, "\"");
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\')
+            *out++ = '\\';
+        *out++ = *text;
+        if (*text == '&') // Graphviz expands HTML entities in labels.
+            out = stpcpy(out, "amp;");
+    }
+    *out = '"';
+    return result;
+}
+
+size_t text_width(const char *text)
+{
+    size_t width = 0;
+    for (; *text; text++)
+        width += (*text & 0xc0) != 0x80;
+    return width;
+}
+
+static size_t read_utf16(const uint8_t *data, size_t size, int high_byte, uint32_t *out_code)
+{
+    *out_code = REPLACEMENT_CHARACTER;
+    if (size < 2)
+        return size;
+    uint32_t first = (uint32_t)data[high_byte] << 8 | data[!high_byte];
+    uint32_t second = size < 4 ? 0 : (uint32_t)data[2 + high_byte] << 8 | data[2 + !high_byte];
+    if (!is_surrogate(first))
+        *out_code = first;
+    if (first >> 10 != FIRST_HIGH_SURROGATE >> 10 || second >> 10 != FIRST_LOW_SURROGATE >> 10)
+        return 2;
+    *out_code = 0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff));
+    return 4;
+}
+
+char *decode_text(const uint8_t *data, size_t size)
+{
+    enum {
+        BYTE_ORDER_MARK = 0xfeff
+    };
+    bool little = size >= 2 && data[0] == 0xff && data[1] == 0xfe;
+    bool utf16 = little || (size >= 2 && data[0] == 0xfe && data[1] == 0xff);
+    char *result = scratch_alloc(size + 1, 2);
+    char *out = result;
+    uint32_t previous = 0;
+    for (size_t at = 0; at < size;) {
+        uint32_t code;
+        size_t length = utf16 ? read_utf16(data + at, size - at, little, &code)
+                              : read_utf8(data + at, size - at, &code);
+        at += length ? length : 1; // A byte that is not UTF-8 stands for itself, as in Latin-1.
+        if (!code)
+            return NULL;
+        if (code != BYTE_ORDER_MARK && !(code == '\n' && previous == '\r'))
+            out = write_utf8(out, code == '\r' ? '\n' : code);
+        previous = code;
+    }
+    return result;
+}
+
+const char *list_with(const char *list, const char *item)
+{
+    return list ? format("%s, %s", list, item) : item;
+}
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static size_t edit_distance(const char *from, const char *to)
+{
+    size_t length = strlen(to);
+    size_t *row = scratch_alloc(length + 1, sizeof *row);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (; *from; from++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced = diagonal + (*from != to[j - 1]);
+            diagonal = row[j];
+            row[j] = smaller(replaced, smaller(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+void suggestion_consider(suggestion *nearest, const char *known)
+{
+    size_t distance = edit_distance(nearest->misspelt, known);
+    bool near = distance <= 2 && distance < strlen(nearest->misspelt);
+    if (near && (!nearest->best || distance < nearest->distance)) {
+        nearest->best = known;
+        nearest->distance = distance;
+    }
+}
+
+const char *suggestion_text(const suggestion *nearest)
+{
+    return nearest->best ? format(" (did you mean '%s'?)", nearest->best) : "";
+}

@@ -1,0 +1,41 @@
+// Unicode, and the escaping that keeps a name from a stranger's model mere text.
+// Results lie in scratch memory.
+#ifndef CLI_SUPPORT_TEXT_H
+#define CLI_SUPPORT_TEXT_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+// Spells out, as \xNN, the bytes of control characters and those that are not UTF-8.
+const char *printable(const char *text);
+
+// Writes as printable() does, but keeps line breaks. Any thread may call it.
+void write_message(FILE *stream, const char *text);
+
+// String literals, with their quotes.
+const char *json_string(const char *text);
+const char *dot_string(const char *text);
+
+// The number of characters in UTF-8 text.
+size_t text_width(const char *text);
+
+// Turns a text file in UTF-8, Latin-1, or UTF-16 with a byte-order mark, into UTF-8 whose lines end
+// in "\n". Returns NULL if it is not text.
+char *decode_text(const uint8_t *data, size_t size);
+
+// Appends `item` to a list with commas, which starts as NULL.
+const char *list_with(const char *list, const char *item);
+
+// Keeps the known word that is most like a misspelt one.
+typedef struct suggestion {
+    const char *misspelt;
+    const char *best;
+    size_t distance;
+} suggestion;
+
+void suggestion_consider(suggestion *nearest, const char *known);
+// " (did you mean 'WORD'?)", or "" if none is near.
+const char *suggestion_text(const suggestion *nearest);
+
+#endif

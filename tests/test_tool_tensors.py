@@ -1,0 +1,170 @@
+"""Tensor files, as people really save them."""
+
+import io
+import os
+import resource
+
+import numpy as np
+import onnx
+import pytest
+from numpy.testing import assert_array_equal
+from onnx import numpy_helper
+
+from oracle import node, random_array
+
+X = random_array(2, 3, 5)
+TABLE = np.float32([[1.5, -2, 300], [0.25, 5e-3, 6]])
+
+
+def npy_bytes(array, version=None):
+    stream = io.BytesIO()
+    np.lib.format.write_array(stream, array, version)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "contents"),
+    [
+        ("plain.npy", npy_bytes(X)),
+        ("big endian.npy", npy_bytes(X.astype(">f4"))),
+        ("fortran.npy", npy_bytes(np.asfortranarray(X))),
+        ("DOUBLES É.NPY", npy_bytes(np.asfortranarray(X, ">f8"))),
+        ("version=2.npy", npy_bytes(X, (2, 0))),
+        ("tensor.pb", numpy_helper.from_array(X).SerializeToString()),
+        ("bytes.raw", X.tobytes()),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_binary_forms(tool, name, contents):
+    tool.write(name, contents)
+    assert_array_equal(tool.read(name, ["n", 3, 5]), X, strict=True)
+
+
+TEXTS = {
+    "flat": "1.5 -2 300 0.25 5e-3 6",
+    "column": "1.5\n-2\n+300\n.25\n5E-3\n6.\n",
+    "windows": "\ufeff1.5,-2,300\r\n\r\n0.25,0.005,6\r\n,,\r\n",
+    "old mac": "1.5,-2,300\r0.25,0.005,6\r",
+    "headings": "Readings of 2024\nfirst one,b,c3\n1.5, -2, 300,\n0.25, 0.005, 6,\n",
+    "comments": "# 2 rows\n1.5 -2 300 # a\n0.25 0.005 6\n",
+    "tabs": "1.5\t-2\t300\n0.25\t0.005\t6\n",
+    "semicolons": "1.5;-2;300\n0.25;0.005;6\n",
+    "decimal commas": "1,5;-2;300\n0,25;0,005;6\n",
+    "quoted": '"1,5","-2","300"\n"0,25","0,005","6"\n',
+    "json": "[[1.5, -2, 300],\n [0.25, 0.005, 6]]",
+    "utf-16": "a\tb\tc\r\n1.5\t-2\t300\r\n0.25\t0.005\t6\r\n".encode("utf-16"),
+    "latin-1": "größe,b,c\n1.5,-2,300\n0.25,0.005,6\n".encode("latin-1"),
+}
+
+
+@pytest.mark.parametrize("kind", TEXTS)
+def test_text_forms(tool, kind):
+    assert_array_equal(tool.read(tool.write("x.csv", TEXTS[kind]), ["n", 3]), TABLE, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "message"),
+    [
+        ("x.txt", "1 2 3 4 5", "expected 6 values for the shape 2x3, but got 5"),
+        ("x.txt", "1 2 3 4 5 6 7", "expected 6 values for the shape 2x3, but got 7"),
+        ("x.txt", "", "but got 0"),
+        ("x.txt", "only words", "found only words"),
+        ("x.txt", "1 2 3\n4 five 6", "line 2: expected a number, but got 'five'"),
+        ("x.txt", "l.5 2 3\n1 2 3\n4 5 6", "line 1: expected a number, but got 'l.5'"),
+        ("x.txt", "1 2 3 4 5 1e39", "value number 6 is 1e+39, which does not fit"),
+        ("x.csv", "1,,3\n4,5,6,7", "line 1 has an empty field"),
+        ("x.csv", "1,2\n3,4\n5,6", "3 rows of 2 values do not match the shape 2x3"),
+        ("x.csv", "1;2;3\n4;1,500;6", "line 2: the comma in '1,500' could mark"),
+        ("x.txt", TABLE.tobytes(), "binary"),
+        ("x.raw", TABLE.astype(float).tobytes(), "48 bytes of float32: expected 6 values"),
+        ("x.raw", b"12345", "no whole number"),
+        ("x.npy", npy_bytes(TABLE.T), "expected the shape 2x3, but got 3x2"),
+        ("x.npy", npy_bytes(TABLE.astype(np.int16)), "expected float32, but got int16"),
+        ("x.npy", npy_bytes(TABLE.astype(complex)), "'<c16'"),
+        ("x.npy", npy_bytes(TABLE.astype(object)), "pickled"),
+        ("x.npy", npy_bytes(TABLE)[:-1], "expected 24 bytes for float32 of shape 2x3"),
+        ("x.npy", npy_bytes(TABLE)[:40], "ends inside its header"),
+        (
+            "x.npy",
+            npy_bytes(TABLE).replace(b"(2, 3), }" + b" " * 20, b"(%d, %d)" % (9**13, 9**12)),
+            "too large",
+        ),
+        ("x.npy", b"PK\3\4" + bytes(40), "numpy.savez"),
+        ("x.npy", "1 2 3 4 5 6 7 8", "expected a NumPy array"),
+        ("x.pb", "1 2 3 4 5 6", "x.pb"),
+        ("x.wav", "", ".npy, .pb, .txt, .csv, .raw, .png"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files(tool, name, contents, message):
+    assert message in tool.refusal(tool.write(name, contents), [2, 3])
+
+
+def test_open_shapes(tool):
+    file = tool.write("x.txt", "1 2 3 4 5 6")
+    assert "give it with --shape" in tool.refusal(file, ["a", "b"])
+    assert "a multiple of 4 values" in tool.refusal(file, ["a", 4])
+    assert tool.read(file, ["a", "b"], "--shape", "x=3x2").shape == (3, 2)
+    assert "shape <a>x2, but --shape gives 2x3" in tool.refusal(file, ["a", 2], "--shape", "2x3")
+
+
+def test_integers_are_exact_or_refused(tool):
+    values = [2**63 - 1, -(2**53) - 1, 7]
+    file = tool.write("x.txt", f"{values[0]} {values[1]} 7.0")
+    assert tool.read(file, [3], dtype=np.int64).tolist() == values
+    assert "does not fit" in tool.refusal(file, [3], dtype=np.int32)
+    assert "expected an integer, but got '0.5'" in tool.refusal("0.5", [], dtype=np.int64)
+    assert "does not fit" in tool.refusal("-1", [], dtype=np.uint8)
+    assert tool.read(tool.save("x.npy", np.int64([5])), [1], dtype=np.uint8).tolist() == [5]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64, np.int8, np.uint64, bool])
+def test_saved_outputs_read_back_exactly(tool, dtype):
+    x = np.abs(random_array(3, 4, dtype=np.float64) * 30).astype(dtype)
+    readers = {
+        "y.npy": np.load,
+        "y.pb": lambda path: numpy_helper.to_array(onnx.load_tensor(path)),
+        "y.raw": lambda path: np.fromfile(path, dtype).reshape(x.shape),
+        "y.txt": lambda path: np.loadtxt(path).astype(dtype),
+        "y.csv": lambda path: np.loadtxt(path, delimiter=",").astype(dtype),
+    }
+    model = tool.model([node("Identity", "x", [name]) for name in readers], {"x": x}, list(readers))
+    tool("run", model, "-d", "cpu", "-i", tool.save("x.npy", x), "-o", *readers)
+    for name, read in readers.items():
+        assert_array_equal(read(tool.folder / name), x, strict=True)
+
+
+@pytest.mark.parametrize("shape", [(), (4,), (0, 2)])
+def test_npy_of_unusual_rank(tool, shape):
+    x = random_array(*shape)
+    assert_array_equal(tool.read(tool.save("x.npy", x), shape), x, strict=True)
+
+
+def test_an_output_never_replaces_an_input(tool):
+    model, source = tool.identity(X.shape), tool.save("x.npy", X)
+    (tool.folder / "soft.npy").symlink_to(source)
+    os.link(source, tool.folder / "hard.npy")
+    os.link(model, tool.folder / "model.pb")
+    before = source.read_bytes(), model.read_bytes()
+    for target in ("x.npy", "./x.npy", "soft.npy", "hard.npy", "model.pb"):
+        message = tool.error("run", model, "-d", "cpu", "-i", source, "-o", target, status=2)
+        assert "would overwrite the input" in message
+    assert "overwrite" in tool.error("bench", model, "-d", "cpu", "--trace", model, status=2)
+    assert (source.read_bytes(), model.read_bytes()) == before
+
+
+def test_a_failed_write_keeps_the_old_file(tool):
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    arguments = ["run", tool.identity(X.shape), "-d", "cpu", "-i", tool.save("x.npy", X), "-o"]
+    old = tool.write("y.npy", "precious")
+    assert "cannot write 'y.npy'" in tool.error(*arguments, "y.npy", preexec_fn=fill_disk)
+    assert old.read_text() == "precious"
+    assert sorted(os.listdir(tool.folder)) == ["model.onnx", "x.npy", "y.npy"]
+    assert "cannot write 'absent/y.npy'" in tool.error(*arguments, "absent/y.npy")
+
+
+def test_a_full_standard_output_is_reported(tool):
+    with open("/dev/full", "w") as full:
+        assert "No space left" in tool.error("--help", stdout=full)
