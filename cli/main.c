@@ -23,6 +23,8 @@ static const command commands[] = {
      "Find the first layer at which two devices or precisions part",
      "MODEL -d LIST --against LIST [OPTION...]",
      "Inputs that are not given are random. The exit status is 1 if they part."},
+    {"devices", FOR_DEVICES, devices_command, "List the devices", "[OPTION...]",
+     "Says why an API has none. With --verbose, adds each GPU's features and limits."},
 };
 
 static void print_overview(FILE *stream)
