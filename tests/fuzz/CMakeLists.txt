@@ -1,0 +1,7 @@
+foreach(name model spirv tensor_file)
+    add_executable(fuzz_${name} fuzz_${name}.c)
+    target_link_libraries(fuzz_${name} PRIVATE redpoll_tool_files redpoll_internal)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    list(APPEND fuzzers fuzz_${name})
+endforeach()
+add_custom_target(fuzzers DEPENDS ${fuzzers})

@@ -1,0 +1,78 @@
+// Loads an ONNX or TFLite model, reads all that it says of itself, then plans and runs it.
+#include <stdlib.h>
+#include <string.h>
+
+#include "redpoll/redpoll.h"
+#include "target.h"
+
+enum {
+    OPEN_DIMENSION = 2,
+    MAX_INPUT_ELEMENTS = 1 << 16,
+};
+
+static volatile size_t sink; // Keeps the reads from being optimised away.
+
+static void read_names(const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        sink = strlen(names[i]);
+}
+
+static void read_description(const rp_model *model)
+{
+    sink = strlen(rp_model_get_info(model)->producer);
+    const rp_model_node *node;
+    for (size_t i = 0; (node = rp_model_get_node(model, i)); i++) {
+        read_names((const char *[]){node->name, node->op, node->unsupported},
+                   node->unsupported ? 3 : 2);
+        read_names(node->inputs, node->input_count);
+        read_names(node->outputs, node->output_count);
+    }
+}
+
+// Small numbers of both signs make indices, axes and sizes that are sometimes valid.
+static bool bind_input(rp_session *session, const rp_port *port, size_t seed)
+{
+    int64_t shape[RP_MAX_RANK];
+    double count = 1;
+    for (size_t axis = 0; axis < port->rank; axis++) {
+        shape[axis] = port->shape[axis] < 0 ? OPEN_DIMENSION : port->shape[axis];
+        count *= (double)shape[axis];
+    }
+    rp_tensor *numbers, *input = NULL;
+    if (count > MAX_INPUT_ELEMENTS || rp_tensor_create(RP_INT8, port->rank, shape, &numbers))
+        return false;
+    int8_t *values = rp_tensor_data(numbers);
+    for (size_t i = 0; i < rp_tensor_element_count(numbers); i++)
+        values[i] = (int8_t)((int)((seed + 5 * i) % 7) - 2);
+    bool bound = rp_tensor_convert(numbers, port->dtype, &input) == RP_OK &&
+                 rp_session_set_input(session, port->name, input) == RP_OK;
+    rp_tensor_release(numbers);
+    rp_tensor_release(input);
+    return bound;
+}
+
+static void run(rp_model *model, size_t seed)
+{
+    rp_session_options options = {sizeof options, seed % 4 ? "cpu" : "reference", .threads = 1};
+    rp_session *session;
+    bool ready = rp_session_create(model, &options, &session) == RP_OK;
+    const rp_port *port;
+    for (size_t i = 0; ready && (port = rp_model_get_input(model, i)); i++)
+        ready = bind_input(session, port, seed + i);
+    if (ready && rp_session_run(session) == RP_ERROR_INTERNAL)
+        abort();
+    rp_session_release(session);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    rp_model_options options = {.size = sizeof options, .borrow_memory = true};
+    rp_model *model;
+    if (rp_model_load_memory(data, size, &options, &model) == RP_OK) {
+        read_description(model);
+        run(model, size);
+        rp_model_release(model);
+    }
+    return 0;
+}

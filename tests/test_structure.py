@@ -1,0 +1,52 @@
+"""The library's exported names and dependencies, and the check on layers."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+
+def symbols(*arguments):
+    listing = subprocess.check_output(
+        ["nm", "--defined-only", "--portability", *arguments], text=True
+    )
+    return {line.split()[0] for line in listing.splitlines() if not line.endswith(":")}
+
+
+def test_the_shared_library_exports_the_public_api_and_nothing_else(root, build):
+    headers = "".join(path.read_text() for path in (root / "include/redpoll").glob("*.h"))
+    declared = set(re.findall(r"^RP_API [^(;]*?(\w+)\(", headers, re.MULTILINE))
+    assert symbols("--dynamic", build / "libredpoll.so") == declared
+
+
+def test_the_static_library_defines_only_prefixed_names(build):
+    names = symbols("--extern-only", build / "libredpoll.a")
+    assert "rp_version" in names
+    assert {name for name in names if not name.startswith("rp_")} == set()
+
+
+def test_the_library_needs_only_the_c_library(build):
+    listing = subprocess.check_output(["readelf", "--dynamic", build / "libredpoll.so"], text=True)
+    needed = set(re.findall(r"\(NEEDED\).*\[lib(\w+)", listing))
+    assert {"c"} <= needed <= {"c", "m", "dl", "pthread"}
+
+
+@pytest.mark.parametrize(
+    ("source", "include", "allowed"),
+    [
+        ("src/graph/a.c", '"base/low.h"', True),
+        ("src/base/a.c", '"graph/high.h"', False),
+        ("src/base/a.c", '"../graph/high.h"', False),
+        ("src/graph/a.c", "<vulkan/vulkan.h>", False),
+        ("cli/a.c", "<base/low.h>", False),
+    ],
+)
+def test_layer_check(root, tmp_path, source, include, allowed):
+    files = {"src/base/low.h": "", "src/graph/high.h": "", source: f"#include {include}\n"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    command = [sys.executable, root / "scripts/check_layers.py", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, source in done.stderr) == ((0, False) if allowed else (1, True))
