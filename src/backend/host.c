@@ -5,6 +5,7 @@
 #include "backend/memory_plan.h"
 #include "backend/reference/reference.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/numbers.h"
 #include "base/tensor.h"
 
@@ -24,10 +25,58 @@ static rp_status run_reference(const rp_host_step *step)
 
 static const rp_host_kernel reference_kernel = {.name = "reference", .run = run_reference};
 
-// A shared block keeps its size just before its bytes.
-static size_t *size_of_shared(void *bytes)
+// Large shared blocks are cut from slabs, which are large enough for huge pages: faulting in small
+// ones takes longer than packing the weights. A slab goes with its last block.
+enum {
+    SMALLEST_SLAB_BLOCK = 32 << 10,
+    BYTES_BEFORE_SLABS = 1 << 20,
+    SMALLEST_SLAB = 4 << 20,
+    LARGEST_SLAB = 32 << 20,
+};
+
+// This and the next take up RP_ALIGNMENT bytes before what they describe.
+struct rp_host_slab {
+    size_t size, used;
+    size_t block_count;
+};
+
+typedef struct block_header {
+    struct rp_host_slab *slab;
+    size_t size;
+} block_header;
+
+static void *allocate_shared(rp_host_backend *host, size_t size)
 {
-    return (size_t *)(void *)((uint8_t *)bytes - RP_ALIGNMENT);
+    size_t needed = RP_ALIGNMENT + RP_ROUND_UP(size, RP_ALIGNMENT);
+    uint64_t total = host->base.weight_bytes + size;
+    bool is_large = size >= SMALLEST_SLAB_BLOCK && total >= BYTES_BEFORE_SLABS;
+    struct rp_host_slab *slab = is_large ? host->slab : NULL;
+    if (!slab || slab->size - slab->used < needed) {
+        size_t roomy = is_large ? (size_t)RP_CLAMP(total, SMALLEST_SLAB, LARGEST_SLAB) : 0;
+        size_t slab_size = RP_MAX(RP_ALIGNMENT + needed, roomy);
+        slab = rp_alloc_aligned(slab_size);
+        if (!slab)
+            return NULL;
+        *slab = (struct rp_host_slab){slab_size, RP_ALIGNMENT};
+        host->slab = slab_size == roomy ? slab : host->slab;
+    }
+    uint8_t *block = (uint8_t *)slab + slab->used;
+    *(block_header *)block = (block_header){slab, size};
+    slab->used += needed;
+    slab->block_count++;
+    host->base.weight_bytes = total;
+    return block + RP_ALIGNMENT;
+}
+
+static void free_shared(rp_host_backend *host, void *bytes)
+{
+    block_header header = *(block_header *)((uint8_t *)bytes - RP_ALIGNMENT);
+    host->base.weight_bytes -= header.size;
+    if (--header.slab->block_count > 0)
+        return;
+    if (host->slab == header.slab)
+        host->slab = NULL;
+    rp_free(header.slab);
 }
 
 static rp_status share(rp_host_backend *host, rp_hash key, size_t size, void **out_bytes,
@@ -38,23 +87,21 @@ static rp_status share(rp_host_backend *host, rp_hash key, size_t size, void **o
     if (*out_bytes)
         return RP_OK;
 
-    uint8_t *block = rp_alloc_aligned(RP_ALIGNMENT + size);
-    if (!block || rp_weight_cache_insert(&host->packed, key, block + RP_ALIGNMENT) != RP_OK) {
-        rp_free(block);
+    void *bytes = allocate_shared(host, size);
+    if (!bytes)
         return RP_ERROR_MEMORY;
-    }
-    *out_bytes = block + RP_ALIGNMENT;
-    *size_of_shared(*out_bytes) = size;
-    host->base.weight_bytes += size;
-    return RP_OK;
+    rp_status status = rp_weight_cache_insert(&host->packed, key, bytes);
+    if (status == RP_OK)
+        *out_bytes = bytes;
+    else
+        free_shared(host, bytes);
+    return status;
 }
 
 static void release_shared(rp_host_backend *host, void *bytes)
 {
-    if (bytes && rp_weight_cache_release(&host->packed, bytes)) {
-        host->base.weight_bytes -= *size_of_shared(bytes);
-        rp_free(size_of_shared(bytes));
-    }
+    if (bytes && rp_weight_cache_release(&host->packed, bytes))
+        free_shared(host, bytes);
 }
 
 rp_status rp_host_share_packed(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new)
@@ -112,7 +159,10 @@ static rp_status prepare_step(rp_host_backend *host, host_executable *executable
         RP_TRY(step->kernel->prepare(step));
 
     for (int i = 0; step->kernel != &reference_kernel && i < RP_NODE_MAX_INPUTS; i++) {
-        if (!(step->packed_inputs >> i & 1))
+        const rp_value *value = rp_graph_value(step->graph, &node->inputs[i]);
+        if (step->packed_inputs >> i & 1)
+            rp_file_drop_pages(value->data, rp_value_byte_size(value));
+        else
             RP_TRY(align_constant(host, executable, node->inputs[i].value));
     }
     return RP_OK;

@@ -43,6 +43,7 @@ struct rp_host_backend {
     const rp_host_kernel *const *kernels;
     size_t kernel_count;
     rp_weight_cache packed;
+    struct rp_host_slab *slab; // Where the next packed weights go.
     // One arena serves every executable, since only one runs at a time.
     uint8_t *arena;
 };

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -12,6 +13,27 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/numbers.h"
+
+enum {
+    FEWEST_DROPPED_BYTES = 64 << 10
+};
+
+// The files whose pages may be dropped: as many of those that are mapped as fit.
+static rp_mapped_file droppable[64];
+static pthread_mutex_t droppable_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void replace_droppable(const uint8_t *old_data, rp_mapped_file file)
+{
+    pthread_mutex_lock(&droppable_lock);
+    for (size_t i = 0; i < RP_COUNT_OF(droppable); i++) {
+        if (droppable[i].data == old_data) {
+            droppable[i] = file;
+            break;
+        }
+    }
+    pthread_mutex_unlock(&droppable_lock);
+}
 
 static rp_status fail_with_errno(const char *action, const char *path)
 {
@@ -35,6 +57,7 @@ static rp_status map_descriptor(int descriptor, const char *path, rp_mapped_file
     if (data == MAP_FAILED)
         return fail_with_errno("map", path);
     *out_file = (rp_mapped_file){data, (size_t)info.st_size};
+    replace_droppable(NULL, *out_file);
     return RP_OK;
 }
 
@@ -52,9 +75,28 @@ rp_status rp_file_map(const char *path, rp_mapped_file *out_file)
 
 void rp_file_unmap(rp_mapped_file *file)
 {
-    if (file->size)
+    if (file->size) {
+        replace_droppable(file->data, (rp_mapped_file){0});
         munmap((void *)file->data, file->size);
+    }
     *file = (rp_mapped_file){0};
+}
+
+void rp_file_drop_pages(const void *data, size_t size)
+{
+    if (size < FEWEST_DROPPED_BYTES)
+        return;
+    bool is_mapped = false;
+    pthread_mutex_lock(&droppable_lock);
+    for (size_t i = 0; i < RP_COUNT_OF(droppable); i++) {
+        uintptr_t offset = (uintptr_t)data - (uintptr_t)droppable[i].data;
+        is_mapped = is_mapped || (offset < droppable[i].size && size <= droppable[i].size - offset);
+    }
+    pthread_mutex_unlock(&droppable_lock);
+
+    size_t into_page = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
+    if (is_mapped)
+        madvise((uint8_t *)data - into_page, size + into_page, MADV_DONTNEED);
 }
 
 static bool write_all(int descriptor, const uint8_t *data, size_t size)

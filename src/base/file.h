@@ -16,6 +16,10 @@ typedef struct rp_mapped_file {
 rp_status rp_file_map(const char *path, rp_mapped_file *out_file);
 void rp_file_unmap(rp_mapped_file *file);
 
+// If the bytes lie in a file that rp_file_map() mapped, they stop counting as the process's memory
+// until they are read again. Does nothing to any other memory.
+void rp_file_drop_pages(const void *data, size_t size);
+
 // Writes a new file beside `path` and renames it, so that readers see the old or the new, whole.
 rp_status rp_file_replace(const char *path, const void *data, size_t size);
 
