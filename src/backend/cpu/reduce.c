@@ -1,179 +1,98 @@
-// Reductions and normalisations of float32, along the middle axis of [outer, axis, inner].
-//
-// A line is the elements along that axis. An item of work is a strip of neighbouring lines.
 #include <math.h>
 
-#include "backend/cpu/tiles.h"
+#include "backend/cpu/lines.h"
 
+// Long lines that lie side by side are first reduced in runs of this many elements. That keeps a
+// sum accurate, and gives all threads a share even of one strip.
 enum {
-    COLUMN_STRIP = 128, // Lines that lie side by side in memory and are reduced together.
-    COLUMN_RUN = 512,   // Their elements that are summed before the subtotals are.
-    GATHERED_STRIP = 16,
+    RUN_LENGTH = 512
 };
 
-typedef struct strip {
-    size_t lines, length;
-    const float *in;
-    ptrdiff_t output_offset;
-} strip;
-
-static size_t strip_count(const rp_host_step *step, size_t width)
+static size_t run_count(const rp_lines *lines)
 {
-    const int64_t *dims = step->node->inputs[0].shape.dims;
-    return (size_t)dims[0] * RP_DIV_UP((size_t)dims[2], width);
+    return lines->is_across ? RP_DIV_UP(lines->length, RUN_LENGTH) : 1;
 }
 
-static strip strip_at(const rp_host_step *step, size_t width, size_t index)
+static void store_totals(const rp_host_step *step, const rp_strip *strip, const float *totals)
 {
-    const rp_view *in = &step->node->inputs[0], *out = &step->node->output;
-    size_t inner = (size_t)in->shape.dims[2], across = RP_DIV_UP(inner, width);
-    int64_t outer = (int64_t)(index / across), line = (int64_t)(index % across * width);
-    return (strip){RP_MIN(width, inner - (size_t)line), (size_t)in->shape.dims[1],
-                   rp_step_floats(step, 0) + outer * in->strides[0] + line * in->strides[2],
-                   out->offset + outer * out->strides[0] + line * out->strides[2]};
+    const rp_lines *lines = step->state;
+    float divisor = step->node->reduction == RP_REDUCE_MEAN ? (float)lines->length : 1;
+    float *out = (float *)step->output + strip->output_offset;
+    for (size_t i = 0; i < strip->lines; i++)
+        out[(ptrdiff_t)i * lines->out.strides[2]] = totals[i] / divisor;
 }
 
-static void share_strips(const rp_host_step *step, rp_task task, size_t width, double cycles)
+// The subtotals are [run][strip][line].
+static float *subtotals_at(const rp_host_step *step, size_t index)
 {
-    const int64_t *dims = step->node->inputs[0].shape.dims;
-    double lines = (double)RP_MIN((int64_t)width, dims[2]);
-    rp_step_share(step, task, strip_count(step, width), 30 + lines * (double)dims[1] * cycles);
-}
-
-static bool has_dense_lines(const rp_view *view)
-{
-    return rp_view_is_unit_stride(view, 1);
-}
-
-static size_t gathered_size(const rp_host_step *step)
-{
-    const int64_t *dims = step->node->inputs[0].shape.dims;
-    size_t size = (size_t)(RP_MIN(dims[2], GATHERED_STRIP) * dims[1]) * sizeof(float);
-    return RP_ROUND_UP(size, RP_ALIGNMENT);
-}
-
-static float *gathered_lines(const rp_host_step *step, uint32_t thread)
-{
-    return rp_scratch_at(step, (rp_scratch){0, gathered_size(step)}, thread);
-}
-
-// Makes each of the strip's lines dense, in the thread's scratch if need be, and returns their
-// stride.
-static ptrdiff_t gather_lines(const rp_host_step *step, strip *s, uint32_t thread)
-{
-    const rp_view *in = &step->node->inputs[0];
-    if (has_dense_lines(in))
-        return in->strides[2];
-    float *lines = gathered_lines(step, thread);
-    rp_copy_box(sizeof(float), (size_t[]){1, s->lines, s->length}, lines,
-                (ptrdiff_t[]){0, s->length, 1}, s->in,
-                (ptrdiff_t[]){0, in->strides[2], in->strides[1]});
-    s->in = lines;
-    return (ptrdiff_t)s->length;
-}
-
-static void store_totals(const rp_host_step *step, const strip *s, const float *totals)
-{
-    float divisor = step->node->reduction == RP_REDUCE_MEAN ? (float)s->length : 1;
-    float *out = (float *)step->output + s->output_offset;
-    for (size_t i = 0; i < s->lines; i++)
-        out[(ptrdiff_t)i * step->node->output.strides[2]] = totals[i] / divisor;
-}
-
-static void reduce_lines(void *context, size_t first, size_t end, uint32_t thread)
-{
-    const rp_host_step *step = context;
-    for (size_t index = first; index < end; index++) {
-        strip s = strip_at(step, GATHERED_STRIP, index);
-        ptrdiff_t stride = gather_lines(step, &s, thread);
-        float totals[GATHERED_STRIP];
-        for (size_t i = 0; i < s.lines; i++)
-            totals[i] = rp_cpu_of(step)->simd->reduce_row(step->node->reduction,
-                                                          s.in + (ptrdiff_t)i * stride, s.length);
-        store_totals(step, &s, totals);
-    }
-}
-
-// Lines that lie side by side: runs of each strip are reduced to subtotals, which all threads can
-// share in even if there is one strip, and then the subtotals to totals.
-static bool is_side_by_side(const rp_host_step *step)
-{
-    const rp_view *in = &step->node->inputs[0];
-    return !has_dense_lines(in) && in->shape.dims[2] > 1 && in->strides[2] == 1;
-}
-
-static size_t run_count(const rp_host_step *step)
-{
-    return RP_DIV_UP((size_t)step->node->inputs[0].shape.dims[1], COLUMN_RUN);
-}
-
-static size_t subtotal_width(const rp_host_step *step)
-{
-    return (size_t)RP_MIN(step->node->inputs[0].shape.dims[2], COLUMN_STRIP);
+    const rp_lines *lines = step->state;
+    return (float *)rp_scratch_at(step, lines->gathered, 0) + index * lines->width;
 }
 
 static void reduce_runs(void *context, size_t first, size_t end, uint32_t thread)
 {
     (void)thread;
     const rp_host_step *step = context;
-    ptrdiff_t stride = step->node->inputs[0].strides[1];
-    size_t strips = strip_count(step, COLUMN_STRIP), runs = run_count(step);
+    const rp_lines *lines = step->state;
     for (size_t index = first; index < end; index++) {
-        strip s = strip_at(step, COLUMN_STRIP, index % strips);
-        size_t start = index / strips * COLUMN_RUN;
-        float totals[COLUMN_STRIP];
-        float *out = runs == 1 ? totals : (float *)step->scratch + index * subtotal_width(step);
+        rp_strip strip = rp_strip_at(step, index % lines->strip_count);
+        size_t start = index / lines->strip_count * RUN_LENGTH;
         rp_cpu_of(step)->simd->reduce_columns(
-            step->node->reduction, s.in + (ptrdiff_t)start * stride,
-            RP_MIN(s.length - start, COLUMN_RUN), stride, s.lines, out);
-        if (runs == 1)
-            store_totals(step, &s, totals);
+            step->node->reduction, strip.in + (ptrdiff_t)start * strip.in_strides[1],
+            RP_MIN(lines->length - start, RUN_LENGTH), strip.in_strides[1], strip.lines,
+            subtotals_at(step, index));
     }
 }
 
-static void reduce_subtotals(void *context, size_t first, size_t end, uint32_t thread)
+static void reduce_strips(void *context, size_t first, size_t end, uint32_t thread)
 {
-    (void)thread;
     const rp_host_step *step = context;
-    size_t width = subtotal_width(step), stride = strip_count(step, COLUMN_STRIP) * width;
+    const rp_lines *lines = step->state;
+    const rp_simd *simd = rp_cpu_of(step)->simd;
+    rp_reduction reduction = step->node->reduction;
     for (size_t index = first; index < end; index++) {
-        strip s = strip_at(step, COLUMN_STRIP, index);
-        float totals[COLUMN_STRIP];
-        rp_cpu_of(step)->simd->reduce_columns(step->node->reduction,
-                                              (float *)step->scratch + index * width,
-                                              run_count(step), (ptrdiff_t)stride, s.lines, totals);
-        store_totals(step, &s, totals);
+        rp_strip strip = rp_strip_at(step, index);
+        rp_strip_gather(step, &strip, thread);
+        float totals[RP_WIDE_STRIP];
+        if (run_count(lines) > 1) {
+            simd->reduce_columns(reduction, subtotals_at(step, index), run_count(lines),
+                                 (ptrdiff_t)(lines->strip_count * lines->width), strip.lines,
+                                 totals);
+        } else if (lines->is_across) {
+            simd->reduce_columns(reduction, strip.in, lines->length, strip.in_strides[1],
+                                 strip.lines, totals);
+        } else {
+            for (size_t i = 0; i < strip.lines; i++)
+                totals[i] = simd->reduce_row(
+                    reduction, strip.in + (ptrdiff_t)i * strip.in_strides[0], lines->length);
+        }
+        store_totals(step, &strip, totals);
     }
 }
 
-static rp_status prepare_reduce(rp_host_step *step)
+static rp_status prepare(rp_host_step *step)
 {
-    size_t runs = run_count(step);
-    if (is_side_by_side(step) && runs > 1)
-        rp_scratch_shared(step, strip_count(step, COLUMN_STRIP) * runs * subtotal_width(step) *
-                                    sizeof(float));
-    else if (!is_side_by_side(step) && !has_dense_lines(&step->node->inputs[0]))
-        rp_scratch_private(step, gathered_size(step));
+    RP_TRY(rp_lines_prepare(step, true));
+    rp_lines *lines = step->state;
+    if (run_count(lines) > 1)
+        lines->gathered = rp_scratch_shared(step, run_count(lines) * lines->strip_count *
+                                                      lines->width * sizeof(float));
     return RP_OK;
 }
 
-static rp_status run_reduce(const rp_host_step *step)
+static rp_status run(const rp_host_step *step)
 {
-    if (!is_side_by_side(step)) {
-        share_strips(step, reduce_lines, GATHERED_STRIP, 0.25);
-        return RP_OK;
-    }
-    size_t strips = strip_count(step, COLUMN_STRIP), runs = run_count(step);
-    double width = (double)subtotal_width(step);
-    double length = (double)RP_MIN(step->node->inputs[0].shape.dims[1], COLUMN_RUN);
-    rp_step_share(step, reduce_runs, strips * runs, width * (length / 4 + 4));
+    const rp_lines *lines = step->state;
+    size_t runs = run_count(lines);
     if (runs > 1)
-        rp_step_share(step, reduce_subtotals, strips, width * ((double)runs / 4 + 4));
+        rp_step_share(step, reduce_runs, runs * lines->strip_count,
+                      (double)lines->width * RUN_LENGTH / 4);
+    rp_lines_share(step, reduce_strips, runs > 1 ? 0.25 / RUN_LENGTH : 0.25);
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_reduce = {"reduce", RP_PRIMITIVE_REDUCE, rp_step_is_float,
-                                      NULL,     prepare_reduce,      run_reduce};
+const rp_host_kernel rp_cpu_reduce = {
+    "reduce", RP_PRIMITIVE_REDUCE, rp_step_is_float, NULL, prepare, run};
 
 // The first NaN wins, as it would be the minimum and the maximum.
 static int64_t find_largest(const float *in, ptrdiff_t stride, size_t length, float sign)
@@ -190,18 +109,18 @@ static int64_t find_largest(const float *in, ptrdiff_t stride, size_t length, fl
     return found;
 }
 
-static void arg_reduce_lines(void *context, size_t first, size_t end, uint32_t thread)
+static void arg_reduce_strips(void *context, size_t first, size_t end, uint32_t thread)
 {
     (void)thread;
     const rp_host_step *step = context;
-    const int64_t *strides = step->node->inputs[0].strides;
+    const rp_lines *lines = step->state;
     float sign = step->node->reduction == RP_REDUCE_ARG_MAX ? 1 : -1;
     for (size_t index = first; index < end; index++) {
-        strip s = strip_at(step, COLUMN_STRIP, index);
-        int64_t *out = (int64_t *)step->output + s.output_offset;
-        for (ptrdiff_t i = 0; i < (ptrdiff_t)s.lines; i++)
-            out[i * step->node->output.strides[2]] =
-                find_largest(s.in + i * strides[2], strides[1], s.length, sign);
+        rp_strip strip = rp_strip_at(step, index);
+        int64_t *out = (int64_t *)step->output + strip.output_offset;
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)strip.lines; i++)
+            out[i * lines->out.strides[2]] = find_largest(strip.in + i * strip.in_strides[0],
+                                                          strip.in_strides[1], lines->length, sign);
     }
 }
 
@@ -214,47 +133,9 @@ static bool arg_reduce_applies(const rp_host_step *step)
 
 static rp_status run_arg_reduce(const rp_host_step *step)
 {
-    share_strips(step, arg_reduce_lines, COLUMN_STRIP, 2);
+    rp_lines_share(step, arg_reduce_strips, 2);
     return RP_OK;
 }
 
 const rp_host_kernel rp_cpu_arg_reduce = {
-    "arg_reduce", RP_PRIMITIVE_REDUCE, arg_reduce_applies, NULL, NULL, run_arg_reduce};
-
-static void normalise_lines(void *context, size_t first, size_t end, uint32_t thread)
-{
-    const rp_host_step *step = context;
-    const rp_view *output = &step->node->output;
-    const float *scale = rp_step_floats(step, 1), *bias = rp_step_floats(step, 2);
-    bool is_direct = has_dense_lines(output);
-    for (size_t index = first; index < end; index++) {
-        strip s = strip_at(step, GATHERED_STRIP, index);
-        ptrdiff_t in_stride = gather_lines(step, &s, thread);
-        float *target = (float *)step->output + s.output_offset;
-        float *out = is_direct ? target : gathered_lines(step, thread);
-        ptrdiff_t out_stride = is_direct ? output->strides[2] : (ptrdiff_t)s.length;
-        for (ptrdiff_t i = 0; i < (ptrdiff_t)s.lines; i++)
-            rp_cpu_of(step)->simd->normalise(step->node->normalise, s.in + i * in_stride, scale,
-                                             bias, out + i * out_stride, s.length);
-        if (!is_direct)
-            rp_copy_box(sizeof(float), (size_t[]){1, s.lines, s.length}, target,
-                        (ptrdiff_t[]){0, output->strides[2], output->strides[1]}, out,
-                        (ptrdiff_t[]){0, out_stride, 1});
-    }
-}
-
-static rp_status prepare_normalise(rp_host_step *step)
-{
-    if (!has_dense_lines(&step->node->inputs[0]) || !has_dense_lines(&step->node->output))
-        rp_scratch_private(step, gathered_size(step));
-    return RP_OK;
-}
-
-static rp_status run_normalise(const rp_host_step *step)
-{
-    share_strips(step, normalise_lines, GATHERED_STRIP, 1.5);
-    return RP_OK;
-}
-
-const rp_host_kernel rp_cpu_normalise = {"normalise", RP_PRIMITIVE_NORMALISE, rp_step_is_float,
-                                         NULL,        prepare_normalise,      run_normalise};
+    "arg_reduce", RP_PRIMITIVE_REDUCE, arg_reduce_applies, NULL, prepare, run_arg_reduce};

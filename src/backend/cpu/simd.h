@@ -85,6 +85,16 @@ typedef struct rp_winograd_output {
     const rp_activation *activation;
 } rp_winograd_output;
 
+// Lines that are the rows, or the columns, of a matrix with dense rows.
+typedef struct rp_normalise_job {
+    rp_normalise_params params;
+    size_t length, lines;
+    const float *in;
+    float *out; // May be `in`.
+    ptrdiff_t in_stride, out_stride;
+    const float *scale, *bias; // May both be NULL.
+} rp_normalise_job;
+
 typedef struct rp_simd {
     size_t lanes;
     size_t panel_width; // The most columns of one rp_gemm.
@@ -113,9 +123,8 @@ typedef struct rp_simd {
     void (*reduce_columns)(rp_reduction reduction, const float *in, size_t rows, ptrdiff_t stride,
                            size_t columns, float *out);
 
-    // `out` may be `in`. `scale` and `bias` may both be NULL.
-    void (*normalise)(rp_normalise_params params, const float *in, const float *scale,
-                      const float *bias, float *out, size_t count);
+    void (*normalise_rows)(const rp_normalise_job *job);
+    void (*normalise_columns)(const rp_normalise_job *job); // For short lines.
 
     // out = the sum over the taps of weights[t] * the row at in + indices[t] * stride.
     void (*blend)(const float *in, ptrdiff_t stride, const int32_t *indices, const float *weights,

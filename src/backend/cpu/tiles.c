@@ -64,25 +64,62 @@ static inline void store_quad(char *to, quad x)
     memcpy(to, &x, sizeof x);
 }
 
-// For 4-byte elements that are neighbours along the target's rows and down the source's columns,
-// with at least four of each. The last square overlaps the one before.
+// Transposes four quads, of which it reads `columns` and writes `rows`.
+static inline void transpose_square(plane p, char *to, const char *from, int rows, int columns)
+{
+    quad a = load_quad(from), b = load_quad(from + p.from_column);
+    quad c = columns > 2 ? load_quad(from + 2 * p.from_column) : a;
+    quad d = columns > 3 ? load_quad(from + 3 * p.from_column) : b;
+    store_quad(to, zip_low(zip_low(a, c), zip_low(b, d)));
+    store_quad(to + p.to_row, zip_high(zip_low(a, c), zip_low(b, d)));
+    if (rows > 2)
+        store_quad(to + 2 * p.to_row, zip_low(zip_high(a, c), zip_high(b, d)));
+    if (rows > 3)
+        store_quad(to + 3 * p.to_row, zip_high(zip_high(a, c), zip_high(b, d)));
+}
+
+// The next three are for 4-byte elements that are neighbours along the target's rows and down the
+// source's columns. With at least four of each, the last square overlaps the one before.
 static void transpose(plane p, char *to, const char *from)
 {
     for (ptrdiff_t next_row = 0; next_row < p.rows; next_row += 4) {
         ptrdiff_t row = RP_MIN(next_row, p.rows - 4);
         for (ptrdiff_t next_column = 0; next_column < p.columns; next_column += 4) {
             ptrdiff_t column = RP_MIN(next_column, p.columns - 4);
-            const char *source = from + row * 4 + column * p.from_column;
-            quad a = load_quad(source), b = load_quad(source + p.from_column);
-            quad c = load_quad(source + 2 * p.from_column);
-            quad d = load_quad(source + 3 * p.from_column);
-            char *target = to + row * p.to_row + column * 4;
-            store_quad(target, zip_low(zip_low(a, c), zip_low(b, d)));
-            store_quad(target + p.to_row, zip_high(zip_low(a, c), zip_low(b, d)));
-            store_quad(target + 2 * p.to_row, zip_low(zip_high(a, c), zip_high(b, d)));
-            store_quad(target + 3 * p.to_row, zip_high(zip_high(a, c), zip_high(b, d)));
+            transpose_square(p, to + row * p.to_row + column * 4,
+                             from + row * 4 + column * p.from_column, 4, 4);
         }
     }
+}
+
+// Two or three planes into dense pixels. A store runs on into the next pixel, which mends it.
+static void interleave(plane p, char *to, const char *from)
+{
+    for (; p.rows > 4; p.rows -= 4, to += 4 * p.to_row, from += sizeof(quad)) {
+        if (p.columns == 2) {
+            quad a = load_quad(from), b = load_quad(from + p.from_column);
+            store_quad(to, zip_low(a, b));
+            store_quad(to + sizeof(quad), zip_high(a, b));
+        } else {
+            transpose_square(p, to, from, 4, 3);
+        }
+    }
+    copy_elements(p, to, from, 4);
+}
+
+// Dense pixels into two or three planes. A load runs on into the next pixel.
+static void deinterleave(plane p, char *to, const char *from)
+{
+    for (; p.columns > 4; p.columns -= 4, to += sizeof(quad), from += 4 * p.from_column) {
+        if (p.rows == 2) {
+            quad a = load_quad(from), b = load_quad(from + sizeof(quad));
+            store_quad(to, (quad){a[0], a[2], b[0], b[2]});
+            store_quad(to + p.to_row, (quad){a[1], a[3], b[1], b[3]});
+        } else {
+            transpose_square(p, to, from, 3, 4);
+        }
+    }
+    copy_elements(p, to, from, 4);
 }
 
 // Each row of at least four 4-byte elements repeats one.
@@ -102,13 +139,19 @@ static void copy_plane(plane p, char *to, const char *from, size_t element_size)
     if (p.to_column != unit && p.to_row == unit)
         p = flipped(p);
     bool is_run = p.to_column == unit && p.columns >= 4;
+    bool is_transposed =
+        unit == 4 && p.to_column == 4 && p.from_row == 4 && p.rows > 1 && p.columns > 1;
     if (is_run && p.from_column == unit) {
         for (ptrdiff_t row = 0; row < p.rows; row++)
             memcpy(to + row * p.to_row, from + row * p.from_row, (size_t)(p.columns * unit));
     } else if (is_run && unit == 4 && p.from_column == 0) {
         fill_rows(p, to, from);
-    } else if (is_run && unit == 4 && p.from_row == 4 && p.rows >= 4) {
+    } else if (is_transposed && is_run && p.rows >= 4) {
         transpose(p, to, from);
+    } else if (is_transposed && is_run && p.from_column == p.rows * 4) {
+        deinterleave(p, to, from);
+    } else if (is_transposed && !is_run && p.to_row == p.columns * 4) {
+        interleave(p, to, from);
     } else {
         copy_scattered(p, to, from, element_size);
     }

@@ -22,6 +22,7 @@ const rp_simd RP_SIMD_TABLE = {
     .from_float = simd_from_float,
     .reduce_row = simd_reduce_row,
     .reduce_columns = simd_reduce_columns,
-    .normalise = simd_normalise,
+    .normalise_rows = simd_normalise_rows,
+    .normalise_columns = simd_normalise_columns,
     .blend = simd_blend,
 };

@@ -61,6 +61,7 @@ TEMPLATE const char *gemm_tile(const rp_gemm *gemm, size_t row, const char *upco
     const void *const *inputs = gemm->inputs + row;
     size_t pace = gemm->upcoming_pace, end = gemm->input_offset + gemm->depth;
     for (size_t tap = gemm->taps; tap > 0; tap--, inputs += gemm->rows) {
+        UNROLLED_TWICE
         for (size_t k = gemm->input_offset; k < end; k++, weights += vectors * LANES) {
             __builtin_prefetch(upcoming, 0, 2);
             upcoming += pace;

@@ -9,13 +9,14 @@
 #include "base/numbers.h"
 
 enum {
-    BLOCK_VECTORS = 32,
+    BLOCK_VECTORS = 512 / LANES,
+    GROUP_VECTORS = 4,
     OPERAND_SLOTS = RP_PROGRAM_REGISTERS + RP_PROGRAM_MAX_CONSTANTS,
 };
 
 typedef struct operand {
     const float *data;
-    size_t mask; // Of an index: 0 for a constant, which is one vector.
+    size_t mask; // Of an index: 0 for a constant, which is one group of vectors.
 } operand;
 
 // For the operations that are too rare to have a vector form.
@@ -39,23 +40,32 @@ TEMPLATE vf vf_round_half(vf x)
 #endif
 }
 
-// Stores an expression of the operands a, b and c. Loads that it does not use fall away.
-#define SWEEP(expression)                       \
-    for (size_t i = 0; i < count; i += LANES) { \
-        vf a = vf_load(x.data + (i & x.mask));  \
-        vf b = vf_load(y.data + (i & y.mask));  \
-        vf c = vf_load(z.data + (i & z.mask));  \
-        (void)b, (void)c;                       \
-        vf_store(out + i, expression);          \
-    }                                           \
-    break
+// Stores an expression of the operands a, b and c, `group` vectors at a time for as long as there
+// are that many. Loads that it does not use fall away.
+#define SWEEP_BY(group, expression)                          \
+    for (; i + (group)*LANES <= count; i += (group)*LANES) { \
+        UNROLLED                                             \
+        for (size_t v = 0; v < (group)*LANES; v += LANES) {  \
+            vf a = vf_load(x.data + (i & x.mask) + v);       \
+            vf b = vf_load(y.data + (i & y.mask) + v);       \
+            vf c = vf_load(z.data + (i & z.mask) + v);       \
+            (void)b, (void)c;                                \
+            vf_store(out + i + v, expression);               \
+        }                                                    \
+    }
+
+#define SWEEP(expression) SWEEP_BY(1, expression) break
+
+// For an expression that costs less than its loop.
+#define SWEEP_LIGHT(expression) SWEEP_BY(GROUP_VECTORS, expression) SWEEP(expression)
 
 static void sweep(const rp_step *step, const operand *slots, float *out, size_t count)
 {
     operand x = slots[step->operands[0]], y = slots[step->operands[1]];
     operand z = slots[step->operands[2]];
+    size_t i = 0;
     switch (step->op) {
-    case RP_OP_MOVE: SWEEP(a);
+    case RP_OP_MOVE: SWEEP_LIGHT(a);
     case RP_OP_NEG: SWEEP(-a);
     case RP_OP_ABS: SWEEP(vf_abs(a));
     case RP_OP_SIGN: SWEEP(vf_select(vf_abs(a) > 0, vf_with_sign(vf_splat(1), a), a));
@@ -63,7 +73,7 @@ static void sweep(const rp_step *step, const operand *slots, float *out, size_t 
     case RP_OP_FLOOR: SWEEP(vf_floor(a));
     case RP_OP_CEIL: SWEEP(-vf_floor(-a));
     case RP_OP_TRUNC: SWEEP(vf_with_sign(vf_floor(vf_abs(a)), a));
-    case RP_OP_ROUND: SWEEP(vf_round(a));
+    case RP_OP_ROUND: SWEEP_LIGHT(vf_round(a));
     case RP_OP_ROUND_HALF: SWEEP(vf_round_half(a));
     case RP_OP_SQRT: SWEEP(vf_sqrt(a));
     case RP_OP_EXP: SWEEP(vf_exp(a));
@@ -72,18 +82,18 @@ static void sweep(const rp_step *step, const operand *slots, float *out, size_t 
     case RP_OP_SWISH: SWEEP(vf_times_sigmoid(a, a));
     case RP_OP_TANH: SWEEP(vf_tanh(a));
     case RP_OP_ERF: SWEEP(vf_erf(a));
-    case RP_OP_ADD: SWEEP(a + b);
-    case RP_OP_SUB: SWEEP(a - b);
-    case RP_OP_MUL: SWEEP(a * b);
+    case RP_OP_ADD: SWEEP_LIGHT(a + b);
+    case RP_OP_SUB: SWEEP_LIGHT(a - b);
+    case RP_OP_MUL: SWEEP_LIGHT(a * b);
     case RP_OP_DIV: SWEEP(a / b);
-    case RP_OP_MIN: SWEEP(vf_min(a, b));
-    case RP_OP_MAX: SWEEP(vf_max(a, b));
-    case RP_OP_PRELU: SWEEP(vf_prelu(a, b));
+    case RP_OP_MIN: SWEEP_LIGHT(vf_min(a, b));
+    case RP_OP_MAX: SWEEP_LIGHT(vf_max(a, b));
+    case RP_OP_PRELU: SWEEP_LIGHT(vf_prelu(a, b));
     case RP_OP_EQUAL: SWEEP(vf_truth(a == b));
     case RP_OP_LESS: SWEEP(vf_truth(a < b));
     case RP_OP_LESS_EQUAL: SWEEP(vf_truth(a <= b));
-    case RP_OP_MUL_ADD: SWEEP(a * b + c);
-    case RP_OP_CLAMP: SWEEP(vf_min(vf_max(a, b), c));
+    case RP_OP_MUL_ADD: SWEEP_LIGHT(a * b + c);
+    case RP_OP_CLAMP: SWEEP_LIGHT(vf_min(vf_max(a, b), c));
     case RP_OP_SELECT: SWEEP(vf_select(a == 0, c, b));
     default: SWEEP(each_lane(step->op, a, b, c));
     }
@@ -92,11 +102,13 @@ static void sweep(const rp_step *step, const operand *slots, float *out, size_t 
 static void simd_evaluate(const rp_vector_program *program, const float *const *inputs, float *out,
                           size_t count)
 {
-    vf registers[RP_PROGRAM_REGISTERS][BLOCK_VECTORS], constants[RP_PROGRAM_MAX_CONSTANTS];
+    vf registers[RP_PROGRAM_REGISTERS][BLOCK_VECTORS];
+    vf constants[RP_PROGRAM_MAX_CONSTANTS][GROUP_VECTORS];
     operand slots[OPERAND_SLOTS];
     for (int i = 0; i < program->constant_count; i++) {
-        constants[i] = vf_splat(program->constants[i]);
-        slots[RP_PROGRAM_REGISTERS + i] = (operand){(float *)&constants[i], 0};
+        for (int v = 0; v < GROUP_VECTORS; v++)
+            constants[i][v] = vf_splat(program->constants[i]);
+        slots[RP_PROGRAM_REGISTERS + i] = (operand){(float *)constants[i], 0};
     }
 
     for (size_t first = 0, length; first < count; first += length) {
@@ -113,7 +125,7 @@ static void simd_evaluate(const rp_vector_program *program, const float *const *
             const rp_step *step = &program->steps[i];
             bool is_last = i + 1 == program->step_count;
             float *target = is_last && !is_tail ? out + first : (float *)registers[step->target];
-            sweep(step, slots, target, length);
+            sweep(step, slots, target, is_tail ? LANES : length);
             slots[step->target] = (operand){target, SIZE_MAX};
             if (is_last && is_tail)
                 vf_store_some(out + first, vf_load(target), left);

@@ -134,8 +134,8 @@ TEMPLATE float sum_exponentials(const float *in, float largest, float *out, size
     return (float)total;
 }
 
-static void simd_normalise(rp_normalise_params params, const float *in, const float *scale,
-                           const float *bias, float *out, size_t count)
+static void normalise_row(rp_normalise_params params, const float *in, const float *scale,
+                          const float *bias, float *out, size_t count)
 {
     float centre = 0, factor = 1, shift = 0;
     if (params.kind == RP_NORMALISE_SOFTMAX) {
@@ -156,6 +156,51 @@ static void simd_normalise(rp_normalise_params params, const float *in, const fl
             x = x * vf_load_some(scale + i, count - i) + vf_load_some(bias + i, count - i);
         vf_store_some(out + i, x, count - i);
     }
+}
+
+static void simd_normalise_rows(const rp_normalise_job *job)
+{
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)job->lines; i++)
+        normalise_row(job->params, job->in + i * job->in_stride, job->scale, job->bias,
+                      job->out + i * job->out_stride, job->length);
+}
+
+TEMPLATE void normalise_lanes(const rp_normalise_job *job, const float *in, float *out,
+                              size_t lanes)
+{
+    rp_normalisation kind = job->params.kind;
+    bool is_softmax = kind == RP_NORMALISE_SOFTMAX || kind == RP_NORMALISE_LOG_SOFTMAX;
+    ptrdiff_t length = (ptrdiff_t)job->length, stride = job->in_stride;
+    vf centre = vf_splat(is_softmax ? -INFINITY : 0), total = {0};
+    for (ptrdiff_t i = 0; i < length && kind != RP_NORMALISE_RMS; i++) {
+        vf x = vf_load_some(in + i * stride, lanes);
+        centre = is_softmax ? vf_max(centre, x) : centre + x;
+    }
+    centre = kind == RP_NORMALISE_STANDARD ? centre / (float)length : centre;
+    for (ptrdiff_t i = 0; i < length; i++) {
+        vf x = vf_load_some(in + i * stride, lanes) - centre;
+        vf term = is_softmax ? vf_exp_negative(x) : x * x;
+        total += term;
+        vf_store_some(out + i * job->out_stride, kind == RP_NORMALISE_SOFTMAX ? term : x, lanes);
+    }
+
+    vf factor = vf_splat(1), shift = {0};
+    if (kind == RP_NORMALISE_LOG_SOFTMAX)
+        shift = -vf_log(total);
+    else
+        factor /= is_softmax ? total : vf_sqrt(total / (float)length + job->params.epsilon);
+    for (ptrdiff_t i = 0; i < length; i++) {
+        vf x = vf_load_some(out + i * job->out_stride, lanes) * factor + shift;
+        vf_store_some(out + i * job->out_stride, job->scale ? x * job->scale[i] + job->bias[i] : x,
+                      lanes);
+    }
+}
+
+static void simd_normalise_columns(const rp_normalise_job *shared)
+{
+    const rp_normalise_job job = *shared; // The stores cannot alias a copy.
+    for (size_t line = 0; line < job.lines; line += LANES)
+        normalise_lanes(&job, job.in + line, job.out + line, job.lines - line);
 }
 
 TEMPLATE void blend_taps(const float *in, ptrdiff_t stride, const int32_t *indices,

@@ -21,9 +21,11 @@
 #if defined(__SANITIZE_ADDRESS__)
 #define TEMPLATE static inline
 #define UNROLLED
+#define UNROLLED_TWICE
 #else
 #define TEMPLATE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 32")
+#define UNROLLED_TWICE _Pragma("GCC unroll 2")
 #endif
 
 #if defined(__AVX512F__)
@@ -43,6 +45,8 @@
 typedef float vf __attribute__((vector_size(LANES * 4)));
 typedef int32_t vi __attribute__((vector_size(LANES * 4)));
 typedef uint32_t vu __attribute__((vector_size(LANES * 4)));
+typedef float quad __attribute__((vector_size(16)));
+typedef float pair __attribute__((vector_size(8)));
 typedef float vf_unaligned __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
 
 TEMPLATE vf vf_splat(float x)
@@ -89,6 +93,16 @@ TEMPLATE vf vf_load_some(const float *from, size_t count)
 #endif
 }
 
+TEMPLATE void store_under_four(float *to, quad x, size_t count)
+{
+    if (count & 2) {
+        memcpy(to, &(pair){x[0], x[1]}, sizeof(pair));
+        x = (quad){x[2], x[3], x[2], x[3]};
+    }
+    if (count & 1)
+        to[count & 2] = x[0];
+}
+
 TEMPLATE void vf_store_some(float *to, vf x, size_t count)
 {
     if (__builtin_expect(count >= LANES, 1)) {
@@ -98,13 +112,15 @@ TEMPLATE void vf_store_some(float *to, vf x, size_t count)
 #if defined(__AVX512F__)
     _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), x);
 #elif defined(__AVX2__)
-    _mm256_maskstore_ps(to, (__m256i)vi_first(count), x);
+    // AMD's masked store takes tens of cycles.
+    __m128 rest = _mm256_castps256_ps128(x);
+    if (count & 4) {
+        _mm_storeu_ps(to, rest);
+        rest = _mm256_extractf128_ps(x, 1);
+    }
+    store_under_four(to + (count & 4), rest, count);
 #else
-    to[0] = x[0];
-    if (count > 1)
-        to[1] = x[1];
-    if (count > 2)
-        to[2] = x[2];
+    store_under_four(to, x, count);
 #endif
 }
 
@@ -200,7 +216,6 @@ TEMPLATE vf vf_sqrt(vf x)
 
 TEMPLATE float vf_sum(vf x)
 {
-    typedef float quad __attribute__((vector_size(16)));
     quad quads[LANES / 4];
     memcpy(quads, &x, sizeof x);
     UNROLLED
