@@ -24,6 +24,9 @@ typedef enum rp_precision {
     RP_PRECISION_FP16 = 1, // Allows half storage and operands. Sums and statistics stay fp32.
 } rp_precision;
 
+// `done` of `total` steps are finished. Return false to leave out the rest.
+typedef bool (*rp_progress_callback)(void *user_data, size_t done, size_t total);
+
 // Set `size` to sizeof(rp_session_options). Zero means the default in every other field.
 typedef struct rp_session_options {
     size_t size;
@@ -38,6 +41,14 @@ typedef struct rp_session_options {
     // Tensors of the main graph to compute in place of the model's own outputs.
     const char *const *outputs;
     size_t output_count;
+    // The file of the algorithms that measured fastest on a GPU, by device, driver and layer. It
+    // may be copied to like devices. The default is tuning.txt in the cache folder.
+    const char *tuning_file;
+    // The time that the session may spend, as it builds plans, on measuring layers that the file
+    // lacks. It adds each to the file when done.
+    double tuning_seconds;
+    rp_progress_callback tuning_progress; // Hears of each such layer, on the thread that runs.
+    void *tuning_user_data;
 } rp_session_options;
 
 // `options` may be NULL. The session holds a reference to `model`; the caller owns one to it.

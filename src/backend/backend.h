@@ -40,9 +40,18 @@ struct rp_backend {
     uint64_t weight_bytes;
 };
 
+// The session's options of these names.
+typedef struct rp_tuning {
+    const char *file;
+    double seconds;
+    rp_progress_callback progress;
+    void *user_data;
+} rp_tuning;
+
 typedef struct rp_backend_options {
     rp_precision precision;
     uint32_t threads; // 0 for as many as the process may use.
+    rp_tuning tuning;
 } rp_backend_options;
 
 rp_status rp_reference_backend_create(const rp_backend_options *options, rp_backend **out_backend);

@@ -69,7 +69,12 @@ static rp_status set_up(rp_session *session, const rp_session_options *options)
     if (!session->inputs)
         return RP_ERROR_MEMORY;
 
-    rp_backend_options backend_options = {options->precision, options->threads};
+    rp_backend_options backend_options = {
+        options->precision,
+        options->threads,
+        {options->tuning_file, options->tuning_seconds, options->tuning_progress,
+         options->tuning_user_data},
+    };
     RP_TRY(rp_backend_list_open(options->device, &backend_options, &session->backends));
     session->info.device = session->backends.backends[0]->device;
     session->info.device_name = session->backends.backends[0]->device_name;

@@ -1,0 +1,37 @@
+redpoll_add_part(redpoll_gpu
+    algorithms.c
+    backend.c
+    constants.c
+    cut.c
+    executable.c
+    job.c
+    kernels.c
+    lower_lines.c
+    lower_product.c
+    lower_walk.c
+    lower_window.c
+    recording.c
+    schedule.c
+    storage.c
+    traits.c
+    tuner.c
+    winners.c)
+
+foreach(kernel check_indices depthwise gather gemm_direct gemm_integer gemm_tiled map map_integer
+               normalise pool reduce resample scan scatter sort sum_parts transpose)
+    redpoll_add_kernel(redpoll_gpu rp_gpu_${kernel}_code kernels/${kernel}.kernel)
+endforeach()
+foreach(kernel depthwise gemm_direct)
+    redpoll_add_kernel(redpoll_gpu rp_gpu_quantised_${kernel}_code kernels/${kernel}.kernel
+                       DEFINES INTEGERS)
+endforeach()
+
+redpoll_glslang_supports(GL_KHR_cooperative_matrix has_matrices)
+if(has_matrices)
+    redpoll_add_kernel(redpoll_gpu rp_gpu_gemm_matrix_code kernels/gemm_matrix.kernel
+                       GLSL_ONLY TARGET_ENV vulkan1.1)
+    target_compile_definitions(redpoll_gpu PRIVATE RP_HAS_MATRIX_KERNELS)
+else()
+    message(WARNING "${REDPOLL_GLSLANG} cannot compile cooperative matrices, so fp16 will not use "
+                    "a GPU's matrix units. Set REDPOLL_GLSLANG to glslang 13 or later.")
+endif()

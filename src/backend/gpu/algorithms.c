@@ -1,0 +1,345 @@
+#include "backend/gpu/algorithms.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+#define FOR(primitive) (1U << (primitive))
+#define PRODUCTS (FOR(RP_PRIMITIVE_CONV) | FOR(RP_PRIMITIVE_MATMUL))
+
+// A tile is {across, down, slices, own_columns, own_rows, own_depth}.
+const rp_gpu_algorithm rp_gpu_algorithms[] = {
+    {"map", FOR(RP_PRIMITIVE_MAP), rp_gpu_lower_map},
+    {"copy", FOR(RP_PRIMITIVE_COPY), rp_gpu_lower_copy},
+    {"transpose", FOR(RP_PRIMITIVE_COPY), rp_gpu_lower_transpose},
+    {"gather", FOR(RP_PRIMITIVE_GATHER), rp_gpu_lower_gather},
+    {"scatter", FOR(RP_PRIMITIVE_SCATTER), rp_gpu_lower_scatter},
+    {"resample", FOR(RP_PRIMITIVE_RESAMPLE), rp_gpu_lower_resample},
+    {"reduce", FOR(RP_PRIMITIVE_REDUCE), rp_gpu_lower_reduce, .split_name = "reduce_split"},
+    {"scan", FOR(RP_PRIMITIVE_SCAN), rp_gpu_lower_scan},
+    {"sort", FOR(RP_PRIMITIVE_SORT), rp_gpu_lower_sort},
+    {"normalise", FOR(RP_PRIMITIVE_NORMALISE), rp_gpu_lower_normalise},
+    {"pool", FOR(RP_PRIMITIVE_POOL), rp_gpu_lower_pool, {.slices = 1}},
+    {"pool_wide", FOR(RP_PRIMITIVE_POOL), rp_gpu_lower_pool, {.slices = 32}},
+
+    {"integer", PRODUCTS, rp_gpu_lower_integer},
+    {"depthwise_1", FOR(RP_PRIMITIVE_CONV), rp_gpu_lower_depthwise, {.own_rows = 1}},
+    {"depthwise_2", FOR(RP_PRIMITIVE_CONV), rp_gpu_lower_depthwise, {.own_rows = 2}},
+    {"depthwise_4", FOR(RP_PRIMITIVE_CONV), rp_gpu_lower_depthwise, {.own_rows = 4}},
+
+    // Named for the rows and columns of an invocation.
+    {"direct_1x4", PRODUCTS, rp_gpu_lower_direct, {64, 0, 1, 1, 1, 1}, "direct_1x4_split"},
+    {"direct_2x4", PRODUCTS, rp_gpu_lower_direct, {8, 0, 1, 1, 2, 1}, "direct_2x4_split"},
+    {"direct_4x4", PRODUCTS, rp_gpu_lower_direct, {8, 0, 1, 1, 4, 1}, "direct_4x4_split"},
+    {"direct_4x8", PRODUCTS, rp_gpu_lower_direct, {4, 0, 1, 2, 4, 1}, "direct_4x8_split"},
+    {"direct_8x8", PRODUCTS, rp_gpu_lower_direct, {4, 0, 1, 2, 8, 1}, "direct_8x8_split"},
+
+    // Named for the rows, columns and depth of a group's slab.
+    {"tiled_128x128x16_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {16, 16, 1, 2, 8, 4},
+     "tiled_128x128x16_256_split"},
+    {"tiled_128x64x16_128",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {8, 16, 1, 2, 8, 4},
+     "tiled_128x64x16_128_split"},
+    {"tiled_128x64x16_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {16, 16, 1, 1, 8, 4},
+     "tiled_128x64x16_256_split"},
+    {"tiled_128x64x32_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {16, 16, 1, 1, 8, 8},
+     "tiled_128x64x32_256_split"},
+    {"tiled_64x64x16_128",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {16, 8, 1, 1, 8, 4},
+     "tiled_64x64x16_128_split"},
+    {"tiled_64x64x16_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {16, 16, 1, 1, 4, 4},
+     "tiled_64x64x16_256_split"},
+    {"tiled_64x64x32_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {16, 16, 1, 1, 4, 8},
+     "tiled_64x64x32_256_split"},
+    {"tiled_64x64x32_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {16, 8, 2, 1, 8, 4},
+     "tiled_64x64x32_256_split"},
+    {"tiled_64x32x64_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {8, 8, 4, 1, 8, 4},
+     "tiled_64x32x64_256_split"},
+    {"tiled_64x32x32_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {8, 16, 2, 1, 4, 4},
+     "tiled_64x32x32_256_split"},
+    {"tiled_32x32x64_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {8, 8, 4, 1, 4, 4},
+     "tiled_32x32x64_256_split"},
+    {"tiled_32x16x128_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {4, 8, 8, 1, 4, 4},
+     "tiled_32x16x128_256_split"},
+    {"tiled_16x16x256_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {4, 4, 16, 1, 4, 4},
+     "tiled_16x16x256_256_split"},
+    {"tiled_128x32x16_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {8, 32, 1, 1, 4, 4},
+     "tiled_128x32x16_256_split"},
+    {"tiled_128x32x16_128",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {8, 16, 1, 1, 8, 4},
+     "tiled_128x32x16_128_split"},
+    {"tiled_128x16x16_128",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {4, 32, 1, 1, 4, 4},
+     "tiled_128x16x16_128_split"},
+    {"tiled_32x32x16_128",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {8, 8, 2, 1, 4, 2},
+     "tiled_32x32x16_128_split"},
+    {"tiled_256x4x16_128",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {1, 128, 1, 1, 2, 4},
+     "tiled_256x4x16_128_split"},
+    {"tiled_1x16x512_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {4, 1, 64, 1, 1, 2},
+     "tiled_1x16x512_256_split"},
+    {"tiled_32x16x64_256",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {4, 16, 4, 1, 2, 4},
+     "tiled_32x16x64_256_split"},
+    {"tiled_32x32x16_128",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {8, 16, 1, 1, 2, 4},
+     "tiled_32x32x16_128_split"},
+    {"tiled_16x16x32_128",
+     PRODUCTS,
+     rp_gpu_lower_tiled,
+     {4, 16, 2, 1, 1, 4},
+     "tiled_16x16x32_128_split"},
+
+    // The same, in matrices.
+    {"matrix_8x8x2_221",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {2, 2, 1, 4, 4, 2},
+     "matrix_8x8x2_221_split"},
+    {"matrix_8x8x2_241",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {2, 4, 1, 4, 2, 2},
+     "matrix_8x8x2_241_split"},
+    {"matrix_8x8x4_241",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {2, 4, 1, 4, 2, 4},
+     "matrix_8x8x4_241_split"},
+    {"matrix_8x8x4_421",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {4, 2, 1, 2, 4, 4},
+     "matrix_8x8x4_421_split"},
+    {"matrix_8x4x2_241",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {2, 4, 1, 2, 2, 2},
+     "matrix_8x4x2_241_split"},
+    {"matrix_8x4x4_241",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {2, 4, 1, 2, 2, 4},
+     "matrix_8x4x4_241_split"},
+    {"matrix_8x4x4_221",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {2, 2, 1, 2, 4, 4},
+     "matrix_8x4x4_221_split"},
+    {"matrix_8x4x2_141",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 4, 1, 4, 2, 2},
+     "matrix_8x4x2_141_split"},
+    {"matrix_4x4x2_221",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {2, 2, 1, 2, 2, 2},
+     "matrix_4x4x2_221_split"},
+    {"matrix_4x4x4_221",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {2, 2, 1, 2, 2, 4},
+     "matrix_4x4x4_221_split"},
+    {"matrix_4x4x8_222",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {2, 2, 2, 2, 2, 4},
+     "matrix_4x4x8_222_split"},
+    {"matrix_8x2x2_141",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 4, 1, 2, 2, 2},
+     "matrix_8x2x2_141_split"},
+    {"matrix_4x2x2_141",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 4, 1, 2, 1, 2},
+     "matrix_4x2x2_141_split"},
+    {"matrix_4x2x4_141",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 4, 1, 2, 1, 4},
+     "matrix_4x2x4_141_split"},
+    {"matrix_4x2x8_124",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 2, 4, 2, 2, 2},
+     "matrix_4x2x8_124_split"},
+    {"matrix_4x2x8_122",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 2, 2, 2, 2, 4},
+     "matrix_4x2x8_122_split"},
+    {"matrix_2x2x16_118",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 1, 8, 2, 2, 2},
+     "matrix_2x2x16_118_split"},
+    {"matrix_2x2x8_114",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 1, 4, 2, 2, 2},
+     "matrix_2x2x8_114_split"},
+    {"matrix_2x2x4_221",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {2, 2, 1, 1, 1, 4},
+     "matrix_2x2x4_221_split"},
+    {"matrix_2x1x16_118",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 1, 8, 1, 2, 2},
+     "matrix_2x1x16_118_split"},
+    {"matrix_1x1x32_118",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 1, 8, 1, 1, 4},
+     "matrix_1x1x32_118_split"},
+    {"matrix_1x1x8_114",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 1, 4, 1, 1, 2},
+     "matrix_1x1x8_114_split"},
+    {"matrix_8x1x2_141",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 4, 1, 1, 2, 2},
+     "matrix_8x1x2_141_split"},
+    {"matrix_4x1x8_142",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 4, 2, 1, 1, 4},
+     "matrix_4x1x8_142_split"},
+    {"matrix_4x1x2_141",
+     PRODUCTS,
+     rp_gpu_lower_matrix,
+     {1, 4, 1, 1, 1, 2},
+     "matrix_4x1x2_141_split"},
+};
+
+const size_t rp_gpu_algorithm_count = RP_COUNT_OF(rp_gpu_algorithms);
+
+// A change of size should compile nothing, so a new kernel must promise this much more speed.
+static const double COMPILING_PENALTY = 3;
+
+bool rp_gpu_choice_next(rp_gpu_choice *choice, rp_primitive primitive)
+{
+    if (choice->algorithm && choice->algorithm->split_name && choice->parts < RP_GPU_MAX_PARTS) {
+        choice->parts *= 2;
+        return true;
+    }
+    const rp_gpu_algorithm *next = choice->algorithm ? choice->algorithm + 1 : rp_gpu_algorithms;
+    for (; next < rp_gpu_algorithms + rp_gpu_algorithm_count; next++) {
+        if (next->primitives & FOR(primitive)) {
+            *choice = (rp_gpu_choice){next, 1};
+            return true;
+        }
+    }
+    return false;
+}
+
+const char *rp_gpu_choice_name(rp_gpu_choice choice)
+{
+    return choice.parts > 1 ? choice.algorithm->split_name : choice.algorithm->name;
+}
+
+rp_gpu_choice rp_gpu_choice_named(const char *name)
+{
+    for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
+        const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
+        bool is_split = row->split_name && strcmp(row->split_name, name) == 0;
+        if (is_split || strcmp(row->name, name) == 0)
+            return (rp_gpu_choice){row, is_split ? 2 : 1};
+    }
+    return (rp_gpu_choice){0};
+}
+
+bool rp_gpu_choice_lower(rp_gpu_choice choice, rp_gpu_job *job)
+{
+    job->tile = choice.algorithm->tile;
+    job->parts = choice.parts;
+    return choice.algorithm->lower(job) && !job->refusal;
+}
+
+rp_gpu_choice rp_gpu_choose(const rp_gpu_job *trial, const char *preferred,
+                            const char **out_refusal)
+{
+    rp_gpu_choice best = {0};
+    double least = INFINITY;
+    bool has_preferred = false;
+    *out_refusal = "no GPU kernel takes operands of these types and shapes";
+
+    for (rp_gpu_choice choice = {0}; rp_gpu_choice_next(&choice, trial->node->primitive);) {
+        rp_gpu_job job = *trial;
+        if (!rp_gpu_choice_lower(choice, &job)) {
+            *out_refusal = job.refusal ? job.refusal : *out_refusal;
+            continue;
+        }
+        bool is_preferred = preferred && strcmp(rp_gpu_choice_name(choice), preferred) == 0;
+        double cost = job.seconds * (job.needs_compiling ? COMPILING_PENALTY : 1);
+        if (is_preferred == has_preferred ? cost < least : is_preferred) {
+            best = choice;
+            least = cost;
+            has_preferred = is_preferred;
+        }
+    }
+    return best;
+}

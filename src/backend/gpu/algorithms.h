@@ -1,0 +1,74 @@
+// The table of algorithms, and the choice among its rows.
+#ifndef RP_BACKEND_GPU_ALGORITHMS_H
+#define RP_BACKEND_GPU_ALGORITHMS_H
+
+#include "backend/gpu/job.h"
+
+typedef struct rp_gpu_algorithm {
+    const char *name;
+    unsigned primitives;            // Bit N is set if it is for primitive N.
+    bool (*lower)(rp_gpu_job *job); // False if it does not apply, and then it has added nothing.
+    rp_gpu_tile tile;
+    const char *split_name; // With more than one part. NULL if it cannot split.
+} rp_gpu_algorithm;
+
+extern const rp_gpu_algorithm rp_gpu_algorithms[];
+extern const size_t rp_gpu_algorithm_count;
+
+enum {
+    RP_GPU_MAX_PARTS = 64
+};
+
+// A zeroed struct is no choice.
+typedef struct rp_gpu_choice {
+    const rp_gpu_algorithm *algorithm;
+    int parts;
+} rp_gpu_choice;
+
+// Steps to the next choice for a primitive. False after the last.
+bool rp_gpu_choice_next(rp_gpu_choice *choice, rp_primitive primitive);
+
+const char *rp_gpu_choice_name(rp_gpu_choice choice);
+
+// With the fewest parts that go by that name. No choice if none does.
+rp_gpu_choice rp_gpu_choice_named(const char *name);
+
+// Lowers the job's node. False if the choice does not apply to it or passes a limit.
+bool rp_gpu_choice_lower(rp_gpu_choice choice, rp_gpu_job *job);
+
+// The cheapest choice for a trial job, among those named `preferred` if any applies. If the job has
+// a library, new kernels count against a choice. With no choice, `out_refusal` says why.
+rp_gpu_choice rp_gpu_choose(const rp_gpu_job *trial, const char *preferred,
+                            const char **out_refusal);
+
+// lower_walk.c
+bool rp_gpu_lower_map(rp_gpu_job *job);
+bool rp_gpu_lower_copy(rp_gpu_job *job);
+bool rp_gpu_lower_transpose(rp_gpu_job *job);
+bool rp_gpu_lower_gather(rp_gpu_job *job);
+bool rp_gpu_lower_scatter(rp_gpu_job *job);
+bool rp_gpu_lower_resample(rp_gpu_job *job);
+void rp_gpu_add_copy(rp_gpu_job *job, const rp_view *from, const rp_view *to);
+
+// lower_lines.c
+bool rp_gpu_lower_reduce(rp_gpu_job *job);
+bool rp_gpu_lower_scan(rp_gpu_job *job);
+bool rp_gpu_lower_sort(rp_gpu_job *job);
+bool rp_gpu_lower_normalise(rp_gpu_job *job);
+uint32_t rp_gpu_combine_kind(rp_reduction reduction);
+
+// lower_window.c
+bool rp_gpu_lower_pool(rp_gpu_job *job);
+
+// Sets all that window.kernel declares, for a window over `input` in `groups` groups of channels.
+void rp_gpu_set_window(rp_gpu_job *job, rp_gpu_launch *launch, const rp_window *window,
+                       int64_t groups);
+
+// lower_product.c
+bool rp_gpu_lower_depthwise(rp_gpu_job *job);
+bool rp_gpu_lower_direct(rp_gpu_job *job);
+bool rp_gpu_lower_tiled(rp_gpu_job *job);
+bool rp_gpu_lower_matrix(rp_gpu_job *job);
+bool rp_gpu_lower_integer(rp_gpu_job *job);
+
+#endif

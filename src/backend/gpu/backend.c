@@ -1,0 +1,79 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "backend/gpu/gpu.h"
+#include "base/numbers.h"
+
+rp_status rp_gpu_allocate(rp_gpu_backend *gpu, rp_memory memory, uint64_t size,
+                          rp_tensor **out_tensor)
+{
+    int64_t bytes = (int64_t)RP_ROUND_UP(RP_MAX(size, 1), RP_GPU_QUAD_BYTES);
+    return rp_device_create_tensor(gpu->device, memory, RP_UINT8, 1, &bytes, NULL, out_tensor);
+}
+
+static void destroy(rp_backend *backend)
+{
+    rp_gpu_backend *gpu = (rp_gpu_backend *)backend;
+    for (size_t i = 0; i < gpu->arena_count; i++)
+        rp_tensor_release(gpu->arenas[i]);
+    rp_free(gpu->arenas);
+    rp_free(gpu->planned);
+    rp_gpu_winners_free(&gpu->winners);
+    rp_tensor_release(gpu->nothing);
+    rp_weight_cache_free(&gpu->constants);
+    rp_gpu_library_free(&gpu->library);
+    rp_device_release(gpu->device);
+    rp_free(gpu);
+}
+
+static rp_status read_preference(rp_gpu_backend *gpu)
+{
+    const char *name = getenv("REDPOLL_GPU_ALGORITHM");
+    if (!name || !*name)
+        return RP_OK;
+    rp_gpu_choice choice = rp_gpu_choice_named(name);
+    if (!choice.algorithm)
+        return rp_fail(RP_ERROR_ARGUMENT,
+                       "REDPOLL_GPU_ALGORITHM: expected a kernel's name as a profile shows it, "
+                       "such as direct_4x4, got '%s'",
+                       name);
+    gpu->preferred = rp_gpu_choice_name(choice);
+    return RP_OK;
+}
+
+static rp_status set_up(rp_gpu_backend *gpu, const char *device, const rp_backend_options *options)
+{
+    RP_TRY(read_preference(gpu));
+    RP_TRY(rp_device_open(device, NULL, &gpu->device));
+    const rp_device_info *info = rp_device_get_info(gpu->device);
+    snprintf(gpu->base.device, sizeof gpu->base.device, "%s", info->spec);
+    snprintf(gpu->base.device_name, sizeof gpu->base.device_name, "%s", info->name);
+    gpu->traits = rp_gpu_traits_of(info, options->precision);
+    gpu->tuning = options->tuning;
+    RP_TRY(rp_gpu_winners_open(&gpu->winners, info, options->tuning.file));
+    return rp_gpu_allocate(gpu, RP_MEMORY_DEVICE, RP_GPU_QUAD_BYTES, &gpu->nothing);
+}
+
+rp_status rp_gpu_backend_create(const char *device, const rp_backend_options *options,
+                                rp_backend **out_backend)
+{
+    static const rp_backend_ops ops = {
+        .refusal = rp_gpu_refusal,
+        .compile = rp_gpu_compile,
+        .run = rp_gpu_run,
+        .discard = rp_gpu_discard,
+        .destroy = destroy,
+    };
+
+    *out_backend = NULL;
+    rp_gpu_backend *gpu = rp_alloc(1, sizeof *gpu);
+    if (!gpu)
+        return RP_ERROR_MEMORY;
+    gpu->base.ops = &ops;
+    rp_status status = set_up(gpu, device, options);
+    if (status == RP_OK)
+        *out_backend = &gpu->base;
+    else
+        destroy(&gpu->base);
+    return status;
+}

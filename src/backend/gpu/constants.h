@@ -1,0 +1,20 @@
+// Constants on the device. All of a session's plans share one copy of each.
+#ifndef RP_BACKEND_GPU_CONSTANTS_H
+#define RP_BACKEND_GPU_CONSTANTS_H
+
+#include "backend/gpu/job.h"
+
+typedef struct rp_gpu_backend rp_gpu_backend;
+
+// The elements that a product's weights take when packed as WEIGHTS_PACKED describes.
+int64_t rp_gpu_packed_count(const rp_graph *graph, const rp_gpu_extra *packed);
+
+// Each gives a tensor, to be returned through rp_gpu_constant_release().
+rp_status rp_gpu_constant_acquire(rp_gpu_backend *gpu, const rp_value *constant,
+                                  rp_tensor **out_tensor);
+rp_status rp_gpu_packed_acquire(rp_gpu_backend *gpu, const rp_graph *graph,
+                                const rp_gpu_extra *packed, rp_tensor **out_tensor);
+
+void rp_gpu_constant_release(rp_gpu_backend *gpu, rp_tensor *tensor);
+
+#endif

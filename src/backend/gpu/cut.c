@@ -1,0 +1,113 @@
+// Cutting a node whose operands are larger than a binding, such as a Raspberry Pi's 128 MiB.
+#include "backend/gpu/gpu.h"
+#include "base/numbers.h"
+
+static void slice(rp_view *view, int axis, int64_t start, int64_t count)
+{
+    if (view->value)
+        *view = rp_view_slice(view, axis, start, count, 1);
+}
+
+// Keeps the rows of the input that the windows of some output rows cover.
+static bool slice_window(rp_view *input, rp_window *window, int64_t start, int64_t count)
+{
+    int64_t height = input->shape.dims[1];
+    int64_t first = start * window->stride[0] - window->pad_before[0];
+    int64_t end =
+        first + (count - 1) * window->stride[0] + (window->size[0] - 1) * window->dilation[0] + 1;
+    if (first >= height || end <= 0)
+        return false;
+    window->pad_before[0] = RP_MAX(-first, 0);
+    window->pad_after[0] = end >= height ? window->pad_after[0] : 0;
+    slice(input, 1, RP_MAX(first, 0), RP_MIN(end, height) - RP_MAX(first, 0));
+    return true;
+}
+
+static bool slice_product(rp_node *node, int axis, int64_t start, int64_t count)
+{
+    bool is_conv = node->primitive == RP_PRIMITIVE_CONV;
+    rp_view *inputs = node->inputs;
+    slice(&inputs[RP_PRODUCT_ADDEND], axis, start, count);
+    if (axis == 3) {
+        slice(&inputs[RP_PRODUCT_WEIGHTS], is_conv ? 0 : 3, start, count);
+        slice(&inputs[RP_PRODUCT_SCALE], 0, start, count);
+        slice(&inputs[RP_PRODUCT_BIAS], 0, start, count);
+        slice(&inputs[RP_PRODUCT_WEIGHT_ZERO], 0, start, count);
+        return !is_conv || node->conv.groups == 1;
+    }
+    if (is_conv && axis > 0)
+        return axis == 1 &&
+               slice_window(&inputs[RP_PRODUCT_INPUT], &node->conv.window, start, count);
+    if (!is_conv && axis < 2)
+        slice(&inputs[RP_PRODUCT_WEIGHTS], axis, start, count);
+    slice(&inputs[RP_PRODUCT_INPUT], axis, start, count);
+    return true;
+}
+
+// Makes the node compute only part of one axis of its output. False if it cannot.
+static bool slice_node(rp_node *node, int axis, int64_t start, int64_t count)
+{
+    slice(&node->output, axis, start, count);
+    switch (node->primitive) {
+    case RP_PRIMITIVE_MAP:
+    case RP_PRIMITIVE_COPY:
+    case RP_PRIMITIVE_GATHER:
+    case RP_PRIMITIVE_SCATTER:
+        for (int i = 0; i < RP_PROGRAM_MAX_INPUTS; i++)
+            slice(&node->inputs[i], axis, start, count);
+        return true;
+    case RP_PRIMITIVE_MATMUL:
+    case RP_PRIMITIVE_CONV: return slice_product(node, axis, start, count);
+    case RP_PRIMITIVE_POOL:
+        if (axis > 0)
+            return axis == 1 && slice_window(&node->inputs[0], &node->pool.window, start, count);
+        break;
+    default: break;
+    }
+    slice(&node->inputs[0], axis, start, count);
+    return axis != 1;
+}
+
+// The bytes of the operands that are near the limit or past it.
+static uint64_t large_bytes(const rp_gpu_job *job, const rp_node *node)
+{
+    uint64_t total = 0;
+    for (int i = -1; i < RP_NODE_MAX_INPUTS; i++) {
+        const rp_view *view = i < 0 ? &node->output : &node->inputs[i];
+        int64_t first, end;
+        if (!view->value)
+            continue;
+        if (i < 0)
+            rp_node_output_span(node, &first, &end);
+        else
+            rp_node_input_span(node, i, &first, &end);
+        uint64_t bytes = (end - first) * rp_dtype_size(rp_gpu_job_dtype(job, view));
+        rp_weights weights;
+        if (i == RP_PRODUCT_WEIGHTS && rp_weights_of(job->graph, node, &weights))
+            bytes = weights.channels * weights.depth * sizeof(float);
+        total += bytes > job->traits->binding_bytes / 2 ? bytes : 0;
+    }
+    return total;
+}
+
+bool rp_gpu_cut(const rp_gpu_job *job, rp_node *out_halves)
+{
+    const rp_shape *shape = &job->node->output.shape;
+    uint64_t whole = large_bytes(job, job->node), least = whole - whole / 16;
+    bool has_cut = false;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t size = shape->dims[axis];
+        rp_node halves[2] = {*job->node, *job->node};
+        if (size < 2 || !slice_node(&halves[0], axis, 0, size / 2) ||
+            !slice_node(&halves[1], axis, size / 2, size - size / 2))
+            continue;
+        uint64_t bytes = RP_MAX(large_bytes(job, &halves[0]), large_bytes(job, &halves[1]));
+        if (bytes < least) {
+            least = bytes;
+            out_halves[0] = halves[0];
+            out_halves[1] = halves[1];
+            has_cut = true;
+        }
+    }
+    return has_cut;
+}

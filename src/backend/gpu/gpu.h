@@ -1,0 +1,135 @@
+// The GPU back end. A graph goes through these steps, each in the file of its name:
+//
+//     storage     which float32 values are kept as float16
+//     tuner       if asked, a measurement of the algorithms for each layer
+//     schedule    an algorithm for each node, and the launches that it makes
+//     executable  kernels, constants and a place in the arena for what those launches use
+//     recording   the launches as sequences, which every run replays
+#ifndef RP_BACKEND_GPU_GPU_H
+#define RP_BACKEND_GPU_GPU_H
+
+#include "backend/backend.h"
+#include "backend/gpu/algorithms.h"
+#include "backend/gpu/winners.h"
+#include "backend/weights.h"
+#include "redpoll/compute.h"
+
+typedef struct rp_gpu_backend {
+    rp_backend base;
+    rp_device *device;
+    rp_gpu_traits traits;
+    const char *preferred; // The name of an algorithm to use wherever it applies, or NULL.
+    rp_gpu_winners winners;
+    rp_tuning tuning; // Its `seconds` are those that are left.
+    rp_gpu_library library;
+    rp_weight_cache constants;
+    rp_tensor *nothing; // For the bindings that a kernel does not use.
+
+    // Plans run one at a time, so they share their arenas. Each is as large as any plan needs.
+    rp_tensor **arenas;
+    size_t arena_count, arena_capacity;
+    struct rp_gpu_executable *executables; // A list of all that are alive.
+
+    const rp_model_node **planned; // The model's nodes that earlier plans had.
+    size_t planned_count, planned_capacity;
+} rp_gpu_backend;
+
+// Where a value or an extra is.
+typedef struct rp_gpu_place {
+    rp_tensor *tensor; // NULL if it is in an arena, or is not used.
+    size_t arena;
+    uint64_t offset;
+} rp_gpu_place;
+
+// One of the graph's inputs or outputs.
+typedef struct rp_gpu_port {
+    rp_value_id value;
+    size_t size;
+    rp_tensor *staging; // What a host tensor passes through. NULL until one has.
+    rp_tensor *partner; // What the recording copies from or to: that, or the caller's tensor.
+} rp_gpu_port;
+
+typedef struct rp_gpu_submission {
+    rp_sequence *sequence;
+    size_t first_mark, end_mark;
+} rp_gpu_submission;
+
+// A zeroed struct has nothing recorded.
+typedef struct rp_gpu_recording {
+    rp_gpu_submission *submissions;
+    size_t submission_count, submission_capacity;
+    bool is_profiled;
+    size_t *marks; // If it is: the node whose work each timestamp ends.
+    size_t mark_count, mark_capacity;
+    double *times; // Room for the timestamps of any one submission.
+} rp_gpu_recording;
+
+typedef struct rp_gpu_executable {
+    rp_executable base;
+    struct rp_gpu_executable *next;
+    const rp_graph *graph;
+    rp_gpu_schedule schedule;
+    rp_gpu_place *places; // For each value, then for each extra.
+    size_t place_count;
+    rp_gpu_port *ports; // The inputs, then the outputs.
+    size_t port_count;
+    rp_tensor *faults; // NULL if no index needs a check.
+    rp_gpu_recording recording;
+} rp_gpu_executable;
+
+// backend.c
+
+// A tensor of at least `size` bytes, with undefined contents.
+rp_status rp_gpu_allocate(rp_gpu_backend *gpu, rp_memory memory, uint64_t size,
+                          rp_tensor **out_tensor);
+
+// storage.c
+
+// Fills in the type in which each of the graph's values is to be kept.
+rp_status rp_gpu_choose_storage(const rp_gpu_traits *traits, const rp_graph *graph,
+                                rp_dtype *out_storage);
+
+// tuner.c
+
+// Adds winners for the layers that have none, the slowest first, until the time is spent.
+rp_status rp_gpu_tune(rp_gpu_backend *gpu, const rp_graph *graph, const rp_dtype *storage);
+
+// cut.c
+
+// Cuts a node in two, so as to shrink the operands that are too large to bind. False if none is,
+// or no cut helps.
+bool rp_gpu_cut(const rp_gpu_job *job, rp_node *out_halves);
+
+// schedule.c
+
+const char *rp_gpu_refusal(const rp_backend *backend, const rp_graph *graph, const rp_node *node);
+
+// Chooses each node's algorithm, notes its name, and appends its launches.
+rp_status rp_gpu_schedule_graph(rp_gpu_backend *gpu, const rp_graph *graph, const rp_dtype *storage,
+                                const char **out_names, rp_gpu_schedule *schedule);
+
+void rp_gpu_schedule_free(rp_gpu_schedule *schedule);
+
+// executable.c
+
+rp_status rp_gpu_compile(rp_backend *backend, const rp_graph *graph,
+                         rp_executable **out_executable);
+
+// Makes an executable that has only its graph and its schedule ready to run.
+rp_status rp_gpu_prepare(rp_gpu_backend *gpu, rp_gpu_executable *executable,
+                         const rp_dtype *storage);
+
+void rp_gpu_discard(rp_backend *backend, rp_executable *executable);
+
+// The bytes of a value or an extra from `offset` on.
+rp_range rp_gpu_range_of(const rp_gpu_backend *gpu, const rp_gpu_executable *executable,
+                         rp_gpu_binding binding);
+
+// recording.c
+
+rp_status rp_gpu_record(rp_gpu_backend *gpu, rp_gpu_executable *executable, bool is_profiled);
+void rp_gpu_recording_free(rp_gpu_recording *recording);
+rp_status rp_gpu_run(rp_backend *backend, rp_executable *executable, rp_tensor *const *inputs,
+                     rp_tensor *const *outputs, double *seconds);
+
+#endif

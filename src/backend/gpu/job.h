@@ -1,0 +1,121 @@
+// A job turns one node into launches of kernels, by one algorithm.
+//
+// An algorithm is a single function that describes its launches. Run as a trial, it shows whether
+// it applies, what scratch it needs and what it costs; so these cannot disagree with what runs.
+#ifndef RP_BACKEND_GPU_JOB_H
+#define RP_BACKEND_GPU_JOB_H
+
+#include "backend/gpu/kernels.h"
+#include "backend/gpu/traits.h"
+#include "graph/graph.h"
+
+// The bytes of a value, or of an extra, that a kernel may touch.
+typedef struct rp_gpu_binding {
+    rp_value_id value;
+    uint64_t offset;
+    uint64_t size;
+} rp_gpu_binding;
+
+typedef struct rp_gpu_launch {
+    rp_gpu_variant variant;
+    rp_gpu_binding bindings[BINDING_COUNT];
+    int32_t words[WORD_COUNT];
+    int64_t groups;
+    double seconds; // By the model.
+    size_t node;
+} rp_gpu_launch;
+
+typedef enum rp_gpu_role {
+    RP_GPU_SCRATCH, // It lives while its node runs.
+    RP_GPU_PACKED,  // A product's weights: see constants.h.
+    RP_GPU_FAULTS,  // A word for each of the graph's nodes, in which to report a bad index.
+} rp_gpu_role;
+
+// Memory that is not one of the graph's values. The ids of extras follow theirs.
+typedef struct rp_gpu_extra {
+    rp_gpu_role role;
+    rp_dtype dtype;
+    int64_t count;
+    size_t node;
+    rp_node product; // Whose weights are packed. It may be a piece of the graph's node.
+    int64_t groups;  // That they are packed in.
+} rp_gpu_extra;
+
+// All that a graph does on the device. A zeroed struct is empty.
+typedef struct rp_gpu_schedule {
+    rp_gpu_launch *launches;
+    size_t launch_count, launch_capacity;
+    rp_gpu_extra *extras;
+    size_t extra_count, extra_capacity;
+} rp_gpu_schedule;
+
+// How a kernel's invocations, or subgroups, share the work. Each kernel says what it makes of it.
+typedef struct rp_gpu_tile {
+    uint32_t across, down, slices;
+    uint32_t own_columns, own_rows, own_depth;
+} rp_gpu_tile;
+
+enum {
+    RP_GPU_QUAD_BYTES = 16, // The widest access. Bindings and allocations are multiples of it.
+    RP_GPU_MAX_JOB_EXTRAS = 4,
+    // So that no invocation nears a watchdog. Lavapipe silently leaves loops after 65,535 turns.
+    RP_GPU_MAX_LOOPS = 60000,
+};
+
+typedef struct rp_gpu_job {
+    const rp_gpu_traits *traits;
+    const rp_graph *graph;
+    const rp_dtype *storage; // The type in which each value is kept, or NULL for its own.
+    const rp_node *node;
+    size_t node_index;
+    rp_gpu_tile tile;
+    int parts;                     // How many ways to split the depth or the axis.
+    rp_gpu_schedule *schedule;     // NULL in a trial.
+    const rp_gpu_library *library; // May be NULL.
+
+    // What came of it.
+    rp_status status;
+    const char *refusal;  // A limit that the launches pass.
+    bool needs_compiling; // One of their kernels is not in `library`.
+    double seconds;
+    rp_value_id first_extra;
+    int extra_count;
+    rp_dtype extra_dtypes[RP_GPU_MAX_JOB_EXTRAS];
+} rp_gpu_job;
+
+// The type in which a view's elements are kept.
+rp_dtype rp_gpu_job_dtype(const rp_gpu_job *job, const rp_view *view);
+
+// A dense view of a new extra.
+rp_view rp_gpu_job_add_extra(rp_gpu_job *job, rp_gpu_extra *extra, rp_shape shape);
+rp_view rp_gpu_job_add_scratch(rp_gpu_job *job, rp_dtype dtype, rp_shape shape);
+
+// Binds the elements from `first` up to `end` of a view's value. Gives the view's offset from
+// there.
+int32_t rp_gpu_job_bind_span(rp_gpu_job *job, rp_gpu_launch *launch, int binding,
+                             const rp_view *view, int64_t first, int64_t end);
+
+// The same for the view's own elements. An absent view binds nothing.
+int32_t rp_gpu_job_bind(rp_gpu_job *job, rp_gpu_launch *launch, int binding, const rp_view *view);
+
+void rp_gpu_job_add(rp_gpu_job *job, rp_gpu_launch *launch, int64_t groups, rp_gpu_work work);
+
+// A launch with no bindings, whose groups have `group_size` invocations if the device allows.
+rp_gpu_launch rp_gpu_job_begin(const rp_gpu_job *job, rp_gpu_kernel kernel, uint32_t group_size);
+
+// Sets the steps and the scalars. Gives the first word after those.
+int rp_gpu_job_set_program(rp_gpu_job *job, rp_gpu_launch *launch, const rp_program *program);
+
+// Makes the kernel take a binding's elements as another type.
+void rp_gpu_launch_set_format(rp_gpu_launch *launch, int binding, rp_dtype dtype);
+
+// Sets the offset and then the first three strides of a view, from `word` on.
+void rp_gpu_launch_set_view(rp_gpu_launch *launch, int word, int32_t offset, const rp_view *view);
+
+// The stride of an axis, or 0 where that means nothing.
+static inline int32_t rp_gpu_stride(const rp_view *view, int axis)
+{
+    return view->shape.dims[axis] > 1 ? (int32_t)view->strides[axis] : 0;
+}
+
+#endif

@@ -1,0 +1,206 @@
+// What the host and the kernels agree on. It is read as C and as the kernel dialect.
+//
+// Every kernel has one shape, the largest that all GPUs allow: it writes binding 0, reads bindings
+// 1 to 3, and takes 32 words. What stays the same when an input changes size is a constant, and
+// makes another pipeline. Extents, strides and scalars are words.
+#ifndef RP_BACKEND_GPU_KERNELS_INTERFACE_H
+#define RP_BACKEND_GPU_KERNELS_INTERFACE_H
+
+#define BINDING_COUNT 4
+#define BINDING_OUTPUT 0
+#define BINDING_INPUT 1
+#define BINDING_WEIGHTS 2 // Products.
+#define BINDING_ADDEND 3
+#define BINDING_INDICES 2     // Gather and scatter.
+#define BINDING_TAP_INDICES 2 // Resample.
+#define BINDING_TAP_WEIGHTS 3
+#define BINDING_SCALE 2 // Normalise.
+#define BINDING_BIAS 3
+#define BINDING_ORDER 2 // Sort: what the pass before left, as a dense [lines][length].
+
+// How many loads an invocation has in flight at once.
+#define REDUCE_BATCH 8
+#define POOL_BATCH 9
+#define PARTS_BATCH 8
+#define NORMALISE_HELD 2
+
+// Constants, by id. Those from 0 to 15 are the steps of a program.
+#define ID_FORMATS 16 // One byte for each binding.
+#define ID_KIND 17
+#define ID_WALK_START 18
+#define ID_WALK_OPERANDS 19
+#define ID_WINDOW_Y 20
+#define ID_WINDOW_X 21
+#define ID_STRIDE_Y 22
+#define ID_STRIDE_X 23
+#define ID_DILATION_Y 24
+#define ID_DILATION_X 25
+#define ID_PADDED 26    // Whether a window may reach outside the input.
+#define ID_ALIGNMENT 27 // What the channels and the input's offset and strides are multiples of.
+#define ID_ACROSS 28    // This and the next five are the members of rp_gpu_tile.
+#define ID_DOWN 29
+#define ID_SLICES 30
+#define ID_OWN_COLUMNS 31
+#define ID_OWN_ROWS 32
+#define ID_OWN_DEPTH 33
+#define ID_MATRIX_ROWS 34 // The shape of a cooperative matrix product.
+#define ID_MATRIX_COLUMNS 35
+#define ID_MATRIX_DEPTH 36
+#define ID_COUNT 37
+
+// Formats. The low bits are the logarithm of the size.
+#define FORMAT_NONE 0
+#define FORMAT_SIZE_MASK 3
+#define FORMAT_UNSIGNED 4
+#define FORMAT_SIGNED 8
+#define FORMAT_BOOL 16
+#define FORMAT_IS_FLOAT 32
+#define FORMAT_FLOAT16 33
+#define FORMAT_FLOAT32 34
+#define FORMAT_BFLOAT16 97
+
+// A step of a program is an operation in the low byte, then four bits each for the target and the
+// operands. A step of 0 does nothing.
+#define OP_MOVE 1
+#define OP_NEG 2
+#define OP_ABS 3
+#define OP_SIGN 4
+#define OP_NOT 5
+#define OP_FLOOR 6
+#define OP_CEIL 7
+#define OP_TRUNC 8
+#define OP_ROUND 9
+#define OP_ROUND_HALF 10
+#define OP_SQRT 11
+#define OP_EXP 12
+#define OP_LOG 13
+#define OP_SIGMOID 14
+#define OP_TANH 15
+#define OP_ERF 16
+#define OP_SIN 17
+#define OP_COS 18
+#define OP_ATAN 19
+#define OP_ADD 20
+#define OP_SUB 21
+#define OP_MUL 22
+#define OP_DIV 23
+#define OP_DIV_REFINED 24 // For hardware that divides by an approximate reciprocal.
+#define OP_REM 25
+#define OP_POW 26
+#define OP_MIN 27
+#define OP_MAX 28
+#define OP_PRELU 29
+#define OP_EQUAL 30
+#define OP_LESS 31
+#define OP_LESS_EQUAL 32
+#define OP_BIT_AND 33
+#define OP_BIT_OR 34
+#define OP_BIT_XOR 35
+#define OP_SHIFT_LEFT 36
+#define OP_SHIFT_RIGHT 37
+#define OP_MUL_ADD 38
+#define OP_CLAMP 39
+#define OP_SELECT 40
+#define OP_RESCALE 41
+
+// Kinds of reduce, scan and scatter.
+#define COMBINE_SUM 0
+#define COMBINE_MEAN 1
+#define COMBINE_PRODUCT 2
+#define COMBINE_MIN 3
+#define COMBINE_MAX 4
+#define COMBINE_ARG_MIN 5
+#define COMBINE_ARG_MAX 6
+#define COMBINE_LAST 7
+
+#define ROUNDING_FLOAT 0
+#define ROUNDING_FIXED_POINT 1
+#define ROUNDING_FIXED_POINT_ONCE 2
+
+#define POOL_MAX 0
+#define POOL_AVERAGE 1
+#define POOL_AVERAGE_PADDED 2
+
+#define NORMALISE_SOFTMAX 0
+#define NORMALISE_LOG_SOFTMAX 1
+#define NORMALISE_STANDARD 2
+#define NORMALISE_RMS 3
+
+// Kinds of product, by where the weights are.
+#define WEIGHTS_PACKED 0  // For each group, a header and then panels of [depth][PANEL_COLUMNS].
+#define WEIGHTS_FILTERS 1 // A dense [columns][depth] for each group.
+#define WEIGHTS_STRIDED 2 // A matrix with any strides for each batch.
+#define PANEL_COLUMNS 16
+
+// The rows of that header, each with a word for each column. A float product has only the first.
+#define HEADER_BIAS 0
+#define HEADER_SCALE 1 // A float, or a fixed-point multiplier.
+#define HEADER_SHIFT 2
+#define QUANTISED_HEADER_ROWS 3
+
+// Words of every kernel.
+#define WORD_COUNT 32
+#define WORD_FIRST_GROUP 0 // A launch may be cut into several dispatches.
+#define WORD_SCALARS 1     // A program's constants: one word for a float, two for an integer.
+
+// Words of gather, scatter and check_indices, before their walk.
+#define WORD_EXTENT 1
+#define WORD_INDEX_STRIDE 2
+#define WORD_SERIAL_COUNT 3
+#define WORD_SERIAL_STRIDES 4 // Of the updates, then of the indices.
+#define WORD_FAULT 6
+#define INDEX_WALK_START 7
+
+// Words of resample, before its walk.
+#define WORD_TAPS 1
+#define WORD_TAP_STRIDE 2
+#define WORD_TAP_WEIGHTS 3 // How far an entry's weight lies past its index.
+#define RESAMPLE_WALK_START 4
+
+// Words of transpose, before its walk. The input runs along the rows, the output along the columns.
+#define WORD_PLANE_ROWS 1
+#define WORD_PLANE_COLUMNS 2
+#define WORD_PLANE_OUTPUT_STRIDE 3
+#define WORD_PLANE_INPUT_STRIDE 4
+#define TRANSPOSE_WALK_START 5
+#define TRANSPOSE_SIDE 32
+
+// Words of the kernels that work along lines: reduce, scan, sort and normalise.
+#define WORD_LINES 1
+#define WORD_LENGTH 2
+#define WORD_INNER 3
+#define WORD_LINE_INPUT 4 // The offset, then the outer, axis and inner strides, as for the next.
+#define WORD_LINE_OUTPUT 8
+#define WORD_LANES 12     // How many of a group's invocations share a line.
+#define WORD_LANE_STEP 13 // How far apart they are in the group.
+#define WORD_CHUNK 14     // Reduce: the elements that give one result.
+#define WORD_DIVISOR 15
+#define WORD_RUN 14 // Sort: the length of the runs that are in order already.
+#define WORD_FAN 15 // How many runs become one.
+#define WORD_KEPT 16
+#define WORD_EPSILON 14 // Normalise.
+#define WORD_SCALE 15
+#define WORD_BIAS 16
+
+// Words of the products and of pool. A row is a pixel of the output, and a column is a channel.
+#define WORD_INPUT_ZERO 1 // A quantised product has these five in place of scalars.
+#define WORD_OUTPUT_ZERO 2
+#define WORD_OUTPUT_MIN 3
+#define WORD_OUTPUT_MAX 4
+#define WORD_ROUNDING 5
+#define WORD_ROWS 9
+#define WORD_COLUMNS 10
+#define WORD_CHANNELS 11 // Of the input, in one group.
+#define WORD_PARTS 12    // Above 1, each part sums some of the depth and sum_parts finishes.
+#define WORD_OUTPUT_SIZE 13
+#define WORD_INPUT 15 // The offset, then the image, row and pixel strides, as for the next two.
+#define WORD_OUTPUT 19
+#define WORD_ADDEND 23
+#define WORD_PADDED_END 23 // Pool has no addend.
+#define WORD_WEIGHTS 27
+#define WORD_INPUT_SIZE 28
+#define WORD_PADDING 30
+#define WORD_WEIGHT_STRIDES \
+    28 // WEIGHTS_STRIDED has no window: its batch, depth and column strides.
+
+#endif

@@ -1,0 +1,83 @@
+// Pool, and the geometry that it shares with the products: see kernels/window.kernel.
+#include <math.h>
+
+#include "backend/gpu/algorithms.h"
+#include "base/dtype.h"
+#include "base/numbers.h"
+
+// The largest of 8, 4 and 1 that divides the channels and every pixel's place.
+static uint32_t alignment_of(const rp_view *input, int64_t channels)
+{
+    int64_t bits = input->offset | channels;
+    for (int axis = 0; axis < 3; axis++)
+        bits |= rp_gpu_stride(input, axis);
+    return bits % 8 == 0 ? 8 : bits % 4 == 0 ? 4 : 1;
+}
+
+void rp_gpu_set_window(rp_gpu_job *job, rp_gpu_launch *launch, const rp_window *window,
+                       int64_t groups)
+{
+    const rp_view *in = &job->node->inputs[0], *out = &job->node->output;
+    uint32_t *constants = launch->variant.constants;
+    for (int i = 0; i < 2; i++) {
+        constants[ID_WINDOW_Y + i] = (uint32_t)window->size[i];
+        constants[ID_STRIDE_Y + i] = (uint32_t)window->stride[i];
+        constants[ID_DILATION_Y + i] = (uint32_t)window->dilation[i];
+        launch->words[WORD_OUTPUT_SIZE + i] = (int32_t)out->shape.dims[1 + i];
+        launch->words[WORD_INPUT_SIZE + i] = (int32_t)in->shape.dims[1 + i];
+        launch->words[WORD_PADDING + i] = (int32_t)window->pad_before[i];
+        // Whether a larger window overhangs can depend on the input's size.
+        constants[ID_PADDED] |=
+            window->size[i] > 1 || window->pad_before[i] > 0 ||
+            (out->shape.dims[1 + i] - 1) * window->stride[i] >= in->shape.dims[1 + i];
+    }
+    constants[ID_ALIGNMENT] = alignment_of(in, in->shape.dims[3] / groups);
+    constants[ID_ACROSS] = job->tile.across;
+    constants[ID_DOWN] = job->tile.down;
+    constants[ID_SLICES] = job->tile.slices;
+    constants[ID_OWN_COLUMNS] = job->tile.own_columns;
+    constants[ID_OWN_ROWS] = job->tile.own_rows;
+    constants[ID_OWN_DEPTH] = job->tile.own_depth;
+
+    launch->words[WORD_ROWS] = (int32_t)rp_shape_product(&out->shape, 0, 3);
+    launch->words[WORD_COLUMNS] = (int32_t)(out->shape.dims[3] / groups);
+    rp_gpu_launch_set_view(launch, WORD_INPUT, rp_gpu_job_bind(job, launch, BINDING_INPUT, in), in);
+    rp_gpu_launch_set_view(launch, WORD_OUTPUT, rp_gpu_job_bind(job, launch, BINDING_OUTPUT, out),
+                           out);
+}
+
+bool rp_gpu_lower_pool(rp_gpu_job *job)
+{
+    static const uint32_t kinds[] = {
+        [RP_POOL_MAX] = POOL_MAX,
+        [RP_POOL_AVERAGE] = POOL_AVERAGE,
+        [RP_POOL_AVERAGE_PADDED] = POOL_AVERAGE_PADDED,
+    };
+
+    const rp_node *node = job->node;
+    const rp_window *window = &node->pool.window;
+    rp_dtype dtype = rp_gpu_job_dtype(job, &node->inputs[0]);
+    rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_POOL, job->tile.slices > 1 ? 256 : 128);
+    int64_t slices = job->tile.slices = RP_MIN(job->tile.slices, launch.variant.group_size);
+    int64_t taps = window->size[0] * window->size[1];
+    if (taps < slices || (rp_dtype_size(dtype) > 2 && dtype != RP_FLOAT32))
+        return false;
+
+    rp_gpu_set_window(job, &launch, window, 1);
+    launch.variant.constants[ID_KIND] = kinds[node->pool.kind];
+    for (int i = 0; i < 2; i++)
+        launch.words[WORD_PADDED_END + i] =
+            (int32_t)(node->inputs[0].shape.dims[1 + i] + window->pad_after[i]);
+
+    double loads = (double)RP_DIV_UP(taps, slices);
+    rp_gpu_work work = {
+        .operations = 80 + 20 * loads + 5.0 * (double)(slices - 1),
+        .bytes = 4.0 * (double)rp_dtype_size(dtype) * (loads + 1),
+        .waits = ceil(loads / POOL_BATCH),
+        .registers = 4 * POOL_BATCH,
+        .loops = loads,
+    };
+    int64_t items = (int64_t)launch.words[WORD_ROWS] * RP_DIV_UP(node->output.shape.dims[3], 4);
+    rp_gpu_job_add(job, &launch, RP_DIV_UP(items, launch.variant.group_size / slices), work);
+    return true;
+}

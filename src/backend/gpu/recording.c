@@ -1,0 +1,232 @@
+// Recording an executable's launches once, and replaying them at each run.
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "backend/gpu/gpu.h"
+#include "base/clock.h"
+#include "base/numbers.h"
+
+typedef struct recorder {
+    rp_gpu_backend *gpu;
+    rp_gpu_executable *executable;
+    rp_gpu_recording *recording;
+    rp_sequence *sequence; // Of the last submission.
+    double seconds;        // Of the work in it, by the model.
+    size_t node;           // That the last dispatch was for.
+    bool has_timestamps;
+} recorder;
+
+static bool has_timestamps(const rp_gpu_backend *gpu)
+{
+    return rp_device_get_info(gpu->device)->features & RP_FEATURE_TIMESTAMPS;
+}
+
+static rp_status begin_submission(recorder *r)
+{
+    rp_gpu_recording *recording = r->recording;
+    if (!rp_reserve(&recording->submissions, &recording->submission_capacity,
+                    recording->submission_count + 1, sizeof *recording->submissions))
+        return RP_ERROR_MEMORY;
+    RP_TRY(rp_sequence_create(r->gpu->device, 0, &r->sequence));
+    recording->submissions[recording->submission_count++] =
+        (rp_gpu_submission){r->sequence, recording->mark_count, recording->mark_count};
+    r->seconds = 0;
+    return RP_OK;
+}
+
+// In a profile, ends the time of the last dispatch's node.
+static rp_status add_mark(recorder *r)
+{
+    rp_gpu_recording *recording = r->recording;
+    if (!recording->is_profiled || r->seconds == 0)
+        return RP_OK;
+    if (!rp_reserve(&recording->marks, &recording->mark_capacity, recording->mark_count + 1,
+                    sizeof *recording->marks))
+        return RP_ERROR_MEMORY;
+    recording->marks[recording->mark_count++] = r->node;
+    recording->submissions[recording->submission_count - 1].end_mark++;
+    return r->has_timestamps ? rp_sequence_timestamp(r->sequence) : RP_OK;
+}
+
+// Makes way for some work of a node. Without timestamps, a profile times whole submissions.
+static rp_status begin_work(recorder *r, size_t node, double seconds)
+{
+    bool is_profiled = r->recording->is_profiled;
+    bool is_full = r->seconds + seconds > r->gpu->traits.submission_seconds;
+    if (is_full || node != r->node)
+        RP_TRY(add_mark(r));
+    if (r->seconds > 0 && (is_full || (is_profiled && !r->has_timestamps && node != r->node)))
+        RP_TRY(begin_submission(r));
+    if (is_profiled && r->has_timestamps && r->seconds == 0)
+        RP_TRY(rp_sequence_timestamp(r->sequence));
+    r->seconds += seconds;
+    r->node = node;
+    return RP_OK;
+}
+
+// Dispatches some of a launch's groups.
+static rp_status record_dispatch(recorder *r, const rp_gpu_launch *launch, int64_t first,
+                                 int64_t count)
+{
+    RP_TRY(begin_work(r, launch->node, launch->seconds * (double)count / (double)launch->groups));
+    rp_range ranges[BINDING_COUNT];
+    for (int i = 0; i < BINDING_COUNT; i++)
+        ranges[i] = rp_gpu_range_of(r->gpu, r->executable, launch->bindings[i]);
+    int32_t words[WORD_COUNT];
+    memcpy(words, launch->words, sizeof words);
+    words[WORD_FIRST_GROUP] = (int32_t)first;
+    rp_dispatch dispatch = {
+        .size = sizeof dispatch,
+        .kernel = rp_gpu_library_find(&r->gpu->library, &launch->variant),
+        .bindings = ranges,
+        .binding_count = BINDING_COUNT,
+        .parameters = words,
+        .parameter_size = sizeof words,
+        .groups = {(uint32_t)count},
+    };
+    return rp_sequence_dispatch(r->sequence, &dispatch);
+}
+
+static rp_status record_launch(recorder *r, const rp_gpu_launch *launch)
+{
+    const rp_gpu_traits *traits = &r->gpu->traits;
+    int64_t pieces = (int64_t)ceil(launch->seconds / traits->submission_seconds);
+    int64_t most = RP_MIN(RP_DIV_UP(launch->groups, pieces), traits->group_count);
+    for (int64_t first = 0; first < launch->groups; first += most)
+        RP_TRY(record_dispatch(r, launch, first, RP_MIN(most, launch->groups - first)));
+    return RP_OK;
+}
+
+static rp_status record_port(recorder *r, const rp_gpu_port *port, bool is_input)
+{
+    if (port->size == 0)
+        return RP_OK;
+    rp_range outer = {port->partner, 0, port->size};
+    rp_range inner =
+        rp_gpu_range_of(r->gpu, r->executable, (rp_gpu_binding){port->value, 0, port->size});
+    return rp_sequence_copy(r->sequence, is_input ? outer : inner, is_input ? inner : outer);
+}
+
+static rp_status record_all(recorder *r)
+{
+    const rp_gpu_executable *executable = r->executable;
+    size_t input_count = executable->graph->inputs.count;
+    RP_TRY(begin_submission(r));
+    for (size_t i = 0; i < input_count; i++)
+        RP_TRY(record_port(r, &executable->ports[i], true));
+    for (size_t i = 0; i < executable->schedule.launch_count; i++)
+        RP_TRY(record_launch(r, &executable->schedule.launches[i]));
+    RP_TRY(add_mark(r));
+    for (size_t i = input_count; i < executable->port_count; i++)
+        RP_TRY(record_port(r, &executable->ports[i], false));
+
+    r->recording->times = rp_alloc(r->recording->mark_count + 1, sizeof(double));
+    return r->recording->times ? RP_OK : RP_ERROR_MEMORY;
+}
+
+rp_status rp_gpu_record(rp_gpu_backend *gpu, rp_gpu_executable *executable, bool is_profiled)
+{
+    rp_gpu_recording *recording = &executable->recording;
+    rp_gpu_recording_free(recording);
+    recording->is_profiled = is_profiled;
+    rp_status status =
+        record_all(&(recorder){gpu, executable, recording, .has_timestamps = has_timestamps(gpu)});
+    if (status != RP_OK)
+        rp_gpu_recording_free(recording);
+    return status;
+}
+
+void rp_gpu_recording_free(rp_gpu_recording *recording)
+{
+    for (size_t i = 0; i < recording->submission_count; i++)
+        rp_sequence_release(recording->submissions[i].sequence);
+    rp_free(recording->submissions);
+    rp_free(recording->marks);
+    rp_free(recording->times);
+    *recording = (rp_gpu_recording){0};
+}
+
+// A tensor on this device is copied there, which takes a new recording if it is not last run's.
+static rp_status connect_port(rp_gpu_backend *gpu, rp_gpu_executable *executable, rp_gpu_port *port,
+                              rp_memory staging, rp_tensor *tensor)
+{
+    bool is_here = rp_tensor_device(tensor) == gpu->device;
+    if (!is_here && !port->staging)
+        RP_TRY(rp_gpu_allocate(gpu, staging, port->size, &port->staging));
+    rp_tensor *partner = is_here ? tensor : port->staging;
+    if (partner != port->partner) {
+        rp_tensor_release(port->partner);
+        port->partner = rp_tensor_retain(partner);
+        rp_gpu_recording_free(&executable->recording);
+    }
+    return RP_OK;
+}
+
+static rp_status run_submission(const rp_gpu_backend *gpu, const rp_gpu_recording *recording,
+                                const rp_gpu_submission *submission, double *seconds)
+{
+    double *times = recording->times;
+    size_t count = submission->end_mark - submission->first_mark;
+    if (count == 0)
+        return rp_sequence_run(submission->sequence);
+
+    times[0] = rp_clock_seconds();
+    RP_TRY(rp_sequence_run(submission->sequence));
+    times[1] = rp_clock_seconds();
+    if (has_timestamps(gpu))
+        RP_TRY(rp_sequence_read_timestamps(submission->sequence, times, count + 1));
+    for (size_t i = 0; i < count; i++)
+        seconds[recording->marks[submission->first_mark + i]] += times[i + 1] - times[i];
+    return RP_OK;
+}
+
+static rp_status report_faults(rp_gpu_executable *executable)
+{
+    int32_t *faults = rp_tensor_data(executable->faults);
+    for (size_t i = 0; i < executable->graph->node_count; i++) {
+        const rp_node *node = &executable->graph->nodes[i];
+        int32_t index = faults[i];
+        if (index == 0)
+            continue;
+        memset(faults, 0, rp_tensor_byte_size(executable->faults));
+        rp_error_set("index %" PRId32 "%s is out of range: expected %" PRId64 " to %" PRId64, index,
+                     index == INT32_MIN || index == INT32_MAX ? " or beyond" : "",
+                     -node->index.extent, node->index.extent - 1);
+        return rp_fail_at(RP_ERROR_ARGUMENT, node->origin);
+    }
+    return RP_OK;
+}
+
+rp_status rp_gpu_run(rp_backend *backend, rp_executable *base, rp_tensor *const *inputs,
+                     rp_tensor *const *outputs, double *seconds)
+{
+    rp_gpu_backend *gpu = (rp_gpu_backend *)backend;
+    rp_gpu_executable *executable = (rp_gpu_executable *)base;
+    const rp_graph *graph = executable->graph;
+    rp_gpu_port *in = executable->ports, *out = in + graph->inputs.count;
+    const rp_gpu_recording *recording = &executable->recording;
+
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        RP_TRY(connect_port(gpu, executable, &in[i], RP_MEMORY_UPLOAD, inputs[i]));
+        if (in[i].partner == in[i].staging)
+            RP_TRY(rp_tensor_read(inputs[i], 0, rp_tensor_data(in[i].staging), in[i].size));
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        RP_TRY(connect_port(gpu, executable, &out[i], RP_MEMORY_READBACK, outputs[i]));
+    if (!recording->submissions || recording->is_profiled != (seconds != NULL))
+        RP_TRY(rp_gpu_record(gpu, executable, seconds != NULL));
+
+    if (seconds)
+        memset(seconds, 0, graph->node_count * sizeof *seconds);
+    for (size_t i = 0; i < recording->submission_count; i++)
+        RP_TRY(run_submission(gpu, recording, &recording->submissions[i], seconds));
+    if (executable->faults)
+        RP_TRY(report_faults(executable));
+
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        if (out[i].partner == out[i].staging)
+            RP_TRY(rp_tensor_write(outputs[i], 0, rp_tensor_data(out[i].staging), out[i].size));
+    }
+    return RP_OK;
+}

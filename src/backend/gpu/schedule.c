@@ -1,0 +1,122 @@
+// From a graph's nodes to launches.
+#include "backend/gpu/gpu.h"
+
+enum {
+    MAX_CUTS = 10 // In a row, each of which doubles the pieces.
+};
+
+static bool only_moves(const rp_node *node)
+{
+    return node->primitive == RP_PRIMITIVE_COPY || node->primitive == RP_PRIMITIVE_GATHER ||
+           (node->primitive == RP_PRIMITIVE_SCATTER && node->index.combine == RP_REDUCE_LAST);
+}
+
+static const char *operand_refusal(const rp_gpu_job *job)
+{
+    const rp_node *node = job->node;
+    bool has_float64 = node->program.domain == RP_DOMAIN_FLOAT64;
+    // What a product's weights bring with them is packed on the host.
+    int last = rp_node_has_shared_weights(job->graph, node) ? 0 : RP_NODE_MAX_INPUTS - 1;
+    for (int i = -1; i <= last; i++) {
+        const rp_value *value =
+            rp_graph_value(job->graph, i < 0 ? &node->output : &node->inputs[i]);
+        if (i >= 0 && !node->inputs[i].value)
+            continue;
+        if (rp_value_byte_size(value) > job->traits->tensor_bytes)
+            return "a tensor is larger than this GPU can allocate";
+        has_float64 |= value->dtype == RP_FLOAT64;
+    }
+    return has_float64 && !only_moves(node) ? "the GPU kernels do not compute in float64" : NULL;
+}
+
+// Lowers the job's node, in pieces if need be. With no schedule it only gives the refusal, if any.
+static const char *lower_node(const rp_gpu_backend *gpu, rp_gpu_job *job, int cuts,
+                              const char **out_name)
+{
+    rp_gpu_job trial = *job;
+    trial.schedule = NULL;
+    const char *refusal;
+    rp_gpu_choice choice =
+        gpu->preferred ? (rp_gpu_choice){0} : rp_gpu_winner_for(&gpu->winners, &trial);
+    if (!choice.algorithm)
+        choice = rp_gpu_choose(&trial, gpu->preferred, &refusal);
+    if (choice.algorithm) {
+        rp_gpu_job chosen = *job;
+        rp_gpu_choice_lower(choice, &chosen);
+        job->status = chosen.status;
+        *out_name = rp_gpu_choice_name(choice);
+        return NULL;
+    }
+
+    rp_node halves[2];
+    if (cuts == MAX_CUTS || !rp_gpu_cut(job, halves))
+        return refusal;
+    refusal = NULL;
+    for (int i = 0; i < 2 && !refusal; i++) {
+        job->node = &halves[i];
+        refusal = lower_node(gpu, job, cuts + 1, out_name);
+    }
+    job->node = NULL;
+    return refusal;
+}
+
+const char *rp_gpu_refusal(const rp_backend *backend, const rp_graph *graph, const rp_node *node)
+{
+    const rp_gpu_backend *gpu = (const rp_gpu_backend *)backend;
+    rp_gpu_job job = {.traits = &gpu->traits, .graph = graph, .node = node};
+    const char *name, *refusal = operand_refusal(&job);
+    return refusal ? refusal : lower_node(gpu, &job, 0, &name);
+}
+
+static bool was_planned(const rp_gpu_backend *gpu, size_t count, const rp_model_node *origin)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (gpu->planned[i] == origin)
+            return true;
+    }
+    return false;
+}
+
+static rp_status note_planned(rp_gpu_backend *gpu, const rp_model_node *origin)
+{
+    if (was_planned(gpu, gpu->planned_count, origin))
+        return RP_OK;
+    if (!rp_reserve(&gpu->planned, &gpu->planned_capacity, gpu->planned_count + 1,
+                    sizeof(rp_model_node *)))
+        return RP_ERROR_MEMORY;
+    gpu->planned[gpu->planned_count++] = origin;
+    return RP_OK;
+}
+
+rp_status rp_gpu_schedule_graph(rp_gpu_backend *gpu, const rp_graph *graph, const rp_dtype *storage,
+                                const char **out_names, rp_gpu_schedule *schedule)
+{
+    size_t planned_before = gpu->planned_count;
+    for (size_t i = 0; i < graph->node_count; i++) {
+        const rp_node *node = &graph->nodes[i];
+        rp_gpu_job job = {
+            .traits = &gpu->traits,
+            .graph = graph,
+            .storage = storage,
+            .node = node,
+            .node_index = i,
+            .schedule = schedule,
+            // A layer that comes again at another size favours the kernels that it already has.
+            .library = was_planned(gpu, planned_before, node->origin) ? &gpu->library : NULL,
+        };
+        const char *refusal = operand_refusal(&job);
+        refusal = refusal ? refusal : lower_node(gpu, &job, 0, &out_names[i]);
+        if (refusal)
+            return rp_fail_at(rp_fail(RP_ERROR_UNSUPPORTED, "%s", refusal), node->origin);
+        RP_TRY(job.status);
+        RP_TRY(note_planned(gpu, node->origin));
+    }
+    return RP_OK;
+}
+
+void rp_gpu_schedule_free(rp_gpu_schedule *schedule)
+{
+    rp_free(schedule->launches);
+    rp_free(schedule->extras);
+    *schedule = (rp_gpu_schedule){0};
+}

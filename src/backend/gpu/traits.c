@@ -1,0 +1,122 @@
+#include "backend/gpu/traits.h"
+
+#include <math.h>
+
+#include "backend/gpu/kernels.h"
+#include "base/numbers.h"
+
+enum {
+    LARGEST_GROUP = 256,
+    BASE_REGISTERS = 32,
+};
+
+// The weakest GPU of a kind is some 25 times slower than its model, and watchdogs start at 500 ms.
+static const double SUBMISSION_SECONDS = 0.01;
+
+// `units` stands where the driver does not give their number.
+static const rp_gpu_speeds discrete = {
+    .units = 16,
+    .hertz = 1.7e9,
+    .operations = 128,
+    .matrix_operations = 1024,
+    .cache_bytes = 48,
+    .shared_bytes = 256,
+    .registers = 65536,
+    .wait_cycles = 600,
+    .launch_seconds = 2.5e-6,
+};
+
+// Many of these keep shared memory in the same cache as the rest.
+static const rp_gpu_speeds integrated = {
+    .units = 4,
+    .hertz = 0.8e9,
+    .operations = 16,
+    .matrix_operations = 64,
+    .cache_bytes = 32,
+    .shared_bytes = 32,
+    .registers = 32768,
+    .wait_cycles = 200,
+    .launch_seconds = 20e-6,
+};
+
+// Memory is read a lane at a time, and nothing is gained by more groups.
+static const rp_gpu_speeds software = {
+    .units = 1,
+    .hertz = 30e9,
+    .operations = 8,
+    .matrix_operations = 1,
+    .cache_bytes = 4,
+    .shared_bytes = 2,
+    .registers = 65536,
+    .launch_seconds = 5e-6,
+};
+
+static rp_gpu_speeds speeds_of(const rp_device_info *device)
+{
+    if (device->kind != RP_DEVICE_DISCRETE)
+        return device->kind == RP_DEVICE_SOFTWARE ? software : integrated;
+    rp_gpu_speeds speeds = discrete;
+    if (device->compute_units)
+        speeds.units = device->compute_units;
+    return speeds;
+}
+
+// The largest product of halves with float32 sums whose sides are whole octets.
+static rp_matrix_shape best_matrix(const rp_device_info *device)
+{
+    const uint32_t needed = RP_FEATURE_COOPERATIVE_MATRIX | RP_FEATURE_FLOAT16 |
+                            RP_FEATURE_SUBGROUP_BASIC | RP_FEATURE_SUBGROUP_SIZE_CONTROL;
+    rp_matrix_shape best = {0};
+    if ((device->features & needed) != needed || !rp_gpu_kernel_exists(RP_GPU_GEMM_MATRIX))
+        return best;
+    for (uint32_t i = 0; i < device->matrix_shape_count; i++) {
+        rp_matrix_shape shape = device->matrix_shapes[i];
+        if (shape.operand == RP_FLOAT16 && shape.sum == RP_FLOAT32 &&
+            (shape.m | shape.n | shape.k) % 8 == 0 &&
+            shape.m * shape.n * shape.k > best.m * best.n * best.k)
+            best = shape;
+    }
+    return best;
+}
+
+rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, rp_precision precision)
+{
+    const rp_device_limits *limits = &device->limits;
+    rp_gpu_traits traits = {
+        .group_size = LARGEST_GROUP,
+        .group_count = limits->group_count[0],
+        .shared_bytes = limits->shared_bytes,
+        .alignment = RP_MAX(limits->binding_alignment, 256),
+        // Kernels count elements and invocations in ints.
+        .binding_bytes = RP_MIN(limits->binding_bytes, UINT64_C(1) << 30),
+        .tensor_bytes = limits->tensor_bytes,
+        .divides_exactly = device->kind == RP_DEVICE_SOFTWARE,
+        .uses_halves = precision == RP_PRECISION_FP16,
+        .subgroup_size = device->subgroup_size,
+        .speeds = speeds_of(device),
+        .submission_seconds = SUBMISSION_SECONDS,
+    };
+    while (traits.group_size > RP_MIN(limits->group_invocations, limits->group_size[0]))
+        traits.group_size /= 2;
+    if (traits.uses_halves)
+        traits.matrix = best_matrix(device);
+    return traits;
+}
+
+// A unit's time is set by its throughput or by the latency of its waves of groups, whichever is
+// longer. Neither hides the other fully, so like the rates they add as squares.
+double rp_gpu_estimate(const rp_gpu_speeds *speeds, const rp_gpu_work *work, uint32_t group_size,
+                       int64_t groups)
+{
+    double arithmetic =
+        work->operations / speeds->operations + work->matrix_operations / speeds->matrix_operations;
+    double memory =
+        hypot(work->bytes / speeds->cache_bytes, work->shared_bytes / speeds->shared_bytes);
+    double busy = group_size * hypot(arithmetic, memory);
+
+    double queued = ceil((double)groups / speeds->units);
+    double resident = floor(speeds->registers / (group_size * (BASE_REGISTERS + work->registers)));
+    double waves = ceil(queued / RP_MAX(resident, 1));
+    double latency = work->waits * speeds->wait_cycles + work->operations;
+    return speeds->launch_seconds + hypot(queued * busy, waves * latency) / speeds->hertz;
+}

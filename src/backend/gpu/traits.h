@@ -1,0 +1,53 @@
+// What the choice of an algorithm may know of a device: its limits, and a model of its speed.
+#ifndef RP_BACKEND_GPU_TRAITS_H
+#define RP_BACKEND_GPU_TRAITS_H
+
+#include "redpoll/device.h"
+#include "redpoll/session.h"
+
+// A GPU is a number of like units. Rates are for one unit and one cycle.
+typedef struct rp_gpu_speeds {
+    double units;
+    double hertz;
+    double operations;
+    double matrix_operations; // Multiply-adds.
+    double cache_bytes;
+    double shared_bytes;
+    double registers;      // In a unit. They bound how many groups it holds at once.
+    double wait_cycles;    // For a load.
+    double launch_seconds; // For a dispatch that depends on the one before.
+} rp_gpu_speeds;
+
+typedef struct rp_gpu_traits {
+    uint32_t group_size; // The largest to use: a power of two.
+    uint32_t group_count;
+    uint32_t shared_bytes;
+    uint32_t alignment; // Of a binding, and of a value in an arena.
+    uint64_t binding_bytes;
+    uint64_t tensor_bytes;
+    bool divides_exactly;
+    bool uses_halves;       // The user allows float16 storage and operands.
+    rp_matrix_shape matrix; // Zeroed unless cooperative matrices are to be used.
+    uint32_t subgroup_size; // For those.
+    rp_gpu_speeds speeds;
+    double submission_seconds; // The most work to submit at once, by the model.
+} rp_gpu_traits;
+
+rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, rp_precision precision);
+
+// What one invocation does.
+typedef struct rp_gpu_work {
+    double operations;
+    double matrix_operations;
+    double bytes;
+    double shared_bytes;
+    double waits;     // Loads that cannot start until the one before has come.
+    double registers; // Beyond the few that any kernel needs.
+    double loops;     // Turns of loops that are not unrolled.
+} rp_gpu_work;
+
+// The time that a dispatch should take.
+double rp_gpu_estimate(const rp_gpu_speeds *speeds, const rp_gpu_work *work, uint32_t group_size,
+                       int64_t groups);
+
+#endif

@@ -1,0 +1,403 @@
+// The GPU back end around its kernels: limits, memory, edges, and the arithmetic of each operation.
+//
+// Usage: test_gpu [DEVICE [FILTER]]
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+#include "backend/reference/reference.h"
+#include "base/dtype.h"
+#include "base/numbers.h"
+#include "base/tensor.h"
+#include "graph/builder.h"
+#include "graph/passes.h"
+#include "support/gpu_backend.h"
+#include "support/graph_check.h"
+#include "support/random_graph.h"
+
+static const char *device = "vulkan";
+
+typedef struct fixture {
+    rp_gpu_backend *gpu;
+    random_source source;
+    rp_graph graph;
+    rp_builder builder;
+} fixture;
+
+static int set_up(void **state)
+{
+    static fixture f;
+    f = (fixture){open_gpu_backend(device, RP_PRECISION_FP32), {1}};
+    f.builder = (rp_builder){&f.graph, rp_reference_evaluate};
+    *state = &f;
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    fixture *f = *state;
+    rp_graph_free(&f->graph);
+    close_gpu_backend(f->gpu);
+    return 0;
+}
+
+static rp_view random_weights(fixture *f, rp_shape shape, float scale)
+{
+    float *data;
+    rp_view table = rp_build_table(&f->builder, RP_FLOAT32, shape, (void **)&data);
+    assert_ok(f->builder.status);
+    for (int64_t i = 0; i < rp_shape_count(&shape); i++)
+        data[i] = scale * random_float(&f->source);
+    return table;
+}
+
+static rp_view conv(fixture *f, rp_view x, int64_t filters, int64_t groups)
+{
+    rp_conv_params same = {{{3, 3}, {1, 1}, {1, 1}, {1, 1}, {1, 1}}, groups};
+    rp_view w = random_weights(f, RP_SHAPE(filters, 3, 3, x.shape.dims[3] / groups), 0.2F);
+    x = rp_build_conv(&f->builder, same, x, w, random_weights(f, RP_SHAPE(filters), 1));
+    return rp_build_with_scalar(&f->builder, RP_OP_MAX, x, 0);
+}
+
+// A little of everything that an image model has. Each call gives the same weights.
+static void build_network(fixture *f, int64_t height, int64_t width)
+{
+    rp_graph_free(&f->graph);
+    f->source = (random_source){7};
+    rp_builder *b = &f->builder;
+    rp_view x = rp_build_input(b, RP_FLOAT32, RP_SHAPE(1, 3, height, width));
+    x = conv(f, rp_view_move_axis(&x, 1, 3), 8, 1);
+    x = rp_build_binary(b, RP_OP_ADD, x, conv(f, conv(f, x, 8, 8), 8, 1));
+    rp_pool_params pool = {{{2, 2}, {2, 2}, {1, 1}}, RP_POOL_MAX};
+    x = rp_build_pool(b, pool, x, true);
+    rp_build_output(b, x);
+    x = rp_build_reshape(b, rp_build_reduce(b, RP_REDUCE_MEAN, x, 6), RP_SHAPE(1, 8));
+    x = rp_build_matmul(b, x, random_weights(f, RP_SHAPE(8, 10), 0.2F));
+    rp_normalise_params softmax = {RP_NORMALISE_SOFTMAX};
+    rp_build_output(b, rp_build_normalise(b, softmax, x, 1, 2, RP_NO_VIEW, RP_NO_VIEW));
+    assert_ok(b->status);
+    assert_ok(rp_graph_optimise(&f->graph));
+}
+
+static void check_graph(fixture *f, double tolerance)
+{
+    assert_ok(f->builder.status);
+    assert_same_results(&f->source, &f->gpu->base, &f->graph, &f->graph, tolerance);
+}
+
+// A compiled graph, with host tensors for its inputs and then its outputs.
+typedef struct plan {
+    rp_backend *backend;
+    rp_executable *executable;
+    rp_tensor *tensors[8];
+    rp_tensor **outputs;
+} plan;
+
+static void compile(fixture *f, plan *p)
+{
+    const rp_graph *graph = &f->graph;
+    *p = (plan){&f->gpu->base, .outputs = p->tensors + graph->inputs.count};
+    assert_ok(f->builder.status);
+    assert_ok(p->backend->ops->compile(p->backend, graph, &p->executable));
+    for (size_t i = 0; i < graph->inputs.count + graph->outputs.count; i++) {
+        bool is_input = i < graph->inputs.count;
+        const rp_value *value =
+            &graph->values[is_input ? graph->inputs.ids[i]
+                                    : graph->outputs.ids[i - graph->inputs.count]];
+        assert_ok(rp_tensor_create(value->dtype, 1, &value->count, &p->tensors[i]));
+        random_fill(&f->source, value->dtype, p->tensors[i]->data, value->count, 0);
+    }
+}
+
+static rp_status run(plan *p, double *seconds)
+{
+    return p->backend->ops->run(p->backend, p->executable, p->tensors, p->outputs, seconds);
+}
+
+static void discard(plan *p)
+{
+    p->backend->ops->discard(p->backend, p->executable);
+    for (size_t i = 0; i < RP_COUNT_OF(p->tensors); i++)
+        rp_tensor_release(p->tensors[i]);
+}
+
+static const rp_gpu_executable *insides(const plan *p)
+{
+    return (const rp_gpu_executable *)p->executable;
+}
+
+static void test_a_new_size_shares_kernels_weights_and_the_arena(void **state)
+{
+    fixture *f = *state;
+    plan first, second;
+    build_network(f, 12, 16);
+    compile(f, &first);
+    assert_ok(run(&first, NULL));
+    size_t kernels = f->gpu->library.count;
+    uint64_t weight_bytes = f->gpu->base.weight_bytes;
+    float expected[10];
+    memcpy(expected, first.outputs[1]->data, sizeof expected);
+
+    fixture other = {f->gpu, .builder = {&other.graph, rp_reference_evaluate}};
+    build_network(&other, 21, 17);
+    compile(&other, &second);
+    check_graph(&other, 2e-5);
+    assert_int_equal(f->gpu->library.count, kernels);
+    assert_int_equal(f->gpu->base.weight_bytes, weight_bytes);
+    assert_int_equal(f->gpu->arena_count, 1);
+
+    assert_ok(run(&second, NULL));
+    assert_ok(run(&first, NULL));
+    size_t allocations = rp_allocation_count();
+    assert_ok(run(&second, NULL));
+    assert_ok(run(&first, NULL));
+    assert_int_equal(rp_allocation_count(), allocations);
+    assert_memory_equal(first.outputs[1]->data, expected, sizeof expected);
+    discard(&first);
+    discard(&second);
+    rp_graph_free(&other.graph);
+}
+
+static void test_work_is_cut_to_the_limits(void **state)
+{
+    fixture *f = *state;
+    rp_gpu_traits *traits = &f->gpu->traits;
+    traits->group_count = 2;
+    traits->binding_bytes = 8192;
+    traits->tensor_bytes = 32768;
+    traits->submission_seconds = 4 * traits->speeds.launch_seconds;
+    build_network(f, 37, 24);
+    check_graph(f, 2e-5);
+    assert_true(f->gpu->arena_count > 1);
+
+    plan p;
+    compile(f, &p);
+    const rp_gpu_schedule *schedule = &insides(&p)->schedule;
+    assert_ok(run(&p, NULL));
+    assert_true(insides(&p)->recording.submission_count > 4);
+    for (size_t i = 0; i < schedule->launch_count * BINDING_COUNT; i++)
+        assert_true(schedule->launches[i / BINDING_COUNT].bindings[i % BINDING_COUNT].size <= 8192);
+
+    double seconds[16];
+    assert_true(f->graph.node_count <= RP_COUNT_OF(seconds));
+    assert_ok(run(&p, seconds));
+    for (size_t i = 0; i < f->graph.node_count; i++)
+        assert_true(seconds[i] > 0 && seconds[i] < 60);
+    discard(&p);
+}
+
+static void test_device_tensors_stay_on_the_device(void **state)
+{
+    fixture *f = *state;
+    plan p;
+    build_network(f, 12, 16);
+    compile(f, &p);
+    assert_ok(run(&p, NULL));
+    float expected[10], actual[10];
+    memcpy(expected, p.outputs[1]->data, sizeof expected);
+
+    for (size_t i = 0; i < 3; i++) {
+        rp_tensor *host = p.tensors[i], *staging = insides(&p)->ports[i].staging;
+        assert_ok(rp_device_create_tensor(f->gpu->device, RP_MEMORY_DEVICE, RP_FLOAT32, 1,
+                                          host->shape.dims, i ? NULL : host->data, &p.tensors[i]));
+        rp_tensor_release(host);
+        memset(staging->data, 0, staging->byte_size);
+    }
+    assert_ok(run(&p, NULL));
+    assert_ok(rp_tensor_read(p.outputs[1], 0, actual, sizeof actual));
+    assert_memory_equal(actual, expected, sizeof expected);
+    for (size_t i = 0; i < 3; i++)
+        assert_memory_equal(insides(&p)->ports[i].staging->data, (float[10]){0}, sizeof actual);
+    discard(&p);
+}
+
+static void test_halves_are_kept_only_where_they_are_safe(void **state)
+{
+    fixture *f = *state;
+    f->gpu->traits = rp_gpu_traits_of(rp_device_get_info(f->gpu->device), RP_PRECISION_FP16);
+    build_network(f, 12, 16);
+    check_graph(f, 5e-3);
+    rp_dtype storage[64];
+    assert_true(f->graph.value_count <= RP_COUNT_OF(storage));
+    assert_ok(rp_gpu_choose_storage(&f->gpu->traits, &f->graph, storage));
+    for (const rp_node *node = f->graph.nodes; node < f->graph.nodes + f->graph.node_count; node++)
+        assert_true(node->primitive != RP_PRIMITIVE_CONV ||
+                    storage[node->output.value] == RP_FLOAT16);
+
+    // The squares of activations of several hundred are past the largest half.
+    rp_builder *b = &f->builder;
+    rp_graph_free(&f->graph);
+    rp_view x = rp_build_input(b, RP_FLOAT32, RP_SHAPE(4, 16));
+    x = rp_build_matmul(b, x, random_weights(f, RP_SHAPE(16, 16), 300));
+    rp_build_output(b, rp_build_reduce(b, RP_REDUCE_MEAN, rp_build_binary(b, RP_OP_MUL, x, x), 2));
+    assert_ok(rp_graph_optimise(&f->graph));
+    check_graph(f, 5e-3);
+}
+
+static void test_an_index_out_of_range_fails_only_that_run(void **state)
+{
+    fixture *f = *state;
+    rp_builder *b = &f->builder;
+    rp_view table = rp_build_input(b, RP_FLOAT32, RP_SHAPE(5, 3));
+    rp_build_output(b, rp_build_take(b, table, 0, rp_build_input(b, RP_INT64, RP_SHAPE(2))));
+    plan p;
+    compile(f, &p);
+    int64_t *indices = p.tensors[1]->data;
+    indices[0] = -5;
+    indices[1] = 5;
+    assert_fails(run(&p, NULL), RP_ERROR_ARGUMENT, "index 5 is out of range");
+    indices[1] = INT64_C(1) << 32;
+    assert_fails(run(&p, NULL), RP_ERROR_ARGUMENT, "out of range");
+    indices[1] = 1;
+    assert_ok(run(&p, NULL));
+    assert_memory_equal(p.outputs[0]->data, p.tensors[0]->data, 6 * sizeof(float));
+    discard(&p);
+}
+
+static void test_float64_is_moved_but_not_computed(void **state)
+{
+    fixture *f = *state;
+    rp_builder *b = &f->builder;
+    rp_view x = rp_build_input(b, RP_FLOAT64, RP_SHAPE(5, 3));
+    rp_build_output(b, rp_view_move_axis(&x, 0, 1));
+    check_graph(f, 0);
+    rp_build_unary(b, RP_OP_SQRT, x);
+    const rp_node *node = &f->graph.nodes[f->graph.node_count - 1];
+    assert_non_null(strstr(rp_gpu_refusal(&f->gpu->base, &f->graph, node), "float64"));
+}
+
+static void test_long_axes(void **state)
+{
+    fixture *f = *state;
+    rp_builder *b = &f->builder;
+    rp_view x = rp_build_input(b, RP_FLOAT32, RP_SHAPE(1, 260, 260, 1));
+    rp_view line = rp_build_reshape(b, x, RP_SHAPE(rp_view_count(&x)));
+    rp_pool_params whole = {{{260, 260}, {1, 1}, {1, 1}}, RP_POOL_AVERAGE};
+    rp_build_output(b, rp_build_pool(b, whole, rp_build_unary(b, RP_OP_ABS, x), false));
+    rp_build_output(b, rp_build_matmul(b, line, line));
+    rp_build_output(b, rp_build_scan(b, RP_REDUCE_SUM, line, 0));
+    rp_build_output(b, rp_build_reduce(b, RP_REDUCE_ARG_MAX, line, 1));
+    rp_build_output(b, rp_build_sort(b, rp_view_slice(&line, 0, 0, 2500, 1), 0, 2100, true));
+    check_graph(f, 1e-4);
+}
+
+static const double reals[] = {0,    -0.0, 1,     -1,    0.5,    -2.5,  3,        1e-3,
+                               0.19, 1.1,  -7.25, 87.75, 1000.5, 65519, -3.1e9,   2,
+                               1e19, 2049, 6e-8,  255.5, -129,   NAN,   INFINITY, -INFINITY};
+static const int64_t integers[] = {0,
+                                   1,
+                                   -1,
+                                   2,
+                                   -7,
+                                   31,
+                                   32,
+                                   63,
+                                   64,
+                                   300,
+                                   INT32_MIN,
+                                   INT32_MAX,
+                                   INT64_MAX,
+                                   INT64_MIN,
+                                   0x1000001000000100,
+                                   -0x123456789ab,
+                                   0xffffffff};
+
+// Sets three operands that go through all pairs of the numbers above, and many triples.
+static int64_t add_edge_operands(fixture *f, bool is_real, rp_view *operands)
+{
+    int64_t size = is_real ? RP_COUNT_OF(reals) : RP_COUNT_OF(integers), count = size * size;
+    rp_dtype dtype = is_real ? RP_FLOAT32 : RP_INT64;
+    for (int k = 0; k < 3; k++) {
+        void *data;
+        operands[k] = rp_build_table(&f->builder, dtype, RP_SHAPE(count), &data);
+        for (int64_t i = 0; i < count; i++) {
+            int64_t pick = (k == 0 ? i : k == 1 ? i / size : i * 5 + i / size) % size;
+            if (is_real)
+                rp_store_real(dtype, data, i, reals[pick]);
+            else
+                rp_store_integer(dtype, data, i, integers[pick]);
+        }
+    }
+    return count;
+}
+
+// Runs a map of constants, which the builder would have folded, and compares each result by itself.
+static void check_edges(fixture *f, bool is_real, rp_program program, rp_dtype dtype,
+                        const char *name)
+{
+    rp_graph_free(&f->graph);
+    rp_node node = {RP_PRIMITIVE_MAP, .program = program};
+    rp_value result = {dtype, add_edge_operands(f, is_real, node.inputs)};
+    node.output = node.inputs[0];
+    assert_ok(rp_graph_add_value(&f->graph, result, &node.output.value));
+    assert_ok(rp_graph_add_node(&f->graph, &node));
+    assert_ok(rp_value_list_add(&f->graph.outputs, node.output.value));
+    plan p;
+    compile(f, &p);
+    assert_ok(run(&p, NULL));
+
+    const void *inputs[RP_NODE_MAX_INPUTS] = {0};
+    for (int k = 0; k < 3; k++)
+        inputs[k] = rp_graph_value(&f->graph, &node.inputs[k])->data;
+    int64_t expected[RP_COUNT_OF(reals) * RP_COUNT_OF(reals)];
+    assert_ok(rp_reference_evaluate(&f->graph, &node, inputs, expected));
+    for (int64_t i = 0; i < result.count; i++) {
+        double a = rp_load_real(dtype, p.outputs[0]->data, i), e = rp_load_real(dtype, expected, i);
+        double x = rp_load_real(is_real ? RP_FLOAT32 : RP_INT64, inputs[0], i);
+        rp_op op = program.steps[0].op;
+        // The last place of so large an angle is most of a turn.
+        if ((op == RP_OP_SIN || op == RP_OP_COS) && isfinite(x) && fabs(x) > 1e5)
+            continue;
+        double tolerance = program.step_count ? 1e-5 * fabs(e) + 1e-37 : 0;
+        if (rp_dtype_is_float(dtype)
+                ? !(a == e || (isnan(a) && isnan(e)) || (isfinite(e) && fabs(a - e) <= tolerance))
+                : rp_load_integer(dtype, p.outputs[0]->data, i) !=
+                      rp_load_integer(dtype, expected, i))
+            fail_msg("%s of %.9g (case %" PRId64 ") is %.9g, not %.9g", name, x, i, a, e);
+    }
+    discard(&p);
+}
+
+static void test_each_operation_at_the_edges(void **state)
+{
+    for (int i = 0; i < 2 * RP_OP_COUNT; i++) {
+        rp_op op = (rp_op)(i / 2);
+        rp_program program = {i % 2 ? RP_DOMAIN_FLOAT32 : RP_DOMAIN_INTEGER, 1,
+                              .steps = {{op, 3, {0, 1, 2}}}};
+        if (rp_op_exists_in(op, program.domain))
+            check_edges(*state, i % 2, program, i % 2 ? RP_FLOAT32 : RP_INT64, rp_op_name(op));
+    }
+}
+
+static void test_each_conversion_at_the_edges(void **state)
+{
+    static const rp_dtype dtypes[] = {RP_FLOAT32, RP_FLOAT16, RP_BFLOAT16, RP_BOOL,  RP_INT8,
+                                      RP_UINT16,  RP_INT32,   RP_UINT32,   RP_INT64, RP_UINT64};
+    for (size_t i = 0; i < RP_COUNT_OF(dtypes); i++) {
+        const char *name = rp_dtype_name(dtypes[i]);
+        check_edges(*state, true, (rp_program){RP_DOMAIN_FLOAT32}, dtypes[i], name);
+        if (rp_dtype_size(dtypes[i]) == 1 || dtypes[i] == RP_FLOAT32)
+            check_edges(*state, false, (rp_program){RP_DOMAIN_INTEGER}, dtypes[i], name);
+    }
+}
+
+#define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
+
+int main(int argc, char **argv)
+{
+    device = argc > 1 ? argv[1] : device;
+    if (argc > 2)
+        cmocka_set_test_filter(argv[2]);
+    const struct CMUnitTest tests[] = {
+        TEST(test_a_new_size_shares_kernels_weights_and_the_arena),
+        TEST(test_work_is_cut_to_the_limits),
+        TEST(test_device_tensors_stay_on_the_device),
+        TEST(test_halves_are_kept_only_where_they_are_safe),
+        TEST(test_an_index_out_of_range_fails_only_that_run),
+        TEST(test_float64_is_moved_but_not_computed),
+        TEST(test_long_axes),
+        TEST(test_each_operation_at_the_edges),
+        TEST(test_each_conversion_at_the_edges),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,144 @@
+// Every row of the GPU's algorithm table, against the reference back end, on random nodes.
+//
+// Usage: test_gpu_algorithms [DEVICE [ROUNDS [FILTER]]]. Compiling takes nearly all the time, so
+// the default of one round is small; run more after changing a kernel.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "support/gpu_backend.h"
+#include "support/graph_check.h"
+#include "support/random_graph.h"
+
+static const char *device = "vulkan";
+static long rounds = 1;
+
+static const double TOLERANCE = 2e-5, HALF_TOLERANCE = 2e-2;
+
+static bool choice_is_taken(const rp_gpu_backend *gpu, const rp_graph *graph)
+{
+    rp_gpu_job trial = {.traits = &gpu->traits, .graph = graph, .node = graph->nodes};
+    const char *refusal;
+    rp_gpu_choice choice = rp_gpu_choose(&trial, gpu->preferred, &refusal);
+    return choice.algorithm && strcmp(rp_gpu_choice_name(choice), gpu->preferred) == 0;
+}
+
+static rp_primitive some_primitive(random_source *source, const rp_gpu_algorithm *row)
+{
+    for (;;) {
+        int64_t primitive = random_integer(source, 0, RP_PRIMITIVE_COUNT - 1);
+        if (row->primitives >> primitive & 1)
+            return (rp_primitive)primitive;
+    }
+}
+
+// False if no random node suits the algorithm of this name.
+static bool check_algorithm(rp_gpu_backend *gpu, random_source *source, const rp_gpu_algorithm *row,
+                            const char *name, node_types types)
+{
+    gpu->preferred = name;
+    long checked = 0;
+    for (int tries = 0; checked < rounds && tries < 40 + 100 * checked; tries++) {
+        rp_graph graph;
+        random_node_graph(source, some_primitive(source, row), types, 40 + 2 * (tries % 40),
+                          &graph);
+        if (rp_node_flops(graph.nodes) < 20000000 && choice_is_taken(gpu, &graph)) {
+            double tolerance = gpu->traits.uses_halves ? HALF_TOLERANCE : TOLERANCE;
+            assert_string_equal(assert_same_results(source, &gpu->base, &graph, &graph, tolerance),
+                                name);
+            checked++;
+        }
+        rp_graph_free(&graph);
+    }
+    return checked > 0;
+}
+
+static bool is_staged(const rp_gpu_algorithm *row)
+{
+    return row->lower == rp_gpu_lower_tiled || row->lower == rp_gpu_lower_matrix;
+}
+
+// A row that the device's limits rule out is the only kind that may go unchecked.
+static bool must_apply(const rp_gpu_backend *gpu, const rp_gpu_algorithm *row)
+{
+    if (row->lower == rp_gpu_lower_matrix)
+        return gpu->traits.matrix.m && row->tile.slices == 1 && row->tile.own_columns == 1;
+    if (row->lower == rp_gpu_lower_tiled)
+        return gpu->traits.group_size == 256 && gpu->traits.shared_bytes >= 48 * 1024;
+    return row->lower != rp_gpu_lower_pool || row->tile.slices == 1;
+}
+
+static void test_every_row_on_floats(void **state)
+{
+    random_source source = {1};
+    for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
+        const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
+        if (row->lower == rp_gpu_lower_integer)
+            continue;
+        rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[row->lower == rp_gpu_lower_matrix];
+        bool applied = check_algorithm(gpu, &source, row, row->name, TYPES_FLOAT32);
+        assert_true(applied || !must_apply(gpu, row));
+    }
+}
+
+// The tiles of one kernel split in one way, so a single round takes only the first that applies.
+static void test_split_rows(void **state)
+{
+    random_source source = {2};
+    const rp_gpu_algorithm *done = NULL;
+    for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
+        const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
+        rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[row->lower == rp_gpu_lower_matrix];
+        if (!row->split_name || (rounds == 1 && done && done->lower == row->lower))
+            continue;
+        if (check_algorithm(gpu, &source, row, row->split_name, TYPES_FLOAT32))
+            done = row;
+        assert_true(done == row || is_staged(row));
+    }
+}
+
+static void test_other_types(void **state)
+{
+    rp_gpu_backend *gpu = *(rp_gpu_backend **)*state;
+    random_source source = {3};
+    for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
+        const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
+        bool is_quantised =
+            row->lower == rp_gpu_lower_direct || row->lower == rp_gpu_lower_depthwise;
+        if (is_staged(row))
+            continue;
+        bool applied = check_algorithm(gpu, &source, row, row->name,
+                                       is_quantised ? TYPES_QUANTISED : TYPES_MIXED);
+        assert_true(applied || !must_apply(gpu, row));
+    }
+}
+
+static int open_backends(void **state)
+{
+    static rp_gpu_backend *backends[2];
+    backends[0] = open_gpu_backend(device, RP_PRECISION_FP32);
+    backends[1] = open_gpu_backend(device, RP_PRECISION_FP16);
+    *state = backends;
+    return 0;
+}
+
+static int close_backends(void **state)
+{
+    for (int i = 0; i < 2; i++)
+        close_gpu_backend(((rp_gpu_backend **)*state)[i]);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    device = argc > 1 ? argv[1] : device;
+    rounds = argc > 2 ? strtol(argv[2], NULL, 10) : rounds;
+    if (argc > 3)
+        cmocka_set_test_filter(argv[3]);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_every_row_on_floats),
+        cmocka_unit_test(test_split_rows),
+        cmocka_unit_test(test_other_types),
+    };
+    return cmocka_run_group_tests(tests, open_backends, close_backends);
+}
