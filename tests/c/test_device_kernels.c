@@ -1,0 +1,269 @@
+// Creating kernels: the dialect, plain GLSL and OpenCL C, the checks, and the cache.
+#include <dirent.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "device/spirv/spirv.h"
+#include "support/devices.h"
+
+static const struct {
+    int32_t repeats;
+    float scale;
+} dialect_constants = {3, -0.3F};
+
+static rp_kernel_options dialect_options(uint32_t group_size)
+{
+    return (rp_kernel_options){sizeof(rp_kernel_options), {group_size}, &dialect_constants, 2};
+}
+
+static void check_dialect(rig *r, const rp_kernel_code *code)
+{
+    enum {
+        VECTORS = 25,
+        GROUP = 11,
+        GROUPS = 3
+    };
+    float values[VECTORS * 4];
+    double expected[GROUPS] = {0};
+    random_source random = {4};
+    for (int i = 0; i < VECTORS * 4; i++) {
+        values[i] = random_float(&random);
+        expected[i / 4 / GROUP] +=
+            values[i] * 2 * dialect_constants.repeats * dialect_constants.scale;
+    }
+    rp_tensor *input;
+    assert_ok(rp_device_create_tensor(r->device, RP_MEMORY_DEVICE, RP_FLOAT32, 2,
+                                      (int64_t[]){VECTORS, 4}, values, &input));
+    rp_tensor *sums = make_words(r, RP_MEMORY_READBACK, GROUPS, NULL);
+    rp_tensor *visits = make_words(r, RP_MEMORY_DEVICE, 1, (uint32_t[]){0});
+
+    rp_kernel *kernel;
+    rp_kernel_options options = dialect_options(GROUP);
+    assert_ok(rp_kernel_create(r->device, code, &options, &kernel));
+    struct {
+        int32_t count;
+        float offsets[2];
+    } parameters = {VECTORS, {100, 2.5F}};
+    rp_dispatch dispatch = {sizeof dispatch,
+                            kernel,
+                            (rp_range[]){{input}, {sums}, {visits}},
+                            3,
+                            &parameters,
+                            sizeof parameters,
+                            .groups = {GROUPS}};
+    assert_ok(rp_sequence_dispatch(r->sequence, &dispatch));
+    assert_ok(rp_sequence_run(r->sequence));
+    assert_int_equal(rp_kernel_get_info(kernel)->access[0], RP_ACCESS_READ);
+    assert_int_equal(first_word(visits), VECTORS * 3);
+    const float *seen = rp_tensor_data(sums);
+    for (int i = 0; i < GROUPS; i++)
+        assert_true(fabs(seen[i] - (expected[i] + 2.5 + fabsf(values[0]))) < 1e-5);
+
+    rp_sequence_clear(r->sequence);
+    rp_kernel_release(kernel);
+    rp_tensor_release(input);
+    rp_tensor_release(sums);
+    rp_tensor_release(visits);
+}
+
+static void the_dialect_means_the_same_on_both(void **state)
+{
+    check_dialect(*state, &dialect_kernel);
+    if (!is_vulkan(*state))
+        check_dialect(*state, &(rp_kernel_code){.portable = dialect_kernel.portable});
+}
+
+static void plain_code_runs_as_it_is(void **state)
+{
+    rig *r = *state;
+    rp_tensor *source = make_words(r, RP_MEMORY_DEVICE, 8, (uint32_t[]){1, 2, 3, 4, 5, 6, 7, 8});
+    rp_tensor *target = make_words(r, RP_MEMORY_READBACK, 8, NULL);
+    rp_kernel_code code = is_vulkan(r) ? plain_glsl : plain_opencl;
+    rp_kernel *kernel;
+    assert_fails(
+        rp_kernel_create(r->device, is_vulkan(r) ? &plain_opencl : &plain_glsl, NULL, &kernel),
+        RP_ERROR_UNSUPPORTED, "the code has");
+    if (!is_vulkan(r)) {
+        assert_fails(rp_kernel_create(r->device, &code, NULL, &kernel), RP_ERROR_ARGUMENT,
+                     "name one");
+        code.entry = "reverse";
+    }
+    rp_kernel_options options = {sizeof options, {8}};
+    assert_fails(rp_kernel_create(r->device, &code, &options, &kernel), RP_ERROR_ARGUMENT,
+                 "fixed at 4x1x1, not 8x1x1");
+    assert_ok(rp_kernel_create(r->device, &code, NULL, &kernel));
+
+    const struct {
+        uint16_t factor;
+        struct {
+            uint8_t small;
+            uint32_t add;
+        } more;
+        uint32_t local_bytes;
+    } arguments = {7, {40, 60}, 16};
+    rp_dispatch dispatch = {sizeof dispatch, kernel,          (rp_range[]){{source}, {target}}, 2,
+                            &arguments,      sizeof arguments};
+    rp_dispatch glsl = {sizeof glsl,          kernel, (rp_range[]){{source}, {NULL}, {target}}, 3,
+                        (uint32_t[]){100, 0}, 8};
+    assert_ok(rp_sequence_dispatch(r->sequence, is_vulkan(r) ? &glsl : &dispatch));
+    assert_ok(rp_sequence_run(r->sequence));
+    assert_memory_equal(rp_tensor_data(target),
+                        ((uint32_t[]){128, 121, 114, 107, 156, 149, 142, 135}), 32);
+
+    rp_kernel_release(kernel);
+    code.entry = "absent";
+    assert_fails(rp_kernel_create(r->device, &code, NULL, &kernel), RP_ERROR_FORMAT,
+                 "named absent");
+    rp_tensor_release(source);
+    rp_tensor_release(target);
+}
+
+static void what_the_device_lacks_is_named(void **state)
+{
+    rig *r = *state;
+    rp_kernel *kernel;
+    rp_status status = rp_kernel_create(r->device, &doubles_kernel, NULL, &kernel);
+    if (info_of(r)->features & RP_FEATURE_FLOAT64)
+        assert_ok(status);
+    else
+        assert_fails(status, RP_ERROR_UNSUPPORTED, "it needs Float64");
+    rp_kernel_release(kernel);
+
+    rp_kernel_options options = dialect_options(info_of(r)->limits.group_invocations);
+    options.group_size[1] = 2;
+    assert_fails(rp_kernel_create(r->device, &dialect_kernel, &options, &kernel), RP_ERROR_LIMIT,
+                 "x2x1, but the device allows");
+    assert_fails(rp_kernel_create(r->device, &dialect_kernel, NULL, &kernel), RP_ERROR_ARGUMENT,
+                 "constant");
+    if (!is_vulkan(r))
+        return;
+    uint32_t rows = info_of(r)->limits.shared_bytes / 16 + 1;
+    options = (rp_kernel_options){sizeof options, .constants = &rows, .constant_count = 1};
+    assert_fails(rp_kernel_create(r->device, &plain_glsl, &options, &kernel), RP_ERROR_LIMIT,
+                 "bytes of shared memory");
+}
+
+static void bad_code_is_refused(void **state)
+{
+    rig *r = *state;
+    rp_kernel *kernel;
+    const char *text = "__kernel void f(__global int *x)\n{ x[0] = misspelt; }";
+    uint32_t words[16];
+    memcpy(words, text, strlen(text) + 1);
+    rp_kernel_code code = {"broken", words, strlen(text), .opencl = text};
+    assert_fails(rp_kernel_create(r->device, &code, NULL, &kernel), RP_ERROR_FORMAT,
+                 is_vulkan(r) ? "still source code" : "misspelt");
+    if (!is_vulkan(r)) {
+        assert_non_null(strstr(rp_last_error(), "kernel:2:"));
+        return;
+    }
+    code = plain_glsl;
+    for (code.spirv_size = 0; code.spirv_size < plain_glsl.spirv_size; code.spirv_size++)
+        assert_fails(rp_kernel_create(r->device, &code, NULL, &kernel), RP_ERROR_FORMAT, "");
+}
+
+// The reader must stay within a module, whatever is in it. The sanitizers are the judge of that.
+static void damaged_spirv_is_read_safely(void **state)
+{
+    size_t count = dialect_kernel.spirv_size / sizeof(uint32_t);
+    uint32_t *words = malloc(dialect_kernel.spirv_size);
+    rp_spirv *spirv = malloc(sizeof *spirv);
+    rp_kernel_code code = {.spirv = words, .spirv_size = dialect_kernel.spirv_size};
+    random_source random = {5};
+    int refused = 0;
+    for (int round = 0; round < 3000; round++) {
+        memcpy(words, dialect_kernel.spirv, dialect_kernel.spirv_size);
+        for (int i = 0; i < 4; i++)
+            words[random_integer(&random, 4, (int64_t)count - 1)] ^=
+                1U << random_integer(&random, 0, round % 2 ? 7 : 31);
+        rp_kernel kernel = {.device = ((rig *)*state)->device};
+        memset(spirv, 0, sizeof *spirv);
+        refused +=
+            rp_spirv_read(&(rp_compilation){&code, dialect_options(8)}, &kernel, spirv) != RP_OK;
+        assert_in_range(kernel.info.binding_count, 0, RP_MAX_BINDINGS);
+    }
+    assert_in_range(refused, 100, 2900);
+    free(words);
+    free(spirv);
+}
+
+static void *create_variant(void *device)
+{
+    rp_kernel *kernel;
+    rp_kernel_create(device, &mix_kernel, &(rp_kernel_options){sizeof(rp_kernel_options), {5}},
+                     &kernel);
+    return kernel;
+}
+
+static void threads_create_and_share_kernels(void **state)
+{
+    rig *r = *state;
+    pthread_t threads[3];
+    void *kernels[3];
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, create_variant, r->device), 0);
+    for (int i = 0; i < 3; i++)
+        pthread_join(threads[i], &kernels[i]);
+
+    uint64_t compiled = rp_device_get_counter(r->device, RP_COUNTER_KERNELS_COMPILED);
+    rp_kernel *again = create_variant(r->device);
+    assert_int_equal(rp_device_get_counter(r->device, RP_COUNTER_KERNELS_COMPILED), compiled);
+    assert_ptr_not_equal(again, r->mix);
+    rp_kernel_release(again);
+    for (int i = 0; i < 3; i++) {
+        assert_int_equal(rp_kernel_get_info(kernels[i])->group_size[0], 5);
+        rp_kernel_release(kernels[i]);
+    }
+}
+
+// Runs the kernel, and says whether it came from the cache.
+static bool runs_from_cache(rig *r)
+{
+    uint64_t before = rp_device_get_counter(r->device, RP_COUNTER_KERNELS_LOADED);
+    check_dialect(r, &dialect_kernel);
+    return rp_device_get_counter(r->device, RP_COUNTER_KERNELS_LOADED) > before;
+}
+
+static void the_cache_is_used_unless_damaged(void **state)
+{
+    rig *r = *state;
+    char folder[] = "cache-XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    assert_ok(rp_device_set_cache_folder(r->device, folder));
+    assert_false(runs_from_cache(r));
+    assert_true(runs_from_cache(r));
+
+    char path[512] = "";
+    DIR *listing = opendir(folder);
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        if (entry->d_name[0] != '.')
+            snprintf(path, sizeof path, "%s/%s", folder, entry->d_name);
+    }
+    closedir(listing);
+    assert_int_equal(truncate(path, 40), 0);
+    assert_false(runs_from_cache(r));
+    assert_true(runs_from_cache(r));
+
+    assert_ok(rp_device_set_cache_folder(r->device, path)); // A file, so no folder can be made.
+    assert_false(runs_from_cache(r));
+    assert_ok(rp_device_set_cache_folder(r->device, NULL));
+    assert_int_equal(unlink(path) | rmdir(folder), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_dialect_means_the_same_on_both),
+        cmocka_unit_test(plain_code_runs_as_it_is),
+        cmocka_unit_test(what_the_device_lacks_is_named),
+        cmocka_unit_test(bad_code_is_refused),
+        cmocka_unit_test(damaged_spirv_is_read_safely),
+        cmocka_unit_test(threads_create_and_share_kernels),
+        cmocka_unit_test(the_cache_is_used_unless_damaged),
+    };
+    const struct CMUnitTest on_a_board[] = {cmocka_unit_test(what_the_device_lacks_is_named)};
+    return run_device_tests(tests, NULL) + run_device_tests(on_a_board, "rpi4");
+}
