@@ -30,6 +30,10 @@ class NodeArg:
     """In ONNX's words, such as "tensor(float)"."""
     shape: list[int | str | None] | None
     """An open dimension is its symbol or None. The whole is None if even the rank is open."""
+    dtype: str = "unknown"
+    """In NumPy's words, such as "float32"."""
+    quantization: tuple[float, int] | None = None
+    """The scale and zero point, where the file gives them: q stands for (q - zero) * scale."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,10 @@ def _describe_port(port: Any) -> NodeArg:
         for axis in range(port.rank)
     ]
     type_name = f"tensor({_ONNX_TYPE_NAMES.get(dtype, dtype)})"
-    return NodeArg(text(port.name), type_name, shape if port.has_shape else None)
+    quantization = (port.scale, port.zero_point) if port.scale else None
+    return NodeArg(
+        text(port.name), type_name, shape if port.has_shape else None, dtype, quantization
+    )
 
 
 def _describe_layer(layer: Any) -> Layer:

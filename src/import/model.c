@@ -6,7 +6,7 @@
 #include "base/numbers.h"
 #include "import/foreign.h"
 
-static const rp_importer *const importers[] = {&rp_onnx_importer};
+static const rp_importer *const importers[] = {&rp_tflite_importer, &rp_onnx_importer};
 
 #define EXPECTED "expected an ONNX or TFLite model"
 

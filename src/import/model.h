@@ -55,6 +55,7 @@ struct rp_model {
 };
 
 extern const rp_importer rp_onnx_importer;
+extern const rp_importer rp_tflite_importer;
 
 // Fails with one message that lists every unsupported operator, if there is any.
 rp_status rp_model_check_support(const rp_model *model);

@@ -1,0 +1,58 @@
+// A TFLite file's main graph, checked, with its weights and options left in place.
+#ifndef RP_IMPORT_TFLITE_DOCUMENT_H
+#define RP_IMPORT_TFLITE_DOCUMENT_H
+
+#include "import/model.h"
+#include "import/tflite/flatbuffer.h"
+
+typedef struct rp_tflite_tensor {
+    const char *name; // Unique in the graph.
+    rp_dtype dtype;   // RP_DTYPE_UNKNOWN if `unsupported` says why.
+    const char *unsupported;
+    rp_shape shape;
+    rp_flat_vector signature; // The shape with -1 for what is open (int32), or empty.
+    const uint8_t *data;      // Of a constant.
+    bool is_state;            // Of a recurrent layer.
+
+    // A quantised tensor has one scale (float32) and zero point (int64), or one of each for every
+    // element of `channel_axis`.
+    rp_flat_vector scales;
+    rp_flat_vector zero_points;
+    int channel_axis;
+} rp_tflite_tensor;
+
+// Indices (int32) into the graph's tensors. An optional operand that is left out is -1.
+typedef rp_flat_vector rp_tflite_indices;
+
+typedef struct rp_tflite_node {
+    const struct rp_tflite_operator *kind; // NULL if it is not supported.
+    rp_tflite_indices inputs, outputs;
+    uint64_t options; // The position of its table.
+    rp_flat_vector custom_options;
+} rp_tflite_node;
+
+// Node i is the model's node i.
+typedef struct rp_tflite_document {
+    rp_tflite_tensor *tensors;
+    size_t tensor_count;
+    rp_tflite_node *nodes;
+    rp_tflite_indices inputs, outputs;
+} rp_tflite_document;
+
+// Entry `i`, or -1 if it is past the last.
+int32_t rp_tflite_index(rp_tflite_indices indices, size_t i);
+
+// Of the tensor's first channel, or 0 if it is not quantised.
+double rp_tflite_scale(const rp_tflite_tensor *tensor);
+int32_t rp_tflite_zero_point(const rp_tflite_tensor *tensor);
+
+// Redpoll's type for one of the schema's, or RP_DTYPE_UNKNOWN.
+rp_dtype rp_tflite_dtype(int64_t type);
+
+// Reads the tensors of `subgraph`.
+rp_status rp_tflite_parse_tensors(rp_model *model, rp_flat_table root, rp_flat_table subgraph,
+                                  rp_tflite_document *document);
+
+rp_status rp_tflite_lower(const rp_model *model, rp_lowering *lowering);
+
+#endif

@@ -1,0 +1,113 @@
+// Lowering TFLite's operators.
+//
+// An operator sees each input in one of two ways. As stored, a quantised tensor is integers; that
+// suits movement and the arithmetic that must match TFLite's to the bit. As real numbers, it has
+// been dequantised, and the result is quantised again for the output.
+#ifndef RP_IMPORT_TFLITE_OPERATORS_H
+#define RP_IMPORT_TFLITE_OPERATORS_H
+
+#include "import/common/tensors.h"
+#include "import/tflite/document.h"
+
+// One node as it is lowered. Errors go to the builder.
+typedef struct rp_tflite_call {
+    rp_lowering *lowering;
+    rp_builder *b;
+    const rp_tflite_document *document;
+    rp_view *views; // Of each tensor so far.
+    rp_view *live;  // Room for as many.
+    const size_t *last_reader;
+    size_t position; // Of the node.
+    const rp_tflite_node *node;
+    rp_flat_table options;
+    int variant; // From the operator's row.
+} rp_tflite_call;
+
+typedef struct rp_tflite_operator {
+    const char *name;
+    void (*lower)(const rp_tflite_call *call);
+    int variant; // Tells apart the operators that share a function: an rp_op, say.
+} rp_tflite_operator;
+
+// Each family's table ends in a row of zeros.
+extern const rp_tflite_operator rp_tflite_arithmetic[];
+extern const rp_tflite_operator rp_tflite_detection[];
+extern const rp_tflite_operator rp_tflite_indexing[];
+extern const rp_tflite_operator rp_tflite_movement[];
+extern const rp_tflite_operator rp_tflite_products[];
+extern const rp_tflite_operator rp_tflite_recurrent[];
+extern const rp_tflite_operator rp_tflite_reductions[];
+extern const rp_tflite_operator rp_tflite_windows[];
+
+// NULL for a code or name that Redpoll does not know.
+const char *rp_tflite_builtin_name(int64_t code);
+const rp_tflite_operator *rp_tflite_find_operator(const char *name);
+
+// Operands. One that is absent has a description of zeros, and an absent view.
+
+const rp_tflite_tensor *rp_tflite_input_tensor(const rp_tflite_call *call, size_t i);
+const rp_tflite_tensor *rp_tflite_output_tensor(const rp_tflite_call *call, size_t i);
+rp_view rp_tflite_stored(const rp_tflite_call *call, size_t i);
+
+// As stored, but half-precision weights stay so, for a product to pack.
+rp_view rp_tflite_weights(const rp_tflite_call *call, size_t i);
+
+// A constant with the contents that x has in this run. Unless x is one, that stops the plan.
+rp_view rp_tflite_resolve(const rp_tflite_call *call, rp_view x);
+
+// Resolves an input that holds up to `capacity` integers. Returns how many.
+int rp_tflite_integers(const rp_tflite_call *call, size_t i, int64_t *out_integers, int capacity);
+rp_shape rp_tflite_shape_input(const rp_tflite_call *call, size_t i);
+int64_t rp_tflite_integer_input(const rp_tflite_call *call, size_t i);
+
+// `x` has the output's type, and its scale and zero point.
+void rp_tflite_set_stored(const rp_tflite_call *call, size_t i, rp_view x);
+
+static inline int64_t rp_tflite_int_option(const rp_tflite_call *call, int field, int64_t if_absent)
+{
+    return rp_flat_integer(call->options, field, RP_INT32, if_absent);
+}
+
+// For bools and enumerations.
+static inline int rp_tflite_byte_option(const rp_tflite_call *call, int field)
+{
+    return (int)rp_flat_integer(call->options, field, RP_UINT8, 0);
+}
+
+// Quantisation and fused activations
+
+typedef enum rp_tflite_activation {
+    RP_TFLITE_LINEAR,
+    RP_TFLITE_RELU,
+    RP_TFLITE_RELU_N1_TO_1,
+    RP_TFLITE_RELU6,
+    RP_TFLITE_TANH,
+} rp_tflite_activation;
+
+bool rp_tflite_is_quantised_byte(const rp_tflite_tensor *tensor);
+
+// Constants that broadcast along the tensor's channel axis.
+rp_view rp_tflite_scales(rp_builder *b, const rp_tflite_tensor *tensor);
+rp_view rp_tflite_zero_points(rp_builder *b, const rp_tflite_tensor *tensor);
+
+// An input less its zero point, in `dtype`.
+rp_view rp_tflite_centred(const rp_tflite_call *call, size_t i, rp_dtype dtype);
+
+rp_view rp_tflite_real(const rp_tflite_call *call, size_t i);
+rp_view rp_tflite_activate(rp_builder *b, rp_view real, int activation);
+void rp_tflite_set_real(const rp_tflite_call *call, size_t i, rp_view real);
+
+// Input `i` in the scale and zero point of the first output.
+rp_view rp_tflite_like_output(const rp_tflite_call *call, size_t i);
+
+// int64 `x` times `factors` (float64 constants), as TFLite does it in fixed point.
+rp_view rp_tflite_rescale(rp_builder *b, rp_view x, rp_view factors);
+
+// The stored values to which an activation clamps the first output.
+void rp_tflite_output_range(const rp_tflite_call *call, int activation, int32_t *out_min,
+                            int32_t *out_max);
+
+// Sets the first output from whole numbers in its scale that lack its zero point.
+void rp_tflite_set_centred(const rp_tflite_call *call, rp_view x, int activation);
+
+#endif

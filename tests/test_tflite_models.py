@@ -1,0 +1,140 @@
+"""Whole TFLite files: real ones, weight-only quantisation, open shapes and bad files."""
+
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import OpResolverType
+from PIL import Image
+
+import redpoll
+from oracle import assert_close, random_array
+from tflite_oracle import (
+    Graph,
+    Operand,
+    assert_matches_litert,
+    constant,
+    options,
+    output,
+    schema,
+    single,
+)
+
+REAL_MODELS = [
+    "blazeface_short_range",
+    "micro_speech_int8",
+    "mlperf_anomaly_int8",
+    "mlperf_kws_int8",
+    "mlperf_resnet8_float",
+    "mlperf_resnet8_int8",
+    "mlperf_vww_float",
+    "mobilenet_v1_025_128_uint8",
+    "person_detect_int8",
+    "selfie_segmentation",
+]
+
+
+def example_input(models, port):
+    """A photograph for a model that takes pictures, so that its outputs are not saturated."""
+    shape = [size if isinstance(size, int) else 1 for size in port.shape]
+    values = np.random.default_rng(0).integers(96, 160, shape)
+    if len(shape) == 4 and shape[1] == shape[2]:
+        picture = Image.open(models / "face_astronaut.png").resize(shape[1:3])
+        values = np.asarray(picture.convert("RGB" if shape[3] == 3 else "L")).reshape(shape)
+    if port.dtype == "float32":
+        return (values / 255).astype(np.float32)
+    return (values.astype(int) + np.iinfo(port.dtype).min).astype(port.dtype)
+
+
+def with_bias_axes_repaired(content):
+    """LiteRT refuses a bias that an old converter gave its filter's quantised axis."""
+    graph = Graph()
+    graph.model = schema.ModelT.InitFromPackedBuf(content, 0)
+    for tensor in graph.model.subgraphs[0].tensors:
+        if tensor.quantization and tensor.shape is not None and len(tensor.shape) == 1:
+            tensor.quantization.quantizedDimension = 0
+    return graph.serialise()
+
+
+@pytest.mark.parametrize("name", REAL_MODELS)
+def test_a_real_model_matches_litert(name, models, fast_device):
+    content = (models / f"{name}.tflite").read_bytes()
+    if name == "person_detect_int8":
+        content = with_bias_axes_repaired(content)
+    ports = redpoll.InferenceSession(content, "reference").get_inputs()
+    feeds = {port.name: example_input(models, port) for port in ports}
+    # Only LiteRT's default delegate has MediaPipe's transposed convolution.
+    resolver = OpResolverType.AUTO if "selfie" in name else OpResolverType.BUILTIN_REF
+    assert_matches_litert(content, feeds, fast_device, 1, resolver)
+
+
+def test_the_person_detector_tells_its_samples_apart(models, fast_device):
+    session = redpoll.InferenceSession(models / "person_detect_int8.tflite", fast_device)
+    for sample, expected in (("no_person_96.bmp", 0), ("person_96.bmp", 1)):
+        # As in the example that the model comes from, the pixels' bytes are read as signed.
+        pixels = np.asarray(Image.open(models / sample)).view(np.int8).reshape(1, 96, 96, 1)
+        (scores,) = session.run(None, {session.get_inputs()[0].name: pixels})
+        assert scores.argmax() == expected
+
+
+@pytest.mark.parametrize("storage", ["float32", "float16", "int8", "int8 by channel"])
+def test_stored_weights_mean_the_numbers_they_stand_for(storage, device):
+    x, exact, bias = random_array(3, 37), random_array(5, 37), random_array(5)
+    graph = Graph()
+    if storage == "float32":
+        weights, meant = constant(exact), exact
+    elif storage == "float16":
+        weights = graph.add("DEQUANTIZE", [constant(exact, np.float16)], None, [output()])
+        meant = exact.astype(np.float16)
+    else:
+        scales = np.abs(exact).max(axis=None if storage == "int8" else 1).reshape(-1, 1) / 127
+        weights = Operand(np.rint(exact / scales).astype(np.int8), "constant", scales.ravel())
+        meant = weights.array * scales
+    graph.add("FULLY_CONNECTED", [x, weights, constant(bias)], options("FullyConnected"))
+    (actual,) = redpoll.InferenceSession(graph.serialise(), device).run(None, graph.feeds)
+    assert_close(actual, x @ meant.astype(np.float32).T + bias)
+
+
+def test_a_signature_opens_a_dimension(device):
+    graph = single("SOFTMAX", [random_array(1, 5)], options("Softmax", beta=1.0))
+    graph.graph.tensors[0].shapeSignature = [-1, 5]
+    assert_matches_litert(graph.serialise(), {"t0": random_array(3, 5)}, device)
+    with pytest.raises(redpoll.Error, match=r"expected the shape \[\?, 5\], got \[3, 4\]"):
+        redpoll.InferenceSession(graph.serialise(), device).run(None, {"t0": random_array(3, 4)})
+
+
+def test_tensors_with_one_name_are_told_apart():
+    graph = single("SUB", [random_array(3), random_array(3, seed=1)])
+    for tensor in graph.graph.tensors:
+        tensor.name = "x"
+    session = redpoll.InferenceSession(graph.serialise(), "reference")
+    left, right = graph.feeds.values()
+    assert_close(session.run(None, {"x": left, "x#1": right})[0], left - right)
+
+
+def test_all_unsupported_operators_are_listed():
+    graph = Graph()
+    graph.add("SVDF", [graph.add("FlexErf", [random_array(3)])], None, [output()])
+    with pytest.raises(redpoll.Error, match=r"(?s)2 unsupported.*FlexErf.*SVDF \(node 't2'\)"):
+        redpoll.InferenceSession(graph.serialise(), "reference")
+
+
+def conv_graph():
+    filters, bias = constant(random_array(2, 3, 3, 3)), constant(random_array(2))
+    return single(
+        "CONV_2D",
+        [random_array(1, 4, 4, 3), filters, bias],
+        options("Conv2D", strideW=1, strideH=1),
+    )
+
+
+def test_a_truncated_file_is_refused():
+    content = conv_graph().serialise()
+    for size in range(8, len(content) - 8, 7):
+        with pytest.raises(redpoll.Error, match="truncated or damaged"):
+            redpoll.InferenceSession(content[:size], "reference")
+
+
+def test_a_bad_option_names_its_node():
+    graph = conv_graph()
+    graph.graph.operators[0].builtinOptions.strideW = 0
+    with pytest.raises(redpoll.Error, match=r"node 't3' \(CONV_2D\): its window"):
+        redpoll.InferenceSession(graph.serialise(), "reference").run(None, graph.feeds)

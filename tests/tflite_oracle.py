@@ -1,0 +1,152 @@
+"""Builds small TFLite models, and compares Redpoll's results with LiteRT's reference kernels."""
+
+from dataclasses import dataclass, replace
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+import redpoll
+from oracle import assert_close
+
+
+@dataclass
+class Operand:
+    """An input with its example, a constant, a layer's state, or an output with its type."""
+
+    array: np.ndarray
+    role: str = "input"
+    scale: object = None
+    zero_point: object = 0
+    axis: int = 0
+
+
+def constant(array, dtype=None):
+    if isinstance(array, Operand):
+        return replace(array, role="constant")
+    return Operand(np.asarray(array, dtype), "constant")
+
+
+def integers(*values):
+    return constant(values, np.int32)
+
+
+def state(*shape):
+    return Operand(np.zeros(shape, np.float32), "state")
+
+
+def output(dtype=np.float32, scale=None, zero_point=0):
+    return Operand(np.zeros((), dtype), "output", scale, zero_point)
+
+
+def quantised(shape, dtype, scale, zero_point=0, axis=0, seed=0):
+    """Random stored values, with as many of the type's as fit."""
+    low, high = max(np.iinfo(dtype).min, -1000), min(np.iinfo(dtype).max, 1000)
+    values = np.resize(np.arange(low, high + 1), max(int(np.prod(shape)), high - low + 1))
+    values = np.random.default_rng([seed, *shape]).permutation(values)[: int(np.prod(shape))]
+    return Operand(values.reshape(shape).astype(dtype), "input", scale, zero_point, axis)
+
+
+def options(kind, **fields):
+    """options("Conv2D", strideW=2) is the schema's Conv2DOptions."""
+    table = getattr(schema, f"{kind}OptionsT")()
+    for name, value in fields.items():
+        assert hasattr(table, name), name
+        setattr(table, name, value)
+    return table
+
+
+class Graph:
+    """Operators added in order. The outputs are those of the last."""
+
+    def __init__(self):
+        self.graph = schema.SubGraphT()
+        self.graph.tensors, self.graph.operators, self.graph.inputs = [], [], []
+        self.model = schema.ModelT()
+        self.model.version, self.model.subgraphs = 3, [self.graph]
+        self.model.buffers, self.model.operatorCodes = [schema.BufferT()], []
+        self.feeds = {}
+
+    def _add_tensor(self, operand):
+        if operand is None or isinstance(operand, int):
+            return -1 if operand is None else operand
+        operand = operand if isinstance(operand, Operand) else Operand(operand)
+        index = len(self.graph.tensors)
+        tensor = schema.TensorT()
+        tensor.name, tensor.shape = f"t{index}", list(operand.array.shape)
+        tensor.type = getattr(schema.TensorType, operand.array.dtype.name.upper())
+        tensor.isVariable = operand.role == "state"
+        if operand.scale is not None:
+            tensor.quantization = q = schema.QuantizationParametersT()
+            q.scale, q.quantizedDimension = np.atleast_1d(operand.scale).tolist(), operand.axis
+            q.zeroPoint = np.broadcast_to(operand.zero_point, len(q.scale)).tolist()
+        if operand.role == "constant":
+            tensor.buffer = len(self.model.buffers)
+            self.model.buffers.append(schema.BufferT())
+            self.model.buffers[-1].data = np.frombuffer(operand.array.tobytes(), np.uint8)
+        if operand.role == "input":
+            self.graph.inputs.append(index)
+            self.feeds[tensor.name] = operand.array
+        self.graph.tensors.append(tensor)
+        return index
+
+    def add(self, op, inputs, table=None, outputs=None):
+        """An input is an array, an Operand, None, or the index that an earlier call returned.
+
+        The output is like the first input unless `outputs` says otherwise. `table` holds the
+        options: one of the schema's, or bytes for a custom operator.
+        """
+        code = schema.OperatorCodeT()
+        code.builtinCode = getattr(schema.BuiltinOperator, op, schema.BuiltinOperator.CUSTOM)
+        code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+        code.version = 2 if op == "BROADCAST_TO" else 1  # LiteRT has no first version of it.
+        operator = schema.OperatorT()
+        operator.opcodeIndex = len(self.model.operatorCodes)
+        if code.builtinCode == schema.BuiltinOperator.CUSTOM:
+            code.customCode, operator.customOptions = op, list(table or b"")
+        elif table:
+            operator.builtinOptions = table
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(table).__name__[:-1])
+
+        first = inputs[0] if isinstance(inputs[0], Operand) else Operand(np.asarray(inputs[0]))
+        outputs = outputs or [output(first.array.dtype, first.scale, first.zero_point)]
+        operator.inputs = [self._add_tensor(operand) for operand in inputs]
+        operator.outputs = self.graph.outputs = [self._add_tensor(operand) for operand in outputs]
+        self.model.operatorCodes.append(code)
+        self.graph.operators.append(operator)
+        return operator.outputs[0]
+
+    def serialise(self):
+        builder = flatbuffers.Builder()
+        builder.Finish(self.model.Pack(builder), b"TFL3")
+        return bytes(builder.Output())
+
+
+def single(op, inputs, table=None, outputs=None):
+    graph = Graph()
+    graph.add(op, inputs, table, outputs)
+    return graph
+
+
+def run_litert(model, feeds, resolver=OpResolverType.BUILTIN_REF):
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=resolver)
+    inputs = {port["name"]: port["index"] for port in interpreter.get_input_details()}
+    for name, array in feeds.items():
+        interpreter.resize_tensor_input(inputs[name], array.shape)
+    interpreter.allocate_tensors()
+    for name, array in feeds.items():
+        interpreter.set_tensor(inputs[name], array)
+    interpreter.invoke()
+    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+
+
+def assert_matches_litert(model, feeds, device, steps=0, resolver=OpResolverType.BUILTIN_REF):
+    """Floats are near in relative L2, and integers no more than `steps` apart."""
+    results = redpoll.InferenceSession(model, device).run(None, feeds)
+    for actual, expected in zip(results, run_litert(model, feeds, resolver), strict=True):
+        if steps and expected.dtype.kind in "iu":
+            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+            assert np.abs(actual.astype(np.int64) - expected).max() <= steps
+        else:
+            assert_close(actual, expected)
