@@ -3,7 +3,7 @@
 //
 // A block of tiles is transformed into points, multiplied point by point through the GEMM kernel
 // for a group of output channels, and transformed back, all within the cache. Where there are too
-// few blocks to go round, the threads transform all tiles first and then share out the groups.
+// few blocks to go round, the threads share each of those three stages in turn.
 #include <string.h>
 
 #include "backend/cpu/epilogue.h"
@@ -30,8 +30,8 @@ typedef struct winograd_plan {
     rp_weights weights;
     rp_epilogue epilogue;
     size_t blocks, most_tiles;
-    size_t groups, group_width;
-    bool is_shared; // Whether the input's points are made first, for all blocks.
+    size_t group_width;
+    bool is_staged; // Whether each stage is done for all tiles before the next.
     // Points are stored as [point][tile][channel], with these strides between points.
     size_t input_stride, output_stride;
     rp_scratch input_points, output_points;
@@ -167,21 +167,22 @@ static void plan_blocks(rp_host_step *step, winograd_plan *plan)
     if (g->tiles <= MOST_BLOCK_TILES && g->columns >= 2 * g->tiles)
         tiles = MOST_BLOCK_TILES;
     plan->blocks = RP_DIV_UP(g->tiles, RP_ROUND_UP(tiles, RP_TILE_ROWS));
+    plan->is_staged = threads > 1 && plan->blocks < 2 * threads;
+    if (plan->is_staged) {
+        plan->blocks = RP_DIV_UP(g->tiles, MOST_BLOCK_TILES);
+        plan->group_width = g->padded_columns;
+    } else {
+        plan->blocks = RP_ROUND_UP(plan->blocks, threads);
+    }
     plan->most_tiles = rp_part_limit(g->tiles, RP_TILE_ROWS, plan->blocks);
 
-    size_t wanted = threads > 1 ? 4 * threads : 1;
-    plan->is_shared = plan->blocks < wanted;
-    while (plan->is_shared && plan->group_width > width &&
-           plan->blocks * RP_DIV_UP(g->columns, plan->group_width) < wanted)
-        plan->group_width = RP_ROUND_UP(plan->group_width / 2, width);
-    plan->groups = RP_DIV_UP(g->columns, plan->group_width);
-
-    plan->input_stride = spread((plan->is_shared ? g->tiles : plan->most_tiles) * g->channels);
-    plan->output_stride = spread(plan->most_tiles * plan->group_width);
-    size_t input_size = g->points * plan->input_stride * sizeof(float);
-    plan->input_points = plan->is_shared ? rp_scratch_shared(step, input_size)
-                                         : rp_scratch_private(step, input_size);
-    plan->output_points = rp_scratch_private(step, g->points * plan->output_stride * sizeof(float));
+    size_t held_tiles = plan->is_staged ? g->tiles : plan->most_tiles;
+    plan->input_stride = spread(held_tiles * g->channels);
+    plan->output_stride = spread(held_tiles * plan->group_width);
+    rp_scratch (*reserve)(rp_host_step *, size_t) =
+        plan->is_staged ? rp_scratch_shared : rp_scratch_private;
+    plan->input_points = reserve(step, g->points * plan->input_stride * sizeof(float));
+    plan->output_points = reserve(step, g->points * plan->output_stride * sizeof(float));
 }
 
 static rp_status prepare(rp_host_step *step)
@@ -210,8 +211,14 @@ static corner corner_of(const geometry *g, size_t tile)
                     (ptrdiff_t)(tile % g->across) * g->size};
 }
 
-// `points` is where those of tile `first` go.
-static void transform_inputs(const rp_host_step *step, size_t first, size_t end, float *points)
+// Some tiles, by some output channels, and where their points are.
+typedef struct patch {
+    size_t first_tile, tiles;
+    size_t first_column, end_column;
+    float *input_points, *output_points;
+} patch;
+
+static void transform_inputs(const rp_host_step *step, const patch *p)
 {
     const winograd_plan *plan = step->state;
     const geometry *g = &plan->g;
@@ -219,25 +226,17 @@ static void transform_inputs(const rp_host_step *step, size_t first, size_t end,
     rp_image image = rp_input_image(step, RP_PRODUCT_INPUT);
     rp_winograd_input tile = {.channels = g->channels, .point_stride = plan->input_stride};
     int span = g->size + 2;
-    for (size_t index = first; index < end; index++) {
-        corner at = corner_of(g, index);
+    for (size_t i = 0; i < p->tiles; i++) {
+        corner at = corner_of(g, p->first_tile + i);
         for (int y = 0; y < span; y++)
             rp_image_point(&image, at.n, at.y + y - pad[0], at.x - pad[1], 1, plan->zeros,
                            tile.pixels + y * span, (size_t)span);
-        tile.points = points + (index - first) * g->channels;
+        tile.points = p->input_points + i * g->channels;
         rp_cpu_of(step)->simd->winograd_input(g->size, &tile);
     }
 }
 
-// Some tiles, by some output channels.
-typedef struct patch {
-    size_t first_tile, tiles;
-    size_t first_column, end_column;
-    const float *input_points;
-    float *output_points;
-} patch;
-
-static void multiply_points(const rp_host_step *step, const patch *p)
+static void multiply_points(const rp_host_step *step, const patch *p, size_t first, size_t end)
 {
     const winograd_plan *plan = step->state;
     const rp_simd *simd = rp_cpu_of(step)->simd;
@@ -254,7 +253,7 @@ static void multiply_points(const rp_host_step *step, const patch *p)
                     .outputs = outputs,
                     .bias = plan->zeros,
                     .upcoming_pace = rp_gemm_pace(simd, p->tiles)};
-    for (size_t point = 0; point < plan->g.points; point++) {
+    for (size_t point = first; point < end; point++) {
         gemm.input_offset = point * plan->input_stride;
         for (size_t column = p->first_column, next; column < p->end_column; column = next) {
             next = RP_MIN(column + simd->panel_width, p->end_column);
@@ -301,19 +300,28 @@ static void transform_outputs(const rp_host_step *step, const patch *p)
     }
 }
 
-static patch patch_at(const rp_host_step *step, size_t block, size_t group, uint32_t thread)
+// The tiles from `first` up to `end`, by the first group of channels.
+static patch patch_of_tiles(const rp_host_step *step, size_t first, size_t end, uint32_t thread)
 {
     const winograd_plan *plan = step->state;
-    size_t first = rp_part_start(plan->g.tiles, RP_TILE_ROWS, plan->blocks, block);
-    const float *points = rp_scratch_at(step, plan->input_points, thread);
+    size_t place = plan->is_staged ? first : 0;
+    float *inputs = rp_scratch_at(step, plan->input_points, thread);
+    float *outputs = rp_scratch_at(step, plan->output_points, thread);
     return (patch){
         .first_tile = first,
-        .tiles = rp_part_start(plan->g.tiles, RP_TILE_ROWS, plan->blocks, block + 1) - first,
-        .first_column = group * plan->group_width,
-        .end_column = RP_MIN((group + 1) * plan->group_width, plan->g.columns),
-        .input_points = plan->is_shared ? points + first * plan->g.channels : points,
-        .output_points = rp_scratch_at(step, plan->output_points, thread),
+        .tiles = end - first,
+        .end_column = RP_MIN(plan->group_width, plan->g.columns),
+        .input_points = inputs + place * plan->g.channels,
+        .output_points = outputs + place * plan->group_width,
     };
+}
+
+static patch patch_of_block(const rp_host_step *step, size_t block, uint32_t thread)
+{
+    const winograd_plan *plan = step->state;
+    return patch_of_tiles(step, rp_part_start(plan->g.tiles, RP_TILE_ROWS, plan->blocks, block),
+                          rp_part_start(plan->g.tiles, RP_TILE_ROWS, plan->blocks, block + 1),
+                          thread);
 }
 
 static void convolve_blocks(void *context, size_t first, size_t end, uint32_t thread)
@@ -321,34 +329,36 @@ static void convolve_blocks(void *context, size_t first, size_t end, uint32_t th
     const rp_host_step *step = context;
     const winograd_plan *plan = step->state;
     for (size_t block = first; block < end; block++) {
-        for (size_t group = 0; group < plan->groups; group++) {
-            patch p = patch_at(step, block, group, thread);
-            if (group == 0)
-                transform_inputs(step, p.first_tile, p.first_tile + p.tiles,
-                                 rp_scratch_at(step, plan->input_points, thread));
-            multiply_points(step, &p);
+        patch p = patch_of_block(step, block, thread);
+        transform_inputs(step, &p);
+        for (; p.first_column < plan->g.columns; p.first_column = p.end_column) {
+            p.end_column = RP_MIN(p.first_column + plan->group_width, plan->g.columns);
+            multiply_points(step, &p, 0, plan->g.points);
             transform_outputs(step, &p);
         }
     }
 }
 
-static void transform_shared(void *context, size_t first, size_t end, uint32_t thread)
+static void stage_inputs(void *context, size_t first, size_t end, uint32_t thread)
 {
-    const rp_host_step *step = context;
-    const winograd_plan *plan = step->state;
-    float *points = rp_scratch_at(step, plan->input_points, thread);
-    transform_inputs(step, first, end, points + first * plan->g.channels);
+    patch p = patch_of_tiles(context, first, end, thread);
+    transform_inputs(context, &p);
 }
 
-static void convolve_patches(void *context, size_t first, size_t end, uint32_t thread)
+static void stage_products(void *context, size_t first, size_t end, uint32_t thread)
 {
     const rp_host_step *step = context;
     const winograd_plan *plan = step->state;
     for (size_t index = first; index < end; index++) {
-        patch p = patch_at(step, index / plan->groups, index % plan->groups, thread);
-        multiply_points(step, &p);
-        transform_outputs(step, &p);
+        patch p = patch_of_block(step, index % plan->blocks, thread);
+        multiply_points(step, &p, index / plan->blocks, index / plan->blocks + 1);
     }
+}
+
+static void stage_outputs(void *context, size_t first, size_t end, uint32_t thread)
+{
+    patch p = patch_of_tiles(context, first, end, thread);
+    transform_outputs(context, &p);
 }
 
 static rp_status run(const rp_host_step *step)
@@ -356,10 +366,11 @@ static rp_status run(const rp_host_step *step)
     const winograd_plan *plan = step->state;
     const geometry *g = &plan->g;
     double block_cycles = (double)plan->most_tiles * multiply_cycles(step, g);
-    if (plan->is_shared) {
-        rp_step_share(step, transform_shared, g->tiles, transform_cycles(step, g, g->channels));
-        rp_step_share(step, convolve_patches, plan->blocks * plan->groups,
-                      block_cycles / (double)plan->groups);
+    if (plan->is_staged) {
+        rp_step_share(step, stage_inputs, g->tiles, transform_cycles(step, g, g->channels));
+        rp_step_share(step, stage_products, g->points * plan->blocks,
+                      block_cycles / (double)g->points);
+        rp_step_share(step, stage_outputs, g->tiles, transform_cycles(step, g, g->columns));
     } else {
         rp_step_share(step, convolve_blocks, plan->blocks, block_cycles);
     }
