@@ -1,37 +1,29 @@
-"""Checks models against ONNX Runtime, then times Redpoll and its peers in alternating rounds.
+"""Checks models against ONNX Runtime or LiteRT, then times Redpoll and its peers in turns.
 
 Prints a Markdown table of median milliseconds, from host arrays to host arrays. The exit status is
-1 if any result is wrong. To add a peer, add a function to PEERS.
+1 if any result is wrong. The peers are in peers.py.
 """
 
 import argparse
 import json
 import statistics
+import subprocess
 import sys
 import time
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 import redpoll
+from peers import PEERS, expected_outputs
 
 TOLERANCES = {"fp32": 5e-4, "fp16": 2e-2}
+PEER_TOLERANCE = 0.1
+PACKAGES = {"litert": "ai-edge-litert"}
 NUMPY_TYPES = {"float": "float32", "double": "float64"}
 # Thread pools spin for a while after a run, and would take cores from the next runtime's round.
 SETTLE_SECONDS = 0.1
-
-
-def open_onnxruntime(path, threads):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
-    return lambda feeds: session.run(None, feeds)
-
-
-# Each takes a model's path and a thread count, and returns a function from feeds to outputs.
-PEERS = {"onnxruntime": open_onnxruntime}
 
 
 def random_feeds(session, shapes):
@@ -42,6 +34,8 @@ def random_feeds(session, shapes):
         dtype = port.type.removeprefix("tensor(").removesuffix(")")
         dtype = np.dtype(NUMPY_TYPES.get(dtype, dtype))
         values = rng.standard_normal(shape) if dtype.kind == "f" else rng.integers(0, 2, shape)
+        if dtype.kind in "iu" and dtype.itemsize == 1:
+            values = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape)
         feeds[port.name] = np.asarray(values, dtype)
     return feeds
 
@@ -51,6 +45,10 @@ def relative_l2(actual, expected):
         return np.inf
     actual, expected = actual.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+
+
+def largest_error(outputs, expected):
+    return float(np.max([relative_l2(*pair) for pair in zip(outputs, expected, strict=True)]))
 
 
 def time_round(run, feeds, seconds):
@@ -76,14 +74,30 @@ def time_alternately(runners, feeds, rounds, seconds):
     }
 
 
+def open_peers(path, threads, names, feeds, expected):
+    """Those that take the model and get it right. A quantised one may round in its own way."""
+    runners = {}
+    for name in (name for name in names if name in PEERS[path.suffix]):
+        try:
+            run = PEERS[path.suffix][name](path, threads)
+            error = largest_error(run(feeds), expected)
+        except (RuntimeError, ValueError, subprocess.CalledProcessError) as failure:
+            print(f"{name} cannot run {path.name}: {failure}", file=sys.stderr)
+            continue
+        if error <= PEER_TOLERANCE:
+            runners[name] = run
+        else:
+            print(f"{name} is off by {error:.1e} on {path.name}", file=sys.stderr)
+    return runners
+
+
 def measure(path, device, precision, threads, arguments):
     session = redpoll.InferenceSession(path, device, precision, threads)
     feeds = random_feeds(session, dict(arguments.shape))
     runners = {"redpoll": lambda feeds: session.run(None, feeds)}
-    runners |= {name: PEERS[name](path, threads) for name in arguments.peers}
-    expected = (runners.get("onnxruntime") or open_onnxruntime(path, threads))(feeds)
-    pairs = zip(session.run(None, feeds), expected, strict=True)
-    error = float(np.max([relative_l2(*pair) for pair in pairs]))
+    expected = expected_outputs(path, feeds)
+    runners |= open_peers(path, threads, arguments.peers, feeds, expected)
+    error = largest_error(session.run(None, feeds), expected)
     return {
         "device_name": session.device_name,
         "error": error,
@@ -106,14 +120,18 @@ def print_header(arguments):
     print_row(["---"] * len(columns))
 
 
-def result_cells(result):
+def result_cells(result, peers):
     if "failure" in result:
         return [f"FAILED: {result['failure']}"]
     cells = [f"{result['error']:.1e}" + ("" if result["correct"] else " WRONG")]
-    for name, timing in result["times"].items():
-        cells.append(f"{timing['median_ms']:.3f} ({timing['minimum_ms']:.3f})")
+    times = result["times"]
+    for name in ["redpoll", *peers] if times else []:
+        if name not in times:
+            cells += ["", ""]
+            continue
+        cells.append(f"{times[name]['median_ms']:.3f} ({times[name]['minimum_ms']:.3f})")
         if name != "redpoll":
-            cells.append(f"{result['times']['redpoll']['median_ms'] / timing['median_ms']:.2f}")
+            cells.append(f"{times['redpoll']['median_ms'] / times[name]['median_ms']:.2f}")
     return cells
 
 
@@ -125,11 +143,12 @@ def parse_shape(text):
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("models", nargs="+", type=Path, help="ONNX files, or folders of them")
+    add("models", nargs="+", type=Path, help="ONNX or TFLite files, or folders of ONNX files")
     add("-d", "--device", nargs="+", default=["auto"])
     add("--precision", nargs="+", choices=TOLERANCES, default=["fp32"])
     add("--threads", nargs="+", type=int, default=[0], help="0 is each runtime's default")
-    add("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="those to time; may be none")
+    peers = [name for group in PEERS.values() for name in group]
+    add("--peers", nargs="*", choices=peers, default=peers[:1], help="those to time; may be none")
     add("--rounds", type=int, default=5, help="0 only checks the results")
     add("--seconds", type=float, default=0.3, help="the length of one runtime's round")
     add("--shape", action="append", type=parse_shape, default=[], metavar="NAME=1x3x224x224")
@@ -157,12 +176,13 @@ def main():
             result = measure(path, device, precision, threads, arguments)
         except redpoll.Error as error:
             result = {"correct": False, "failure": str(error)}
-        print_row([*case.values(), *result_cells(result)])
+        print_row([*case.values(), *result_cells(result, arguments.peers)])
         results.append(case | result)
 
     names = sorted({result["device_name"] for result in results if "device_name" in result})
-    print(f"\nRedpoll {redpoll.__version__} on {', '.join(names)}", end="; ")
-    print(f"ONNX Runtime {onnxruntime.__version__} on the CPU.")
+    print(f"\nRedpoll {redpoll.__version__} on {', '.join(names)}.")
+    for name in arguments.peers:
+        print(f"{name} {metadata.version(PACKAGES.get(name, name))} on the CPU.")
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=2) + "\n")
     return 0 if all(result["correct"] for result in results) else 1

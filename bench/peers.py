@@ -1,0 +1,96 @@
+"""The runtimes that Redpoll is timed beside, all on the CPU in fp32.
+
+Each function takes a model's path and a thread count (0 for the runtime's default), and returns a
+function from feeds to a list of outputs. A runtime is imported only when it is asked for.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+
+def open_onnxruntime(path, threads):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+    return lambda feeds: session.run(None, feeds)
+
+
+def open_openvino(path, threads):
+    import openvino
+
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_CPU_PINNING": False,  # It would leave the calling thread pinned for the others.
+    }
+    request = openvino.Core().compile_model(str(path), "CPU", settings).create_infer_request()
+    return lambda feeds: list(request.infer(feeds, share_inputs=True).values())
+
+
+def open_ncnn(path, threads):
+    import ncnn
+
+    net = ncnn.Net()
+    net.opt.num_threads = threads or ncnn.get_physical_big_cpu_count()
+    net.opt.use_vulkan_compute = net.opt.use_bf16_storage = False
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "model.onnx").symlink_to(path.resolve())
+        convert = [Path(sys.executable).with_name("pnnx"), "model.onnx", "fp16=0"]
+        subprocess.run(convert, cwd=folder, check=True, capture_output=True)
+        net.load_param(f"{folder}/model.ncnn.param")
+        net.load_model(f"{folder}/model.ncnn.bin")
+
+    def run(feeds):
+        # ncnn has no batch axis.
+        with net.create_extractor() as extractor:
+            for name, array in zip(net.input_names(), feeds.values(), strict=True):
+                extractor.input(name, ncnn.Mat(array[0]).clone())
+            return [np.array(extractor.extract(name)[1])[None] for name in net.output_names()]
+
+    return run
+
+
+def open_litert(path, threads, kernels="AUTO"):
+    """By default, through the XNNPACK delegate."""
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+    interpreter = Interpreter(
+        str(path),
+        num_threads=threads or None,
+        experimental_op_resolver_type=OpResolverType[kernels],
+    )
+    interpreter.allocate_tensors()
+    inputs = {port["name"]: port["index"] for port in interpreter.get_input_details()}
+    outputs = [port["index"] for port in interpreter.get_output_details()]
+
+    def run(feeds):
+        for name, array in feeds.items():
+            interpreter.set_tensor(inputs[name], array)
+        interpreter.invoke()
+        return [interpreter.get_tensor(index) for index in outputs]
+
+    return run
+
+
+# For each kind of model file, the runtimes that take it.
+PEERS = {
+    ".onnx": {"onnxruntime": open_onnxruntime, "ncnn": open_ncnn, "openvino": open_openvino},
+    ".tflite": {"litert": open_litert},
+}
+
+
+def expected_outputs(path, feeds):
+    if path.suffix == ".onnx":
+        return open_onnxruntime(path, 0)(feeds)
+    # Only LiteRT's reference kernels define the rounding of a quantised model.
+    is_quantised = any(array.dtype.itemsize == 1 for array in feeds.values())
+    return open_litert(path, 1, "BUILTIN_REF" if is_quantised else "AUTO")(feeds)
