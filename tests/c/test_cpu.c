@@ -217,6 +217,29 @@ static void operations_are_accurate_over_their_whole_range(void **state)
     }
 }
 
+static void rescaling_is_exact(void **state)
+{
+    (void)state;
+    enum {
+        COUNT = 4096
+    };
+    static int64_t x[COUNT], multiplier[COUNT], shift[COUNT], results[COUNT];
+    random_source source = {7};
+    for (size_t i = 0; i < COUNT; i++) {
+        // Multipliers with few bits make ties.
+        x[i] = random_integer(&source, INT32_MIN, INT32_MAX) >> random_integer(&source, 0, 30);
+        multiplier[i] = i % 2 ? random_integer(&source, 0, INT32_MAX) : 3 << 29;
+        shift[i] = random_integer(&source, i % 3 ? -4 : -31, i % 3 ? 0 : 30);
+    }
+    const rp_cpu_level *level;
+    for (size_t l = 0; (level = rp_cpu_level_at(l)); l++) {
+        level->integer->sweep(RP_OP_RESCALE, x, multiplier, shift, results, COUNT);
+        for (size_t i = 0; i < COUNT; i++)
+            assert_int_equal(results[i],
+                             rp_reference_integer_op(RP_OP_RESCALE, x[i], multiplier[i], shift[i]));
+    }
+}
+
 static void a_nan_anywhere_in_a_row_is_its_extreme(void **state)
 {
     (void)state;
@@ -249,6 +272,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_row_matches_the_reference),
         cmocka_unit_test(operations_are_accurate_over_their_whole_range),
+        cmocka_unit_test(rescaling_is_exact),
         cmocka_unit_test(a_nan_anywhere_in_a_row_is_its_extreme),
         cmocka_unit_test(an_unknown_level_is_refused),
     };

@@ -1,4 +1,4 @@
-// The inner loops of quantised products, as one table for each instruction set.
+// The inner loops of quantised products and integer maps, as one table for each instruction set.
 //
 // The matrix product works on 32-bit words, each holding a pair of int16 or a quad of bytes that
 // are neighbours in depth.
@@ -58,6 +58,12 @@ typedef struct rp_simd_integer {
     void (*shift_to_quads)(rp_dtype dtype, const void *in, uint8_t *out, size_t count);
 
     void (*requantise)(const rp_requantisation *job);
+
+    void (*widen)(rp_dtype dtype, const void *in, int64_t *out, size_t count);
+    void (*narrow)(rp_dtype dtype, const int64_t *in, void *out, size_t count);
+    // One step of a program. The arrays are whole vectors, and `out` may be an operand.
+    void (*sweep)(rp_op op, const int64_t *a, const int64_t *b, const int64_t *c, int64_t *out,
+                  size_t count);
 } rp_simd_integer;
 
 extern const rp_simd_integer rp_integer_baseline, rp_integer_avx2, rp_integer_avx_vnni,

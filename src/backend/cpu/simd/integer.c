@@ -1,5 +1,6 @@
-// The quantised kernels. This file is compiled for each instruction set, with its own
+// The integer kernels. This file is compiled for each instruction set, with its own
 // RP_SIMD_TABLE.
+#include "backend/cpu/simd/integer_steps.h"
 #include "backend/cpu/simd/tile.h"
 #include "backend/cpu/simd/vector_integer.h"
 #include "backend/cpu/simd_integer.h"
@@ -187,4 +188,7 @@ const rp_simd_integer RP_SIMD_TABLE = {
     .centre_to_floats = centre_to_floats,
     .shift_to_quads = shift_to_quads,
     .requantise = requantise,
+    .widen = widen,
+    .narrow = narrow,
+    .sweep = sweep,
 };

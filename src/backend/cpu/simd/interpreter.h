@@ -133,24 +133,18 @@ static void simd_evaluate(const rp_vector_program *program, const float *const *
     }
 }
 
-// These loops are simple enough for the compiler to vectorise.
-#define CONVERT(expression)            \
-    for (size_t i = 0; i < count; i++) \
-        (expression);                  \
-    break
-
 static void simd_to_float(rp_dtype dtype, const void *restrict in, float *restrict out,
                           size_t count)
 {
     switch (dtype) {
     case RP_BOOL:
-    case RP_UINT8: CONVERT(out[i] = ((const uint8_t *)in)[i]);
-    case RP_INT8: CONVERT(out[i] = ((const int8_t *)in)[i]);
-    case RP_INT16: CONVERT(out[i] = ((const int16_t *)in)[i]);
-    case RP_INT32: CONVERT(out[i] = (float)((const int32_t *)in)[i]);
-    case RP_INT64: CONVERT(out[i] = (float)((const int64_t *)in)[i]);
-    case RP_FLOAT16: CONVERT(out[i] = rp_half_to_float(((const uint16_t *)in)[i]));
-    default: CONVERT(out[i] = (float)rp_load_real(dtype, in, (int64_t)i));
+    case RP_UINT8: EACH(out[i] = ((const uint8_t *)in)[i]);
+    case RP_INT8: EACH(out[i] = ((const int8_t *)in)[i]);
+    case RP_INT16: EACH(out[i] = ((const int16_t *)in)[i]);
+    case RP_INT32: EACH(out[i] = (float)((const int32_t *)in)[i]);
+    case RP_INT64: EACH(out[i] = (float)((const int64_t *)in)[i]);
+    case RP_FLOAT16: EACH(out[i] = rp_half_to_float(((const uint16_t *)in)[i]));
+    default: EACH(out[i] = (float)rp_load_real(dtype, in, (int64_t)i));
     }
 }
 
@@ -165,12 +159,12 @@ static void simd_from_float(rp_dtype dtype, const float *restrict in, void *rest
                             size_t count)
 {
     switch (dtype) {
-    case RP_BOOL: CONVERT(((uint8_t *)out)[i] = in[i] != 0);
-    case RP_UINT8: CONVERT(((uint8_t *)out)[i] = (uint8_t)saturate(in[i], 0, UINT8_MAX));
-    case RP_INT8: CONVERT(((int8_t *)out)[i] = (int8_t)saturate(in[i], INT8_MIN, INT8_MAX));
-    case RP_INT16: CONVERT(((int16_t *)out)[i] = (int16_t)saturate(in[i], INT16_MIN, INT16_MAX));
-    case RP_FLOAT16: CONVERT(((uint16_t *)out)[i] = rp_float_to_half(in[i]));
-    default: CONVERT(rp_store_real(dtype, out, (int64_t)i, in[i]));
+    case RP_BOOL: EACH(((uint8_t *)out)[i] = in[i] != 0);
+    case RP_UINT8: EACH(((uint8_t *)out)[i] = (uint8_t)saturate(in[i], 0, UINT8_MAX));
+    case RP_INT8: EACH(((int8_t *)out)[i] = (int8_t)saturate(in[i], INT8_MIN, INT8_MAX));
+    case RP_INT16: EACH(((int16_t *)out)[i] = (int16_t)saturate(in[i], INT16_MIN, INT16_MAX));
+    case RP_FLOAT16: EACH(((uint16_t *)out)[i] = rp_float_to_half(in[i]));
+    default: EACH(rp_store_real(dtype, out, (int64_t)i, in[i]));
     }
 }
 

@@ -28,6 +28,12 @@
 #define UNROLLED_TWICE _Pragma("GCC unroll 2")
 #endif
 
+// A case of a switch that is one loop over `count` elements, for the compiler to vectorise.
+#define EACH(expression)               \
+    for (size_t i = 0; i < count; i++) \
+        (expression);                  \
+    break
+
 #if defined(__AVX512F__)
 #define LANES ((size_t)16)
 #elif defined(__AVX2__)

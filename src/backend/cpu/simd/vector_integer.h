@@ -18,6 +18,8 @@
 #define IS_ARM 0
 #endif
 
+typedef int64_t vl_unaligned __attribute__((vector_size(LANES * 8), aligned(8), may_alias));
+
 TEMPLATE vi vi_load(const int32_t *from)
 {
     return (vi)vf_load((const float *)from);
@@ -26,6 +28,25 @@ TEMPLATE vi vi_load(const int32_t *from)
 TEMPLATE vi vi_splat(int32_t x)
 {
     return x + (vi){0};
+}
+
+TEMPLATE vi vi_load_low_halves(const int64_t *from)
+{
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    const float *halves = (const float *)from;
+    vf low = _mm256_shuffle_ps(vf_load(halves), vf_load(halves + LANES), 0x88);
+    return (vi)_mm256_permute4x64_epi64((__m256i)low, 0xd8);
+#else
+    return __builtin_convertvector(*(const vl_unaligned *)from, vi);
+#endif
+}
+
+TEMPLATE void vi_store_widened(int64_t *to, vi x)
+{
+    int32_t lanes[LANES];
+    memcpy(lanes, &x, sizeof x);
+    for (size_t i = 0; i < LANES; i++)
+        to[i] = lanes[i];
 }
 
 // These wrap.

@@ -1,0 +1,81 @@
+// The steps of an integer program, over arrays. Most are loops that the compiler vectorises.
+#ifndef RP_BACKEND_CPU_SIMD_INTEGER_STEPS_H
+#define RP_BACKEND_CPU_SIMD_INTEGER_STEPS_H
+
+#include "backend/cpu/simd/vector_integer.h"
+#include "backend/reference/reference.h"
+#include "base/dtype.h"
+#include "base/numbers.h"
+
+static void widen(rp_dtype dtype, const void *restrict in, int64_t *restrict out, size_t count)
+{
+    switch (dtype) {
+    case RP_BOOL:
+    case RP_UINT8: EACH(out[i] = ((const uint8_t *)in)[i]);
+    case RP_INT8: EACH(out[i] = (int64_t)((const int8_t *)in)[i]);
+    case RP_INT32: EACH(out[i] = ((const int32_t *)in)[i]);
+    case RP_INT64: memcpy(out, in, count * sizeof *out); break;
+    default: EACH(out[i] = rp_load_integer(dtype, in, (int64_t)i));
+    }
+}
+
+static void narrow(rp_dtype dtype, const int64_t *restrict in, void *restrict out, size_t count)
+{
+    switch (dtype) {
+    case RP_BOOL: EACH(((uint8_t *)out)[i] = in[i] != 0);
+    case RP_INT8:
+    case RP_UINT8: EACH(((uint8_t *)out)[i] = (uint8_t)in[i]);
+    case RP_INT32: EACH(((uint32_t *)out)[i] = (uint32_t)in[i]);
+    case RP_INT64: memcpy(out, in, count * sizeof *in); break;
+    case RP_FLOAT32: EACH(((float *)out)[i] = (float)in[i]);
+    default: EACH(rp_store_integer(dtype, out, (int64_t)i, in[i]));
+    }
+}
+
+// In 32-bit lanes. The arrays may be read and written to the end of a vector.
+static void rescale(const int64_t *x, const int64_t *multiplier, const int64_t *shift, int64_t *out,
+                    size_t count)
+{
+    for (size_t i = 0; i < count; i += LANES) {
+        vi bits = vi_load_low_halves(shift + i);
+        vi right = -vi_clamp(bits, -31, 0);
+        vi raised = vi_shift_left(vi_load_low_halves(x + i), vi_clamp(bits, 0, 31));
+        vi high = vi_multiply_high(raised, vi_load_low_halves(multiplier + i), true);
+        vi_store_widened(out + i, vi_round_shift(high, right, ~vi_shift_left(vi_splat(-1), right)));
+    }
+}
+
+TEMPLATE int64_t smaller(int64_t a, int64_t b)
+{
+    return RP_MIN(a, b);
+}
+
+TEMPLATE int64_t larger(int64_t a, int64_t b)
+{
+    return RP_MAX(a, b);
+}
+
+static void sweep(rp_op op, const int64_t *a, const int64_t *b, const int64_t *c, int64_t *out,
+                  size_t count)
+{
+    switch (op) {
+    case RP_OP_MOVE: EACH(out[i] = a[i]);
+    case RP_OP_NOT: EACH(out[i] = !a[i]);
+    case RP_OP_ADD: EACH(out[i] = (int64_t)((uint64_t)a[i] + (uint64_t)b[i]));
+    case RP_OP_SUB: EACH(out[i] = (int64_t)((uint64_t)a[i] - (uint64_t)b[i]));
+    case RP_OP_MUL: EACH(out[i] = (int64_t)((uint64_t)a[i] * (uint64_t)b[i]));
+    case RP_OP_MIN: EACH(out[i] = smaller(a[i], b[i]));
+    case RP_OP_MAX: EACH(out[i] = larger(a[i], b[i]));
+    case RP_OP_EQUAL: EACH(out[i] = a[i] == b[i]);
+    case RP_OP_LESS: EACH(out[i] = a[i] < b[i]);
+    case RP_OP_LESS_EQUAL: EACH(out[i] = a[i] <= b[i]);
+    case RP_OP_BIT_AND: EACH(out[i] = a[i] & b[i]);
+    case RP_OP_BIT_OR: EACH(out[i] = a[i] | b[i]);
+    case RP_OP_CLAMP: EACH(out[i] = smaller(larger(a[i], b[i]), c[i]));
+    case RP_OP_SELECT: EACH(out[i] = a[i] ? b[i] : c[i]);
+    case RP_OP_RESCALE: rescale(a, b, c, out, count); break;
+    default: EACH(out[i] = rp_reference_integer_op(op, a[i], b[i], c[i]));
+    }
+}
+
+#endif
