@@ -29,6 +29,7 @@ if(REDPOLL_SANITIZE)
     add_compile_options(-g -fsanitize=${REDPOLL_SANITIZE} -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${REDPOLL_SANITIZE})
+    add_compile_definitions(RP_SANITIZED)
 endif()
 if(REDPOLL_FUZZ)
     add_compile_options(-fsanitize=fuzzer-no-link)

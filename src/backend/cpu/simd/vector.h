@@ -18,7 +18,7 @@
 // A function whose callers pass constants, from which the compiler makes a kernel for each, with
 // its arrays in registers. A sanitised build would take minutes over that, and checks one copy as
 // well.
-#if defined(__SANITIZE_ADDRESS__)
+#if defined(RP_SANITIZED)
 #define TEMPLATE static inline
 #define UNROLLED
 #define UNROLLED_TWICE
