@@ -8,8 +8,10 @@ function(redpoll_add_simd table source)
     target_compile_definitions(${table} PRIVATE RP_SIMD_TABLE=${table})
     target_compile_options(${table} PRIVATE -ftree-vectorize -ffp-contract=fast -fno-math-errno
                                             -fno-trapping-math -Wno-psabi ${ARGN})
-    # Loops whose arrays may be the same are vectorised too, behind a test.
-    target_compile_options(${table} PRIVATE $<$<C_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
+    # The linter reads one instruction set's build.
+    if(REDPOLL_X86_64 AND NOT table MATCHES "avx2$")
+        set_target_properties(${table} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    endif()
     if(REDPOLL_ARM64 AND CMAKE_C_COMPILER_ID STREQUAL GNU)
         # Schedule for the in-order cores, which need it, in the way that keeps a tile in registers.
         target_compile_options(${table} PRIVATE -mtune=cortex-a53 --param=sched-pressure-algorithm=1)

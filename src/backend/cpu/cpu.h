@@ -88,7 +88,7 @@ static inline size_t rp_part_start(size_t total, size_t unit, size_t parts, size
 // No part is longer than this.
 static inline size_t rp_part_limit(size_t total, size_t unit, size_t parts)
 {
-    return RP_DIV_UP(RP_DIV_UP(total, unit), parts) * unit;
+    return parts > 1 ? RP_DIV_UP(RP_DIV_UP(total, unit), parts) * unit : RP_ROUND_UP(total, unit);
 }
 
 #endif

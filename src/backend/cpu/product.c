@@ -71,7 +71,7 @@ static size_t raised(size_t blocks, size_t most, size_t others, size_t wanted, s
 {
     if (blocks * others >= wanted)
         return blocks;
-    blocks = RP_DIV_UP(wanted, others);
+    blocks = RP_DIV_UP(wanted, RP_MAX(others, 1));
     for (size_t even = blocks; even < blocks + threads; even++)
         if (even * others % threads == 0)
             return RP_MIN(even, most);
@@ -195,8 +195,8 @@ rp_product_rows rp_product_point(const rp_product *product, const rp_host_step *
     char *patches = rp_scratch_at(step, product->patches, thread);
 
     ptrdiff_t pixel = (ptrdiff_t)((block->problem - group) * product->rows + block->first_row);
-    ptrdiff_t line = pixel / output.width;
-    segment s = {line / output.height, line % output.height, pixel % output.width};
+    const int64_t *dims = product->output.shape.dims;
+    segment s = {pixel / dims[2] / dims[1], pixel / dims[2] % dims[1], pixel % dims[2]};
     for (size_t row = 0; row < block->rows; row += s.length, s.x = 0) {
         s.length = RP_MIN(block->rows - row, (size_t)(output.width - s.x));
         point_to_inputs(product, &input, s, padding, inputs + row, block->rows, &patches);

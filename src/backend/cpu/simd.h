@@ -134,7 +134,7 @@ typedef struct rp_simd {
 // The pace at which a product of so many rows fetches one whole panel, or as much as it can.
 static inline size_t rp_gemm_pace(const rp_simd *simd, size_t rows)
 {
-    size_t pace = RP_DIV_UP(simd->panel_width * sizeof(float), RP_DIV_UP(rows, RP_TILE_ROWS));
+    size_t pace = RP_DIV_UP(simd->panel_width * sizeof(float), (rows - 1) / RP_TILE_ROWS + 1);
     return RP_MIN(pace, RP_ALIGNMENT);
 }
 

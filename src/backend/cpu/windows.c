@@ -107,9 +107,10 @@ static void slide_rows(void *context, size_t first, size_t end, uint32_t thread)
     for (int64_t slot = 0; !is_float && slot < window->size[0]; slot++)
         ((const char **)rp_scratch_at(step, windows->held, thread))[slot] = NULL;
 
+    ptrdiff_t height = step->node->output.shape.dims[1];
     for (ptrdiff_t index = (ptrdiff_t)first; index < (ptrdiff_t)end; index++) {
-        at.n = index / out.height;
-        at.y = index % out.height;
+        at.n = index / height;
+        at.y = index % height;
         at.row.output = is_float ? rp_image_at(&out, at.n, at.y, 0)
                                  : rp_scratch_at(step, windows->results, thread);
         point_to_window(step, &in, &at);

@@ -19,7 +19,7 @@
 // its arrays in registers. A sanitised build would take minutes over that, and checks one copy as
 // well.
 #if defined(RP_SANITIZED)
-#define TEMPLATE static inline
+#define TEMPLATE static __attribute__((noinline, unused))
 #define UNROLLED
 #define UNROLLED_TWICE
 #else
@@ -28,8 +28,16 @@
 #define UNROLLED_TWICE _Pragma("GCC unroll 2")
 #endif
 
-// A case of a switch that is one loop over `count` elements, for the compiler to vectorise.
+#if defined(__clang__)
+#define INDEPENDENT
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+// A case of a switch that is one loop over `count` independent elements, for the compiler to
+// vectorise.
 #define EACH(expression)               \
+    INDEPENDENT                        \
     for (size_t i = 0; i < count; i++) \
         (expression);                  \
     break
@@ -48,7 +56,7 @@
 #define REGISTERS 16
 #endif
 
-typedef float vf __attribute__((vector_size(LANES * 4)));
+    typedef float vf __attribute__((vector_size(LANES * 4)));
 typedef int32_t vi __attribute__((vector_size(LANES * 4)));
 typedef uint32_t vu __attribute__((vector_size(LANES * 4)));
 typedef float quad __attribute__((vector_size(16)));
