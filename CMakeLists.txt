@@ -44,12 +44,15 @@ endif()
 
 if(SKBUILD)
     add_subdirectory(python)
+else()
+    include(RedpollInstall)
 endif()
 
 if(REDPOLL_TESTS)
     enable_testing()
     add_subdirectory(tests/c)
     add_subdirectory(examples)
+    add_subdirectory(bench)
 endif()
 
 if(REDPOLL_FUZZ)

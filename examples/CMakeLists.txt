@@ -1,2 +1,4 @@
 add_executable(run_model run_model.c)
 target_link_libraries(run_model PRIVATE redpoll)
+
+add_subdirectory(compute)

@@ -15,7 +15,8 @@ set_target_properties(redpoll redpoll_static PROPERTIES
 set_target_properties(redpoll PROPERTIES VERSION ${PROJECT_VERSION}
                                          SOVERSION ${PROJECT_VERSION_MAJOR})
 foreach(library redpoll redpoll_static)
-    target_include_directories(${library} PUBLIC "${PROJECT_SOURCE_DIR}/include")
+    add_library(redpoll::${library} ALIAS ${library})
+    target_include_directories(${library} PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
     target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 endforeach()
 

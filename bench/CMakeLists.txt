@@ -1,0 +1,7 @@
+find_package(Vulkan QUIET)
+if(Vulkan_FOUND AND NOT CMAKE_CROSSCOMPILING)
+    add_executable(bench_dispatch dispatch.c)
+    redpoll_add_kernel(bench_dispatch count_kernel dispatch.kernel)
+    target_link_libraries(bench_dispatch PRIVATE redpoll_static Vulkan::Vulkan)
+    set_target_properties(bench_dispatch PROPERTIES OUTPUT_NAME dispatch)
+endif()
