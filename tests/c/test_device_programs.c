@@ -221,5 +221,7 @@ static void random_programs_equal_their_serial_result(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(random_programs_equal_their_serial_result)};
-    return run_device_tests(tests, NULL) + run_device_tests(tests, "minimum");
+    int failures = run_device_tests(tests, NULL);
+    setenv("REDPOLL_OPENCL_NO_SUB_BUFFERS", "1", 1);
+    return failures + run_device_tests(tests, "minimum");
 }

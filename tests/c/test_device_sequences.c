@@ -230,10 +230,9 @@ static void images_are_bound_and_copied(void **state)
 
     assert_fails(rp_tensor_read(copy, 16, seen, 16), RP_ERROR_ARGUMENT, "only whole");
     assert_fails(rp_sequence_fill(r->sequence, (rp_range){copy}, 0), RP_ERROR_ARGUMENT, "image");
-    bindings[0].tensor = copy; // OpenCL converts from any format, but Vulkan would not.
-    if (is_vulkan(r))
-        assert_fails(rp_sequence_dispatch(r->sequence, &dispatch), RP_ERROR_ARGUMENT,
-                     "binding 0: expected pixels of 4 x normalized uint8, but got 4 x float32");
+    bindings[0].tensor = copy;
+    assert_fails(rp_sequence_dispatch(r->sequence, &dispatch), RP_ERROR_ARGUMENT,
+                 "binding 0: expected pixels of 4 x normalized uint8, but got 4 x float32");
     rp_tensor *none;
     floats.channels = 3;
     assert_fails(rp_device_create_image(r->device, &floats, NULL, &none), RP_ERROR_ARGUMENT,

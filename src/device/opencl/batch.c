@@ -25,7 +25,8 @@ static rp_status bind(rp_opencl_batch *batch, cl_kernel kernel, cl_uint argument
     const rp_opencl_api *cl = device_of(batch)->cl;
     const rp_operand *operand = &batch->base.recording->operands[operand_index];
     cl_mem memory = memory_of(operand->tensor->buffer);
-    if (operand->bytes.begin) { // A kernel cannot tell where its buffer ends, only where it starts.
+    // A kernel cannot tell where its buffer ends, only where it starts.
+    if (operand->bytes.begin && !device_of(batch)->passes_offsets) {
         cl_buffer_region region = {operand->bytes.begin, rp_span_size(operand->bytes)};
         cl_int error;
         memory = cl->clCreateSubBuffer(memory, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &error);
@@ -45,10 +46,18 @@ static rp_status create_dispatch(rp_opencl_batch *batch, size_t index)
         device_of(batch)->cl->clCreateKernel(kernel->program, signature->entry, &error);
     RP_TRY(rp_opencl_check(error, "clCreateKernel"));
 
-    size_t operand = command->first_operand;
+    cl_uint next_offset = signature->argument_count;
     for (cl_uint i = 0; i < signature->argument_count; i++) {
-        if (signature->arguments[i].kind == RP_ARGUMENT_BINDING)
-            RP_TRY(bind(batch, batch->kernels[index], i, operand++));
+        const rp_opencl_argument *argument = &signature->arguments[i];
+        size_t operand = command->first_operand + argument->binding;
+        if (argument->kind == RP_ARGUMENT_BUFFER || argument->kind == RP_ARGUMENT_IMAGE)
+            RP_TRY(bind(batch, batch->kernels[index], i, operand));
+        if (argument->kind == RP_ARGUMENT_BUFFER && signature->offset_unit) {
+            cl_uint offset =
+                batch->base.recording->operands[operand].bytes.begin / signature->offset_unit;
+            RP_TRY(CL_CALL(device_of(batch)->cl, clSetKernelArg, batch->kernels[index],
+                           next_offset++, sizeof offset, &offset));
+        }
     }
     return RP_OK;
 }
@@ -97,15 +106,15 @@ static rp_status set_parameters(const rp_opencl_api *cl, cl_kernel handle,
 {
     uint64_t shared_bytes = kernel->base.info.shared_bytes;
     for (cl_uint i = 0; i < kernel->signature.argument_count; i++) {
-        rp_opencl_argument argument = kernel->signature.arguments[i];
+        const rp_opencl_argument *argument = &kernel->signature.arguments[i];
         cl_uint word = 0;
-        if (argument.kind == RP_ARGUMENT_VALUE) {
-            RP_TRY(CL_CALL(cl, clSetKernelArg, handle, i, argument.size,
-                           parameters + argument.offset));
-        } else if (argument.kind == RP_ARGUMENT_UNUSED) {
+        if (argument->kind == RP_ARGUMENT_VALUE) {
+            RP_TRY(CL_CALL(cl, clSetKernelArg, handle, i, argument->size,
+                           parameters + argument->offset));
+        } else if (argument->kind == RP_ARGUMENT_UNUSED) {
             RP_TRY(CL_CALL(cl, clSetKernelArg, handle, i, sizeof word, &word));
-        } else if (argument.kind == RP_ARGUMENT_LOCAL) {
-            memcpy(&word, parameters + argument.offset, sizeof word);
+        } else if (argument->kind == RP_ARGUMENT_LOCAL) {
+            memcpy(&word, parameters + argument->offset, sizeof word);
             shared_bytes += word;
             uint32_t limit = kernel->base.device->info.limits.shared_bytes;
             if (shared_bytes > limit)

@@ -8,6 +8,7 @@
 enum {
     RP_OPENCL_MAX_ARGUMENTS = 96,
     RP_OPENCL_MAX_NAME = 128,
+    RP_VENDOR_NVIDIA = 0x10de,
 };
 
 typedef struct rp_opencl_platform {
@@ -28,6 +29,9 @@ typedef struct rp_opencl_device {
     rp_opencl_handles handles;
     cl_command_queue queues[RP_MAX_QUEUES]; // Each runs its commands in order.
     cl_command_queue service_queue;         // For errands that must not wait behind those.
+    // A binding's offset is a further argument of a kernel that wraps the user's, in place of a
+    // sub-buffer. NVIDIA's driver corrupts its own memory over sub-buffers that overlap.
+    bool passes_offsets;
 } rp_opencl_device;
 
 // OpenCL 1.2 lets no kernel use a buffer that is mapped, so the host sees a mirror. Where memory is
@@ -40,16 +44,19 @@ typedef struct rp_opencl_buffer {
 } rp_opencl_buffer;
 
 typedef enum rp_opencl_argument_kind {
-    RP_ARGUMENT_BINDING, // The next one.
-    RP_ARGUMENT_VALUE,   // Bytes of the parameters.
-    RP_ARGUMENT_LOCAL,   // Local memory, whose size is a uint32 of the parameters.
-    RP_ARGUMENT_UNUSED,  // An int that stands in for the dialect's parameters.
+    RP_ARGUMENT_BUFFER,
+    RP_ARGUMENT_IMAGE,
+    RP_ARGUMENT_VALUE,  // Bytes of the parameters.
+    RP_ARGUMENT_LOCAL,  // Local memory, whose size is a uint32 of the parameters.
+    RP_ARGUMENT_UNUSED, // An int that stands in for the dialect's parameters.
 } rp_opencl_argument_kind;
 
 typedef struct rp_opencl_argument {
     rp_opencl_argument_kind kind;
-    uint32_t offset;
+    uint32_t binding;
+    uint32_t offset; // In the parameters.
     uint32_t size;
+    char type[RP_OPENCL_MAX_NAME]; // That a wrapper declares. For a buffer, its address space.
 } rp_opencl_argument;
 
 // A driver cannot describe a program that it loaded as a binary, so this is cached beside it.
@@ -57,6 +64,8 @@ typedef struct rp_opencl_signature {
     char entry[RP_OPENCL_MAX_NAME];
     rp_kernel_info info;
     uint32_t parameter_alignment;
+    rp_pixel_format formats[RP_MAX_BINDINGS];
+    uint32_t offset_unit; // The bytes that a wrapper's offsets count, or 0 if there is no wrapper.
     uint32_t argument_count;
     rp_opencl_argument arguments[RP_OPENCL_MAX_ARGUMENTS];
 } rp_opencl_signature;
@@ -95,8 +104,18 @@ void rp_opencl_destroy_buffer(rp_buffer *base);
 rp_status rp_opencl_build(const rp_opencl_device *device, const rp_compilation *compilation,
                           const char *suffix, cl_program *out_program);
 
+// Builds the source with a kernel around it that takes the same arguments and then, for each
+// buffer, an offset. That kernel becomes the signature's entry.
+rp_status rp_opencl_build_wrapped(const rp_opencl_device *device, const rp_compilation *compilation,
+                                  rp_opencl_signature *signature, cl_program *out_program);
+
 // signature.c
-rp_status rp_opencl_read_signature(rp_opencl_kernel *kernel, const rp_compilation *compilation);
+
+// For portable code that comes with its SPIR-V, which tells more than a driver can, and sooner.
+rp_status rp_opencl_signature_from_spirv(rp_opencl_kernel *kernel,
+                                         const rp_compilation *compilation);
+rp_status rp_opencl_signature_from_program(rp_opencl_kernel *kernel,
+                                           const rp_compilation *compilation);
 
 // program.c
 rp_status rp_opencl_create_kernel(rp_kernel *base, rp_compilation *compilation);

@@ -10,6 +10,11 @@ static bool load_binary(const rp_opencl_device *device, rp_opencl_kernel *kernel
 {
     if (compilation->cached_size <= sizeof kernel->signature)
         return false;
+    rp_opencl_signature signature;
+    memcpy(&signature, compilation->cached, sizeof signature);
+    uint32_t unit = device->passes_offsets ? device->base.info.limits.binding_alignment : 0;
+    if (signature.offset_unit != unit)
+        return false;
     const unsigned char *binary =
         (const unsigned char *)compilation->cached + sizeof kernel->signature;
     size_t size = compilation->cached_size - sizeof kernel->signature;
@@ -23,7 +28,7 @@ static bool load_binary(const rp_opencl_device *device, rp_opencl_kernel *kernel
         return false;
     }
     kernel->program = program;
-    memcpy(&kernel->signature, compilation->cached, sizeof kernel->signature);
+    kernel->signature = signature;
     return true;
 }
 
@@ -49,6 +54,45 @@ static void export_binary(const rp_opencl_device *device, const rp_opencl_kernel
     compilation->result_size = sizeof kernel->signature + size;
 }
 
+// A kernel that needs many registers runs only in smaller groups than the device's limit.
+static rp_status check_registers(const rp_opencl_device *device, const rp_opencl_kernel *kernel)
+{
+    if (device->base.info.vendor_id == RP_VENDOR_NVIDIA) // It answers 256 even where more will run.
+        return RP_OK;
+    cl_int error;
+    cl_kernel handle = device->cl->clCreateKernel(kernel->program, kernel->signature.entry, &error);
+    RP_TRY(rp_opencl_check(error, "clCreateKernel"));
+    size_t most;
+    rp_status status = CL_CALL(device->cl, clGetKernelWorkGroupInfo, handle, device->id,
+                               CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
+    device->cl->clReleaseKernel(handle);
+
+    const uint32_t *size = kernel->signature.info.group_size;
+    if (status == RP_OK && size[0] * size[1] * size[2] > most)
+        return rp_fail(RP_ERROR_LIMIT,
+                       "its workgroup is %ux%ux%u, but it needs so many registers that the device "
+                       "allows it %zu invocations",
+                       size[0], size[1], size[2], most);
+    return status;
+}
+
+static rp_status compile(const rp_opencl_device *device, rp_opencl_kernel *kernel,
+                         const rp_compilation *compilation)
+{
+    bool has_twin = !compilation->code->opencl && compilation->code->spirv;
+    if (has_twin)
+        RP_TRY(rp_opencl_signature_from_spirv(kernel, compilation));
+    if (!has_twin || !device->passes_offsets)
+        RP_TRY(rp_opencl_build(device, compilation, "\n", &kernel->program));
+    if (!has_twin)
+        RP_TRY(rp_opencl_signature_from_program(kernel, compilation));
+    if (device->passes_offsets) {
+        rp_opencl_destroy_kernel(&kernel->base);
+        RP_TRY(rp_opencl_build_wrapped(device, compilation, &kernel->signature, &kernel->program));
+    }
+    return check_registers(device, kernel);
+}
+
 rp_status rp_opencl_create_kernel(rp_kernel *base, rp_compilation *compilation)
 {
     rp_opencl_kernel *kernel = (rp_opencl_kernel *)base;
@@ -58,19 +102,20 @@ rp_status rp_opencl_create_kernel(rp_kernel *base, rp_compilation *compilation)
 
     compilation->used_cached = load_binary(device, kernel, compilation);
     if (!compilation->used_cached) {
-        RP_TRY(rp_opencl_build(device, compilation, "\n", &kernel->program));
-        RP_TRY(rp_opencl_read_signature(kernel, compilation));
+        RP_TRY(compile(device, kernel, compilation));
         if (compilation->wants_result)
             export_binary(device, kernel, compilation);
     }
     base->info = kernel->signature.info;
     base->parameter_alignment = kernel->signature.parameter_alignment;
+    memcpy(base->formats, kernel->signature.formats, sizeof base->formats);
     return rp_kernel_check_limits(base->device, &base->info);
 }
 
 void rp_opencl_destroy_kernel(rp_kernel *base)
 {
-    const rp_opencl_kernel *kernel = (const rp_opencl_kernel *)base;
+    rp_opencl_kernel *kernel = (rp_opencl_kernel *)base;
     if (kernel->program)
         ((const rp_opencl_device *)base->device)->cl->clReleaseProgram(kernel->program);
+    kernel->program = NULL;
 }

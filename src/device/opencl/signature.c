@@ -8,8 +8,9 @@
 #include "device/opencl/opencl.h"
 #include "device/spirv/spirv.h"
 
+#define DIALECT_ENTRY "rp_main"
+
 enum {
-    VENDOR_NVIDIA = 0x10de,
     MOST_NAME_BYTES = 4096, // Of all a program's kernels.
 };
 
@@ -95,19 +96,6 @@ static rp_status probe_layout(const reader *r, const char *type, layout *out_lay
     return status;
 }
 
-// Where a portable kernel comes with its SPIR-V, that gives the size and spares the probe.
-static rp_status layout_from_spirv(const reader *r, layout *out_layout)
-{
-    rp_kernel twin = {.device = (rp_device *)&r->device->base};
-    rp_spirv *spirv = rp_alloc(1, sizeof *spirv);
-    rp_status status = spirv ? rp_spirv_read(r->compilation, &twin, spirv) : RP_ERROR_MEMORY;
-    rp_free(spirv);
-    cl_uint alignment = RP_MAX(twin.parameter_alignment, 1);
-    // With a vector inside, OpenCL may pad further; setting the argument would then fail.
-    *out_layout = (layout){RP_ROUND_UP(twin.info.parameter_bytes, alignment), alignment};
-    return status;
-}
-
 static rp_status find_layout(const reader *r, const char *type, layout *out_layout)
 {
     *out_layout = builtin_layout(type);
@@ -115,30 +103,73 @@ static rp_status find_layout(const reader *r, const char *type, layout *out_layo
         return RP_OK;
     if (strcmp(type, "sampler_t") == 0)
         return rp_fail(RP_ERROR_UNSUPPORTED, "declare the sampler as a constant in the source");
-    const rp_kernel_code *code = r->compilation->code;
-    if (!code->opencl && code->spirv)
-        RP_TRY(layout_from_spirv(r, out_layout));
-    return out_layout->size ? RP_OK : probe_layout(r, type, out_layout);
+    return probe_layout(r, type, out_layout);
+}
+
+static rp_opencl_argument *add_argument(rp_opencl_signature *signature,
+                                        rp_opencl_argument_kind kind, const char *type)
+{
+    rp_opencl_argument *argument = &signature->arguments[signature->argument_count++];
+    argument->kind = kind;
+    snprintf(argument->type, sizeof argument->type, "%s", type);
+    return argument;
 }
 
 static void add_parameter(rp_opencl_signature *signature, rp_opencl_argument_kind kind,
-                          layout value)
+                          const char *type, layout value)
 {
     uint32_t alignment = RP_MAX(value.alignment, 1);
-    uint32_t offset = RP_ROUND_UP(signature->info.parameter_bytes, alignment);
-    signature->arguments[signature->argument_count++] =
-        (rp_opencl_argument){kind, offset, value.size};
-    signature->info.parameter_bytes = offset + value.size;
+    rp_opencl_argument *argument = add_argument(signature, kind, type);
+    argument->offset = RP_ROUND_UP(signature->info.parameter_bytes, alignment);
+    argument->size = value.size;
+    signature->info.parameter_bytes = argument->offset + value.size;
     signature->parameter_alignment = RP_MAX(signature->parameter_alignment, alignment);
 }
 
-static rp_status add_binding(rp_opencl_signature *signature, uint8_t access)
+// `space` is a buffer's. With no access, the binding is a gap that takes no argument.
+static rp_status add_binding(rp_opencl_signature *signature, uint8_t access, const char *space)
 {
-    if (signature->info.binding_count == RP_MAX_BINDINGS)
+    static const char *const image_types[] = {
+        [RP_ACCESS_READ] = "__read_only image2d_t",
+        [RP_ACCESS_WRITE] = "__write_only image2d_t",
+        [RP_ACCESS_READ | RP_ACCESS_WRITE] = "__read_write image2d_t",
+    };
+    uint32_t binding = signature->info.binding_count;
+    if (binding == RP_MAX_BINDINGS)
         return rp_fail(RP_ERROR_LIMIT, "a kernel may have %d bindings", RP_MAX_BINDINGS);
     signature->info.access[signature->info.binding_count++] = access;
-    signature->arguments[signature->argument_count++] = (rp_opencl_argument){RP_ARGUMENT_BINDING};
+    if (access & RP_ACCESS_IMAGE)
+        add_argument(signature, RP_ARGUMENT_IMAGE, image_types[access & ~RP_ACCESS_IMAGE])
+            ->binding = binding;
+    else if (access)
+        add_argument(signature, RP_ARGUMENT_BUFFER, space)->binding = binding;
     return RP_OK;
+}
+
+rp_status rp_opencl_signature_from_spirv(rp_opencl_kernel *kernel,
+                                         const rp_compilation *compilation)
+{
+    rp_kernel twin = {.device = kernel->base.device};
+    rp_spirv *spirv = rp_alloc(1, sizeof *spirv);
+    rp_status status = spirv ? rp_spirv_read(compilation, &twin, spirv) : RP_ERROR_MEMORY;
+    rp_free(spirv);
+    RP_TRY(status);
+
+    rp_opencl_signature *signature = &kernel->signature;
+    *signature = (rp_opencl_signature){.entry = DIALECT_ENTRY};
+    layout parameters = {twin.info.parameter_bytes, twin.parameter_alignment};
+    if (parameters.size) {
+        parameters.size = RP_ROUND_UP(parameters.size, parameters.alignment);
+        add_parameter(signature, RP_ARGUMENT_VALUE, "rp_parameters", parameters);
+    } else {
+        add_argument(signature, RP_ARGUMENT_UNUSED, "int");
+    }
+    for (uint32_t i = 0; i < twin.info.binding_count; i++)
+        RP_TRY(add_binding(signature, twin.info.access[i], "__global"));
+    signature->info.shared_bytes = twin.info.shared_bytes;
+    memcpy(signature->info.group_size, twin.info.group_size, sizeof twin.info.group_size);
+    memcpy(signature->formats, twin.formats, sizeof twin.formats);
+    return rp_kernel_check_limits(twin.device, &signature->info);
 }
 
 static rp_status ask(const reader *r, cl_uint index, cl_kernel_arg_info what, void *answer,
@@ -156,7 +187,8 @@ static rp_status read_image(const reader *r, cl_uint index, const char *type)
     return add_binding(r->signature,
                        RP_ACCESS_IMAGE |
                            (access == CL_KERNEL_ARG_ACCESS_WRITE_ONLY ? 0 : RP_ACCESS_READ) |
-                           (access == CL_KERNEL_ARG_ACCESS_READ_ONLY ? 0 : RP_ACCESS_WRITE));
+                           (access == CL_KERNEL_ARG_ACCESS_READ_ONLY ? 0 : RP_ACCESS_WRITE),
+                       NULL);
 }
 
 static rp_status read_argument(const reader *r, cl_uint index)
@@ -171,21 +203,22 @@ static rp_status read_argument(const reader *r, cl_uint index)
 
     if (strncmp(type, "image", strlen("image")) == 0 && strstr(type, "_t") && !strchr(type, '*'))
         return read_image(r, index, type);
-    if (space == CL_KERNEL_ARG_ADDRESS_CONSTANT ||
-        (space == CL_KERNEL_ARG_ADDRESS_GLOBAL && (qualifiers & CL_KERNEL_ARG_TYPE_CONST)))
-        return add_binding(signature, RP_ACCESS_READ);
+    if (space == CL_KERNEL_ARG_ADDRESS_CONSTANT)
+        return add_binding(signature, RP_ACCESS_READ, "__constant");
     if (space == CL_KERNEL_ARG_ADDRESS_GLOBAL)
-        return add_binding(signature, RP_ACCESS_READ | RP_ACCESS_WRITE);
+        return add_binding(signature,
+                           RP_ACCESS_READ |
+                               (qualifiers & CL_KERNEL_ARG_TYPE_CONST ? 0 : RP_ACCESS_WRITE),
+                           "__global");
 
     if (space == CL_KERNEL_ARG_ADDRESS_LOCAL) {
-        add_parameter(signature, RP_ARGUMENT_LOCAL, builtin_layout("uint"));
+        add_parameter(signature, RP_ARGUMENT_LOCAL, "__local float4 *", builtin_layout("uint"));
     } else if (!r->compilation->code->opencl && strcmp(type, "int") == 0) {
-        signature->arguments[signature->argument_count++] =
-            (rp_opencl_argument){RP_ARGUMENT_UNUSED};
+        add_argument(signature, RP_ARGUMENT_UNUSED, type);
     } else {
         layout value;
         RP_TRY(find_layout(r, type, &value));
-        add_parameter(signature, RP_ARGUMENT_VALUE, value);
+        add_parameter(signature, RP_ARGUMENT_VALUE, type, value);
     }
     return RP_OK;
 }
@@ -202,10 +235,8 @@ static rp_status read_group(const reader *r)
     rp_kernel_info *info = &r->signature->info;
     const rp_kernel_options *options = &r->compilation->options;
     size_t fixed[3];
-    size_t most;
     cl_ulong shared;
     RP_TRY(ask_group(r, CL_KERNEL_COMPILE_WORK_GROUP_SIZE, fixed, sizeof fixed));
-    RP_TRY(ask_group(r, CL_KERNEL_WORK_GROUP_SIZE, &most, sizeof most));
     RP_TRY(ask_group(r, CL_KERNEL_LOCAL_MEM_SIZE, &shared, sizeof shared));
     info->shared_bytes = (uint32_t)RP_MIN(shared, UINT32_MAX);
 
@@ -213,15 +244,7 @@ static rp_status read_group(const reader *r)
     rp_kernel_choose_group(&r->device->base, options, size);
     if (fixed[0])
         RP_TRY(rp_kernel_fix_group(options, (uint32_t[]){fixed[0], fixed[1], fixed[2]}, size));
-    RP_TRY(rp_kernel_check_limits(&r->device->base, info));
-
-    // NVIDIA's driver answers 256 for kernels that it will run in larger groups.
-    if (size[0] * size[1] * size[2] > most && r->device->base.info.vendor_id != VENDOR_NVIDIA)
-        return rp_fail(RP_ERROR_LIMIT,
-                       "its workgroup is %ux%ux%u, but it needs so many registers that the device "
-                       "allows it %zu invocations",
-                       size[0], size[1], size[2], most);
-    return RP_OK;
+    return rp_kernel_check_limits(&r->device->base, info);
 }
 
 static rp_status read_kernel(const reader *r)
@@ -240,13 +263,14 @@ static rp_status read_kernel(const reader *r)
     return read_group(r);
 }
 
-rp_status rp_opencl_read_signature(rp_opencl_kernel *kernel, const rp_compilation *compilation)
+rp_status rp_opencl_signature_from_program(rp_opencl_kernel *kernel,
+                                           const rp_compilation *compilation)
 {
     reader r = {(const rp_opencl_device *)kernel->base.device, compilation, &kernel->signature};
     const rp_opencl_api *cl = r.device->cl;
     char names[MOST_NAME_BYTES] = "";
     cl->clGetProgramInfo(kernel->program, CL_PROGRAM_KERNEL_NAMES, sizeof names, names, NULL);
-    const char *entry = compilation->code->opencl ? compilation->code->entry : "rp_main";
+    const char *entry = compilation->code->opencl ? compilation->code->entry : DIALECT_ENTRY;
     if (!entry && strchr(names, ';'))
         return rp_fail(RP_ERROR_ARGUMENT, "it has the entry points %s: name one", names);
     if (!entry)

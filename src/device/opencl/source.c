@@ -7,9 +7,13 @@
 #include "base/numbers.h"
 #include "device/opencl/opencl.h"
 
+#define WRAPPER "rp_wrapper"
+
+// Room for the text that one constant or argument needs, and for the rest.
 enum {
-    DEFINITION_BYTES = 128, // Room for what one constant defines.
-    FIXED_BYTES = 2048,     // And for the rest.
+    DEFINITION_BYTES = 128,
+    ARGUMENT_BYTES = 3 * RP_OPENCL_MAX_NAME,
+    FIXED_BYTES = 2048,
 };
 
 // Some compilers take a type that their device lacks and quietly use a narrower one. So each such
@@ -109,12 +113,9 @@ rp_status rp_opencl_build(const rp_opencl_device *device, const rp_compilation *
     char *definitions = write_definitions(&device->base, &compilation->options);
     if (!definitions)
         return RP_ERROR_MEMORY;
-    const char *parts[] = {definitions,
-                           code->opencl ? "\n" : rp_kernel_prelude(RP_API_OPENCL),
-                           "#line 1 \"kernel\"\n",
-                           code->opencl ? code->opencl : code->portable,
-                           "\n",
-                           suffix};
+    const char *parts[] = {definitions, code->opencl ? "\n" : rp_kernel_prelude(RP_API_OPENCL),
+                           "#line 1\n", code->opencl ? code->opencl : code->portable,
+                           "\n",        suffix};
     cl_int error;
     *out_program = device->cl->clCreateProgramWithSource(device->context, RP_COUNT_OF(parts), parts,
                                                          NULL, &error);
@@ -127,4 +128,50 @@ rp_status rp_opencl_build(const rp_opencl_device *device, const rp_compilation *
     if (error == CL_BUILD_PROGRAM_FAILURE)
         return explain_failure(device, *out_program);
     return rp_opencl_check(error, "clBuildProgram");
+}
+
+static bool is_buffer(const rp_opencl_argument *argument)
+{
+    return argument->kind == RP_ARGUMENT_BUFFER;
+}
+
+static void write_wrapper(char *end, const rp_opencl_signature *signature)
+{
+    const rp_opencl_argument *arguments = signature->arguments;
+    const uint32_t *size = signature->info.group_size;
+    end +=
+        sprintf(end, "__kernel __attribute__((reqd_work_group_size(%u, %u, %u))) void " WRAPPER "(",
+                size[0], size[1], size[2]);
+    for (uint32_t i = 0; i < signature->argument_count; i++)
+        end += sprintf(end, "%s%s %srp_a%u", i ? ", " : "", arguments[i].type,
+                       is_buffer(&arguments[i]) ? "char *" : "", i);
+    for (uint32_t i = 0; i < signature->argument_count; i++) {
+        if (is_buffer(&arguments[i]))
+            end += sprintf(end, ", uint rp_o%u", i);
+    }
+    end += sprintf(end, ")\n{ %s(", signature->entry);
+    for (uint32_t i = 0; i < signature->argument_count; i++) {
+        end += sprintf(end, "%s", i ? ", " : "");
+        if (is_buffer(&arguments[i]))
+            end += sprintf(end, "(%s void *)(rp_a%u + (size_t)rp_o%u * %u)", arguments[i].type, i,
+                           i, signature->offset_unit);
+        else
+            end += sprintf(end, "%srp_a%u",
+                           arguments[i].kind == RP_ARGUMENT_LOCAL ? "(__local void *)" : "", i);
+    }
+    sprintf(end, "); }\n");
+}
+
+rp_status rp_opencl_build_wrapped(const rp_opencl_device *device, const rp_compilation *compilation,
+                                  rp_opencl_signature *signature, cl_program *out_program)
+{
+    char *wrapper = rp_alloc(FIXED_BYTES + signature->argument_count * ARGUMENT_BYTES, 1);
+    if (!wrapper)
+        return RP_ERROR_MEMORY;
+    signature->offset_unit = device->base.info.limits.binding_alignment;
+    write_wrapper(wrapper, signature);
+    rp_status status = rp_opencl_build(device, compilation, wrapper, out_program);
+    rp_free(wrapper);
+    memcpy(signature->entry, WRAPPER, sizeof WRAPPER);
+    return status;
 }
