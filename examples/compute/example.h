@@ -14,6 +14,12 @@ static inline void check(rp_status status)
     }
 }
 
+static inline void print_message(void *unused, rp_log_level level, const char *message)
+{
+    (void)unused;
+    fprintf(stderr, "%s: %s\n", level == RP_LOG_ERROR ? "error" : "warning", message);
+}
+
 // Opens the device that the first argument names, if there are `count` arguments.
 static inline rp_device *open_device(int argc, char **argv, int count, const char *usage)
 {
@@ -21,6 +27,7 @@ static inline rp_device *open_device(int argc, char **argv, int count, const cha
         fprintf(stderr, "usage: %s %s\n", argv[0], usage);
         exit(2);
     }
+    rp_log_set_callback(print_message, NULL, RP_LOG_WARNING);
     rp_device *device;
     check(rp_device_open(argv[1], NULL, &device));
     return device;

@@ -6,7 +6,7 @@
 The library's warnings go to the "redpoll" logger.
 """
 
-from . import _native
+from . import _native, compute
 from ._errors import (
     ArgumentError,
     CancelledError,
@@ -43,4 +43,5 @@ __all__ = [
     "OutOfMemoryError",
     "TimedOutError",
     "UnsupportedError",
+    "compute",
 ]

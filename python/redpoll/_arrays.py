@@ -46,9 +46,14 @@ def dense(array: Array) -> Array:
     return array.astype(array.dtype.newbyteorder("="), order="C")
 
 
+def address(array: Array) -> Any:
+    """Returns a pointer to a dense array, which the caller keeps alive."""
+    return ffi.cast("void *", array.ctypes.data)
+
+
 def wrap(array: Array) -> Any:
     """Returns a tensor over a dense array, which the caller keeps alive."""
-    data = ffi.cast("void *", array.ctypes.data)
+    data = address(array)
     dtype = native_dtype(array.dtype)
     return create(
         "rp_tensor", lib.rp_tensor_wrap, dtype, array.ndim, array.shape, data, array.nbytes

@@ -35,7 +35,7 @@ def _declarations(header: str, seen: set[str]) -> str:
     seen.add(header)
     source = _CPLUSPLUS.sub("", _COMMENT.sub("", (_HEADERS / header).read_text("utf-8")))
     included = "".join(_declarations(name, seen) for name in _INCLUDE.findall(source))
-    return included + _DIRECTIVE.sub("", source).replace("RP_API", "")
+    return included + _DIRECTIVE.sub("", source).replace("RP_API ", "")
 
 
 def _open_library() -> Any:

@@ -14,7 +14,9 @@ from . import _arrays
 from ._arrays import Array
 from ._errors import ArgumentError
 from ._native import c_string, check, create, ffi, lib, optional_text, options, text
+from .compute import Tensor
 
+Feeds = Mapping[str, ArrayLike | Tensor]
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _PRECISIONS = {"fp32": lib.RP_PRECISION_FP32, "fp16": lib.RP_PRECISION_FP16}
@@ -181,9 +183,7 @@ class InferenceSession:
         with self._lock:
             return text(lib.rp_session_get_info(self._handle).device_name)
 
-    def run(
-        self, output_names: Sequence[str] | None, feeds: Mapping[str, ArrayLike]
-    ) -> list[Array]:
+    def run(self, output_names: Sequence[str] | None, feeds: Feeds) -> list[Array]:
         """Returns the named outputs, or all of them. Later runs leave those arrays as they are."""
         indices = [self._output_index(name) for name in _as_names(output_names)]
         with self._lock:
@@ -193,7 +193,23 @@ class InferenceSession:
                 for index in indices or range(len(self._outputs))
             ]
 
-    def profile(self, feeds: Mapping[str, ArrayLike]) -> list[Layer]:
+    def run_into(self, outputs: Mapping[str, Tensor], feeds: Feeds) -> None:
+        """Runs the model, and leaves the named outputs in tensors on the session's GPU."""
+        if not isinstance(outputs, Mapping) or not all(
+            isinstance(tensor, Tensor) for tensor in outputs.values()
+        ):
+            raise ArgumentError("expected a dict from output names to a device's tensors")
+        targets = {self._output_index(name): tensor for name, tensor in outputs.items()}
+        with self._lock:
+            try:
+                for index, tensor in targets.items():
+                    check(lib.rp_session_set_output(self._handle, index, tensor._handle))
+                self._execute(lib.rp_session_run, feeds)
+            finally:
+                for index in targets:
+                    lib.rp_session_set_output(self._handle, index, ffi.NULL)
+
+    def profile(self, feeds: Feeds) -> list[Layer]:
         """Runs the model and returns its layers, each with its device, kernel and time."""
         with self._lock:
             self._execute(lib.rp_session_profile, feeds)
@@ -222,7 +238,7 @@ class InferenceSession:
             raise ArgumentError(f"input {name!r}: {error}") from None
         return _arrays.dense(array)
 
-    def _execute(self, run: Callable[[Any], int], feeds: Mapping[str, ArrayLike]) -> None:
+    def _execute(self, run: Callable[[Any], int], feeds: Feeds) -> None:
         if not isinstance(feeds, Mapping):
             raise ArgumentError(
                 f"expected a dict from input names to arrays, but got a {type(feeds).__name__}"
@@ -230,9 +246,11 @@ class InferenceSession:
         bound = []
         try:
             for name, value in feeds.items():
-                c_name, array = c_string(name, "an input's name"), self._as_array(name, value)
-                check(lib.rp_session_set_input(self._handle, c_name, _arrays.wrap(array)))
-                bound.append((c_name, array))
+                c_name = c_string(name, "an input's name")
+                given = value if isinstance(value, Tensor) else self._as_array(name, value)
+                tensor = given._handle if isinstance(given, Tensor) else _arrays.wrap(given)
+                check(lib.rp_session_set_input(self._handle, c_name, tensor))
+                bound.append((c_name, given))
             check(run(self._handle))
         finally:
             # The session must not point into arrays that may be freed.

@@ -1,0 +1,183 @@
+"""Devices, and making things on them."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from .. import _arrays
+from .._errors import ArgumentError
+from .._native import c_string, check, create, ffi, lib, optional_text, options, text
+from . import _values
+from ._event import wait_in_slices
+from ._kernel import Kernel, create_kernel
+from ._sequence import Sequence
+from ._tensor import MEMORIES, Tensor
+from ._values import Axes, Number
+
+Memory = Literal["device", "shared", "upload", "readback"]
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    spec: str
+    """What Device() and InferenceSession() take, such as "vulkan:0"."""
+    name: str
+    driver: str
+    kind: str
+    memory_bytes: int
+    queue_count: int
+    features: frozenset[str]
+    limits: dict[str, int | tuple[int, ...]]
+
+
+def _describe(info: Any) -> DeviceInfo:
+    features = (optional_text(lib.rp_feature_name(info.features & 1 << i)) for i in range(31))
+    limits = {name: getattr(info.limits, name) for name in dir(info.limits)}
+    return DeviceInfo(
+        spec=text(info.spec),
+        name=text(info.name),
+        driver=text(info.driver),
+        kind=text(lib.rp_device_kind_name(info.kind)),
+        memory_bytes=info.memory_bytes,
+        queue_count=info.queue_count,
+        features=frozenset(filter(None, features)),
+        limits={name: n if isinstance(n, int) else tuple(n) for name, n in limits.items()},
+    )
+
+
+def devices() -> list[DeviceInfo]:
+    """Lists the devices of both APIs."""
+    listing = create("rp_device_list", lib.rp_device_list_create)
+    found: list[DeviceInfo] = []
+    while info := lib.rp_device_list_get(listing, len(found)):
+        found.append(_describe(info))
+    return found
+
+
+def _as_array(values: ArrayLike, dtype: DTypeLike | None) -> _arrays.Array:
+    """Python's numbers take 32 bits, as kernels most often expect. NumPy's keep their type."""
+    array = np.asarray(values, dtype)
+    if dtype is None and not hasattr(values, "dtype") and array.dtype.kind in "fi":
+        array = np.asarray(values, f"{array.dtype.kind}4")
+    return _arrays.dense(array)
+
+
+class Device:
+    """A GPU. Any thread may call it."""
+
+    def __init__(
+        self,
+        spec: str = "auto",
+        *,
+        queues: int = 1,
+        opencl_library: str | os.PathLike[str] | None = None,
+        cache_folder: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """Opens "auto", "vulkan" or "opencl", with ":N" for an index.
+
+        To share it with an InferenceSession, give that `info.spec` as its device. Compiled kernels
+        are kept in `cache_folder`.
+        """
+        library = (
+            ffi.NULL if opencl_library is None else c_string(os.fspath(opencl_library), "a path")
+        )
+        settings = ffi.NULL
+        if queues != 1 or library:
+            count = _values.count(queues, "queues")
+            settings = options("rp_device_options", queue_count=count, opencl_library=library)
+        self._handle = create(
+            "rp_device", lib.rp_device_open, c_string(spec, "the device"), settings
+        )
+        self.info = _describe(lib.rp_device_get_info(self._handle))
+        if cache_folder is not None:
+            folder = c_string(os.fspath(cache_folder), "a path")
+            check(lib.rp_device_set_cache_folder(self._handle, folder))
+
+    def __repr__(self) -> str:
+        return f"<{self.info.spec}: {self.info.name}>"
+
+    def tensor(
+        self, values: ArrayLike, dtype: DTypeLike | None = None, memory: Memory = "device"
+    ) -> Tensor:
+        """A tensor with a copy of `values`."""
+        array = _as_array(values, dtype)
+        return self._create_tensor(array.shape, array.dtype, memory, _arrays.address(array))
+
+    def empty(
+        self, shape: int | Iterable[int], dtype: DTypeLike = np.float32, memory: Memory = "device"
+    ) -> Tensor:
+        """A tensor with undefined contents."""
+        sizes = shape if isinstance(shape, Iterable) else [shape]
+        checked = tuple(_values.count(size, "a dimension", 63) for size in sizes)
+        return self._create_tensor(checked, np.dtype(dtype), memory, ffi.NULL)
+
+    def _create_tensor(
+        self, shape: tuple[int, ...], dtype: np.dtype[Any], memory: str, data: Any
+    ) -> Tensor:
+        if memory not in MEMORIES:
+            raise ArgumentError(f"expected one of {', '.join(MEMORIES)}, but got {memory!r}")
+        arguments = MEMORIES[memory], _arrays.native_dtype(dtype), len(shape), shape, data
+        return Tensor(create("rp_tensor", lib.rp_device_create_tensor, self._handle, *arguments))
+
+    def image(self, pixels: ArrayLike, *, normalized: bool = False, linear: bool = False) -> Tensor:
+        """An image from an array of height x width, or of height x width x 1, 2 or 4 channels.
+
+        If it is `normalized`, kernels see its 8- or 16-bit integers as floats up to 1.
+        """
+        array = _as_array(pixels, None)
+        if array.ndim not in (2, 3):
+            raise ArgumentError(f"expected an array of 2 or 3 dimensions, but got {array.shape}")
+        height, width, channels = (*array.shape, 1)[:3]
+        settings = options(
+            "rp_image_options",
+            width=width,
+            height=height,
+            channels=channels,
+            dtype=_arrays.native_dtype(array.dtype),
+            normalized=normalized,
+            linear=linear,
+        )
+        data = _arrays.address(array)
+        return Tensor(create("rp_tensor", lib.rp_device_create_image, self._handle, settings, data))
+
+    def kernel(
+        self,
+        portable: str | None = None,
+        *,
+        glsl: str | None = None,
+        spirv: bytes | None = None,
+        opencl: str | None = None,
+        entry: str | None = None,
+        name: str = "kernel",
+        group_size: Axes | None = None,
+        constants: Iterable[Number] = (),
+        defines: Mapping[str, object] | None = None,
+        subgroup_size: int = 0,
+    ) -> Kernel:
+        """Compiles whichever of the four forms the device can run.
+
+        On Vulkan, the portable dialect and GLSL need glslang on the PATH.
+        """
+        return create_kernel(
+            self._handle,
+            {"portable": portable, "glsl": glsl, "opencl": opencl},
+            spirv,
+            entry=entry,
+            name=name,
+            group_size=group_size,
+            constants=constants,
+            defines=defines or {},
+            subgroup_size=subgroup_size,
+        )
+
+    def sequence(self, queue: int = 0) -> Sequence:
+        index = _values.count(queue, "the queue")
+        return Sequence(create("rp_sequence", lib.rp_sequence_create, self._handle, index))
+
+    def wait(self, timeout: float | None = None) -> None:
+        """Waits until the device has no unfinished work."""
+        wait_in_slices(lib.rp_device_wait, self._handle, timeout)

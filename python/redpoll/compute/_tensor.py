@@ -1,0 +1,78 @@
+"""Tensors and images on a device."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _arrays
+from .._arrays import Array
+from .._errors import ArgumentError
+from .._native import check, ffi, lib
+
+MEMORIES = {
+    "device": lib.RP_MEMORY_DEVICE,
+    "shared": lib.RP_MEMORY_SHARED,
+    "upload": lib.RP_MEMORY_UPLOAD,
+    "readback": lib.RP_MEMORY_READBACK,
+}
+
+
+@dataclass(frozen=True)
+class Range:
+    """Bytes of a tensor, as slicing it gives."""
+
+    tensor: "Tensor"
+    offset: int
+    size: int
+
+
+class Tensor:
+    """Comes from Device.tensor(), Device.empty() or Device.image()."""
+
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+        self.dtype = _arrays.numpy_dtype(lib.rp_tensor_dtype(handle))
+        self.shape: tuple[int, ...] = tuple(
+            ffi.unpack(lib.rp_tensor_shape(handle), lib.rp_tensor_rank(handle))
+        )
+        self.size: int = lib.rp_tensor_element_count(handle)
+        self.nbytes: int = lib.rp_tensor_byte_size(handle)
+        self.memory = next(k for k, v in MEMORIES.items() if v == lib.rp_tensor_memory(handle))
+        self.is_image: bool = lib.rp_tensor_is_image(handle)
+
+    def __repr__(self) -> str:
+        kind = "image" if self.is_image else "tensor"
+        return f"<{kind} of {self.dtype} {self.shape} in {self.memory} memory>"
+
+    def __getitem__(self, rows: slice) -> Range:
+        """A run along the first axis, to bind, copy or fill."""
+        if isinstance(rows, slice) and self.size and self.shape:
+            start, stop, step = rows.indices(self.shape[0])
+            row_bytes = self.nbytes // self.shape[0]
+            if step == 1 and start < stop:
+                return Range(self, start * row_bytes, (stop - start) * row_bytes)
+        raise ArgumentError(f"expected a slice of adjacent rows of {self!r}, but got {rows!r}")
+
+    def numpy(self) -> Array:
+        """A copy of the contents, once the work that writes them has finished."""
+        array = np.empty(self.shape, self.dtype)
+        check(lib.rp_tensor_read(self._handle, 0, _arrays.address(array), array.nbytes))
+        return array
+
+    def write(self, values: ArrayLike) -> None:
+        """Replaces the contents, once the work that uses them has finished."""
+        array = values if isinstance(values, np.ndarray) else np.asarray(values, self.dtype)
+        array = _arrays.dense(array)
+        if (array.dtype, array.shape) != (self.dtype, self.shape):
+            raise ArgumentError(
+                f"expected {self.dtype} {self.shape}, but got {array.dtype} {array.shape}"
+            )
+        check(lib.rp_tensor_write(self._handle, 0, _arrays.address(array), array.nbytes))
+
+    def view(self) -> Array:
+        """An array over the tensor's own memory. Use it only while no work uses the tensor."""
+        if self.memory == "device":
+            raise ArgumentError(f"the host cannot address {self!r}: use numpy() and write()")
+        return _arrays.view(self._handle)
