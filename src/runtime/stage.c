@@ -4,6 +4,7 @@
 
 #include "base/tensor.h"
 #include "graph/passes.h"
+#include "redpoll/buffer.h"
 #include "runtime/placement.h"
 
 // What is needed only while a stage is built.
@@ -86,7 +87,8 @@ static rp_status connect_segment(stage_draft *draft, rp_segment *segment)
     size_t count = inputs->count + outputs->count;
     segment->slots = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_slot));
     segment->tensors = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_tensor *));
-    if (!segment->slots || !segment->tensors)
+    segment->copies = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_tensor *));
+    if (!segment->slots || !segment->tensors || !segment->copies)
         return RP_ERROR_MEMORY;
     for (size_t i = 0; i < count; i++) {
         rp_value_id id = i < inputs->count ? inputs->ids[i] : outputs->ids[i - inputs->count];
@@ -209,18 +211,48 @@ rp_status rp_stage_create(const rp_backend_list *list, const rp_graph *whole,
     return status;
 }
 
+static size_t slot_count(const rp_segment *segment)
+{
+    return segment->part.whole_inputs.count + segment->part.whole_outputs.count;
+}
+
+// The CPU works on a copy of a GPU's tensor even if that is mapped, since work there may be using
+// it.
+static rp_status take_tensor(rp_segment *segment, size_t index, bool is_input)
+{
+    rp_tensor *tensor = segment->tensors[index] = *segment->slots[index];
+    if (!tensor->buffer || !segment->backend->threads)
+        return RP_OK;
+    rp_tensor **copy = &segment->copies[index];
+    if (!*copy)
+        RP_TRY(
+            rp_tensor_create(tensor->dtype, (size_t)tensor->shape.rank, tensor->shape.dims, copy));
+    segment->tensors[index] = *copy;
+    return is_input ? rp_tensor_read(tensor, 0, (*copy)->data, tensor->byte_size) : RP_OK;
+}
+
+static rp_status run_segment(rp_segment *segment, double *seconds)
+{
+    rp_tensor **tensors = segment->tensors;
+    size_t input_count = segment->part.graph.inputs.count;
+    for (size_t i = 0; i < slot_count(segment); i++)
+        RP_TRY(take_tensor(segment, i, i < input_count));
+    RP_TRY(segment->backend->ops->run(segment->backend, segment->executable, tensors,
+                                      tensors + input_count, seconds));
+    for (size_t i = input_count; i < slot_count(segment); i++) {
+        if (tensors[i] == segment->copies[i])
+            RP_TRY(rp_tensor_write(*segment->slots[i], 0, tensors[i]->data, tensors[i]->byte_size));
+    }
+    return RP_OK;
+}
+
 rp_status rp_stage_run(rp_stage *stage, bool profile)
 {
     size_t done = 0;
     for (size_t s = 0; s < stage->segment_count; s++) {
         rp_segment *segment = &stage->segments[s];
-        const rp_graph *graph = &segment->part.graph;
-        for (size_t i = 0; i < graph->inputs.count + graph->outputs.count; i++)
-            segment->tensors[i] = *segment->slots[i];
-        RP_TRY(segment->backend->ops->run(segment->backend, segment->executable, segment->tensors,
-                                          segment->tensors + graph->inputs.count,
-                                          profile ? stage->seconds + done : NULL));
-        done += graph->node_count;
+        RP_TRY(run_segment(segment, profile ? stage->seconds + done : NULL));
+        done += segment->part.graph.node_count;
     }
     for (size_t n = 0; n < stage->layer_count; n++)
         stage->layers[n].seconds = profile ? stage->seconds[n] : 0;
@@ -235,6 +267,8 @@ void rp_stage_destroy(rp_stage *stage)
         rp_segment *segment = &stage->segments[s];
         if (segment->executable)
             segment->backend->ops->discard(segment->backend, segment->executable);
+        for (size_t i = 0; segment->copies && i < slot_count(segment); i++)
+            rp_tensor_release(segment->copies[i]);
         rp_subgraph_free(&segment->part);
     }
     for (size_t i = 0; i < stage->owned_count; i++)

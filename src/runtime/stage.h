@@ -18,6 +18,7 @@ typedef struct rp_segment {
     rp_executable *executable;
     rp_slot *slots;      // For its inputs, then its outputs.
     rp_tensor **tensors; // What they hold in this run.
+    rp_tensor **copies;  // In host memory, for those that lie on a GPU when it runs on the CPU.
 } rp_segment;
 
 // A value of the model's whole graph that a stage leaves for later ones.
