@@ -1,0 +1,274 @@
+"""Each command's results, usage and failures."""
+
+import io
+import itertools
+import json
+import os
+import subprocess
+import zipfile
+
+import numpy as np
+import pytest
+
+import redpoll
+from oracle import make_model, node, random_array
+
+COMMANDS = ["run", "bench", "inspect", "compare", "devices"]
+CONV_FLOPS = 2 * 8 * 9 * 11 * 3 * 3 * 3
+PAIR = (np.float32, [2])
+
+
+def conv_model(tool, shape=(1, 3, 9, 11), name="conv"):
+    nodes = [
+        node("Conv", "x w", "c", pads=[1] * 4, name=name),
+        node("Relu", "c", "r", name="relu"),
+        node("GlobalAveragePool", "r", name="pool"),
+    ]
+    return tool.model(nodes, {"x": (np.float32, shape)}, constants={"w": random_array(8, 3, 3, 3)})
+
+
+def unsupported_model(tool):
+    nodes = [node("Frobnicate", "x", "a", domain="acme"), node("Relu", "a", "b")]
+    return tool.model([*nodes, node("Twiddle", "b", domain="acme")], {"x": PAIR})
+
+
+def test_help_and_version(tool):
+    overview = tool("--help").stdout
+    for command in COMMANDS:
+        assert f"  {command} " in overview
+        text = tool(command, "--help").stdout
+        assert text.startswith(f"Usage: redpoll {command}")
+        assert "--json" in text
+        assert max(map(len, text.splitlines())) <= 100
+    assert tool("--version").stdout == f"redpoll {redpoll.__version__}\n"
+    assert tool(status=2).stderr == overview
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("inpsect", "did you mean 'inspect'"),
+        ("run", "no model was named"),
+        ("run model.onnx -d cpu", "name a file with -i for 'x' (float32, 1x3x9x11)"),
+        ("run model.onnx extra", "unexpected 'extra'"),
+        ("run model.onnx --lables a", "did you mean '--labels'"),
+        ("run model.onnx --trace a", "'run' has no option '--trace'"),
+        ("run model.onnx -q", "no option '-q'"),
+        ("run model.onnx -i", "--input needs [NAME=]FILE"),
+        ("run model.onnx --bgr=1", "--bgr takes no value"),
+        ("run model.onnx --top 0", "a whole number from 1 up after --top, but got '0'"),
+        ("run model.onnx --std 0", "other than zero"),
+        ("run model.onnx --mean 1,,2", "one for each channel"),
+        ("bench model.onnx --threads -1", "a whole number"),
+        ("bench model.onnx --precision int8", "fp32 or fp16"),
+        ("bench model.onnx -d cpu --shape x=1x3xx", "such as 1x3x224x224"),
+        ("inspect model.onnx --dot --json", "choose one"),
+        ("devices model.onnx", "unexpected"),
+    ],
+)
+def test_wrong_usage(tool, line, message):
+    conv_model(tool)
+    assert message in tool.error(*line.split(), status=2)
+
+
+def checkpoint():
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr("archive/data.pkl", b"\x80\x02}q\x00.")
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("command", COMMANDS[:4])
+def test_bad_model_files(tool, command):
+    whole = conv_model(tool).read_bytes()
+    files = {
+        "empty": b"",
+        "LFS": b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n",
+        "PyTorch": checkpoint(),
+        "truncated": whole[: len(whole) // 2],
+    }
+    for word, contents in files.items():
+        message = tool.error(command, tool.write("bad.onnx", contents))
+        assert "bad.onnx" in message
+        assert word in message
+    assert "'absent.onnx': No such file" in tool.error(command, "absent.onnx")
+
+
+def test_all_unsupported_operators_are_listed_at_once(tool):
+    model = unsupported_model(tool)
+    message = tool.error("run", model, "-d", "cpu", "-i", "1,2")
+    assert "Frobnicate" in message
+    assert "Twiddle" in message
+    assert [entry["node"] for entry in tool.json("inspect", model)["unsupported"]] == ["a", "y"]
+
+
+def test_inputs_by_name_and_by_order(tool):
+    model = tool.model([node("Sub", ["a=1", "scope/b"])], {"a=1": PAIR, "scope/b": PAIR})
+    run = ["run", model, "-d", "cpu"]
+    for inputs in (["5,7", "1,2"], ["scope/b=1,2", "-i", "5,7"], ["1,2", "a=1=5,7"]):
+        assert tool.json(*run, "-i", *inputs)["outputs"][0]["values"] == [4, 5]
+    assert "also needs 'scope/b' (float32, 2)" in tool.error(*run, "-i", "5,7")
+    assert "(did you mean 'scope/b'?)" in tool.error(*run, "-i", "scope/c=x.npy")
+    assert "has 2 inputs" in tool.error(*run, "-i", "1,2", "1,2", "1,2")
+    assert "twice" in tool.error(*run, "-i", "a=1=1,2", "a=1=1,2", status=2)
+    assert "'absent.npy': No such file" in tool.error(*run, "-i", "absent.npy")
+
+
+def test_run_prints_values(tool):
+    arguments = ["run", tool.identity([4]), "-d", "cpu", "-i", "0.1,-inf,nan,3"]
+    (output,) = tool.json(*arguments)["outputs"]
+    assert (output["name"], output["dtype"], output["shape"]) == ("y", "float32", [4])
+    assert output["values"] == [0.1, "-inf", "nan", 3]
+    done = tool(*arguments)
+    assert done.stdout.endswith("0.1 -inf nan 3\n")
+    assert "ran on cpu" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("labels", "warns"),
+    [
+        ("ant\nbee\nélan", False),
+        ("\ufeffant\r\n\r\nbee \r\nélan\r\n\r\n", False),
+        ("ant\nbee\nélan\n".encode("utf-16"), False),
+        ("ant\nbee\nélan\n".encode("latin-1"), False),
+        ("background\nant\nbee\nélan\n", False),
+        ("species\nant\nbee\nélan\n", True),
+        ("bee\nélan\n", True),
+    ],
+)
+def test_labels(tool, labels, warns):
+    options = ["-d", "cpu", "-i", "0.25,0.5,2", "--labels", tool.write("labels.txt", labels)]
+    done = tool("run", tool.identity([1, 3, 1, 1]), *options, "--top", 2)
+    assert [line.split()[:2] for line in done.stdout.splitlines()] == [
+        ["élan", "2"],
+        ["bee", "0.5"],
+    ]
+    assert ("warning" in done.stderr) == warns
+
+
+def test_top_of_a_batch_and_labels_that_do_not_fit(tool):
+    arguments = ["run", tool.identity([2, 3]), "-d", "cpu", "-i", "1,3,2,9,8,7"]
+    top = tool.json(*arguments, "--top", 1)["top"]
+    assert [(best["item"], best["class"], best["score"]) for best in top] == [(0, 1, 3), (1, 0, 9)]
+    message = tool.error(*arguments, "--labels", tool.write("labels.txt", "a\nb\nc\nd\ne\n"))
+    assert "each of the 5 labels" in message
+    assert "'y' is 2x3" in message
+
+
+def test_bench(tool, fast_device):
+    options = ["-d", fast_device, "--runs", 7, "--profile", "--trace", "trace.json"]
+    report = tool.json("bench", conv_model(tool), *options)
+    assert report["device"].startswith(fast_device)
+    assert report["runs"] == 7
+    spread = [report[f"{point}_seconds"] for point in ("min", "p10", "median", "p90", "max")]
+    assert spread == sorted(spread)
+    assert min(spread[0], report["load_seconds"], report["first_run_seconds"]) > 0
+    assert report["peak_memory_bytes"] > 1e5
+    assert sum(kernel["share"] for kernel in report["kernels"]) == pytest.approx(1)
+
+    events = json.loads((tool.folder / "trace.json").read_text())["traceEvents"]
+    slices = [event for event in events if event["ph"] == "X"]
+    assert "conv" in [event["name"] for event in slices]
+    times = [layer["seconds"] * 1e6 for layer in report["layers"]]
+    assert [event["dur"] for event in slices] == pytest.approx(times, abs=2e-3)
+
+
+def test_open_dimensions_are_not_guessed(tool):
+    model = conv_model(tool, ["batch", 3, "height", "width"])
+    assert "'x' (<batch>x3x<height>x<width>) is open" in tool.error("bench", model, "-d", "cpu")
+    assert "--shape" in tool.json("inspect", model, "-d", "cpu")["not_planned"]
+    assert "Median" in tool("bench", model, "-d", "cpu", "--shape", "2x3x5x5", "--runs", 1).stdout
+
+
+def test_inputs_share_symbols(tool):
+    tokens = (np.float32, ["batch", "length"])
+    model = tool.model([node("Add", "a b")], {"a": tokens, "b": tokens})
+    report = tool.json("inspect", model, "-d", "cpu", "--shape", "b=2x7")
+    assert np.prod(report["layers"][-1]["shape"]) == 14
+
+
+def test_inspect(tool):
+    model = conv_model(tool, ["batch", 3, 9, 11])
+    report = tool.json("inspect", model, "-d", "cpu")
+    (port,) = report["inputs"]
+    assert (port["name"], port["dtype"], port["shape"]) == ("x", "float32", ["batch", 3, 9, 11])
+    assert (report["format"], report["version"], report["weight_bytes"]) == ("onnx", 17, 864)
+    counts = {entry["op"]: entry["count"] for entry in report["operators"]}
+    assert counts == {"Conv": 1, "Relu": 1, "GlobalAveragePool": 1}
+    assert CONV_FLOPS <= report["flops"] < 1.2 * CONV_FLOPS
+    (placement,) = report["placement"]
+    assert (placement["device"], placement["layers"]) == ("cpu", len(report["layers"]))
+    text = tool("inspect", model, "-d", "cpu", "--layers").stdout
+    assert all(word in text for word in ("<batch>x3x9x11", "Placement", "Kernel"))
+
+
+def test_an_absent_device_fails_inspect_after_the_report(tool):
+    done = tool("inspect", conv_model(tool), "-d", "vulkan:99", status=1)
+    assert "GlobalAveragePool" in done.stdout
+    assert "vulkan" in done.stderr
+
+
+def draw(dot):
+    done = subprocess.run(["dot", "-Tjson"], input=dot.encode(), capture_output=True, check=True)
+    graph = json.loads(done.stdout)
+    texts = [[op["text"] for op in box["_ldraw_"] if op["op"] == "T"] for box in graph["objects"]]
+    return texts, [(texts[edge["tail"]][0], texts[edge["head"]][0]) for edge in graph["edges"]]
+
+
+def test_dot(tool):
+    texts, edges = draw(tool("inspect", conv_model(tool), "-d", "cpu", "--dot").stdout)
+    assert ["Conv", "conv", "cpu"] in texts
+    chain = ["x", "Conv", "Relu", "GlobalAveragePool", "y"]
+    assert edges == list(itertools.pairwise(chain))
+    assert tool("inspect", unsupported_model(tool), "--dot").stdout.count("salmon") == 2
+
+
+def test_names_stay_text(tool):
+    name = 'a"]; b -> c; \\N &lt; %s \x1b[2J\n\u202eé\\'
+    shown = 'a"]; b -> c; \\N &lt; %s \\x1b[2J\\x0a\\xe2\\x80\\xaeé\\'
+    model = conv_model(tool, name=name)
+    options = [model, "-d", "cpu"]
+    assert name in [layer["node"] for layer in tool.json("inspect", *options)["layers"]]
+    assert shown in tool("inspect", *options, "--layers").stdout
+    assert ["Conv", shown, "cpu"] in draw(tool("inspect", *options, "--dot").stdout)[0]
+    tool("bench", *options, "--runs", 1, "--trace", "trace.json")
+    events = json.loads((tool.folder / "trace.json").read_text())["traceEvents"]
+    assert name in [event["name"] for event in events]
+
+    broken = make_model([node("Relu", ["\x1b??"])], {"\x1b??": PAIR}).replace(b"??", b"\xff\xc3")
+    options[0] = tool.write("broken.onnx", broken)
+    assert tool.json("inspect", *options)["inputs"][0]["name"] == "\x1b\\xff\\xc3"
+    assert "'\\x1b\\xff\\xc3'" in tool.error("run", *options, status=2)
+
+
+def test_compare_agrees(tool, fast_device):
+    report = tool.json("compare", conv_model(tool), "-d", fast_device, "--layers")
+    assert report["agree"]
+    assert report["against"] == "reference"
+    assert [layer["node"] for layer in report["layers"]] == ["conv", "relu", "pool"]
+
+
+def test_compare_names_the_first_layer_that_parts(tool):
+    # With no tolerance, sums in another order differ, and exact operations do not.
+    nodes = [node("Abs", "x", "a"), node("MatMul", "a w", "m", name="sum"), node("Neg", "m")]
+    model = tool.model(nodes, {"x": random_array(9, 700)}, constants={"w": random_array(700, 9)})
+    arguments = ["compare", model, "-d", "cpu", "--against", "reference", "--tolerance", 0]
+    report = tool.json(*arguments, status=1)
+    assert (report["first_node"], report["first_tensor"]) == ("sum", "m")
+    assert 0 < report["first_relative_l2"] < 1e-5
+    assert not report["only_when_fused"]
+    assert "They first part at node 'sum' (MatMul)." in tool(*arguments, status=1).stdout
+
+
+def test_devices(tool, gpu_device):
+    listed = {entry["device"]: entry for entry in tool.json("devices")["devices"]}
+    assert {"cpu", "reference", f"{gpu_device}:0"} <= set(listed)
+    (default,) = [name for name, entry in listed.items() if entry["auto"]]
+    assert tool.json("run", tool.identity([1]), "-i", "1")["device"] == default
+
+
+def test_devices_says_why_an_api_has_none(tool):
+    hidden = dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "OCL_ICD_VENDORS"], "absent")
+    report = json.loads(tool("devices", "--json", env=os.environ | hidden).stdout)
+    assert [entry["device"] for entry in report["devices"]] == ["cpu", "reference"]
+    assert [entry["api"] for entry in report["absent"] if entry["reason"]] == ["vulkan", "opencl"]
