@@ -4,6 +4,7 @@
 
 #include "redpoll/compute.h"
 #include "redpoll/model.h"
+#include "redpoll/operator.h"
 #include "redpoll/session.h"
 #include "redpoll/status.h"
 #include "redpoll/tensor.h"

@@ -111,8 +111,9 @@ rp_status rp_host_share_packed(rp_host_step *step, rp_hash key, size_t size, boo
 
 const char *rp_host_refusal(const rp_backend *backend, const rp_graph *graph, const rp_node *node)
 {
-    (void)backend, (void)graph, (void)node;
-    return NULL;
+    (void)backend, (void)graph;
+    bool lacks_function = node->primitive == RP_PRIMITIVE_CUSTOM && !node->custom.ops->run;
+    return lacks_function ? "it has only a GPU kernel" : NULL;
 }
 
 static const rp_host_kernel *cheapest_kernel(rp_host_step *step)

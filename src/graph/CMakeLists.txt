@@ -1,6 +1,6 @@
 redpoll_add_part(redpoll_graph
     build_axis.c
-    build_index.c
+    build_custom.c build_index.c
     build_map.c
     build_matmul.c
     build_movement.c

@@ -163,4 +163,9 @@ rp_view rp_build_quantised_conv(rp_builder *b, rp_conv_params params, rp_view x,
 // With `round_up`, a last window that only partly fits counts, unless it starts in the padding.
 rp_view rp_build_pool(rp_builder *b, rp_pool_params params, rp_view x, bool round_up);
 
+// A node with its own code, and up to RP_NODE_MAX_INPUTS inputs, of which any may be absent. It
+// runs at every run, even if all are constants.
+rp_view rp_build_custom(rp_builder *b, rp_custom_params params, const rp_view *inputs, size_t count,
+                        rp_dtype dtype, rp_shape shape);
+
 #endif

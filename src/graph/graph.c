@@ -70,6 +70,7 @@ const char *rp_primitive_name(rp_primitive primitive)
         [RP_PRIMITIVE_SORT] = "sort",         [RP_PRIMITIVE_MATMUL] = "matmul",
         [RP_PRIMITIVE_CONV] = "conv",         [RP_PRIMITIVE_POOL] = "pool",
         [RP_PRIMITIVE_RESAMPLE] = "resample", [RP_PRIMITIVE_NORMALISE] = "normalise",
+        [RP_PRIMITIVE_CUSTOM] = "custom",
     };
     return names[primitive];
 }

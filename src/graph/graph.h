@@ -15,6 +15,7 @@
 #include "graph/program.h"
 #include "graph/view.h"
 #include "redpoll/model.h"
+#include "redpoll/operator.h"
 
 typedef struct rp_value {
     rp_dtype dtype;
@@ -58,6 +59,9 @@ typedef enum rp_primitive {
     // Along the axis of inputs[0]; it and out are [outer, axis, inner]. Then times inputs[1] and
     // plus inputs[2], dense [axis] vectors that are both there or both absent.
     RP_PRIMITIVE_NORMALISE,
+    // Whatever its rp_custom_ops do. Each operand is a whole, dense value, aligned for its type. An
+    // input may be empty.
+    RP_PRIMITIVE_CUSTOM,
     RP_PRIMITIVE_COUNT,
 } rp_primitive;
 
@@ -154,6 +158,13 @@ typedef struct rp_normalise_params {
     float epsilon;
 } rp_normalise_params;
 
+// Both pointers last as long as the model.
+typedef struct rp_custom_params {
+    const struct rp_custom_ops *ops;
+    const void *context;
+    size_t output; // Which of the operator's outputs this is.
+} rp_custom_params;
+
 typedef struct rp_node {
     rp_primitive primitive;
     const rp_model_node *origin; // For messages and profiles. NULL at the model's edges.
@@ -168,6 +179,7 @@ typedef struct rp_node {
         rp_conv_params conv;
         rp_pool_params pool;
         rp_normalise_params normalise;
+        rp_custom_params custom;
     };
 } rp_node;
 
@@ -187,6 +199,17 @@ typedef struct rp_graph {
     rp_value_list inputs, outputs;
     rp_memory_pool constants; // The data of constants that were computed.
 } rp_graph;
+
+typedef struct rp_custom_ops {
+    // On the host, or NULL. Each pointer is to element 0 of an operand.
+    rp_status (*run)(const rp_graph *graph, const rp_node *node, const void *const *inputs,
+                     void *output);
+    // On a GPU, or NULL. It binds as many inputs as the node's origin has, and then the output.
+    const rp_kernel_code *kernel;
+    rp_status (*launch)(const rp_graph *graph, const rp_node *node, rp_operator_launch *out_launch);
+    // Whether the host runs it whatever the devices are, as it does control flow.
+    bool is_host_work;
+} rp_custom_ops;
 
 void rp_graph_free(rp_graph *graph);
 rp_status rp_graph_add_value(rp_graph *graph, rp_value value, rp_value_id *out_id);

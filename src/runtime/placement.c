@@ -4,6 +4,10 @@ static rp_status place_node(const rp_backend_list *list, const rp_graph *graph, 
                             rp_placement *out_placement)
 {
     *out_placement = (rp_placement){0};
+    if (node->primitive == RP_PRIMITIVE_CUSTOM && node->custom.ops->is_host_work) {
+        out_placement->backend = list->backends[0]->threads ? list->backends[0] : list->host;
+        return RP_OK;
+    }
     for (size_t i = 0; i < list->count; i++) {
         rp_backend *backend = list->backends[i];
         const char *refusal = backend->ops->refusal(backend, graph, node);
@@ -15,8 +19,10 @@ static rp_status place_node(const rp_backend_list *list, const rp_graph *graph, 
             out_placement->fallback = refusal;
     }
     const char *device = list->backends[0]->device;
-    rp_error_set("%s cannot run it: %s. The device list '%s,cpu' would run it on the CPU", device,
-                 out_placement->fallback, device);
+    rp_error_set("%s cannot run it: %s", device, out_placement->fallback);
+    if (!list->host->ops->refusal(list->host, graph, node))
+        rp_error_set("%s. The device list '%s,cpu' would run it on the CPU", rp_last_error(),
+                     device);
     return rp_fail_at(RP_ERROR_UNSUPPORTED, node->origin);
 }
 
@@ -86,7 +92,8 @@ bool rp_is_host_work(const rp_graph *graph)
             return false;
     }
     for (size_t n = 0; n < graph->node_count; n++) {
-        if (rp_node_is_product(&graph->nodes[n]))
+        if (rp_node_is_product(&graph->nodes[n]) ||
+            graph->nodes[n].primitive == RP_PRIMITIVE_CUSTOM)
             return false;
     }
     return true;

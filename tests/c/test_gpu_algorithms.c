@@ -73,7 +73,7 @@ static void test_every_row_on_floats(void **state)
     random_source source = {1};
     for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
         const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
-        if (row->lower == rp_gpu_lower_integer)
+        if (row->lower == rp_gpu_lower_integer || row->lower == rp_gpu_lower_custom)
             continue;
         rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[row->lower == rp_gpu_lower_matrix];
         bool applied = check_algorithm(gpu, &source, row, row->name, TYPES_FLOAT32);
@@ -105,7 +105,7 @@ static void test_other_types(void **state)
         const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
         bool is_quantised =
             row->lower == rp_gpu_lower_direct || row->lower == rp_gpu_lower_depthwise;
-        if (is_staged(row))
+        if (is_staged(row) || row->lower == rp_gpu_lower_custom)
             continue;
         bool applied = check_algorithm(gpu, &source, row, row->name,
                                        is_quantised ? TYPES_QUANTISED : TYPES_MIXED);

@@ -20,6 +20,7 @@ const rp_gpu_algorithm rp_gpu_algorithms[] = {
     {"scan", FOR(RP_PRIMITIVE_SCAN), rp_gpu_lower_scan},
     {"sort", FOR(RP_PRIMITIVE_SORT), rp_gpu_lower_sort},
     {"normalise", FOR(RP_PRIMITIVE_NORMALISE), rp_gpu_lower_normalise},
+    {"custom", FOR(RP_PRIMITIVE_CUSTOM), rp_gpu_lower_custom},
     {"pool", FOR(RP_PRIMITIVE_POOL), rp_gpu_lower_pool, {.slices = 1}},
     {"pool_wide", FOR(RP_PRIMITIVE_POOL), rp_gpu_lower_pool, {.slices = 32}},
 

@@ -57,6 +57,9 @@ bool rp_gpu_lower_sort(rp_gpu_job *job);
 bool rp_gpu_lower_normalise(rp_gpu_job *job);
 uint32_t rp_gpu_combine_kind(rp_reduction reduction);
 
+// lower_custom.c
+bool rp_gpu_lower_custom(rp_gpu_job *job);
+
 // lower_window.c
 bool rp_gpu_lower_pool(rp_gpu_job *job);
 

@@ -62,6 +62,7 @@ static bool slice_node(rp_node *node, int axis, int64_t start, int64_t count)
         if (axis > 0)
             return axis == 1 && slice_window(&node->inputs[0], &node->pool.window, start, count);
         break;
+    case RP_PRIMITIVE_CUSTOM: return false;
     default: break;
     }
     slice(&node->inputs[0], axis, start, count);

@@ -53,7 +53,9 @@ bool rp_gpu_kernel_exists(rp_gpu_kernel kernel)
 static const entry *find_entry(const rp_gpu_library *library, const rp_gpu_variant *variant)
 {
     for (size_t i = 0; i < library->count; i++) {
-        if (memcmp(&library->entries[i].variant, variant, sizeof *variant) == 0)
+        const rp_gpu_variant *known = &library->entries[i].variant;
+        size_t size = offsetof(rp_gpu_variant, constants) + sizeof variant->constants;
+        if (known->custom == variant->custom && memcmp(known, variant, size) == 0)
             return &library->entries[i];
     }
     return NULL;
@@ -96,8 +98,10 @@ static void compile_entries(void *context, size_t first, size_t end, uint32_t th
             .constant_count = ID_COUNT,
             .subgroup_size = next->variant.subgroup_size,
         };
+        const rp_kernel_code *custom = next->variant.custom;
         rp_status status =
-            rp_kernel_create(work->device, codes[next->variant.kernel], &options, &next->kernel);
+            rp_kernel_create(work->device, custom ? custom : codes[next->variant.kernel],
+                             custom ? NULL : &options, &next->kernel);
         if (status != RP_OK && !atomic_flag_test_and_set(&work->has_failed)) {
             work->status = status;
             snprintf(work->message, sizeof work->message, "%s", rp_last_error());

@@ -65,6 +65,24 @@ static rp_status begin_work(recorder *r, size_t node, double seconds)
     return RP_OK;
 }
 
+// A user's kernel has its own bindings, parameters and extent.
+static rp_status dispatch_custom(recorder *r, const rp_gpu_launch *launch, rp_dispatch dispatch)
+{
+    const rp_graph *graph = r->executable->graph;
+    const rp_node *node = &graph->nodes[launch->node];
+    rp_operator_launch own;
+    rp_status status = node->custom.ops->launch(graph, node, &own);
+    dispatch.binding_count = node->origin->input_count + 1;
+    dispatch.parameters = own.parameters;
+    dispatch.parameter_size =
+        RP_MIN(rp_kernel_get_info(dispatch.kernel)->parameter_bytes, sizeof own.parameters);
+    dispatch.groups[0] = 0;
+    memcpy(dispatch.invocations, own.invocations, sizeof own.invocations);
+    if (status == RP_OK)
+        status = rp_sequence_dispatch(r->sequence, &dispatch);
+    return status == RP_OK ? RP_OK : rp_fail_at(status, node->origin);
+}
+
 // Dispatches some of a launch's groups.
 static rp_status record_dispatch(recorder *r, const rp_gpu_launch *launch, int64_t first,
                                  int64_t count)
@@ -85,7 +103,8 @@ static rp_status record_dispatch(recorder *r, const rp_gpu_launch *launch, int64
         .parameter_size = sizeof words,
         .groups = {(uint32_t)count},
     };
-    return rp_sequence_dispatch(r->sequence, &dispatch);
+    return launch->variant.custom ? dispatch_custom(r, launch, dispatch)
+                                  : rp_sequence_dispatch(r->sequence, &dispatch);
 }
 
 static rp_status record_launch(recorder *r, const rp_gpu_launch *launch)

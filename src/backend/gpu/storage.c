@@ -78,8 +78,9 @@ static void note_uses(const rp_graph *graph, const rp_node *node, uint8_t *flags
     if (!makes_activations(graph, node) && !pools_activations)
         flags[node->output.value] |= HAS_OTHER_WRITER;
     for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
-        // These two move bits, and so cannot convert them.
-        if (node->primitive == RP_PRIMITIVE_GATHER || node->primitive == RP_PRIMITIVE_SCATTER)
+        // These cannot convert what they read.
+        if (node->primitive == RP_PRIMITIVE_GATHER || node->primitive == RP_PRIMITIVE_SCATTER ||
+            node->primitive == RP_PRIMITIVE_CUSTOM)
             flags[node->inputs[i].value] |= MUST_STAY;
         if (!is_operand_of_product(node, i))
             flags[node->inputs[i].value] |= HAS_OTHER_READER;

@@ -21,6 +21,9 @@ rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
         [RP_PRIMITIVE_NORMALISE] = rp_reference_normalise,
     };
 
+    if (node->primitive == RP_PRIMITIVE_CUSTOM)
+        return node->custom.ops->run(graph, node, inputs, output);
+
     rp_reference_call call = {.node = node};
     call.output = (rp_operand){&node->output, rp_graph_value(graph, &node->output)->dtype, output};
     for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
