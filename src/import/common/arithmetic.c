@@ -53,12 +53,12 @@ rp_view rp_equal(rp_builder *b, rp_view x, rp_view y)
 
 rp_view rp_less(rp_builder *b, rp_view x, rp_view y)
 {
-    return rp_build_binary(b, RP_OP_LESS, rp_comparable(b, x), rp_comparable(b, y));
+    return rp_build_binary(b, RP_OP_LESS, x, y);
 }
 
 rp_view rp_less_equal(rp_builder *b, rp_view x, rp_view y)
 {
-    return rp_build_binary(b, RP_OP_LESS_EQUAL, rp_comparable(b, x), rp_comparable(b, y));
+    return rp_build_binary(b, RP_OP_LESS_EQUAL, x, y);
 }
 
 // Unlike the bit operations, these two exist in every domain, so they fuse with float work.

@@ -50,19 +50,19 @@ static rp_view elu(rp_builder *b, rp_view x, double alpha, double divisor)
     return rp_select(b, rp_below(b, x, 0), rp_times(b, curve, alpha), x);
 }
 
-// x times the probability that a sigmoid curve from -1 to 1 gives.
-static rp_view gate(rp_builder *b, rp_view x, rp_op curve, rp_view argument)
+static rp_view gelu(rp_builder *b, rp_view x)
 {
     rp_view half = rp_like(b, x, 0.5);
-    rp_view level = rp_build_unary(b, curve, argument);
+    rp_view level = rp_build_unary(b, RP_OP_ERF, rp_times(b, x, M_SQRT1_2));
     return rp_mul(b, x, rp_build_ternary(b, RP_OP_MUL_ADD, level, half, half));
 }
 
+// (1 + tanh(u)) / 2 is sigmoid(2 u), which keeps its digits where it is small.
 static rp_view gelu_tanh(rp_builder *b, rp_view x)
 {
-    double scale = sqrt(2 / M_PI);
+    double scale = 2 * sqrt(2 / M_PI);
     rp_view factor = rp_plus(b, rp_times(b, rp_square(b, x), 0.044715 * scale), scale);
-    return gate(b, x, RP_OP_TANH, rp_mul(b, x, factor));
+    return rp_mul(b, x, rp_build_unary(b, RP_OP_SIGMOID, rp_mul(b, x, factor)));
 }
 
 // tanh(log(1 + e)) is n / (n + 2), for n = e (e + 2).
@@ -137,7 +137,7 @@ rp_view rp_apply(rp_builder *b, rp_function function, rp_view x)
     case RP_FUNCTION_ELU: return elu(b, x, alpha, 1);
     case RP_FUNCTION_SELU: return rp_times(b, elu(b, x, alpha, 1), beta);
     case RP_FUNCTION_CELU: return elu(b, x, alpha, alpha);
-    case RP_FUNCTION_GELU: return gate(b, x, RP_OP_ERF, rp_times(b, x, M_SQRT1_2));
+    case RP_FUNCTION_GELU: return gelu(b, x);
     case RP_FUNCTION_GELU_TANH: return gelu_tanh(b, x);
     case RP_FUNCTION_MISH: return mish(b, x);
     case RP_FUNCTION_SOFTPLUS:

@@ -92,7 +92,7 @@ rp_view rp_as_float(rp_builder *b, rp_view x);
 // Rounds a float to the nearest value of `dtype`, ties to even.
 rp_view rp_round_to(rp_builder *b, rp_view x, rp_dtype dtype);
 
-// Something that compares as x does. Arithmetic is signed, so for uint64 that is not x itself.
+// Something that sorts as x does. Primitives compare with a sign, so for uint64 it is not x.
 rp_view rp_comparable(rp_builder *b, rp_view x);
 
 rp_view rp_add(rp_builder *b, rp_view x, rp_view y);

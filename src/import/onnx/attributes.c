@@ -4,8 +4,8 @@
 
 #include "import/onnx/call.h"
 
-static const rp_onnx_attribute *find(const rp_onnx_attribute *attributes, size_t count,
-                                     const char *name)
+const rp_onnx_attribute *rp_onnx_find_attribute(const rp_onnx_attribute *attributes, size_t count,
+                                                const char *name)
 {
     for (size_t i = 0; i < count; i++) {
         if (strcmp(attributes[i].name, name) == 0)
@@ -17,7 +17,8 @@ static const rp_onnx_attribute *find(const rp_onnx_attribute *attributes, size_t
 // Follows a reference to the call of the function, and from there to the function's default.
 static const rp_onnx_attribute *look_up(rp_onnx_call *c, const char *name)
 {
-    const rp_onnx_attribute *own = find(c->node->attributes, c->node->attribute_count, name);
+    const rp_onnx_attribute *own =
+        rp_onnx_find_attribute(c->node->attributes, c->node->attribute_count, name);
     if (!own)
         return NULL;
     c->attributes_read |= (uint64_t)1 << (own - c->node->attributes);
@@ -32,7 +33,7 @@ static const rp_onnx_attribute *look_up(rp_onnx_call *c, const char *name)
     const rp_onnx_function *function = call->node->function;
     const rp_onnx_attribute *given = look_up(call, own->reference);
     if (!given)
-        given = find(function->defaults, function->default_count, own->reference);
+        given = rp_onnx_find_attribute(function->defaults, function->default_count, own->reference);
     if (given && (given->kind == RP_ATTRIBUTE_GRAPH || given->reference))
         rp_build_fail(c->b, RP_ERROR_UNSUPPORTED,
                       "a function cannot take the attribute '%s' from its caller", name);

@@ -4,18 +4,18 @@
 #include <string.h>
 
 #include "base/dtype.h"
-#include "base/numbers.h"
+#include "import/onnx/scaled.h"
 
-static void *allocate(rp_builder *b, rp_memory_pool *pool, size_t count, size_t element_size)
+void *rp_onnx_allocate(rp_onnx_call *c, rp_memory_pool *pool, size_t count, size_t element_size)
 {
-    void *memory = rp_build_ok(b) ? rp_pool_alloc(pool, count, element_size) : NULL;
-    rp_build_check(b, memory ? RP_OK : RP_ERROR_MEMORY);
+    void *memory = rp_build_ok(c->b) ? rp_pool_alloc(pool, count, element_size) : NULL;
+    rp_build_check(c->b, memory ? RP_OK : RP_ERROR_MEMORY);
     return memory;
 }
 
 void *rp_onnx_scratch(rp_onnx_call *c, size_t count, size_t element_size)
 {
-    return allocate(c->b, &c->scratch, count, element_size);
+    return rp_onnx_allocate(c, &c->scratch, count, element_size);
 }
 
 rp_onnx_value rp_onnx_tensor_value(rp_view x, const rp_onnx_type *type)
@@ -38,7 +38,7 @@ static rp_view view_of(rp_builder *b, const rp_onnx_value *value)
         return RP_NO_VIEW;
     if (!value->view.value)
         rp_build_fail(b, RP_ERROR_UNSUPPORTED, "the type %s is not supported", value->type->name);
-    return value->view;
+    return value->scaled ? rp_onnx_evaluate_scaled(b, value) : value->view;
 }
 
 rp_view rp_onnx_working(rp_builder *b, const rp_onnx_value *value)
@@ -57,7 +57,8 @@ rp_onnx_value rp_onnx_append(rp_onnx_call *c, rp_onnx_value sequence, rp_onnx_va
     rp_onnx_items *items = sequence.items;
     if (!items || items->used != sequence.length || items->used == items->capacity) {
         size_t capacity = 2 * sequence.length + 4;
-        items = allocate(c->b, &c->frame->run->pool, 1, sizeof *items + capacity * sizeof view);
+        items =
+            rp_onnx_allocate(c, &c->frame->run->pool, 1, sizeof *items + capacity * sizeof view);
         if (!items)
             return sequence;
         *items = (rp_onnx_items){sequence.length, capacity};
@@ -77,6 +78,8 @@ rp_onnx_value *rp_onnx_value_at(const rp_onnx_frame *frame, rp_onnx_ref ref)
 
 rp_onnx_value *rp_onnx_operand(const rp_onnx_call *c, size_t input)
 {
+    if (c->substitutes && input < c->input_count)
+        return &c->substitutes[input];
     return rp_onnx_value_at(c->frame,
                             input < c->input_count ? c->node->inputs[input] : (rp_onnx_ref){0});
 }
@@ -93,15 +96,16 @@ rp_view rp_onnx_input(rp_onnx_call *c, size_t input)
     rp_onnx_value *value = rp_onnx_operand(c, input);
     rp_view x = rp_onnx_working(c->b, value);
     // Later readers share the conversion. A constant stays narrow, as they may want it so.
-    if (rp_build_ok(c->b) && !rp_build_is_constant(c->b, x))
+    if (rp_build_ok(c->b) && !rp_build_is_constant(c->b, x) && !value->scaled)
         *value = rp_onnx_tensor_value(x, value->type);
     return x;
 }
 
 rp_view rp_onnx_elements(rp_onnx_call *c, size_t input)
 {
-    rp_view x = view_of(c->b, rp_onnx_operand(c, input));
-    return rp_build_ok(c->b) && rp_build_is_constant(c->b, x) ? x : rp_onnx_input(c, input);
+    const rp_onnx_value *value = rp_onnx_operand(c, input);
+    bool is_ready = !rp_onnx_has(c, input) || rp_build_is_constant(c->b, value->view);
+    return is_ready ? view_of(c->b, value) : rp_onnx_input(c, input);
 }
 
 rp_view rp_onnx_weights(rp_onnx_call *c, size_t input)
@@ -116,6 +120,14 @@ rp_view *rp_onnx_inputs(rp_onnx_call *c)
     for (size_t i = 0; inputs && i < c->input_count; i++)
         inputs[i] = rp_onnx_working(c->b, rp_onnx_operand(c, i));
     return rp_build_ok(c->b) ? inputs : NULL;
+}
+
+rp_onnx_value *rp_onnx_copy_operands(rp_onnx_call *c)
+{
+    rp_onnx_value *copies = rp_onnx_scratch(c, c->input_count, sizeof *copies);
+    for (size_t i = 0; copies && i < c->input_count; i++)
+        copies[i] = *rp_onnx_operand(c, i);
+    return copies;
 }
 
 typedef struct view_list {
@@ -170,7 +182,9 @@ static rp_view known_input(rp_onnx_call *c, size_t input)
     if (!x.value || rp_build_is_constant(c->b, x))
         return x;
     // All that follows from the tensor is then known too, with no further stop.
-    return rp_onnx_operand(c, input)->view = rp_onnx_known(c, x);
+    rp_onnx_value *value = rp_onnx_operand(c, input);
+    *value = rp_onnx_tensor_value(rp_onnx_known(c, x), value->type);
+    return value->view;
 }
 
 rp_onnx_list rp_onnx_input_list(rp_onnx_call *c, size_t input)

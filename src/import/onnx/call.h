@@ -26,6 +26,7 @@ typedef struct rp_onnx_value {
     rp_view view;             // A tensor, in its stored or its working form.
     rp_onnx_items *items;     // A sequence is the first `length` of these, in working form.
     size_t length;
+    struct rp_onnx_scaled *scaled; // If a tensor is still in integers: see scaled.h.
 } rp_onnx_value;
 
 // One pass through a graph.
@@ -55,6 +56,7 @@ typedef struct rp_onnx_call {
     int opset;
     int variant; // From the operator's row.
     size_t input_count, output_count;
+    rp_onnx_value *substitutes; // The inputs, while the node is lowered as another operator.
     uint64_t attributes_read;
     rp_memory_pool scratch;
     // What the node keeps between passes through its body.
@@ -67,7 +69,8 @@ typedef struct rp_onnx_list {
     const int64_t *at; // NULL if the list is absent, as opposed to empty.
 } rp_onnx_list;
 
-// Zeroed memory that lasts while the node is lowered. NULL after an error.
+// Zeroed memory, or NULL after an error. Scratch lasts while the node is lowered.
+void *rp_onnx_allocate(rp_onnx_call *c, rp_memory_pool *pool, size_t count, size_t element_size);
 void *rp_onnx_scratch(rp_onnx_call *c, size_t count, size_t element_size);
 
 // Inputs. One that is left out is an absent view or list, or gives the fallback.
@@ -86,6 +89,9 @@ rp_view rp_onnx_weights(rp_onnx_call *c, size_t input);
 
 // All the inputs, in their working form.
 rp_view *rp_onnx_inputs(rp_onnx_call *c);
+
+// A copy of all the inputs, in scratch memory.
+rp_onnx_value *rp_onnx_copy_operands(rp_onnx_call *c);
 
 // A constant with the contents that x has in this run. Unless x is one, the plan stops here.
 rp_view rp_onnx_known(rp_onnx_call *c, rp_view x);
@@ -155,8 +161,12 @@ rp_view rp_onnx_stored(rp_builder *b, const rp_onnx_value *value);
 // `sequence` with a tensor more at its end.
 rp_onnx_value rp_onnx_append(rp_onnx_call *c, rp_onnx_value sequence, rp_onnx_value tensor);
 
-// Counts one more node or unrolled step, and fails past the limit. True if there is no error.
-bool rp_onnx_take_step(rp_onnx_run *run);
+// Lowers the node, with its own attributes, as another operator with other inputs.
+rp_view rp_onnx_lower_as(rp_onnx_call *c, const char *name, int opset, rp_onnx_value *inputs,
+                         size_t input_count);
+
+// Counts more nodes or unrolled steps, and fails past the limit. True if there is no error.
+bool rp_onnx_take_steps(rp_onnx_run *run, size_t count);
 
 // Lowers a branch or body of the node. The arrays match the graph's lists, and may overlap.
 void rp_onnx_run_graph(rp_onnx_call *c, const rp_onnx_graph *graph, const rp_onnx_value *inputs,

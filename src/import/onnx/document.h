@@ -8,7 +8,7 @@
 #include "import/onnx/types.h"
 
 enum {
-    RP_ONNX_OLDEST_OPSET = 6,
+    RP_ONNX_OLDEST_OPSET = 1,
     RP_ONNX_NEWEST_OPSET = 29,
     RP_ONNX_MAX_NESTING = 48,    // Of branches, bodies and calls of functions, together.
     RP_ONNX_MAX_ATTRIBUTES = 64, // Of one node.
@@ -122,6 +122,9 @@ typedef struct rp_onnx_document {
 
 // The slot of this name in the graph itself, or 0.
 uint32_t rp_onnx_find_slot(const rp_onnx_graph *graph, const char *name);
+
+const rp_onnx_attribute *rp_onnx_find_attribute(const rp_onnx_attribute *attributes, size_t count,
+                                                const char *name);
 
 rp_status rp_onnx_lower(const rp_model *model, rp_lowering *lowering);
 

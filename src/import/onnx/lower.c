@@ -1,14 +1,16 @@
 // Lowering a model: walking its graphs, and calling each node's operator or function.
 #include "base/numbers.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/scaled.h"
 
 // Loops and functions are unrolled, so a small file could ask for any number of nodes.
 static const size_t step_limit = 1000000;
 
-bool rp_onnx_take_step(rp_onnx_run *run)
+bool rp_onnx_take_steps(rp_onnx_run *run, size_t count)
 {
     rp_builder *b = &run->lowering->builder;
-    if (++run->steps > step_limit)
+    run->steps += count;
+    if (run->steps > step_limit)
         rp_build_fail(b, RP_ERROR_LIMIT, "the model unrolls to more than %zu nodes", step_limit);
     return rp_build_ok(b);
 }
@@ -59,10 +61,28 @@ static void call_operator(rp_onnx_call *c, const rp_onnx_operator *op)
     if (!rp_build_ok(c->b))
         return;
     c->variant = op->variant;
-    rp_view first = op->lower(c);
+    bool is_done = rp_onnx_operand(c, 0)->scaled && rp_onnx_lower_in_integers(c, op);
+    rp_view first = is_done ? RP_NO_VIEW : op->lower(c);
     if (first.value)
         rp_onnx_set(c, 0, first);
     check_all_was_handled(c);
+}
+
+rp_view rp_onnx_lower_as(rp_onnx_call *c, const char *name, int opset, rp_onnx_value *inputs,
+                         size_t input_count)
+{
+    if (!rp_build_ok(c->b))
+        return RP_NO_VIEW;
+    const rp_onnx_operator *op = rp_onnx_find_operator(name);
+    rp_onnx_call inner = *c;
+    inner.opset = opset;
+    inner.variant = op->variant;
+    inner.substitutes = inputs;
+    inner.input_count = input_count;
+    rp_view first = op->lower(&inner);
+    c->attributes_read = inner.attributes_read;
+    c->scratch = inner.scratch;
+    return first;
 }
 
 static void lower_node(rp_onnx_frame *frame, const rp_onnx_node *node)
@@ -79,7 +99,7 @@ static void lower_node(rp_onnx_frame *frame, const rp_onnx_node *node)
     b->origin = node->origin;
     if (node->about.unsupported)
         rp_build_fail(b, RP_ERROR_UNSUPPORTED, "%s", node->about.unsupported);
-    else if (rp_onnx_take_step(run) && node->op)
+    else if (rp_onnx_take_steps(run, 1) && node->op)
         call_operator(&call, node->op);
     else if (rp_build_ok(b))
         call_function(&call);
@@ -127,7 +147,7 @@ static void run_inner(rp_onnx_frame *frame, const rp_onnx_value *inputs, rp_onnx
     if (frame->depth >= RP_ONNX_MAX_NESTING)
         rp_build_fail(frame->caller->b, RP_ERROR_LIMIT,
                       "graphs and functions are nested more than %d deep", RP_ONNX_MAX_NESTING);
-    if (!rp_onnx_take_step(frame->run) || !enter(frame))
+    if (!rp_onnx_take_steps(frame->run, 1) || !enter(frame))
         return;
     for (size_t i = 0; i < graph->input_count; i++)
         frame->values[graph->inputs[i]] = inputs[i];

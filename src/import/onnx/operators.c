@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "base/numbers.h"
-
 const rp_onnx_family rp_onnx_families[] = {
     {"Arithmetic, logic and casts", rp_onnx_arithmetic},
     {"Activations and other functions", rp_onnx_functions},
@@ -16,9 +14,27 @@ const rp_onnx_family rp_onnx_families[] = {
     {"Convolution", rp_onnx_convolutions},
     {"Pooling", rp_onnx_pools},
     {"Resizing", rp_onnx_resizing},
+    {"Sampling and regions", rp_onnx_sampling},
     {"Recurrent layers", rp_onnx_recurrent},
+    {"Attention", rp_onnx_attention},
+    {"Signals", rp_onnx_signals},
+    {"Random numbers", rp_onnx_random},
     {"Control flow", rp_onnx_control},
     {"Sequences and optionals", rp_onnx_sequences},
+    {"Quantisation", rp_onnx_quantised},
+    {"Bit packing", rp_onnx_packing},
+    {"ONNX Runtime's quantised operators", rp_onnx_microsoft},
+    {0},
+};
+
+const rp_onnx_refusal rp_onnx_refusals[] = {
+    {"String", "Redpoll has no strings"},
+    {"Regex", "Redpoll has no strings"},
+    {"TfIdf", "Redpoll has no operators for text"},
+    {"ImageDecoder", "Redpoll takes pictures already decoded"},
+    {"DequantizePacked", "GGUF's block formats are not supported"},
+    {"ai.onnx.ml.", "Redpoll has no classical machine learning"},
+    {"ai.onnx.preview.training.", "ONNX's training operators are not supported"},
     {0},
 };
 
@@ -35,18 +51,9 @@ const rp_onnx_operator *rp_onnx_find_operator(const char *name)
 
 const char *rp_onnx_why_unsupported(const char *name)
 {
-    static const struct {
-        const char *prefix, *reason;
-    } reasons[] = {
-        {"String", "Redpoll has no strings"},
-        {"Regex", "Redpoll has no strings"},
-        {"ImageDecoder", "decode the picture before you run the model"},
-        {"ai.onnx.ml.", "the domain ai.onnx.ml is not supported"},
-        {"ai.onnx.preview.training.", "ONNX's training operators are not supported"},
-    };
-    for (size_t i = 0; i < RP_COUNT_OF(reasons); i++) {
-        if (strncmp(name, reasons[i].prefix, strlen(reasons[i].prefix)) == 0)
-            return reasons[i].reason;
+    for (const rp_onnx_refusal *refusal = rp_onnx_refusals; refusal->prefix; refusal++) {
+        if (strncmp(name, refusal->prefix, strlen(refusal->prefix)) == 0)
+            return refusal->reason;
     }
     return "Redpoll does not have this operator";
 }

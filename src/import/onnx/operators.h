@@ -30,10 +30,20 @@ extern const rp_onnx_family rp_onnx_families[];
 extern const rp_onnx_operator rp_onnx_arithmetic[], rp_onnx_functions[], rp_onnx_sources[],
     rp_onnx_shapes[], rp_onnx_indexing[], rp_onnx_reductions[], rp_onnx_normalisations[],
     rp_onnx_products[], rp_onnx_convolutions[], rp_onnx_pools[], rp_onnx_resizing[],
-    rp_onnx_recurrent[], rp_onnx_control[], rp_onnx_sequences[];
+    rp_onnx_recurrent[], rp_onnx_control[], rp_onnx_sequences[], rp_onnx_sampling[],
+    rp_onnx_signals[], rp_onnx_attention[], rp_onnx_packing[], rp_onnx_quantised[],
+    rp_onnx_microsoft[], rp_onnx_random[];
 
-// NULL if there is no such row.
+// Each is NULL if there is no such row: of ours, or of those that users have registered.
 const rp_onnx_operator *rp_onnx_find_operator(const char *name);
+const rp_onnx_operator *rp_onnx_find_custom(const char *name);
+
+// Operators that are left out on purpose, by the start of their names.
+typedef struct rp_onnx_refusal {
+    const char *prefix, *reason;
+} rp_onnx_refusal;
+
+extern const rp_onnx_refusal rp_onnx_refusals[];
 
 // A static phrase, for an operator that has no row.
 const char *rp_onnx_why_unsupported(const char *name);

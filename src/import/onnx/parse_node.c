@@ -181,7 +181,11 @@ static rp_status bind(rp_onnx_parser *parser, rp_onnx_node *node, int64_t opset)
     if (!op || !is_default_domain)
         node->function = bsearch(about->op, document->functions, document->function_count,
                                  sizeof *document->functions, compare_with_function);
-    if (node->function)
+    if (!op)
+        node->op = rp_onnx_find_custom(about->op);
+    if (node->op)
+        node->function = NULL;
+    if (node->op || node->function)
         return RP_OK;
 
     if (!op)

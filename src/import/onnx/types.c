@@ -167,11 +167,16 @@ rp_view rp_onnx_to_stored(rp_builder *b, rp_view x, const rp_onnx_type *type)
                                : rp_build_cast(b, x, type->stored);
 }
 
-// Keeps the low bits, as a cast to any narrower integer does.
+// An integer keeps its low bits. A float that does not fit is undefined, and gives 0 as it does in
+// ONNX's reference.
 static rp_view wrap(rp_builder *b, rp_view x, const rp_onnx_type *type)
 {
     double least = (double)rp_onnx_type_min(type);
     rp_view raised = rp_plus(b, rp_build_cast(b, x, RP_INT32), -least);
+    if (rp_dtype_is_float(rp_build_dtype(b, x))) {
+        rp_view fits = rp_equal(b, rp_clamp(b, raised, 0, (1 << type->bits) - 1), raised);
+        raised = rp_select(b, fits, raised, rp_like(b, raised, -least));
+    }
     rp_view low = rp_build_with_scalar(b, RP_OP_BIT_AND, raised, (1 << type->bits) - 1);
     return rp_build_cast(b, rp_plus(b, low, least), type->stored);
 }

@@ -36,9 +36,10 @@ static const char *const builtin_names[] = {
 };
 // clang-format on
 
-static const rp_tflite_operator *const families[] = {
-    rp_tflite_arithmetic, rp_tflite_detection, rp_tflite_indexing,   rp_tflite_movement,
-    rp_tflite_products,   rp_tflite_recurrent, rp_tflite_reductions, rp_tflite_windows,
+const rp_tflite_operator *const rp_tflite_families[] = {
+    rp_tflite_arithmetic, rp_tflite_detection, rp_tflite_indexing,
+    rp_tflite_movement,   rp_tflite_products,  rp_tflite_recurrent,
+    rp_tflite_reductions, rp_tflite_windows,   NULL,
 };
 
 const char *rp_tflite_builtin_name(int64_t code)
@@ -48,8 +49,8 @@ const char *rp_tflite_builtin_name(int64_t code)
 
 const rp_tflite_operator *rp_tflite_find_operator(const char *name)
 {
-    for (size_t i = 0; i < RP_COUNT_OF(families); i++) {
-        for (const rp_tflite_operator *row = families[i]; row->name; row++) {
+    for (size_t i = 0; rp_tflite_families[i]; i++) {
+        for (const rp_tflite_operator *row = rp_tflite_families[i]; row->name; row++) {
             if (strcmp(row->name, name) == 0)
                 return row;
         }

@@ -38,6 +38,7 @@ extern const rp_tflite_operator rp_tflite_products[];
 extern const rp_tflite_operator rp_tflite_recurrent[];
 extern const rp_tflite_operator rp_tflite_reductions[];
 extern const rp_tflite_operator rp_tflite_windows[];
+extern const rp_tflite_operator *const rp_tflite_families[]; // All of them, and then NULL.
 
 // NULL for a code or name that Redpoll does not know.
 const char *rp_tflite_builtin_name(int64_t code);

@@ -57,31 +57,12 @@ static rp_view lower_order(rp_onnx_call *c)
                                                              is_swapped ? x : y);
 }
 
-// Arithmetic is signed, so halve x to bring it in range, and correct the last bit afterwards.
-static rp_view divide_uint64(rp_builder *b, rp_view x, rp_view y)
-{
-    rp_view half = rp_build_with_scalar(b, RP_OP_SHIFT_RIGHT, x, 1);
-    rp_view estimate = rp_times(b, rp_div(b, half, y), 2);
-    estimate = rp_replace(b, estimate, rp_below(b, rp_build_cast(b, y, RP_INT64), 0), 0);
-    rp_view rest = rp_sub(b, x, rp_mul(b, estimate, y));
-    return rp_add(b, estimate, rp_build_cast(b, rp_less_equal(b, y, rest), RP_UINT64));
-}
-
-static rp_view lower_div(rp_onnx_call *c)
-{
-    rp_view x = rp_onnx_input(c, 0);
-    rp_view y = second(c, x);
-    return (rp_build_dtype(c->b, x) == RP_UINT64 ? divide_uint64 : rp_div)(c->b, x, y);
-}
-
 static rp_view lower_mod(rp_onnx_call *c)
 {
     rp_builder *b = c->b;
     rp_view x = rp_onnx_input(c, 0);
     rp_view y = second(c, x);
     bool truncates = rp_onnx_int(c, "fmod", 0);
-    if (rp_build_dtype(b, x) == RP_UINT64)
-        return rp_sub(b, x, rp_mul(b, divide_uint64(b, x, y), y));
     return truncates ? rp_build_binary(b, RP_OP_REM, x, y) : rp_modulo(b, x, y);
 }
 
@@ -105,8 +86,6 @@ static rp_view lower_pow(rp_onnx_call *c)
 static rp_view extremum(rp_onnx_call *c, rp_op op, rp_view x, rp_view y)
 {
     rp_builder *b = c->b;
-    if (rp_build_dtype(b, x) == RP_UINT64)
-        return rp_select(b, op == RP_OP_MIN ? rp_less(b, x, y) : rp_less(b, y, x), x, y);
     rp_view result = rp_build_binary(b, op, x, y);
     if (!is_float(c, x) || rp_is_number(b, y, rp_real_at(b, y, 0)))
         return result;
@@ -144,7 +123,7 @@ static rp_view lower_clip(rp_onnx_call *c)
     rp_view x = rp_onnx_input(c, 0);
     rp_view low = clip_bound(c, x, 1, "min");
     rp_view high = clip_bound(c, x, 2, "max");
-    if (low.value && high.value && rp_build_dtype(c->b, x) != RP_UINT64)
+    if (low.value && high.value)
         return rp_build_ternary(c->b, RP_OP_CLAMP, x, low, high);
     x = low.value ? extremum(c, RP_OP_MAX, x, low) : x;
     return high.value ? extremum(c, RP_OP_MIN, x, high) : x;
@@ -263,7 +242,7 @@ const rp_onnx_operator rp_onnx_arithmetic[] = {
     {"Cast", 1, 1, 1, lower_cast},
     {"CastLike", 15, 2, 2, lower_cast_like},
     {"Clip", 1, 1, 3, lower_clip},
-    {"Div", 1, 2, 2, lower_div},
+    {"Div", 1, 2, 2, lower_binary, RP_OP_DIV},
     {"Equal", 1, 2, 2, lower_binary, RP_OP_EQUAL},
     {"Greater", 1, 2, 2, lower_order, GREATER},
     {"GreaterOrEqual", 12, 2, 2, lower_order, GREATER | OR_EQUAL},

@@ -95,7 +95,8 @@ static rp_onnx_value stack_collected(rp_onnx_call *c, const loop *l, size_t inde
 
 static bool holds(rp_onnx_call *c, rp_onnx_value *condition)
 {
-    condition->view = rp_onnx_known(c, rp_onnx_working(c->b, condition));
+    rp_view known = rp_onnx_known(c, rp_onnx_working(c->b, condition));
+    *condition = rp_onnx_tensor_value(known, condition->type);
     return rp_require(c->b, rp_view_count(&condition->view) == 1,
                       "its condition is not one value") &&
            rp_integer_at(c->b, condition->view, 0);

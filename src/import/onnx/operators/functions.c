@@ -22,10 +22,6 @@ static rp_view lower_step(rp_onnx_call *c)
     rp_op op = (rp_op)c->variant;
     rp_view x = rp_onnx_input(c, 0);
     rp_dtype dtype = rp_build_dtype(c->b, x);
-    if (dtype == RP_UINT64 && op == RP_OP_ABS)
-        return x;
-    if (dtype == RP_UINT64 && op == RP_OP_SIGN)
-        return rp_build_cast(c->b, rp_build_cast(c->b, x, RP_BOOL), dtype);
     if (rp_dtype_is_float(dtype) || rp_op_exists_in(op, RP_DOMAIN_INTEGER))
         return rp_build_unary(c->b, op, x);
     return rp_build_cast(c->b, rp_build_unary(c->b, op, rp_as_float(c->b, x)), dtype);

@@ -1,8 +1,11 @@
 // Operators that read or write by index.
 #include "import/common/indexing.h"
 
+#include <math.h>
+
 #include "base/dtype.h"
 #include "base/numbers.h"
+#include "import/common/suppression.h"
 #include "import/onnx/operators.h"
 
 static rp_view lower_gather(rp_onnx_call *c)
@@ -216,11 +219,42 @@ static rp_view lower_unique(rp_onnx_call *c)
     return rp_take(b, x, axis, firsts);
 }
 
+static rp_view threshold_input(rp_onnx_call *c, size_t input, double fallback)
+{
+    rp_view given = rp_onnx_input(c, input);
+    if (!given.value || rp_view_count(&given) == 0)
+        return rp_filled(c->b, RP_FLOAT32, RP_SHAPE(1), fallback);
+    return rp_build_reshape(c->b, rp_build_cast(c->b, given, RP_FLOAT32), RP_SHAPE(1));
+}
+
+static rp_view lower_suppression(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    int64_t most = rp_onnx_input_int(c, 2, 0);
+    rp_view boxes = rp_build_cast(b, rp_onnx_input(c, 0), RP_FLOAT32);
+    rp_require_shape(b, boxes, RP_SHAPE(rp_dim(boxes, 0), rp_dim(boxes, 1), 4), "the boxes");
+    rp_view one = rp_slice(b, boxes, 2, 0, 2, 1);
+    rp_view other = rp_slice(b, boxes, 2, 2, 2, 1);
+    rp_view reach = rp_times(b, other, 0.5);
+    rp_view corners = rp_onnx_int(c, "center_point_box", 0)
+                          ? rp_join(b, rp_sub(b, one, reach), rp_add(b, one, reach), 2)
+                          : rp_join(b, rp_build_binary(b, RP_OP_MIN, one, other),
+                                    rp_build_binary(b, RP_OP_MAX, one, other), 2);
+    // No score is at or below NaN.
+    rp_view thresholds = rp_join(b, threshold_input(c, 3, 0), threshold_input(c, 4, NAN), 0);
+    rp_view rows = rp_suppress(b, corners, rp_build_cast(b, rp_onnx_input(c, 1), RP_FLOAT32),
+                               thresholds, most);
+    rp_view count = rp_onnx_known(c, rp_pick(b, rp_pick(b, rows, 0, 0), 0, 0));
+    return rp_slice(b, rows, 0, 1, rp_integer_at(b, count, 0), 1);
+}
+
 const rp_onnx_operator rp_onnx_indexing[] = {
     {"Compress", 9, 2, 2, lower_compress, 0, RP_NOTE_DATA_SHAPE},
     {"Gather", 1, 2, 2, lower_gather},
     {"GatherElements", 11, 2, 2, lower_gather_elements},
     {"GatherND", 11, 2, 2, lower_gather_nd},
+    {"NonMaxSuppression", 10, 2, 5, lower_suppression, 0,
+     RP_NOTE_DATA_SHAPE ". The host picks the boxes"},
     {"NonZero", 9, 1, 1, lower_non_zero, 0, RP_NOTE_DATA_SHAPE},
     {"OneHot", 9, 3, 3, lower_one_hot},
     {"ReverseSequence", 10, 2, 2, lower_reverse_sequence},

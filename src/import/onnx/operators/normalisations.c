@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "import/common/functions.h"
 #include "import/common/indexing.h"
 #include "import/onnx/operators.h"
 
@@ -33,12 +34,26 @@ static int softmax_axes(rp_onnx_call *c, rp_view x, int *out_end)
     return axis;
 }
 
+// A probability near 1 has lost the digits of its logarithm, so they come from the others' sum.
+static rp_view log_softmax(rp_builder *b, rp_view x, int first, int end)
+{
+    rp_normalise_params params = {RP_NORMALISE_LOG_SOFTMAX};
+    rp_view y = rp_build_normalise(b, params, x, first, end, RP_NO_VIEW, RP_NO_VIEW);
+    rp_view others = rp_replace(b, rp_exp(b, y), rp_above(b, y, -0.125), 0);
+    others = rp_build_reduce(b, RP_REDUCE_SUM, others, axes_from(first, end));
+    rp_view precise = rp_apply(b, (rp_function){RP_FUNCTION_LOG1P},
+                               rp_neg(b, rp_build_with_scalar(b, RP_OP_MIN, others, 0.5)));
+    return rp_select(b, rp_above(b, y, -0.125), precise, y);
+}
+
 static rp_view lower_softmax(rp_onnx_call *c)
 {
     rp_view x = rp_onnx_input(c, 0);
     int end;
     int first = softmax_axes(c, x, &end);
-    rp_normalise_params params = {(rp_normalisation)c->variant};
+    if (c->variant == RP_NORMALISE_LOG_SOFTMAX)
+        return log_softmax(c->b, x, first, end);
+    rp_normalise_params params = {RP_NORMALISE_SOFTMAX};
     return rp_build_normalise(c->b, params, x, first, end, RP_NO_VIEW, RP_NO_VIEW);
 }
 
@@ -243,8 +258,7 @@ static rp_view lower_cross_entropy(rp_onnx_call *c)
 {
     rp_view scores = rp_onnx_input(c, 0);
     rp_require_rank(c->b, scores, 2, RP_MAX_RANK, "the scores");
-    rp_normalise_params params = {RP_NORMALISE_LOG_SOFTMAX};
-    scores = rp_build_normalise(c->b, params, scores, 1, 2, RP_NO_VIEW, RP_NO_VIEW);
+    scores = log_softmax(c->b, scores, 1, 2);
     rp_onnx_set(c, 1, scores);
     return likelihood_loss(c, scores);
 }

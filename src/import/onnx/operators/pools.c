@@ -11,15 +11,6 @@ static bool rounds_up(rp_onnx_call *c)
     return rp_onnx_int(c, "ceil_mode", 0) && rp_onnx_read_auto_pad(c) <= RP_AUTO_PAD_VALID;
 }
 
-static rp_view lower_average_pool(rp_onnx_call *c)
-{
-    rp_view x = rp_onnx_channels_last(c->b, rp_onnx_input(c, 0));
-    rp_windows windows = rp_onnx_read_windows(c, x, RP_NO_VIEW);
-    rp_pooling kind =
-        rp_onnx_int(c, "count_include_pad", 0) ? RP_POOL_AVERAGE_PADDED : RP_POOL_AVERAGE;
-    return rp_onnx_channels_first(c->b, rp_pool(c->b, &windows, kind, x, rounds_up(c)));
-}
-
 // Pads so that every window of the result `y` lies wholly inside.
 static void cover(rp_windows *windows, rp_view x, rp_view y)
 {
@@ -28,6 +19,33 @@ static void cover(rp_windows *windows, rp_view x, rp_view y)
         int64_t reach = (rp_dim(y, i + 1) - 1) * axis->stride + rp_window_extent(axis);
         axis->pad_after = RP_MAX(reach - axis->pad_before - rp_dim(x, i + 1), 0);
     }
+}
+
+// Whether a dilated window of the result `y` hangs over the end of the padding.
+static bool has_dilated_overhang(rp_windows windows, rp_view x, rp_view y)
+{
+    rp_windows whole = windows;
+    cover(&whole, x, y);
+    for (int i = 0; i < windows.rank; i++) {
+        if (windows.axes[i].dilation > 1 && whole.axes[i].pad_after > windows.axes[i].pad_after)
+            return true;
+    }
+    return false;
+}
+
+static rp_view lower_average_pool(rp_onnx_call *c)
+{
+    rp_view x = rp_onnx_channels_last(c->b, rp_onnx_input(c, 0));
+    rp_windows windows = rp_onnx_read_windows(c, x, RP_NO_VIEW);
+    bool counts_padding = rp_onnx_int(c, "count_include_pad", 0);
+    rp_view y = rp_pool(c->b, &windows, counts_padding ? RP_POOL_AVERAGE_PADDED : RP_POOL_AVERAGE,
+                        x, rounds_up(c));
+    if (counts_padding && !rp_onnx_ints(c, "pads").count && has_dilated_overhang(windows, x, y))
+        return rp_build_fail(
+            c->b, RP_ERROR_UNSUPPORTED,
+            "ONNX's reference and ONNX Runtime disagree on whether 'count_include_pad' "
+            "counts what 'ceil_mode' adds to a dilated window: give it 'pads'");
+    return rp_onnx_channels_first(c->b, y);
 }
 
 // The elements of each window along a new last axis.

@@ -11,21 +11,6 @@ static rp_view lower_identity(rp_onnx_call *c)
     return rp_onnx_set_value(c, 0, value);
 }
 
-static rp_view lower_dropout(rp_onnx_call *c)
-{
-    // Runtimes have always run the old forms as in inference, whatever their attributes say.
-    rp_onnx_int(c, "is_test", 0);
-    rp_onnx_float(c, "ratio", 0.5F);
-    rp_onnx_int(c, "seed", 0);
-    if (rp_onnx_input_int(c, 2, 0) && rp_onnx_input_real(c, 1, 0.5) != 0)
-        return rp_build_fail(c->b, RP_ERROR_UNSUPPORTED,
-                             "training mode is not supported: export the model for inference");
-    rp_view x = rp_onnx_elements(c, 0);
-    rp_onnx_set(c, 1,
-                rp_filled(c->b, c->opset < 10 ? rp_build_dtype(c->b, x) : RP_BOOL, x.shape, 1));
-    return x;
-}
-
 static rp_view lower_reshape(rp_onnx_call *c)
 {
     rp_builder *b = c->b;
@@ -317,7 +302,6 @@ const rp_onnx_operator rp_onnx_shapes[] = {
     {"CenterCropPad", 18, 2, 2, lower_center_crop_pad},
     {"Concat", 1, 1, RP_ANY_NUMBER, lower_concat},
     {"DepthToSpace", 1, 1, 1, lower_depth_to_space},
-    {"Dropout", 1, 1, 3, lower_dropout, 0, "Not in training mode"},
     {"Expand", 8, 2, 2, lower_expand},
     {"Flatten", 1, 1, 1, lower_flatten},
     {"Identity", 1, 0, 1, lower_identity},

@@ -1,0 +1,107 @@
+// docs/operators.md is made from the importers' tables. With --write, this program rewrites it.
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "import/onnx/operators.h"
+#include "import/tflite/operators.h"
+#include "support/testing.h"
+
+static const char page_path[] = RP_SOURCE_FOLDER "/docs/operators.md";
+
+static void print_onnx_family(FILE *page, const rp_onnx_family *family)
+{
+    fprintf(page, "| %s |", family->title);
+    for (const rp_onnx_operator *op = family->rows; op->name; op++) {
+        fprintf(page, "%s %s", op == family->rows ? "" : ",", op->name);
+        if (op->since > 1)
+            fprintf(page, " (%d)", op->since);
+    }
+    fputs(" |\n", page);
+}
+
+static void print_onnx(FILE *page)
+{
+    fprintf(page,
+            "## ONNX\n\nUp to opset %d. A number is the first opset in which Redpoll accepts the "
+            "operator.\n[ONNX models](onnx.md) covers types, control flow, quantisation and custom "
+            "operators.\n\n| Family | Operators |\n|---|---|\n",
+            RP_ONNX_NEWEST_OPSET);
+    for (const rp_onnx_family *family = rp_onnx_families; family->title; family++)
+        print_onnx_family(page, family);
+
+    fputs("\n| Operator | Note |\n|---|---|\n", page);
+    for (const rp_onnx_family *family = rp_onnx_families; family->title; family++) {
+        for (const rp_onnx_operator *op = family->rows; op->name; op++) {
+            if (op->note)
+                fprintf(page, "| %s | %s |\n", op->name, op->note);
+        }
+    }
+    fputs("\n| Refused by name | Why |\n|---|---|\n", page);
+    for (const rp_onnx_refusal *refusal = rp_onnx_refusals; refusal->prefix; refusal++)
+        fprintf(page, "| `%s*` | %s |\n", refusal->prefix, refusal->reason);
+}
+
+static void print_tflite(FILE *page)
+{
+    fputs("\n## TFLite\n\n", page);
+    for (const rp_tflite_operator *const *family = rp_tflite_families; *family; family++) {
+        for (const rp_tflite_operator *op = *family; op->name; op++)
+            fprintf(page, "%s%s", op == *family ? "- " : ", ", op->name);
+        fputs("\n", page);
+    }
+}
+
+// The caller frees the text.
+static char *make_page(size_t *out_size)
+{
+    char *text = NULL;
+    FILE *page = open_memstream(&text, out_size);
+    fputs("# Operators\n\n`redpoll inspect MODEL` lists what a model needs and Redpoll lacks. This "
+          "page is made from the\nimporters' tables by `build/tests/c/test_operator_page "
+          "--write`.\n\n",
+          page);
+    print_onnx(page);
+    print_tflite(page);
+    fclose(page);
+    return text;
+}
+
+static void test_the_page_matches_the_tables(void **state)
+{
+    (void)state;
+    size_t size;
+    char *text = make_page(&size);
+    rp_mapped_file file;
+    assert_ok(rp_file_map(page_path, &file));
+    bool matches = file.size == size && memcmp(file.data, text, size) == 0;
+    rp_file_unmap(&file);
+    free(text);
+    if (!matches)
+        fail_msg("%s is out of date: run this program with --write", page_path);
+}
+
+static void test_no_onnx_operator_has_two_rows(void **state)
+{
+    (void)state;
+    for (const rp_onnx_family *family = rp_onnx_families; family->title; family++) {
+        for (const rp_onnx_operator *op = family->rows; op->name; op++)
+            assert_ptr_equal(rp_onnx_find_operator(op->name), op);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "--write") == 0) {
+        size_t size;
+        char *text = make_page(&size);
+        rp_status status = rp_file_replace(page_path, text, size);
+        free(text);
+        return status != RP_OK;
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_page_matches_the_tables),
+        cmocka_unit_test(test_no_onnx_operator_has_two_rows),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,108 @@
+"""Single operators against ONNX Runtime, and against NumPy where that does not have them."""
+
+import numpy as np
+import pytest
+
+import onnx_cases
+import oracle
+import redpoll
+from onnx_cases import Case
+from onnx_sampling import GPUS, is_sampled
+
+CASES = onnx_cases.collect()
+
+
+def run(case, device="cpu"):
+    model, feeds = case.build()
+    return redpoll.InferenceSession(model, device).run(None, feeds)
+
+
+@pytest.mark.parametrize(
+    ("name", "device"),
+    [(n, d) for d in ("reference", "cpu", *GPUS) for n in CASES if is_sampled(n, d, one_in=60)],
+)
+def test_matches_onnxruntime(name, device, require_device):
+    oracle.assert_matches_onnxruntime(*CASES[name].build(), require_device(device), 2e-5)
+
+
+def test_opset_6_aligns_an_operand_by_its_axis():
+    x, y = oracle.random_array(2, 3, 4, 5), oracle.random_array(3, 4)
+    (total,) = run(Case("Add", [x, y], {"broadcast": 1, "axis": 1}, opset=6))
+    oracle.assert_close(total, x + y[:, :, None])
+    (rectified,) = run(Case("PRelu", [x, y[:, 0]], opset=6))
+    oracle.assert_close(rectified, np.where(x < 0, x * y[:, :1, None], x))
+
+
+def test_group_normalisation_of_opset_18_scales_whole_groups():
+    x, scale, bias = oracle.random_array(2, 6, 5), np.float32([2, 3]), np.float32([-1, 1])
+    groups = x.reshape(2, 2, 15)
+    standard = (groups - groups.mean(2, keepdims=True)) / groups.std(2, keepdims=True)
+    (y,) = run(Case("GroupNormalization", [x, scale, bias], {"num_groups": 2}, opset=18))
+    oracle.assert_close(y, (standard * scale[:, None] + bias[:, None]).reshape(x.shape))
+
+
+@pytest.mark.parametrize("length", [1, 7, 67, 400, 6000])
+def test_a_transform_of_any_length(length):
+    signal = oracle.random_array(2, length, 2)
+    expected = np.fft.fft(signal.view(np.complex64)[..., 0]).astype(np.complex64)
+    (y,) = run(Case("DFT", [signal]))
+    oracle.assert_close(y, expected.view(np.float32).reshape(signal.shape), 1e-5)
+
+
+@pytest.mark.parametrize("length", [9, 10, 300])
+def test_a_one_sided_transform_inverts(length):
+    signal = oracle.random_array(2, length)
+    spectrum = np.fft.rfft(signal).astype(np.complex64).view(np.float32).reshape(2, -1, 2)
+    (y,) = run(Case("DFT", [spectrum, length], {"inverse": 1, "onesided": 1}))
+    oracle.assert_close(y[..., 0], signal, 1e-5)
+
+
+def test_random_numbers_have_their_distribution_and_change_with_each_run(fast_device):
+    count = 40000
+    nodes = [
+        oracle.node("RandomNormalLike", "x", "normal", mean=2.0, scale=3.0),
+        oracle.node("RandomUniform", "", "uniform", shape=[count], low=-1.0, high=5.0),
+        oracle.node("Bernoulli", "x", "hits"),
+        oracle.node("Multinomial", "logits", "classes", sample_size=count),
+    ]
+    chances = np.float32([0.1, 0, 0.6, 0.3])
+    with np.errstate(divide="ignore"):
+        feeds = {"x": np.full(count, 0.2, np.float32), "logits": np.log(chances)[None]}
+    model = oracle.make_model(nodes, feeds, ["normal", "uniform", "hits", "classes"])
+    session = redpoll.InferenceSession(model, fast_device)
+    normal, uniform, hits, classes = session.run(None, feeds)
+
+    # Each margin is six standard errors or more.
+    assert (normal.mean(), normal.std()) == pytest.approx((2, 3), abs=0.1)
+    assert (uniform.min(), uniform.mean(), uniform.max()) == pytest.approx((-1, 2, 5), abs=0.06)
+    assert hits.mean() == pytest.approx(0.2, abs=0.015)
+    assert np.bincount(classes[0]) / count == pytest.approx(chances, abs=0.015)
+    assert not np.array_equal(session.run(None, feeds)[0], normal)
+
+
+def test_a_seed_gives_the_numbers_of_numpy():
+    (y,) = run(Case("RandomUniform", [], {"shape": [1000], "seed": 7.0}))
+    oracle.assert_close(y, np.random.RandomState(7).random(1000).astype(np.float32), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("case", "message"),
+    [
+        (Case("Relu", [(2,)], {"slope": 1.0}), "attribute 'slope' is not supported"),
+        (Case("Softmax", [(2, 3)], {"axis": 1.0}), "'axis' has the wrong type"),
+        (Case("Softmax", [(2, 3)], {"axis": 2}), "axis 2 is out of range"),
+        (Case("Pad", [(2,), [1, 1]], {"mode": "mirror"}), "'mirror', but must be one of"),
+        (Case("Squeeze", [(1, 2)], {"axes": [0]}), "attribute 'axes' is not supported in opset 21"),
+        (Case("Reshape", [(2, 3), [4, -1]]), "2x3 does not divide"),
+        (Case("Add", [(2,), [1, 2]]), "to be float32, but it is int64"),
+        (Case("Conv", [(1, 2, 5, 5), (3, 2, 3, 3)], {"strides": [0, 1]}), "'strides' has 0"),
+        (Case("Split", [(5,), [2, 2]], outputs=2), "add up to 4"),
+        (Case("Einsum", [(2, 3)], {"equation": "ij->ik"}), "one that no input has"),
+        (Case("GatherND", [(3, 4), [[0, 4]]], fed=2), "out of range"),
+        (Case("Cast", [(2,)], {"to": 14}), "complex64"),
+    ],
+)
+def test_what_is_wrong_is_named(case, message):
+    with pytest.raises(redpoll.Error, match=message) as caught:
+        run(case)
+    assert "'y0'" in str(caught.value)
