@@ -16,7 +16,7 @@ redpoll_add_part(redpoll_device
     list.c profile.c queue.c recording.c sequence.c "${CMAKE_CURRENT_BINARY_DIR}/preludes.c"
     opencl/api.c opencl/batch.c opencl/device.c opencl/memory.c opencl/platform.c opencl/program.c
     opencl/signature.c opencl/source.c
-    spirv/module.c spirv/spirv.c
+    spirv/module.c spirv/prune.c spirv/spirv.c
     vulkan/api.c vulkan/batch.c vulkan/device.c vulkan/features.c vulkan/instance.c vulkan/memory.c
     vulkan/pipeline.c)
 target_include_directories(redpoll_device SYSTEM PRIVATE "${VULKAN_INCLUDE_DIR}"

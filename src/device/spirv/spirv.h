@@ -29,4 +29,9 @@ typedef struct rp_spirv {
 // Fills `spirv`, which is zeroed, and those fields of `kernel` that a driver sets.
 rp_status rp_spirv_read(const rp_compilation *compilation, rp_kernel *kernel, rp_spirv *spirv);
 
+// Copies a module that has been read, without the calls that its constants rule out. `words` has
+// room for the whole module, and the size is in bytes.
+rp_status rp_spirv_prune(const rp_kernel_code *code, const rp_spirv *spirv, uint32_t *words,
+                         size_t *out_size);
+
 #endif

@@ -134,6 +134,7 @@ typedef struct workspace {
     uint32_t values[RP_SPIRV_MAX_CONSTANTS];
     VkShaderModule module;
     VkPipelineCache cache;
+    uint32_t words[]; // The module, pruned.
 } workspace;
 
 static rp_status create_pipeline(const rp_vulkan_device *device, rp_vulkan_kernel *kernel,
@@ -213,8 +214,8 @@ static rp_status compile(const rp_vulkan_device *device, rp_vulkan_kernel *kerne
     RP_TRY(create_layouts(device, kernel));
 
     VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                     .codeSize = compilation->code->spirv_size,
-                                     .pCode = compilation->code->spirv};
+                                     .pCode = work->words};
+    RP_TRY(rp_spirv_prune(compilation->code, &work->spirv, work->words, &info.codeSize));
     RP_TRY(VK_CALL(device->vk, vkCreateShaderModule, device->handle, &info, NULL, &work->module));
     if (compilation->wants_result)
         work->cache = open_cache(device, compilation);
@@ -227,7 +228,7 @@ static rp_status compile(const rp_vulkan_device *device, rp_vulkan_kernel *kerne
 rp_status rp_vulkan_create_kernel(rp_kernel *base, rp_compilation *compilation)
 {
     const rp_vulkan_device *device = (const rp_vulkan_device *)base->device;
-    workspace *work = rp_alloc(1, sizeof *work);
+    workspace *work = rp_alloc(1, sizeof *work + compilation->code->spirv_size);
     if (!work)
         return RP_ERROR_MEMORY;
     rp_status status = compile(device, (rp_vulkan_kernel *)base, compilation, work);
