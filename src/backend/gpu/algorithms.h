@@ -63,6 +63,9 @@ bool rp_gpu_lower_custom(rp_gpu_job *job);
 // lower_window.c
 bool rp_gpu_lower_pool(rp_gpu_job *job);
 
+// The largest of 8, 4 and 1 that divides `channels` and the place of each pixel of a view.
+uint32_t rp_gpu_alignment_of(const rp_view *image, int64_t channels);
+
 // Sets all that window.kernel declares, for a window over `input` in `groups` groups of channels.
 void rp_gpu_set_window(rp_gpu_job *job, rp_gpu_launch *launch, const rp_window *window,
                        int64_t groups);

@@ -214,6 +214,8 @@ rp_range rp_gpu_range_of(const rp_gpu_backend *gpu, const rp_gpu_executable *exe
     if (!binding.value)
         return (rp_range){gpu->nothing};
     const rp_gpu_place *place = &executable->places[binding.value];
+    if (place->borrowed)
+        return (rp_range){place->borrowed, binding.offset, binding.size};
     return (rp_range){place->tensor ? place->tensor : gpu->arenas[place->arena],
                       place->offset + binding.offset, binding.size};
 }

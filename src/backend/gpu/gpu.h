@@ -39,6 +39,7 @@ typedef struct rp_gpu_place {
     rp_tensor *tensor; // NULL if it is in an arena, or is not used.
     size_t arena;
     uint64_t offset;
+    rp_tensor *borrowed; // The caller's tensor, while kernels use that instead.
 } rp_gpu_place;
 
 // One of the graph's inputs or outputs.

@@ -149,8 +149,11 @@ static uint32_t encode_step(rp_gpu_job *job, const rp_step *step, rp_domain doma
 
 int rp_gpu_job_set_program(rp_gpu_job *job, rp_gpu_launch *launch, const rp_program *program)
 {
-    for (int i = 0; i < program->step_count; i++)
-        launch->variant.constants[i] = encode_step(job, &program->steps[i], program->domain);
+    uint32_t *constants = launch->variant.constants;
+    for (int i = 0; i < program->step_count; i++) {
+        constants[i] = encode_step(job, &program->steps[i], program->domain);
+        constants[ID_OPERATIONS] |= 1U << (constants[i] & 0xff) % 31;
+    }
 
     int word = WORD_SCALARS;
     for (int i = 0; i < program->constant_count; i++) {

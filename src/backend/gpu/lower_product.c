@@ -108,6 +108,9 @@ static rp_gpu_launch begin_product(rp_gpu_job *job, const product *p, rp_gpu_ker
     const rp_view *addend = &node->inputs[RP_PRODUCT_ADDEND];
     rp_gpu_launch_set_view(&launch, WORD_ADDEND,
                            rp_gpu_job_bind(job, &launch, BINDING_ADDEND, addend), addend);
+    launch.variant.constants[ID_WHOLE_QUADS] = p->kind != WEIGHTS_STRIDED &&
+                                               rp_gpu_alignment_of(&node->output, p->columns) > 1 &&
+                                               rp_gpu_alignment_of(addend, p->columns) > 1;
     rp_gpu_job_set_program(job, &launch, &node->program);
     if (p->is_quantised) {
         launch.words[WORD_INPUT_ZERO] = node->quantised.input_zero;
@@ -127,6 +130,7 @@ static void add_sum_parts(rp_gpu_job *job, const product *p, const rp_gpu_launch
     launch.variant = rp_gpu_job_begin(job, RP_GPU_SUM_PARTS, 2 * SMALL_GROUP).variant;
     for (int id = 0; id <= ID_WINDOW_X; id++)
         launch.variant.constants[id] = gemm->variant.constants[id];
+    launch.variant.constants[ID_WHOLE_QUADS] = gemm->variant.constants[ID_WHOLE_QUADS];
     rp_gpu_job_bind(job, &launch, BINDING_INPUT, partial);
 
     rp_gpu_work work = {

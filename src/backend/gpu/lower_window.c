@@ -5,12 +5,11 @@
 #include "base/dtype.h"
 #include "base/numbers.h"
 
-// The largest of 8, 4 and 1 that divides the channels and every pixel's place.
-static uint32_t alignment_of(const rp_view *input, int64_t channels)
+uint32_t rp_gpu_alignment_of(const rp_view *image, int64_t channels)
 {
-    int64_t bits = input->offset | channels;
+    int64_t bits = image->offset | channels;
     for (int axis = 0; axis < 3; axis++)
-        bits |= rp_gpu_stride(input, axis);
+        bits |= rp_gpu_stride(image, axis);
     return bits % 8 == 0 ? 8 : bits % 4 == 0 ? 4 : 1;
 }
 
@@ -31,7 +30,7 @@ void rp_gpu_set_window(rp_gpu_job *job, rp_gpu_launch *launch, const rp_window *
             window->size[i] > 1 || window->pad_before[i] > 0 ||
             (out->shape.dims[1 + i] - 1) * window->stride[i] >= in->shape.dims[1 + i];
     }
-    constants[ID_ALIGNMENT] = alignment_of(in, in->shape.dims[3] / groups);
+    constants[ID_ALIGNMENT] = rp_gpu_alignment_of(in, in->shape.dims[3] / groups);
     constants[ID_ACROSS] = job->tile.across;
     constants[ID_DOWN] = job->tile.down;
     constants[ID_SLICES] = job->tile.slices;

@@ -117,9 +117,23 @@ static rp_status record_launch(recorder *r, const rp_gpu_launch *launch)
     return RP_OK;
 }
 
+// Kernels can use a caller's tensor as it is, unless they would reach past its end, or it or its
+// value serves another port too.
+static bool can_borrow(const rp_gpu_executable *executable, const rp_gpu_port *port)
+{
+    for (const rp_gpu_port *other = executable->ports;
+         other < executable->ports + executable->port_count; other++) {
+        if (other != port && (other->partner == port->partner || other->value == port->value))
+            return false;
+    }
+    return port->partner != port->staging && port->size % RP_GPU_QUAD_BYTES == 0 &&
+           rp_tensor_memory(port->partner) == RP_MEMORY_DEVICE &&
+           !rp_tensor_is_image(port->partner);
+}
+
 static rp_status record_port(recorder *r, const rp_gpu_port *port, bool is_input)
 {
-    if (port->size == 0)
+    if (port->size == 0 || r->executable->places[port->value].borrowed)
         return RP_OK;
     rp_range outer = {port->partner, 0, port->size};
     rp_range inner =
@@ -131,6 +145,11 @@ static rp_status record_all(recorder *r)
 {
     const rp_gpu_executable *executable = r->executable;
     size_t input_count = executable->graph->inputs.count;
+    for (size_t i = 0; i < executable->port_count; i++) {
+        const rp_gpu_port *port = &executable->ports[i];
+        executable->places[port->value].borrowed =
+            can_borrow(executable, port) ? port->partner : NULL;
+    }
     RP_TRY(begin_submission(r));
     for (size_t i = 0; i < input_count; i++)
         RP_TRY(record_port(r, &executable->ports[i], true));
@@ -166,7 +185,7 @@ void rp_gpu_recording_free(rp_gpu_recording *recording)
     *recording = (rp_gpu_recording){0};
 }
 
-// A tensor on this device is copied there, which takes a new recording if it is not last run's.
+// A tensor on this device stays there, which takes a new recording if it is not the last run's.
 static rp_status connect_port(rp_gpu_backend *gpu, rp_gpu_executable *executable, rp_gpu_port *port,
                               rp_memory staging, rp_tensor *tensor)
 {

@@ -11,17 +11,21 @@
 enum {
     MAX_CANDIDATES = 256,
     MAX_REPEATS = 32,
-    TIMED_RUNS = 3,
-    SAMPLE_BYTES = 1 << 16, // Compared at each end of the output, where the ragged tiles are.
+    LEAST_ROUNDS = 3,
+    SAMPLE_BYTES = 1 << 14, // Compared at each end of the output, where the ragged tiles are.
     NOISE_BYTES = 1 << 20,
 };
 
-static const double RUN_SECONDS = 2e-4;   // Repeats fill this much time.
-static const double CANDIDATE_SPREAD = 2; // Of estimates: those beyond it are not measured.
+static const double RUN_SECONDS = 2e-4;     // Repeats fill this much time.
+static const double RACE_SECONDS = 0.15;    // Long enough for an idle GPU to raise its clock.
+static const double CANDIDATE_SPREAD = 1.7; // Of estimates: those beyond it are not measured.
 
 typedef struct candidate {
     rp_gpu_choice choice;
     double estimate;
+    size_t repeats;
+    rp_gpu_executable *executable; // NULL once it is out of the race.
+    double seconds;
 } candidate;
 
 // One layer, as a graph of its own.
@@ -136,22 +140,36 @@ static size_t sample_size(const bench *b)
     return RP_MIN(b->graph.values[id].count * rp_dtype_size(b->trial.storage[id]), SAMPLE_BYTES);
 }
 
-static rp_status measure(bench *b, const candidate *c, rp_gpu_executable *executable,
-                         uint8_t *out_sample, double *out_seconds)
+static rp_status run_candidate(bench *b, candidate *c)
 {
-    size_t repeats = (size_t)RP_CLAMP(RUN_SECONDS / c->estimate, 1, MAX_REPEATS);
-    executable->graph = &b->graph;
-    RP_TRY(lower(b, c, repeats, &executable->schedule));
-    RP_TRY(rp_gpu_prepare(b->gpu, executable, b->trial.storage));
-    *out_seconds = INFINITY;
-    for (int run = 0; run < TIMED_RUNS; run++) {
-        double seconds;
-        RP_TRY(rp_gpu_run(&b->gpu->base, &executable->base, b->inputs, &b->output, &seconds));
-        *out_seconds = fmin(*out_seconds, seconds / (double)repeats);
-    }
+    double seconds;
+    RP_TRY(rp_gpu_run(&b->gpu->base, &c->executable->base, b->inputs, &b->output, &seconds));
+    c->seconds = fmin(c->seconds, seconds / (double)c->repeats);
+    return RP_OK;
+}
+
+// Makes the candidate's executable, and runs it once for a sample of its result.
+static rp_status enter(bench *b, candidate *c, uint8_t *out_sample)
+{
+    c->repeats = (size_t)RP_CLAMP(RUN_SECONDS / c->estimate, 1, MAX_REPEATS);
+    c->seconds = INFINITY;
+    c->executable = rp_alloc(1, sizeof *c->executable);
+    if (!c->executable)
+        return RP_ERROR_MEMORY;
+    c->executable->graph = &b->graph;
+    RP_TRY(lower(b, c, c->repeats, &c->executable->schedule));
+    RP_TRY(rp_gpu_prepare(b->gpu, c->executable, b->trial.storage));
+    RP_TRY(run_candidate(b, c));
     size_t size = sample_size(b);
     RP_TRY(rp_tensor_read(b->output, 0, out_sample, size));
-    return rp_tensor_read(b->output, executable->ports->size - size, out_sample + size, size);
+    return rp_tensor_read(b->output, c->executable->ports->size - size, out_sample + size, size);
+}
+
+static void withdraw(bench *b, candidate *c)
+{
+    if (c->executable)
+        rp_gpu_discard(&b->gpu->base, &c->executable->base);
+    c->executable = NULL;
 }
 
 static bool sample_matches(const bench *b)
@@ -170,54 +188,53 @@ static bool sample_matches(const bench *b)
     return error <= tolerance * tolerance * signal;
 }
 
-// The first candidate's executable stays, since it holds the packed weights for the others.
-static rp_status race(bench *b, rp_gpu_executable **first, rp_gpu_choice *out_winner)
+static rp_status enter_candidates(bench *b)
 {
-    double least = INFINITY;
-    for (size_t i = 0; i < b->candidate_count; i++) {
-        const candidate *c = &b->candidates[i];
-        rp_gpu_executable *executable = rp_alloc(1, sizeof *executable);
-        if (!executable)
-            return RP_ERROR_MEMORY;
-        double seconds = INFINITY;
-        rp_status status = measure(b, c, executable, i ? b->actual : b->expected, &seconds);
-        if (i == 0)
-            *first = executable;
-        else
-            rp_gpu_discard(&b->gpu->base, &executable->base);
-        if (status == RP_ERROR_DEVICE_LOST || (status != RP_OK && i == 0))
+    RP_TRY(enter(b, b->candidates, b->expected));
+    for (candidate *c = b->candidates + 1; c < b->candidates + b->candidate_count; c++) {
+        rp_status status = enter(b, c, b->actual);
+        if (status == RP_ERROR_DEVICE_LOST)
             return status;
-
-        const char *name = rp_gpu_choice_name(c->choice);
-        if (status != RP_OK || (i > 0 && !sample_matches(b))) {
-            rp_log(RP_LOG_WARNING, "the tuner passes over %s: %s", name,
+        if (status != RP_OK || !sample_matches(b)) {
+            rp_log(RP_LOG_WARNING, "the tuner passes over %s: %s", rp_gpu_choice_name(c->choice),
                    status != RP_OK ? rp_last_error() : "its result differs");
-            continue;
-        }
-        rp_log(RP_LOG_DEBUG, "%s, %d parts: %.2f us, against an estimate of %.2f", name,
-               c->choice.parts, seconds * 1e6, c->estimate * 1e6);
-        if (seconds < least) {
-            least = seconds;
-            *out_winner = c->choice;
+            withdraw(b, c);
         }
     }
     return RP_OK;
 }
 
+// In rounds with no pause, so that all candidates meet the same clock.
+static rp_status race(bench *b)
+{
+    const candidate *winner = b->candidates, *end = b->candidates + b->candidate_count;
+    double finish = rp_clock_seconds() + RACE_SECONDS;
+    for (int round = 0; round < LEAST_ROUNDS || rp_clock_seconds() < finish; round++) {
+        for (candidate *c = b->candidates; c < end; c++)
+            RP_TRY(c->executable ? run_candidate(b, c) : RP_OK);
+    }
+    for (const candidate *c = b->candidates; c < end; c++) {
+        if (!c->executable)
+            continue;
+        rp_log(RP_LOG_DEBUG, "%s, %d parts: %.2f us, against an estimate of %.2f",
+               rp_gpu_choice_name(c->choice), c->choice.parts, c->seconds * 1e6, c->estimate * 1e6);
+        winner = c->seconds < winner->seconds ? c : winner;
+    }
+    return rp_gpu_winners_add(&b->gpu->winners, &b->trial, winner->choice);
+}
+
 static rp_status tune_layer(bench *b)
 {
-    rp_gpu_executable *first = NULL;
-    rp_gpu_choice winner = {0};
     rp_status status = set_up_bench(b);
     if (status == RP_OK)
         status = compile_candidates(b);
     if (status == RP_OK)
-        status = race(b, &first, &winner);
-    if (status == RP_OK && winner.algorithm)
-        status = rp_gpu_winners_add(&b->gpu->winners, &b->trial, winner);
+        status = enter_candidates(b);
+    if (status == RP_OK)
+        status = race(b);
 
-    if (first)
-        rp_gpu_discard(&b->gpu->base, &first->base);
+    for (size_t i = 0; i < b->candidate_count; i++)
+        withdraw(b, &b->candidates[i]);
     for (size_t i = 0; i < RP_COUNT_OF(b->inputs); i++) {
         rp_tensor_release(b->inputs[i]);
         b->inputs[i] = NULL;

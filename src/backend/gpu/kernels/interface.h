@@ -22,31 +22,33 @@
 #define REDUCE_BATCH 8
 #define POOL_BATCH 9
 #define PARTS_BATCH 8
-#define NORMALISE_HELD 2
+#define NORMALISE_HELD 3
 
 // Constants, by id. Those from 0 to 15 are the steps of a program.
-#define ID_FORMATS 16 // One byte for each binding.
-#define ID_KIND 17
-#define ID_WALK_START 18
-#define ID_WALK_OPERANDS 19
-#define ID_WINDOW_Y 20
-#define ID_WINDOW_X 21
-#define ID_STRIDE_Y 22
-#define ID_STRIDE_X 23
-#define ID_DILATION_Y 24
-#define ID_DILATION_X 25
-#define ID_PADDED 26    // Whether a window may reach outside the input.
-#define ID_ALIGNMENT 27 // What the channels and the input's offset and strides are multiples of.
-#define ID_ACROSS 28    // This and the next five are the members of rp_gpu_tile.
-#define ID_DOWN 29
-#define ID_SLICES 30
-#define ID_OWN_COLUMNS 31
-#define ID_OWN_ROWS 32
-#define ID_OWN_DEPTH 33
-#define ID_MATRIX_ROWS 34 // The shape of a cooperative matrix product.
-#define ID_MATRIX_COLUMNS 35
-#define ID_MATRIX_DEPTH 36
-#define ID_COUNT 37
+#define ID_OPERATIONS 16 // Bit `op % 31` is set if a step has that operation.
+#define ID_FORMATS 17    // One byte for each binding.
+#define ID_KIND 18
+#define ID_WALK_START 19
+#define ID_WALK_OPERANDS 20
+#define ID_WINDOW_Y 21
+#define ID_WINDOW_X 22
+#define ID_STRIDE_Y 23
+#define ID_STRIDE_X 24
+#define ID_DILATION_Y 25
+#define ID_DILATION_X 26
+#define ID_PADDED 27    // Whether a window may reach outside the input.
+#define ID_ALIGNMENT 28 // What the channels and the input's offset and strides are multiples of.
+#define ID_ACROSS 29    // This and the next five are the members of rp_gpu_tile.
+#define ID_DOWN 30
+#define ID_SLICES 31
+#define ID_OWN_COLUMNS 32
+#define ID_OWN_ROWS 33
+#define ID_OWN_DEPTH 34
+#define ID_MATRIX_ROWS 35 // The shape of a cooperative matrix product.
+#define ID_MATRIX_COLUMNS 36
+#define ID_MATRIX_DEPTH 37
+#define ID_WHOLE_QUADS 38 // Whether the output and the addend are all in aligned quads.
+#define ID_COUNT 39
 
 // Formats. The low bits are the logarithm of the size.
 #define FORMAT_NONE 0
