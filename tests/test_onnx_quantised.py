@@ -1,5 +1,7 @@
 """Models in each form that ONNX Runtime's quantiser writes."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -80,7 +82,9 @@ def check_within_one_step(model, device):
 
 def product_kernels(session):
     layers = session.profile(FEEDS)
-    return [layer.kernel for layer in layers if layer.primitive in ("conv", "matmul")]
+    products = [layer for layer in layers if layer.primitive in ("conv", "matmul")]
+    assert all(re.search("Conv|Gemm|MatMul", layer.op) for layer in products)
+    return [layer.kernel for layer in products]
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
@@ -145,6 +149,9 @@ CASES = [
         [codes(6, 32, dtype=ml_dtypes.int4, low=-8, high=8), [5, 1], scales(6, 2)],
         fed=0,
         block_size=16,
+    ),
+    microsoft(
+        "DynamicQuantizeMatMul", [(3, 9), codes(9, 4, dtype=np.int8, low=-64, high=64), scales()]
     ),
     microsoft("DynamicQuantizeMatMul", [(2, 3, 9), codes(9, 4), scales(4), codes(4), (4,)]),
     microsoft(

@@ -124,10 +124,41 @@ static rp_view emit_quantised(rp_builder *b, rp_node *node, rp_shape shape, int6
     return is_whole ? result : finish_sums(b, result, q);
 }
 
+// The sum of each channel's weights, which are constant and have the channels first. Every plan
+// needs these, and folding would take many times as long.
+static rp_view channel_totals(rp_builder *b, rp_view weights)
+{
+    void *data;
+    rp_view totals = rp_build_table(b, RP_INT32, RP_SHAPE(weights.shape.dims[0]), &data);
+    if (!data || rp_view_count(&weights) == 0)
+        return totals;
+
+    // Both are walked in the order in which the weights lie.
+    rp_view views[] = {weights, {totals.value, 0, weights.shape, {1}}};
+    rp_views_simplify(views, 2);
+    int last = views[0].shape.rank - 1;
+    rp_shape rows = views[0].shape;
+    rows.dims[last] = 1;
+    const uint8_t *bytes = rp_graph_value(b->graph, &weights)->data;
+    uint32_t sign = rp_build_dtype(b, weights) == RP_INT8 ? 0x80 : 0;
+    int64_t at[RP_MAX_RANK] = {0};
+    do {
+        const uint8_t *row = bytes + rp_view_locate(&views[0], at);
+        uint32_t *sums = (uint32_t *)data + rp_view_locate(&views[1], at);
+        for (int64_t i = 0; i < views[0].shape.dims[last]; i++)
+            sums[i * views[1].strides[last]] += (row[i * views[0].strides[last]] ^ sign) - sign;
+    } while (rp_index_next(&rows, at));
+    return totals;
+}
+
 // For an input zero point that is not known: sum((x - zero) * w) = sum(x * w) - zero * sum(w).
-static rp_view take_off_input_zero(rp_builder *b, rp_view sums, rp_view weight_sums,
+static rp_view take_off_input_zero(rp_builder *b, rp_view sums, rp_view weights,
                                    const rp_quantisation *q)
 {
+    int64_t depth = rp_shape_product(&weights.shape, 1, weights.shape.rank);
+    rp_view zeros = rp_build_with_scalar(b, RP_OP_MUL, as_int32(b, q->weight_zero), (double)depth);
+    rp_view weight_sums = rp_build_binary(b, RP_OP_SUB, channel_totals(b, weights),
+                                          per_channel(b, zeros, weights.shape.dims[0]));
     rp_view excess = rp_build_binary(b, RP_OP_MUL, as_int32(b, q->input_zero), weight_sums);
     return finish_sums(b, rp_build_binary(b, RP_OP_SUB, sums, excess), q);
 }
@@ -152,8 +183,7 @@ rp_view rp_build_quantised_matmul(rp_builder *b, rp_view x, rp_view weights,
 
     rp_quantisation bare = {.weight_zero = q->weight_zero, .output_dtype = RP_INT32};
     rp_view sums = emit_quantised(b, &node, shape, channels, &bare);
-    rp_view totals = rp_build_reduce(b, RP_REDUCE_SUM, centred(b, weights, q->weight_zero), 1);
-    return take_off_input_zero(b, sums, rp_build_reshape(b, totals, RP_SHAPE(channels)), q);
+    return take_off_input_zero(b, sums, rp_view_move_axis(&weights, 1, 0), q);
 }
 
 static rp_view centred_filters(rp_builder *b, rp_view weights, rp_view zero)
@@ -197,12 +227,7 @@ rp_view rp_build_quantised_conv(rp_builder *b, rp_conv_params params, rp_view x,
     if (knows_zero)
         return emit_quantised(b, &node, shape, channels, q);
 
-    enum {
-        FILTER_AXES = 0xe
-    };
     rp_quantisation bare = {.weight_zero = q->weight_zero, .output_dtype = RP_INT32};
     rp_view sums = emit_quantised(b, &node, shape, channels, &bare);
-    rp_view filters = centred_filters(b, weights, q->weight_zero);
-    rp_view totals = rp_build_reduce(b, RP_REDUCE_SUM, filters, FILTER_AXES);
-    return take_off_input_zero(b, sums, rp_build_reshape(b, totals, RP_SHAPE(channels)), q);
+    return take_off_input_zero(b, sums, weights, q);
 }

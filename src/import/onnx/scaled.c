@@ -23,8 +23,9 @@ rp_onnx_value rp_onnx_dequantise(rp_onnx_call *c, rp_onnx_value codes, rp_onnx_s
 rp_onnx_value rp_onnx_product_value(rp_onnx_call *c, const rp_onnx_product *product,
                                     const rp_onnx_type *type)
 {
-    return describe(c, product->input, &(rp_onnx_scaled){.is_product = true, .product = *product},
-                    type);
+    rp_onnx_scaled description = {.is_product = true, .product = *product};
+    description.product.origin = product->origin ? product->origin : c->b->origin;
+    return describe(c, product->input, &description, type);
 }
 
 rp_onnx_product rp_onnx_matmul_product(rp_view x, rp_view weights)
@@ -59,8 +60,7 @@ static rp_view sum_volume(rp_builder *b, const rp_onnx_product *p)
                        centred(b, p->weights, zero, RP_INT32), p->sums.bias);
 }
 
-// The result has its channels last.
-static rp_view multiply(rp_builder *b, const rp_onnx_product *p, const rp_quantisation *q)
+static rp_view emit_product(rp_builder *b, const rp_onnx_product *p, const rp_quantisation *q)
 {
     rp_conv_params params = {rp_windows_plane(&p->windows), p->groups};
     switch (p->windows.rank) {
@@ -73,6 +73,16 @@ static rp_view multiply(rp_builder *b, const rp_onnx_product *p, const rp_quanti
     case 2: return rp_build_quantised_conv(b, params, p->input, p->weights, q);
     default: return sum_volume(b, p);
     }
+}
+
+// The result has its channels last.
+static rp_view multiply(rp_builder *b, const rp_onnx_product *p, const rp_quantisation *q)
+{
+    const rp_model_node *reader = b->origin;
+    b->origin = p->origin ? p->origin : reader;
+    rp_view y = emit_product(b, p, q);
+    b->origin = reader;
+    return y;
 }
 
 static rp_view bare_sums(rp_builder *b, const rp_onnx_product *p)

@@ -22,6 +22,7 @@ typedef struct rp_onnx_product {
     rp_quantisation sums; // The zero points, the integer bias and the scale.
     rp_view offset;       // A bias that is not on the scale of the sums.
     double low, high;
+    const rp_model_node *origin; // It is not the node that has it computed.
 } rp_onnx_product;
 
 // The value that points here has the codes as its view, or else the product's input.
