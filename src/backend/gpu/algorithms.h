@@ -36,8 +36,8 @@ rp_gpu_choice rp_gpu_choice_named(const char *name);
 // Lowers the job's node. False if the choice does not apply to it or passes a limit.
 bool rp_gpu_choice_lower(rp_gpu_choice choice, rp_gpu_job *job);
 
-// The cheapest choice for a trial job, among those named `preferred` if any applies. If the job has
-// a library, new kernels count against a choice. With no choice, `out_refusal` says why.
+// The cheapest choice for a trial job, among those named `preferred` if any applies. With no
+// choice, `out_refusal` says why.
 rp_gpu_choice rp_gpu_choose(const rp_gpu_job *trial, const char *preferred,
                             const char **out_refusal);
 

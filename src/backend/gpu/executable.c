@@ -6,13 +6,6 @@
 #include "backend/memory_plan.h"
 #include "base/numbers.h"
 
-static rp_status compile_kernels(rp_gpu_backend *gpu, const rp_gpu_schedule *schedule)
-{
-    for (size_t i = 0; i < schedule->launch_count; i++)
-        RP_TRY(rp_gpu_library_request(&gpu->library, &schedule->launches[i].variant));
-    return rp_gpu_library_compile(&gpu->library, gpu->device);
-}
-
 static rp_status find_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable)
 {
     if (executable->faults)
@@ -141,7 +134,7 @@ rp_status rp_gpu_prepare(rp_gpu_backend *gpu, rp_gpu_executable *executable,
     executable->place_count = place_count;
     executable->port_count = port_count;
 
-    RP_TRY(compile_kernels(gpu, &executable->schedule));
+    RP_TRY(rp_gpu_library_compile(&gpu->library, gpu->device));
     RP_TRY(place_in_arenas(gpu, executable, storage));
     RP_TRY(find_tensors(gpu, executable));
     describe_ports(executable, storage);

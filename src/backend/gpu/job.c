@@ -118,14 +118,16 @@ void rp_gpu_job_add(rp_gpu_job *job, rp_gpu_launch *launch, int64_t groups, rp_g
     launch->node = job->node_index;
     launch->seconds = rp_gpu_estimate(&job->traits->speeds, &work, group_size, groups);
     job->seconds += launch->seconds;
-    if (job->library && !rp_gpu_library_find(job->library, &launch->variant))
-        job->needs_compiling = true;
+    job->new_kernels += job->library && !rp_gpu_library_has(job->library, &launch->variant);
 
     rp_gpu_schedule *schedule = job->schedule;
-    if (schedule && rp_reserve(&schedule->launches, &schedule->launch_capacity,
-                               schedule->launch_count + 1, sizeof *launch))
+    if (!schedule)
+        return;
+    if (rp_gpu_library_request(job->library, &launch->variant) == RP_OK &&
+        rp_reserve(&schedule->launches, &schedule->launch_capacity, schedule->launch_count + 1,
+                   sizeof *launch))
         schedule->launches[schedule->launch_count++] = *launch;
-    else if (schedule)
+    else
         job->status = RP_ERROR_MEMORY;
 }
 

@@ -69,14 +69,15 @@ typedef struct rp_gpu_job {
     const rp_node *node;
     size_t node_index;
     rp_gpu_tile tile;
-    int parts;                     // How many ways to split the depth or the axis.
-    rp_gpu_schedule *schedule;     // NULL in a trial.
-    const rp_gpu_library *library; // May be NULL.
+    int parts;                 // How many ways to split the depth or the axis.
+    rp_gpu_schedule *schedule; // NULL in a trial.
+    rp_gpu_library *library;   // Is asked for the kernels. A trial only looks, and may have none.
+    bool is_resized;           // An earlier plan had this layer.
 
     // What came of it.
     rp_status status;
-    const char *refusal;  // A limit that the launches pass.
-    bool needs_compiling; // One of their kernels is not in `library`.
+    const char *refusal; // A limit that the launches pass.
+    int new_kernels;     // That the library lacks.
     double seconds;
     rp_value_id first_extra;
     int extra_count;

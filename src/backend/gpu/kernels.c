@@ -67,6 +67,11 @@ rp_kernel *rp_gpu_library_find(const rp_gpu_library *library, const rp_gpu_varia
     return found ? found->kernel : NULL;
 }
 
+bool rp_gpu_library_has(const rp_gpu_library *library, const rp_gpu_variant *variant)
+{
+    return find_entry(library, variant) != NULL;
+}
+
 rp_status rp_gpu_library_request(rp_gpu_library *library, const rp_gpu_variant *variant)
 {
     if (find_entry(library, variant))

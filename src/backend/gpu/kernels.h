@@ -52,6 +52,9 @@ typedef struct rp_gpu_library {
 // NULL unless the variant has been compiled. The library keeps the reference.
 rp_kernel *rp_gpu_library_find(const rp_gpu_library *library, const rp_gpu_variant *variant);
 
+// Whether the variant has been compiled or requested.
+bool rp_gpu_library_has(const rp_gpu_library *library, const rp_gpu_variant *variant);
+
 rp_status rp_gpu_library_request(rp_gpu_library *library, const rp_gpu_variant *variant);
 
 // Compiles, in parallel, what has been requested. Those that fail are dropped.

@@ -101,8 +101,8 @@ rp_status rp_gpu_schedule_graph(rp_gpu_backend *gpu, const rp_graph *graph, cons
             .node = node,
             .node_index = i,
             .schedule = schedule,
-            // A layer that comes again at another size favours the kernels that it already has.
-            .library = was_planned(gpu, planned_before, node->origin) ? &gpu->library : NULL,
+            .library = &gpu->library,
+            .is_resized = was_planned(gpu, planned_before, node->origin),
         };
         const char *refusal = operand_refusal(&job);
         refusal = refusal ? refusal : lower_node(gpu, &job, 0, &out_names[i]);

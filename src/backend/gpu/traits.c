@@ -7,26 +7,27 @@
 
 enum {
     LARGEST_GROUP = 256,
-    BASE_REGISTERS = 32,
+    BASE_REGISTERS = 40,
 };
 
 // The weakest GPU of a kind is some 25 times slower than its model, and watchdogs start at 500 ms.
 static const double SUBMISSION_SECONDS = 0.01;
 
-// `units` stands where the driver does not give their number.
+// Fitted to the tuner's times on a Hopper GPU. `units` stands where the driver does not give them.
 static const rp_gpu_speeds discrete = {
     .units = 16,
     .hertz = 1.7e9,
-    .operations = 128,
-    .matrix_operations = 1024,
-    .cache_bytes = 48,
-    .shared_bytes = 256,
+    .operations = 96,
+    .matrix_operations = 680,
+    .cache_bytes = 21,
+    .shared_bytes = 512,
     .registers = 65536,
-    .wait_cycles = 600,
-    .launch_seconds = 2.5e-6,
+    .wait_cycles = 400,
+    .launch_seconds = 2.7e-6,
 };
 
-// Many of these keep shared memory in the same cache as the rest.
+// From published figures, not measured. Many of these keep shared memory in the same cache as the
+// rest.
 static const rp_gpu_speeds integrated = {
     .units = 4,
     .hertz = 0.8e9,

@@ -106,6 +106,7 @@ static rp_status lower(const bench *b, const candidate *c, size_t repeats,
 {
     rp_gpu_job job = b->trial;
     job.schedule = schedule;
+    job.library = &b->gpu->library;
     rp_gpu_choice_lower(c->choice, &job);
     RP_TRY(job.status);
     size_t count = schedule->launch_count;
@@ -125,8 +126,6 @@ static rp_status compile_candidates(bench *b)
     for (size_t i = 0; i < b->candidate_count && status == RP_OK; i++) {
         rp_gpu_schedule schedule = {0};
         status = lower(b, &b->candidates[i], 1, &schedule);
-        for (size_t j = 0; j < schedule.launch_count && status == RP_OK; j++)
-            status = rp_gpu_library_request(&b->gpu->library, &schedule.launches[j].variant);
         rp_gpu_schedule_free(&schedule);
     }
     rp_gpu_library_compile(&b->gpu->library, b->gpu->device);
