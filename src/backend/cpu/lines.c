@@ -21,12 +21,13 @@ rp_status rp_lines_prepare(rp_host_step *step, bool prefers_across)
     size_t widest = lines->is_across ? RP_WIDE_STRIP : RP_NARROW_STRIP;
     lines->width = RP_MIN((size_t)dims[last], widest);
     lines->strip_count = (size_t)dims[2 - last] * RP_DIV_UP((size_t)dims[last], lines->width);
-
-    bool writes_lines = step->node->output.shape.dims[1] == dims[1];
-    if (!rp_lines_are_direct(lines, &lines->in) ||
-        (writes_lines && !rp_lines_are_direct(lines, &lines->out)))
-        lines->gathered = rp_scratch_private(step, lines->width * lines->length * sizeof(float));
     return RP_OK;
+}
+
+void rp_lines_reserve_strip(rp_host_step *step)
+{
+    rp_lines *lines = step->state;
+    lines->scratch = rp_scratch_private(step, lines->width * lines->length * sizeof(float));
 }
 
 rp_strip rp_strip_at(const rp_host_step *step, size_t index)
@@ -35,8 +36,10 @@ rp_strip rp_strip_at(const rp_host_step *step, size_t index)
     const int64_t *in = lines->in.strides, *out = lines->out.strides;
     size_t inner = (size_t)lines->in.shape.dims[2], across = RP_DIV_UP(inner, lines->width);
     int64_t outer = (int64_t)(index / across), line = (int64_t)(index % across * lines->width);
+    int64_t start = lines->in.offset + outer * in[0] + line * in[2];
+    int64_t element_size = (int64_t)rp_dtype_size(rp_step_dtype(step, &lines->in));
     return (rp_strip){RP_MIN(lines->width, inner - (size_t)line),
-                      rp_step_floats(step, 0) + outer * in[0] + line * in[2],
+                      (const char *)step->inputs[0] + start * element_size,
                       {in[2], in[1]},
                       lines->out.offset + outer * out[0] + line * out[2]};
 }
@@ -59,7 +62,7 @@ void rp_strip_gather(const rp_host_step *step, rp_strip *strip, uint32_t thread)
         return;
     const ptrdiff_t from_strides[] = {0, strip->in_strides[0], strip->in_strides[1]};
     rp_strip_dense_strides(lines, strip, strip->in_strides);
-    float *gathered = rp_scratch_at(step, lines->gathered, thread);
+    float *gathered = rp_scratch_at(step, lines->scratch, thread);
     rp_copy_box(sizeof(float), (size_t[]){1, strip->lines, lines->length}, gathered,
                 (ptrdiff_t[]){0, strip->in_strides[0], strip->in_strides[1]}, strip->in,
                 from_strides);

@@ -1,4 +1,4 @@
-// Working along the middle axis of [outer, axis, inner] in float32.
+// Working along the middle axis of [outer, axis, inner].
 //
 // A line is the elements along that axis, and a strip is some neighbouring lines.
 #ifndef RP_BACKEND_CPU_LINES_H
@@ -17,12 +17,12 @@ typedef struct rp_lines {
     size_t length;
     bool is_across; // Whether vectors run across the lines.
     size_t width, strip_count;
-    rp_scratch gathered; // Room for a strip, or for whatever else the kernel reserves there.
+    rp_scratch scratch; // For the kernel to reserve.
 } rp_lines;
 
 typedef struct rp_strip {
     size_t lines;
-    const float *in;
+    const void *in;
     ptrdiff_t in_strides[2]; // From line to line, and along one.
     ptrdiff_t output_offset;
 } rp_strip;
@@ -32,13 +32,16 @@ rp_status rp_lines_prepare(rp_host_step *step, bool prefers_across);
 
 rp_strip rp_strip_at(const rp_host_step *step, size_t index);
 
-// The strides that a strip has in `gathered`.
+// The strides that a strip has in the scratch.
 void rp_strip_dense_strides(const rp_lines *lines, const rp_strip *strip, ptrdiff_t *out_strides);
 
 // Whether vectors can be loaded straight from the strips of a view.
 bool rp_lines_are_direct(const rp_lines *lines, const rp_view *view);
 
-// Copies the strip's input to `gathered`, unless it is direct.
+// Makes the scratch room for a strip of float32.
+void rp_lines_reserve_strip(rp_host_step *step);
+
+// Copies the strip's input there, unless it is direct.
 void rp_strip_gather(const rp_host_step *step, rp_strip *strip, uint32_t thread);
 
 // Runs `task` on the strips, at about `cycles` for each element.

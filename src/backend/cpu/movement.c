@@ -1,4 +1,4 @@
-// Copy and gather.
+// Copy, gather and scatter.
 #include <stdatomic.h>
 #include <string.h>
 
@@ -52,6 +52,24 @@ typedef struct gather_job {
     atomic_bool has_failed;
 } gather_job;
 
+// How far an index leads, in elements. False if it is out of range.
+static inline bool follow_index(rp_index_params params, rp_dtype dtype, const void *indices,
+                                ptrdiff_t place, ptrdiff_t *out_distance)
+{
+    int64_t index =
+        dtype == RP_INT64 ? ((const int64_t *)indices)[place] : ((const int32_t *)indices)[place];
+    if (index < -params.extent || index >= params.extent)
+        return false;
+    *out_distance = (index < 0 ? index + params.extent : index) * params.stride;
+    return true;
+}
+
+// The reference finds the first bad index, and words the error.
+static rp_status fail_at_index(const rp_host_step *step)
+{
+    return rp_reference_evaluate(step->graph, step->node, step->inputs, step->output);
+}
+
 // `at` is where each operand's row starts, from the start of the tile. False for a bad index.
 static inline bool gather_row(const rp_host_step *step, const rp_tile *tile, const ptrdiff_t *at,
                               ptrdiff_t element_size)
@@ -61,15 +79,12 @@ static inline bool gather_row(const rp_host_step *step, const rp_tile *tile, con
     ptrdiff_t to_step = tiling->strides[OUTPUT][2], from_step = tiling->strides[DATA][2];
     ptrdiff_t index_step = tiling->strides[INDICES][2], length = (ptrdiff_t)tile->size[2];
     bool is_one_run = index_step == 0 && to_step == 1 && from_step == 1;
-    bool is_wide = tiling->dtypes[INDICES] == RP_INT64;
 
     for (ptrdiff_t i = 0; i < (is_one_run ? 1 : length); i++) {
-        ptrdiff_t place = at[INDICES] + i * index_step;
-        int64_t index = is_wide ? ((const int64_t *)tile->starts[INDICES])[place]
-                                : ((const int32_t *)tile->starts[INDICES])[place];
-        if (index < -params.extent || index >= params.extent)
+        ptrdiff_t distance;
+        if (!follow_index(params, tiling->dtypes[INDICES], tile->starts[INDICES],
+                          at[INDICES] + i * index_step, &distance))
             return false;
-        int64_t distance = (index < 0 ? index + params.extent : index) * params.stride;
         char *to = tile->starts[OUTPUT] + (at[OUTPUT] + i * to_step) * element_size;
         const char *from =
             tile->starts[DATA] + (at[DATA] + i * from_step + distance) * element_size;
@@ -106,11 +121,60 @@ static rp_status run_gather(const rp_host_step *step)
     const rp_tiling *tiling = step->state;
     gather_job job = {step};
     rp_cpu_share(rp_cpu_of(step), gather_tiles, &job, tiling->count, TILE_CAPACITY);
-    // The reference finds the first bad index, and words the error.
-    if (atomic_load(&job.has_failed))
-        return rp_reference_evaluate(step->graph, step->node, step->inputs, step->output);
-    return RP_OK;
+    return atomic_load(&job.has_failed) ? fail_at_index(step) : RP_OK;
 }
 
 const rp_host_kernel rp_cpu_gather = {"gather", RP_PRIMITIVE_GATHER, always, NULL,
                                       prepare,  run_gather};
+
+static bool scatter_applies(const rp_host_step *step)
+{
+    rp_reduction combine = step->node->index.combine;
+    return step->node->output.shape.rank > 0 &&
+           (combine == RP_REDUCE_LAST || (combine == RP_REDUCE_SUM && rp_step_is_float(step)));
+}
+
+// Along the last axis, from `at`. False for a bad index.
+static bool scatter_row(const rp_host_step *step, const int64_t *at)
+{
+    const rp_view *out = &step->node->output, *updates = step->node->inputs, *indices = updates + 1;
+    int last = out->shape.rank - 1;
+    rp_dtype index_dtype = rp_step_dtype(step, indices);
+    ptrdiff_t unit = (ptrdiff_t)rp_dtype_size(rp_step_dtype(step, out));
+    bool adds = step->node->index.combine == RP_REDUCE_SUM;
+    bool is_one_run = !adds && indices->strides[last] == 0 && out->strides[last] == 1 &&
+                      updates->strides[last] == 1;
+    ptrdiff_t run = is_one_run ? out->shape.dims[last] : 1;
+
+    char *row = (char *)step->output + rp_view_locate(out, at) * unit;
+    const char *source = (const char *)step->inputs[0] + rp_view_locate(updates, at) * unit;
+    ptrdiff_t place = rp_view_locate(indices, at), distance;
+    for (ptrdiff_t i = 0; i < out->shape.dims[last]; i += run) {
+        if (!follow_index(step->node->index, index_dtype, step->inputs[1],
+                          place + i * indices->strides[last], &distance))
+            return false;
+        void *to = row + (i * out->strides[last] + distance) * unit;
+        const void *from = source + i * updates->strides[last] * unit;
+        if (adds)
+            *(float *)to += *(const float *)from;
+        else
+            memcpy(to, from, (size_t)(run * unit));
+    }
+    return true;
+}
+
+// On one thread, since the order of the updates matters.
+static rp_status run_scatter(const rp_host_step *step)
+{
+    rp_shape rows = step->node->output.shape;
+    rows.rank--;
+    int64_t at[RP_MAX_RANK] = {0};
+    do {
+        if (!scatter_row(step, at))
+            return fail_at_index(step);
+    } while (rp_index_next(&rows, at));
+    return RP_OK;
+}
+
+const rp_host_kernel rp_cpu_scatter = {"scatter", RP_PRIMITIVE_SCATTER, scatter_applies, NULL,
+                                       NULL,      run_scatter};

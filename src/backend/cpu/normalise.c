@@ -20,7 +20,7 @@ static void normalise_strips(void *context, size_t first, size_t end, uint32_t t
 
         job.lines = strip.lines;
         job.in = strip.in;
-        job.out = is_direct ? target : rp_scratch_at(step, lines->gathered, thread);
+        job.out = is_direct ? target : rp_scratch_at(step, lines->scratch, thread);
         job.in_stride = strip.in_strides[lines->is_across];
         job.out_stride = strides[1 + lines->is_across];
         (lines->is_across ? simd->normalise_columns : simd->normalise_rows)(&job);
@@ -32,7 +32,11 @@ static void normalise_strips(void *context, size_t first, size_t end, uint32_t t
 
 static rp_status prepare(rp_host_step *step)
 {
-    return rp_lines_prepare(step, false);
+    RP_TRY(rp_lines_prepare(step, false));
+    const rp_lines *lines = step->state;
+    if (!rp_lines_are_direct(lines, &lines->in) || !rp_lines_are_direct(lines, &lines->out))
+        rp_lines_reserve_strip(step);
+    return RP_OK;
 }
 
 static rp_status run(const rp_host_step *step)

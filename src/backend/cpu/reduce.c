@@ -1,3 +1,4 @@
+// Reductions, and running sums.
 #include <math.h>
 
 #include "backend/cpu/lines.h"
@@ -26,7 +27,7 @@ static void store_totals(const rp_host_step *step, const rp_strip *strip, const 
 static float *subtotals_at(const rp_host_step *step, size_t index)
 {
     const rp_lines *lines = step->state;
-    return (float *)rp_scratch_at(step, lines->gathered, 0) + index * lines->width;
+    return (float *)rp_scratch_at(step, lines->scratch, 0) + index * lines->width;
 }
 
 static void reduce_runs(void *context, size_t first, size_t end, uint32_t thread)
@@ -38,7 +39,7 @@ static void reduce_runs(void *context, size_t first, size_t end, uint32_t thread
         rp_strip strip = rp_strip_at(step, index % lines->strip_count);
         size_t start = index / lines->strip_count * RUN_LENGTH;
         rp_cpu_of(step)->simd->reduce_columns(
-            step->node->reduction, strip.in + (ptrdiff_t)start * strip.in_strides[1],
+            step->node->reduction, (const float *)strip.in + (ptrdiff_t)start * strip.in_strides[1],
             RP_MIN(lines->length - start, RUN_LENGTH), strip.in_strides[1], strip.lines,
             subtotals_at(step, index));
     }
@@ -64,7 +65,8 @@ static void reduce_strips(void *context, size_t first, size_t end, uint32_t thre
         } else {
             for (size_t i = 0; i < strip.lines; i++)
                 totals[i] = simd->reduce_row(
-                    reduction, strip.in + (ptrdiff_t)i * strip.in_strides[0], lines->length);
+                    reduction, (const float *)strip.in + (ptrdiff_t)i * strip.in_strides[0],
+                    lines->length);
         }
         store_totals(step, &strip, totals);
     }
@@ -75,8 +77,10 @@ static rp_status prepare(rp_host_step *step)
     RP_TRY(rp_lines_prepare(step, true));
     rp_lines *lines = step->state;
     if (run_count(lines) > 1)
-        lines->gathered = rp_scratch_shared(step, run_count(lines) * lines->strip_count *
-                                                      lines->width * sizeof(float));
+        lines->scratch = rp_scratch_shared(step, run_count(lines) * lines->strip_count *
+                                                     lines->width * sizeof(float));
+    else if (!rp_lines_are_direct(lines, &lines->in))
+        rp_lines_reserve_strip(step);
     return RP_OK;
 }
 
@@ -93,6 +97,11 @@ static rp_status run(const rp_host_step *step)
 
 const rp_host_kernel rp_cpu_reduce = {
     "reduce", RP_PRIMITIVE_REDUCE, rp_step_is_float, NULL, prepare, run};
+
+static rp_status prepare_in_place(rp_host_step *step)
+{
+    return rp_lines_prepare(step, true);
+}
 
 // The first NaN wins, as it would be the minimum and the maximum.
 static int64_t find_largest(const float *in, ptrdiff_t stride, size_t length, float sign)
@@ -119,8 +128,9 @@ static void arg_reduce_strips(void *context, size_t first, size_t end, uint32_t 
         rp_strip strip = rp_strip_at(step, index);
         int64_t *out = (int64_t *)step->output + strip.output_offset;
         for (ptrdiff_t i = 0; i < (ptrdiff_t)strip.lines; i++)
-            out[i * lines->out.strides[2]] = find_largest(strip.in + i * strip.in_strides[0],
-                                                          strip.in_strides[1], lines->length, sign);
+            out[i * lines->out.strides[2]] =
+                find_largest((const float *)strip.in + i * strip.in_strides[0], strip.in_strides[1],
+                             lines->length, sign);
     }
 }
 
@@ -137,5 +147,68 @@ static rp_status run_arg_reduce(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_arg_reduce = {
-    "arg_reduce", RP_PRIMITIVE_REDUCE, arg_reduce_applies, NULL, prepare, run_arg_reduce};
+const rp_host_kernel rp_cpu_arg_reduce = {"arg_reduce", RP_PRIMITIVE_REDUCE, arg_reduce_applies,
+                                          NULL,         prepare_in_place,    run_arg_reduce};
+
+// The running sums of a strip, stored at each element for a scan and otherwise at the end.
+static void sum_strip(const rp_host_step *step, const rp_strip *strip, rp_dtype dtype)
+{
+    const rp_lines *lines = step->state;
+    bool is_scan = step->node->primitive == RP_PRIMITIVE_SCAN;
+    double reals[RP_WIDE_STRIP] = {0};
+    uint64_t integers[RP_WIDE_STRIP] = {0};
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)lines->length; i++) {
+        bool is_stored = is_scan || i + 1 == (ptrdiff_t)lines->length;
+        ptrdiff_t to = strip->output_offset + (is_scan ? i * lines->out.strides[1] : 0);
+        ptrdiff_t from = i * strip->in_strides[1];
+        for (size_t line = 0; line < strip->lines; line++) {
+            if (dtype == RP_FLOAT32)
+                reals[line] += ((const float *)strip->in)[from];
+            else
+                integers[line] += dtype == RP_INT32 ? ((const uint32_t *)strip->in)[from]
+                                                    : ((const uint64_t *)strip->in)[from];
+            if (is_stored && dtype == RP_FLOAT32)
+                ((float *)step->output)[to] = (float)reals[line];
+            else if (is_stored && dtype == RP_INT32)
+                ((uint32_t *)step->output)[to] = (uint32_t)integers[line];
+            else if (is_stored)
+                ((uint64_t *)step->output)[to] = integers[line];
+            from += strip->in_strides[0];
+            to += lines->out.strides[2];
+        }
+    }
+}
+
+static void sum_strips(void *context, size_t first, size_t end, uint32_t thread)
+{
+    (void)thread;
+    const rp_host_step *step = context;
+    for (size_t index = first; index < end; index++) {
+        rp_strip strip = rp_strip_at(step, index);
+        sum_strip(step, &strip, rp_step_dtype(step, &step->node->output));
+    }
+}
+
+static bool is_integer_sum(const rp_host_step *step)
+{
+    rp_dtype dtype = rp_step_dtype(step, &step->node->output);
+    return step->node->reduction == RP_REDUCE_SUM && (dtype == RP_INT32 || dtype == RP_INT64) &&
+           dtype == rp_step_dtype(step, &step->node->inputs[0]);
+}
+
+static bool scan_applies(const rp_host_step *step)
+{
+    return is_integer_sum(step) ||
+           (step->node->reduction == RP_REDUCE_SUM && rp_step_is_float(step));
+}
+
+static rp_status run_sum(const rp_host_step *step)
+{
+    rp_lines_share(step, sum_strips, 3);
+    return RP_OK;
+}
+
+const rp_host_kernel rp_cpu_sum_integer = {"sum_integer", RP_PRIMITIVE_REDUCE, is_integer_sum,
+                                           NULL,          prepare_in_place,    run_sum};
+const rp_host_kernel rp_cpu_scan = {"scan", RP_PRIMITIVE_SCAN, scan_applies,
+                                    NULL,   prepare_in_place,  run_sum};

@@ -59,6 +59,10 @@ typedef struct rp_simd_integer {
 
     void (*requantise)(const rp_requantisation *job);
 
+    // out = in [depth] times weights [depth][columns], wrapping.
+    void (*multiply_row)(const int32_t *in, const int32_t *weights, size_t depth, size_t columns,
+                         int32_t *out);
+
     void (*widen)(rp_dtype dtype, const void *in, int64_t *out, size_t count);
     void (*narrow)(rp_dtype dtype, const int64_t *in, void *out, size_t count);
     // One step of a program. The arrays are whole vectors, and `out` may be an operand.

@@ -71,6 +71,30 @@ static void multiply_quads(const rp_integer_gemm *gemm)
     multiply(gemm, true);
 }
 
+TEMPLATE void multiply_columns(const int32_t *in, const int32_t *weights, size_t depth,
+                               size_t stride, int32_t *out, size_t vectors, size_t lanes)
+{
+    vu sums[4] = {0};
+    for (size_t k = 0; k < depth; k++) {
+        UNROLLED
+        for (size_t v = 0; v < vectors; v++)
+            sums[v] += (uint32_t)in[k] *
+                       (vu)vf_load_some(floats_at(weights, k * stride + v * LANES), lanes);
+    }
+    memcpy(out, sums, vectors * lanes * sizeof *out);
+}
+
+static void multiply_row(const int32_t *in, const int32_t *weights, size_t depth, size_t columns,
+                         int32_t *out)
+{
+    size_t at = 0;
+    for (; at + 4 * LANES <= columns; at += 4 * LANES)
+        multiply_columns(in, weights + at, depth, columns, out + at, 4, LANES);
+    for (; at < columns; at += LANES)
+        multiply_columns(in, weights + at, depth, columns, out + at, 1,
+                         RP_MIN(columns - at, LANES));
+}
+
 // Flipping the top bit makes an int8 the uint8 that is 128 more.
 static uint8_t flip_of(rp_dtype dtype)
 {
@@ -188,6 +212,7 @@ const rp_simd_integer RP_SIMD_TABLE = {
     .centre_to_floats = centre_to_floats,
     .shift_to_quads = shift_to_quads,
     .requantise = requantise,
+    .multiply_row = multiply_row,
     .widen = widen,
     .narrow = narrow,
     .sweep = sweep,

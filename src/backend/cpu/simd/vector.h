@@ -56,7 +56,7 @@
 #define REGISTERS 16
 #endif
 
-    typedef float vf __attribute__((vector_size(LANES * 4)));
+typedef float vf __attribute__((vector_size(LANES * 4)));
 typedef int32_t vi __attribute__((vector_size(LANES * 4)));
 typedef uint32_t vu __attribute__((vector_size(LANES * 4)));
 typedef float quad __attribute__((vector_size(16)));
