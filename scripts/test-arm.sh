@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: test-arm.sh arm64|armhf
-# Cross-builds for one Arm target in build-TARGET, and runs the CPU's kernel tests under qemu.
+# Cross-builds for one Arm target in build-TARGET, and runs the CPU's kernel tests under qemu,
+# and some real models if REDPOLL_MODELS names their folder.
 # `install-packages.sh arm` installs the compilers and the emulator, on Debian.
 set -eu
 cd "$(dirname "$0")/.."
@@ -29,8 +30,13 @@ fi
 cmake -S . -B "$build" -GNinja --log-level=WARNING -DCMAKE_SYSTEM_NAME=Linux \
     -DCMAKE_SYSTEM_PROCESSOR=$machine -DCMAKE_C_COMPILER=$triple-gcc -DREDPOLL_WERROR=ON \
     -DREDPOLL_TESTS=ON -DREDPOLL_TOOL=OFF -DCMOCKA_LIBRARY="$libraries/libcmocka.so.0"
-cmake --build "$build" --target test_cpu
+cmake --build "$build" --target test_cpu check_models
 
 # "max" has every level of its architecture.
 export QEMU_LD_PREFIX=/usr/$triple QEMU_CPU=max
 REDPOLL_TEST_CASES=${REDPOLL_TEST_CASES:-10} qemu-$machine "$build/tests/c/test_cpu"
+if [ -n "${REDPOLL_MODELS-}" ]; then
+    cd "$REDPOLL_MODELS"
+    qemu-$machine "$build/tests/c/check_models" mnist_cntk.onnx mlperf_resnet8_float.tflite \
+        mlperf_kws_int8.tflite mlperf_anomaly_int8.tflite
+fi

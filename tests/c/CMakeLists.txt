@@ -17,3 +17,9 @@ foreach(source ${tests})
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
 target_compile_definitions(test_operator_page PRIVATE RP_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+
+# Programs that take arguments, and that CTest does not run.
+foreach(name check_models time_rows)
+    add_executable(${name} programs/${name}.c)
+    target_link_libraries(${name} PRIVATE test_support)
+endforeach()
