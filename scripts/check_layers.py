@@ -13,6 +13,7 @@ LAYERS = (
     "src/backend",
     "src/import",
     "src/runtime",
+    "src/training",
 )
 USERS = ("cli", "examples", "bench")
 # Only the folder on the right may include the one on the left.

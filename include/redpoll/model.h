@@ -47,6 +47,7 @@ typedef struct rp_model_info {
     size_t input_count;
     size_t output_count;
     size_t node_count;
+    size_t weight_count;
 } rp_model_info;
 
 RP_API const rp_model_info *rp_model_get_info(const rp_model *model);
@@ -68,6 +69,9 @@ typedef struct rp_port {
 // In the file's order. NULL when `index` is past the last.
 RP_API const rp_port *rp_model_get_input(const rp_model *model, size_t index);
 RP_API const rp_port *rp_model_get_output(const rp_model *model, size_t index);
+
+// The main graph's named constants of the float types, in the same way.
+RP_API const rp_port *rp_model_get_weight(const rp_model *model, size_t index);
 
 // One operator of the file.
 typedef struct rp_model_node {

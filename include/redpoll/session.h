@@ -63,8 +63,9 @@ RP_API void rp_session_release(rp_session *session);
 // if the model has one input. The session holds a reference, and reads the contents at each run.
 RP_API rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor *tensor);
 
-// Has each run write an output into `tensor`, which may lie on the session's GPU, and must have the
-// type and shape that the output turns out to have. NULL goes back to tensors of the session's own.
+// Has each run write an output into `tensor`, which may lie on a GPU, and must have the type and
+// shape that the output turns out to have. It may also be an input, to carry state from run to run.
+// NULL goes back to tensors of the session's own.
 RP_API rp_status rp_session_set_output(rp_session *session, size_t index, rp_tensor *tensor);
 
 // Runs the model on the bound inputs and waits for the outputs.

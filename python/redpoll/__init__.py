@@ -23,6 +23,7 @@ from ._errors import (
     UnsupportedError,
 )
 from ._session import InferenceSession, Layer, NodeArg
+from ._trainer import Trainer
 
 __version__ = _native.text(_native.lib.rp_version())
 
@@ -42,6 +43,7 @@ __all__ = [
     "NodeArg",
     "OutOfMemoryError",
     "TimedOutError",
+    "Trainer",
     "UnsupportedError",
     "compute",
 ]

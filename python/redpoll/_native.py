@@ -8,7 +8,7 @@ import collections
 import logging
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,12 @@ def c_string(value: str, what: str) -> Any:
     if not isinstance(value, str) or "\0" in value:
         raise _errors.ArgumentError(f"expected a string as {what}, but got {value!r}")
     return ffi.new("char[]", value.encode("utf-8", "surrogateescape"))
+
+
+def c_strings(values: Iterable[str], what: str) -> tuple[Any, list[Any]]:
+    """Returns an array of strings, and the strings, which must be kept as long as the array."""
+    strings = [c_string(value, what) for value in values]
+    return ffi.new("char *[]", strings) if strings else ffi.NULL, strings
 
 
 def options(type_name: str, **fields: Any) -> Any:

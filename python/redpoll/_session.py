@@ -1,23 +1,18 @@
 """InferenceSession, after the class of that name in ONNX Runtime."""
 
-import numbers
+import functools
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
-
-import numpy as np
-from numpy.typing import ArrayLike
 
 from . import _arrays
 from ._arrays import Array
 from ._errors import ArgumentError
-from ._native import c_string, check, create, ffi, lib, optional_text, options, text
+from ._model import Feeds, ModelSource, bound, each, input_ports, load_model, thread_count
+from ._native import c_string, c_strings, check, create, ffi, lib, optional_text, options, text
 from .compute import Tensor
-
-Feeds = Mapping[str, ArrayLike | Tensor]
-ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _PRECISIONS = {"fp32": lib.RP_PRECISION_FP32, "fp16": lib.RP_PRECISION_FP16}
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
@@ -55,13 +50,6 @@ class Layer:
     seconds: float
 
 
-def _each(get: Callable[[Any, int], Any], owner: Any) -> Iterator[Any]:
-    index = 0
-    while item := get(owner, index):
-        yield item
-        index += 1
-
-
 def _describe_port(port: Any) -> NodeArg:
     dtype = text(lib.rp_dtype_name(port.dtype))
     shape = [
@@ -90,33 +78,18 @@ def _describe_layer(layer: Any) -> Layer:
     )
 
 
-def _load_model(source: ModelSource, data_folder: str | os.PathLike[str] | None) -> Any:
-    folder = ffi.NULL if data_folder is None else c_string(os.fspath(data_folder), "data_folder")
-    settings = options("rp_model_options", data_folder=folder)
-    if isinstance(source, str | os.PathLike):
-        path = c_string(os.fspath(source), "the model's path")
-        return create("rp_model", lib.rp_model_load, path, settings)
-    if isinstance(source, bytes | bytearray | memoryview):
-        data = ffi.from_buffer(source)
-        return create("rp_model", lib.rp_model_load_memory, data, len(data), settings)
-    raise ArgumentError(f"expected a model's path or bytes, but got a {type(source).__name__}")
-
-
 def _open_session(
     model: Any, device: str, precision: str, threads: int, outputs: Sequence[str]
 ) -> Any:
     if precision not in _PRECISIONS:
         raise ArgumentError(f"expected 'fp32' or 'fp16' as precision, but got {precision!r}")
-    if not isinstance(threads, numbers.Integral) or not 0 <= threads < 2**32:
-        raise ArgumentError(f"expected a count of threads, or 0 for all, but got {threads!r}")
     device_text = c_string(device, "the device")
-    names = [c_string(name, "an output's name") for name in outputs]
-    name_array = ffi.new("char *[]", names) if names else ffi.NULL
+    name_array, names = c_strings(outputs, "an output's name")
     settings = options(
         "rp_session_options",
         device=device_text,
         precision=_PRECISIONS[precision],
-        threads=threads,
+        threads=thread_count(threads),
         outputs=name_array,
         output_count=len(names),
     )
@@ -153,13 +126,17 @@ class InferenceSession:
         several with commas, in order of preference. `outputs` names inner tensors to compute in
         place of the model's own outputs. `data_folder` is where external data lies.
         """
-        self._model = _load_model(path_or_bytes, data_folder)
-        self._handle = _open_session(self._model, device, precision, threads, _as_names(outputs))
+        self._open(load_model(path_or_bytes, data_folder), (device, precision, threads), outputs)
+
+    def _open(
+        self, model: Any, settings: tuple[str, str, int], outputs: Sequence[str] | None
+    ) -> None:
+        self._model, self._settings = model, settings
+        self._handle = _open_session(model, *settings, _as_names(outputs))
         self._lock = threading.Lock()
-        self._input_ports = {
-            text(port.name): port for port in _each(lib.rp_model_get_input, self._model)
-        }
-        own = [_describe_port(port) for port in _each(lib.rp_model_get_output, self._model)]
+        self._input_ports = input_ports(model)
+        self._derivative: tuple[object, InferenceSession] | None = None
+        own = [_describe_port(port) for port in each(lib.rp_model_get_output, self._model)]
         known = {output.name: output for output in own}
         chosen = [known.get(name, NodeArg(name, "tensor(unknown)", None)) for name in outputs or ()]
         self._outputs = chosen or own
@@ -170,6 +147,10 @@ class InferenceSession:
 
     def get_outputs(self) -> list[NodeArg]:
         return list(self._outputs)
+
+    def get_weights(self) -> list[NodeArg]:
+        """The model's named constants of the float types."""
+        return [_describe_port(port) for port in each(lib.rp_model_get_weight, self._model)]
 
     @property
     def device(self) -> str:
@@ -209,11 +190,38 @@ class InferenceSession:
                 for index in targets:
                     lib.rp_session_set_output(self._handle, index, ffi.NULL)
 
+    def gradients(self, feeds: Feeds, output_grads: Feeds, wrt: Sequence[str]) -> dict[str, Array]:
+        """Returns a loss's gradient for each input or weight that `wrt` names.
+
+        `output_grads` has its gradient for one or more outputs, by name. Asking for the same names
+        again reuses the plan.
+        """
+        if not isinstance(output_grads, Mapping) or not isinstance(feeds, Mapping):
+            raise ArgumentError("expected dicts from names to arrays as feeds and output_grads")
+        if isinstance(wrt, str):
+            raise ArgumentError("expected a list of names as wrt, but got a str")
+        names = tuple(output_grads), tuple(wrt)
+        with self._lock:
+            if not self._derivative or self._derivative[0] != names:
+                self._derivative = names, self._differentiate(*names)
+            derivative = self._derivative[1]
+        seeds = {f"{name}.grad": gradient for name, gradient in output_grads.items()}
+        return dict(zip(names[1], derivative.run(None, {**feeds, **seeds}), strict=True))
+
+    def _differentiate(self, outputs: Sequence[str], wrt: Sequence[str]) -> "InferenceSession":
+        output_array, output_names = c_strings(outputs, "an output's name")
+        wrt_array, wrt_names = c_strings(wrt, "a name in wrt")
+        lists = len(output_names), output_array, len(wrt_names), wrt_array
+        model = create("rp_model", lib.rp_model_differentiate, self._model, *lists)
+        derivative = InferenceSession.__new__(InferenceSession)
+        derivative._open(model, self._settings, None)
+        return derivative
+
     def profile(self, feeds: Feeds) -> list[Layer]:
         """Runs the model and returns its layers, each with its device, kernel and time."""
         with self._lock:
             self._execute(lib.rp_session_profile, feeds)
-            return [_describe_layer(step) for step in _each(lib.rp_session_get_layer, self._handle)]
+            return [_describe_layer(step) for step in each(lib.rp_session_get_layer, self._handle)]
 
     def _output_index(self, name: str) -> int:
         if name not in self._output_indices:
@@ -221,38 +229,8 @@ class InferenceSession:
             raise ArgumentError(f"the model has no output {name!r}: it has {known}")
         return self._output_indices[name]
 
-    def _as_array(self, name: str, value: ArrayLike) -> Array:
-        # Python's own numbers and lists have no width, so they take the input's type.
-        port = None if hasattr(value, "dtype") else self._input_ports.get(name)
-        try:
-            array = np.asarray(value)
-            if port and array.size and array.dtype.kind not in "biuf":
-                raise TypeError(f"expected numbers, but got a {type(value).__name__}")
-            if port:
-                typed = array.astype(_arrays.numpy_dtype(port.dtype))
-                if typed.dtype.kind in "biu" and not np.array_equal(typed, array):
-                    raise ValueError(f"expected {typed.dtype}, but got values that do not fit it")
-                array = typed
-            _arrays.native_dtype(array.dtype)
-        except (TypeError, ValueError) as error:
-            raise ArgumentError(f"input {name!r}: {error}") from None
-        return _arrays.dense(array)
-
     def _execute(self, run: Callable[[Any], int], feeds: Feeds) -> None:
-        if not isinstance(feeds, Mapping):
-            raise ArgumentError(
-                f"expected a dict from input names to arrays, but got a {type(feeds).__name__}"
-            )
-        bound = []
-        try:
-            for name, value in feeds.items():
-                c_name = c_string(name, "an input's name")
-                given = value if isinstance(value, Tensor) else self._as_array(name, value)
-                tensor = given._handle if isinstance(given, Tensor) else _arrays.wrap(given)
-                check(lib.rp_session_set_input(self._handle, c_name, tensor))
-                bound.append((c_name, given))
+        with bound(
+            functools.partial(lib.rp_session_set_input, self._handle), self._input_ports, feeds
+        ):
             check(run(self._handle))
-        finally:
-            # The session must not point into arrays that may be freed.
-            for c_name, _ in bound:
-                lib.rp_session_set_input(self._handle, c_name, ffi.NULL)

@@ -36,6 +36,9 @@ struct rp_backend {
     char device[32];       // "cpu", "vulkan:0"
     char device_name[256]; // Its maker's name for it.
     uint32_t threads;      // 0 on a GPU.
+    // It reads all its inputs before it writes an output, and takes tensors in any memory. One that
+    // does not gets host tensors, of which no output shares memory with another value.
+    bool copies_tensors;
     uint64_t arena_bytes;
     uint64_t weight_bytes;
 };

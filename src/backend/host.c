@@ -235,17 +235,6 @@ rp_status rp_host_compile(rp_backend *backend, const rp_graph *graph,
     return status;
 }
 
-static rp_status bind_tensors(host_executable *executable, const rp_value_list *values,
-                              rp_tensor *const *tensors)
-{
-    for (size_t i = 0; i < values->count; i++) {
-        if (!tensors[i]->data)
-            return rp_fail(RP_ERROR_ARGUMENT, "the CPU cannot reach a tensor in device memory");
-        executable->addresses[values->ids[i]] = tensors[i]->data;
-    }
-    return RP_OK;
-}
-
 rp_status rp_host_run(rp_backend *backend, rp_executable *executable, rp_tensor *const *inputs,
                       rp_tensor *const *outputs, double *seconds)
 {
@@ -256,8 +245,10 @@ rp_status rp_host_run(rp_backend *backend, rp_executable *executable, rp_tensor 
         if (self->blocks[id].size)
             self->addresses[id] = arena + self->blocks[id].offset;
     }
-    RP_TRY(bind_tensors(self, &graph->inputs, inputs));
-    RP_TRY(bind_tensors(self, &graph->outputs, outputs));
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        self->addresses[graph->inputs.ids[i]] = inputs[i]->data;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        self->addresses[graph->outputs.ids[i]] = outputs[i]->data;
 
     for (size_t n = 0; n < graph->node_count; n++) {
         rp_host_step *step = &self->steps[n];

@@ -1,4 +1,8 @@
 redpoll_add_part(redpoll_graph
+    backward.c
+    backward_axis.c
+    backward_map.c
+    backward_product.c
     build_axis.c
     build_custom.c build_index.c
     build_map.c
@@ -11,6 +15,7 @@ redpoll_add_part(redpoll_graph
     fold_affine.c
     fold_padding.c
     fuse.c
+    gradient.c
     graph.c
     passes.c
     program.c

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/dtype.h"
 #include "base/numbers.h"
 #include "import/foreign.h"
 
@@ -122,6 +123,62 @@ const rp_port *rp_model_get_input(const rp_model *model, size_t index)
 const rp_port *rp_model_get_output(const rp_model *model, size_t index)
 {
     return index < model->info.output_count ? &model->outputs[index] : NULL;
+}
+
+const rp_port *rp_model_get_weight(const rp_model *model, size_t index)
+{
+    return index < model->info.weight_count ? &model->weights[index] : NULL;
+}
+
+rp_status rp_model_reserve_weights(rp_model *model, size_t count)
+{
+    model->weights = rp_pool_alloc(&model->pool, count, sizeof *model->weights);
+    model->weight_data = rp_pool_alloc(&model->pool, count, sizeof(const void *));
+    return model->weights && model->weight_data ? RP_OK : RP_ERROR_MEMORY;
+}
+
+void rp_model_list_weight(rp_model *model, const char *name, rp_dtype dtype, const rp_shape *shape,
+                          const void *data)
+{
+    if (!data || !rp_dtype_is_float(dtype))
+        return;
+    size_t index = model->info.weight_count++;
+    rp_port *port = &model->weights[index];
+    *port = (rp_port){name, dtype, .has_shape = true, .rank = (size_t)shape->rank};
+    memcpy(port->shape, shape->dims, sizeof port->shape);
+    model->weight_data[index] = data;
+}
+
+ptrdiff_t rp_port_find(const rp_port *ports, size_t count, const char *name)
+{
+    for (size_t i = 0; name && i < count; i++) {
+        if (strcmp(ports[i].name, name) == 0)
+            return (ptrdiff_t)i;
+    }
+    return -1;
+}
+
+rp_status rp_model_find_input(const rp_model *model, const char *name, size_t *out_index)
+{
+    size_t count = model->info.input_count;
+    ptrdiff_t index = !name && count == 1 ? 0 : rp_port_find(model->inputs, count, name);
+    *out_index = (size_t)index;
+    if (index >= 0)
+        return RP_OK;
+    if (count == 0)
+        return rp_fail(RP_ERROR_ARGUMENT, "the model has no inputs");
+    rp_error_set("expected an input named %s'%s'", count > 1 ? "one of " : "",
+                 model->inputs[0].name);
+    for (size_t i = 1; i < count; i++)
+        rp_error_set("%s, '%s'", rp_last_error(), model->inputs[i].name);
+    return rp_fail(RP_ERROR_ARGUMENT, "%s, got '%s'", rp_last_error(), name ? name : "");
+}
+
+rp_shape rp_port_shape(const rp_port *port)
+{
+    rp_shape shape = {.rank = (int)port->rank};
+    memcpy(shape.dims, port->shape, sizeof shape.dims);
+    return shape;
 }
 
 const rp_model_node *rp_model_get_node(const rp_model *model, size_t index)

@@ -8,6 +8,16 @@
 #include "graph/builder.h"
 #include "redpoll/model.h"
 
+// A view to use in place of one of the model's weights.
+typedef struct rp_substitute {
+    const char *name;
+    rp_view view;
+    // If a batch norm's mean and variance both have this, it uses the batch's own statistics, and
+    // the importer sets `updated` to the running ones.
+    bool is_running_statistic;
+    rp_view updated;
+} rp_substitute;
+
 // One lowering of a model to primitives. It must be repeatable: the same input shapes and the same
 // results of `resolve` give the same graph.
 typedef struct rp_lowering rp_lowering;
@@ -19,6 +29,9 @@ struct rp_lowering {
     const char *const *output_names;
     size_t output_count;
     rp_view *outputs; // The importer sets these, each of the type that the file gives the tensor.
+
+    rp_substitute *substitutes;
+    size_t substitute_count;
 
     // Returns a constant with the contents that `x` has in this run, for a shape or a branch that
     // depends on data. It costs a stop in the plan. `live` has every view that the importer may
@@ -49,6 +62,8 @@ struct rp_model {
     rp_model_info info;
     rp_port *inputs;
     rp_port *outputs;
+    rp_port *weights;
+    const void **weight_data;
     rp_model_node *nodes;
     const char *unsupported; // Why it cannot run, where no node is to blame, or NULL.
     void *parsed;            // The importer's own.
@@ -56,6 +71,18 @@ struct rp_model {
 
 extern const rp_importer rp_onnx_importer;
 extern const rp_importer rp_tflite_importer;
+
+// Makes room to list `count` weights, and lists one if it is of a float type.
+rp_status rp_model_reserve_weights(rp_model *model, size_t count);
+void rp_model_list_weight(rp_model *model, const char *name, rp_dtype dtype, const rp_shape *shape,
+                          const void *data);
+
+// NULL names the input of a model that has one. A failure lists those that there are.
+rp_status rp_model_find_input(const rp_model *model, const char *name, size_t *out_index);
+
+// Where the port of that name is among `count`, or -1.
+ptrdiff_t rp_port_find(const rp_port *ports, size_t count, const char *name);
+rp_shape rp_port_shape(const rp_port *port);
 
 // Fails with one message that lists every unsupported operator, if there is any.
 rp_status rp_model_check_support(const rp_model *model);

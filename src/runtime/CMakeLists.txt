@@ -1,1 +1,2 @@
-redpoll_add_part(redpoll_runtime devices.c placement.c plan_cache.c planner.c session.c stage.c)
+redpoll_add_part(redpoll_runtime
+    binding.c devices.c placement.c plan_cache.c planner.c run.c session.c stage.c)

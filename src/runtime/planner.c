@@ -32,7 +32,6 @@ rp_hash rp_session_key_after(const rp_session *session, const rp_stage *stage)
     for (size_t i = 0; i < session->model->info.input_count; i++) {
         const rp_tensor *input = session->inputs[i];
         rp_hash_bytes(&key, input->shape.dims, (size_t)input->shape.rank * sizeof(int64_t));
-        rp_hash_number(&key, input->buffer != NULL);
     }
     return key;
 }

@@ -22,6 +22,11 @@ struct rp_session {
     rp_session_info info;
 };
 
+// Sets the tensors that a last stage writes. For a bound output that is also an input, that may be
+// one of the stage's own, which the second call copies after the run.
+rp_status rp_session_choose_outputs(rp_session *session, rp_stage *stage);
+rp_status rp_session_deliver_outputs(rp_session *session);
+
 // What selects the stage after `stage`, once that has run: its answer, or at the root the inputs.
 rp_hash rp_session_key_after(const rp_session *session, const rp_stage *stage);
 

@@ -87,8 +87,8 @@ static rp_status connect_segment(stage_draft *draft, rp_segment *segment)
     size_t count = inputs->count + outputs->count;
     segment->slots = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_slot));
     segment->tensors = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_tensor *));
-    segment->copies = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_tensor *));
-    if (!segment->slots || !segment->tensors || !segment->copies)
+    segment->stand_ins = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_tensor *));
+    if (!segment->slots || !segment->tensors || !segment->stand_ins)
         return RP_ERROR_MEMORY;
     for (size_t i = 0; i < count; i++) {
         rp_value_id id = i < inputs->count ? inputs->ids[i] : outputs->ids[i - inputs->count];
@@ -143,16 +143,6 @@ static rp_status add_segment(stage_draft *draft, size_t first, size_t end)
     return RP_OK;
 }
 
-static bool reads_host_memory_only(const stage_draft *draft)
-{
-    const rp_value_list *inputs = &draft->part.graph.inputs;
-    for (size_t i = 0; i < inputs->count; i++) {
-        if ((*draft->slots[inputs->ids[i]])->buffer)
-            return false;
-    }
-    return true;
-}
-
 static rp_status add_segments(stage_draft *draft, const rp_backend_list *list, bool is_last)
 {
     rp_stage *stage = draft->stage;
@@ -163,7 +153,7 @@ static rp_status add_segments(stage_draft *draft, const rp_backend_list *list, b
         return RP_ERROR_MEMORY;
     draft->placements = placements;
 
-    if (!is_last && rp_is_host_work(graph) && reads_host_memory_only(draft)) {
+    if (!is_last && rp_is_host_work(graph)) {
         for (size_t n = 0; n < count; n++)
             placements[n].backend = list->host;
     } else {
@@ -211,36 +201,45 @@ rp_status rp_stage_create(const rp_backend_list *list, const rp_graph *whole,
     return status;
 }
 
-static size_t slot_count(const rp_segment *segment)
+bool rp_stage_reads_first(const rp_stage *stage)
 {
-    return segment->part.whole_inputs.count + segment->part.whole_outputs.count;
+    return stage->segment_count == 1 && stage->segments[0].backend->copies_tensors;
 }
 
-// The CPU works on a copy of a GPU's tensor even if that is mapped, since work there may be using
-// it.
-static rp_status take_tensor(rp_segment *segment, size_t index, bool is_input)
+static size_t slot_count(const rp_segment *segment)
 {
-    rp_tensor *tensor = segment->tensors[index] = *segment->slots[index];
-    if (!tensor->buffer || !segment->backend->threads)
+    return segment->part.graph.inputs.count + segment->part.graph.outputs.count;
+}
+
+static rp_status fetch_tensor(rp_segment *segment, size_t i)
+{
+    rp_tensor *tensor = segment->tensors[i] = *segment->slots[i];
+    if (!tensor->buffer || segment->backend->copies_tensors)
         return RP_OK;
-    rp_tensor **copy = &segment->copies[index];
-    if (!*copy)
-        RP_TRY(
-            rp_tensor_create(tensor->dtype, (size_t)tensor->shape.rank, tensor->shape.dims, copy));
-    segment->tensors[index] = *copy;
-    return is_input ? rp_tensor_read(tensor, 0, (*copy)->data, tensor->byte_size) : RP_OK;
+
+    // A value that is both an input and an output has one stand-in.
+    size_t first = 0;
+    while (segment->slots[first] != segment->slots[i])
+        first++;
+    rp_tensor **stand_in = &segment->stand_ins[first];
+    if (!*stand_in)
+        RP_TRY(rp_tensor_create(tensor->dtype, (size_t)tensor->shape.rank, tensor->shape.dims,
+                                stand_in));
+    segment->tensors[i] = *stand_in;
+    bool is_input = i < segment->part.graph.inputs.count;
+    return is_input ? rp_tensor_read(tensor, 0, (*stand_in)->data, tensor->byte_size) : RP_OK;
 }
 
 static rp_status run_segment(rp_segment *segment, double *seconds)
 {
-    rp_tensor **tensors = segment->tensors;
     size_t input_count = segment->part.graph.inputs.count;
+    rp_tensor **tensors = segment->tensors;
     for (size_t i = 0; i < slot_count(segment); i++)
-        RP_TRY(take_tensor(segment, i, i < input_count));
+        RP_TRY(fetch_tensor(segment, i));
     RP_TRY(segment->backend->ops->run(segment->backend, segment->executable, tensors,
                                       tensors + input_count, seconds));
     for (size_t i = input_count; i < slot_count(segment); i++) {
-        if (tensors[i] == segment->copies[i])
+        if (tensors[i] != *segment->slots[i])
             RP_TRY(rp_tensor_write(*segment->slots[i], 0, tensors[i]->data, tensors[i]->byte_size));
     }
     return RP_OK;
@@ -250,9 +249,8 @@ rp_status rp_stage_run(rp_stage *stage, bool profile)
 {
     size_t done = 0;
     for (size_t s = 0; s < stage->segment_count; s++) {
-        rp_segment *segment = &stage->segments[s];
-        RP_TRY(run_segment(segment, profile ? stage->seconds + done : NULL));
-        done += segment->part.graph.node_count;
+        RP_TRY(run_segment(&stage->segments[s], profile ? stage->seconds + done : NULL));
+        done += stage->segments[s].part.graph.node_count;
     }
     for (size_t n = 0; n < stage->layer_count; n++)
         stage->layers[n].seconds = profile ? stage->seconds[n] : 0;
@@ -267,8 +265,8 @@ void rp_stage_destroy(rp_stage *stage)
         rp_segment *segment = &stage->segments[s];
         if (segment->executable)
             segment->backend->ops->discard(segment->backend, segment->executable);
-        for (size_t i = 0; segment->copies && i < slot_count(segment); i++)
-            rp_tensor_release(segment->copies[i]);
+        for (size_t i = 0; segment->stand_ins && i < slot_count(segment); i++)
+            rp_tensor_release(segment->stand_ins[i]);
         rp_subgraph_free(&segment->part);
     }
     for (size_t i = 0; i < stage->owned_count; i++)

@@ -18,7 +18,8 @@ typedef struct rp_segment {
     rp_executable *executable;
     rp_slot *slots;      // For its inputs, then its outputs.
     rp_tensor **tensors; // What they hold in this run.
-    rp_tensor **copies;  // In host memory, for those that lie on a GPU when it runs on the CPU.
+    // Host copies of those that are in device memory, for a back end that cannot reach it.
+    rp_tensor **stand_ins;
 } rp_segment;
 
 // A value of the model's whole graph that a stage leaves for later ones.
@@ -62,6 +63,9 @@ typedef struct rp_stage {
 rp_status rp_stage_create(const rp_backend_list *list, const rp_graph *whole,
                           const rp_value_list *targets, const rp_value_list *live, bool is_last,
                           rp_slot *slots, rp_stage **out_stage);
+
+// Whether it has read all its inputs before it writes an output.
+bool rp_stage_reads_first(const rp_stage *stage);
 
 rp_status rp_stage_run(rp_stage *stage, bool profile);
 

@@ -134,9 +134,25 @@ static rp_status list_nodes(const rp_onnx_graph *graph, size_t depth, rp_model *
     return RP_OK;
 }
 
+static rp_status list_weights(const rp_onnx_graph *graph, rp_model *model)
+{
+    size_t count = 0;
+    for (size_t slot = 1; slot < graph->slot_count; slot++)
+        count += graph->slots[slot].initializer != NULL;
+    RP_TRY(rp_model_reserve_weights(model, count));
+    for (size_t slot = 1; slot < graph->slot_count; slot++) {
+        const rp_onnx_tensor *tensor = graph->slots[slot].initializer;
+        if (tensor)
+            rp_model_list_weight(model, graph->slots[slot].name, tensor->type->stored,
+                                 &tensor->shape, tensor->data);
+    }
+    return RP_OK;
+}
+
 rp_status rp_onnx_describe(rp_onnx_parser *parser, rp_proto graph, rp_model *model)
 {
     RP_TRY(describe_ports(parser, graph, model));
+    RP_TRY(list_weights(&parser->document->graph, model));
     model->info.weight_bytes = parser->weight_bytes;
     model->nodes = rp_pool_alloc(parser->pool, parser->node_count, sizeof *model->nodes);
     return model->nodes ? list_nodes(&parser->document->graph, 0, model) : RP_ERROR_MEMORY;

@@ -206,6 +206,10 @@ static rp_status lower_main(const rp_onnx_document *document, rp_onnx_frame *fra
     for (size_t i = 0; i < graph->input_count; i++)
         frame->values[graph->inputs[i]] =
             rp_onnx_tensor_value(lowering->inputs[i], document->input_types[i]);
+    for (size_t i = 0; i < lowering->substitute_count; i++) {
+        const rp_substitute *substitute = &lowering->substitutes[i];
+        frame->values[rp_onnx_find_slot(graph, substitute->name)].view = substitute->view;
+    }
     lower_nodes(frame, is_needed);
     RP_TRY(lowering->builder.status);
     return give_outputs(frame, lowering);

@@ -169,6 +169,9 @@ static rp_status lower_graph(const rp_model *model, rp_tflite_call *call)
     rp_builder *b = call->b;
     for (size_t i = 0; i < document->inputs.count; i++)
         call->views[rp_tflite_index(document->inputs, i)] = lowering->inputs[i];
+    for (size_t i = 0; i < lowering->substitute_count; i++)
+        call->views[find_tensor(document, lowering->substitutes[i].name)] =
+            lowering->substitutes[i].view;
 
     for (size_t n = 0; n < model->info.node_count; n++) {
         const rp_tflite_node *node = call->node = &document->nodes[n];

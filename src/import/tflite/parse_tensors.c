@@ -222,5 +222,12 @@ rp_status rp_tflite_parse_tensors(rp_model *model, rp_flat_table root, rp_flat_t
         if (status != RP_OK)
             return rp_fail_within(status, "tensor '%s'", tensor->name);
     }
-    return make_names_unique(model, document);
+    RP_TRY(make_names_unique(model, document));
+
+    RP_TRY(rp_model_reserve_weights(model, document->tensor_count));
+    for (size_t i = 0; i < document->tensor_count; i++) {
+        const rp_tflite_tensor *tensor = &document->tensors[i];
+        rp_model_list_weight(model, tensor->name, tensor->dtype, &tensor->shape, tensor->data);
+    }
+    return RP_OK;
 }

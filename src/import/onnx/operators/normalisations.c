@@ -79,13 +79,36 @@ static rp_view channel_input(rp_onnx_call *c, size_t input, rp_view x)
     return rp_along(c->b, values, 1, x.shape.rank);
 }
 
+static rp_view blend(rp_builder *b, rp_view old, rp_view latest, double momentum)
+{
+    rp_view kept = rp_times(b, old, momentum);
+    return rp_add(b, kept, rp_times(b, rp_build_reshape(b, latest, kept.shape), 1 - momentum));
+}
+
 static void set_running(rp_onnx_call *c, size_t output, rp_view latest, double momentum)
 {
-    rp_builder *b = c->b;
     const rp_onnx_value *old = rp_onnx_operand(c, output + 2);
-    rp_view kept = rp_times(b, rp_onnx_working(b, old), momentum);
-    latest = rp_times(b, rp_build_reshape(b, latest, kept.shape), 1 - momentum);
-    rp_onnx_set_typed(c, output, rp_add(b, kept, latest), old->type);
+    rp_onnx_set_typed(c, output, blend(c->b, rp_onnx_working(c->b, old), latest, momentum),
+                      old->type);
+}
+
+// The running statistic that a trainer has put in place of an input, or NULL.
+static rp_substitute *tracked_statistic(rp_onnx_call *c, size_t input)
+{
+    const rp_lowering *lowering = c->frame->run->lowering;
+    for (size_t i = 0; i < lowering->substitute_count; i++) {
+        rp_substitute *statistic = &lowering->substitutes[i];
+        if (statistic->is_running_statistic &&
+            rp_view_equal(&statistic->view, &rp_onnx_operand(c, input)->view))
+            return statistic;
+    }
+    return NULL;
+}
+
+static void track(rp_builder *b, rp_substitute *statistic, rp_view latest, double momentum)
+{
+    rp_require(b, !statistic->updated.value, "it shares '%s' with another layer", statistic->name);
+    statistic->updated = blend(b, statistic->view, latest, momentum);
 }
 
 static rp_view lower_batch_norm(rp_onnx_call *c)
@@ -98,12 +121,21 @@ static rp_view lower_batch_norm(rp_onnx_call *c)
     // The shapes of the inputs and the number of outputs say the same as these two.
     rp_onnx_int(c, "spatial", 1);
     rp_onnx_int(c, "is_test", 0);
-    if (rp_onnx_int(c, "training_mode", 0)) {
+    rp_substitute *running_mean = tracked_statistic(c, 3);
+    rp_substitute *running_variance = tracked_statistic(c, 4);
+    bool is_tracked = running_mean && running_variance;
+    if (rp_onnx_int(c, "training_mode", 0) || is_tracked) {
         unsigned axes = axes_from(0, x.shape.rank) & ~2U;
         centre = mean(b, x, axes);
         spread = variance(b, x, centre, axes);
         set_running(c, 1, centre, momentum);
         set_running(c, 2, spread, momentum);
+    }
+    if (is_tracked) {
+        // A trainer keeps the unbiased variance, as PyTorch does.
+        double samples = (double)rp_view_count(&x) / (double)RP_MAX(rp_view_count(&centre), 1);
+        track(b, running_mean, centre, momentum);
+        track(b, running_variance, rp_times(b, spread, samples / fmax(samples - 1, 1)), momentum);
     }
     rp_view scale = rp_div(b, channel_input(c, 1, x), rp_sqrt(b, rp_plus(b, spread, epsilon(c))));
     rp_view shift = rp_sub(b, channel_input(c, 2, x), rp_mul(b, centre, scale));

@@ -1,0 +1,40 @@
+// Writing ONNX: protobuf fields, tensors, and a loaded model again with other weights.
+#ifndef RP_IMPORT_ONNX_WRITER_H
+#define RP_IMPORT_ONNX_WRITER_H
+
+#include "import/model.h"
+
+// A zeroed struct is an empty message. Once memory has run out, calls do nothing.
+typedef struct rp_proto_writer {
+    uint8_t *bytes;
+    size_t size, capacity;
+    bool has_failed;
+} rp_proto_writer;
+
+void rp_proto_write_raw(rp_proto_writer *writer, const void *bytes, size_t size);
+void rp_proto_write_integer(rp_proto_writer *writer, uint32_t number, int64_t value);
+void rp_proto_write_float(rp_proto_writer *writer, uint32_t number, float value);
+void rp_proto_write_bytes(rp_proto_writer *writer, uint32_t number, const void *bytes, size_t size);
+void rp_proto_write_text(rp_proto_writer *writer, uint32_t number, const char *text);
+
+// What is written between these two is the message in field `number`.
+size_t rp_proto_open(rp_proto_writer *writer, uint32_t number);
+void rp_proto_close(rp_proto_writer *writer, size_t opened);
+
+// Fails if memory ran out, or the message is larger than protobuf allows.
+rp_status rp_proto_writer_check(const rp_proto_writer *writer);
+
+enum {
+    RP_ONNX_MODEL_GRAPH = 7,
+    RP_ONNX_GRAPH_INITIALIZER = 5
+};
+
+// Adds an initializer to the graph that is being written. `type` is one of TensorProto.DataType.
+void rp_onnx_write_initializer(rp_proto_writer *graph, const char *name, int type,
+                               const rp_shape *shape, const void *data, size_t size);
+
+// Writes the ONNX `model` with `weight_data` for each of its weights, and all its data inside.
+rp_status rp_onnx_rewrite(const rp_model *model, const void *const *weight_data,
+                          rp_proto_writer *writer);
+
+#endif

@@ -1,0 +1,87 @@
+#include "training/derived.h"
+
+#include <string.h>
+
+static void build_outputs(const rp_model *model, rp_lowering *lowering, rp_memory_pool *scratch)
+{
+    rp_builder *b = &lowering->builder;
+    rp_view *views = rp_pool_alloc(scratch, model->info.output_count, sizeof *views);
+    if (!views) {
+        rp_build_check(b, RP_ERROR_MEMORY);
+        return;
+    }
+    ((const rp_derivation *)model->parsed)->build(model, lowering, scratch, views);
+    for (size_t i = 0; i < lowering->output_count; i++) {
+        ptrdiff_t at =
+            rp_port_find(model->outputs, model->info.output_count, lowering->output_names[i]);
+        lowering->outputs[i] =
+            at >= 0 ? views[at]
+                    : rp_build_fail(b, RP_ERROR_ARGUMENT, "'%s' is not one of the gradients",
+                                    lowering->output_names[i]);
+    }
+}
+
+static rp_status lower(const rp_model *model, rp_lowering *lowering)
+{
+    if (lowering->substitute_count)
+        return rp_fail(RP_ERROR_UNSUPPORTED, "a model of gradients has no weights of its own");
+    rp_memory_pool scratch = {0};
+    build_outputs(model, lowering, &scratch);
+    rp_pool_free(&scratch);
+    return lowering->builder.status;
+}
+
+static void release_base(rp_model *model)
+{
+    rp_model_release(((rp_derivation *)model->parsed)->base);
+}
+
+rp_status rp_derived_create(rp_model *base, size_t extra_inputs, size_t output_count, size_t size,
+                            rp_model **out_model)
+{
+    static const rp_importer importer = {.lower = lower, .free_parsed = release_base};
+
+    *out_model = NULL;
+    rp_model *model = rp_alloc(1, sizeof *model);
+    if (!model)
+        return RP_ERROR_MEMORY;
+    rp_refcount_init(&model->refs);
+    model->info = base->info;
+    model->info.input_count += extra_inputs;
+    model->info.output_count = output_count;
+    model->info.weight_count = 0;
+    model->nodes = base->nodes;
+    model->unsupported = base->unsupported;
+    model->inputs = rp_pool_alloc(&model->pool, model->info.input_count, sizeof(rp_port));
+    model->outputs = rp_pool_alloc(&model->pool, output_count, sizeof(rp_port));
+    model->parsed = rp_pool_alloc(&model->pool, 1, size);
+    if (!model->inputs || !model->outputs || !model->parsed) {
+        rp_model_release(model);
+        return RP_ERROR_MEMORY;
+    }
+
+    memcpy(model->inputs, base->inputs, base->info.input_count * sizeof(rp_port));
+    ((rp_derivation *)model->parsed)->base = rp_model_retain(base);
+    model->importer = &importer;
+    *out_model = model;
+    return RP_OK;
+}
+
+void rp_derived_lower_base(const rp_model *model, rp_lowering *lowering, const char *const *names,
+                           size_t count, rp_substitute *substitutes, size_t substitute_count,
+                           rp_view *out_views)
+{
+    const rp_model *base = ((const rp_derivation *)model->parsed)->base;
+    rp_lowering asked = *lowering;
+    if (asked.builder.status != RP_OK)
+        return;
+
+    lowering->output_names = names;
+    lowering->output_count = count;
+    lowering->outputs = out_views;
+    lowering->substitutes = substitutes;
+    lowering->substitute_count = substitute_count;
+    rp_build_check(&lowering->builder, base->importer->lower(base, lowering));
+    asked.builder.status = lowering->builder.status;
+    *lowering = asked;
+}

@@ -1,0 +1,163 @@
+// Which weights a trainer changes, and where each lies in its state.
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "training/trainer.h"
+
+typedef enum role {
+    UNUSED,
+    LEARNED,
+    STATISTIC, // Of a batch norm that trains.
+    SETTING, // A float that says what an operator does, and is no more to be learned than a stride.
+} role;
+
+enum {
+    BATCH_NORM_SCALE = 1,
+    BATCH_NORM_MEAN = 3,
+    BATCH_NORM_VARIANCE = 4
+};
+
+// The operators whose inputs are settings from some position on.
+static const struct {
+    const char *op;
+    size_t first;
+} settings[] = {
+    {"BatchNormalization", BATCH_NORM_MEAN},
+    {"Clip", 1},
+    {"DequantizeLinear", 1},
+    {"Dropout", 1},
+    {"NonMaxSuppression", 0},
+    {"OneHot", 0},
+    {"Pad", 1},
+    {"Pow", 1},
+    {"QuantizeLinear", 1},
+    {"Range", 0},
+    {"Resize", 1},
+    {"Upsample", 1},
+};
+
+static bool is_setting(const rp_model_node *node, size_t input)
+{
+    for (size_t i = 0; i < RP_COUNT_OF(settings); i++) {
+        if (input >= settings[i].first && strcmp(node->op, settings[i].op) == 0)
+            return true;
+    }
+    return false;
+}
+
+// The float32 weight that is this input, or -1. Exporters put an Identity before one that they
+// share.
+static ptrdiff_t weight_at(const rp_model *model, const rp_model_node *node, size_t input)
+{
+    const char *name = input < node->input_count ? node->inputs[input] : NULL;
+    for (const rp_model_node *earlier = node; name && earlier-- > model->nodes;) {
+        if (strcmp(earlier->op, "Identity") == 0 && earlier->input_count == 1 &&
+            earlier->output_count == 1 && strcmp(earlier->outputs[0], name) == 0)
+            name = earlier->inputs[0];
+    }
+    ptrdiff_t at = rp_port_find(model->weights, model->info.weight_count, name);
+    return at >= 0 && model->weights[at].dtype == RP_FLOAT32 && model->weights[at].rank > 0 ? at
+                                                                                            : -1;
+}
+
+static void find_uses(const rp_model *model, role *roles)
+{
+    for (const rp_model_node *node = model->nodes; node < model->nodes + model->info.node_count;
+         node++) {
+        for (size_t i = 0; i < node->input_count; i++) {
+            ptrdiff_t at = weight_at(model, node, i);
+            if (at >= 0 && roles[at] != SETTING)
+                roles[at] = is_setting(node, i) ? SETTING : LEARNED;
+        }
+    }
+}
+
+static bool matches_any(const char *name, const char *const *patterns, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(patterns[i], name) == 0 || fnmatch(patterns[i], name, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static rp_status check_patterns(const rp_model *model, const char *const *patterns, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!patterns || !patterns[i])
+            return rp_fail(RP_ERROR_ARGUMENT, "a pattern for weights is NULL");
+        size_t at = 0;
+        while (at < model->info.weight_count &&
+               !matches_any(model->weights[at].name, &patterns[i], 1))
+            at++;
+        if (at == model->info.weight_count)
+            return rp_fail(RP_ERROR_ARGUMENT, "no weight of the model matches '%s'", patterns[i]);
+    }
+    return RP_OK;
+}
+
+static void find_statistics(const rp_model *model, role *roles)
+{
+    for (const rp_model_node *node = model->nodes; node < model->nodes + model->info.node_count;
+         node++) {
+        if (strcmp(node->op, "BatchNormalization") != 0)
+            continue;
+        ptrdiff_t scale = weight_at(model, node, BATCH_NORM_SCALE);
+        ptrdiff_t mean = weight_at(model, node, BATCH_NORM_MEAN);
+        ptrdiff_t variance = weight_at(model, node, BATCH_NORM_VARIANCE);
+        if (scale >= 0 && roles[scale] == LEARNED && mean >= 0 && variance >= 0)
+            roles[mean] = roles[variance] = STATISTIC;
+    }
+}
+
+// Those whose size is a multiple of a cache line go first, so that they all start on one.
+static void lay_out(rp_training *training, const role *roles)
+{
+    const rp_model *model = training->derivation.base;
+    for (int wants_even = 1; wants_even >= 0; wants_even--) {
+        for (size_t i = 0; i < model->info.weight_count; i++) {
+            rp_shape shape = rp_port_shape(&model->weights[i]);
+            int64_t count = rp_shape_count(&shape);
+            bool is_even = count * sizeof(float) % RP_ALIGNMENT == 0;
+            if ((roles[i] != LEARNED && roles[i] != STATISTIC) || is_even != wants_even ||
+                count == 0)
+                continue;
+            rp_state_kind kind = roles[i] == LEARNED ? RP_STATE_WEIGHTS : RP_STATE_STATISTICS;
+            training->parameters[training->parameter_count++] =
+                (rp_parameter){i, kind, training->state_sizes[kind], count};
+            training->state_sizes[kind] += count;
+        }
+    }
+}
+
+rp_status rp_training_choose_parameters(rp_training *training, const rp_trainer_options *options,
+                                        rp_memory_pool *pool)
+{
+    const rp_model *model = training->derivation.base;
+    RP_TRY(check_patterns(model, options->trained, options->trained_count));
+    RP_TRY(check_patterns(model, options->frozen, options->frozen_count));
+    role *roles = rp_pool_alloc(pool, model->info.weight_count, sizeof *roles);
+    training->parameters = rp_pool_alloc(pool, model->info.weight_count, sizeof(rp_parameter));
+    if (!roles || !training->parameters)
+        return RP_ERROR_MEMORY;
+
+    find_uses(model, roles);
+    for (size_t i = 0; i < model->info.weight_count; i++) {
+        const char *name = model->weights[i].name;
+        if ((options->trained_count &&
+             !matches_any(name, options->trained, options->trained_count)) ||
+            matches_any(name, options->frozen, options->frozen_count))
+            roles[i] = UNUSED;
+    }
+    if (!options->freeze_statistics)
+        find_statistics(model, roles);
+    lay_out(training, roles);
+
+    int64_t size = training->state_sizes[RP_STATE_WEIGHTS];
+    if (size == 0)
+        return rp_fail(RP_ERROR_ARGUMENT, "no float32 weight of the model is left to train");
+    training->state_sizes[RP_STATE_VELOCITY] = training->options.momentum > 0 ? size : 0;
+    training->state_sizes[RP_STATE_ENERGY] = options->optimizer == RP_OPTIMIZER_ADAMW ? size : 0;
+    return RP_OK;
+}
