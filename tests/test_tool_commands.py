@@ -59,6 +59,7 @@ def test_help_and_version(tool):
         ("run model.onnx --top 0", "a whole number from 1 up after --top, but got '0'"),
         ("run model.onnx --std 0", "other than zero"),
         ("run model.onnx --mean 1,,2", "one for each channel"),
+        ("bench model.onnx -d gpu", "got 'gpu'"),
         ("bench model.onnx --threads -1", "a whole number"),
         ("bench model.onnx --precision int8", "fp32 or fp16"),
         ("bench model.onnx -d cpu --shape x=1x3xx", "such as 1x3x224x224"),
@@ -258,6 +259,23 @@ def test_compare_names_the_first_layer_that_parts(tool):
     assert 0 < report["first_relative_l2"] < 1e-5
     assert not report["only_when_fused"]
     assert "They first part at node 'sum' (MatMul)." in tool(*arguments, status=1).stdout
+
+
+def test_compare_finds_what_shows_only_when_fused(tool):
+    # Alone, one product and one sum round alike everywhere. Fused, one side rounds only once.
+    nodes = [
+        node("Abs", "x", "a"),
+        node("MatMul", "a w", "m"),
+        node("Add", "m b", "s", name="residual"),
+        node("Shape", "s", "dims"),
+        node("Transpose", "s", "t"),
+        node("Reshape", "t dims"),
+    ]
+    inputs = {"x": random_array(30, 1), "b": random_array(30, 40)}
+    model = tool.model(nodes, inputs, constants={"w": random_array(1, 40)})
+    report = tool.json("compare", model, "-d", "cpu", "--tolerance", 0, "--layers", status=1)
+    assert all(layer["agrees"] for layer in report["layers"])
+    assert (report["first_node"], report["only_when_fused"]) == ("residual", True)
 
 
 def test_devices(tool, gpu_device):

@@ -72,6 +72,8 @@ def test_text_forms(tool, kind):
         ("x.txt", "1 2 3\n4 five 6", "line 2: expected a number, but got 'five'"),
         ("x.txt", "l.5 2 3\n1 2 3\n4 5 6", "line 1: expected a number, but got 'l.5'"),
         ("x.txt", "1 2 3 4 5 1e39", "value number 6 is 1e+39, which does not fit"),
+        ("x.csv", "1,(2),3\n4,5,6", "line 1: expected a number, but got '(2)'"),
+        ("x.csv", "#DIV/0!,2,3\n1,2,3\n4,5,6", "line 1: expected a number, but got '#DIV/0!'"),
         ("x.csv", "1,,3\n4,5,6,7", "line 1 has an empty field"),
         ("x.csv", "1,2\n3,4\n5,6", "3 rows of 2 values do not match the shape 2x3"),
         ("x.csv", "1;2;3\n4;1,500;6", "line 2: the comma in '1,500' could mark"),
@@ -102,6 +104,7 @@ def test_bad_files(tool, name, contents, message):
 
 def test_open_shapes(tool):
     file = tool.write("x.txt", "1 2 3 4 5 6")
+    assert "3 values on line 2" in tool.refusal(tool.write("x.csv", "1,2,3\n4,5,\n,,6"), ["a", 3])
     assert "give it with --shape" in tool.refusal(file, ["a", "b"])
     assert "a multiple of 4 values" in tool.refusal(file, ["a", 4])
     assert tool.read(file, ["a", "b"], "--shape", "x=3x2").shape == (3, 2)

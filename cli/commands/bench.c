@@ -177,7 +177,7 @@ int bench_command(const arguments *args)
     job work = job_open(args);
     rp_session_options options = job_session_options(&work);
     rp_session *session;
-    check(rp_session_create(work.model, &options, &session));
+    check(job_create_session(&work, &options, &session));
     double load_seconds = seconds_now() - start;
 
     const char *problem = job_read_or_invent_inputs(&work);

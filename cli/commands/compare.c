@@ -100,7 +100,7 @@ static rp_status run_sides(const comparison *state, const char **names, size_t c
         rp_session_options options = state->sides[side];
         options.outputs = names;
         options.output_count = count;
-        if ((status = rp_session_create(state->work->model, &options, &sessions[side])) == RP_OK &&
+        if ((status = job_create_session(state->work, &options, &sessions[side])) == RP_OK &&
             (status = job_bind_inputs(state->work, sessions[side])) == RP_OK)
             status = rp_session_run(sessions[side]);
     }

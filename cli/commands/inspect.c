@@ -75,7 +75,7 @@ static trial try_running(job *work)
     const char *open_shapes = job_read_or_invent_inputs(work);
     rp_session_options options = job_session_options(work);
     rp_session *session;
-    rp_status status = rp_session_create(work->model, &options, &session);
+    rp_status status = job_create_session(work, &options, &session);
     if (status == RP_OK && !open_shapes && (status = job_bind_inputs(work, session)) == RP_OK)
         status = rp_session_run(session);
     if (status == RP_OK && !open_shapes)

@@ -34,6 +34,15 @@ rp_session_options job_session_options(const job *work)
                                 .threads = work->args->threads};
 }
 
+rp_status job_create_session(const job *work, const rp_session_options *options,
+                             rp_session **out_session)
+{
+    rp_status status = rp_session_create(work->model, options, out_session);
+    if (status == RP_ERROR_ARGUMENT && !options->output_count)
+        fail_usage("%s", rp_last_error());
+    return status;
+}
+
 rp_status job_bind_inputs(const job *work, rp_session *session)
 {
     rp_status status = RP_OK;

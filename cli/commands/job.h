@@ -24,6 +24,10 @@ const char *job_read_or_invent_inputs(job *work);
 // From -d, --precision and --threads.
 rp_session_options job_session_options(const job *work);
 
+// As rp_session_create(), but an ill-formed list of devices ends the program as wrong usage.
+rp_status job_create_session(const job *work, const rp_session_options *options,
+                             rp_session **out_session);
+
 rp_status job_bind_inputs(const job *work, rp_session *session);
 
 // Shares out "[NAME=]VALUE" words among the inputs or outputs, which `get` lists. Words without a

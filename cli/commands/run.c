@@ -111,7 +111,7 @@ int run_command(const arguments *args)
     job work = job_open(args);
     rp_session_options options = job_session_options(&work);
     rp_session *session;
-    check(rp_session_create(work.model, &options, &session));
+    check(job_create_session(&work, &options, &session));
     job_read_inputs(&work);
     word_list labels = args->labels ? read_labels(args->labels) : (word_list){0};
     const char **paths = declare_outputs(&work);

@@ -12,7 +12,7 @@
 #include "support/text.h"
 
 #define DIGITS "0123456789"
-#define BLANKS " \f\v[](){}"
+#define BLANKS " \f\v[]{}"
 #define DELIMITERS ",;\t"
 
 typedef struct field {
@@ -25,7 +25,8 @@ typedef struct sheet {
     field *fields;
     size_t count;
     size_t rows;
-    size_t columns; // 0 if the rows differ in length.
+    size_t columns;  // Of the first row.
+    size_t odd_line; // The first whose length differs from that, or 0.
 } sheet;
 
 static bool is_one_of(char c, const char *set)
@@ -66,12 +67,18 @@ static char *trimmed_copy(const char *text, size_t length)
     return memcpy(scratch_alloc(length + 1, 1), text, length);
 }
 
+// A spreadsheet's #DIV/0! or #N/A is a value, and a wrong one.
+static bool starts_comment(const char *text)
+{
+    return text[0] == '#' && !(isupper((unsigned char)text[1]) && !islower((unsigned char)text[2]));
+}
+
 // Adds a line's fields. Returns whether one between two others is empty.
 static bool split_line(sheet *table, const char *text, size_t line)
 {
     size_t first = table->count, delimiters = 0;
     bool has_gap = false;
-    while (*text && *text != '#') {
+    while (*text && !starts_comment(text)) {
         if (is_one_of(*text, BLANKS DELIMITERS)) {
             // Tabs may also just line the columns up.
             delimiters += is_one_of(*text++, ",;");
@@ -134,7 +141,10 @@ static const char *split_lines(char *text, sheet *table)
         }
         if (has_gap)
             return format("line %zu has an empty field between its values", line);
-        table->columns = !table->rows++ || count == table->columns ? count : 0;
+        if (!table->rows++)
+            table->columns = count;
+        if (count != table->columns && !table->odd_line)
+            table->odd_line = line;
     }
     if (has_heading && !table->count)
         return "expected numbers, but found only words";
@@ -194,9 +204,15 @@ static bool store_value(const char *text, rp_tensor *tensor, size_t index)
 }
 
 // A table's rows must be the tensor's, or it is transposed or has a column too many.
-static const char *check_columns(const sheet *table, const rp_tensor *tensor)
+static const char *check_columns(const sheet *table, const rp_port *port, const rp_tensor *tensor)
 {
-    if (table->rows < 2 || table->columns < 2)
+    // In a fixed shape, the count would have shown a missing value.
+    bool open = memcmp(port->shape, rp_tensor_shape(tensor), port->rank * sizeof(int64_t)) != 0;
+    if (table->odd_line && open)
+        return format("expected %zu values on line %zu, as in the first row: correct it, or give "
+                      "the shape with --shape",
+                      table->columns, table->odd_line);
+    if (table->odd_line || table->rows < 2 || table->columns < 2)
         return NULL;
     size_t trailing = 1;
     for (size_t axis = rp_tensor_rank(tensor); axis-- && trailing < table->columns;)
@@ -242,7 +258,7 @@ const char *read_text(bytes file, const rp_port *port, const picture_settings *s
     problem = fill(&table, flat);
     if (!problem && !(problem = create_for_count(port, wide, table.count, &shaped))) {
         memcpy(rp_tensor_data(shaped), rp_tensor_data(flat), rp_tensor_byte_size(flat));
-        problem = check_columns(&table, shaped);
+        problem = check_columns(&table, port, shaped);
     }
     rp_tensor_release(flat);
     if (!problem)
