@@ -81,24 +81,33 @@ static int32_t *packed_problem(const rp_host_step *step, size_t problem)
     return (int32_t *)step->packed + problem * ((const quantised_plan *)step->state)->problem_size;
 }
 
-// Puts one channel's weights in column `column` of a panel, and returns their sum.
-static uint32_t pack_channel(const rp_host_step *step, const int16_t *weights, int32_t zero,
-                             void *panel, size_t width, size_t column)
+void rp_pack_pairs(const rp_simd_integer *simd, const int16_t *weights, size_t depth,
+                   int32_t *panel, size_t width, size_t column)
+{
+    size_t second = simd->has_split_pairs ? simd->lanes : 1;
+    int16_t *word =
+        (int16_t *)(panel + column) - (simd->has_split_pairs ? column % simd->lanes : 0);
+    for (size_t k = 0; k < depth; k += 2) {
+        word[k * width] = weights[k];
+        word[k * width + second] = (int16_t)(k + 1 < depth ? weights[k + 1] : 0);
+    }
+}
+
+// Takes `zero` off one channel's weights, puts them in a column of a panel, and returns their sum.
+static uint32_t pack_channel(const rp_host_step *step, int16_t *weights, int32_t zero,
+                             int32_t *panel, size_t width, size_t column)
 {
     const quantised_plan *plan = step->state;
-    const rp_simd_integer *simd = rp_cpu_of(step)->integer;
-    size_t depth = (size_t)plan->weights.depth, lane = column % simd->lanes;
-    size_t first = simd->has_split_pairs ? 2 * column - lane : 2 * column;
-    size_t second = simd->has_split_pairs ? simd->lanes : 1;
+    size_t depth = (size_t)plan->weights.depth;
     uint32_t sum = 0;
     for (size_t k = 0; k < depth; k++) {
-        int32_t weight = weights[k] - zero;
-        if (plan->word_depth == 4)
-            ((int8_t *)panel)[(k / 4 * width + column) * 4 + k % 4] = (int8_t)weight;
-        else
-            ((int16_t *)panel)[k / 2 * width * 2 + first + k % 2 * second] = (int16_t)weight;
-        sum += (uint32_t)weight;
+        weights[k] = (int16_t)(weights[k] - zero);
+        sum += (uint32_t)weights[k];
     }
+    if (plan->word_depth == 2)
+        rp_pack_pairs(rp_cpu_of(step)->integer, weights, depth, panel, width, column);
+    for (size_t k = 0; plan->word_depth == 4 && k < depth; k++)
+        ((int8_t *)(panel + k / 4 * width + column))[k % 4] = (int8_t)weights[k];
     return sum;
 }
 

@@ -23,6 +23,10 @@ static inline rp_requantisation rp_requantisation_of(const rp_host_step *step)
                                .is_raw = rp_step_dtype(step, &step->node->output) == RP_INT32};
 }
 
+// Puts one channel's weights in a column of a panel of pairs, which is `width` columns wide.
+void rp_pack_pairs(const rp_simd_integer *simd, const int16_t *weights, size_t depth,
+                   int32_t *panel, size_t width, size_t column);
+
 // Whether the node is a quantised product whose zero points are values of its operands' types, so
 // that what is left when they are taken off has nine bits.
 bool rp_step_is_quantised(const rp_host_step *step);

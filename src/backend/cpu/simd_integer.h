@@ -59,6 +59,14 @@ typedef struct rp_simd_integer {
 
     void (*requantise)(const rp_requantisation *job);
 
+    // F(2,3). The input is 4x4 pixels of at least two vectors' lanes of channels, and each point
+    // gets them as pairs. The output's points have `count` elements, as has each of the 2x2 rows of
+    // sums.
+    void (*winograd_input)(rp_dtype dtype, int32_t zero, const void *const *pixels, size_t channels,
+                           int32_t *points, size_t point_stride);
+    void (*winograd_output)(const int32_t *points, size_t point_stride, size_t count,
+                            int32_t *sums);
+
     // out = in [depth] times weights [depth][columns], wrapping.
     void (*multiply_row)(const int32_t *in, const int32_t *weights, size_t depth, size_t columns,
                          int32_t *out);

@@ -4,17 +4,17 @@
 // A block of tiles is transformed into points, multiplied point by point through the GEMM kernel
 // for a group of output channels, and transformed back, all within the cache. Where there are too
 // few blocks to go round, the threads share each of those three stages in turn.
+#include "backend/cpu/winograd.h"
+
 #include <string.h>
 
 #include "backend/cpu/epilogue.h"
-#include "backend/cpu/image.h"
 #include "backend/cpu/packing.h"
 
 enum {
     FEWEST_BLOCK_TILES = 18,
     MOST_BLOCK_TILES = 54,
     GROUP_CHANNELS = 64,
-    LINE_FLOATS = RP_ALIGNMENT / sizeof(float),
 };
 
 typedef struct geometry {
@@ -61,12 +61,7 @@ static int size_of(const rp_host_step *step)
 
 static bool applies(const rp_host_step *step)
 {
-    const rp_conv_params *conv = &step->node->conv;
-    for (int axis = 0; axis < 2; axis++)
-        if (conv->window.size[axis] != 3 || conv->window.stride[axis] != 1 ||
-            conv->window.dilation[axis] != 1)
-            return false;
-    return conv->groups == 1 && rp_step_is_float(step) &&
+    return rp_conv_suits_winograd(&step->node->conv) && rp_step_is_float(step) &&
            rp_node_has_shared_weights(step->graph, step->node) &&
            geometry_of(step, 2).channels >= rp_cpu_of(step)->simd->lanes;
 }
@@ -149,12 +144,6 @@ static rp_status pack(rp_host_step *step)
     return status;
 }
 
-// An odd number of cache lines, so that a tile's points do not fall in one set of the cache.
-static size_t spread(size_t floats)
-{
-    return (RP_DIV_UP(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
-}
-
 static void plan_blocks(rp_host_step *step, winograd_plan *plan)
 {
     const rp_cpu_backend *cpu = rp_cpu_of(step);
@@ -177,8 +166,8 @@ static void plan_blocks(rp_host_step *step, winograd_plan *plan)
     plan->most_tiles = rp_part_limit(g->tiles, RP_TILE_ROWS, plan->blocks);
 
     size_t held_tiles = plan->is_staged ? g->tiles : plan->most_tiles;
-    plan->input_stride = spread(held_tiles * g->channels);
-    plan->output_stride = spread(held_tiles * plan->group_width);
+    plan->input_stride = rp_spread_stride(held_tiles * g->channels);
+    plan->output_stride = rp_spread_stride(held_tiles * plan->group_width);
     rp_scratch (*reserve)(rp_host_step *, size_t) =
         plan->is_staged ? rp_scratch_shared : rp_scratch_private;
     plan->input_points = reserve(step, g->points * plan->input_stride * sizeof(float));
@@ -199,18 +188,6 @@ static rp_status prepare(rp_host_step *step)
     return pack(step);
 }
 
-// A tile's first output pixel.
-typedef struct corner {
-    ptrdiff_t n, y, x;
-} corner;
-
-static corner corner_of(const geometry *g, size_t tile)
-{
-    size_t line = tile / g->across;
-    return (corner){(ptrdiff_t)(line / g->down), (ptrdiff_t)(line % g->down) * g->size,
-                    (ptrdiff_t)(tile % g->across) * g->size};
-}
-
 // Some tiles, by some output channels, and where their points are.
 typedef struct patch {
     size_t first_tile, tiles;
@@ -227,7 +204,7 @@ static void transform_inputs(const rp_host_step *step, const patch *p)
     rp_winograd_input tile = {.channels = g->channels, .point_stride = plan->input_stride};
     int span = g->size + 2;
     for (size_t i = 0; i < p->tiles; i++) {
-        corner at = corner_of(g, p->first_tile + i);
+        rp_corner at = rp_tile_corner(p->first_tile + i, g->down, g->across, g->size);
         for (int y = 0; y < span; y++)
             rp_image_point(&image, at.n, at.y + y - pad[0], at.x - pad[1], 1, plan->zeros,
                            tile.pixels + y * span, (size_t)span);
@@ -283,7 +260,8 @@ static void transform_outputs(const rp_host_step *step, const patch *p)
         .activation = &plan->epilogue.activation,
     };
     for (size_t i = 0; i < p->tiles; i++) {
-        corner at = corner_of(&plan->g, p->first_tile + i);
+        rp_corner at =
+            rp_tile_corner(p->first_tile + i, plan->g.down, plan->g.across, plan->g.size);
         const float *addend = rp_image_at(&added, at.n, at.y, at.x);
         addend = addend ? addend + p->first_column : NULL;
         tile.points = p->output_points + i * plan->group_width;

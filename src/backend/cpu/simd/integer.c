@@ -1,6 +1,7 @@
 // The integer kernels. This file is compiled for each instruction set, with its own
 // RP_SIMD_TABLE.
 #include "backend/cpu/simd/integer_steps.h"
+#include "backend/cpu/simd/integer_winograd.h"
 #include "backend/cpu/simd/tile.h"
 #include "backend/cpu/simd/vector_integer.h"
 #include "backend/cpu/simd_integer.h"
@@ -15,6 +16,7 @@ TEMPLATE const char *multiply_tile(const rp_integer_gemm *gemm, size_t row, cons
 
     size_t words = gemm->words, pace = gemm->upcoming_pace;
     const int32_t *inputs = gemm->inputs + row * words, *weights = gemm->weights;
+    UNROLLED_TWICE
     for (size_t k = 0; k < words; k++, weights += vectors * LANES) {
         __builtin_prefetch(upcoming, 0, 2);
         upcoming += pace;
@@ -95,12 +97,6 @@ static void multiply_row(const int32_t *in, const int32_t *weights, size_t depth
                          RP_MIN(columns - at, LANES));
 }
 
-// Flipping the top bit makes an int8 the uint8 that is 128 more.
-static uint8_t flip_of(rp_dtype dtype)
-{
-    return dtype == RP_INT8 ? 0x80 : 0;
-}
-
 static void centre_to_pairs(rp_dtype dtype, int32_t zero, const void *restrict in,
                             int16_t *restrict out, size_t count)
 {
@@ -108,14 +104,6 @@ static void centre_to_pairs(rp_dtype dtype, int32_t zero, const void *restrict i
     int16_t centre = (int16_t)(zero + flip);
     for (size_t i = 0; i < count; i++)
         out[i] = (int16_t)((((const uint8_t *)in)[i] ^ flip) - centre);
-}
-
-static void centre_to_floats(rp_dtype dtype, int32_t zero, const void *restrict in,
-                             float *restrict out, size_t count)
-{
-    uint8_t flip = flip_of(dtype);
-    for (size_t i = 0; i < count; i++)
-        out[i] = (float)((((const uint8_t *)in)[i] ^ flip) - (zero + flip));
 }
 
 static void shift_to_quads(rp_dtype dtype, const void *restrict in, uint8_t *restrict out,
@@ -209,10 +197,12 @@ const rp_simd_integer RP_SIMD_TABLE = {
     .multiply_pairs = multiply_pairs,
     .multiply_quads = HAS_QUADS ? multiply_quads : NULL,
     .centre_to_pairs = centre_to_pairs,
-    .centre_to_floats = centre_to_floats,
+    .centre_to_floats = bytes_to_floats,
     .shift_to_quads = shift_to_quads,
     .requantise = requantise,
     .multiply_row = multiply_row,
+    .winograd_input = winograd_input,
+    .winograd_output = winograd_output,
     .widen = widen,
     .narrow = narrow,
     .sweep = sweep,

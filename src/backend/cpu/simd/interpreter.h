@@ -4,6 +4,7 @@
 #define RP_BACKEND_CPU_SIMD_INTERPRETER_H
 
 #include "backend/cpu/simd/functions.h"
+#include "backend/cpu/simd/vector_integer.h"
 #include "backend/reference/reference.h"
 #include "base/dtype.h"
 #include "base/numbers.h"
@@ -133,26 +134,42 @@ static void simd_evaluate(const rp_vector_program *program, const float *const *
     }
 }
 
+TEMPLATE void halves_to_floats(const uint16_t *in, float *out, size_t count)
+{
+    size_t i = 0;
+#if defined(__F16C__)
+    for (; i + 8 <= count; i += 8)
+        _mm256_storeu_ps(out + i, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(in + i))));
+#elif defined(__aarch64__)
+    for (; i + 4 <= count; i += 4)
+        vf_store(out + i, vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(in + i))));
+#endif
+    for (; i < count; i++)
+        out[i] = rp_half_to_float(in[i]);
+}
+
 static void simd_to_float(rp_dtype dtype, const void *restrict in, float *restrict out,
                           size_t count)
 {
     switch (dtype) {
     case RP_BOOL:
-    case RP_UINT8: EACH(out[i] = ((const uint8_t *)in)[i]);
-    case RP_INT8: EACH(out[i] = ((const int8_t *)in)[i]);
+    case RP_UINT8:
+    case RP_INT8: bytes_to_floats(dtype, 0, in, out, count); break;
     case RP_INT16: EACH(out[i] = ((const int16_t *)in)[i]);
     case RP_INT32: EACH(out[i] = (float)((const int32_t *)in)[i]);
     case RP_INT64: EACH(out[i] = (float)((const int64_t *)in)[i]);
-    case RP_FLOAT16: EACH(out[i] = rp_half_to_float(((const uint16_t *)in)[i]));
+    case RP_FLOAT16: halves_to_floats(in, out, count); break;
     default: EACH(out[i] = (float)rp_load_real(dtype, in, (int64_t)i));
     }
 }
 
-TEMPLATE int32_t saturate(float x, float low, float high)
+TEMPLATE void floats_to_bytes(const float *in, float low, uint8_t *out, size_t count)
 {
-    x = isnan(x) ? 0 : x;
-    x = RP_MAX(x, low);
-    return (int32_t)RP_MIN(x, high);
+    for (size_t i = 0; i < count; i += LANES) {
+        vf x = vf_clamp(vf_load_some(in + i, count - i), low, low + 255);
+        vi_store_bytes(out + i, __builtin_convertvector(vf_select(x >= low, x, (vf){0}), vi),
+                       count - i);
+    }
 }
 
 static void simd_from_float(rp_dtype dtype, const float *restrict in, void *restrict out,
@@ -160,9 +177,8 @@ static void simd_from_float(rp_dtype dtype, const float *restrict in, void *rest
 {
     switch (dtype) {
     case RP_BOOL: EACH(((uint8_t *)out)[i] = in[i] != 0);
-    case RP_UINT8: EACH(((uint8_t *)out)[i] = (uint8_t)saturate(in[i], 0, UINT8_MAX));
-    case RP_INT8: EACH(((int8_t *)out)[i] = (int8_t)saturate(in[i], INT8_MIN, INT8_MAX));
-    case RP_INT16: EACH(((int16_t *)out)[i] = (int16_t)saturate(in[i], INT16_MIN, INT16_MAX));
+    case RP_UINT8: floats_to_bytes(in, 0, out, count); break;
+    case RP_INT8: floats_to_bytes(in, INT8_MIN, out, count); break;
     case RP_FLOAT16: EACH(((uint16_t *)out)[i] = rp_float_to_half(in[i]));
     default: EACH(rp_store_real(dtype, out, (int64_t)i, in[i]));
     }

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "backend/cpu/simd/vector.h"
+#include "redpoll/tensor.h"
 
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__ARM_FEATURE_DOTPROD)
 #define HAS_QUADS 1
@@ -18,6 +19,7 @@
 #define IS_ARM 0
 #endif
 
+typedef int16_t vs __attribute__((vector_size(LANES * 4)));
 typedef int64_t vl_unaligned __attribute__((vector_size(LANES * 8), aligned(8), may_alias));
 
 TEMPLATE vi vi_load(const int32_t *from)
@@ -28,6 +30,40 @@ TEMPLATE vi vi_load(const int32_t *from)
 TEMPLATE vi vi_splat(int32_t x)
 {
     return x + (vi){0};
+}
+
+// Widens unsigned bytes, as does the next.
+TEMPLATE vs vs_load_bytes(const uint8_t *from)
+{
+#if defined(__AVX512F__)
+    return (vs)_mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)from));
+#elif defined(__AVX2__)
+    return (vs)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)from));
+#elif defined(__ARM_NEON)
+    return (vs)vmovl_u8(vld1_u8(from));
+#else
+    uint8_t __attribute__((vector_size(2 * LANES))) bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return __builtin_convertvector(bytes, vs);
+#endif
+}
+
+TEMPLATE vi vi_load_bytes(const uint8_t *from)
+{
+#if defined(__AVX512F__)
+    return (vi)_mm512_cvtepu8_epi32(_mm_loadu_si128((const void *)from));
+#elif defined(__AVX2__)
+    return (vi)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const void *)from));
+#else
+    uint8_t bytes[2 * LANES] = {0};
+    memcpy(bytes, from, LANES);
+    vs shorts = vs_load_bytes(bytes);
+#if defined(__ARM_NEON)
+    return vmovl_s16(vget_low_s16(shorts));
+#else
+    return (vi){shorts[0], shorts[1], shorts[2], shorts[3]};
+#endif
+#endif
 }
 
 TEMPLATE vi vi_load_low_halves(const int64_t *from)
@@ -187,6 +223,25 @@ TEMPLATE void vi_store_bytes(uint8_t *to, vi x, size_t count)
     }
     for (size_t i = 0; i < count; i++)
         to[i] = (uint8_t)x[i];
+}
+
+// Flipping the top bit makes an int8 the uint8 that is 128 more.
+TEMPLATE uint8_t flip_of(rp_dtype dtype)
+{
+    return dtype == RP_INT8 ? 0x80 : 0;
+}
+
+static inline void bytes_to_floats(rp_dtype dtype, int32_t zero, const void *in, float *out,
+                                   size_t count)
+{
+    const uint8_t *bytes = in;
+    int32_t flip = flip_of(dtype);
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        vf_store(out + i,
+                 __builtin_convertvector((vi_load_bytes(bytes + i) ^ flip) - (zero + flip), vf));
+    for (; i < count; i++)
+        out[i] = (float)((bytes[i] ^ flip) - (zero + flip));
 }
 
 #endif
