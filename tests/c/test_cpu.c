@@ -257,6 +257,22 @@ static void a_nan_anywhere_in_a_row_is_its_extreme(void **state)
     }
 }
 
+static void a_window_too_large_for_memory_is_refused(void **state)
+{
+    (void)state;
+    rp_graph graph;
+    random_node_graph(&(random_source){3}, RP_PRIMITIVE_POOL, TYPES_FLOAT32, 8, &graph);
+    rp_window *window = &graph.nodes[0].pool.window;
+    for (int axis = 0; axis < 2; axis++)
+        window->size[axis] = window->pad_after[axis] = (int64_t)1 << 31;
+    rp_cpu_backend *cpu = create_backend(rp_cpu_level_at(0), 1);
+    rp_executable *executable;
+    assert_fails(cpu->host.base.ops->compile(&cpu->host.base, &graph, &executable), RP_ERROR_LIMIT,
+                 "too large");
+    destroy_backend(cpu);
+    rp_graph_free(&graph);
+}
+
 static void an_unknown_level_is_refused(void **state)
 {
     (void)state;
@@ -274,6 +290,7 @@ int main(void)
         cmocka_unit_test(operations_are_accurate_over_their_whole_range),
         cmocka_unit_test(rescaling_is_exact),
         cmocka_unit_test(a_nan_anywhere_in_a_row_is_its_extreme),
+        cmocka_unit_test(a_window_too_large_for_memory_is_refused),
         cmocka_unit_test(an_unknown_level_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -44,18 +44,27 @@ rp_status rp_step_share_weights(rp_host_step *step, rp_hash key, size_t size, bo
     return rp_host_share_packed(step, key, size, out_is_new);
 }
 
+// A total that overflows becomes one that no allocation can meet.
+static size_t reserve(rp_host_step *step, size_t size, size_t copies)
+{
+    const size_t too_much = PTRDIFF_MAX;
+    size_t offset = step->scratch_size, total;
+    bool fits = size < too_much &&
+                rp_checked_mul(RP_ROUND_UP(size, RP_ALIGNMENT), copies, &total) &&
+                total < too_much - offset;
+    step->scratch_size = fits ? offset + total : too_much;
+    return offset;
+}
+
 rp_scratch rp_scratch_shared(rp_host_step *step, size_t size)
 {
-    rp_scratch part = {step->scratch_size, 0};
-    step->scratch_size += RP_ROUND_UP(size, RP_ALIGNMENT);
-    return part;
+    return (rp_scratch){reserve(step, size, 1), 0};
 }
 
 rp_scratch rp_scratch_private(rp_host_step *step, size_t size)
 {
-    rp_scratch part = {step->scratch_size, RP_ROUND_UP(size, RP_ALIGNMENT)};
-    step->scratch_size += part.thread_stride * step->host->base.threads;
-    return part;
+    return (rp_scratch){reserve(step, size, step->host->base.threads),
+                        RP_ROUND_UP(size, RP_ALIGNMENT)};
 }
 
 static rp_status compile(rp_backend *backend, const rp_graph *graph, rp_executable **out_executable)

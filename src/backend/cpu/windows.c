@@ -1,5 +1,7 @@
 #include "backend/cpu/windows.h"
 
+#include <inttypes.h>
+
 rp_status rp_windows_prepare(rp_host_step *step, const rp_window *window, size_t size,
                              float padding)
 {
@@ -14,8 +16,16 @@ rp_status rp_windows_prepare(rp_host_step *step, const rp_window *window, size_t
         pixel[i] = padding;
 
     *windows = (rp_windows){window, rp_step_dtype(step, input), channels, .padding = pixel};
-    windows->columns = (width - 1) * (size_t)window->stride[1] +
-                       (size_t)((window->size[1] - 1) * window->dilation[1]) + 1;
+    int64_t columns =
+        ((int64_t)width - 1) * window->stride[1] + (window->size[1] - 1) * window->dilation[1] + 1;
+    // Padding lets a window be far larger than its input.
+    double row_size =
+        (double)columns * sizeof(void *) + (double)input->shape.dims[2] * (double)pixel_size;
+    if (row_size * (double)window->size[0] > (double)(PTRDIFF_MAX / 2))
+        return rp_fail(RP_ERROR_LIMIT,
+                       "a window of %" PRId64 "x%" PRId64 " is too large for memory",
+                       window->size[0], window->size[1]);
+    windows->columns = (size_t)columns;
     windows->table = rp_scratch_private(step, rows * windows->columns * sizeof(void *));
     if (windows->dtype != RP_FLOAT32) {
         windows->converted =
