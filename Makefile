@@ -28,7 +28,7 @@ demo:
 test:
 	@scripts/install-packages.sh build test
 	@$(MAKE) --no-print-directory all $(VENV)/installed CMAKE_FLAGS="-DREDPOLL_TESTS=ON $(CMAKE_FLAGS)"
-	cd $(BUILD) && REDPOLL_VALIDATE=1 ctest --output-on-failure --no-tests=error --parallel $(JOBS)
+	cd $(BUILD) && REDPOLL_VALIDATE=1 REDPOLL_CACHE_DIR= ctest --output-on-failure --no-tests=error --parallel $(JOBS)
 	REDPOLL_BUILD=$(BUILD) $(VENV)/bin/python -m pytest $(PYTEST_FLAGS)
 
 $(VENV)/installed: tests/requirements.txt

@@ -18,7 +18,7 @@ target_link_libraries(redpoll_tool_files PUBLIC redpoll_static m PRIVATE PNG::PN
 add_executable(redpoll_tool main.c options.c
     commands/bench.c commands/classes.c commands/compare.c commands/dataflow.c commands/devices.c
     commands/dot.c commands/inputs.c commands/inspect.c commands/job.c commands/layers.c
-    commands/run.c)
+    commands/run.c commands/tune.c)
 target_link_libraries(redpoll_tool PRIVATE redpoll_tool_files)
 set_target_properties(redpoll_tool PROPERTIES OUTPUT_NAME redpoll
                                               RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")

@@ -23,6 +23,11 @@ static const command commands[] = {
      "Find the first layer at which two devices or precisions part",
      "MODEL -d LIST --against LIST [OPTION...]",
      "Inputs that are not given are random. The exit status is 1 if they part."},
+    {"tune", FOR_TUNE, tune_command,
+     "Measure the GPU's algorithms for a model, and keep the winners", "MODEL [OPTION...]",
+     "Later runs at these shapes use the winners. Each layer is saved when it is done, so a "
+     "command\n"
+     "that is stopped goes on from there when given again. Inputs that are not given are random."},
     {"devices", FOR_DEVICES, devices_command, "List the devices", "[OPTION...]",
      "Says why an API has none. With --verbose, adds each GPU's features and limits."},
 };

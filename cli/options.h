@@ -34,6 +34,9 @@ typedef struct arguments {
     bool profile;
     const char *trace;
 
+    const char *tuning_file;
+    uint32_t seconds;
+
     bool layers;
     bool dot;
 
@@ -49,7 +52,8 @@ enum {
     FOR_INSPECT = 1 << 2,
     FOR_COMPARE = 1 << 3,
     FOR_DEVICES = 1 << 4,
-    FOR_MODELS = FOR_RUN | FOR_BENCH | FOR_INSPECT | FOR_COMPARE, // These take a MODEL.
+    FOR_TUNE = 1 << 5,
+    FOR_MODELS = FOR_TUNE | FOR_RUN | FOR_BENCH | FOR_INSPECT | FOR_COMPARE, // These take a MODEL.
     FOR_ALL = FOR_MODELS | FOR_DEVICES,
 };
 

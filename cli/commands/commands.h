@@ -8,6 +8,7 @@ int run_command(const arguments *args);
 int bench_command(const arguments *args);
 int inspect_command(const arguments *args);
 int compare_command(const arguments *args);
+int tune_command(const arguments *args);
 int devices_command(const arguments *args);
 
 #endif

@@ -31,7 +31,8 @@ rp_session_options job_session_options(const job *work)
     return (rp_session_options){.size = sizeof(rp_session_options),
                                 .device = work->args->device,
                                 .precision = work->args->precision,
-                                .threads = work->args->threads};
+                                .threads = work->args->threads,
+                                .tuning_file = work->args->tuning_file};
 }
 
 rp_status job_create_session(const job *work, const rp_session_options *options,

@@ -21,7 +21,7 @@ void job_close(job *work);
 void job_read_inputs(job *work);
 const char *job_read_or_invent_inputs(job *work);
 
-// From -d, --precision and --threads.
+// From -d, --precision, --threads and --tuning-file.
 rp_session_options job_session_options(const job *work);
 
 // As rp_session_create(), but an ill-formed list of devices ends the program as wrong usage.

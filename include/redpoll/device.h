@@ -149,6 +149,11 @@ RP_API const rp_device_info *rp_device_get_info(const rp_device *device);
 // there; NULL, the default, keeps none. A damaged or unwritable folder costs only time.
 RP_API rp_status rp_device_set_cache_folder(rp_device *device, const char *folder);
 
+// Sets that folder within the user's cache, unless the call above has been made. Sessions do this.
+// The cache is $REDPOLL_CACHE_DIR, or none if that is empty; by default $XDG_CACHE_HOME/redpoll or
+// ~/.cache/redpoll.
+RP_API rp_status rp_device_use_user_cache(rp_device *device);
+
 typedef enum rp_counter {
     RP_COUNTER_TENSOR_BYTES = 1,     // In tensors that are alive.
     RP_COUNTER_ALLOCATIONS = 2,      // Blocks of memory asked of the driver so far.

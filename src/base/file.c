@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -133,4 +134,26 @@ rp_status rp_file_replace(const char *path, const void *data, size_t size)
     if (status != RP_OK)
         unlink(draft);
     return status;
+}
+
+void rp_file_make_folders(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, S_IRWXU); // If it fails and matters, so does the write.
+        *slash = '/';
+    }
+}
+
+bool rp_file_cache_path(const char *name, char *path, size_t capacity)
+{
+    const char *root = getenv("REDPOLL_CACHE_DIR"), *below = "";
+    if (!root) {
+        const char *shared = getenv("XDG_CACHE_HOME");
+        bool is_shared = shared && *shared == '/';
+        root = is_shared ? shared : getenv("HOME");
+        below = is_shared ? "/redpoll" : "/.cache/redpoll";
+    }
+    return root && *root &&
+           (size_t)snprintf(path, capacity, "%s%s/%s", root, below, name) < capacity;
 }

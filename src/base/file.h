@@ -2,6 +2,7 @@
 #ifndef RP_BASE_FILE_H
 #define RP_BASE_FILE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -22,5 +23,11 @@ void rp_file_drop_pages(const void *data, size_t size);
 
 // Writes a new file beside `path` and renames it, so that readers see the old or the new, whole.
 rp_status rp_file_replace(const char *path, const void *data, size_t size);
+
+// Makes the folders on the way to `path`, as far as it can. The text is as it was on return.
+void rp_file_make_folders(char *path);
+
+// The path of `name` in the user's cache for Redpoll. False if there is no cache.
+bool rp_file_cache_path(const char *name, char *path, size_t capacity);
 
 #endif

@@ -61,6 +61,7 @@ struct rp_device {
     pthread_mutex_t lock;
     rp_kernel *kernels; // Holds no references.
     char *cache_folder;
+    bool is_cache_folder_chosen;
 
     // The event lock guards these.
     rp_queue queues[RP_MAX_QUEUES];

@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -26,8 +25,22 @@ rp_status rp_device_set_cache_folder(rp_device *device, const char *folder)
     pthread_mutex_lock(&device->lock);
     rp_free(device->cache_folder);
     device->cache_folder = copy;
+    device->is_cache_folder_chosen = true;
     pthread_mutex_unlock(&device->lock);
     return RP_OK;
+}
+
+rp_status rp_device_use_user_cache(rp_device *device)
+{
+    if (!device)
+        return rp_fail(RP_ERROR_ARGUMENT, "the device is NULL");
+    pthread_mutex_lock(&device->lock);
+    bool is_chosen = device->is_cache_folder_chosen;
+    pthread_mutex_unlock(&device->lock);
+    char folder[PATH_MAX];
+    if (is_chosen || !rp_file_cache_path("kernels", folder, sizeof folder))
+        return RP_OK;
+    return rp_device_set_cache_folder(device, folder);
 }
 
 // False if the device keeps no cache.
@@ -76,15 +89,6 @@ static void offer(const cache_entry *entry, const rp_mapped_file *file, rp_compi
     }
 }
 
-static void make_folders(char *path)
-{
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, S_IRWXU); // If it fails and matters, so does the write.
-        *slash = '/';
-    }
-}
-
 static void store(cache_entry *entry, const void *data, size_t size)
 {
     rp_hash sum = checksum(entry, data, size);
@@ -93,7 +97,7 @@ static void store(cache_entry *entry, const void *data, size_t size)
         return;
     memcpy(bytes, &sum, sizeof sum);
     memcpy(bytes + sizeof sum, data, size);
-    make_folders(entry->path);
+    rp_file_make_folders(entry->path);
     if (rp_file_replace(entry->path, bytes, sizeof sum + size) != RP_OK)
         rp_log(RP_LOG_INFO, "a compiled kernel was not kept: %s", rp_last_error());
     rp_free(bytes);

@@ -6,7 +6,8 @@ redpoll_add_part(redpoll_gpu
     executable.c
     job.c
     kernels.c
-    lower_custom.c lower_lines.c
+    lower_custom.c
+    lower_lines.c
     lower_product.c
     lower_walk.c
     lower_window.c

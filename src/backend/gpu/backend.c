@@ -45,6 +45,7 @@ static rp_status set_up(rp_gpu_backend *gpu, const char *device, const rp_backen
 {
     RP_TRY(read_preference(gpu));
     RP_TRY(rp_device_open(device, NULL, &gpu->device));
+    RP_TRY(rp_device_use_user_cache(gpu->device));
     const rp_device_info *info = rp_device_get_info(gpu->device);
     snprintf(gpu->base.device, sizeof gpu->base.device, "%s", info->spec);
     snprintf(gpu->base.device_name, sizeof gpu->base.device_name, "%s", info->name);

@@ -1,6 +1,7 @@
 #include "backend/gpu/winners.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,6 +83,7 @@ static rp_status write_file(const rp_gpu_winners *winners)
         size += (size_t)snprintf(text + size, LINE_SIZE, "%016" PRIx64 " %016" PRIx64 " %s %d\n",
                                  w->key.high, w->key.low, rp_gpu_choice_name(w->choice),
                                  w->choice.parts);
+    rp_file_make_folders(winners->path);
     rp_status status = rp_file_replace(winners->path, text, size);
     rp_free(text);
     return status;
@@ -94,6 +96,9 @@ rp_status rp_gpu_winners_open(rp_gpu_winners *winners, const rp_device_info *dev
     rp_hash_text(&winners->device, device->name);
     rp_hash_text(&winners->device, device->driver);
     rp_hash_number(&winners->device, device->api);
+    char usual[PATH_MAX];
+    if (!path || !*path)
+        path = rp_file_cache_path("tuning.txt", usual, sizeof usual) ? usual : NULL;
     if (path && !(winners->path = rp_strdup(path)))
         return RP_ERROR_MEMORY;
     return read_file(winners);

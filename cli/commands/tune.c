@@ -1,0 +1,71 @@
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "commands/commands.h"
+#include "commands/job.h"
+#include "support/console.h"
+#include "support/report.h"
+
+enum {
+    DEFAULT_SECONDS = 120,
+    BAR_WIDTH = 40,
+};
+
+typedef struct progress {
+    size_t done;
+    size_t left; // Of the stage that is being tuned.
+} progress;
+
+static bool show_progress(void *user_data, size_t done, size_t total)
+{
+    progress *so_far = user_data;
+    *so_far = (progress){so_far->done + 1, total - done};
+    if (isatty(STDERR_FILENO)) {
+        fputs("\r[", stderr);
+        for (size_t i = 0; i < BAR_WIDTH; i++)
+            fputc(i * total < done * BAR_WIDTH ? '#' : ' ', stderr);
+        fprintf(stderr, "] %zu of %zu layers", done, total);
+    }
+    return true;
+}
+
+int tune_command(const arguments *args)
+{
+    job work = job_open(args);
+    const char *problem = job_read_or_invent_inputs(&work);
+    if (problem)
+        fail("%s", problem);
+
+    progress so_far = {0};
+    rp_session_options options = job_session_options(&work);
+    options.tuning_seconds = args->seconds ? args->seconds : DEFAULT_SECONDS;
+    options.tuning_progress = show_progress;
+    options.tuning_user_data = &so_far;
+    rp_session *session;
+    check(rp_session_create(work.model, &options, &session));
+    const char *device = rp_session_get_info(session)->device;
+    if (strcmp(device, "cpu") == 0 || strcmp(device, "reference") == 0)
+        fail("only a GPU has algorithms to tune, and the device is %s: see 'redpoll devices'",
+             device);
+
+    double start = seconds_now();
+    check(job_bind_inputs(&work, session));
+    rp_status status = rp_session_run(session);
+    if (so_far.done && isatty(STDERR_FILENO))
+        fputc('\n', stderr);
+    check(status);
+
+    report_begin(args->json);
+    report_field("model", "Model", text_cell(args->model));
+    report_device(session);
+    report_field("precision", "Precision", text_cell(precision_name(args->precision)));
+    report_field("tuned_layers", "Layers tuned", count_cell(so_far.done));
+    report_field("untuned_layers", "Layers left", count_cell(so_far.left));
+    report_field("seconds", "Time", seconds_cell(seconds_now() - start));
+    report_end();
+
+    rp_session_release(session);
+    job_close(&work);
+    return EXIT_SUCCESS;
+}
