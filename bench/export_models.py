@@ -50,6 +50,10 @@ def build(name):
     return model.eval()
 
 
+def path_of(folder, name, batch):
+    return folder / (f"{name}.onnx" if batch == 1 else f"{name}_batch{batch}.onnx")
+
+
 def export(name, batch, path):
     draft = path.with_suffix(".tmp")
     with warnings.catch_warnings():
@@ -74,9 +78,8 @@ def main():
     arguments = parser.parse_args()
 
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    suffix = "" if arguments.batch == 1 else f"_batch{arguments.batch}"
     for name in arguments.only:
-        path = arguments.folder / f"{name}{suffix}.onnx"
+        path = path_of(arguments.folder, name, arguments.batch)
         export(name, arguments.batch, path)
         print(f"{path}: {path.stat().st_size / 1e6:.1f} MB", flush=True)
 
