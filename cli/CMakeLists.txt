@@ -20,6 +20,7 @@ add_executable(redpoll_tool main.c options.c
     commands/dot.c commands/inputs.c commands/inspect.c commands/job.c commands/layers.c
     commands/run.c commands/tune.c)
 target_link_libraries(redpoll_tool PRIVATE redpoll_tool_files)
+target_compile_definitions(redpoll_tool PRIVATE HAS_MATRIX_KERNELS=${REDPOLL_HAS_MATRIX_KERNELS})
 set_target_properties(redpoll_tool PROPERTIES OUTPUT_NAME redpoll
                                               RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 # To Ninja, "redpoll" means this file before the library's target, so let it build both.

@@ -15,7 +15,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("REDPOLL_BUILD", ROOT / "build")).resolve()
 os.environ.setdefault("REDPOLL_LIBRARY", str(BUILD / "libredpoll.so"))
-os.environ.setdefault("REDPOLL_CACHE_DIR", str(BUILD / "cache"))
+os.environ.setdefault("REDPOLL_CACHE_DIR", "")
 os.environ.setdefault("REDPOLL_VALIDATE", "1")
 pytest.register_assert_rewrite("oracle", "tool")
 

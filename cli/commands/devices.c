@@ -98,6 +98,11 @@ int devices_command(const arguments *args)
     report_table("capabilities", args->verbose ? "Capabilities" : NULL, &capabilities);
     report_table("absent", "Absent", &absent);
     report_end();
+    for (size_t i = 0; !HAS_MATRIX_KERNELS && (gpu = rp_device_list_get(list, i)); i++) {
+        if (gpu->features & RP_FEATURE_COOPERATIVE_MATRIX)
+            warning("fp16 will not use the matrix units of %s: build with glslang 13 or later",
+                    gpu->spec);
+    }
     rp_device_list_release(list);
     return EXIT_SUCCESS;
 }

@@ -33,9 +33,24 @@ static int set_up(void **state)
     return 0;
 }
 
+// The tests share kernels through the device, which compiles again only what has been released.
+static rp_gpu_library libraries[16];
+static size_t library_count;
+
+static int free_libraries(void **state)
+{
+    (void)state;
+    while (library_count > 0)
+        rp_gpu_library_free(&libraries[--library_count]);
+    return 0;
+}
+
 static int tear_down(void **state)
 {
     fixture *f = *state;
+    assert_true(library_count < RP_COUNT_OF(libraries));
+    libraries[library_count++] = f->gpu->library;
+    f->gpu->library = (rp_gpu_library){0};
     rp_graph_free(&f->graph);
     close_gpu_backend(f->gpu);
     return 0;
@@ -399,5 +414,5 @@ int main(int argc, char **argv)
         TEST(test_each_operation_at_the_edges),
         TEST(test_each_conversion_at_the_edges),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, free_libraries);
 }

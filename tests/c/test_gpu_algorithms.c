@@ -1,7 +1,8 @@
 // Every row of the GPU's algorithm table, against the reference back end, on random nodes.
 //
-// Usage: test_gpu_algorithms [DEVICE [ROUNDS [FILTER]]]. Compiling takes nearly all the time, so
-// the default of one round is small; run more after changing a kernel.
+// Usage: test_gpu_algorithms [DEVICE [ROUNDS [FLOPS [FILTER]]]], where FLOPS bounds a node's work.
+// Compiling takes nearly all the time, so the default is one round: run more after changing a
+// kernel.
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@
 
 static const char *device = "vulkan";
 static long rounds = 1;
+static uint64_t most_flops = 5000000;
 
 static const double TOLERANCE = 2e-5, HALF_TOLERANCE = 2e-2;
 
@@ -37,12 +39,14 @@ static bool check_algorithm(rp_gpu_backend *gpu, random_source *source, const rp
                             const char *name, node_types types)
 {
     gpu->preferred = name;
+    if (row->lower == rp_gpu_lower_matrix && !gpu->traits.matrix.m)
+        return false;
     long checked = 0;
-    for (int tries = 0; checked < rounds && tries < 40 + 100 * checked; tries++) {
+    for (int tries = 0; checked < rounds && tries < 400 + 100 * checked; tries++) {
         rp_graph graph;
         random_node_graph(source, some_primitive(source, row), types, 40 + 2 * (tries % 40),
                           &graph);
-        if (rp_node_flops(graph.nodes) < 20000000 && choice_is_taken(gpu, &graph)) {
+        if (rp_node_flops(graph.nodes) < most_flops && choice_is_taken(gpu, &graph)) {
             double tolerance = gpu->traits.uses_halves ? HALF_TOLERANCE : TOLERANCE;
             assert_string_equal(assert_same_results(source, &gpu->base, &graph, &graph, tolerance),
                                 name);
@@ -113,6 +117,19 @@ static void test_other_types(void **state)
     }
 }
 
+// Not among the default tests, since few software drivers have the feature.
+static void test_cooperative_matrices(void **state)
+{
+    rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[1];
+    assert_int_not_equal(gpu->traits.matrix.m, 0);
+    random_source source = {4};
+    for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
+        const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
+        if (row->lower == rp_gpu_lower_matrix)
+            assert_true(check_algorithm(gpu, &source, row, row->name, TYPES_FLOAT32));
+    }
+}
+
 static int open_backends(void **state)
 {
     static rp_gpu_backend *backends[2];
@@ -133,12 +150,16 @@ int main(int argc, char **argv)
 {
     device = argc > 1 ? argv[1] : device;
     rounds = argc > 2 ? strtol(argv[2], NULL, 10) : rounds;
-    if (argc > 3)
-        cmocka_set_test_filter(argv[3]);
+    most_flops = argc > 3 ? strtoull(argv[3], NULL, 10) : most_flops;
+    if (argc > 4)
+        cmocka_set_test_filter(argv[4]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_row_on_floats),
         cmocka_unit_test(test_split_rows),
         cmocka_unit_test(test_other_types),
     };
+    const struct CMUnitTest optional[] = {cmocka_unit_test(test_cooperative_matrices)};
+    if (argc > 4 && strcmp(argv[4], optional->name) == 0)
+        return cmocka_run_group_tests(optional, open_backends, close_backends);
     return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

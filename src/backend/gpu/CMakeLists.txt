@@ -28,6 +28,7 @@ foreach(kernel depthwise gemm_direct)
 endforeach()
 
 redpoll_glslang_supports(GL_KHR_cooperative_matrix has_matrices)
+set(REDPOLL_HAS_MATRIX_KERNELS ${has_matrices} CACHE INTERNAL "")
 if(has_matrices)
     redpoll_add_kernel(redpoll_gpu rp_gpu_gemm_matrix_code kernels/gemm_matrix.kernel
                        GLSL_ONLY TARGET_ENV vulkan1.1)

@@ -1,0 +1,80 @@
+"""The GPU kernels under Oclgrind and at a small board's limits, the tuner, and the kernel cache."""
+
+import os
+import subprocess
+
+import numpy as np
+import pytest
+
+import redpoll
+from oracle import assert_close, make_model, node, random_array, run_onnxruntime
+
+FEEDS = {"x": random_array(5, 24)}
+MODEL = make_model([node("MatMul", "x w")], FEEDS, constants={"w": random_array(24, 12, seed=1)})
+
+
+def check_algorithms(build, device, flops, wrapper=(), **environment):
+    command = [*wrapper, build / "tests/c/test_gpu_algorithms", device, "1", str(flops)]
+    done = subprocess.run(
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=900
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    # Oclgrind's findings leave the exit status alone.
+    assert [line for line in done.stderr.splitlines() if line and line[0] != "["] == []
+
+
+@pytest.mark.parametrize("limits", [[], ["--max-wgsize", "12"]], ids=["default", "12"])
+def test_kernels_are_clean_under_oclgrind(build, limits):
+    wrapper = ["oclgrind", "--data-races", *limits]
+    check_algorithms(build, "opencl", 40000, wrapper, REDPOLL_OPENCL_LIBRARY="liboclgrind-rt.so")
+
+
+@pytest.mark.parametrize("name", ["direct_4x4", "tiled_16x16x32", "direct_1x4_split"])
+def test_an_algorithm_can_be_forced(require_device, monkeypatch, name):
+    monkeypatch.setenv("REDPOLL_GPU_ALGORITHM", name)
+    session = redpoll.InferenceSession(MODEL, require_device("vulkan"))
+    assert [layer.kernel for layer in session.profile(FEEDS)] == [name]
+    assert_close(session.run(None, FEEDS)[0], run_onnxruntime(MODEL, FEEDS)[0])
+
+
+def test_an_unknown_algorithm_is_refused(monkeypatch):
+    monkeypatch.setenv("REDPOLL_GPU_ALGORITHM", "fastest")
+    with pytest.raises(redpoll.ArgumentError, match="REDPOLL_GPU_ALGORITHM.*'fastest'"):
+        redpoll.InferenceSession(MODEL, "vulkan")
+
+
+def test_the_tuner_keeps_its_winners(tool, require_device):
+    model = tool.write("model.onnx", MODEL)
+    options = ["-d", require_device("vulkan"), "--tuning-file", "kept/tuning.txt"]
+    assert tool.json("tune", model, *options)["tuned_layers"] == 1
+    assert tool.json("tune", model, *options)["tuned_layers"] == 0
+
+    def kernel_with(text):
+        tool.write("kept/tuning.txt", text)
+        return tool.json("bench", model, *options, "--runs", 1, "--profile")["layers"][0]["kernel"]
+
+    heading, line = (tool.folder / "kept/tuning.txt").read_text().splitlines()
+    key = " ".join(line.split()[:2])
+    assert kernel_with(f"{heading}\nrubbish\n{key} tiled_16x16x32 1\n") == "tiled_16x16x32"
+    for unusable in ("pool 1", "tiled_16x16x32 0", "tiled_16x16x32_split 999"):
+        assert kernel_with(f"{heading}\n{key} {unusable}\n").startswith("direct")
+    assert kernel_with(f"redpoll tuning 0\n{key} tiled_16x16x32 1\n").startswith("direct")
+
+
+def test_only_a_gpu_is_tuned(tool):
+    assert "only a GPU" in tool.error("tune", tool.write("model.onnx", MODEL), "-d", "cpu")
+
+
+def test_a_second_process_reads_its_kernels_from_the_cache(tool, require_device):
+    command = ["run", tool.write("model.onnx", MODEL), "-i", tool.save("x.npy", FEEDS["x"])]
+    command += ["-d", require_device("opencl"), "-o", "y.npy"]
+    environment = os.environ | {"REDPOLL_CACHE_DIR": str(tool.folder / "cache")}
+
+    def run_and_list_cache():
+        tool(*command, env=environment)
+        assert_close(np.load(tool.folder / "y.npy"), run_onnxruntime(MODEL, FEEDS)[0])
+        return {path: path.stat().st_mtime_ns for path in tool.folder.glob("cache/kernels/*")}
+
+    written = run_and_list_cache()
+    assert written
+    assert run_and_list_cache() == written
