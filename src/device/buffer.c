@@ -65,6 +65,8 @@ static rp_status add_storage(rp_tensor *tensor, rp_buffer description, const voi
 static rp_status create(rp_buffer description, rp_dtype dtype, size_t rank, const int64_t *shape,
                         const void *data, rp_tensor **out_tensor)
 {
+    if (!out_tensor)
+        return rp_fail(RP_ERROR_ARGUMENT, "out_tensor is NULL");
     RP_TRY(rp_tensor_create_bare(dtype, rank, shape, out_tensor));
     rp_status status = add_storage(*out_tensor, description, data);
     if (status != RP_OK) {

@@ -175,6 +175,9 @@ rp_status rp_opencl_adopt(const rp_opencl_handles *handles, rp_device **out_devi
 // Opens the first of `names`, a list that ends in NULL. If none opens, the message has each reason.
 rp_status rp_library_open(const char *const *names, void **out_library);
 
+// Keeps each loaded library that exports `symbol` for the life of the process.
+void rp_library_keep_loaded(const char *symbol);
+
 // The group that `options` asks for, or the default where it asks for none.
 void rp_kernel_choose_group(const rp_device *device, const rp_kernel_options *options,
                             uint32_t group_size[3]);

@@ -180,10 +180,11 @@ static void claim_buffer(rp_event *event, const rp_use *use)
         add_edge(buffer->writer, event, use->consumes);
 
     if (rp_span_size(use->written)) {
-        while (buffer->readers) {
-            add_edge(buffer->readers->event, event, false);
-            unlink_claim(buffer->readers);
+        for (rp_claim *reader = buffer->readers; reader; reader = reader->next) {
+            add_edge(reader->event, event, false);
+            reader->link = NULL;
         }
+        buffer->readers = NULL;
         buffer->writer = event;
     } else {
         claim->next = buffer->readers;

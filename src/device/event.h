@@ -113,6 +113,6 @@ void rp_event_finish(rp_event *event);
 rp_status rp_event_outcome(const rp_event *event);
 
 // Needs no lock.
-rp_status rp_event_check_list(rp_event *const *events, size_t count);
+rp_status rp_event_check_list(rp_event *const *list, size_t count);
 
 #endif

@@ -10,10 +10,20 @@ add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC test_kernels redpoll_static redpoll_internal ${CMOCKA_LIBRARY})
 
+# The device layer's tests need nothing above it, which keeps their ThreadSanitizer build short.
+add_library(device_test_support STATIC support/devices.c support/testing.c
+            $<TARGET_OBJECTS:redpoll_base> $<TARGET_OBJECTS:redpoll_device>)
+target_include_directories(device_test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(device_test_support PUBLIC test_kernels redpoll_internal ${CMOCKA_LIBRARY})
+
 foreach(source ${tests})
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} ${source})
-    target_link_libraries(${name} PRIVATE test_support)
+    if(name MATCHES "^test_device_")
+        target_link_libraries(${name} PRIVATE device_test_support)
+    else()
+        target_link_libraries(${name} PRIVATE test_support)
+    endif()
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
 target_compile_definitions(test_operator_page PRIVATE RP_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")

@@ -97,20 +97,33 @@ static pointer_loader find_pixel_loader(void *library)
     return loader;
 }
 
-rp_status rp_opencl_load(const char *path, rp_opencl_api *cl)
+// Returns the name of a function that is missing, or NULL.
+static const char *find_functions(void *library, rp_opencl_api *cl)
 {
-    const char *named[] = {path ? path : getenv("REDPOLL_OPENCL_LIBRARY"), NULL};
-    void *library;
-    RP_TRY(rp_library_open(named[0] && *named[0] ? named : library_names, &library));
-
     pointer_loader loader = find_pixel_loader(library);
     for (size_t i = 0; i < RP_COUNT_OF(entries); i++) {
         void *function = loader ? loader(entries[i].name) : dlsym(library, entries[i].name);
         if (!function)
-            return rp_fail(RP_ERROR_NO_DEVICE,
-                           "its library lacks %s, so is not OpenCL 1.2 or later", entries[i].name);
+            return entries[i].name;
         memcpy((char *)cl + entries[i].offset, &function, sizeof function);
     }
+    return NULL;
+}
+
+rp_status rp_opencl_load(const char *path, rp_opencl_api *cl)
+{
+    const char *named[] = {path ? path : getenv("REDPOLL_OPENCL_LIBRARY"), NULL};
+    bool is_named = named[0] && *named[0];
+    // One that the program is linked with comes first, as does a preloaded tool such as Oclgrind.
+    if (!is_named && !find_functions(RTLD_DEFAULT, cl))
+        return RP_OK;
+
+    void *library;
+    RP_TRY(rp_library_open(is_named ? named : library_names, &library));
+    const char *missing = find_functions(library, cl);
+    if (missing)
+        return rp_fail(RP_ERROR_NO_DEVICE, "its library lacks %s, so is not OpenCL 1.2 or later",
+                       missing);
     return RP_OK;
 }
 

@@ -93,7 +93,7 @@ static rp_status compile(const rp_opencl_device *device, rp_opencl_kernel *kerne
     return check_registers(device, kernel);
 }
 
-rp_status rp_opencl_create_kernel(rp_kernel *base, rp_compilation *compilation)
+static rp_status create(rp_kernel *base, rp_compilation *compilation)
 {
     rp_opencl_kernel *kernel = (rp_opencl_kernel *)base;
     const rp_opencl_device *device = (const rp_opencl_device *)base->device;
@@ -110,6 +110,17 @@ rp_status rp_opencl_create_kernel(rp_kernel *base, rp_compilation *compilation)
     base->parameter_alignment = kernel->signature.parameter_alignment;
     memcpy(base->formats, kernel->signature.formats, sizeof base->formats);
     return rp_kernel_check_limits(base->device, &base->info);
+}
+
+rp_status rp_opencl_create_kernel(rp_kernel *base, rp_compilation *compilation)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (!strstr(base->device->info.name, "Oclgrind")) // It crashes if two threads compile at once.
+        return create(base, compilation);
+    pthread_mutex_lock(&lock);
+    rp_status status = create(base, compilation);
+    pthread_mutex_unlock(&lock);
+    return status;
 }
 
 void rp_opencl_destroy_kernel(rp_kernel *base)

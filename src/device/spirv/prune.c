@@ -1,5 +1,5 @@
-// Some drivers inline every call before they look at the specialisation constants, and spend most of
-// their time on code that cannot run. Only the calls go: the control flow stays as it is.
+// Some drivers inline every call before they look at the specialisation constants, and spend most
+// of their time on code that cannot run. Only the calls go: the control flow stays as it is.
 #include <string.h>
 
 #include "base/memory.h"
@@ -18,7 +18,8 @@ enum {
 static bool has_only_plain_integers(const rp_spirv_module *module)
 {
     for (uint32_t id = 0; id < module->bound; id++) {
-        if (module->ids[id].definition.op == OP_TYPE_INT && module->ids[id].size != sizeof(uint32_t))
+        if (module->ids[id].definition.op == OP_TYPE_INT &&
+            module->ids[id].size != sizeof(uint32_t))
             return false;
     }
     return true;

@@ -146,7 +146,7 @@ typedef struct encoder {
     const rp_vulkan_batch *batch;
     VkCommandBuffer commands;
     const uint8_t *parameters;
-    const rp_kernel *bound;
+    VkPipeline bound;
     uint32_t timestamp_count;
 } encoder;
 
@@ -169,9 +169,9 @@ static void encode_barrier(const encoder *e, VkPipelineStageFlags from, VkPipeli
 static void encode_dispatch(encoder *e, const rp_command *command)
 {
     const rp_vulkan_kernel *kernel = (const rp_vulkan_kernel *)command->kernel;
-    if (e->bound != command->kernel)
+    if (e->bound != kernel->pipeline)
         e->vk->vkCmdBindPipeline(e->commands, VK_PIPELINE_BIND_POINT_COMPUTE, kernel->pipeline);
-    e->bound = command->kernel;
+    e->bound = kernel->pipeline;
     size_t index = (size_t)(command - e->batch->base.recording->commands);
     e->vk->vkCmdBindDescriptorSets(e->commands, VK_PIPELINE_BIND_POINT_COMPUTE, kernel->layout, 0,
                                    1, &e->batch->sets[index], 0, NULL);
@@ -247,7 +247,7 @@ static void encode_command(encoder *e, const rp_command *command)
         break;
     case RP_COMMAND_NATIVE:
         command->record(command->user_data, e->commands);
-        e->bound = NULL;
+        e->bound = VK_NULL_HANDLE;
         break;
     }
 }

@@ -80,6 +80,10 @@ static rp_status create_instance(rp_vulkan_platform *platform)
     VkInstance instance;
     RP_TRY(VK_CALL(vk, vkCreateInstance, &info, NULL, &instance));
     platform->instance = instance;
+    // The loader would unload drivers and layers with the instance. They leak when it does, and are
+    // slow to load again.
+    rp_library_keep_loaded("vk_icdGetInstanceProcAddr");
+    rp_library_keep_loaded("vkNegotiateLoaderLayerInterfaceVersion");
     RP_TRY(rp_vulkan_load_instance(vk, instance));
     if (!validate)
         return RP_OK;

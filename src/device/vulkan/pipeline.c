@@ -10,7 +10,7 @@
 typedef struct capability {
     uint32_t number;
     const char *name;
-    size_t flag;
+    uint32_t flag; // Its offset.
     VkSubgroupFeatureFlags operation;
 } capability;
 
