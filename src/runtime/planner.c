@@ -2,9 +2,12 @@
 //
 // Lowering always starts from the top. Its first questions were answered by stages that have just
 // run; each later one gets a new stage, which runs at once.
+#include <string.h>
+
 #include "backend/reference/reference.h"
 #include "base/tensor.h"
 #include "import/model.h"
+#include "runtime/folding.h"
 #include "runtime/session.h"
 
 typedef struct planner {
@@ -158,8 +161,11 @@ rp_status rp_session_plan(rp_session *session, rp_stage *reached, bool profile,
                           rp_stage **out_last_stage)
 {
     planner p = {.session = session, .profile = profile, .reached = reached};
+    // The reference is the oracle of the CPU's kernels, so it must not rest on them.
+    bool is_reference = strcmp(session->backends.backends[0]->device, "reference") == 0;
     p.lowering = (rp_lowering){
-        .builder = {.graph = &p.graph, .evaluate = rp_reference_evaluate},
+        .builder = {.graph = &p.graph,
+                    .evaluate = is_reference ? rp_reference_evaluate : rp_fold_node},
         .output_names = session->output_names,
         .output_count = session->info.output_count,
         .resolve = resolve,
