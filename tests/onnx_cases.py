@@ -210,6 +210,15 @@ def others(random):
     yield Case("Unique", [random.integers(0, 2, (9, 3))], {"axis": 0, "sorted": 0}, outputs=4)
     corners = np.cumsum(random.random((2, 60, 2, 2), F), axis=2).reshape(2, 60, 4)
     yield Case("NonMaxSuppression", [corners, (2, 3, 60), [2**62], F([0.3]), F([-0.5])], fed=2)
+    pool = {
+        "pool_int64s": [1, 2, 0, 1, 2, 2],
+        "ngram_counts": [0, 2],
+        "ngram_indexes": [3, 0, 1, 2],
+    }
+    lengths = {"min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 1}
+    for mode, shortest in (("IDF", 1), ("TFIDF", 2)):
+        weighting = {"mode": mode, "weights": [0.5, 2.0, 3.0, 4.0], "min_gram_length": shortest}
+        yield Case("TfIdfVectorizer", [random.integers(0, 3, (3, 6))], pool | lengths | weighting)
     yield Case("STFT", [(2, 700, 1), 160, (256,)])
     for op in ("Softplus", "Mish", "Sinh", "Asinh", "Elu", "Tan"):
         yield Case(op, [F([-30, -3, -0.2, -1e-4, 0, 1e-6, 0.3, 1.2, 25])])

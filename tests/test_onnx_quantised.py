@@ -129,6 +129,8 @@ def microsoft(op, inputs, fed=1, outputs=1, **attributes):
 
 
 SCALING = [np.float32(0.05), np.uint8(60)]
+IDS, LENGTHS = codes(2, 5, dtype=np.int32, high=9), np.int32([3, 5])
+MASK = (np.arange(5) < LENGTHS[:, None]).astype(np.int32)
 BLOCKS = {"K": 40, "N": 5, "block_size": 16}
 CASES = [
     microsoft("MatMulNBits", [(2, 3, 40), codes(5, 3, 8), scales(15)], bits=4, **BLOCKS),
@@ -178,6 +180,41 @@ CASES = [
         [codes(1, 2, 4, 3, 4), codes(3, 2, 2, 2, 2), codes(), codes()],
         {"pads": [1] * 6},
     ),
+    microsoft(
+        "MatMulNBits", [(2, 512), codes(300, 16, 16), scales(4800)], K=512, N=300, block_size=32
+    ),
+    microsoft(
+        "QAttention",
+        [codes(2, 5, 8), codes(8, 24), (24,), scales(), scales(24), LENGTHS, codes(), codes(24)],
+        num_heads=2,
+    ),
+    microsoft("Attention", [(2, 5, 8), (8, 24), (24,), MASK, None, (1, 2, 5, 5)], num_heads=2),
+    microsoft(
+        "Attention", [(2, 5, 8), (8, 14), (14,), LENGTHS], num_heads=2, qkv_hidden_sizes=[4, 4, 6]
+    ),
+    microsoft(
+        "EmbedLayerNormalization", [IDS, MASK, (9, 4), (7, 4), (2, 4), (4,), (4,), MASK], outputs=3
+    ),
+    microsoft(
+        "QEmbedLayerNormalization",
+        [
+            IDS,
+            MASK,
+            codes(9, 4),
+            codes(7, 4),
+            codes(2, 4),
+            codes(4),
+            codes(4) + 9,
+            MASK,
+            *scales(5),
+            *codes(5),
+        ],
+        outputs=2,
+    ),
+    microsoft("SkipLayerNormalization", [(2, 3, 4), (2, 3, 4), (4,), (4,), (4,)], fed=2),
+    microsoft("BiasGelu", [(3, 4), (4,)]),
+    microsoft("FastGelu", [(3, 4), (4,)]),
+    microsoft("QuickGelu", [(3, 4)]),
     Case("DequantizeLinear", [codes(3, 10), scales(3, 3), codes(3, 3)], {"block_size": 4}),
 ]
 

@@ -18,19 +18,20 @@ const rp_onnx_family rp_onnx_families[] = {
     {"Recurrent layers", rp_onnx_recurrent},
     {"Attention", rp_onnx_attention},
     {"Signals", rp_onnx_signals},
+    {"N-grams", rp_onnx_grams},
     {"Random numbers", rp_onnx_random},
     {"Control flow", rp_onnx_control},
     {"Sequences and optionals", rp_onnx_sequences},
     {"Quantisation", rp_onnx_quantised},
     {"Bit packing", rp_onnx_packing},
     {"ONNX Runtime's quantised operators", rp_onnx_microsoft},
+    {"ONNX Runtime's fused encoder layers", rp_onnx_transformers},
     {0},
 };
 
 const rp_onnx_refusal rp_onnx_refusals[] = {
     {"String", "Redpoll has no strings"},
     {"Regex", "Redpoll has no strings"},
-    {"TfIdf", "Redpoll has no operators for text"},
     {"ImageDecoder", "Redpoll takes pictures already decoded"},
     {"DequantizePacked", "GGUF's block formats are not supported"},
     {"ai.onnx.ml.", "Redpoll has no classical machine learning"},

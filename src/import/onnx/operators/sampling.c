@@ -176,6 +176,13 @@ typedef struct region_axis {
     int64_t most_samples;
 } region_axis;
 
+// Each sample of a bin is unrolled, to a few dozen nodes.
+static void count_steps(rp_onnx_call *c, const region_axis *down, const region_axis *across)
+{
+    double steps = 32 * (double)down->most_samples * (double)across->most_samples;
+    rp_onnx_take_steps(c->frame->run, (size_t)fmin(steps, INT32_MAX));
+}
+
 static rp_view corner(rp_builder *b, rp_view regions, int index)
 {
     return rp_along(b, rp_pick(b, regions, 1, index), 0, 3);
@@ -230,6 +237,7 @@ static rp_view lower_roi_align(rp_onnx_call *c)
     rp_require_shape(b, regions, RP_SHAPE(rp_dim(regions, 0), 4), "the regions");
     region_axis down = divide_regions(c, regions, 0);
     region_axis across = divide_regions(c, regions, 1);
+    count_steps(c, &down, &across);
     sampler s = make_sampler(b, rp_onnx_channels_last(b, rp_onnx_input(c, 0)),
                              RP_INTERPOLATE_LINEAR, EDGE_BORDER);
     s.combine = rp_onnx_choice(c, "mode", "avg max") ? RP_OP_MAX : RP_OP_ADD;
@@ -238,7 +246,7 @@ static rp_view lower_roi_align(rp_onnx_call *c)
     rp_view y = RP_NO_VIEW;
     for (int64_t i = 0; i < down.most_samples && rp_build_ok(b); i++) {
         rp_view has_row = aim_in_bins(b, &s, 0, &down, i);
-        for (int64_t j = 0; j < across.most_samples && rp_onnx_take_steps(c->frame->run, 32); j++) {
+        for (int64_t j = 0; j < across.most_samples && rp_build_ok(b); j++) {
             rp_view exists = rp_and(b, has_row, aim_in_bins(b, &s, 1, &across, j));
             rp_view part = sample(b, &s, 0, images);
             if (y.value && s.combine == RP_OP_MAX)
@@ -296,13 +304,14 @@ static rp_view lower_max_roi_pool(rp_onnx_call *c)
     rp_view corners = round_away(b, rp_times(b, regions, rp_onnx_float(c, "spatial_scale", 1)));
     region_axis down = divide_into_pixels(c, corners, 0, bins.dims[0], (double)rp_dim(x, 2));
     region_axis across = divide_into_pixels(c, corners, 1, bins.dims[1], (double)rp_dim(x, 3));
+    count_steps(c, &down, &across);
     sampler s = make_sampler(b, rp_onnx_channels_last(b, x), RP_INTERPOLATE_NEAREST, EDGE_BORDER);
     rp_view images = rp_build_cast(b, corner(b, regions, 0), RP_INT32);
 
     rp_view y = rp_like(b, x, -INFINITY);
     for (int64_t i = 0; i < down.most_samples && rp_build_ok(b); i++) {
         aim_at_pixel(b, &s, 0, &down, i);
-        for (int64_t j = 0; j < across.most_samples && rp_onnx_take_steps(c->frame->run, 8); j++) {
+        for (int64_t j = 0; j < across.most_samples && rp_build_ok(b); j++) {
             aim_at_pixel(b, &s, 1, &across, j);
             y = rp_build_binary(b, RP_OP_MAX, sample(b, &s, 0, images), y);
         }
