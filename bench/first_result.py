@@ -1,6 +1,7 @@
-"""Times a new Python process from its start to a model's first result, and gives its peak memory.
+"""Times a new process from its start to a model's first result, and gives its peak memory.
 
-The model is an ONNX file with one float32 input, named "input".
+The model is an ONNX file with one float32 input, named "input". Each runtime is driven from Python,
+and with --tool Redpoll also by its command.
 """
 
 import argparse
@@ -29,12 +30,14 @@ os._exit(0)
 """
 
 
-def measure(opener, model, threads):
-    command = [sys.executable, "-c", SCRIPT.format(opener=opener), model, str(threads)]
+def measure(command):
+    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
     start = time.perf_counter()
-    _, status, usage = os.wait4(os.posix_spawn(sys.executable, command, os.environ), 0)
+    _, status, usage = os.wait4(
+        os.posix_spawn(command[0], command, os.environ, file_actions=quiet), 0
+    )
     if status:
-        sys.exit(f"the process for {model} failed")
+        sys.exit(f"{command[0]} failed")
     return (time.perf_counter() - start) * 1e3, usage.ru_maxrss / 1024
 
 
@@ -42,13 +45,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("--threads", type=int, default=0)
+    parser.add_argument("--tool", nargs=2, metavar=("REDPOLL", "INPUT_FILE"))
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
 
-    samples = {name: [] for name in OPENERS}
+    model, threads = arguments.model, str(arguments.threads)
+    commands = {
+        name: [sys.executable, "-c", SCRIPT.format(opener=opener), model, threads]
+        for name, opener in OPENERS.items()
+    }
+    if arguments.tool:
+        tool, feed = arguments.tool
+        options = ["--threads", threads] if arguments.threads else []
+        commands["redpoll run"] = [tool, "run", model, "-d", "cpu", "-i", feed, *options]
+    samples = {name: [] for name in commands}
     for _ in range(arguments.rounds):
-        for name, opener in OPENERS.items():
-            samples[name].append(measure(opener, arguments.model, arguments.threads))
+        for name, command in commands.items():
+            samples[name].append(measure(command))
     print("| runtime | median ms | peak MiB |\n| --- | --- | --- |")
     for name, pairs in samples.items():
         milliseconds, mebibytes = map(statistics.median, zip(*pairs, strict=True))

@@ -162,29 +162,39 @@ static rp_status prepare(rp_host_step *step)
     return RP_OK;
 }
 
+// The weights of the panel that starts at `column`, from `start` in its depth on.
+static const float *panel_at(const rp_host_step *step, size_t problem, size_t column, size_t start)
+{
+    const gemm_plan *plan = step->state;
+    size_t depth = plan->product.taps * plan->product.depth;
+    size_t width = RP_MIN(plan->product.panel_width, plan->padded_columns - column);
+    return packed_problem(step, problem) + plan->padded_columns + column * depth + start * width;
+}
+
 // One pass of a block over its panels. `gemm` has the pass's rows, and `start` is its first depth.
 static void multiply_slice(const rp_host_step *step, const rp_product_block *block, rp_gemm gemm,
                            size_t start)
 {
     const gemm_plan *plan = step->state;
+    const rp_product *product = &plan->product;
     const rp_simd *simd = rp_cpu_of(step)->simd;
-    const float *bias = packed_problem(step, block->problem);
-    const float *panels = bias + plan->padded_columns;
-    size_t width = plan->product.panel_width, depth = plan->product.taps * plan->product.depth;
+    // After this pass comes the block's next one, or else most likely the next block.
+    size_t end = start + gemm.taps * gemm.depth;
+    const float *after =
+        end < product->taps * product->depth
+            ? panel_at(step, block->problem, block->first_column, end)
+            : panel_at(step, block->problem, block->end_column % product->columns, 0);
+
+    gemm.upcoming = panel_at(step, block->problem, block->first_column, start);
     gemm.upcoming_pace = rp_gemm_pace(simd, gemm.rows);
-    for (size_t column = block->first_column; column < block->end_column; column += width) {
-        gemm.columns = RP_MIN(width, block->end_column - column);
+    for (size_t column = block->first_column, next; column < block->end_column; column = next) {
+        next = RP_MIN(column + product->panel_width, block->end_column);
+        gemm.columns = next - column;
         gemm.output_offset = column;
-        gemm.bias = start == 0 ? bias + column : NULL;
-        gemm.weights =
-            panels + column * depth + start * RP_MIN(width, plan->padded_columns - column);
-        bool is_last = column + width >= block->end_column;
-        size_t next_start = start + gemm.taps * gemm.depth;
-        gemm.upcoming = is_last && next_start < depth
-                            ? panels + block->first_column * depth + next_start * width
-                        : column + width < plan->product.columns
-                            ? panels + (column + width) * depth + (is_last ? 0 : start * width)
-                            : panels;
+        gemm.bias = start == 0 ? packed_problem(step, block->problem) + column : NULL;
+        gemm.weights = gemm.upcoming;
+        gemm.upcoming =
+            next < block->end_column ? panel_at(step, block->problem, next, start) : after;
         (plan->is_dot ? simd->dot : simd->gemm)(&gemm);
     }
 }
