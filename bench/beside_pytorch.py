@@ -1,7 +1,8 @@
 """Times Redpoll beside PyTorch's CUDA graphs on an NVIDIA GPU, with the data resident for both.
 
-Prints a Markdown table of median milliseconds. Each error is that of the timed run's output, against
-PyTorch in fp32. The exit status is 1 if Redpoll's is over both its tolerance and twice PyTorch's.
+Prints a Markdown table of median milliseconds. Each error is that of the timed run's output,
+against PyTorch in fp32. The exit status is 1 if Redpoll's is over both its tolerance and twice
+PyTorch's.
 """
 
 import argparse

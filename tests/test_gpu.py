@@ -13,20 +13,25 @@ FEEDS = {"x": random_array(5, 24)}
 MODEL = make_model([node("MatMul", "x w")], FEEDS, constants={"w": random_array(24, 12, seed=1)})
 
 
-def check_algorithms(build, device, flops, wrapper=(), **environment):
-    command = [*wrapper, build / "tests/c/test_gpu_algorithms", device, "1", str(flops)]
+def check_algorithms(build, device, wrapper=(), **environment):
+    command = [*wrapper, build / "tests/c/test_gpu_algorithms", device, "1", "40000"]
     done = subprocess.run(
         command, env=os.environ | environment, capture_output=True, text=True, timeout=900
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    # Oclgrind's findings leave the exit status alone.
-    assert [line for line in done.stderr.splitlines() if line and line[0] != "["] == []
 
 
 @pytest.mark.parametrize("limits", [[], ["--max-wgsize", "12"]], ids=["default", "12"])
-def test_kernels_are_clean_under_oclgrind(build, limits):
-    wrapper = ["oclgrind", "--data-races", *limits]
-    check_algorithms(build, "opencl", 40000, wrapper, REDPOLL_OPENCL_LIBRARY="liboclgrind-rt.so")
+def test_kernels_are_clean_under_oclgrind(build, tmp_path, limits):
+    # On one core, since Oclgrind crashes if two threads compile at once.
+    wrapper = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    wrapper += ["oclgrind", "--data-races", "--log", tmp_path / "findings", *limits]
+    check_algorithms(build, "opencl", wrapper, REDPOLL_OPENCL_LIBRARY="liboclgrind-rt.so")
+    assert (tmp_path / "findings").read_text() == ""
+
+
+def test_every_primitive_runs_at_vulkans_least_limits(build):
+    check_algorithms(build, "vulkan", REDPOLL_DEVICE_PROFILE="minimum")
 
 
 @pytest.mark.parametrize("name", ["direct_4x4", "tiled_16x16x32", "direct_1x4_split"])
@@ -39,7 +44,7 @@ def test_an_algorithm_can_be_forced(require_device, monkeypatch, name):
 
 def test_an_unknown_algorithm_is_refused(monkeypatch):
     monkeypatch.setenv("REDPOLL_GPU_ALGORITHM", "fastest")
-    with pytest.raises(redpoll.ArgumentError, match="REDPOLL_GPU_ALGORITHM.*'fastest'"):
+    with pytest.raises(redpoll.ArgumentError, match=r"REDPOLL_GPU_ALGORITHM.*'fastest'"):
         redpoll.InferenceSession(MODEL, "vulkan")
 
 
