@@ -8,8 +8,9 @@
 #include "device/device.h"
 #include "device/queue.h"
 
+// The most that a device keeps: enough for a submitter that runs as far ahead as it may.
 enum {
-    SPARE_EVENTS = 64 // The most that a device keeps.
+    SPARE_EVENTS = RP_MOST_UNFINISHED + 32
 };
 
 static struct {

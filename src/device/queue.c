@@ -9,8 +9,6 @@
 enum {
     // Enough to keep the device busy. Each needs a batch of its own.
     MOST_ISSUED = 16,
-    // Beyond this many on a busy device, a submitter waits for one to finish, so memory stays flat.
-    MOST_UNFINISHED = 256,
 };
 
 // It lies apart from the device, which the worker itself may be the one to destroy.
@@ -296,7 +294,8 @@ rp_status rp_queue_submit(const rp_submission *submission, rp_event **out_event)
     const rp_device *device = submission->recording->device;
     rp_events_lock();
     uint64_t finished = device->finished;
-    while (device->unfinished >= MOST_UNFINISHED && device->finished == finished && is_busy(device))
+    while (device->unfinished >= RP_MOST_UNFINISHED && device->finished == finished &&
+           is_busy(device))
         rp_events_sleep(INFINITY);
 
     rp_event *event;

@@ -8,6 +8,11 @@
 
 #include "device/event.h"
 
+// With this many on a busy device, a submitter waits for one to finish, so memory stays flat.
+enum {
+    RP_MOST_UNFINISHED = 256
+};
+
 typedef struct rp_submission {
     rp_recording *recording; // Sealed.
     uint32_t queue;

@@ -16,6 +16,9 @@ add_library(device_test_support STATIC support/devices.c support/testing.c
 target_include_directories(device_test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(device_test_support PUBLIC test_kernels redpoll_internal ${CMOCKA_LIBRARY})
 
+# LeakSanitizer can misjudge where a loaded driver's thread-local storage lies, and then crashes.
+set(leak_options "suppressions=${PROJECT_SOURCE_DIR}/tests/leaks.supp:intercept_tls_get_addr=0")
+
 foreach(source ${tests})
     get_filename_component(name ${source} NAME_WE)
     add_executable(${name} ${source})
@@ -25,6 +28,7 @@ foreach(source ${tests})
         target_link_libraries(${name} PRIVATE test_support)
     endif()
     add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "LSAN_OPTIONS=${leak_options}")
 endforeach()
 target_compile_definitions(test_operator_page PRIVATE RP_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
 
