@@ -184,6 +184,11 @@ def old_opsets(_):
     yield Case("Unsqueeze", [(3, 2)], {"axes": [3, 0]}, 11)
     yield Case("TopK", [(3, 9)], {"k": 4}, 9, outputs=2)
     yield Case("ReduceSum", [(3, 4, 5)], {"axes": [0, 2], "keepdims": 0}, 11)
+    yield Case("Affine", [(3, 4)], {"alpha": 2.0, "beta": -1.0}, 8)
+    yield Case("ScaledTanh", [(3, 4)], {"alpha": 2.0, "beta": 0.3}, 8)
+    yield Case("ImageScaler", [(2, 3, 4, 5)], {"scale": 0.5, "bias": [1.0, 2.0, 3.0]}, 8)
+    yield Case("Crop", [(2, 3, 6, 7)], {"border": [1, 2, 3, 0]}, 8)
+    yield Case("Crop", [(2, 3, 6, 7)], {"border": [1, 2, 0, 0], "scale": [3, 2]}, 8)
     yield Case("Dropout", [(3, 4)], {"ratio": 0.3}, 7)
     yield Case("Gemm", [(5, 3), (4, 5), (4,)], {"transA": 1, "transB": 1, "alpha": 0.5}, 7)
     statistics = [(3, 4), (3, 4), (3, 4), positive(3, 4)]

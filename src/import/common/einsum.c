@@ -108,8 +108,7 @@ static void sum_all_but(rp_builder *b, term *t, label_set kept)
     }
 }
 
-// Adds the labels of `t` that are in `set` to `order`, with the sizes that both operands stretch
-// to.
+// Adds the labels of `t` that are in `set` to `order`, at their sizes after broadcasting.
 static int64_t collect(rp_builder *b, const term *t, label_set set, const term *other, term *order)
 {
     int first = order->rank;

@@ -55,8 +55,8 @@ static void call_operator(rp_onnx_call *c, const rp_onnx_operator *op)
         if (!rp_onnx_has(c, i))
             rp_build_fail(c->b, RP_ERROR_FORMAT, "its input %zu is missing", i);
     }
-    if (c->input_count > (size_t)op->most_inputs)
-        rp_build_fail(c->b, RP_ERROR_FORMAT, "it has %zu inputs, but takes at most %d",
+    if (c->input_count > op->most_inputs)
+        rp_build_fail(c->b, RP_ERROR_FORMAT, "it has %zu inputs, but takes at most %zu",
                       c->input_count, op->most_inputs);
     if (!rp_build_ok(c->b))
         return;

@@ -13,7 +13,8 @@ enum {
 typedef struct rp_onnx_operator {
     const char *name; // After its domain and a dot, if that is not the default one.
     int since;        // The first opset that has it.
-    int least_inputs, most_inputs;
+    int least_inputs;
+    size_t most_inputs;
     rp_view (*lower)(rp_onnx_call *c);
     int variant;      // Tells apart the operators that share a lowering.
     const char *note; // A limit or a cost, for the documentation.
@@ -47,6 +48,9 @@ extern const rp_onnx_refusal rp_onnx_refusals[];
 
 // A static phrase, for an operator that has no row.
 const char *rp_onnx_why_unsupported(const char *name);
+
+// The note of operators that ONNX has dropped, and that old models still have.
+#define RP_NOTE_DROPPED "Dropped from ONNX at opset 10"
 
 // The note of operators whose result has a shape that depends on their data.
 #define RP_NOTE_DATA_SHAPE "Its data decides its shape"

@@ -32,9 +32,9 @@ static rp_view lower_function(rp_onnx_call *c)
     rp_function function = {(rp_function_kind)c->variant};
     const rp_onnx_parameters *parameters = &rp_onnx_function_parameters[function.kind];
     if (parameters->alpha_name)
-        function.alpha = rp_onnx_float(c, parameters->alpha_name, parameters->alpha);
+        function.alpha = rp_onnx_float(c, parameters->alpha_name, (float)parameters->alpha);
     if (parameters->beta_name)
-        function.beta = rp_onnx_float(c, parameters->beta_name, parameters->beta);
+        function.beta = rp_onnx_float(c, parameters->beta_name, (float)parameters->beta);
     if (function.kind == RP_FUNCTION_GELU && rp_onnx_choice(c, "approximate", "none tanh"))
         function.kind = RP_FUNCTION_GELU_TANH;
     return rp_apply(c->b, function, rp_onnx_input(c, 0));
@@ -52,6 +52,7 @@ const rp_onnx_operator rp_onnx_functions[] = {
     {"Abs", 1, 1, 1, lower_step, RP_OP_ABS},
     {"Acos", 7, 1, 1, lower_function, RP_FUNCTION_ACOS},
     {"Acosh", 9, 1, 1, lower_function, RP_FUNCTION_ACOSH},
+    {"Affine", 1, 1, 1, lower_function, RP_FUNCTION_AFFINE, RP_NOTE_DROPPED},
     {"Asin", 7, 1, 1, lower_function, RP_FUNCTION_ASIN},
     {"Asinh", 9, 1, 1, lower_function, RP_FUNCTION_ASINH},
     {"Atan", 7, 1, 1, lower_step, RP_OP_ATAN},
@@ -78,6 +79,7 @@ const rp_onnx_operator rp_onnx_functions[] = {
     {"Reciprocal", 1, 1, 1, lower_function, RP_FUNCTION_RECIPROCAL},
     {"Relu", 1, 1, 1, lower_function, RP_FUNCTION_RELU},
     {"Round", 11, 1, 1, lower_step, RP_OP_ROUND},
+    {"ScaledTanh", 1, 1, 1, lower_function, RP_FUNCTION_SCALED_TANH, RP_NOTE_DROPPED},
     {"Selu", 1, 1, 1, lower_function, RP_FUNCTION_SELU},
     {"Shrink", 9, 1, 1, lower_function, RP_FUNCTION_SHRINK},
     {"Sigmoid", 1, 1, 1, lower_step, RP_OP_SIGMOID},

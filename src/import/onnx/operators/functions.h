@@ -7,9 +7,9 @@
 // The attributes that give a function's alpha and beta, or NULL, and their defaults.
 typedef struct rp_onnx_parameters {
     const char *alpha_name;
-    float alpha;
+    double alpha;
     const char *beta_name;
-    float beta;
+    double beta;
 } rp_onnx_parameters;
 
 extern const rp_onnx_parameters rp_onnx_function_parameters[RP_FUNCTION_COUNT];

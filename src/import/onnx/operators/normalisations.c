@@ -142,6 +142,17 @@ static rp_view lower_batch_norm(rp_onnx_call *c)
     return rp_add(b, rp_mul(b, x, scale), shift);
 }
 
+static rp_view lower_image_scaler(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    rp_view y = rp_times(b, rp_onnx_input(c, 0), rp_onnx_float(c, "scale", 1));
+    const rp_onnx_attribute *bias = rp_onnx_attribute_of(c, "bias", RP_ATTRIBUTE_FLOATS);
+    if (!bias)
+        return y;
+    rp_view shifts = rp_build_weights(b, RP_FLOAT32, RP_SHAPE((int64_t)bias->count), bias->floats);
+    return rp_add(b, y, rp_along(b, shifts, 1, y.shape.rank));
+}
+
 static rp_view standardise(rp_onnx_call *c, rp_view x, int first)
 {
     rp_normalise_params params = {RP_NORMALISE_STANDARD, epsilon(c)};
@@ -299,6 +310,7 @@ const rp_onnx_operator rp_onnx_normalisations[] = {
     {"BatchNormalization", 1, 5, 5, lower_batch_norm, 0, "Training mode from opset 14 on"},
     {"GroupNormalization", 18, 3, 3, lower_group_norm},
     {"Hardmax", 1, 1, 1, lower_hardmax},
+    {"ImageScaler", 1, 1, 1, lower_image_scaler, 0, RP_NOTE_DROPPED},
     {"InstanceNormalization", 1, 3, 3, lower_instance_norm},
     {"LayerNormalization", 1, 2, 3, lower_layer_norm, RP_NORMALISE_STANDARD},
     {"LogSoftmax", 1, 1, 1, lower_softmax, RP_NORMALISE_LOG_SOFTMAX},

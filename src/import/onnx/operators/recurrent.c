@@ -75,7 +75,7 @@ static rp_function_kind find_activation(rp_builder *b, const char *name)
 }
 
 // The activations that have a parameter take theirs from a list, in turn.
-static double next_parameter(const rp_onnx_attribute *list, size_t *used, float fallback)
+static double next_parameter(const rp_onnx_attribute *list, size_t *used, double fallback)
 {
     return list && *used < list->count ? list->floats[(*used)++] : fallback;
 }

@@ -106,8 +106,8 @@ static rp_view lower_split_to_sequence(rp_onnx_call *c)
     int axis = rp_onnx_axis(c, x, 0);
     int64_t size = rp_dim(x, axis);
     bool drops_axis = !rp_onnx_int(c, "keepdims", 1) && !sizes.at;
-    bool is_listed = rp_onnx_input(c, 1).shape.rank > 0;
-    int64_t even = sizes.count ? sizes.at[0] : 1;
+    bool is_listed = sizes.at && rp_onnx_input(c, 1).shape.rank > 0;
+    int64_t even = sizes.at && sizes.count ? sizes.at[0] : 1;
     rp_require(b, is_listed || even > 0, "its parts must not be empty");
 
     rp_onnx_value sequence = empty_sequence(rp_onnx_operand(c, 0)->type);

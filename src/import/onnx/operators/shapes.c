@@ -191,11 +191,10 @@ static rp_view lower_slice(rp_onnx_call *c)
     rp_view x = rp_onnx_elements(c, 0);
     rp_onnx_axis_set(c, axes, x.shape.rank);
     size_t count = starts.count;
-    rp_require(c->b,
-               starts.at && ends.count == count && (!axes.count || axes.count == count) &&
-                   (!steps.count || steps.count == count),
-               "its starts, ends, axes and steps differ in number");
-    for (size_t i = 0; i < count && rp_build_ok(c->b); i++) {
+    bool agree = starts.at && ends.count == count && (!axes.count || axes.count == count) &&
+                 (!steps.count || steps.count == count);
+    rp_require(c->b, agree, "its starts, ends, axes and steps differ in number");
+    for (size_t i = 0; agree && i < count; i++) {
         int axis = rp_axis(c->b, axes.count ? axes.at[i] : (int64_t)i, x.shape.rank);
         x = slice_axis(c->b, x, axis, starts.at[i], ends.at[i], steps.count ? steps.at[i] : 1);
     }
@@ -238,6 +237,19 @@ static rp_view lower_center_crop_pad(rp_onnx_call *c)
         int axis = rp_axis(c->b, axes.at ? axes.at[i] : i, x.shape.rank);
         int64_t growth = sizes.dims[i] - rp_dim(x, axis);
         x = rp_pad_axis(c->b, x, axis, growth / 2, growth - growth / 2, 0);
+    }
+    return x;
+}
+
+static rp_view lower_crop(rp_onnx_call *c)
+{
+    rp_view x = rp_onnx_elements(c, 0);
+    rp_shape border = rp_onnx_list_shape(c, rp_onnx_ints(c, "border")); // Left, top, right, bottom.
+    rp_shape size = rp_onnx_list_shape(c, rp_onnx_ints(c, "scale"));
+    rp_require(c->b, border.rank == 4 && size.rank % 2 == 0, "it needs four borders");
+    for (int i = 0; i < 2; i++) {
+        int64_t rest = rp_dim(x, 2 + i) - border.dims[1 - i] - border.dims[3 - i];
+        x = rp_slice(c->b, x, 2 + i, border.dims[1 - i], size.rank ? size.dims[i] : rest, 1);
     }
     return x;
 }
@@ -301,6 +313,7 @@ static rp_view lower_trilu(rp_onnx_call *c)
 const rp_onnx_operator rp_onnx_shapes[] = {
     {"CenterCropPad", 18, 2, 2, lower_center_crop_pad},
     {"Concat", 1, 1, RP_ANY_NUMBER, lower_concat},
+    {"Crop", 1, 1, 1, lower_crop, 0, RP_NOTE_DROPPED},
     {"DepthToSpace", 1, 1, 1, lower_depth_to_space},
     {"Expand", 8, 2, 2, lower_expand},
     {"Flatten", 1, 1, 1, lower_flatten},
