@@ -35,6 +35,9 @@ typedef struct winograd_plan {
     // Points are stored as [point][tile][channel], with these strides between points.
     size_t input_stride, output_stride;
     rp_scratch input_points, output_points;
+    // Weights that are known only at run time are packed in each run.
+    bool is_variable;
+    rp_scratch variable_weights, variable_taps;
     float zeros[]; // One pixel, or one panel's bias.
 } winograd_plan;
 
@@ -61,8 +64,9 @@ static int size_of(const rp_host_step *step)
 
 static bool applies(const rp_host_step *step)
 {
+    // Weights that vary are being trained, and gradients are too sensitive for larger tiles.
     return rp_conv_suits_winograd(&step->node->conv) && rp_step_is_float(step) &&
-           rp_node_has_shared_weights(step->graph, step->node) &&
+           (rp_node_has_shared_weights(step->graph, step->node) || size_of(step) == 2) &&
            geometry_of(step, 2).channels >= rp_cpu_of(step)->simd->lanes;
 }
 
@@ -85,21 +89,29 @@ static double cost(const rp_host_step *step)
                   transform_cycles(step, &g, g.columns);
     // The weights are fetched again for each block, though from a nearer cache.
     double fetches = 1 + (double)g.tiles / FEWEST_BLOCK_TILES / 4;
+    if (!rp_node_has_shared_weights(step->graph, step->node))
+        fetches += 3;
     return (double)RP_MAX(g.tiles, 4) * tile +
            fetches * rp_fetch_cycles((double)(g.points * g.channels * g.columns));
 }
 
 // The bias is packed first, and then the weights as [point][panel][channel][column].
+static float *packed_bias(const rp_host_step *step)
+{
+    const winograd_plan *plan = step->state;
+    return plan->is_variable ? rp_scratch_at(step, plan->variable_weights, 0) : step->packed;
+}
+
 static float *packed_panel(const rp_host_step *step, size_t point, size_t column)
 {
     const geometry *g = &((const winograd_plan *)step->state)->g;
-    return (float *)step->packed + g->padded_columns +
+    return packed_bias(step) + g->padded_columns +
            (point * g->padded_columns + column) * g->channels;
 }
 
 typedef struct packing {
     const rp_host_step *step;
-    float *taps; // A panel for each thread.
+    float *taps; // A panel for each thread. NULL if they are in scratch.
 } packing;
 
 static void pack_panels(void *context, size_t first, size_t end, uint32_t thread)
@@ -108,38 +120,59 @@ static void pack_panels(void *context, size_t first, size_t end, uint32_t thread
     const winograd_plan *plan = job->step->state;
     const geometry *g = &plan->g;
     const rp_simd *simd = rp_cpu_of(job->step)->simd;
-    float *taps = job->taps + thread * 9 * g->channels * simd->panel_width;
-    float *bias = job->step->packed;
+    float *taps = job->taps ? job->taps + thread * 9 * g->channels * simd->panel_width
+                            : rp_scratch_at(job->step, plan->variable_taps, thread);
+    float *bias = packed_bias(job->step);
     for (size_t panel = first; panel < end; panel++) {
         size_t column = panel * simd->panel_width;
         size_t count = RP_MIN(simd->panel_width, g->columns - column);
         size_t width = RP_ROUND_UP(count, simd->lanes);
         if (count < width)
             memset(taps, 0, 9 * g->channels * width * sizeof(float));
-        rp_pack_constant(&plan->weights, column, count, taps, 1, (ptrdiff_t)width);
+        if (plan->is_variable)
+            rp_pack_variable(job->step, 0, column, count, taps, 1, (ptrdiff_t)width);
+        else
+            rp_pack_constant(&plan->weights, column, count, taps, 1, (ptrdiff_t)width);
         simd->winograd_weights(g->size, taps, g->channels * width,
                                packed_panel(job->step, 0, column), g->padded_columns * g->channels);
         for (size_t i = column; i < column + width; i++)
-            bias[i] = i < g->columns ? rp_weights_bias(&plan->weights, (int64_t)i) : 0;
+            bias[i] = i < g->columns && !plan->is_variable
+                          ? rp_weights_bias(&plan->weights, (int64_t)i)
+                          : 0;
     }
 }
 
-static rp_status pack(rp_host_step *step)
+static size_t panel_floats(const rp_host_step *step, const geometry *g)
 {
-    const rp_cpu_backend *cpu = rp_cpu_of(step);
+    return 9 * g->channels * rp_cpu_of(step)->simd->panel_width;
+}
+
+static size_t packed_size(const geometry *g)
+{
+    return g->padded_columns * (1 + g->points * g->channels) * sizeof(float);
+}
+
+static void pack_all(packing *job)
+{
+    const rp_cpu_backend *cpu = rp_cpu_of(job->step);
+    const geometry *g = &((const winograd_plan *)job->step->state)->g;
+    rp_cpu_share(cpu, pack_panels, job, RP_DIV_UP(g->columns, cpu->simd->panel_width),
+                 (double)panel_floats(job->step, g));
+}
+
+static rp_status pack_constants(rp_host_step *step)
+{
     const winograd_plan *plan = step->state;
-    const geometry *g = &plan->g;
-    size_t width = cpu->simd->panel_width, panel_floats = 9 * g->channels * width;
-    packing job = {step, rp_alloc_aligned(cpu->host.base.threads * panel_floats * sizeof(float))};
+    size_t taps_size = panel_floats(step, &plan->g) * sizeof(float);
+    packing job = {step, rp_alloc_aligned(step->host->base.threads * taps_size)};
     if (!job.taps)
         return RP_ERROR_MEMORY;
 
-    size_t size = g->padded_columns * (1 + g->points * g->channels) * sizeof(float);
     bool is_new;
     rp_status status = rp_step_share_weights(
-        step, rp_weights_key(&plan->weights, step->kernel->name), size, &is_new);
+        step, rp_weights_key(&plan->weights, step->kernel->name), packed_size(&plan->g), &is_new);
     if (status == RP_OK && is_new)
-        rp_cpu_share(cpu, pack_panels, &job, RP_DIV_UP(g->columns, width), (double)panel_floats);
+        pack_all(&job);
     rp_free(job.taps);
     return status;
 }
@@ -182,10 +215,14 @@ static rp_status prepare(rp_host_step *step)
     if (!plan)
         return RP_ERROR_MEMORY;
     plan->g = g;
-    rp_weights_of(step->graph, step->node, &plan->weights);
+    plan->is_variable = !rp_weights_of(step->graph, step->node, &plan->weights);
     plan->epilogue = rp_epilogue_of(step->node, true);
     plan_blocks(step, plan);
-    return pack(step);
+    if (!plan->is_variable)
+        return pack_constants(step);
+    plan->variable_weights = rp_scratch_shared(step, packed_size(&g));
+    plan->variable_taps = rp_scratch_private(step, panel_floats(step, &g) * sizeof(float));
+    return RP_OK;
 }
 
 // Some tiles, by some output channels, and where their points are.
@@ -254,7 +291,7 @@ static void transform_outputs(const rp_host_step *step, const patch *p)
     rp_winograd_output tile = {
         .point_stride = plan->output_stride,
         .channels = p->end_column - p->first_column,
-        .bias = (const float *)step->packed + p->first_column,
+        .bias = packed_bias(step) + p->first_column,
         .addend_strides = {rp_image_float_stride(&added, 1), rp_image_float_stride(&added, 2)},
         .output_strides = {rp_image_float_stride(&out, 1), rp_image_float_stride(&out, 2)},
         .activation = &plan->epilogue.activation,
@@ -344,6 +381,8 @@ static rp_status run(const rp_host_step *step)
     const winograd_plan *plan = step->state;
     const geometry *g = &plan->g;
     double block_cycles = (double)plan->most_tiles * multiply_cycles(step, g);
+    if (plan->is_variable)
+        pack_all(&(packing){step});
     if (plan->is_staged) {
         rp_step_share(step, stage_inputs, g->tiles, transform_cycles(step, g, g->channels));
         rp_step_share(step, stage_products, g->points * plan->blocks,
