@@ -3,9 +3,11 @@
 REDPOLL_BUILD    the build folder, by default build/
 REDPOLL_TOOL     the redpoll command, by default the one in that folder
 REDPOLL_MODELS   the folder of real models; without it their tests are skipped
+REDPOLL_EXHAUSTIVE  if set, GPUs run every case, not a sample
 CI               if set, a skipped test fails
 """
 
+import collections
 import logging
 import os
 from pathlib import Path
@@ -96,6 +98,26 @@ def error_logs():
     yield messages
     logger.removeHandler(handler)
     assert not messages, "\n".join(messages)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu_sample(n): each GPU runs every n-th case")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Software GPUs take seconds to compile a case's kernels. Each takes a different sample."""
+    counts, kept, dropped = collections.Counter(), [], []
+    for item in items:
+        sample = item.get_closest_marker("gpu_sample")
+        values = item.callspec.params.values() if sample else ()
+        gpu = next((value for value in values if isinstance(value, str) and value in GPUS), None)
+        is_kept = not gpu or os.environ.get("REDPOLL_EXHAUSTIVE")
+        if not is_kept:
+            is_kept = (counts[item.function, gpu] - GPUS.index(gpu)) % sample.args[0] == 0
+            counts[item.function, gpu] += 1
+        (kept if is_kept else dropped).append(item)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
 
 
 def _forbid_skip(report):

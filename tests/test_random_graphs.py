@@ -11,6 +11,7 @@ SEEDS = range(int(os.environ.get("REDPOLL_RANDOM_GRAPHS", "16")))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.gpu_sample(4)
 def test_a_random_graph_matches_onnxruntime(seed, device):
     graph = RandomGraph(seed)
     assert_matches_onnxruntime(graph.model(), graph.feeds, device)

@@ -55,6 +55,7 @@ def with_bias_axes_repaired(content):
 
 
 @pytest.mark.parametrize("name", REAL_MODELS)
+@pytest.mark.gpu_sample(4)
 def test_a_real_model_matches_litert(name, models, fast_device):
     content = (models / f"{name}.tflite").read_bytes()
     if name == "person_detect_int8":
@@ -66,6 +67,7 @@ def test_a_real_model_matches_litert(name, models, fast_device):
     assert_matches_litert(content, feeds, fast_device, 1, resolver)
 
 
+@pytest.mark.gpu_sample(2)
 def test_the_person_detector_tells_its_samples_apart(models, fast_device):
     session = redpoll.InferenceSession(models / "person_detect_int8.tflite", fast_device)
     for sample, expected in (("no_person_96.bmp", 0), ("person_96.bmp", 1)):

@@ -74,6 +74,7 @@ def numpy_step(w, x, target):
         ("cross_entropy", "sgd", 0),
     ],
 )
+@pytest.mark.gpu_sample(3)
 def test_steps_match_numpy(loss, optimizer, momentum, device):
     decay, beta2 = 0.1, 0.95
     trainer = redpoll.Trainer(
@@ -137,6 +138,7 @@ def train(trainer, end):
     return trainer
 
 
+@pytest.mark.gpu_sample(2)
 def test_a_checkpoint_resumes_exactly(device, tmp_path):
     train(redpoll.Trainer(MODEL, device, learning_rate=0.05), 3).save_checkpoint(tmp_path / "c")
     resumed = redpoll.Trainer(MODEL, device)
@@ -172,6 +174,7 @@ def test_a_wrong_checkpoint_changes_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(("scale", "first_class"), [(np.nan, 0), (1, 3), (1, -1)])
+@pytest.mark.gpu_sample(3)
 def test_a_bad_batch_changes_nothing(scale, first_class, device):
     trainer = redpoll.Trainer(MODEL, device)
     feeds, classes = batch(0)
