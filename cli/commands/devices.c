@@ -28,12 +28,12 @@ static void add_gpu(table *devices, const rp_device_info *gpu, bool is_default)
                                 flag_cell(is_default, "auto", "")});
 }
 
-// The first of the best kind that is not software, or NULL.
+// The first of the best kind that is neither software nor denied, or NULL.
 static const rp_device_info *find_default(const rp_device_list *list)
 {
     const rp_device_info *best = NULL, *gpu;
     for (size_t i = 0; (gpu = rp_device_list_get(list, i)); i++) {
-        if (gpu->kind < (best ? best->kind : RP_DEVICE_SOFTWARE))
+        if (!gpu->denial[0] && gpu->kind < (best ? best->kind : RP_DEVICE_SOFTWARE))
             best = gpu;
     }
     return best;
@@ -91,11 +91,20 @@ int devices_command(const arguments *args)
         if (reason)
             table_add(&absent, (cell[]){text_cell(api_names[api]), text_cell(reason)});
     }
+    static const column denied_columns[] = {
+        {"device", "Device"}, {"reason", "Reason"}, {"override", "Override"}, {0}};
+    table denied = {denied_columns};
+    for (size_t i = 0; (gpu = rp_device_list_get(list, i)); i++) {
+        if (gpu->denial[0])
+            table_add(&denied, (cell[]){text_cell(gpu->spec), text_cell(gpu->denial),
+                                        text_cell("REDPOLL_ALLOW_DENIED=1")});
+    }
     table capabilities = tabulate_capabilities(list);
 
     report_begin(args->json);
     report_table("devices", "Devices", &devices);
     report_table("capabilities", args->verbose ? "Capabilities" : NULL, &capabilities);
+    report_table("denied", "Denied", &denied);
     report_table("absent", "Absent", &absent);
     report_end();
     for (size_t i = 0; !HAS_MATRIX_KERNELS && (gpu = rp_device_list_get(list, i)); i++) {

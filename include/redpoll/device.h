@@ -84,6 +84,7 @@ typedef struct rp_device_info {
     rp_api api;
     uint32_t api_major;
     uint32_t api_minor;
+    uint32_t api_patch;
     rp_device_kind kind;
     uint32_t vendor_id;
     uint32_t device_id;
@@ -97,6 +98,7 @@ typedef struct rp_device_info {
     rp_device_limits limits;
     uint32_t matrix_shape_count;
     rp_matrix_shape matrix_shapes[RP_MAX_MATRIX_SHAPES];
+    char denial[256]; // Why it is on the deny list, or empty.
 } rp_device_info;
 
 typedef struct rp_device_list rp_device_list;
@@ -127,6 +129,8 @@ typedef struct rp_device_options {
     size_t vulkan_extension_count;
     // The OpenCL library. The default is $REDPOLL_OPENCL_LIBRARY, then the usual names.
     const char *opencl_library;
+    // Opens a device that is on the deny list, with a warning, as REDPOLL_ALLOW_DENIED=1 does.
+    bool allow_denied;
 } rp_device_options;
 
 // Opens "vulkan:N" or "opencl:N"; "vulkan" or "opencl" for the best of that API; or "auto" (also

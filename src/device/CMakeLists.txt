@@ -13,7 +13,8 @@ file(CONFIGURE OUTPUT preludes.c CONTENT "${preludes}")
 
 redpoll_add_part(redpoll_device
     buffer.c callback.c commands.c device.c event.c event_api.c kernel.c kernel_cache.c library.c
-    list.c profile.c queue.c recording.c sequence.c "${CMAKE_CURRENT_BINARY_DIR}/preludes.c"
+    list.c profile.c queue.c quirks.c recording.c sequence.c
+    "${CMAKE_CURRENT_BINARY_DIR}/preludes.c"
     opencl/api.c opencl/batch.c opencl/device.c opencl/memory.c opencl/platform.c opencl/program.c
     opencl/signature.c opencl/source.c
     spirv/module.c spirv/prune.c spirv/spirv.c

@@ -87,11 +87,19 @@ static void enroll(rp_device *device, bool shared)
     rp_log(RP_LOG_INFO, "%s is %s (%s)", device->info.spec, device->info.name, device->info.driver);
 }
 
+// Lower is better. A denied GPU comes before software, which must not stand in for it unnoticed.
+static int rank(const rp_device_info *info)
+{
+    if (info->kind == RP_DEVICE_SOFTWARE)
+        return RP_DEVICE_SOFTWARE + 1 + (info->denial[0] != '\0');
+    return info->denial[0] ? RP_DEVICE_SOFTWARE : (int)info->kind;
+}
+
 static size_t best_index(const rp_platform *platform)
 {
     size_t best = 0;
     for (size_t i = 1; i < platform->device_count; i++) {
-        if (platform->devices[i].kind < platform->devices[best].kind)
+        if (rank(&platform->devices[i]) < rank(&platform->devices[best]))
             best = i;
     }
     return best;
@@ -120,6 +128,8 @@ static rp_status open_with_driver(request wanted, bool allow_software, bool shar
     size_t index = wanted.index == BEST ? best : (size_t)wanted.index;
 
     rp_status status = check_choice(platform, index, allow_software);
+    if (status == RP_OK)
+        status = rp_check_denial(&platform->devices[index], options->allow_denied);
     if (status == RP_OK && shared)
         *out_device = find_open((request){driver, (long)index});
     if (status != RP_OK || *out_device) {

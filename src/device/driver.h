@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/refcount.h"
 #include "base/tensor.h"
+#include "device/quirks.h"
 #include "redpoll/compute.h"
 
 enum {

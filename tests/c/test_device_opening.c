@@ -1,5 +1,6 @@
 // Listing, opening, sharing and adopting devices.
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "device/opencl/opencl.h"
@@ -68,6 +69,58 @@ static void a_wrong_choice_says_why(void **state)
     assert_null(device);
 }
 
+static void a_denied_device_says_why_and_can_be_forced(void **state)
+{
+    char list[300];
+    snprintf(list, sizeof list, "no such device,,%.100s", info_of(*state)->name + 1);
+    setenv("REDPOLL_DENY", list, 1);
+    rp_device_list *devices;
+    assert_ok(rp_device_list_create(&devices));
+    const rp_device_info *info;
+    for (size_t i = 0; (info = rp_device_list_get(devices, i)) && !info->denial[0];)
+        i++;
+    assert_non_null(info);
+
+    rp_device *device;
+    assert_fails(rp_device_open(info->spec, NULL, &device), RP_ERROR_NO_DEVICE,
+                 "denied: REDPOLL_DENY lists");
+    rp_device_options options = {sizeof options, .allow_denied = true};
+    for (int by_variable = 0; by_variable < 2; by_variable++) {
+        setenv("REDPOLL_ALLOW_DENIED", by_variable ? "1" : "0", 1);
+        assert_ok(rp_device_open(info->spec, by_variable ? NULL : &options, &device));
+        assert_true(was_logged("though it is denied"));
+        rp_device_release(device);
+    }
+    rp_device_list_release(devices);
+    unsetenv("REDPOLL_ALLOW_DENIED");
+    unsetenv("REDPOLL_DENY");
+}
+
+static void quirks_go_by_name_version_and_features(void **state)
+{
+    (void)state;
+    rp_device_info intel = {.api = RP_API_OPENCL, .driver = "OpenCL 1.2 beignet 1.3"};
+    rp_find_denial(&intel);
+    assert_fails(rp_check_denial(&intel, false), RP_ERROR_NO_DEVICE, "Beignet is abandoned");
+
+    rp_device_info adreno = {.api = RP_API_VULKAN,
+                             .api_major = 1,
+                             .api_minor = 1,
+                             .api_patch = 86,
+                             .vendor_id = 0x5143,
+                             .features = RP_FEATURE_IMAGES | RP_FEATURE_FLOAT16};
+    assert_int_equal(rp_broken_features(&adreno), adreno.features);
+    assert_false(rp_has_quirk(&adreno, RP_QUIRK_NO_KERNEL_CACHE));
+    adreno.api_patch++;
+    adreno.features |= RP_FEATURE_STORAGE_16BIT;
+    assert_int_equal(rp_broken_features(&adreno), 0);
+    adreno.api_minor = adreno.api_patch = 0;
+    assert_true(rp_has_quirk(&adreno, RP_QUIRK_NO_KERNEL_CACHE));
+
+    rp_device_info nvidia = {.api = RP_API_OPENCL, .vendor_id = 0x10de};
+    assert_true(rp_has_quirk(&nvidia, RP_QUIRK_NO_SUB_BUFFERS));
+}
+
 // The application's own command: it fills a tensor with sevens.
 static void fill_natively(void *user_data, void *target)
 {
@@ -133,6 +186,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_listed_device_opens_by_its_spec_and_is_shared),
         cmocka_unit_test(a_wrong_choice_says_why),
+        cmocka_unit_test(a_denied_device_says_why_and_can_be_forced),
+        cmocka_unit_test(quirks_go_by_name_version_and_features),
         cmocka_unit_test(an_adopted_device_runs_native_commands),
     };
     return run_device_tests(tests, NULL);

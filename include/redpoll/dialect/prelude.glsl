@@ -100,10 +100,14 @@ int as_int(uint x) { return int(x); }
 
 // Halves in memory, floats in registers. The vector forms need a view of type half4.
 
+// Keeps a literal from being folded into a half constant, which would need float16 arithmetic.
+float rp_unfolded(float x) { return x; }
+vec4 rp_unfolded(vec4 x) { return x; }
+
 #define load_half(name, i) float(name[i])
-#define store_half(name, i, x) name[i] = float16_t(x)
+#define store_half(name, i, x) name[i] = float16_t(rp_unfolded(x))
 #define load_half4(name, i) vec4(name##_half4[i])
-#define store_half4(name, i, x) name##_half4[i] = f16vec4(x)
+#define store_half4(name, i, x) name##_half4[i] = f16vec4(rp_unfolded(x))
 #define pack_half2 packHalf2x16
 #define unpack_half2 unpackHalf2x16
 

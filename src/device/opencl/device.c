@@ -67,8 +67,8 @@ static rp_status make_device(rp_opencl_platform *platform, size_t index, uint32_
     device->cl = &platform->cl;
     device->id = platform->ids[index];
     // The environment variable lets tests take that way on any device.
-    device->passes_offsets =
-        device->base.info.vendor_id == RP_VENDOR_NVIDIA || getenv("REDPOLL_OPENCL_NO_SUB_BUFFERS");
+    device->passes_offsets = rp_has_quirk(&device->base.info, RP_QUIRK_NO_SUB_BUFFERS) ||
+                             getenv("REDPOLL_OPENCL_NO_SUB_BUFFERS");
     rp_status status = set_up(device, adopted);
     if (status == RP_OK)
         *out_device = &device->base;

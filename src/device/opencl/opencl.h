@@ -8,7 +8,6 @@
 enum {
     RP_OPENCL_MAX_ARGUMENTS = 96,
     RP_OPENCL_MAX_NAME = 128,
-    RP_VENDOR_NVIDIA = 0x10de,
 };
 
 typedef struct rp_opencl_platform {
@@ -30,7 +29,7 @@ typedef struct rp_opencl_device {
     cl_command_queue queues[RP_MAX_QUEUES]; // Each runs its commands in order.
     cl_command_queue service_queue;         // For errands that must not wait behind those.
     // A binding's offset is a further argument of a kernel that wraps the user's, in place of a
-    // sub-buffer. NVIDIA's driver corrupts its own memory over sub-buffers that overlap.
+    // sub-buffer.
     bool passes_offsets;
 } rp_opencl_device;
 

@@ -136,6 +136,8 @@ rp_status rp_opencl_add_device(rp_opencl_platform *platform, cl_device_id id)
         return rp_fail(RP_ERROR_NO_DEVICE, "%s is not available, or has no compiler", info.name);
     read_limits(s, &info.limits);
     RP_TRY(read_features(s, &info));
+    info.features &= ~rp_broken_features(&info);
+    rp_find_denial(&info);
     rp_profile_apply(platform->profile, &info);
 
     size_t index = platform->base.device_count;

@@ -194,7 +194,8 @@ static void read_identity(const survey *s)
     rp_device_info *info = s->info;
     info->api = RP_API_VULKAN;
     info->api_major = 1;
-    info->api_minor = s->minor;
+    info->api_minor = VK_API_VERSION_MINOR(properties->apiVersion);
+    info->api_patch = VK_API_VERSION_PATCH(properties->apiVersion);
     info->kind = read_kind(properties->deviceType);
     info->vendor_id = properties->vendorID;
     info->device_id = properties->deviceID;
@@ -360,6 +361,11 @@ rp_status rp_vulkan_describe(const rp_vulkan_platform *platform, VkPhysicalDevic
         if (s.minor)
             read_later_properties(&s);
         settle_features(&s, allowed);
+        info->features &= ~rp_broken_features(info);
+        settle_features(&s, info->features);
+        rp_find_denial(info);
+        info->api_minor =
+            s.minor; // Quirks go by the driver's version, and users by the usable one.
         rp_profile_apply(platform->profile, info);
         status = read_matrix_shapes(&s);
     }
