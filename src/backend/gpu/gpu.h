@@ -120,7 +120,7 @@ rp_status rp_gpu_compile(rp_backend *backend, const rp_graph *graph,
 rp_status rp_gpu_prepare(rp_gpu_backend *gpu, rp_gpu_executable *executable,
                          const rp_dtype *storage);
 
-void rp_gpu_discard(rp_backend *backend, rp_executable *executable);
+void rp_gpu_discard(rp_backend *backend, rp_executable *base);
 
 // The bytes of a value or an extra from `offset` on.
 rp_range rp_gpu_range_of(const rp_gpu_backend *gpu, const rp_gpu_executable *executable,
@@ -130,7 +130,7 @@ rp_range rp_gpu_range_of(const rp_gpu_backend *gpu, const rp_gpu_executable *exe
 
 rp_status rp_gpu_record(rp_gpu_backend *gpu, rp_gpu_executable *executable, bool is_profiled);
 void rp_gpu_recording_free(rp_gpu_recording *recording);
-rp_status rp_gpu_run(rp_backend *backend, rp_executable *executable, rp_tensor *const *inputs,
+rp_status rp_gpu_run(rp_backend *backend, rp_executable *base, rp_tensor *const *inputs,
                      rp_tensor *const *outputs, double *seconds);
 
 #endif

@@ -67,22 +67,23 @@ static void add_lines(rp_gpu_job *job, rp_gpu_launch *launch, int64_t lines, int
                            length * sweeps / (RP_GPU_MAX_LOOPS / 4));
     int64_t enough = (int64_t)(speeds->units * speeds->registers / 32);
 
-    int64_t lanes = 1;
-    while (
-        lanes * 2 <= group_size &&
-        (lanes < least || (lanes * 2 <= most && lanes * batch < length && lanes * lines < enough)))
-        lanes *= 2;
+    int64_t lanes = 1, lines_in_group = group_size;
+    for (; lines_in_group > 1; lanes *= 2, lines_in_group /= 2) {
+        bool has_use = lanes * 2 <= most && lanes * batch < length && lanes * lines < enough;
+        if (lanes >= least && !has_use)
+            break;
+    }
     launch->words[WORD_LANES] = (int32_t)lanes;
-    launch->words[WORD_LANE_STEP] = (int32_t)(runs_across ? group_size / lanes : 1);
+    launch->words[WORD_LANE_STEP] = (int32_t)(runs_across ? lines_in_group : 1);
 
-    double elements = sweeps * (double)RP_DIV_UP(length, lanes);
+    double elements = sweeps * ceil((double)length / (double)lanes);
     rp_gpu_work work = {
         .operations = 100 + 8 * elements,
         .bytes = sizeof(float) * elements,
         .waits = 1 + ceil(elements / batch),
         .loops = elements / RP_MIN(batch, 4),
     };
-    rp_gpu_job_add(job, launch, RP_DIV_UP(lines, group_size / lanes), work);
+    rp_gpu_job_add(job, launch, RP_DIV_UP(lines, RP_MAX(lines_in_group, 1)), work);
 }
 
 // Reduces each of as many chunks of a line as `out` has room for.

@@ -68,7 +68,7 @@ bool rp_gpu_lower_pool(rp_gpu_job *job)
         launch.words[WORD_PADDED_END + i] =
             (int32_t)(node->inputs[0].shape.dims[1 + i] + window->pad_after[i]);
 
-    double loads = (double)RP_DIV_UP(taps, slices);
+    double loads = ceil((double)taps / (double)slices);
     rp_gpu_work work = {
         .operations = 80 + 20 * loads + 5.0 * (double)(slices - 1),
         .bytes = 4.0 * (double)rp_dtype_size(dtype) * (loads + 1),

@@ -252,7 +252,7 @@ rp_status rp_gpu_run(rp_backend *backend, rp_executable *base, rp_tensor *const 
     }
     for (size_t i = 0; i < graph->outputs.count; i++)
         RP_TRY(connect_port(gpu, executable, &out[i], RP_MEMORY_READBACK, outputs[i]));
-    if (!recording->submissions || recording->is_profiled != (seconds != NULL))
+    if (recording->submission_count == 0 || recording->is_profiled != (seconds != NULL))
         RP_TRY(rp_gpu_record(gpu, executable, seconds != NULL));
 
     if (seconds)
