@@ -1,19 +1,20 @@
 """Usage: make_seeds.py BUILD. Writes the fuzzers' first inputs in BUILD/seeds/TARGET/."""
 
 import io
-import os
+import subprocess
 import sys
 import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
+import pytest
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from PIL import Image
 
-LARGEST_SYNTHETIC = 8_000
-LARGEST_REAL = 320_000
+ROOT = Path(__file__).resolve().parents[2]
+LARGEST_SEED = 8_000
 # The first byte of fuzz_tensor_file's input.
 NPY, PB, FLOAT_TEXT, INTEGER_TEXT, PICTURE = (bytes([index]) for index in range(5))
 
@@ -33,13 +34,40 @@ def onnx_seeds():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         models = map(with_constant_integers, collect_testcases())
-    return [model for model in models if len(model) <= LARGEST_SYNTHETIC]
+    return [model for model in models if len(model) <= LARGEST_SEED]
+
+
+class TfliteRecorder:
+    """A pytest plugin that keeps the models which the tests build."""
+
+    def __init__(self):
+        self.models = set()
+
+    def pytest_collection_finish(self):
+        graph = sys.modules["tflite_oracle"].Graph
+        serialise = graph.serialise
+
+        def record(*arguments, **options):
+            model = serialise(*arguments, **options)
+            self.models.add(bytes(model))
+            return model
+
+        graph.serialise = record
 
 
 def tflite_seeds():
-    folder = os.environ.get("REDPOLL_MODELS")
-    paths = sorted(Path(folder).glob("*.tflite")) if folder else []
-    return [path.read_bytes() for path in paths if path.stat().st_size <= LARGEST_REAL]
+    recorder = TfliteRecorder()
+    tests = str(ROOT / "tests/test_tflite_operators.py")
+    if pytest.main(["--quiet", "-k", "cpu", tests], [recorder]):
+        sys.exit("the TFLite tests failed: run `make test` first")
+    return sorted(model for model in recorder.models if len(model) <= LARGEST_SEED)
+
+
+def spirv_seeds(build):
+    module = build / "seed.spv"
+    for source in sorted(ROOT.glob("tests/**/*.comp")):
+        subprocess.run(["glslangValidator", "--quiet", "-V", "-o", module, source], check=True)
+        yield module.read_bytes()
 
 
 def saved(save, *arguments, **options):
@@ -69,11 +97,10 @@ def tensor_file_seeds():
 
 
 def main(build):
-    modules = sorted(build.rglob("*.spv"), key=lambda path: path.stat().st_size)
     seeds = {
         "onnx": onnx_seeds(),
         "tflite": tflite_seeds(),
-        "spirv": [path.read_bytes() for path in modules[:20]],
+        "spirv": spirv_seeds(build),
         "tensor_file": tensor_file_seeds(),
     }
     for target, inputs in seeds.items():
