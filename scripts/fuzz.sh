@@ -26,6 +26,6 @@ cmake --build $build --target fuzzers
 mkdir -p "$build/corpus/$target"
 # A large allocation fails, as on a small board, and must end in a clean error.
 export ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=32
-exec $build/tests/fuzz/$program -artifact_prefix="$build/$target-" -timeout=20 \
+exec "$build/tests/fuzz/$program" -artifact_prefix="$build/$target-" -timeout=20 \
     -malloc_limit_mb=2147483647 "$@" \
     "$build/corpus/$target" "$build/seeds/$target"
