@@ -23,7 +23,8 @@ static rp_status place_node(const rp_backend_list *list, const rp_graph *graph, 
     if (!list->host->ops->refusal(list->host, graph, node))
         rp_error_set("%s. The device list '%s,cpu' would run it on the CPU", rp_last_error(),
                      device);
-    return rp_fail_at(RP_ERROR_UNSUPPORTED, node->origin);
+    rp_fail_at(RP_ERROR_UNSUPPORTED, node->origin);
+    return RP_ERROR_UNSUPPORTED;
 }
 
 // A short run of light nodes between two on another device costs more in copies than it saves.
