@@ -50,6 +50,7 @@ static bool check_algorithm(rp_gpu_backend *gpu, random_source *source, const rp
             double tolerance = gpu->traits.uses_halves ? HALF_TOLERANCE : TOLERANCE;
             assert_string_equal(assert_same_results(source, &gpu->base, &graph, &graph, tolerance),
                                 name);
+            assert_no_error_logged();
             checked++;
         }
         rp_graph_free(&graph);

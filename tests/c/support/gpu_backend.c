@@ -17,9 +17,14 @@ rp_gpu_backend *open_gpu_backend(const char *device, rp_precision precision)
     return (rp_gpu_backend *)backend;
 }
 
+void assert_no_error_logged(void)
+{
+    assert_int_equal(logged_errors, 0);
+}
+
 void close_gpu_backend(rp_gpu_backend *gpu)
 {
     assert_int_equal(gpu->base.weight_bytes, 0);
     gpu->base.ops->destroy(&gpu->base);
-    assert_int_equal(logged_errors, 0);
+    assert_no_error_logged();
 }

@@ -7,7 +7,10 @@
 
 rp_gpu_backend *open_gpu_backend(const char *device, rp_precision precision);
 
-// Fails the test if an error has been logged, as the validation layer does, or memory is left over.
+// The validation layer reports by logging errors.
+void assert_no_error_logged(void);
+
+// Checks that too, and that no weights are left over.
 void close_gpu_backend(rp_gpu_backend *gpu);
 
 #endif
