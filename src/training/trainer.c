@@ -239,8 +239,9 @@ const rp_trainer_info *rp_trainer_get_info(const rp_trainer *trainer)
 
 rp_status rp_trainer_read_weight(rp_trainer *trainer, const char *name, rp_tensor **out_tensor)
 {
-    if (out_tensor)
-        *out_tensor = NULL;
+    if (!out_tensor)
+        return rp_fail(RP_ERROR_ARGUMENT, "out_tensor is NULL");
+    *out_tensor = NULL;
     if (!trainer || !name)
         return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", trainer ? "name" : "trainer");
     size_t i = 0;
