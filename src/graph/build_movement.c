@@ -19,7 +19,7 @@ rp_view rp_build_dense(rp_builder *b, rp_view x)
 // channels, or moving depth to space, leaves the channels last.
 static void order_for_reshape(const rp_view *x, const rp_shape *shape, int *out_order)
 {
-    int64_t keys[RP_MAX_RANK]; // The smallest stride in each axis's group.
+    int64_t keys[RP_MAX_RANK] = {0}; // The smallest stride in each axis's group.
     for (int first = 0, end = 1, new_end = 0; end <= x->shape.rank; end++) {
         int64_t count = rp_shape_product(&x->shape, 0, end);
         while (rp_shape_product(shape, 0, new_end) < count)

@@ -226,7 +226,7 @@ static bool axes_merge(const rp_view *views, size_t count, int outer, int inner)
 
 void rp_views_simplify(rp_view *views, size_t count)
 {
-    int order[RP_MAX_RANK];
+    int order[RP_MAX_RANK] = {0};
     rp_view_memory_order(&views[0], order);
     for (size_t i = 0; i < count; i++)
         views[i] = rp_view_permute(&views[i], order);
