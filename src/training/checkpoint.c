@@ -86,7 +86,7 @@ rp_status rp_trainer_save_checkpoint(rp_trainer *trainer, const char *path)
     return status;
 }
 
-rp_status rp_trainer_restore(rp_trainer *trainer, const uint8_t *bytes, size_t size)
+static rp_status restore(rp_trainer *trainer, const uint8_t *bytes, size_t size)
 {
     header head;
     rp_hash stored;
@@ -123,7 +123,7 @@ rp_status rp_trainer_load_checkpoint(rp_trainer *trainer, const char *path)
         return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", trainer ? "path" : "trainer");
     rp_mapped_file file;
     RP_TRY(rp_file_map(path, &file));
-    rp_status status = rp_trainer_restore(trainer, file.data, file.size);
+    rp_status status = restore(trainer, file.data, file.size);
     rp_file_unmap(&file);
     return status == RP_OK ? RP_OK : rp_fail_within(status, "cannot resume from '%s'", path);
 }

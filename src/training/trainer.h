@@ -66,7 +66,4 @@ rp_status rp_training_choose_parameters(rp_training *training, const rp_trainer_
 void rp_training_build_step(const rp_model *model, rp_lowering *lowering, rp_memory_pool *scratch,
                             rp_view *outputs);
 
-// Loads a checkpoint's bytes.
-rp_status rp_trainer_restore(rp_trainer *trainer, const uint8_t *bytes, size_t size);
-
 #endif
