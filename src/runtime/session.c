@@ -12,14 +12,9 @@ enum {
 
 static bool has_tensor(const rp_model *model, const char *name)
 {
-    for (size_t i = 0; i < model->info.output_count; i++) {
-        if (!strcmp(model->outputs[i].name, name))
-            return true;
-    }
-    for (size_t i = 0; i < model->info.input_count; i++) {
-        if (!strcmp(model->inputs[i].name, name))
-            return true;
-    }
+    if (rp_port_find(model->outputs, model->info.output_count, name) >= 0 ||
+        rp_port_find(model->inputs, model->info.input_count, name) >= 0)
+        return true;
     for (const rp_model_node *node = model->nodes; node < model->nodes + model->info.node_count;
          node++) {
         for (size_t i = 0; node->depth == 0 && i < node->output_count; i++) {

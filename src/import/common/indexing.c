@@ -4,42 +4,11 @@
 #include "base/numbers.h"
 #include "import/common/tensors.h"
 
-static bool is_even_run(const rp_builder *b, rp_view indices, int64_t size, int64_t *out_start,
-                        int64_t *out_step)
-{
-    *out_start = 0;
-    *out_step = 1;
-    for (int64_t i = 0; i < rp_view_count(&indices); i++) {
-        int64_t index = rp_integer_at(b, indices, i);
-        index += index < 0 ? size : 0;
-        if (index < 0 || index >= size || (i > 1 && index != *out_start + i * *out_step))
-            return false;
-        if (i == 0)
-            *out_start = index;
-        if (i == 1)
-            *out_step = index - *out_start;
-    }
-    return *out_step != 0;
-}
-
 static bool require_integers(rp_builder *b, rp_view indices)
 {
     rp_dtype dtype = rp_build_dtype(b, indices);
     return rp_require(b, dtype == RP_INT32 || dtype == RP_INT64,
                       "expected indices of int32 or int64, but they are %s", rp_dtype_name(dtype));
-}
-
-rp_view rp_take(rp_builder *b, rp_view x, int axis, rp_view indices)
-{
-    axis = rp_axis(b, axis, x.shape.rank);
-    if (!require_integers(b, indices))
-        return RP_NO_VIEW;
-    int64_t start, step;
-    if (indices.shape.rank > 1 || !rp_build_is_constant(b, indices) ||
-        !is_even_run(b, indices, rp_dim(x, axis), &start, &step))
-        return rp_build_take(b, x, axis, indices);
-    return indices.shape.rank ? rp_slice(b, x, axis, start, rp_dim(indices, 0), step)
-                              : rp_pick(b, x, axis, start);
 }
 
 // The positions, in the merged axes of x from `first` on, of the coordinates in `indices`. One that

@@ -4,9 +4,6 @@
 
 #include "graph/builder.h"
 
-// As rp_build_take(), but constant indices that are evenly spaced give a view.
-rp_view rp_take(rp_builder *b, rp_view x, int axis, rp_view indices);
-
 // The last axis of `indices` has coordinates in the axes of x that follow the first `batch_rank`,
 // which the two share. The result has the slices that those name.
 rp_view rp_gather_nd(rp_builder *b, rp_view x, rp_view indices, int batch_rank);

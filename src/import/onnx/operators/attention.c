@@ -252,7 +252,7 @@ static rp_view lower_linear_attention(rp_onnx_call *c)
 static rp_view angle_input(rp_onnx_call *c, size_t input, int64_t pairs)
 {
     rp_view table = rp_onnx_input(c, input);
-    table = rp_onnx_has(c, 3) ? rp_take(c->b, table, 0, rp_onnx_input(c, 3)) : table;
+    table = rp_onnx_has(c, 3) ? rp_build_take(c->b, table, 0, rp_onnx_input(c, 3)) : table;
     rp_require(c->b, table.shape.rank == 3 && rp_dim(table, 2) == pairs,
                "its cosines and sines do not fit the part that it rotates");
     return rp_unsqueeze(c->b, table, 1);

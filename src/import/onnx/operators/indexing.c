@@ -11,7 +11,7 @@
 static rp_view lower_gather(rp_onnx_call *c)
 {
     rp_view x = rp_onnx_elements(c, 0);
-    return rp_take(c->b, x, rp_onnx_axis(c, x, 0), rp_onnx_input(c, 1));
+    return rp_build_take(c->b, x, rp_onnx_axis(c, x, 0), rp_onnx_input(c, 1));
 }
 
 static rp_view lower_gather_elements(rp_onnx_call *c)
@@ -153,7 +153,7 @@ static rp_view lower_compress(rp_onnx_call *c)
     rp_view condition = rp_onnx_input(c, 1);
     rp_require_rank(c->b, condition, 1, 1, "the condition");
     condition = rp_slice(c->b, condition, 0, 0, RP_MIN(rp_dim(condition, 0), rp_dim(x, axis)), 1);
-    return rp_take(c->b, x, axis, find_nonzero(c, condition));
+    return rp_build_take(c->b, x, axis, find_nonzero(c, condition));
 }
 
 // The order (int64) that sorts the rows of a matrix: a stable sort by each column, last first.
@@ -162,8 +162,8 @@ static rp_view sort_rows(rp_builder *b, rp_view rows)
     int64_t count = rp_dim(rows, 0);
     rp_view order = rp_build_iota(b, RP_INT64, count);
     for (int64_t column = rp_dim(rows, 1); column-- > 0 && rp_build_ok(b);) {
-        rp_view keys = rp_comparable(b, rp_take(b, rp_pick(b, rows, 1, column), 0, order));
-        order = rp_take(b, order, 0, rp_build_sort(b, keys, 0, count, false));
+        rp_view keys = rp_comparable(b, rp_build_take(b, rp_pick(b, rows, 1, column), 0, order));
+        order = rp_build_take(b, order, 0, rp_build_sort(b, keys, 0, count, false));
     }
     return order;
 }
@@ -198,25 +198,25 @@ static rp_view lower_unique(rp_onnx_call *c)
     int axis = rp_onnx_axis(c, x, 0);
     rp_view rows = rp_merge_axes(b, rp_move_axis(b, x, axis, 0), 1, x.shape.rank);
     rp_view order = sort_rows(b, rows);
-    rp_view is_start = mark_run_starts(b, rp_take(b, rows, 0, order));
+    rp_view is_start = mark_run_starts(b, rp_build_take(b, rows, 0, order));
 
     rp_view starts = find_nonzero(c, is_start);
     int64_t count = rp_dim(starts, 0);
     rp_view ends = rp_pad_axis(b, starts, 0, 0, 1, (double)rp_dim(x, axis));
     rp_view counts = rp_sub(b, rp_slice(b, ends, 0, 1, count, 1), starts);
-    rp_view firsts = rp_take(b, order, 0, starts);
+    rp_view firsts = rp_build_take(b, order, 0, starts);
     rp_view groups = rp_plus(b, rp_build_scan(b, RP_REDUCE_SUM, is_start, 0), -1);
-    groups = rp_take(b, groups, 0, invert_permutation(b, order));
+    groups = rp_build_take(b, groups, 0, invert_permutation(b, order));
     if (!rp_onnx_int(c, "sorted", 1)) {
         rp_view by_appearance = rp_build_sort(b, firsts, 0, count, false);
-        firsts = rp_take(b, firsts, 0, by_appearance);
-        counts = rp_take(b, counts, 0, by_appearance);
-        groups = rp_take(b, invert_permutation(b, by_appearance), 0, groups);
+        firsts = rp_build_take(b, firsts, 0, by_appearance);
+        counts = rp_build_take(b, counts, 0, by_appearance);
+        groups = rp_build_take(b, invert_permutation(b, by_appearance), 0, groups);
     }
     rp_onnx_set(c, 1, firsts);
     rp_onnx_set(c, 2, groups);
     rp_onnx_set(c, 3, counts);
-    return rp_take(b, x, axis, firsts);
+    return rp_build_take(b, x, axis, firsts);
 }
 
 static rp_view threshold_input(rp_onnx_call *c, size_t input, double fallback)

@@ -198,9 +198,10 @@ static rp_view lower_block_gather(rp_onnx_call *c)
         return rp_build_fail(b, RP_ERROR_UNSUPPORTED,
                              "it must gather along the first axis and have blocks along the last");
 
-    rp_view codes = rp_take(b, table, 0, indices);
-    rp_view scale = rp_take(b, rp_onnx_elements(c, 2), 0, indices);
-    rp_view zero = rp_onnx_has(c, 3) ? rp_take(b, rp_onnx_input(c, 3), 0, indices) : RP_NO_VIEW;
+    rp_view codes = rp_build_take(b, table, 0, indices);
+    rp_view scale = rp_build_take(b, rp_onnx_elements(c, 2), 0, indices);
+    rp_view zero =
+        rp_onnx_has(c, 3) ? rp_build_take(b, rp_onnx_input(c, 3), 0, indices) : RP_NO_VIEW;
     if (rp_onnx_operand(c, 0)->type->bits == 8) {
         codes = unpack(b, codes, bits, rp_dim(codes, -1) * 8 / bits);
         zero = zero.value ? unpack(b, zero, bits, rp_dim(scale, -1))

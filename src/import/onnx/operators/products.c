@@ -51,12 +51,12 @@ static rp_view lower_grouped_matmul(rp_onnx_call *c)
     rp_view y;
     if (rp_view_count(&groups) <= rp_dim(weights, 0)) {
         rp_view rows = rp_unsqueeze(b, rp_unsqueeze(b, x, 1), 1);
-        y = rp_pick(b, rp_build_matmul(b, rows, rp_take(b, weights, 0, groups)), 2, 0);
+        y = rp_pick(b, rp_build_matmul(b, rows, rp_build_take(b, weights, 0, groups)), 2, 0);
     } else {
         rp_view all = rp_move_axis(b, rp_build_matmul(b, x, weights), 0, 1);
         y = rp_gather_nd(b, all, rp_unsqueeze(b, groups, -1), 1);
     }
-    return rp_onnx_has(c, 3) ? rp_add(b, y, rp_take(b, rp_onnx_input(c, 3), 0, groups)) : y;
+    return rp_onnx_has(c, 3) ? rp_add(b, y, rp_build_take(b, rp_onnx_input(c, 3), 0, groups)) : y;
 }
 
 static rp_view lower_einsum(rp_onnx_call *c)

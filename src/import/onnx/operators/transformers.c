@@ -59,7 +59,7 @@ static rp_view look_up(rp_onnx_call *c, size_t table, rp_view ids)
 {
     rp_builder *b = c->b;
     rp_view rows = rp_onnx_elements(c, table);
-    rows = rp_build_cast(b, ids.value ? rp_take(b, rows, 0, ids) : rows, RP_FLOAT32);
+    rows = rp_build_cast(b, ids.value ? rp_build_take(b, rows, 0, ids) : rows, RP_FLOAT32);
     if (c->variant == FLOAT)
         return rows;
     return rp_mul(b, rp_sub(b, rows, rp_onnx_parameter(c, table + TO_ZERO_POINT)),
