@@ -9,6 +9,7 @@
 
 #include "base/allowance.h"
 #include "base/clock.h"
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/numbers.h"
 
@@ -175,7 +176,7 @@ rp_status rp_winners_open(rp_winners *winners, rp_hash device, const char *path)
 {
     *winners = (rp_winners){.device = device, .is_named = path && *path};
     char usual[PATH_MAX];
-    if (!winners->is_named && !rp_file_cache_path("tuning.txt", usual, sizeof usual))
+    if (!winners->is_named && !rp_user_cache_path("tuning.txt", usual, sizeof usual))
         return RP_OK;
     winners->path = rp_strdup(winners->is_named ? path : usual);
     return winners->path ? read_file(winners) : RP_ERROR_MEMORY;

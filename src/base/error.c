@@ -7,9 +7,6 @@
 
 #include "base/numbers.h"
 
-#define QUOTE(text) #text
-#define VERSION_TEXT(major, minor, patch) QUOTE(major) "." QUOTE(minor) "." QUOTE(patch)
-
 static _Thread_local char last_message[RP_MESSAGE_CAPACITY];
 
 static struct {
@@ -92,11 +89,6 @@ const char *rp_status_name(rp_status status)
     return (size_t)status < RP_COUNT_OF(names) ? names[status] : "unknown";
 }
 
-const char *rp_version(void)
-{
-    return VERSION_TEXT(RP_VERSION_MAJOR, RP_VERSION_MINOR, RP_VERSION_PATCH);
-}
-
 void rp_log_set_callback(rp_log_callback callback, void *user_data, rp_log_level level)
 {
     pthread_mutex_lock(&logger.lock);
@@ -118,28 +110,4 @@ void rp_log(rp_log_level level, const char *format, ...)
         logger.callback(logger.user_data, level, text);
     }
     pthread_mutex_unlock(&logger.lock);
-}
-
-rp_status rp_options_read(const void *given, void *options, size_t size, const char *type_name)
-{
-    enum {
-        LARGEST_PLAUSIBLE_SIZE = 4096
-    };
-
-    memset(options, 0, size);
-    if (!given)
-        return RP_OK;
-
-    size_t given_size;
-    memcpy(&given_size, given, sizeof given_size);
-    if (given_size < sizeof given_size || given_size > LARGEST_PLAUSIBLE_SIZE)
-        return rp_fail(RP_ERROR_ARGUMENT, "%s.size is %zu: set it to sizeof(%s)", type_name,
-                       given_size, type_name);
-    for (size_t i = size; i < given_size; i++) {
-        if (((const unsigned char *)given)[i])
-            return rp_fail(RP_ERROR_UNSUPPORTED, "%s sets a field that Redpoll %s does not have",
-                           type_name, rp_version());
-    }
-    memcpy(options, given, RP_MIN(size, given_size));
-    return RP_OK;
 }

@@ -173,16 +173,3 @@ void rp_file_unlock_folder(int lock)
     flock(lock, LOCK_UN); // Closing would leave it with any child that was forked meanwhile.
     close(lock);
 }
-
-bool rp_file_cache_path(const char *name, char *path, size_t capacity)
-{
-    const char *root = getenv("REDPOLL_CACHE_DIR"), *below = "";
-    if (!root) {
-        const char *shared = getenv("XDG_CACHE_HOME");
-        bool is_shared = shared && *shared == '/';
-        root = is_shared ? shared : getenv("HOME");
-        below = is_shared ? "/redpoll" : "/.cache/redpoll";
-    }
-    return root && *root &&
-           (size_t)snprintf(path, capacity, "%s%s/%s", root, below, name) < capacity;
-}

@@ -2,7 +2,6 @@
 #ifndef RP_BASE_FILE_H
 #define RP_BASE_FILE_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -31,8 +30,5 @@ void rp_file_make_folders(char *path);
 // processes. After some seconds, or on a file system with no locks, it goes on without one.
 int rp_file_lock_folder(const char *path);
 void rp_file_unlock_folder(int lock);
-
-// The path of `name` in the user's cache for Redpoll. False if there is no cache.
-bool rp_file_cache_path(const char *name, char *path, size_t capacity);
 
 #endif

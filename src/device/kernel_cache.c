@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "base/file.h"
 #include "base/memory.h"
 
@@ -51,7 +52,7 @@ rp_status rp_device_use_user_cache(rp_device *device)
     bool is_chosen = device->is_cache_folder_chosen;
     pthread_mutex_unlock(&device->lock);
     char folder[PATH_MAX];
-    if (is_chosen || !rp_file_cache_path("kernels", folder, sizeof folder))
+    if (is_chosen || !rp_user_cache_path("kernels", folder, sizeof folder))
         return RP_OK;
     return rp_device_set_cache_folder(device, folder);
 }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "device/driver.h"
 
@@ -38,7 +39,7 @@ static rp_status open_first(const rp_library_search *search, const char *const *
 
 rp_status rp_library_open(const rp_library_search *search, const char *path, void **out_library)
 {
-    const char *named[] = {path ? path : getenv(search->variable), NULL};
+    const char *named[] = {path ? path : rp_environment(search->variable), NULL};
     if (named[0] && *named[0])
         return open_first(search, named, out_library);
     *out_library = RTLD_DEFAULT;
@@ -51,7 +52,7 @@ rp_status rp_library_fail_no_driver(const char *api, const char *const *variable
 {
     char settings[RP_MESSAGE_CAPACITY / 2] = "";
     for (; *variables; variables++) {
-        const char *value = getenv(*variables);
+        const char *value = rp_environment(*variables);
         size_t length = strlen(settings);
         if (value && *value)
             snprintf(settings + length, sizeof settings - length, " %s=%s", *variables, value);

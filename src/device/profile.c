@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -127,7 +128,7 @@ const rp_device_info *rp_device_profile_get(size_t index)
 rp_status rp_profile_find(const char *name, const rp_profile **out_profile)
 {
     *out_profile = NULL;
-    const char *wanted = name ? name : getenv("REDPOLL_DEVICE_PROFILE");
+    const char *wanted = name ? name : rp_environment("REDPOLL_DEVICE_PROFILE");
     if (!wanted || !*wanted)
         return RP_OK;
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/numbers.h"
@@ -168,13 +169,13 @@ static rp_status apply_if_present(const char *root, const char *below, rp_device
 
 rp_status rp_quirk_files_apply(rp_device_info *info)
 {
-    const char *named = getenv("REDPOLL_QUIRKS");
+    const char *named = rp_environment("REDPOLL_QUIRKS");
     if (named) {
         rp_status status = *named ? apply_file(named, info) : RP_OK;
         return status == RP_OK ? RP_OK : rp_fail_within(status, "REDPOLL_QUIRKS");
     }
     RP_TRY(apply_if_present("/etc", "", info));
-    const char *settings = getenv("XDG_CONFIG_HOME"), *home = getenv("HOME");
+    const char *settings = rp_environment("XDG_CONFIG_HOME"), *home = rp_environment("HOME");
     if (settings && *settings == '/')
         return apply_if_present(settings, "", info);
     return home ? apply_if_present(home, "/.config", info) : RP_OK;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/numbers.h"
 
@@ -91,7 +92,7 @@ void rp_quirk_row_apply(const rp_quirk_row *row, rp_device_info *info)
 
 static void apply_variable(rp_device_info *info)
 {
-    const char *list = getenv("REDPOLL_DENY");
+    const char *list = rp_environment("REDPOLL_DENY");
     for (size_t length; list && *list; list += length + (list[length] == ',')) {
         char text[128], reason[sizeof text + 32];
         length = strcspn(list, ",");
@@ -114,7 +115,7 @@ rp_status rp_quirks_apply(rp_device_info *info)
 
 bool rp_denial_is_overridden(bool allow)
 {
-    const char *setting = getenv("REDPOLL_ALLOW_DENIED");
+    const char *setting = rp_environment("REDPOLL_ALLOW_DENIED");
     return allow || (setting && strcmp(setting, "1") == 0);
 }
 

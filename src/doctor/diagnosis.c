@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "base/numbers.h"
 #include "doctor/probe.h"
 
@@ -96,7 +97,7 @@ const char *rp_doctor_read(rp_diagnosis *d, const char *path)
 
 const char *rp_doctor_variable(const char *name)
 {
-    const char *value = getenv(name);
+    const char *value = rp_environment(name);
     return value && *value ? value : NULL;
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/environment.h"
 #include "base/numbers.h"
 #include "doctor/doctor.h"
 
@@ -32,14 +33,14 @@ static void report_variable(rp_diagnosis *d, rp_check_outcome outcome, const cha
                             const char *name, const char *effect)
 {
     rp_doctor_add(d, outcome, code, name,
-                  rp_doctor_format(d, "it is \"%s\", %s", getenv(name), effect),
+                  rp_doctor_format(d, "it is \"%s\", %s", rp_environment(name), effect),
                   rp_doctor_format(d, "If that is not meant: unset %s", name));
 }
 
 void rp_doctor_check_variables(rp_diagnosis *d, rp_api api)
 {
     for (size_t i = 0; i < RP_COUNT_OF(filters); i++) {
-        if ((!filters[i].api || filters[i].api == api) && getenv(filters[i].name))
+        if ((!filters[i].api || filters[i].api == api) && rp_environment(filters[i].name))
             report_variable(d, RP_CHECK_WARNING, "variable-filters", filters[i].name,
                             rp_doctor_format(d, "and %s", filters[i].effect));
     }
@@ -75,7 +76,7 @@ static bool add_place(rp_diagnosis *d, rp_text_list *list, const char *place, rp
 
 static void add_variable(rp_diagnosis *d, rp_text_list *list, const char *name, rp_api api)
 {
-    rp_text_list places = rp_doctor_split(d, getenv(name), api == RP_API_VULKAN ? ":" : "");
+    rp_text_list places = rp_doctor_split(d, rp_environment(name), api == RP_API_VULKAN ? ":" : "");
     for (size_t i = 0; i < places.count; i++) {
         const char *place = places.items[i];
         // ocl-icd also takes the name of a manifest in the usual folder.

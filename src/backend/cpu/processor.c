@@ -6,6 +6,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "base/environment.h"
 #include "base/numbers.h"
 
 #if defined(__x86_64__)
@@ -91,7 +92,7 @@ const rp_cpu_level *rp_cpu_level_at(size_t index)
 
 rp_status rp_cpu_level_choose(const rp_cpu_level **out_level)
 {
-    const char *cap = getenv("REDPOLL_CPU_LEVEL");
+    const char *cap = rp_environment("REDPOLL_CPU_LEVEL");
     *out_level = &levels[0];
     char names[128] = "";
     for (size_t i = 0; i < RP_COUNT_OF(levels); i++) {

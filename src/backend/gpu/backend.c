@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "backend/gpu/gpu.h"
+#include "base/environment.h"
 #include "base/machine.h"
 #include "base/numbers.h"
 
@@ -37,7 +38,7 @@ static void destroy(rp_backend *backend)
 
 static rp_status read_preference(rp_gpu_backend *gpu)
 {
-    const char *name = getenv("REDPOLL_GPU_ALGORITHM");
+    const char *name = rp_environment("REDPOLL_GPU_ALGORITHM");
     if (!name || !*name)
         return RP_OK;
     gpu->preferred = gpu->forced;

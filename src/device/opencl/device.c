@@ -1,6 +1,7 @@
 // Creating or adopting an OpenCL context.
 #include <stdlib.h>
 
+#include "base/environment.h"
 #include "base/memory.h"
 #include "device/opencl/opencl.h"
 
@@ -68,7 +69,7 @@ static rp_status make_device(rp_opencl_platform *platform, size_t index, uint32_
     device->id = platform->ids[index];
     // The environment variable lets tests take that way on any device.
     device->passes_offsets = rp_has_quirk(&device->base.info, RP_QUIRK_NO_SUB_BUFFERS) ||
-                             getenv("REDPOLL_OPENCL_NO_SUB_BUFFERS");
+                             rp_environment("REDPOLL_OPENCL_NO_SUB_BUFFERS");
     rp_status status = set_up(device, adopted);
     if (status == RP_OK)
         *out_device = &device->base;

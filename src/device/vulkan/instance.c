@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/environment.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "device/fork.h"
@@ -27,7 +28,7 @@ static VKAPI_ATTR VkBool32 VKAPI_CALL log_message(VkDebugUtilsMessageSeverityFla
 
 static rp_status find_validation_layer(rp_vulkan_platform *platform)
 {
-    const char *wanted = getenv("REDPOLL_VALIDATE");
+    const char *wanted = rp_environment("REDPOLL_VALIDATE");
     if (!wanted || !*wanted || strcmp(wanted, "0") == 0)
         return RP_OK;
 
