@@ -437,7 +437,7 @@ def test_users_add_rows_to_the_table(examine, run_model, machine):
         'api=opencl deny reason="another API"',
         'name=fake before=1.1 deny reason="an older version"',
         'name="fake gpu" lacking=images deny reason="it has images"',
-        'api=vulkan vendor=0x10005 without=float16 no-kernel-cache reason="bad halves" source=us',
+        'api=vulkan vendor=0x10005 disable=float16 no-kernel-cache reason="bad halves" source=us',
     ]
     machine.write("redpoll/quirks.txt", "\r\n".join(rows))
     (device,) = examine().devices
@@ -461,7 +461,7 @@ def test_users_add_rows_to_the_table(examine, run_model, machine):
         ("api=metal", "vulkan or opencl"),
         ("vendor=arm", "a vendor's number"),
         ("before=1.x", "a version"),
-        ("without=float17", "a feature"),
+        ("disable=float17", "a feature"),
         ("colour=red", "'colour'"),
         ("x" * 2000, "1023 bytes"),
     ],

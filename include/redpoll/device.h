@@ -105,7 +105,6 @@ typedef struct rp_device_info {
     char profile[32];       // The profile to which it is cut down, or empty.
     char denial[512];       // Why it is on the deny list, or empty.
     char known_faults[512]; // Of its driver, each with its source, or empty.
-    uint32_t workarounds;   // For the library's own use.
 } rp_device_info;
 
 // The profiles: boards, such as "rpi4", to whose API version, limits and features a device can be

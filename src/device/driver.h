@@ -51,6 +51,7 @@ struct rp_device {
     rp_refcount refs;
     const rp_driver *driver;
     rp_device_info info;
+    uint32_t quirks; // Bits of rp_quirk.
     atomic_uint_least64_t counters[RP_COUNTER_KERNELS_LOADED + 1];
     atomic_bool lost;
 

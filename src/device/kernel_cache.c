@@ -74,7 +74,7 @@ static bool locate(const rp_kernel *kernel, cache_entry *entry)
 
     int length = 0;
     pthread_mutex_lock(&device->lock);
-    if (device->cache_folder && !rp_has_quirk(info, RP_QUIRK_NO_KERNEL_CACHE))
+    if (device->cache_folder && !(device->quirks & RP_QUIRK_NO_KERNEL_CACHE))
         length =
             snprintf(entry->path, sizeof entry->path, "%s/%016" PRIx64 "%016" PRIx64 ".%s",
                      device->cache_folder, entry->key.high, entry->key.low, device->driver->name);

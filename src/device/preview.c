@@ -24,6 +24,7 @@ static const rp_device_limits assumed = {
 typedef struct preview_platform {
     rp_platform base;
     rp_device_info info;
+    uint32_t quirks;
 } preview_platform;
 
 static void forget(rp_platform *platform)
@@ -52,7 +53,7 @@ static rp_status discover(const rp_device_options *options, rp_platform **out_pl
     info->min_subgroup_size = info->max_subgroup_size = info->subgroup_size;
     platform->base = (rp_platform){info, 1};
 
-    rp_status status = rp_quirks_apply(info);
+    rp_status status = rp_quirks_apply(info, &platform->quirks);
     if (status == RP_OK)
         *out_platform = &platform->base;
     else
@@ -68,6 +69,7 @@ static rp_status open_device(rp_platform *platform, size_t index, const rp_devic
     if (device) {
         device->driver = &rp_preview_driver;
         device->info = platform->devices[index];
+        device->quirks = ((preview_platform *)platform)->quirks;
         device->is_cache_folder_chosen = true;
     }
     forget(platform);

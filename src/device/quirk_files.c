@@ -18,12 +18,12 @@ static const struct {
     const char *word;
     rp_quirk quirk;
 } actions[] = {
-    {"deny", RP_QUIRK_DENIED},
+    {"deny", RP_QUIRK_DENY},
     {"no-kernel-cache", RP_QUIRK_NO_KERNEL_CACHE},
     {"no-sub-buffers", RP_QUIRK_NO_SUB_BUFFERS},
-    {"trust-group-limit", RP_QUIRK_UNDERSTATES_GROUPS},
-    {"compile-serially", RP_QUIRK_COMPILES_SERIALLY},
-    {"slow-shared-memory", RP_QUIRK_SLOW_SHARED_MEMORY},
+    {"ignore-kernel-group-limit", RP_QUIRK_IGNORE_KERNEL_GROUP_LIMIT},
+    {"compile-serially", RP_QUIRK_COMPILE_SERIALLY},
+    {"avoid-shared-memory", RP_QUIRK_AVOID_SHARED_MEMORY},
 };
 
 static rp_status refuse(const char *expected, const char *text)
@@ -70,7 +70,7 @@ static rp_status parse_setting(const char *key, const char *value, rp_quirk_row 
         return parse_version(value, &row->before_version);
     if (strcmp(key, "lacking") == 0)
         return parse_feature(value, &row->lacking);
-    if (strcmp(key, "without") == 0)
+    if (strcmp(key, "disable") == 0)
         return parse_feature(value, &row->broken_features);
     if (strcmp(key, "name") == 0)
         row->text = value;
@@ -79,7 +79,7 @@ static rp_status parse_setting(const char *key, const char *value, rp_quirk_row 
     else if (strcmp(key, "source") == 0)
         row->source = value;
     else
-        return refuse("api, vendor, name, before, lacking, without, reason or source", key);
+        return refuse("api, vendor, name, before, lacking, disable, reason or source", key);
     return RP_OK;
 }
 
@@ -118,7 +118,8 @@ static rp_status parse_row(char *line, rp_quirk_row *row)
     return row->reason ? RP_OK : rp_fail(RP_ERROR_FORMAT, "the row lacks its reason=\"...\"");
 }
 
-static rp_status apply_lines(const rp_mapped_file *file, const char *path, rp_device_info *info)
+static rp_status apply_lines(const rp_mapped_file *file, const char *path, rp_device_info *info,
+                             uint32_t *quirks)
 {
     bool has_heading = false;
     for (size_t start = 0, length, number = 1; start < file->size; start += length + 1, number++) {
@@ -145,38 +146,39 @@ static rp_status apply_lines(const rp_mapped_file *file, const char *path, rp_de
         if (status != RP_OK)
             return rp_fail_within(status, "%s", place);
         if (has_heading)
-            rp_quirk_row_apply(&row, info);
+            rp_quirk_row_apply(&row, info, quirks);
         has_heading = true;
     }
     return RP_OK;
 }
 
-static rp_status apply_file(const char *path, rp_device_info *info)
+static rp_status apply_file(const char *path, rp_device_info *info, uint32_t *quirks)
 {
     rp_mapped_file file;
     RP_TRY(rp_file_map(path, &file));
-    rp_status status = apply_lines(&file, path, info);
+    rp_status status = apply_lines(&file, path, info, quirks);
     rp_file_unmap(&file);
     return status;
 }
 
-static rp_status apply_if_present(const char *root, const char *below, rp_device_info *info)
+static rp_status apply_if_present(const char *root, const char *below, rp_device_info *info,
+                                  uint32_t *quirks)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s%s/redpoll/quirks.txt", root, below);
-    return access(path, F_OK) == 0 ? apply_file(path, info) : RP_OK;
+    return access(path, F_OK) == 0 ? apply_file(path, info, quirks) : RP_OK;
 }
 
-rp_status rp_quirk_files_apply(rp_device_info *info)
+rp_status rp_quirk_files_apply(rp_device_info *info, uint32_t *quirks)
 {
     const char *named = rp_environment("REDPOLL_QUIRKS");
     if (named) {
-        rp_status status = *named ? apply_file(named, info) : RP_OK;
+        rp_status status = *named ? apply_file(named, info, quirks) : RP_OK;
         return status == RP_OK ? RP_OK : rp_fail_within(status, "REDPOLL_QUIRKS");
     }
-    RP_TRY(apply_if_present("/etc", "", info));
+    RP_TRY(apply_if_present("/etc", "", info, quirks));
     const char *settings = rp_environment("XDG_CONFIG_HOME"), *home = rp_environment("HOME");
     if (settings && *settings == '/')
-        return apply_if_present(settings, "", info);
-    return home ? apply_if_present(home, "/.config", info) : RP_OK;
+        return apply_if_present(settings, "", info, quirks);
+    return home ? apply_if_present(home, "/.config", info, quirks) : RP_OK;
 }

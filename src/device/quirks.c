@@ -21,15 +21,15 @@ static const rp_quirk_row rows[] = {
     {RP_API_OPENCL, NVIDIA, .quirks = RP_QUIRK_NO_SUB_BUFFERS,
      .reason = "overlapping sub-buffers give wrong results, crashes and hangs",
      .source = "test_device_programs on an H100 with driver 580"},
-    {RP_API_OPENCL, .text = "Oclgrind", .quirks = RP_QUIRK_COMPILES_SERIALLY,
+    {RP_API_OPENCL, .text = "Oclgrind", .quirks = RP_QUIRK_COMPILE_SERIALLY,
      .reason = "it crashes if two threads compile at once", .source = "Oclgrind 21.10"},
-    {RP_API_OPENCL, NVIDIA, .quirks = RP_QUIRK_UNDERSTATES_GROUPS,
+    {RP_API_OPENCL, NVIDIA, .quirks = RP_QUIRK_IGNORE_KERNEL_GROUP_LIMIT,
      .reason = "it may give 256 as a kernel's largest workgroup though more will run",
      .source = "a precaution: a group that is too large still fails when it is submitted"},
-    {RP_API_OPENCL, .before_version = RP_QUIRK_VERSION(1, 2, 0), .quirks = RP_QUIRK_DENIED,
+    {RP_API_OPENCL, .before_version = RP_QUIRK_VERSION(1, 2, 0), .quirks = RP_QUIRK_DENY,
      .reason = "its OpenCL is older than 1.2, so may lack calls that Redpoll makes",
      .source = "the OpenCL specification"},
-    {RP_API_OPENCL, .text = "Beignet", .quirks = RP_QUIRK_DENIED,
+    {RP_API_OPENCL, .text = "Beignet", .quirks = RP_QUIRK_DENY,
      .reason = "Beignet is abandoned, and its local memory can fail without an error",
      .source = "intel/beignet, docs/Beignet.mdwn"},
     {RP_API_OPENCL, AMD, "OpenCL 1.1 Mesa", .broken_features = RP_FEATURE_IMAGES,
@@ -39,7 +39,7 @@ static const rp_quirk_row rows[] = {
      .reason = "VC4CL rounds toward zero, has no infinity or NaN, and lets kernels reach all RAM",
      .source = "doe300/VC4CL, Readme.md and src/Device.cpp"},
     {.text = "Mali",
-     .quirks = RP_QUIRK_SLOW_SHARED_MEMORY,
+     .quirks = RP_QUIRK_AVOID_SHARED_MEMORY,
      .reason = "its shared memory is ordinary memory, so staging data there wastes time",
      .source = "Arm's OpenCL guide 101574"},
     {RP_API_VULKAN, ARM, .before_version = RP_QUIRK_VERSION(1, 0, 82),
@@ -78,19 +78,19 @@ static void add_reason(const rp_quirk_row *row, char *text, size_t capacity)
              row->source);
 }
 
-void rp_quirk_row_apply(const rp_quirk_row *row, rp_device_info *info)
+void rp_quirk_row_apply(const rp_quirk_row *row, rp_device_info *info, uint32_t *quirks)
 {
     if (!applies(row, info))
         return;
-    info->workarounds |= row->quirks;
+    *quirks |= row->quirks;
     info->features &= ~row->broken_features;
-    if (row->quirks & RP_QUIRK_DENIED)
+    if (row->quirks & RP_QUIRK_DENY)
         add_reason(row, info->denial, sizeof info->denial);
     else
         add_reason(row, info->known_faults, sizeof info->known_faults);
 }
 
-static void apply_variable(rp_device_info *info)
+static void apply_variable(rp_device_info *info, uint32_t *quirks)
 {
     const char *list = rp_environment("REDPOLL_DENY");
     for (size_t length; list && *list; list += length + (list[length] == ',')) {
@@ -99,18 +99,18 @@ static void apply_variable(rp_device_info *info)
         snprintf(text, sizeof text, "%.*s", (int)length, list);
         snprintf(reason, sizeof reason, "REDPOLL_DENY lists \"%s\"", text);
         rp_quirk_row row = {
-            .text = text, .quirks = RP_QUIRK_DENIED, .reason = reason, .source = "the environment"};
+            .text = text, .quirks = RP_QUIRK_DENY, .reason = reason, .source = "the environment"};
         if (length)
-            rp_quirk_row_apply(&row, info);
+            rp_quirk_row_apply(&row, info, quirks);
     }
 }
 
-rp_status rp_quirks_apply(rp_device_info *info)
+rp_status rp_quirks_apply(rp_device_info *info, uint32_t *quirks)
 {
     for (size_t i = 0; i < RP_COUNT_OF(rows); i++)
-        rp_quirk_row_apply(&rows[i], info);
-    apply_variable(info);
-    return rp_quirk_files_apply(info);
+        rp_quirk_row_apply(&rows[i], info, quirks);
+    apply_variable(info, quirks);
+    return rp_quirk_files_apply(info, quirks);
 }
 
 bool rp_denial_is_overridden(bool allow)

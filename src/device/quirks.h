@@ -4,14 +4,14 @@
 
 #include "redpoll/device.h"
 
-// Bits of rp_device_info.workarounds.
+// What to do about a driver. A quirks file has the same names, in lower case.
 typedef enum rp_quirk {
-    RP_QUIRK_DENIED = 0x1,
+    RP_QUIRK_DENY = 0x1,
     RP_QUIRK_NO_KERNEL_CACHE = 0x2,
     RP_QUIRK_NO_SUB_BUFFERS = 0x4,
-    RP_QUIRK_UNDERSTATES_GROUPS = 0x8,
-    RP_QUIRK_COMPILES_SERIALLY = 0x10,
-    RP_QUIRK_SLOW_SHARED_MEMORY = 0x20,
+    RP_QUIRK_IGNORE_KERNEL_GROUP_LIMIT = 0x8,
+    RP_QUIRK_COMPILE_SERIALLY = 0x10,
+    RP_QUIRK_AVOID_SHARED_MEMORY = 0x20,
 } rp_quirk;
 
 // A row applies to a device that meets each of the conditions that it sets.
@@ -31,20 +31,15 @@ typedef struct rp_quirk_row {
 #define RP_QUIRK_VERSION(major, minor, patch) ((major) << 22 | (minor) << 12 | (patch))
 
 // Applies the built-in rows and the user's to a device as its driver describes it: takes away
-// broken features, and notes its denial, known faults and workarounds. Fails if a user's row is
-// bad.
-rp_status rp_quirks_apply(rp_device_info *info);
+// broken features, notes its denial and known faults, and adds bits of rp_quirk to `*quirks`. Fails
+// if a user's row is bad.
+rp_status rp_quirks_apply(rp_device_info *info, uint32_t *quirks);
 
 // Applies one row, if it concerns the device.
-void rp_quirk_row_apply(const rp_quirk_row *row, rp_device_info *info);
+void rp_quirk_row_apply(const rp_quirk_row *row, rp_device_info *info, uint32_t *quirks);
 
 // Applies the rows of the user's files.
-rp_status rp_quirk_files_apply(rp_device_info *info);
-
-static inline bool rp_has_quirk(const rp_device_info *info, rp_quirk quirk)
-{
-    return info->workarounds & quirk;
-}
+rp_status rp_quirk_files_apply(rp_device_info *info, uint32_t *quirks);
 
 // Whether `allow` or REDPOLL_ALLOW_DENIED overrides denials.
 bool rp_denial_is_overridden(bool allow);

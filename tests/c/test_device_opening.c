@@ -100,8 +100,15 @@ static void a_denied_device_says_why_and_can_be_forced(void **state)
 
 static rp_device_info with_quirks(rp_device_info info)
 {
-    assert_ok(rp_quirks_apply(&info));
+    assert_ok(rp_quirks_apply(&info, &(uint32_t){0}));
     return info;
+}
+
+static uint32_t quirks_of(rp_device_info info)
+{
+    uint32_t quirks = 0;
+    assert_ok(rp_quirks_apply(&info, &quirks));
+    return quirks;
 }
 
 static void quirks_go_by_name_version_and_features(void **state)
@@ -116,12 +123,12 @@ static void quirks_go_by_name_version_and_features(void **state)
     rp_device_info adreno = {.api = RP_API_VULKAN, 1, 1, 86, .vendor_id = 0x5143};
     adreno.features = RP_FEATURE_IMAGES | RP_FEATURE_FLOAT16;
     assert_int_equal(with_quirks(adreno).features, 0);
-    assert_int_equal(with_quirks(adreno).workarounds, 0);
+    assert_int_equal(quirks_of(adreno), 0);
     adreno.api_patch++;
     adreno.features |= RP_FEATURE_STORAGE_16BIT;
     assert_int_equal(with_quirks(adreno).features, adreno.features);
     adreno.api_minor = adreno.api_patch = 0;
-    assert_int_equal(with_quirks(adreno).workarounds, RP_QUIRK_NO_KERNEL_CACHE);
+    assert_int_equal(quirks_of(adreno), RP_QUIRK_NO_KERNEL_CACHE);
 
     rp_device_info mali = {.api = RP_API_VULKAN, 1, 0, 81, .vendor_id = 0x13b5};
     mali.features = RP_FEATURE_STORAGE_16BIT;
@@ -130,7 +137,7 @@ static void quirks_go_by_name_version_and_features(void **state)
     assert_int_equal(with_quirks(mali).features, mali.features);
 
     rp_device_info nvidia = {.api = RP_API_OPENCL, 3, .vendor_id = 0x10de};
-    assert_true(with_quirks(nvidia).workarounds & RP_QUIRK_NO_SUB_BUFFERS);
+    assert_true(quirks_of(nvidia) & RP_QUIRK_NO_SUB_BUFFERS);
 }
 
 // The application's own command: it fills a tensor with sevens.

@@ -222,6 +222,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(random_programs_equal_their_serial_result)};
     int failures = run_device_tests(tests, NULL);
-    setenv("REDPOLL_OPENCL_NO_SUB_BUFFERS", "1", 1);
+    use_quirks("api=opencl no-sub-buffers reason=test");
     return failures + run_device_tests(tests, "minimum");
 }

@@ -285,7 +285,7 @@ static void test_device_tensors_stay_on_the_device(void **state)
 static void test_halves_are_kept_only_where_they_are_safe(void **state)
 {
     fixture *f = *state;
-    f->gpu->traits = rp_gpu_traits_of(rp_device_get_info(f->gpu->device), RP_PRECISION_FP16);
+    f->gpu->traits = rp_gpu_traits_of(rp_device_get_info(f->gpu->device), 0, RP_PRECISION_FP16);
     build_network(f, 12, 16);
     check_graph(f, 5e-3);
     rp_dtype storage[64];

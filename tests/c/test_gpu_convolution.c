@@ -109,7 +109,7 @@ static const char *choice_for(const rp_device_info *info, rp_precision precision
 {
     rp_graph graph = {0};
     build_layer(&(random_source){1}, &l, &graph);
-    rp_gpu_traits traits = rp_gpu_traits_of(info, precision);
+    rp_gpu_traits traits = rp_gpu_traits_of(info, 0, precision);
     const char *refusal;
     rp_gpu_job trial = {.traits = &traits, .graph = &graph, .node = graph.nodes};
     rp_gpu_choice choice = rp_gpu_choose(&trial, NULL, &refusal);

@@ -14,13 +14,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                    .vendor_id = 0x13b5,
                                    .features = RP_FEATURE_FLOAT16};
     rp_device_info info = before;
+    uint32_t quirks = 0;
     setenv("REDPOLL_QUIRKS", as_file(data, size), 0);
-    rp_status status = rp_quirk_files_apply(&info);
+    rp_status status = rp_quirk_files_apply(&info, &quirks);
     promise(status == RP_OK || status == RP_ERROR_FORMAT, "a file is read or malformed");
     promise(!(info.features & ~before.features), "a row adds no feature");
     promise(memchr(info.denial, 0, sizeof info.denial) &&
                 memchr(info.known_faults, 0, sizeof info.known_faults),
             "reasons end");
-    promise(rp_has_quirk(&info, RP_QUIRK_DENIED) == (*info.denial != 0), "a denial has a reason");
+    promise(!(quirks & RP_QUIRK_DENY) == !*info.denial, "a denial has a reason");
     return 0;
 }

@@ -161,8 +161,8 @@ def quirks_seeds():
     yield b"""redpoll quirks 1
 # A comment.
 deny api=vulkan vendor=0x13b5 name="mali-g" before=1.1.87 reason="it hangs" source=tests
-no-kernel-cache no-sub-buffers api=opencl lacking=float64 without=float16 reason=faults
-trust-group-limit compile-serially name=panvk reason="it is slow"
+no-kernel-cache no-sub-buffers api=opencl lacking=float64 disable=float16 reason=faults
+ignore-kernel-group-limit compile-serially name=panvk reason="it is slow"
 """
 
 

@@ -6,6 +6,7 @@
 #include "base/environment.h"
 #include "base/machine.h"
 #include "base/numbers.h"
+#include "device/driver.h"
 
 rp_status rp_gpu_allocate(rp_gpu_backend *gpu, rp_memory memory, uint64_t size,
                           rp_tensor **out_tensor)
@@ -62,7 +63,7 @@ static rp_status set_up(rp_gpu_backend *gpu, const char *device, const rp_backen
     snprintf(gpu->base.device, sizeof gpu->base.device, "%s", info->spec);
     snprintf(gpu->base.device_name, sizeof gpu->base.device_name, "%s", info->name);
     gpu->base.driver = info->driver;
-    gpu->traits = rp_gpu_traits_of(info, options->precision);
+    gpu->traits = rp_gpu_traits_of(info, gpu->device->quirks, options->precision);
     gpu->tuning = options->tuning;
     gpu->memory_limit = options->memory_limit ? options->memory_limit : usual_limit(info);
     RP_TRY(rp_weight_cache_open(options->model, rp_table_key_of(gpu->device), &gpu->base.weights));

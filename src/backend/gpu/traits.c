@@ -84,7 +84,8 @@ static rp_matrix_shape best_matrix(const rp_device_info *device)
     return best;
 }
 
-rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, rp_precision precision)
+rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
+                               rp_precision precision)
 {
     const rp_device_limits *limits = &device->limits;
     rp_gpu_traits traits = {
@@ -102,7 +103,7 @@ rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, rp_precision precis
         .speeds = speeds_of(device),
         .submission_seconds = SUBMISSION_SECONDS,
     };
-    if (rp_has_quirk(device, RP_QUIRK_SLOW_SHARED_MEMORY))
+    if (quirks & RP_QUIRK_AVOID_SHARED_MEMORY)
         traits.speeds.shared_bytes = traits.speeds.cache_bytes / 4;
     while (traits.group_size > RP_MIN(limits->group_invocations, limits->group_size[0]))
         traits.group_size /= 2;

@@ -36,7 +36,9 @@ typedef struct rp_gpu_traits {
     double submission_seconds; // The most work to submit at once, by the model.
 } rp_gpu_traits;
 
-rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, rp_precision precision);
+// `quirks` are bits of rp_quirk.
+rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
+                               rp_precision precision);
 
 // What one invocation does.
 typedef struct rp_gpu_work {

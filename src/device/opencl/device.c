@@ -1,7 +1,4 @@
 // Creating or adopting an OpenCL context.
-#include <stdlib.h>
-
-#include "base/environment.h"
 #include "base/memory.h"
 #include "device/opencl/opencl.h"
 
@@ -64,12 +61,11 @@ static rp_status make_device(rp_opencl_platform *platform, size_t index, uint32_
     device->base.driver = &rp_opencl_driver;
     device->base.info = platform->base.devices[index];
     device->base.info.queue_count = queue_count;
+    device->base.quirks = platform->listings[index].quirks;
     device->platform = platform;
     device->cl = &platform->cl;
-    device->id = platform->ids[index];
-    // The environment variable lets tests take that way on any device.
-    device->passes_offsets = rp_has_quirk(&device->base.info, RP_QUIRK_NO_SUB_BUFFERS) ||
-                             rp_environment("REDPOLL_OPENCL_NO_SUB_BUFFERS");
+    device->id = platform->listings[index].id;
+    device->passes_offsets = device->base.quirks & RP_QUIRK_NO_SUB_BUFFERS;
     rp_status status = set_up(device, adopted);
     if (status == RP_OK)
         *out_device = &device->base;

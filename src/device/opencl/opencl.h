@@ -10,12 +10,19 @@ enum {
     RP_OPENCL_MAX_NAME = 128,
 };
 
+// What is kept of a listed device beside its rp_device_info.
+typedef struct rp_opencl_listing {
+    cl_device_id id;
+    uint32_t quirks;
+} rp_opencl_listing;
+
 typedef struct rp_opencl_platform {
     rp_platform base;
     rp_opencl_api cl;
     const struct rp_profile *profile;
-    cl_device_id *ids; // One for each of `base.devices`, over all of OpenCL's own platforms.
-    size_t id_capacity;
+    rp_opencl_listing
+        *listings; // One for each of `base.devices`, over all of OpenCL's own platforms.
+    size_t listing_capacity;
     size_t device_capacity;
 } rp_opencl_platform;
 

@@ -137,6 +137,7 @@ rp_status rp_opencl_add_device(rp_opencl_platform *platform, cl_device_id id)
 {
     survey s = {&platform->cl, id};
     rp_device_info info = {0};
+    rp_opencl_listing listing = {id};
     read_identity(s, &info);
     read_limits(s, &info.limits);
     RP_TRY(read_features(s, &info));
@@ -144,15 +145,15 @@ rp_status rp_opencl_add_device(rp_opencl_platform *platform, cl_device_id id)
         snprintf(info.denial, sizeof info.denial, "its driver says that it is not available");
     else if (!ask_number(s, CL_DEVICE_COMPILER_AVAILABLE))
         snprintf(info.denial, sizeof info.denial, "its driver has no compiler");
-    RP_TRY(rp_quirks_apply(&info));
+    RP_TRY(rp_quirks_apply(&info, &listing.quirks));
     rp_profile_apply(platform->profile, &info);
 
     size_t index = platform->base.device_count;
     snprintf(info.spec, sizeof info.spec, "opencl:%zu", index);
-    if (!rp_reserve(&platform->ids, &platform->id_capacity, index + 1, sizeof(cl_device_id)) ||
+    if (!rp_reserve(&platform->listings, &platform->listing_capacity, index + 1, sizeof listing) ||
         !rp_reserve(&platform->base.devices, &platform->device_capacity, index + 1, sizeof info))
         return RP_ERROR_MEMORY;
-    platform->ids[index] = id;
+    platform->listings[index] = listing;
     platform->base.devices[platform->base.device_count++] = info;
     return RP_OK;
 }
@@ -182,7 +183,7 @@ static rp_status list_devices(rp_opencl_platform *platform)
 rp_status rp_opencl_list_details(const rp_platform *base, size_t index, rp_detail_sink add)
 {
     const rp_opencl_platform *platform = (const rp_opencl_platform *)base;
-    survey s = {&platform->cl, platform->ids[index]};
+    survey s = {&platform->cl, platform->listings[index].id};
     cl_platform_id vendor;
     char text[256];
     if (!s.cl->clGetDeviceInfo(s.id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &vendor, NULL) &&
@@ -242,7 +243,7 @@ rp_status rp_opencl_discover(const rp_device_options *options, rp_platform **out
 
 void rp_opencl_forget(rp_platform *base)
 {
-    rp_free(((rp_opencl_platform *)base)->ids);
+    rp_free(((rp_opencl_platform *)base)->listings);
     rp_free(base->devices);
     rp_free(base);
 }

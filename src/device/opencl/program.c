@@ -57,7 +57,7 @@ static void export_binary(const rp_opencl_device *device, const rp_opencl_kernel
 // A kernel that needs many registers runs only in smaller groups than the device's limit.
 static rp_status check_registers(const rp_opencl_device *device, const rp_opencl_kernel *kernel)
 {
-    if (rp_has_quirk(&device->base.info, RP_QUIRK_UNDERSTATES_GROUPS))
+    if (device->base.quirks & RP_QUIRK_IGNORE_KERNEL_GROUP_LIMIT)
         return RP_OK;
     cl_int error;
     cl_kernel handle = device->cl->clCreateKernel(kernel->program, kernel->signature.entry, &error);
@@ -115,7 +115,7 @@ static rp_status create(rp_kernel *base, rp_compilation *compilation)
 rp_status rp_opencl_create_kernel(rp_kernel *base, rp_compilation *compilation)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    if (!rp_has_quirk(&base->device->info, RP_QUIRK_COMPILES_SERIALLY))
+    if (!(base->device->quirks & RP_QUIRK_COMPILE_SERIALLY))
         return create(base, compilation);
     pthread_mutex_lock(&lock);
     rp_status status = create(base, compilation);

@@ -110,6 +110,7 @@ static rp_status set_up(rp_vulkan_device *device, const rp_device_options *optio
     uint32_t given = RP_FEATURE_SUBGROUP_BASIC | RP_FEATURE_SUBGROUP_ARITHMETIC |
                      RP_FEATURE_SUBGROUP_SHUFFLE | (adopted ? adopted->features : UINT32_MAX);
     RP_TRY(rp_vulkan_describe(platform, device->physical, given, info, &device->features));
+    device->base.quirks = device->features.quirks;
     info->queue_count = adopted ? adopted->queue_count : options->queue_count;
     if (adopted) {
         device->handles = *adopted;

@@ -346,7 +346,7 @@ static rp_status read_all(survey *s, uint32_t allowed)
     if (s->minor)
         read_later_properties(s);
     settle_features(s, allowed);
-    RP_TRY(rp_quirks_apply(s->info));
+    RP_TRY(rp_quirks_apply(s->info, &s->features->quirks));
     settle_features(s, s->info->features);
     s->info->api_minor = s->minor; // Quirks go by the driver's version, users by the usable one.
     return read_matrix_shapes(s);

@@ -44,6 +44,7 @@ typedef struct rp_vulkan_features {
     VkSubgroupFeatureFlags subgroup_operations;
     const char *extensions[RP_VULKAN_MAX_EXTENSIONS]; // That the structs above need.
     uint32_t extension_count;
+    uint32_t quirks; // Bits of rp_quirk.
 } rp_vulkan_features;
 
 typedef struct rp_vulkan_device {

@@ -26,6 +26,20 @@ bool was_logged(const char *text)
     return found;
 }
 
+void use_quirks(const char *row)
+{
+    static FILE *file;
+    if (file)
+        fclose(file);
+    file = tmpfile();
+    assert_non_null(file);
+    fprintf(file, "redpoll quirks 1\n%s\n", row);
+    fflush(file);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fileno(file));
+    setenv("REDPOLL_QUIRKS", path, 1);
+}
+
 static int set_up(void **state)
 {
     *state = &current;

@@ -29,6 +29,9 @@ int run_on_devices(const struct CMUnitTest *tests, size_t count, const char *pro
 #define run_device_tests(tests, profile) \
     run_on_devices(tests, sizeof(tests) / sizeof *(tests), profile)
 
+// Gives devices that are opened from now on this row of a quirks file.
+void use_quirks(const char *row);
+
 // Whether a message with `text` was logged. All those so far are then forgiven.
 bool was_logged(const char *text);
 
