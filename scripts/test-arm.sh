@@ -55,13 +55,16 @@ armhf) kind='' qemu=qemu-arm-static triple=arm-linux-gnueabihf build=$PWD/build-
     exit 2
     ;;
 esac
-TARGETS="test_cpu check_models ${more-}" scripts/cross-build.sh "$1" $kind -DREDPOLL_WERROR=ON \
+tests="test_cpu_rows test_cpu_groups test_cpu_vectors"
+TARGETS="$tests check_models ${more-}" scripts/cross-build.sh "$1" $kind -DREDPOLL_WERROR=ON \
     -DREDPOLL_TESTS=ON
 
 # "max" has every level of its architecture.
 export QEMU_LD_PREFIX="/usr/$triple" QEMU_CPU=max
 if [ -n "$kind" ]; then check_static_tool; else check_dynamic_tool; fi
-REDPOLL_TEST_CASES=${REDPOLL_TEST_CASES:-10} $qemu "$build/tests/c/test_cpu"
+for test in $tests; do
+    REDPOLL_TEST_CASES=${REDPOLL_TEST_CASES:-10} $qemu "$build/tests/c/$test"
+done
 if [ -n "${REDPOLL_MODELS-}" ]; then
     cd "$REDPOLL_MODELS"
     $qemu "$build/tests/c/check_models" mnist_cntk.onnx mlperf_resnet8_float.tflite \

@@ -20,11 +20,16 @@ static inline rp_image rp_image_of(const rp_host_step *step, const rp_view *view
     size_t ring = view->value == step->node->inputs[0].value ? step->input_ring
                   : view->value == step->node->output.value  ? step->output_ring
                                                              : 0;
-    return (rp_image){(char *)value + view->offset * unit,
-                      view->shape.dims[1],
-                      view->shape.dims[2],
-                      {view->strides[0] * unit, view->strides[1] * unit, view->strides[2] * unit},
-                      (ptrdiff_t)ring};
+    // A ring's rows are dense. The view's stride would not do: for a height of 1, it means nothing.
+    const int64_t *dims = view->shape.dims, *strides = view->strides;
+    int64_t row_stride = ring ? dims[2] * dims[3] : strides[1];
+    return (rp_image){
+        .data = (char *)value + view->offset * unit,
+        .height = dims[1],
+        .width = dims[2],
+        .strides = {strides[0] * unit, row_stride * unit, strides[2] * unit},
+        .ring = (ptrdiff_t)ring,
+    };
 }
 
 static inline rp_image rp_input_image(const rp_host_step *step, int input)

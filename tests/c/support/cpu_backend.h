@@ -1,0 +1,26 @@
+// The CPU back end at one level, and random layers to run on it.
+#ifndef TESTS_SUPPORT_CPU_BACKEND_H
+#define TESTS_SUPPORT_CPU_BACKEND_H
+
+#include "backend/cpu/cpu.h"
+#include "graph/builder.h"
+#include "support/testing.h"
+
+// How many random cases to check of each kind. REDPOLL_TEST_CASES raises it for a long search, or
+// lowers it under an emulator.
+int cpu_case_count(void);
+
+rp_cpu_backend *open_cpu(const rp_cpu_level *level, uint32_t threads);
+void close_cpu(rp_cpu_backend *cpu);
+
+rp_window random_window(random_source *source, bool may_dilate);
+
+// With random weights, of float32 or int8 as `x` is.
+rp_view add_random_conv(random_source *source, rp_builder *b, rp_view x, rp_conv_params params,
+                        int64_t outputs);
+
+// The stride of an axis of size 1 means nothing. This gives each such axis a random one, so that a
+// kernel which relies on it goes wrong.
+void scramble_unused_strides(random_source *source, rp_graph *graph);
+
+#endif
