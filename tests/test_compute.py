@@ -120,7 +120,7 @@ def test_events_order_fail_and_call_back(gpu, subtract):
         done.wait(0.01)
     threading.Timer(0.01, gate.signal).start()
     done.wait()
-    assert heard == [(None, 7)] and done.finished
+    assert heard == [(None, 7)] and done.is_finished
 
     gate = compute.Event()
     doomed = second.submit(first.submit(gate))

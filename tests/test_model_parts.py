@@ -7,7 +7,8 @@ from ai_edge_litert.interpreter import OpResolverType
 import redpoll
 from oracle import assert_close, make_model, node, random_array, run_onnxruntime
 from redpoll import _arrays, _model
-from redpoll._native import c_strings, create, ffi, lib, options, text
+from redpoll._arguments import c_strings
+from redpoll._native import create, ffi, lib, options, text
 from tflite_oracle import run_litert
 
 

@@ -4,8 +4,10 @@ import copy
 import inspect
 import multiprocessing
 import pickle
+import shutil
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -13,17 +15,17 @@ import pytest
 
 import redpoll
 from oracle import assert_close, make_model, node, random_array
-from redpoll import _session
 
 X, W = random_array(2, 50), random_array(50, 30)
 MODEL = make_model([node("MatMul", "x w", "m"), node("Relu", "m")], {"x": X}, constants={"w": W})
 
 
 def test_a_session_takes_its_model_to_another_process(tmp_path):
-    path = tmp_path / "model.onnx"
+    path = tmp_path / "folder/model.onnx"
+    path.parent.mkdir()
     path.write_bytes(MODEL)
     session = redpoll.InferenceSession(path, "cpu", outputs=["m"])
-    path.unlink()
+    shutil.rmtree(path.parent)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert_close(pool.submit(session.run, None, {"x": X}).result()[0], X @ W)
         with pytest.raises(redpoll.ArgumentError, match="did you mean 'x'"):
@@ -50,10 +52,18 @@ def test_every_option_is_kept(monkeypatch):
     expected = {parameter.name: parameter.default for parameter in parameters}
     seen = {}
     monkeypatch.setattr(
-        _session.InferenceSession, "__init__", lambda _, model, **options: seen.update(options)
+        redpoll.InferenceSession, "__init__", lambda _, model, **options: seen.update(options)
     )
     pickle.loads(pickle.dumps(restored))
     assert seen == expected | given | {"device": "reference,cpu", "timeout": 8}
+
+
+def test_a_pickle_of_version_1_opens():
+    stored = (Path(__file__).parent / "data/version_1.pickle").read_bytes()
+    assert b"redpoll._" not in stored
+    session = pickle.loads(stored)
+    assert (session.device, session.timeout) == ("reference", 600)
+    np.testing.assert_array_equal(session.run(["minus"], {"x": X})[0], -X)
 
 
 def test_a_pickle_of_a_later_version_is_refused():

@@ -273,6 +273,8 @@ def test_bad_arguments_of_run(session, names, feeds, message):
         ({"device": ["CPUExecutionProvider"]}, redpoll.ArgumentError, "string as the device"),
         ({"precision": "int8"}, redpoll.ArgumentError, "'fp32' or 'fp16'.*'int8'"),
         ({"threads": -1}, redpoll.ArgumentError, "threads.*-1"),
+        ({"plan_limit": 1.5}, redpoll.ArgumentError, r"plan_limit.*1\.5"),
+        ({"tuning_file": 7}, redpoll.ArgumentError, "tuning_file.*7"),
         ({"outputs": ["absent"]}, redpoll.ArgumentError, "absent"),
     ],
 )

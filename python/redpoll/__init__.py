@@ -7,6 +7,7 @@ The library's warnings go to the "redpoll" logger.
 """
 
 from . import _native, compute
+from ._descriptions import Layer, NodeArg
 from ._doctor import Check, Diagnosis, ExaminedDevice, doctor
 from ._errors import (
     ArgumentError,
@@ -23,7 +24,7 @@ from ._errors import (
     TimedOutError,
     UnsupportedError,
 )
-from ._session import InferenceSession, Layer, NodeArg
+from ._session import InferenceSession
 from ._trainer import Trainer
 
 __version__ = _native.text(_native.lib.rp_version())
@@ -52,3 +53,8 @@ __all__ = [
     "compute",
     "doctor",
 ]
+
+# Pickles and tracebacks name a class by its module, which must be one that will not move.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from ._arguments import real
 from ._errors import ArgumentError
-from ._model import each
-from ._native import create, lib, optional_text, options, text
+from ._native import create, each, lib, optional_text, options, text
 from .compute._device import DeviceInfo, describe_device
 
 
@@ -14,9 +14,9 @@ class Check:
     """One link of the chain from a program to a GPU."""
 
     outcome: str
-    """It is "passed", "warning" or "failed"."""
+    """One of "passed", "warning" or "failed"."""
     part: str
-    """It is "system", "vulkan", "opencl", "cpu", or "auto" for the conclusion."""
+    """One of "system", "vulkan", "opencl", "cpu", or "auto" for the conclusion."""
     code: str
     subject: str
     message: str
@@ -69,7 +69,7 @@ def doctor(*, timeout: float = 20, allow_denied: bool = False) -> Diagnosis:
 
     A step that takes over `timeout` seconds has hung. `allow_denied` tests denied devices too.
     """
-    if not isinstance(timeout, int | float) or not timeout > 0:
+    if not real(timeout, "the timeout") > 0:
         raise ArgumentError(f"expected seconds above 0 as the timeout, but got {timeout!r}")
     settings = options("rp_diagnosis_options", timeout=timeout, allow_denied=bool(allow_denied))
     diagnosis = create("rp_diagnosis", lib.rp_diagnosis_create, settings)

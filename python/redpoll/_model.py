@@ -1,73 +1,46 @@
 """What sessions and trainers share: loading a model, and binding arrays to its inputs."""
 
-import numbers
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _arrays
+from ._arguments import Path, c_path, c_string, count
 from ._arrays import Array
 from ._errors import ArgumentError
-from ._native import c_string, check, create, ffi, lib, options, text
+from ._native import check, create, each, ffi, lib, options, text
 from .compute import Tensor
 
-ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview
-Folder = str | os.PathLike[str]
+ModelSource = Path | bytes | bytearray | memoryview
 Feeds = Mapping[str, ArrayLike | Tensor]
 
 
-def each(get: Callable[[Any, int], Any], owner: Any) -> Iterator[Any]:
-    index = 0
-    while item := get(owner, index):
-        yield item
-        index += 1
-
-
 def load_model(
-    source: ModelSource, data_folder: Folder | None, data_root: Folder | None, **limits: int
+    source: ModelSource,
+    data_folder: Path | None,
+    data_root: Path | None,
+    memory_limit: int = 0,
+    node_limit: int = 0,
+    nesting_limit: int = 0,
 ) -> Any:
-    folders = {
-        name: c_string(os.fspath(folder), name)
-        for name, folder in (("data_folder", data_folder), ("data_root", data_root))
-        if folder is not None
-    }
-    settings = options("rp_model_options", **folders)
-    for name, limit in limits.items():
-        try:
-            setattr(settings, name, limit)
-        except (TypeError, OverflowError):
-            raise ArgumentError(
-                f"expected a whole number from 0 up as {name}, but got {limit!r}"
-            ) from None
+    folder, root = c_path(data_folder, "data_folder"), c_path(data_root, "data_root")
+    settings = options(
+        "rp_model_options",
+        data_folder=folder,
+        data_root=root,
+        memory_limit=count(memory_limit, "memory_limit", 64),
+        node_limit=count(node_limit, "node_limit", 64),
+        nesting_limit=count(nesting_limit, "nesting_limit"),
+    )
     if isinstance(source, str | os.PathLike):
-        path = c_string(os.fspath(source), "the model's path")
-        return create("rp_model", lib.rp_model_load, path, settings)
+        return create("rp_model", lib.rp_model_load, c_path(source, "the model's path"), settings)
     if isinstance(source, bytes | bytearray | memoryview):
         data = ffi.from_buffer(source)
         return create("rp_model", lib.rp_model_load_memory, data, len(data), settings)
     raise ArgumentError(f"expected a model's path or bytes, but got a {type(source).__name__}")
-
-
-def portable_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """A constructor's options, such that they mean the same with its model's bytes elsewhere."""
-    kept = {
-        name: value for name, value in arguments.items() if name not in ("self", "path_or_bytes")
-    }
-    if kept["data_folder"] is None and isinstance(arguments["path_or_bytes"], str | os.PathLike):
-        kept["data_folder"] = os.path.dirname(arguments["path_or_bytes"])
-    for name, value in kept.items():
-        if name.endswith(("_file", "_folder", "_root")) and isinstance(value, str | os.PathLike):
-            kept[name] = os.path.abspath(value)
-    return kept
-
-
-def thread_count(threads: int) -> int:
-    if not isinstance(threads, numbers.Integral) or not 0 <= threads < 2**32:
-        raise ArgumentError(f"expected a count of threads, or 0 for all, but got {threads!r}")
-    return int(threads)
 
 
 def as_array(what: str, value: ArrayLike, dtype: int | None) -> Array:

@@ -3,9 +3,10 @@
 import atexit
 import collections
 import importlib
+import itertools
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ lib = _open_library()
 
 
 def text(pointer: Any) -> str:
-    """Decodes a C string. Bytes that are not UTF-8 survive a round trip through c_string()."""
+    """Decodes a C string. Bytes that are not UTF-8 survive the way back to C."""
     return str(ffi.string(pointer), "utf-8", "surrogateescape")
 
 
@@ -48,17 +49,9 @@ def optional_text(pointer: Any) -> str | None:
     return text(pointer) if pointer else None
 
 
-def c_string(value: str, what: str) -> Any:
-    """Encodes a string, which lives as long as the result. `what` names it in an error."""
-    if not isinstance(value, str) or "\0" in value:
-        raise _errors.ArgumentError(f"expected a string as {what}, but got {value!r}")
-    return ffi.new("char[]", value.encode("utf-8", "surrogateescape"))
-
-
-def c_strings(values: Iterable[str], what: str) -> tuple[Any, list[Any]]:
-    """Returns an array of strings, and the strings, which must be kept as long as the array."""
-    strings = [c_string(value, what) for value in values]
-    return ffi.new("char *[]", strings) if strings else ffi.NULL, strings
+def each(get: Callable[..., Any], *owner: Any) -> Iterator[Any]:
+    """What a function gives for the indices 0, 1, ..., until that is NULL."""
+    return itertools.takewhile(bool, (get(*owner, index) for index in itertools.count()))
 
 
 def options(type_name: str, **fields: Any) -> Any:
@@ -66,13 +59,21 @@ def options(type_name: str, **fields: Any) -> Any:
     return ffi.new(f"{type_name} *", {"size": ffi.sizeof(type_name), **fields})
 
 
+def error_of(status: int) -> _errors.Error:
+    """The exception for the status of this thread's latest call, which failed."""
+    message = text(lib.rp_last_error())
+    return _errors.BY_STATUS_NAME.get(text(lib.rp_status_name(status)), _errors.Error)(message)
+
+
 def check(status: int) -> None:
-    """Raises the exception that goes with the status of this thread's latest call."""
-    message = text(lib.rp_last_error()) if status else None
+    """Passes on what the latest call logged, and raises its failure."""
+    if status:
+        try:
+            raise error_of(status)
+        finally:
+            _forward_logs()
     if _pending_logs:
         _forward_logs()
-    if message is not None:
-        raise _errors.BY_STATUS_NAME.get(text(lib.rp_status_name(status)), _errors.Error)(message)
 
 
 def create(type_name: str, function: Callable[..., int], *arguments: Any) -> Any:

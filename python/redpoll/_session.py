@@ -1,115 +1,65 @@
 """InferenceSession, after the class of that name in ONNX Runtime."""
 
-import numbers
+import os
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from . import _arrays
+from ._arguments import Path, c_optional, c_string, c_strings, choice, count, real
 from ._arrays import Array
+from ._descriptions import Layer, NodeArg, describe_layer, describe_port
 from ._errors import ArgumentError, UnsupportedError
-from ._model import Feeds, Folder, ModelSource, each, load_model, portable_arguments, thread_count
-from ._native import c_string, c_strings, check, create, ffi, lib, optional_text, options, text
+from ._model import Feeds, ModelSource, load_model
+from ._native import check, create, each, ffi, lib, optional_text, options, text
 from ._staging import Staging
 from ._tuning import Progress, Tuning
 from .compute import Tensor
 
 _PRECISIONS = {"fp32": lib.RP_PRECISION_FP32, "fp16": lib.RP_PRECISION_FP16}
 _PICKLE_VERSION = 1
-_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 
-@dataclass(frozen=True)
-class NodeArg:
-    """An input or output as the file declares it."""
-
-    name: str
-    type: str
-    """In ONNX's words, such as "tensor(float)"."""
-    shape: list[int | str | None] | None
-    """An open dimension is its symbol or None. The whole is None if even the rank is open."""
-    dtype: str = "unknown"
-    """In NumPy's words, such as "float32"."""
-    quantization: tuple[float, int] | None = None
-    """The scale and zero point, where the file gives them: q stands for (q - zero) * scale."""
-
-
-@dataclass(frozen=True)
-class Layer:
-    """One step of a plan. Several nodes may be fused into it, or one split over many."""
-
-    node: str | None
-    op: str | None
-    primitive: str
-    kernel: str
-    device: str
-    fallback: str | None
-    """Why the first device does not run it."""
-    shape: tuple[int, ...]
-    flops: int
-    bytes: int
-    seconds: float
-
-
-def _describe_port(port: Any) -> NodeArg:
-    dtype = text(lib.rp_dtype_name(port.dtype))
-    shape = [
-        port.shape[axis] if port.shape[axis] >= 0 else optional_text(port.dim_names[axis])
-        for axis in range(port.rank)
-    ]
-    type_name = f"tensor({_ONNX_TYPE_NAMES.get(dtype, dtype)})"
-    quantization = (port.scale, port.zero_point) if port.scale else None
-    return NodeArg(
-        text(port.name), type_name, shape if port.has_shape else None, dtype, quantization
-    )
-
-
-def _describe_layer(layer: Any) -> Layer:
-    return Layer(
-        node=text(layer.node.name) if layer.node else None,
-        op=text(layer.node.op) if layer.node else None,
-        primitive=text(layer.primitive),
-        kernel=text(layer.kernel),
-        device=text(layer.device),
-        fallback=optional_text(layer.fallback),
-        shape=tuple(layer.shape[0 : layer.rank]),
-        flops=layer.flops,
-        bytes=layer.bytes,
-        seconds=layer.seconds,
-    )
+def _portable_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The constructor's options, such that they mean the same with the model's bytes elsewhere."""
+    kept = dict(arguments)
+    del kept["self"]
+    source = kept.pop("path_or_bytes")
+    if kept["data_folder"] is None and isinstance(source, str | os.PathLike):
+        kept["data_folder"] = os.path.dirname(source)
+    for name in ("data_folder", "data_root", "tuning_file"):
+        if isinstance(kept[name], str | os.PathLike):
+            kept[name] = os.path.abspath(kept[name])
+    return kept
 
 
 def _open_session(
-    model: Any,
-    outputs: Sequence[str],
-    *,
-    device: str,
-    precision: str,
-    threads: int,
-    device_profile: str | None,
-    allow_denied: bool,
-    preview: bool,
-    tuning: Tuning,
+    model: Any, outputs: Sequence[str], chosen: Mapping[str, Any], tuning: Tuning
 ) -> Any:
-    if precision not in _PRECISIONS:
-        raise ArgumentError(f"expected 'fp32' or 'fp16' as precision, but got {precision!r}")
-    device_text = c_string(device, "the device")
-    profile = ffi.NULL if device_profile is None else c_string(device_profile, "the profile")
+    device = c_string(chosen["device"], "the device")
+    profile = c_optional(chosen["device_profile"], "device_profile")
     name_array, names = c_strings(outputs, "an output's name")
     settings = options(
         "rp_session_options",
-        device=device_text,
-        precision=_PRECISIONS[precision],
-        threads=thread_count(threads),
+        device=device,
+        precision=choice(_PRECISIONS, chosen["precision"], "the precision"),
+        threads=count(chosen["threads"], "threads"),
+        plan_limit=count(chosen["plan_limit"], "plan_limit"),
         outputs=name_array,
         output_count=len(names),
         device_profile=profile,
-        allow_denied=bool(allow_denied),
-        preview=bool(preview),
+        allow_denied=bool(chosen["allow_denied"]),
+        preview=bool(chosen["preview"]),
         **tuning.fields,
     )
     return create("rp_session", lib.rp_session_create, model, settings)
+
+
+def _hint(typed: object, names: Iterable[str]) -> str:
+    best, candidates = ffi.NULL, [c_string(name, "a name") for name in names]
+    for candidate in candidates:
+        best = lib.rp_suggest(str(typed).encode(errors="replace"), best, candidate)
+    return f" (did you mean {text(best)!r}?)" if best else ""
 
 
 def _as_names(names: Sequence[str] | None) -> Sequence[str]:
@@ -134,9 +84,10 @@ class InferenceSession:
         threads: int = 0,
         *,
         outputs: Sequence[str] | None = None,
-        data_folder: Folder | None = None,
-        data_root: Folder | None = None,
-        tuning_file: Folder | None = None,
+        plan_limit: int = 0,
+        data_folder: Path | None = None,
+        data_root: Path | None = None,
+        tuning_file: Path | None = None,
         tuning_seconds: float = 0,
         tuning_progress: Progress | None = None,
         device_profile: str | None = None,
@@ -151,58 +102,43 @@ class InferenceSession:
 
         `device` is "auto", "cpu", "reference", "vulkan" or "opencl", with ":N" for an index, or
         several with commas, in order of preference. `outputs` names inner tensors to compute in
-        place of the model's own outputs. `data_folder` is where external data lies. The data
-        may leave that folder only for `data_root`.
+        place of the model's own outputs. `plan_limit` is how many sets of input shapes stay ready.
+        `data_folder` is where external data lies. The data may leave it only for `data_root`.
 
         Runs may spend `tuning_seconds` in all on measuring the layers that `tuning_file` lacks.
         `tuning_progress(done, total)` hears of each, and may return False to leave out the rest.
 
         `device_profile` cuts each GPU down to a board such as "rpi4". With `preview` the plan is
         for that board's own GPU, and the CPU computes it. `allow_denied` overrides the deny list.
-        The limits are those of rp_model_options, and 0 is the default of each.
+        The other limits are those of rp_model_options, and 0 is the default of each.
         """
-        self._arguments = portable_arguments(locals())
-        settings = {
-            "device": device,
-            "precision": precision,
-            "threads": threads,
-            "device_profile": device_profile,
-            "allow_denied": allow_denied,
-            "preview": preview,
-            "tuning": (tuning_file, tuning_seconds, tuning_progress),
-        }
-        model = load_model(
-            path_or_bytes,
-            data_folder,
-            data_root,
-            memory_limit=memory_limit,
-            node_limit=node_limit,
-            nesting_limit=nesting_limit,
-        )
-        self._open(model, settings, outputs)
-        self.timeout = timeout
+        self._options = _portable_options(locals())
+        limits = memory_limit, node_limit, nesting_limit
+        self._open(load_model(path_or_bytes, data_folder, data_root, *limits), outputs, timeout)
 
-    def _open(self, model: Any, settings: dict[str, Any], outputs: Sequence[str] | None) -> None:
-        self._model, self._settings, self._timeout = model, settings, 0.0
-        self._tuning = Tuning(*settings["tuning"])
-        ready: dict[str, Any] = {**settings, "tuning": self._tuning}
-        self._handle = _open_session(model, _as_names(outputs), **ready)
+    def _open(self, model: Any, outputs: Sequence[str] | None, timeout: float) -> None:
+        chosen = self._options
+        self._model = model
+        self._tuning = Tuning(
+            chosen["tuning_file"], chosen["tuning_seconds"], chosen["tuning_progress"]
+        )
+        self._handle = _open_session(model, _as_names(outputs), chosen, self._tuning)
         self._lock = threading.Lock()
         self._staging = Staging(self._handle)
         self._inputs = self._tuning.inputs(model, self._handle)
         self._derivative: tuple[object, InferenceSession] | None = None
-        own = [_describe_port(port) for port in each(lib.rp_model_get_output, self._model)]
+        own = [describe_port(port) for port in each(lib.rp_model_get_output, self._model)]
         known = {output.name: output for output in own}
-        chosen = [known.get(name, NodeArg(name, "tensor(unknown)", None)) for name in outputs or ()]
-        self._outputs = chosen or own
+        named = [known.get(name, NodeArg(name, "tensor(unknown)", None)) for name in outputs or ()]
+        self._outputs = named or own
         self._all_outputs = range(len(self._outputs))
         self._output_indices = {output.name: i for i, output in enumerate(self._outputs)}
+        self.timeout = timeout
 
     def _open_like(self, model: Any, outputs: Sequence[str] | None) -> "InferenceSession":
         other = InferenceSession.__new__(InferenceSession)
-        other._arguments = self._arguments
-        other._open(model, self._settings, outputs)
-        other.timeout = self._timeout
+        other._options = self._options
+        other._open(model, outputs, self._timeout)
         return other
 
     def clone(self) -> "InferenceSession":
@@ -215,7 +151,7 @@ class InferenceSession:
         return {
             "version": _PICKLE_VERSION,
             "model": ffi.buffer(info.file, info.file_size)[:],
-            "options": {**self._arguments, "timeout": self._timeout},
+            "options": {**self._options, "timeout": self._timeout},
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
@@ -227,14 +163,14 @@ class InferenceSession:
         InferenceSession.__init__(self, state["model"], **state["options"])
 
     def get_inputs(self) -> list[NodeArg]:
-        return [_describe_port(port) for port in self._inputs.ports.values()]
+        return [describe_port(port) for port in self._inputs.ports.values()]
 
     def get_outputs(self) -> list[NodeArg]:
         return list(self._outputs)
 
     def get_weights(self) -> list[NodeArg]:
         """The model's named constants of the float types."""
-        return [_describe_port(port) for port in each(lib.rp_model_get_weight, self._model)]
+        return [describe_port(port) for port in each(lib.rp_model_get_weight, self._model)]
 
     @property
     def device(self) -> str:
@@ -261,10 +197,8 @@ class InferenceSession:
 
     @timeout.setter
     def timeout(self, seconds: float) -> None:
-        if not isinstance(seconds, numbers.Real):
-            raise ArgumentError(f"expected seconds as the timeout, but got {seconds!r}")
         with self._lock:
-            check(lib.rp_session_set_timeout(self._handle, seconds))
+            check(lib.rp_session_set_timeout(self._handle, real(seconds, "the timeout")))
             self._timeout = seconds
             if self._derivative:
                 self._derivative[1].timeout = seconds
@@ -340,14 +274,11 @@ class InferenceSession:
         with self._lock:
             self._staging.unbind()
             self._inputs.call(feeds, lib.rp_session_profile)
-            return [_describe_layer(step) for step in each(lib.rp_session_get_layer, self._handle)]
+            return [describe_layer(step) for step in each(lib.rp_session_get_layer, self._handle)]
 
     def _output_index(self, name: str) -> int:
         if name not in self._output_indices:
-            import difflib  # Only now, since it is slow to load.
-
             known = ", ".join(map(repr, self._output_indices))
-            near = difflib.get_close_matches(str(name), self._output_indices, 1, 0.75)
-            hint = f" (did you mean {near[0]!r}?)" if near else ""
+            hint = _hint(name, self._output_indices)
             raise ArgumentError(f"the model has no output {name!r}{hint}: it has {known}")
         return self._output_indices[name]

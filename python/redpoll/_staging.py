@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from . import _arrays
+from ._arguments import c_string
 from ._arrays import Array
 from ._model import Feeds
-from ._native import c_string, check, ffi, lib
+from ._native import check, ffi, lib
 
 _MOST_BYTES = 128 << 10
 

@@ -1,17 +1,16 @@
 """Training an ONNX model's weights on the device."""
 
-import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from . import _arrays
+from ._arguments import Path, c_optional, c_path, c_string, c_strings, choice, count, real
 from ._arrays import Array
-from ._errors import ArgumentError
-from ._model import Feeds, Folder, Inputs, ModelSource, as_array, load_model, thread_count
-from ._native import c_string, c_strings, check, create, ffi, lib, options, text
+from ._model import Feeds, Inputs, ModelSource, as_array, load_model
+from ._native import check, create, ffi, lib, options, text
 from .compute import Tensor
 
 _LOSSES = {
@@ -19,12 +18,6 @@ _LOSSES = {
     "mean_squared_error": lib.RP_LOSS_MEAN_SQUARED_ERROR,
 }
 _OPTIMIZERS = {"adamw": lib.RP_OPTIMIZER_ADAMW, "sgd": lib.RP_OPTIMIZER_SGD}
-
-
-def _choose(choices: Mapping[str, int], name: str) -> int:
-    if name not in choices:
-        raise ArgumentError(f"expected {' or '.join(map(repr, choices))}, but got {name!r}")
-    return choices[name]
 
 
 def _patterns(patterns: str | Sequence[str]) -> tuple[Any, list[Any]]:
@@ -51,31 +44,31 @@ class Trainer:
         frozen: str | Sequence[str] = (),
         freeze_statistics: bool = False,
         threads: int = 0,
-        data_folder: Folder | None = None,
-        data_root: Folder | None = None,
+        data_folder: Path | None = None,
+        data_root: Path | None = None,
     ) -> None:
         """The options are those of rp_trainer_options. For AdamW, a `momentum` of 0 means 0.9."""
         model = load_model(path_or_bytes, data_folder, data_root)
         device_text = c_string(device, "the device")
-        output_text = ffi.NULL if output is None else c_string(output, "the output's name")
+        output_text = c_optional(output, "the output's name")
         trained_array, trained_texts = _patterns(trained)
         frozen_array, frozen_texts = _patterns(frozen)
         settings = options(
             "rp_trainer_options",
             device=device_text,
-            threads=thread_count(threads),
-            loss=_choose(_LOSSES, loss),
+            threads=count(threads, "threads"),
+            loss=choice(_LOSSES, loss, "the loss"),
             output=output_text,
-            optimizer=_choose(_OPTIMIZERS, optimizer),
-            momentum=momentum,
-            beta2=beta2,
-            epsilon=epsilon,
-            weight_decay=weight_decay,
+            optimizer=choice(_OPTIMIZERS, optimizer, "the optimizer"),
+            momentum=real(momentum, "momentum"),
+            beta2=real(beta2, "beta2"),
+            epsilon=real(epsilon, "epsilon"),
+            weight_decay=real(weight_decay, "weight_decay"),
             trained=trained_array,
             trained_count=len(trained_texts),
             frozen=frozen_array,
             frozen_count=len(frozen_texts),
-            freeze_statistics=freeze_statistics,
+            freeze_statistics=bool(freeze_statistics),
         )
         self._handle = create("rp_trainer", lib.rp_trainer_create, model, settings)
         self._info = lib.rp_trainer_get_info(self._handle)
@@ -86,7 +79,8 @@ class Trainer:
 
     @property
     def device(self) -> str:
-        return text(lib.rp_session_get_info(self._info.session).device)
+        with self._lock:
+            return text(lib.rp_session_get_info(self._info.session).device)
 
     @property
     def step_count(self) -> int:
@@ -99,7 +93,7 @@ class Trainer:
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
         with self._lock:
-            check(lib.rp_trainer_set_learning_rate(self._handle, rate))
+            check(lib.rp_trainer_set_learning_rate(self._handle, real(rate, "the rate")))
 
     def step(self, feeds: Feeds, target: ArrayLike | Tensor) -> float:
         """Updates the weights from one batch, and returns its loss before the update."""
@@ -124,16 +118,16 @@ class Trainer:
                 for name in self._info.weight_names[0 : self._info.weight_count]
             }
 
-    def _call_with_path(self, function: Any, path: str | os.PathLike[str]) -> None:
+    def _call_with_path(self, function: Any, path: Path) -> None:
         with self._lock:
-            check(function(self._handle, c_string(os.fspath(path), "the path")))
+            check(function(self._handle, c_path(path, "the path")))
 
-    def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
+    def save_checkpoint(self, path: Path) -> None:
         self._call_with_path(lib.rp_trainer_save_checkpoint, path)
 
-    def load_checkpoint(self, path: str | os.PathLike[str]) -> None:
+    def load_checkpoint(self, path: Path) -> None:
         self._call_with_path(lib.rp_trainer_load_checkpoint, path)
 
-    def save_model(self, path: str | os.PathLike[str]) -> None:
+    def save_model(self, path: Path) -> None:
         """Writes the model with its present weights as an ONNX file."""
         self._call_with_path(lib.rp_trainer_save_model, path)

@@ -1,13 +1,12 @@
 """A session's tuning options."""
 
-import numbers
-import os
 from collections.abc import Callable
 from typing import Any
 
+from ._arguments import Path, c_path, real
 from ._errors import ArgumentError
 from ._model import Feeds, Inputs
-from ._native import c_string, ffi, lib
+from ._native import ffi, lib
 
 Progress = Callable[[int, int], bool | None]
 
@@ -15,17 +14,13 @@ Progress = Callable[[int, int], bool | None]
 class Tuning:
     """Holds the fields of rp_session_options, and must live as long as the session."""
 
-    def __init__(
-        self, file: str | os.PathLike[str] | None, seconds: float, progress: Progress | None
-    ) -> None:
-        if not isinstance(seconds, numbers.Real) or not seconds >= 0:
+    def __init__(self, file: Path | None, seconds: float, progress: Progress | None) -> None:
+        if not real(seconds, "tuning_seconds") >= 0:
             raise ArgumentError(f"expected 0 or more as tuning_seconds, but got {seconds!r}")
         if progress is not None and not callable(progress):
             raise ArgumentError(f"expected a function as tuning_progress, but got {progress!r}")
         self.errors: list[BaseException] = []
-        self.fields: dict[str, Any] = {"tuning_seconds": seconds}
-        if file is not None:
-            self.fields["tuning_file"] = c_string(os.fspath(file), "tuning_file")
+        self.fields = {"tuning_file": c_path(file, "tuning_file"), "tuning_seconds": seconds}
         if seconds:
             self.fields["tuning_progress"] = _callback(progress, self.errors)
 

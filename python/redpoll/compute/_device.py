@@ -1,6 +1,5 @@
 """Devices, and making things on them."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _arrays
+from .._arguments import Path, c_optional, c_path, c_string, choice, count
 from .._errors import ArgumentError
-from .._native import c_string, check, create, ffi, lib, optional_text, options, text
-from . import _values
+from .._native import check, create, each, ffi, lib, optional_text, options, text
 from ._event import wait_in_slices
 from ._kernel import Kernel, create_kernel
 from ._sequence import Sequence
@@ -29,6 +28,11 @@ class DeviceInfo:
     driver: str
     kind: str
     memory_bytes: int
+    vendor_id: int
+    device_id: int
+    compute_units: int
+    subgroup_size: int
+    """The default one. This and `compute_units` are 0 if the driver does not say."""
     queue_count: int
     features: frozenset[str]
     limits: dict[str, int | tuple[int, ...]]
@@ -50,6 +54,10 @@ def describe_device(info: Any) -> DeviceInfo:
         driver=text(info.driver),
         kind=text(lib.rp_device_kind_name(info.kind)),
         memory_bytes=info.memory_bytes,
+        vendor_id=info.vendor_id,
+        device_id=info.device_id,
+        compute_units=info.compute_units,
+        subgroup_size=info.subgroup_size,
         queue_count=info.queue_count,
         features=frozenset(filter(None, features)),
         limits={name: n if isinstance(n, int) else tuple(n) for name, n in limits.items()},
@@ -64,18 +72,12 @@ def describe_device(info: Any) -> DeviceInfo:
 def devices() -> list[DeviceInfo]:
     """Lists the devices of both APIs."""
     listing = create("rp_device_list", lib.rp_device_list_create)
-    found: list[DeviceInfo] = []
-    while info := lib.rp_device_list_get(listing, len(found)):
-        found.append(describe_device(info))
-    return found
+    return [describe_device(info) for info in each(lib.rp_device_list_get, listing)]
 
 
 def device_profiles() -> list[DeviceInfo]:
     """Lists the boards to which a device can be cut down. What is not known of one is 0."""
-    found: list[DeviceInfo] = []
-    while info := lib.rp_device_profile_get(len(found)):
-        found.append(describe_device(info))
-    return found
+    return [describe_device(info) for info in each(lib.rp_device_profile_get)]
 
 
 def _as_array(values: ArrayLike, dtype: DTypeLike | None) -> _arrays.Array:
@@ -89,13 +91,15 @@ def _as_array(values: ArrayLike, dtype: DTypeLike | None) -> _arrays.Array:
 class Device:
     """A GPU. Any thread may call it."""
 
+    info: DeviceInfo
+
     def __init__(
         self,
         spec: str = "auto",
         *,
         queue_count: int = 1,
-        opencl_library: str | os.PathLike[str] | None = None,
-        cache_folder: str | os.PathLike[str] | None = None,
+        opencl_library: Path | None = None,
+        cache_folder: Path | None = None,
         device_profile: str | None = None,
         allow_denied: bool = False,
     ) -> None:
@@ -105,15 +109,13 @@ class Device:
         are kept in `cache_folder`. `device_profile` cuts it down to a board such as "rpi4", and
         `allow_denied` overrides the deny list.
         """
-        library = (
-            ffi.NULL if opencl_library is None else c_string(os.fspath(opencl_library), "a path")
-        )
-        profile = ffi.NULL if device_profile is None else c_string(device_profile, "the profile")
+        library = c_path(opencl_library, "opencl_library")
+        profile = c_optional(device_profile, "device_profile")
         settings = ffi.NULL
         if queue_count != 1 or library or profile or allow_denied:
             settings = options(
                 "rp_device_options",
-                queue_count=_values.count(queue_count, "queue_count"),
+                queue_count=count(queue_count, "queue_count"),
                 opencl_library=library,
                 allow_denied=bool(allow_denied),
                 device_profile=profile,
@@ -123,7 +125,7 @@ class Device:
         )
         self.info = describe_device(lib.rp_device_get_info(self._handle))
         if cache_folder is not None:
-            folder = c_string(os.fspath(cache_folder), "a path")
+            folder = c_path(cache_folder, "cache_folder")
             check(lib.rp_device_set_cache_folder(self._handle, folder))
 
     def __repr__(self) -> str:
@@ -146,15 +148,14 @@ class Device:
     ) -> Tensor:
         """A tensor with undefined contents."""
         sizes = shape if isinstance(shape, Iterable) else [shape]
-        checked = tuple(_values.count(size, "a dimension", 63) for size in sizes)
+        checked = tuple(count(size, "a dimension", 63) for size in sizes)
         return self._create_tensor(checked, np.dtype(dtype), memory, ffi.NULL)
 
     def _create_tensor(
         self, shape: tuple[int, ...], dtype: np.dtype[Any], memory: str, data: Any
     ) -> Tensor:
-        if memory not in MEMORIES:
-            raise ArgumentError(f"expected one of {', '.join(MEMORIES)}, but got {memory!r}")
-        arguments = MEMORIES[memory], _arrays.native_dtype(dtype), len(shape), shape, data
+        place = choice(MEMORIES, memory, "the memory")
+        arguments = place, _arrays.native_dtype(dtype), len(shape), shape, data
         return Tensor(create("rp_tensor", lib.rp_device_create_tensor, self._handle, *arguments))
 
     def image(self, pixels: ArrayLike, *, normalized: bool = False, linear: bool = False) -> Tensor:
@@ -209,7 +210,7 @@ class Device:
         )
 
     def sequence(self, queue: int = 0) -> Sequence:
-        index = _values.count(queue, "the queue")
+        index = count(queue, "the queue")
         return Sequence(create("rp_sequence", lib.rp_sequence_create, self._handle, index))
 
     def wait(self, timeout: float | None = None) -> None:

@@ -9,9 +9,9 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .. import _errors
-from .._errors import ArgumentError, Error
-from .._native import c_string, check, create, ffi, lib, text
+from .._arguments import c_string
+from .._errors import ArgumentError, Error, TimedOutError
+from .._native import check, create, error_of, ffi, lib
 
 Callback = Callable[[Error | None], object]
 
@@ -28,7 +28,7 @@ def wait_in_slices(wait: Callable[[Any, float], int], handle: Any, timeout: floa
             check(status)
             return
         if time.monotonic() >= deadline:
-            raise _errors.TimedOutError(f"the work had not finished after {timeout} s")
+            raise TimedOutError(f"the work had not finished after {timeout} s")
 
 
 def handles_of(events: "Event | Iterable[Event]") -> list[Any]:
@@ -56,7 +56,7 @@ class Event:
         return Event(create("rp_event", lib.rp_event_join, handles, len(handles)))
 
     @property
-    def finished(self) -> bool:
+    def is_finished(self) -> bool:
         return bool(lib.rp_event_is_finished(self._handle))
 
     def signal(self) -> None:
@@ -90,9 +90,8 @@ _keys = itertools.count(1)
 
 def _call(user_data: Any, status: int) -> None:
     key = int(ffi.cast("uintptr_t", user_data))
-    kind = _errors.BY_STATUS_NAME.get(text(lib.rp_status_name(status)), Error)
     try:
-        _callbacks[key](None if status == lib.RP_OK else kind(text(lib.rp_last_error())))
+        _callbacks[key](None if status == lib.RP_OK else error_of(status))
     except Exception:
         logging.getLogger("redpoll").exception("an event's callback failed")
     finally:
@@ -106,7 +105,7 @@ _trampoline = ffi.callback("rp_event_callback", _call)
 def _settle() -> None:
     """No callback may run once the interpreter has begun to take itself apart."""
     for event in list(_host_events):
-        if not event.finished:
+        if not event.is_finished:
             lib.rp_event_signal(event._handle, lib.RP_ERROR_CANCELLED, b"the program is exiting")
     deadline = time.monotonic() + _EXIT_SECONDS
     while _callbacks and time.monotonic() < deadline:

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from .._arguments import c_optional, c_string, count
 from .._errors import ArgumentError, FormatError, UnsupportedError
-from .._native import c_string, create, ffi, lib, options, text
+from .._native import create, ffi, lib, options, text
 from . import _values
 from ._values import Axes, Number
 
@@ -18,12 +19,18 @@ _ACCESS_NAMES = (None, "read", "write", "read-write")
 class Kernel:
     """Comes from Device.kernel()."""
 
+    group_size: tuple[int, ...]
+    shared_bytes: int
+    parameter_bytes: int
+    bindings: tuple[str | None, ...]
+    """For each, "read", "write" or "read-write", or None if the kernel does not use it."""
+
     def __init__(self, handle: Any) -> None:
         self._handle = handle
         info = lib.rp_kernel_get_info(handle)
-        self.group_size: tuple[int, ...] = tuple(info.group_size)
-        self.shared_bytes: int = info.shared_bytes
-        self.parameter_bytes: int = info.parameter_bytes
+        self.group_size = tuple(info.group_size)
+        self.shared_bytes = info.shared_bytes
+        self.parameter_bytes = info.parameter_bytes
         self.bindings = tuple(
             _ACCESS_NAMES[access & ~lib.RP_ACCESS_IMAGE]
             for access in info.access[0 : info.binding_count]
@@ -102,15 +109,14 @@ def create_kernel(
 
     fields = _code_fields(lib.rp_device_get_info(device), sources, spirv, defines)
     fields["name"] = c_string(name, "the name")
-    if entry is not None:
-        fields["entry"] = c_string(entry, "the entry point")
+    fields["entry"] = c_optional(entry, "the entry point")
     words = ffi.from_buffer(_values.pack(values))
     settings = options(
         "rp_kernel_options",
         group_size=_values.axes(group_size, "group_size"),
         constants=words,
         constant_count=len(values),
-        subgroup_size=_values.count(subgroup_size, "subgroup_size"),
+        subgroup_size=count(subgroup_size, "subgroup_size"),
     )
     code = options("rp_kernel_code", **fields)
     return Kernel(create("rp_kernel", lib.rp_kernel_create, device, code, settings))

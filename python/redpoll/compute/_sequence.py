@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._arguments import count
 from .._arrays import Array, address
 from .._errors import ArgumentError
 from .._native import check, create, ffi, lib, options
@@ -20,7 +21,7 @@ def _as_range(operand: Tensor | Range) -> tuple[Any, int, int]:
     if isinstance(operand, Tensor):
         return operand._handle, 0, 0
     if isinstance(operand, Range):
-        offset, size = (_values.count(n, "a range", 63) for n in (operand.offset, operand.size))
+        offset, size = (count(n, "a range", 63) for n in (operand.offset, operand.size))
         return operand.tensor._handle, offset, size
     raise ArgumentError(
         f"expected a device's tensor or a slice of one, but got a {type(operand).__name__}"
@@ -89,7 +90,7 @@ class Sequence:
 
     def set_parameters(self, dispatch: int, parameters: Parameters) -> "Sequence":
         """Replaces those of a dispatch, counted from 0, for later submissions."""
-        index, packed = _values.count(dispatch, "the dispatch"), _values.pack(parameters)
+        index, packed = count(dispatch, "the dispatch"), _values.pack(parameters)
         return self._call(lib.rp_sequence_set_parameters, index, packed, len(packed))
 
     def clear(self) -> "Sequence":

@@ -31,16 +31,21 @@ class Range:
 class Tensor:
     """Comes from Device.tensor(), Device.empty() or Device.image()."""
 
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    size: int
+    nbytes: int
+    memory: str
+    is_image: bool
+
     def __init__(self, handle: Any) -> None:
         self._handle = handle
         self.dtype = _arrays.numpy_dtype(lib.rp_tensor_dtype(handle))
-        self.shape: tuple[int, ...] = tuple(
-            ffi.unpack(lib.rp_tensor_shape(handle), lib.rp_tensor_rank(handle))
-        )
-        self.size: int = lib.rp_tensor_element_count(handle)
-        self.nbytes: int = lib.rp_tensor_byte_size(handle)
+        self.shape = tuple(ffi.unpack(lib.rp_tensor_shape(handle), lib.rp_tensor_rank(handle)))
+        self.size = lib.rp_tensor_element_count(handle)
+        self.nbytes = lib.rp_tensor_byte_size(handle)
         self.memory = next(k for k, v in MEMORIES.items() if v == lib.rp_tensor_memory(handle))
-        self.is_image: bool = lib.rp_tensor_is_image(handle)
+        self.is_image = lib.rp_tensor_is_image(handle)
 
     def __repr__(self) -> str:
         kind = "image" if self.is_image else "tensor"

@@ -1,23 +1,17 @@
 """Python's numbers as the bytes and integers that the library takes."""
 
-import numbers
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from .._arguments import count
 from .._arrays import Array
 from .._errors import ArgumentError
 
 Number = int | float | np.generic
 Parameters = bytes | Array | Iterable[Number | Array]
 Axes = int | Iterable[int]
-
-
-def count(value: object, what: str, bits: int = 32) -> int:
-    if not isinstance(value, numbers.Integral) or not 0 <= int(value) < 2**bits:
-        raise ArgumentError(f"expected a whole number below 2**{bits} as {what}, but got {value!r}")
-    return int(value)
 
 
 def axes(value: Axes | None, what: str) -> list[int]:
