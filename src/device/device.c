@@ -177,24 +177,17 @@ static rp_status open_with_driver(request wanted, bool is_automatic,
     return RP_OK;
 }
 
-// As opposed to a fault in the call or in the user's settings, which another API would share.
-static bool is_drivers_failure(rp_status status)
-{
-    return status != RP_OK && status != RP_ERROR_ARGUMENT && status != RP_ERROR_FORMAT &&
-           status != RP_ERROR_IO;
-}
-
 // Vulkan goes first, and OpenCL is not even loaded if it serves.
 static rp_status open_best(request wanted, const rp_device_options *options, rp_device **out_device)
 {
     wanted.driver = &rp_vulkan_driver;
     rp_status status = open_with_driver(wanted, true, options, out_device);
-    if (is_drivers_failure(status)) {
+    if (rp_is_drivers_failure(status)) {
         char first_reason[RP_MESSAGE_CAPACITY];
         snprintf(first_reason, sizeof first_reason, "%s", rp_last_error());
         wanted.driver = &rp_opencl_driver;
         status = open_with_driver(wanted, true, options, out_device);
-        if (is_drivers_failure(status))
+        if (rp_is_drivers_failure(status))
             return rp_fail(RP_ERROR_NO_DEVICE, "no GPU was found. Vulkan: %s. OpenCL: %s",
                            first_reason, rp_last_error());
     }

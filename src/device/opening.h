@@ -21,4 +21,12 @@ rp_status rp_device_terms_check(const rp_device_terms *terms);
 rp_status rp_device_open_on_terms(const char *spec, const rp_device_terms *terms,
                                   rp_device **out_device);
 
+// Whether a device failed to open for a reason of its own, so that another might serve. A fault in
+// the call or in the user's settings would fail them all.
+static inline bool rp_is_drivers_failure(rp_status status)
+{
+    return status != RP_OK && status != RP_ERROR_ARGUMENT && status != RP_ERROR_FORMAT &&
+           status != RP_ERROR_IO;
+}
+
 #endif

@@ -150,8 +150,8 @@ static size_t size_class_of(const rp_session *session)
 rp_status rp_session_rank_devices(rp_session *session, rp_backend_list *devices)
 {
     // This machine's times say nothing of a board that a profile stands for.
-    if (strcmp(session->options.device, "auto") != 0 || devices->count < 2 ||
-        session->options.device_profile || rp_session_has_device_tensors(session))
+    if (!devices->contender || session->options.device_profile ||
+        rp_session_has_device_tensors(session))
         return RP_OK;
 
     size_t size_class = size_class_of(session);

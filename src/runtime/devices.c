@@ -94,29 +94,32 @@ static rp_status parse_request(const char *text, size_t length, request *out_req
         (int)length, text, suggest_kind(spec).text);
 }
 
-static rp_status parse_requests(const char *devices, request *requests, size_t *out_count)
+// A device that is named again, as the CPU is in "auto,cpu", would only be opened twice.
+static void add_request(request *requests, size_t *count, request added)
 {
-    size_t count = 0;
-    for (const char *text = devices;; text++) {
-        size_t length = strcspn(text, ",");
-        if (count + 2 > RP_MAX_SESSION_DEVICES)
-            return rp_fail(RP_ERROR_LIMIT, "'%s' names too many devices", devices);
-        RP_TRY(parse_request(text, length, &requests[count]));
-        if (requests[count++].kind == automatic)
-            requests[count++] = (request){cpu, "cpu"};
-        text += length;
-        if (!*text)
-            break;
+    for (size_t i = 0; i < *count; i++) {
+        if (strcmp(requests[i].spec, added.spec) == 0)
+            return;
     }
-    *out_count = count;
-    return RP_OK;
+    requests[(*count)++] = added;
 }
 
-// Whether another device might serve where one could not be opened.
-static bool is_absence(const request *failed, rp_status status)
+static rp_status parse_requests(const char *devices, request *requests, size_t *out_count)
 {
-    return failed->kind->open == open_gpu && status != RP_ERROR_ARGUMENT && status != RP_ERROR_IO &&
-           status != RP_ERROR_FORMAT;
+    *out_count = 0;
+    for (const char *text = devices;; text++) {
+        if (*out_count + 2 > RP_MAX_SESSION_DEVICES)
+            return rp_fail(RP_ERROR_LIMIT, "'%s' names too many devices", devices);
+        size_t length = strcspn(text, ",");
+        request next;
+        RP_TRY(parse_request(text, length, &next));
+        add_request(requests, out_count, next);
+        if (next.kind == automatic)
+            add_request(requests, out_count, (request){cpu, "cpu"});
+        text += length;
+        if (!*text)
+            return RP_OK;
+    }
 }
 
 static rp_status pass_over(const request *absent, rp_memory_pool *pool, rp_backend_list *list)
@@ -147,10 +150,12 @@ rp_status rp_backend_list_open(const char *devices, const rp_backend_options *op
         bool is_last_hope = out_list->count == 0 && i + 1 == count;
         if (status == RP_OK)
             out_list->count++;
-        else if (!is_absence(next, status) || is_last_hope)
+        else if (next->kind->open != open_gpu || !rp_is_drivers_failure(status) || is_last_hope)
             return status;
         else
             RP_TRY(pass_over(next, pool, out_list));
+        if (i == 0 && next->kind == automatic)
+            out_list->contender = out_list->backends[0];
     }
     return rp_reference_backend_create(options, &out_list->host);
 }
@@ -179,4 +184,6 @@ void rp_backend_list_remove(rp_backend_list *list, const rp_backend *backend)
             list->backends[kept++] = list->backends[i];
     }
     list->count = kept;
+    if (list->contender == backend)
+        list->contender = NULL;
 }

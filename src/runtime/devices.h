@@ -14,6 +14,8 @@ typedef struct rp_backend_list {
     // For shape arithmetic and control flow, whatever the list says.
     rp_backend *host;
     const char *fallback; // Why the first is not the first that was asked for, or NULL.
+    // The GPU of a leading "auto". It is first, and must measure faster than the CPU behind it.
+    rp_backend *contender;
 } rp_backend_list;
 
 // `devices` is in the syntax of rp_session_options.device. One that is absent is passed over, with

@@ -49,12 +49,12 @@ static int remove_folder(void **state)
     return rmdir(tuning_file);
 }
 
-static rp_session *open_doubler(void)
+static rp_session *open_doubler(const char *device)
 {
     rp_term x;
     rp_network *network = begin_network(RP_LAYOUT_NCHW, 1, &x);
     rp_model *model = finish_network(network, rp_network_apply(network, "RiggedAdd", x, x));
-    rp_session_options options = {sizeof options, .tuning_file = tuning_file};
+    rp_session_options options = {sizeof options, device, .tuning_file = tuning_file};
     rp_session *session;
     assert_ok(rp_session_create(model, &options, &session));
     rp_model_release(model);
@@ -76,7 +76,7 @@ static const char *device_that_doubles(rp_session *session, int64_t count)
 static void it_takes_the_faster_and_remembers(void **state)
 {
     (void)state;
-    rp_session *session = open_doubler();
+    rp_session *session = open_doubler(NULL);
     rigged_drivers.wait_delay_us = 100000;
     assert_string_equal(device_that_doubles(session, 5), "cpu");
     assert_non_null(strstr(rp_session_get_info(session)->fallback, "measured faster"));
@@ -87,9 +87,9 @@ static void it_takes_the_faster_and_remembers(void **state)
     assert_null(rp_session_get_info(session)->fallback);
     rp_session_release(session);
 
-    // A later session measures nothing, even at sizes that are only alike.
+    // A later session measures nothing, even at sizes that are only alike, or in other words.
     cpu_runs = cpu_delay_us = 0;
-    session = open_doubler();
+    session = open_doubler(" auto, cpu");
     assert_string_equal(device_that_doubles(session, 6), "cpu");
     assert_string_equal(device_that_doubles(session, 5001), "vulkan:0");
     assert_int_equal(cpu_runs, 1);
@@ -99,7 +99,7 @@ static void it_takes_the_faster_and_remembers(void **state)
 static void a_gpu_that_fails_its_trial_wins_nothing(void **state)
 {
     (void)state;
-    rp_session *session = open_doubler();
+    rp_session *session = open_doubler(NULL);
     fail_driver_call(1, "vkQueueSubmit", FAULT_LOST);
     assert_string_equal(device_that_doubles(session, 5), "cpu");
     mend_drivers();
