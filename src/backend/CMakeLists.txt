@@ -1,4 +1,5 @@
-redpoll_add_part(redpoll_backend host.c memory_plan.c preview.c weight_cache.c weights.c winners.c)
+redpoll_add_part(redpoll_backend host.c memory_plan.c preview.c tuning.c weight_cache.c weights.c
+                 winners.c)
 
 add_subdirectory(reference)
 add_subdirectory(cpu)

@@ -15,8 +15,8 @@ typedef struct host_executable {
     const rp_graph *graph;
     // One for each node. Then the groups, each in the place of its first member.
     rp_host_step *steps, *groups;
-    rp_block *blocks; // One for each value, then one for each step's and group's scratch, and last
-    // one for the threads' private scratch.
+    // One for each value, one for each step's and group's scratch, and one for all private scratch.
+    rp_block *blocks;
     void **addresses; // Of each value.
     void **realigned; // For each constant that kernels cannot read where it lies, a shared copy.
 } host_executable;
@@ -68,10 +68,7 @@ const char *rp_host_refusal(const rp_backend *backend, const rp_graph *graph, co
 
 static const rp_host_kernel *choose_kernel(rp_host_step *step)
 {
-    const rp_winners *winners = &step->host->winners;
-    const rp_winner *winner =
-        winners->count ? rp_winners_find(winners, rp_layer_key(winners, step->graph, step->node))
-                       : NULL;
+    const rp_winner *winner = rp_winners_find_layer(&step->host->winners, step->graph, step->node);
     const rp_host_kernel *best = &reference_kernel;
     double best_cost = 0;
     for (size_t i = 0; i < step->host->kernel_count; i++) {
@@ -179,8 +176,7 @@ static void stretch_blocks(rp_block *blocks, size_t count, size_t first, size_t 
     }
 }
 
-// Returns the bytes for all threads. A total that overflows becomes one that no allocation can
-// meet.
+// Returns the bytes for all threads. A total that would overflow is one that no allocation meets.
 static size_t plan_private_scratch(host_executable *executable, size_t threads)
 {
     size_t nodes = executable->graph->node_count, stride = 0;

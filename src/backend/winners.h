@@ -1,5 +1,4 @@
-// The algorithms that measured fastest, the file that keeps them, and the order in which a tuner
-// takes a graph's layers.
+// The algorithms that measured fastest, and the file that keeps them.
 //
 // docs/gpu.md gives the file's format. Its keys are part of that, so rp_hash and all that goes
 // into a key must stay as they are.
@@ -34,28 +33,13 @@ void rp_winners_free(rp_winners *winners);
 // what is fused into the layer, and where it lies.
 rp_hash rp_layer_key(const rp_winners *winners, const rp_graph *graph, const rp_node *node);
 
-// NULL if the layer has no winner.
+// NULL if there is no winner.
 const rp_winner *rp_winners_find(const rp_winners *winners, rp_hash key);
+const rp_winner *rp_winners_find_layer(const rp_winners *winners, const rp_graph *graph,
+                                       const rp_node *node);
 
 // Adds a layer's winner, here and to the file as it is now. If that cannot be written, a file that
 // was named is an error, and the cache only a warning.
 rp_status rp_winners_add(rp_winners *winners, rp_hash key, const char *name, int parts);
-
-typedef struct rp_tuned_layer {
-    const rp_node *node;
-    rp_hash key;
-    double estimate; // Of its time, in any unit.
-} rp_tuned_layer;
-
-typedef struct rp_tuner {
-    // Fills in the key and the estimate. False if the layer has no choice, or has a winner.
-    bool (*needs_measuring)(void *context, rp_tuned_layer *layer);
-    rp_status (*measure)(void *context, const rp_tuned_layer *layer);
-    void *context;
-} rp_tuner;
-
-// Measures the graph's distinct layers, the slowest first, and takes the time from
-// `tuning->seconds` until that is spent.
-rp_status rp_tune_layers(const rp_tuner *tuner, const rp_graph *graph, rp_tuning *tuning);
 
 #endif

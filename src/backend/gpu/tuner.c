@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "backend/gpu/gpu.h"
+#include "backend/tuning.h"
 
 enum {
     MAX_CHOICES = 512
@@ -20,9 +21,7 @@ rp_status rp_gpu_open_winners(rp_winners *winners, const rp_device_info *device,
 
 rp_gpu_choice rp_gpu_winner_for(const rp_winners *winners, const rp_gpu_job *trial)
 {
-    const rp_winner *found =
-        winners->count ? rp_winners_find(winners, rp_layer_key(winners, trial->graph, trial->node))
-                       : NULL;
+    const rp_winner *found = rp_winners_find_layer(winners, trial->graph, trial->node);
     rp_gpu_choice named = found ? rp_gpu_choice_named(found->name) : (rp_gpu_choice){0};
     if (!named.algorithm || found->parts < named.parts ||
         found->parts > (named.parts > 1 ? RP_GPU_MAX_PARTS : 1))
