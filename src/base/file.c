@@ -43,14 +43,20 @@ static rp_status fail_with_errno(const char *action, const char *path)
     return rp_fail(RP_ERROR_IO, "cannot %s '%s': %s", action, path, strerror(errno));
 }
 
+static rp_status check_regular(const struct stat *info, const char *path)
+{
+    if (S_ISREG(info->st_mode))
+        return RP_OK;
+    return rp_fail(RP_ERROR_IO, "expected a file, but '%s' is a %s", path,
+                   S_ISDIR(info->st_mode) ? "folder" : "pipe or device");
+}
+
 static rp_status map_descriptor(int descriptor, const char *path, rp_mapped_file *out_file)
 {
     struct stat info;
     if (fstat(descriptor, &info) != 0)
         return fail_with_errno("read", path);
-    if (!S_ISREG(info.st_mode))
-        return rp_fail(RP_ERROR_IO, "expected a file, but '%s' is a %s", path,
-                       S_ISDIR(info.st_mode) ? "folder" : "pipe or device");
+    RP_TRY(check_regular(&info, path));
     if ((uintmax_t)info.st_size > PTRDIFF_MAX)
         return rp_fail(RP_ERROR_LIMIT, "'%s' is too large for this address space", path);
     if (info.st_size == 0)
@@ -120,6 +126,12 @@ rp_status rp_file_replace(const char *path, const void *data, size_t size)
 {
     static atomic_uint serial;
 
+    // A rename would replace even a device, such as /dev/null.
+    struct stat old;
+    bool exists = stat(path, &old) == 0;
+    if (exists)
+        RP_TRY(check_regular(&old, path));
+
     char draft[PATH_MAX];
     if (snprintf(draft, sizeof draft, "%s.%ld-%u.tmp", path, (long)getpid(),
                  atomic_fetch_add(&serial, 1)) >= (int)sizeof draft)
@@ -127,6 +139,8 @@ rp_status rp_file_replace(const char *path, const void *data, size_t size)
     int descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor < 0)
         return fail_with_errno("write", path);
+    if (exists)
+        fchmod(descriptor, old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
 
     rp_status status = write_all(descriptor, data, size) ? RP_OK : fail_with_errno("write", path);
     if (close(descriptor) != 0 && status == RP_OK)

@@ -21,6 +21,7 @@ void rp_file_unmap(rp_mapped_file *file);
 void rp_file_drop_pages(const void *data, size_t size);
 
 // Writes a new file beside `path` and renames it, so that readers see the old or the new, whole.
+// The new one has the old one's permissions.
 rp_status rp_file_replace(const char *path, const void *data, size_t size);
 
 // Makes the folders on the way to `path`, as far as it can. The text is as it was on return.

@@ -1,6 +1,8 @@
 // Networks and sessions, through the public API.
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/memory.h"
 #include "support/models.h"
@@ -206,6 +208,26 @@ static void an_output_can_be_kept_or_fed_back(void **state)
     rp_session_release(session);
 }
 
+static void saving_keeps_permissions_and_replaces_only_a_file(void **state)
+{
+    (void)state;
+    const char *path = "test_sessions.onnx";
+    rp_model *model = conv_model(RP_LAYOUT_NCHW);
+    remove(path);
+    assert_int_equal(mkfifo(path, S_IRUSR | S_IWUSR), 0);
+    assert_fails(rp_model_save(model, path), RP_ERROR_IO, "is a pipe");
+    remove(path);
+
+    assert_ok(rp_model_save(model, path));
+    assert_int_equal(chmod(path, S_IRWXU), 0);
+    assert_ok(rp_model_save(model, path));
+    struct stat saved;
+    assert_int_equal(stat(path, &saved), 0);
+    assert_int_equal(saved.st_mode, S_IFREG | S_IRWXU);
+    remove(path);
+    rp_model_release(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -215,6 +237,7 @@ int main(void)
         cmocka_unit_test(a_network_keeps_its_first_error),
         cmocka_unit_test(known_shapes_allocate_nothing_and_share_weights),
         cmocka_unit_test(an_output_can_be_kept_or_fed_back),
+        cmocka_unit_test(saving_keeps_permissions_and_replaces_only_a_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
