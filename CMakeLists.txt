@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(redpoll VERSION 0.1.0 LANGUAGES C
+project(redpoll VERSION 1.0.0 LANGUAGES C
         DESCRIPTION "Runs ONNX and TFLite models on any GPU or CPU")
 
 option(REDPOLL_GPU "Support GPUs (needs glslang, and the Vulkan and OpenCL headers)" ON)

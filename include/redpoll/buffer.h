@@ -47,6 +47,8 @@ RP_API rp_status rp_device_create_image(rp_device *device, const rp_image_option
 
 // The device that holds `tensor`, with no new reference, or NULL for a host tensor.
 RP_API rp_device *rp_tensor_device(const rp_tensor *tensor);
+
+// A host tensor counts as RP_MEMORY_READBACK, and is no image.
 RP_API rp_memory rp_tensor_memory(const rp_tensor *tensor);
 RP_API bool rp_tensor_is_image(const rp_tensor *tensor);
 

@@ -18,7 +18,7 @@ typedef enum rp_api {
     RP_API_OPENCL = 2,
 } rp_api;
 
-// "vulkan" or "opencl". The string is static.
+// "vulkan" or "opencl", or NULL for any other value. The string is static.
 RP_API const char *rp_api_name(rp_api api);
 
 // In the order that "auto" prefers them.
@@ -177,6 +177,7 @@ typedef enum rp_counter {
     RP_COUNTER_KERNELS_LOADED = 4,   // From the cache folder.
 } rp_counter;
 
+// 0 for a counter that this version lacks.
 RP_API uint64_t rp_device_get_counter(const rp_device *device, rp_counter counter);
 
 #ifdef __cplusplus

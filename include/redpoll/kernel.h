@@ -72,7 +72,8 @@ typedef struct rp_kernel_info {
 // Valid as long as the kernel.
 RP_API const rp_kernel_info *rp_kernel_get_info(const rp_kernel *kernel);
 
-// The static text that turns the portable dialect into GLSL or OpenCL C when put before it.
+// The static text that turns the portable dialect into GLSL or OpenCL C when put before it, or
+// NULL for any other API.
 RP_API const char *rp_kernel_prelude(rp_api api);
 
 #ifdef __cplusplus

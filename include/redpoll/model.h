@@ -71,8 +71,7 @@ typedef struct rp_port {
     size_t rank;
     int64_t shape[RP_MAX_RANK];         // -1 for a dimension that is open.
     const char *dim_names[RP_MAX_RANK]; // The symbol of an open dimension, or NULL.
-    // Where the file says so, an integer q stands for (q - zero_point) * scale. Otherwise both are
-    // 0.
+    // An integer q stands for (q - zero_point) * scale. Both are 0 if the file gives none.
     float scale;
     int32_t zero_point;
 } rp_port;

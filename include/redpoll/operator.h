@@ -17,7 +17,7 @@
 extern "C" {
 #endif
 
-#define RP_OPERATOR_MAX_INPUTS 6
+#define RP_MAX_OPERATOR_INPUTS 6
 
 // A dense, row-major tensor. Floats of fewer than 32 bits come as float32. An optional input that
 // is left out has no type. This struct is fixed.
@@ -38,6 +38,7 @@ typedef struct rp_operator_call {
 } rp_operator_call;
 
 // One run of a kernel. Its bindings are the node's inputs, at most three, and then the output.
+// Later versions may add fields at the end.
 typedef struct rp_operator_launch {
     uint32_t invocations[3]; // At first, one along x for each element of the output.
     uint32_t parameters[32]; // The push constants. At first, word 0 is that number of elements.

@@ -7,7 +7,8 @@
 // - Later versions may add values to an enum, and bits to a set of flags.
 //
 // A list is passed as a pointer and then a count, and a shape as a rank and then the sizes. A call
-// copies the strings and lists that it is given, unless it says otherwise.
+// copies the strings and lists that it is given, unless it says otherwise. A call that returns an
+// rp_status refuses a NULL handle; the others take NULL only where they say so.
 #ifndef REDPOLL_REDPOLL_H
 #define REDPOLL_REDPOLL_H
 

@@ -43,8 +43,8 @@ typedef struct rp_session_options {
     // Tensors of the main graph to compute in place of the model's own outputs.
     const char *const *outputs;
     size_t output_count;
-    // The file of the algorithms that measured fastest, by device, driver and layer. It
-    // may be copied to like devices. The default is tuning.txt in the user's cache: see device.h.
+    // The file of the algorithms that measured fastest, by device, driver and layer. It may be
+    // copied to like devices. The default is tuning.txt in the user's cache: see device.h.
     const char *tuning_file;
     // The time that the session may spend, as it builds plans, on measuring layers that the file
     // lacks. It adds each to the file when done.

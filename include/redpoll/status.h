@@ -19,8 +19,8 @@
 extern "C" {
 #endif
 
-#define RP_VERSION_MAJOR 0
-#define RP_VERSION_MINOR 1
+#define RP_VERSION_MAJOR 1
+#define RP_VERSION_MINOR 0
 #define RP_VERSION_PATCH 0
 
 typedef enum rp_status {

@@ -29,8 +29,7 @@ typedef struct rp_trainer rp_trainer;
 
 // Each is a mean over the batch.
 typedef enum rp_loss {
-    // The output is [N, classes, ...], before any softmax. The target has an int64 class for each
-    // N, ...
+    // The output is [N, classes, ...], before any softmax. The target is [N, ...] of int64 classes.
     RP_LOSS_CROSS_ENTROPY = 0,
     RP_LOSS_MEAN_SQUARED_ERROR = 1, // The target is float32, of the output's shape.
 } rp_loss;
@@ -64,8 +63,8 @@ typedef struct rp_trainer_options {
     size_t trained_count;
     const char *const *frozen;
     size_t frozen_count;
-    // Otherwise a batch norm whose scale is trained uses each batch's statistics, and updates its
-    // own.
+    // Has each batch norm use its stored statistics and leave them as they are. Otherwise one whose
+    // scale is trained uses each batch's, and updates the stored ones.
     bool freeze_statistics;
 } rp_trainer_options;
 

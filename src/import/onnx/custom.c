@@ -7,7 +7,7 @@
 #include "base/numbers.h"
 #include "import/onnx/operators.h"
 
-_Static_assert(RP_OPERATOR_MAX_INPUTS <= RP_NODE_MAX_INPUTS, "a node must hold the inputs");
+_Static_assert(RP_MAX_OPERATOR_INPUTS <= RP_NODE_MAX_INPUTS, "a node must hold the inputs");
 
 // It is never changed or freed, so only the list's head needs the lock.
 typedef struct registration {
@@ -25,7 +25,7 @@ typedef struct callback_state {
     rp_operator_call call; // First, so that a callback's argument leads here.
     const rp_onnx_node *node;
     const rp_operator *given;
-    rp_operator_tensor inputs[RP_OPERATOR_MAX_INPUTS], output;
+    rp_operator_tensor inputs[RP_MAX_OPERATOR_INPUTS], output;
 } callback_state;
 
 static rp_operator_tensor describe_view(const rp_graph *graph, const rp_view *view)
@@ -44,7 +44,7 @@ static void prepare(const rp_graph *graph, const rp_node *node, callback_state *
     state->given = &((const registration *)state->node->op)->given;
     state->call = (rp_operator_call){state->given->user_data, state->node->origin, state->inputs,
                                      node->custom.output};
-    for (int i = 0; i < RP_OPERATOR_MAX_INPUTS; i++)
+    for (int i = 0; i < RP_MAX_OPERATOR_INPUTS; i++)
         state->inputs[i] = describe_view(graph, &node->inputs[i]);
     state->output = describe_view(graph, &node->output);
 }
@@ -61,7 +61,7 @@ static rp_status run(const rp_graph *graph, const rp_node *node, const void *con
 {
     callback_state state;
     prepare(graph, node, &state);
-    for (int i = 0; i < RP_OPERATOR_MAX_INPUTS; i++)
+    for (int i = 0; i < RP_MAX_OPERATOR_INPUTS; i++)
         state.inputs[i].data = (void *)inputs[i];
     state.output.data = output;
     return report(state.given->compute(&state.call, &state.output), "compute");
@@ -175,7 +175,7 @@ rp_status rp_operator_register(const rp_operator *custom)
     if (!entry)
         return RP_ERROR_MEMORY;
     snprintf(entry->name, size, "%s%s%s", domain, *domain ? "." : "", given.name);
-    entry->row = (rp_onnx_operator){entry->name, 1, 0, RP_OPERATOR_MAX_INPUTS, lower_custom};
+    entry->row = (rp_onnx_operator){entry->name, 1, 0, RP_MAX_OPERATOR_INPUTS, lower_custom};
     entry->given = given;
     entry->ops = (rp_custom_ops){given.compute ? run : NULL, given.kernel, plan_launch};
     return insert(entry);
