@@ -304,3 +304,14 @@ def test_warnings_reach_logging(caplog):
     (record,) = [record for record in caplog.records if record.levelno == logging.WARNING]
     assert record.name == "redpoll"
     assert "vulkan:99" in record.getMessage()
+
+
+def test_every_c_function_with_a_status_refuses_nulls():
+    ffi, lib = _native.ffi, _native.lib
+    functions = {name: getattr(lib, name) for name in dir(lib) if name.startswith("rp_")}
+    types = {name: ffi.typeof(function) for name, function in functions.items()}
+    fallible = [name for name, kind in types.items() if kind.result is ffi.typeof("rp_status")]
+    assert len(fallible) > 50
+    for name in fallible:
+        zeros = [ffi.new(ffi.getctype(kind, "*"))[0] for kind in types[name].args]
+        assert functions[name](*zeros) == lib.RP_ERROR_ARGUMENT, name
