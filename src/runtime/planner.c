@@ -15,7 +15,7 @@ typedef struct planner {
     rp_session *session;
     const rp_backend_list *devices;
     bool profile;
-    rp_graph graph;
+    rp_folded_graph whole;
     rp_memory_pool pool;
     rp_slot *slots; // By value: where it is to be had, or NULL.
     size_t slot_capacity;
@@ -43,7 +43,7 @@ rp_hash rp_session_key_after(const rp_session *session, const rp_stage *stage)
 static rp_status reserve_slots(planner *p)
 {
     bool reserved =
-        rp_reserve(&p->slots, &p->slot_capacity, p->graph.value_count + 1, sizeof(rp_slot));
+        rp_reserve(&p->slots, &p->slot_capacity, p->whole.graph.value_count + 1, sizeof(rp_slot));
     return reserved ? RP_OK : RP_ERROR_MEMORY;
 }
 
@@ -51,8 +51,8 @@ static rp_status add_stage(planner *p, bool is_last)
 {
     rp_session *session = p->session;
     rp_stage *stage;
-    RP_TRY(
-        rp_stage_create(p->devices, &p->graph, &p->targets, &p->live, is_last, p->slots, &stage));
+    RP_TRY(rp_stage_create(p->devices, &p->whole.graph, &p->targets, &p->live, is_last, p->slots,
+                           &stage));
     rp_plan_cache_insert(&session->plans, p->reached, rp_session_key_after(session, p->reached),
                          stage);
     p->reached = stage;
@@ -166,7 +166,7 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices, r
     // The reference is the oracle of the CPU's kernels, so it must not rest on them.
     bool is_reference = strcmp(devices->backends[0]->device, "reference") == 0;
     p.lowering = (rp_lowering){
-        .builder = {.graph = &p.graph,
+        .builder = {.graph = &p.whole.graph,
                     .evaluate = is_reference ? rp_reference_evaluate : rp_fold_node,
                     .step_limit = session->model->limits.nodes},
         .output_names = session->output_names,
@@ -185,7 +185,7 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices, r
     rp_free(p.targets.ids);
     rp_free(p.live.ids);
     rp_pool_free(&p.pool);
-    rp_graph_free(&p.graph);
+    rp_folded_graph_free(&p.whole);
     rp_plan_cache_trim(&session->plans, session->options.plan_limit);
     return status;
 }
