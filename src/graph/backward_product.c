@@ -38,8 +38,8 @@ void rp_backward_matmul(rp_backward *pass, const rp_node *node, rp_view gradient
 // short.
 static int64_t padding_reached(const rp_window *window, const rp_node *node, int i)
 {
-    int64_t reach = (node->output.shape.dims[HEIGHT + i] - 1) * window->stride[i] +
-                    (window->size[i] - 1) * window->dilation[i] + 1;
+    int64_t reach =
+        (node->output.shape.dims[HEIGHT + i] - 1) * window->stride[i] + rp_window_reach(window, i);
     return reach - window->pad_before[i] - node->inputs[0].shape.dims[HEIGHT + i];
 }
 

@@ -41,11 +41,6 @@ static bool accepts_window(rp_builder *b, const rp_window *window, int64_t least
     return b->status == RP_OK;
 }
 
-static int64_t window_reach(const rp_window *window, int i)
-{
-    return (window->size[i] - 1) * window->dilation[i] + 1;
-}
-
 // The shape of the windows over the image x, which keeps its channels.
 static rp_shape slide_window(rp_builder *b, const rp_window *window, rp_view x, bool round_up)
 {
@@ -54,7 +49,7 @@ static rp_shape slide_window(rp_builder *b, const rp_window *window, rp_view x, 
         int64_t size = x.shape.dims[HEIGHT + i];
         int64_t stride = window->stride[i];
         int64_t room =
-            size + window->pad_before[i] + window->pad_after[i] - window_reach(window, i);
+            size + window->pad_before[i] + window->pad_after[i] - rp_window_reach(window, i);
         int64_t count = rp_floor_div(room + (round_up ? stride - 1 : 0), stride) + 1;
         if (round_up && (count - 1) * stride >= size + window->pad_before[i])
             count--;
@@ -62,7 +57,7 @@ static rp_shape slide_window(rp_builder *b, const rp_window *window, rp_view x, 
             rp_build_fail(b, RP_ERROR_ARGUMENT,
                           "a window that spans %" PRId64 " does not fit in %" PRId64
                           " pixels and their padding",
-                          window_reach(window, i), size);
+                          rp_window_reach(window, i), size);
         shape.dims[HEIGHT + i] = count;
     }
     return shape;
@@ -150,7 +145,7 @@ static bool narrow_to_phase(rp_node *node, const rp_window *transposed, int i, i
 
     rp_view *input = &node->inputs[RP_PRODUCT_INPUT];
     int64_t first = (position - last_tap * dilation) / stride;
-    int64_t end = first + count + window_reach(window, i) - 1;
+    int64_t end = first + count + rp_window_reach(window, i) - 1;
     window->pad_before[i] = RP_MAX(-first, 0);
     window->pad_after[i] = RP_MAX(end - input->shape.dims[axis], 0);
     first += window->pad_before[i];
@@ -208,7 +203,7 @@ rp_view rp_build_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x
     shape.dims[CHANNELS] = weights.shape.dims[0];
     for (int i = 0; i < 2; i++) {
         int64_t *size = &shape.dims[HEIGHT + i];
-        int64_t edges = window_reach(window, i) - window->pad_before[i] - window->pad_after[i];
+        int64_t edges = rp_window_reach(window, i) - window->pad_before[i] - window->pad_after[i];
         if (!rp_checked_mul(*size - 1, window->stride[i], size) ||
             !rp_checked_add(*size, edges, size) || *size < 1)
             return rp_build_fail(b, RP_ERROR_ARGUMENT, "the strides and padding leave no output");

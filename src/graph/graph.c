@@ -19,6 +19,7 @@ rp_status rp_graph_add_value(rp_graph *graph, rp_value value, rp_value_id *out_i
         return rp_fail(RP_ERROR_LIMIT, "the graph has too many tensors");
     if (!rp_reserve(&graph->values, &graph->value_capacity, id + 1, sizeof *graph->values))
         return RP_ERROR_MEMORY;
+    value.nodes_before = graph->node_count;
     graph->values[id] = value;
     graph->value_count = id + 1;
     *out_id = (rp_value_id)id;

@@ -24,9 +24,12 @@ typedef struct rp_value {
     const void *data;
     // Whether `data` is the model's own, and so has one address for the life of the session.
     bool is_persistent;
+    // How many nodes the graph had when this was added. Until the passes, none of those writes it.
+    size_t nodes_before;
 } rp_value;
 
-// Operands may have any strides, except where a primitive says otherwise.
+// Operands may have any strides, except where a primitive says otherwise. Even then, the other axes
+// of an input may repeat, run backward or lie in any order.
 typedef enum rp_primitive {
     // out = program(inputs...), with up to three inputs of out's shape and of any types.
     RP_PRIMITIVE_MAP,
@@ -137,8 +140,8 @@ typedef enum rp_reduction {
     RP_REDUCE_LAST, // For scatter: the update replaces the element.
 } rp_reduction;
 
-// Index 0 is the height and 1 the width. Padding is never negative. The output's shape says where
-// the windows end, which may be past `pad_after`.
+// Index 0 is the height and 1 the width. Padding is never negative, but may be wider than the
+// window. The output's shape says where the windows end, which may be past `pad_after`.
 typedef struct rp_window {
     int64_t size[2];
     int64_t stride[2];
@@ -146,6 +149,12 @@ typedef struct rp_window {
     int64_t pad_before[2];
     int64_t pad_after[2];
 } rp_window;
+
+// The pixels from a window's first tap to its last, along the height or the width.
+static inline int64_t rp_window_reach(const rp_window *window, int axis)
+{
+    return (window->size[axis] - 1) * window->dilation[axis] + 1;
+}
 
 typedef struct rp_conv_params {
     rp_window window;

@@ -2,95 +2,217 @@
 
 #include <string.h>
 
+#include "base/numbers.h"
+#include "base/table.h"
+
 // What is known of one of the whole graph's values.
 typedef struct value_role {
+    struct value_role *next;
+    rp_value_id whole_id;
     rp_value_id id; // In the subgraph, or 0.
-    bool written_inside;
-    bool written_before;
-    bool used_after;
+    bool is_needed; // Its writers go in the subgraph.
+    bool is_written_inside;
+    bool is_written_before;
+    bool is_used_after;
 } value_role;
 
-void rp_graph_select_needed(const rp_graph *graph, const bool *available, bool *needed,
-                            bool *out_selected)
+// Only the values that the subgraph uses have roles, since the whole graph may be far larger.
+typedef struct cut {
+    const rp_graph *whole;
+    rp_subgraph *part;
+    rp_memory_pool pool;
+    rp_table roles;
+    value_role *first_role, *last_role;
+} cut;
+
+static rp_hash key_of(rp_value_id id)
 {
-    for (size_t n = graph->node_count; n-- > 0;) {
-        const rp_node *node = &graph->nodes[n];
-        out_selected[n] = needed[node->output.value] && !available[node->output.value];
-        for (int i = 0; out_selected[n] && i < RP_NODE_MAX_INPUTS; i++)
-            needed[node->inputs[i].value] = true;
-    }
+    rp_hash key = {0};
+    rp_hash_number(&key, id);
+    return key;
 }
 
-static rp_status adopt_view(const rp_graph *whole, value_role *roles, rp_graph *graph,
-                            rp_view *view)
+// NULL if the value has none.
+static value_role *find_role(const cut *c, rp_value_id id)
 {
-    value_role *role = &roles[view->value];
-    if (view->value && !role->id)
-        RP_TRY(rp_graph_add_value(graph, whole->values[view->value], &role->id));
+    return id ? rp_table_find(&c->roles, key_of(id)) : NULL;
+}
+
+// NULL if memory is short.
+static value_role *ensure_role(cut *c, rp_value_id id)
+{
+    value_role *role = find_role(c, id);
+    if (role)
+        return role;
+    role = rp_pool_alloc(&c->pool, 1, sizeof *role);
+    if (!role || rp_table_add(&c->roles, key_of(id), role) != RP_OK)
+        return NULL;
+    role->whole_id = id;
+    *(c->last_role ? &c->last_role->next : &c->first_role) = role;
+    c->last_role = role;
+    return role;
+}
+
+static rp_status adopt_view(cut *c, rp_view *view, bool is_written)
+{
+    if (!view->value)
+        return RP_OK;
+    value_role *role = ensure_role(c, view->value);
+    if (!role)
+        return RP_ERROR_MEMORY;
+    if (!role->id)
+        RP_TRY(rp_graph_add_value(&c->part->graph, c->whole->values[view->value], &role->id));
+    role->is_written_inside = role->is_written_inside || is_written;
     view->value = role->id;
     return RP_OK;
 }
 
-static rp_status adopt_node(const rp_graph *whole, value_role *roles, rp_graph *graph, rp_node node)
+static rp_status adopt_node(cut *c, rp_node node)
 {
-    roles[node.output.value].written_inside = true;
     for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
-        RP_TRY(adopt_view(whole, roles, graph, &node.inputs[i]));
-    RP_TRY(adopt_view(whole, roles, graph, &node.output));
-    return rp_graph_add_node(graph, &node);
+        RP_TRY(adopt_view(c, &node.inputs[i], false));
+    RP_TRY(adopt_view(c, &node.output, true));
+    return rp_graph_add_node(&c->part->graph, &node);
 }
 
-static void note_outside_node(value_role *roles, const rp_node *node)
+// Nodes are large, so no room is left to spare.
+static rp_status reserve_nodes(rp_graph *graph, size_t count)
 {
-    value_role *written = &roles[node->output.value];
-    *(written->written_inside ? &written->used_after : &written->written_before) = true;
-    for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
-        roles[node->inputs[i].value].used_after = true;
+    bool is_reserved = rp_reserve(&graph->nodes, &graph->node_capacity, count, sizeof(rp_node));
+    return is_reserved ? RP_OK : RP_ERROR_MEMORY;
 }
 
-static rp_status extract(const rp_graph *whole, const bool *selected, const bool *wanted,
-                         bool others_run, value_role *roles, rp_subgraph *part)
+static void note_use(const cut *c, rp_value_id id)
 {
-    // Nodes are large, so no room is left to spare.
-    size_t count = 0;
-    for (size_t n = 0; n < whole->node_count; n++)
-        count += selected[n];
-    if (!rp_reserve(&part->graph.nodes, &part->graph.node_capacity, count, sizeof(rp_node)))
-        return RP_ERROR_MEMORY;
+    value_role *role = find_role(c, id);
+    if (role)
+        role->is_used_after = true;
+}
 
-    for (size_t n = 0; n < whole->node_count; n++) {
-        if (selected[n])
-            RP_TRY(adopt_node(whole, roles, &part->graph, whole->nodes[n]));
-        else if (others_run)
-            note_outside_node(roles, &whole->nodes[n]);
-    }
+static void note_uses(const cut *c, const rp_value_list *values)
+{
+    for (size_t i = 0; i < values->count; i++)
+        note_use(c, values->ids[i]);
+}
 
-    for (rp_value_id id = 1; id < whole->value_count; id++) {
-        const value_role *role = &roles[id];
-        if (!role->id || whole->values[id].data)
+static void note_outside_node(const cut *c, const rp_node *node)
+{
+    note_use(c, node->output.value);
+    for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
+        note_use(c, node->inputs[i].value);
+}
+
+static rp_status list_inputs_and_outputs(const cut *c)
+{
+    rp_subgraph *part = c->part;
+    for (const value_role *role = c->first_role; role; role = role->next) {
+        if (!role->id || c->whole->values[role->whole_id].data)
             continue;
-        if (!role->written_inside || role->written_before) {
+        if (!role->is_written_inside || role->is_written_before) {
             RP_TRY(rp_value_list_add(&part->graph.inputs, role->id));
-            RP_TRY(rp_value_list_add(&part->whole_inputs, id));
+            RP_TRY(rp_value_list_add(&part->whole_inputs, role->whole_id));
         }
-        if (role->written_inside && (role->used_after || role->written_before || wanted[id])) {
+        if (role->is_written_inside && (role->is_used_after || role->is_written_before)) {
             RP_TRY(rp_value_list_add(&part->graph.outputs, role->id));
-            RP_TRY(rp_value_list_add(&part->whole_outputs, id));
+            RP_TRY(rp_value_list_add(&part->whole_outputs, role->whole_id));
         }
     }
     return RP_OK;
 }
 
-rp_status rp_subgraph_extract(const rp_graph *whole, const bool *selected, const bool *wanted,
-                              bool others_run, rp_subgraph *out_subgraph)
+static rp_status finish_cut(cut *c, rp_status status)
+{
+    if (status == RP_OK)
+        status = list_inputs_and_outputs(c);
+    rp_table_free(&c->roles);
+    rp_pool_free(&c->pool);
+    return status;
+}
+
+// Also moves `first` back to the earliest node that may write the value.
+static rp_status mark_needed(cut *c, rp_value_id id, size_t *first)
+{
+    value_role *role = ensure_role(c, id);
+    if (!role)
+        return RP_ERROR_MEMORY;
+    role->is_needed = true;
+    *first = RP_MIN(*first, c->whole->values[id].nodes_before);
+    return RP_OK;
+}
+
+static bool is_needed(const cut *c, const rp_node *node)
+{
+    const value_role *role = find_role(c, node->output.value);
+    return role && role->is_needed;
+}
+
+static bool is_at_hand(const cut *c, const rp_subgraph_goal *goal, rp_value_id id)
+{
+    return !id || c->whole->values[id].data ||
+           (goal->is_available && goal->is_available(goal->context, id));
+}
+
+static rp_status cut_for_goal(cut *c, const rp_subgraph_goal *goal)
+{
+    const rp_graph *whole = c->whole;
+    size_t first = whole->node_count, count = 0;
+    for (size_t i = 0; i < goal->targets->count; i++)
+        RP_TRY(mark_needed(c, goal->targets->ids[i], &first));
+    for (size_t n = whole->node_count; n > first; n--) {
+        const rp_node *node = &whole->nodes[n - 1];
+        if (!is_needed(c, node))
+            continue;
+        count++;
+        for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
+            if (!is_at_hand(c, goal, node->inputs[i].value))
+                RP_TRY(mark_needed(c, node->inputs[i].value, &first));
+        }
+    }
+
+    RP_TRY(reserve_nodes(&c->part->graph, count));
+    for (size_t n = first; n < whole->node_count; n++) {
+        if (is_needed(c, &whole->nodes[n]))
+            RP_TRY(adopt_node(c, whole->nodes[n]));
+        else if (goal->live)
+            note_outside_node(c, &whole->nodes[n]);
+    }
+    note_uses(c, goal->targets);
+    if (goal->live)
+        note_uses(c, goal->live);
+    return RP_OK;
+}
+
+rp_status rp_subgraph_for_goal(const rp_graph *whole, const rp_subgraph_goal *goal,
+                               rp_subgraph *out_subgraph)
 {
     *out_subgraph = (rp_subgraph){0};
-    value_role *roles = rp_alloc(whole->value_count, sizeof *roles);
-    if (!roles)
-        return RP_ERROR_MEMORY;
-    rp_status status = extract(whole, selected, wanted, others_run, roles, out_subgraph);
-    rp_free(roles);
-    return status;
+    cut c = {whole, out_subgraph};
+    return finish_cut(&c, cut_for_goal(&c, goal));
+}
+
+static rp_status cut_range(cut *c, size_t first, size_t end)
+{
+    const rp_graph *whole = c->whole;
+    RP_TRY(reserve_nodes(&c->part->graph, end - first));
+    for (size_t n = first; n < end; n++)
+        RP_TRY(adopt_node(c, whole->nodes[n]));
+    for (size_t n = 0; n < first; n++) {
+        value_role *role = find_role(c, whole->nodes[n].output.value);
+        if (role)
+            role->is_written_before = true;
+    }
+    for (size_t n = end; n < whole->node_count; n++)
+        note_outside_node(c, &whole->nodes[n]);
+    note_uses(c, &whole->outputs);
+    return RP_OK;
+}
+
+rp_status rp_subgraph_of_range(const rp_graph *whole, size_t first, size_t end,
+                               rp_subgraph *out_subgraph)
+{
+    *out_subgraph = (rp_subgraph){0};
+    cut c = {whole, out_subgraph};
+    return finish_cut(&c, cut_range(&c, first, end));
 }
 
 rp_status rp_subgraph_detach(rp_subgraph *subgraph)

@@ -1,4 +1,4 @@
-// Cutting part of a graph out as a graph of its own.
+// Cutting part of a graph out as a graph of its own, which points to the whole graph's constants.
 #ifndef RP_GRAPH_SUBGRAPH_H
 #define RP_GRAPH_SUBGRAPH_H
 
@@ -10,20 +10,31 @@ typedef struct rp_subgraph {
     rp_value_list whole_inputs, whole_outputs;
 } rp_subgraph;
 
-// Marks the nodes that the values marked in `needed` depend on, and adds what those read to
-// `needed`. It looks no further back than a value that is marked in `available`.
-void rp_graph_select_needed(const rp_graph *graph, const bool *available, bool *needed,
-                            bool *out_selected);
+typedef struct rp_subgraph_goal {
+    const rp_value_list *targets;
+    // Whether a value is to be had without computing it. If this is NULL, only inputs are.
+    bool (*is_available)(const void *context, rp_value_id id);
+    const void *context;
+    // NULL if no node that is left out will ever run. Otherwise, a value that is computed on the
+    // way is an output too if such a node reads it or it is in this list.
+    const rp_value_list *live;
+} rp_subgraph_goal;
 
-// Copies out the `selected` nodes. The outputs are what they write and is marked in `wanted`, or,
-// if `others_run`, is used by another node. The subgraph points to the whole graph's constants.
-rp_status rp_subgraph_extract(const rp_graph *whole, const bool *selected, const bool *wanted,
-                              bool others_run, rp_subgraph *out_subgraph);
+// Copies out the nodes that the targets depend on, from a graph that has not been through the
+// passes. It does not look at those before them, so a long loop's last trip costs what its first
+// did.
+rp_status rp_subgraph_for_goal(const rp_graph *whole, const rp_subgraph_goal *goal,
+                               rp_subgraph *out_subgraph);
+
+// Copies out the nodes from `first` up to `end`. The outputs are what they write that is an output
+// of the whole graph, or that another node uses.
+rp_status rp_subgraph_of_range(const rp_graph *whole, size_t first, size_t end,
+                               rp_subgraph *out_subgraph);
 
 // Gives the subgraph copies of the computed constants, so that it can outlive the whole graph.
 rp_status rp_subgraph_detach(rp_subgraph *subgraph);
 
-// Accepts a zeroed struct, and one whose extraction failed.
+// Accepts a zeroed struct, and one from a call that failed.
 void rp_subgraph_free(rp_subgraph *subgraph);
 
 #endif

@@ -14,36 +14,11 @@ typedef struct stage_draft {
     rp_subgraph part; // Of the whole graph.
     rp_slot *slots;   // By value of that part.
     rp_placement *placements;
-    bool *selected, *wanted; // By node and by value: what a segment has, and what the stage gives.
 } stage_draft;
 
-static void mark_all(bool *marks, const rp_value_list *values, bool mark)
+static bool has_slot(const void *slots, rp_value_id id)
 {
-    for (size_t i = 0; i < values->count; i++)
-        marks[values->ids[i]] = mark;
-}
-
-static rp_status extract_part(stage_draft *draft, const rp_graph *whole,
-                              const rp_value_list *targets, const rp_value_list *live, bool is_last,
-                              const rp_slot *slots)
-{
-    bool *available = rp_pool_alloc(&draft->pool, whole->value_count, 3 * sizeof(bool));
-    bool *selected = rp_pool_alloc(&draft->pool, whole->node_count, sizeof(bool));
-    if (!available || !selected)
-        return RP_ERROR_MEMORY;
-    bool *needed = available + whole->value_count;
-    bool *wanted = needed + whole->value_count;
-
-    for (size_t id = 0; id < whole->value_count; id++)
-        available[id] = slots[id] != NULL;
-    mark_all(available, targets, false);
-    mark_all(needed, targets, true);
-    rp_graph_select_needed(whole, available, needed, selected);
-
-    mark_all(wanted, targets, true);
-    mark_all(wanted, live, true);
-    // No node that the last stage leaves out will ever run, so none may keep a value from fusing.
-    return rp_subgraph_extract(whole, selected, wanted, !is_last, &draft->part);
+    return ((const rp_slot *)slots)[id] != NULL;
 }
 
 // The slot of a value of the stage's graph, which gets a tensor of its own if it has none yet.
@@ -151,10 +126,7 @@ static rp_status add_segment(stage_draft *draft, size_t first, size_t end)
     rp_stage *stage = draft->stage;
     rp_segment *segment = &stage->segments[stage->segment_count++];
     segment->backend = draft->placements[first].backend;
-    memset(draft->selected, false, first);
-    memset(draft->selected + first, true, end - first);
-    RP_TRY(rp_subgraph_extract(&draft->part.graph, draft->selected, draft->wanted, true,
-                               &segment->part));
+    RP_TRY(rp_subgraph_of_range(&draft->part.graph, first, end, &segment->part));
     RP_TRY(rp_subgraph_detach(&segment->part));
     RP_TRY(connect_segment(draft, segment));
     RP_TRY(compile_segment(segment));
@@ -171,12 +143,9 @@ static rp_status add_segments(stage_draft *draft, const rp_backend_list *list, b
     const rp_graph *graph = &draft->part.graph;
     size_t count = graph->node_count;
     rp_placement *placements = rp_pool_alloc(&draft->pool, count, sizeof *placements);
-    draft->selected = rp_pool_alloc(&draft->pool, count, sizeof(bool));
-    draft->wanted = rp_pool_alloc(&draft->pool, graph->value_count, sizeof(bool));
-    if (!placements || !draft->selected || !draft->wanted)
+    if (!placements)
         return RP_ERROR_MEMORY;
     draft->placements = placements;
-    mark_all(draft->wanted, &graph->outputs, true);
     stage->devices = *list;
 
     if (!is_last && rp_is_host_work(graph)) {
@@ -210,9 +179,11 @@ rp_status rp_stage_create(const rp_backend_list *list, const rp_graph *whole,
 {
     stage_draft draft = {.stage = rp_alloc(1, sizeof(rp_stage))};
     rp_fusion_judge judge = {list->backends[0]->ops->accepts_fusion, list->backends[0]};
+    // No node that the last stage leaves out will ever run, so none may keep a value from fusing.
+    rp_subgraph_goal goal = {targets, has_slot, slots, is_last ? NULL : live};
     rp_status status = draft.stage ? RP_OK : RP_ERROR_MEMORY;
     if (status == RP_OK)
-        status = extract_part(&draft, whole, targets, live, is_last, slots);
+        status = rp_subgraph_for_goal(whole, &goal, &draft.part);
     if (status == RP_OK)
         status = rp_graph_optimise(&draft.part.graph, &judge);
     if (status == RP_OK)

@@ -57,17 +57,8 @@ static void channels_last_output(network *n, rp_view x)
 
 static rp_subgraph live_part(const rp_graph *graph)
 {
-    bool *marks = rp_alloc(3 * graph->value_count + graph->node_count, sizeof(bool));
-    assert_non_null(marks);
-    bool *wanted = marks + graph->value_count;
-    bool *needed = wanted + graph->value_count;
-    bool *selected = needed + graph->value_count;
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        wanted[graph->outputs.ids[i]] = needed[graph->outputs.ids[i]] = true;
-    rp_graph_select_needed(graph, marks, needed, selected);
     rp_subgraph part;
-    assert_ok(rp_subgraph_extract(graph, selected, wanted, false, &part));
-    rp_free(marks);
+    assert_ok(rp_subgraph_for_goal(graph, &(rp_subgraph_goal){&graph->outputs}, &part));
     return part;
 }
 
