@@ -2,16 +2,18 @@ redpoll_add_part(redpoll_cpu
     add_int8.c
     attention.c
     bands.c
+    box.c
+    copy.c
     cpu.c
     depthwise.c
     epilogue.c
     gemm.c
+    indexing.c
     lines.c
     lookup.c
     map_float.c
     map_integer.c
     matmul_int32.c
-    movement.c
     normalise.c
     packing.c
     pool.c
@@ -22,6 +24,7 @@ redpoll_add_part(redpoll_cpu
     reduce.c
     resample.c
     sort.c
+    sums.c
     tiles.c
     tuner.c
     windows.c

@@ -5,13 +5,13 @@
 #include "backend/cpu/tiles.h"
 
 enum {
-    TILE_CAPACITY = 8192
+    OPERANDS = 3,
+    TILE_CAPACITY = 8192,
 };
 
 typedef struct add_plan {
     rp_tiling tiling;
     rp_byte_sum sum;
-    rp_scratch buffers;
 } add_plan;
 
 // What an operand slot holds before a step.
@@ -79,7 +79,7 @@ static bool match(const rp_host_step *step, rp_byte_sum *out_sum)
     if (!add || isnan(out_sum->least))
         return false;
 
-    unsigned seen = 0;
+    bool is_seen[2] = {false};
     for (int i = 0; i < 2; i++) {
         term side = {program, x.before, add->operands[i]};
         float scale = peel_constant(&side, RP_OP_MUL, 1);
@@ -88,9 +88,9 @@ static bool match(const rp_host_step *step, rp_byte_sum *out_sum)
             !set_side(&out_sum->inputs[side.slot], rp_step_dtype(step, &node->inputs[side.slot]),
                       zero, scale))
             return false;
-        seen |= 1U << side.slot;
+        is_seen[side.slot] = true;
     }
-    return seen == 3;
+    return is_seen[0] && is_seen[1];
 }
 
 static bool applies(const rp_host_step *step)
@@ -100,12 +100,10 @@ static bool applies(const rp_host_step *step)
 
 static rp_status prepare(rp_host_step *step)
 {
-    add_plan *plan = step->state = rp_alloc(1, sizeof *plan);
-    if (!plan)
-        return RP_ERROR_MEMORY;
+    RP_TRY(rp_tiling_prepare(step, sizeof(add_plan), TILE_CAPACITY));
+    add_plan *plan = step->state;
     match(step, &plan->sum);
-    plan->tiling = rp_tiling_of(step, TILE_CAPACITY);
-    plan->buffers = rp_scratch_private(step, (size_t)3 * TILE_CAPACITY);
+    plan->tiling.workspace = rp_scratch_private(step, (size_t)OPERANDS * TILE_CAPACITY);
     return RP_OK;
 }
 
@@ -113,16 +111,15 @@ static void add_tiles(void *context, size_t first, size_t end, uint32_t thread)
 {
     const rp_host_step *step = context;
     const add_plan *plan = step->state;
-    uint8_t(*buffers)[TILE_CAPACITY] = rp_scratch_at(step, plan->buffers, thread);
+    const rp_tiling *tiling = &plan->tiling;
+    uint8_t(*buffers)[TILE_CAPACITY] = rp_scratch_at(step, tiling->workspace, thread);
     for (size_t index = first; index < end; index++) {
-        rp_tile tile = rp_tiling_at(&plan->tiling, step, index);
-        bool is_dense = rp_tile_is_dense(&plan->tiling, &tile, 0);
-        rp_cpu_of(step)->integer->add_bytes(
-            &plan->sum, rp_tile_read(&plan->tiling, &tile, 1, buffers[1]),
-            rp_tile_read(&plan->tiling, &tile, 2, buffers[2]),
-            is_dense ? (uint8_t *)tile.starts[0] : buffers[0], tile.count);
-        if (!is_dense)
-            rp_tile_write(&plan->tiling, &tile, buffers[0]);
+        rp_tile tile = rp_tile_at(step, index);
+        const uint8_t *a = rp_tile_read(tiling, &tile, 1, buffers[1]);
+        const uint8_t *b = rp_tile_read(tiling, &tile, 2, buffers[2]);
+        uint8_t *results = rp_tile_target(tiling, &tile, buffers[0]);
+        rp_cpu_of(step)->integer->add_bytes(&plan->sum, a, b, results, tile.count);
+        rp_tile_write(tiling, &tile, results);
     }
 }
 
@@ -134,4 +131,10 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_add_int8 = {"add_int8", RP_PRIMITIVE_MAP, applies, NULL, prepare, run};
+const rp_host_kernel rp_cpu_add_int8 = {
+    .name = "add_int8",
+    .primitive = RP_PRIMITIVE_MAP,
+    .applies = applies,
+    .prepare = prepare,
+    .run = run,
+};

@@ -3,8 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "backend/cpu/box.h"
+#include "backend/cpu/cpu.h"
 #include "backend/cpu/epilogue.h"
-#include "backend/cpu/tiles.h"
 
 enum {
     MOST_BLOCK_ROWS = 48,
@@ -32,17 +33,12 @@ typedef struct attention_plan {
     float zeros[]; // One panel's bias.
 } attention_plan;
 
-static bool applies(const rp_host_step *step)
-{
-    (void)step;
-    return true;
-}
-
-static panels panels_of(rp_host_step *step, rp_attention_operand operand, int depth_axis)
+static panels panels_of(rp_host_step *step, rp_attention_operand operand, int depth_axis,
+                        int column_axis)
 {
     const int64_t *dims = step->node->inputs[operand].shape.dims;
-    panels p = {operand, depth_axis, 5 - depth_axis, (size_t)dims[depth_axis],
-                (size_t)dims[5 - depth_axis]};
+    panels p = {operand, depth_axis, column_axis, (size_t)dims[depth_axis],
+                (size_t)dims[column_axis]};
     p.padded_columns = RP_ROUND_UP(p.columns, rp_cpu_of(step)->simd->lanes);
     p.packed = rp_scratch_private(step, p.depth * p.padded_columns * sizeof(float));
     return p;
@@ -58,8 +54,8 @@ static rp_status prepare(rp_host_step *step)
         return RP_ERROR_MEMORY;
     plan->heads = (size_t)rp_shape_product(&node->output.shape, 0, 2);
     plan->rows = (size_t)node->output.shape.dims[2];
-    plan->keys = panels_of(step, RP_ATTENTION_KEYS, 3);
-    plan->values = panels_of(step, RP_ATTENTION_VALUES, 2);
+    plan->keys = panels_of(step, RP_ATTENTION_KEYS, 3, 2);
+    plan->values = panels_of(step, RP_ATTENTION_VALUES, 2, 3);
     plan->program =
         rp_vector_program_of(&node->program, node->inputs[RP_ATTENTION_MASK].value ? 2 : 1);
 
@@ -214,4 +210,9 @@ static rp_status run(const rp_host_step *step)
 }
 
 const rp_host_kernel rp_cpu_attention = {
-    "attention", RP_PRIMITIVE_ATTENTION, applies, NULL, prepare, run};
+    .name = "attention",
+    .primitive = RP_PRIMITIVE_ATTENTION,
+    .applies = rp_step_always,
+    .prepare = prepare,
+    .run = run,
+};

@@ -69,6 +69,7 @@ static bool feeds_next(const rp_host_step *step)
            step[1].node->inputs[RP_PRODUCT_ADDEND].value != image->value;
 }
 
+// As they are packed: quantised ones at worst as int16.
 static double weight_size(const rp_host_step *step)
 {
     const rp_view *weights = &step->node->inputs[RP_PRODUCT_WEIGHTS];
@@ -82,7 +83,8 @@ static size_t take(rp_host_step *first, size_t most)
     if (!can_be_member(first))
         return 0;
     double cache = (double)rp_cpu_of(first)->cache_size, threads = first->host->base.threads;
-    double held = weight_size(first), repeated = 0; // The second is a part of the image.
+    double held = weight_size(first); // Bytes.
+    double repeated = 0;              // The share of rows that two threads compute.
     rp_host_step *step = first;
     for (; step + 1 < first + RP_MIN(most, MOST_MEMBERS) && feeds_next(step); step++) {
         double rows = (double)row_count(step), size = (double)row_size(step);
@@ -167,4 +169,4 @@ static rp_status run(const rp_host_step *group)
     return RP_OK;
 }
 
-const rp_host_grouping rp_cpu_bands = {take, {"bands", .prepare = prepare, run}};
+const rp_host_grouping rp_cpu_bands = {take, {.name = "bands", .prepare = prepare, .run = run}};

@@ -24,12 +24,19 @@ static const rp_host_kernel *const kernels[] = {
 
 static const rp_host_grouping *const groupings[] = {&rp_cpu_bands, &rp_cpu_lookup};
 
+bool rp_step_always(const rp_host_step *step)
+{
+    (void)step;
+    return true;
+}
+
 bool rp_step_is_float(const rp_host_step *step)
 {
     return rp_step_dtype(step, &step->node->inputs[0]) == RP_FLOAT32 &&
            rp_step_dtype(step, &step->node->output) == RP_FLOAT32;
 }
 
+// Work that would not give two threads a worthwhile piece each stays on this one.
 static void share_evenly(const rp_cpu_backend *cpu, rp_task task, void *context, size_t count,
                          double cycles)
 {

@@ -49,6 +49,9 @@ static inline rp_dtype rp_step_dtype(const rp_host_step *step, const rp_view *vi
     return rp_graph_value(step->graph, view)->dtype;
 }
 
+// For a row that applies to every node of its primitive.
+bool rp_step_always(const rp_host_step *step);
+
 // Whether the first input and the output are float32.
 bool rp_step_is_float(const rp_host_step *step);
 

@@ -74,7 +74,7 @@ static void pack_quantised(const rp_weights *weights, const depthwise_plan *plan
     }
 }
 
-static void convolve_row(const rp_host_step *step, rp_windows_row *at)
+static void convolve_row(const rp_host_step *step, rp_windows_cursor *at)
 {
     const depthwise_plan *plan = step->state;
     rp_window_row *row = &at->row;
@@ -86,7 +86,7 @@ static void convolve_row(const rp_host_step *step, rp_windows_row *at)
     (row->group == 1 ? simd->depthwise : simd->grouped)(row);
 }
 
-static void float_row(const rp_host_step *step, rp_windows_row *at)
+static void float_row(const rp_host_step *step, rp_windows_cursor *at)
 {
     convolve_row(step, at);
     const depthwise_plan *plan = step->state;
@@ -98,7 +98,7 @@ static void float_row(const rp_host_step *step, rp_windows_row *at)
                     rp_image_float_stride(&addend, 2));
 }
 
-static void quantised_row(const rp_host_step *step, rp_windows_row *at)
+static void quantised_row(const rp_host_step *step, rp_windows_cursor *at)
 {
     convolve_row(step, at);
     const depthwise_plan *plan = step->state;
@@ -142,13 +142,42 @@ static rp_status prepare(rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_depthwise = {"depthwise", RP_PRIMITIVE_CONV, float_applies,   cost,
-                                         prepare,     rp_windows_run,    rp_windows_slide};
+const rp_host_kernel rp_cpu_depthwise = {
+    .name = "depthwise",
+    .primitive = RP_PRIMITIVE_CONV,
+    .applies = float_applies,
+    .cost = cost,
+    .prepare = prepare,
+    .run = rp_windows_run,
+    .run_rows = rp_windows_run_rows,
+};
+
 const rp_host_kernel rp_cpu_depthwise_int8 = {
-    "depthwise_int8", RP_PRIMITIVE_CONV, quantised_applies, cost,
-    prepare,          rp_windows_run,    rp_windows_slide};
-const rp_host_kernel rp_cpu_grouped = {"grouped", RP_PRIMITIVE_CONV, float_applies,   cost,
-                                       prepare,   rp_windows_run,    rp_windows_slide};
+    .name = "depthwise_int8",
+    .primitive = RP_PRIMITIVE_CONV,
+    .applies = quantised_applies,
+    .cost = cost,
+    .prepare = prepare,
+    .run = rp_windows_run,
+    .run_rows = rp_windows_run_rows,
+};
+
+const rp_host_kernel rp_cpu_grouped = {
+    .name = "grouped",
+    .primitive = RP_PRIMITIVE_CONV,
+    .applies = float_applies,
+    .cost = cost,
+    .prepare = prepare,
+    .run = rp_windows_run,
+    .run_rows = rp_windows_run_rows,
+};
+
 const rp_host_kernel rp_cpu_grouped_int8 = {
-    "grouped_int8", RP_PRIMITIVE_CONV, quantised_applies, cost,
-    prepare,        rp_windows_run,    rp_windows_slide};
+    .name = "grouped_int8",
+    .primitive = RP_PRIMITIVE_CONV,
+    .applies = quantised_applies,
+    .cost = cost,
+    .prepare = prepare,
+    .run = rp_windows_run,
+    .run_rows = rp_windows_run_rows,
+};

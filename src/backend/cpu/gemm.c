@@ -23,8 +23,7 @@ typedef struct gemm_plan {
     size_t padded_columns, problem_size;
     size_t slice_taps, slice_depth; // How much of the depth is summed in one pass.
     rp_scratch packed;              // For weights that are not constant.
-    double cycles;
-    float zeros[]; // One run.
+    float zeros[];                  // One run.
 } gemm_plan;
 
 static bool is_dot(const rp_host_step *step)
@@ -70,18 +69,13 @@ static float *packed_problem(const rp_host_step *step, size_t problem)
     return packed + problem * plan->problem_size;
 }
 
-static size_t panel_count(const rp_product *product)
-{
-    return RP_DIV_UP(product->columns, product->panel_width);
-}
-
 static void pack_panels(void *context, size_t first, size_t end, uint32_t thread)
 {
     (void)thread;
     const rp_host_step *step = context;
     const gemm_plan *plan = step->state;
     const rp_product *product = &plan->product;
-    size_t depth = product->taps * product->depth, panels = panel_count(product);
+    size_t depth = product->taps * product->depth, panels = rp_product_panels(product);
     for (size_t index = first; index < end; index++) {
         size_t problem = index / panels, column = index % panels * product->panel_width;
         size_t count = RP_MIN(product->panel_width, product->columns - column);
@@ -109,57 +103,8 @@ static void pack_panels(void *context, size_t first, size_t end, uint32_t thread
 static void pack(const rp_host_step *step)
 {
     const rp_product *product = &((const gemm_plan *)step->state)->product;
-    rp_step_share(step, pack_panels, product->problems * panel_count(product),
+    rp_step_share(step, pack_panels, product->problems * rp_product_panels(product),
                   (double)(product->taps * product->depth * product->panel_width) / 2);
-}
-
-// A pass takes as much depth as lets a panel and its successor share the cache with the rows.
-static void plan_blocks(rp_host_step *step, gemm_plan *plan)
-{
-    const rp_cpu_backend *cpu = rp_cpu_of(step);
-    rp_product *product = &plan->product;
-    size_t width = plan->is_dot ? RP_DOT_COLUMNS : cpu->simd->panel_width;
-    size_t cache_floats = cpu->cache_size / sizeof(float), depth = product->taps * product->depth;
-    size_t most = plan->is_dot ? depth : cache_floats / 8 / width;
-    plan->slice_depth = rp_part_limit(product->depth, 1, RP_DIV_UP(product->depth, most));
-    size_t most_taps = RP_MAX(most / product->depth, 1);
-    plan->slice_taps = rp_part_limit(product->taps, 1, RP_DIV_UP(product->taps, most_taps));
-
-    // More rows spread the cost of fetching the weights; fewer keep the results in the first cache.
-    size_t rows = cache_floats / 2 / (plan->slice_taps * plan->slice_depth);
-    if (depth * product->columns < cache_floats / 2)
-        rows = RP_MIN(rows, cache_floats / 16 / (product->channels + product->columns));
-    rp_product_cut(product, step, width, RP_CLAMP(rows, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS),
-                   plan->cycles);
-}
-
-static rp_status prepare(rp_host_step *step)
-{
-    rp_product product = rp_product_of(step);
-    gemm_plan *plan = step->state = rp_alloc(1, sizeof *plan + product.depth * sizeof(float));
-    if (!plan)
-        return RP_ERROR_MEMORY;
-    plan->product = product;
-    plan->epilogue = rp_epilogue_of(step->node, true);
-    plan->is_dot = is_dot(step);
-    plan->is_constant = rp_weights_of(step->graph, step->node, &plan->weights);
-    plan->padded_columns =
-        plan->is_dot ? product.columns : RP_ROUND_UP(product.columns, rp_cpu_of(step)->simd->lanes);
-    plan->problem_size = plan->padded_columns * (1 + product.taps * product.depth);
-    plan->cycles = step->kernel->cost(step);
-    plan_blocks(step, plan);
-
-    size_t size = product.problems * plan->problem_size * sizeof(float);
-    if (!plan->is_constant) {
-        plan->packed = rp_scratch_shared(step, size);
-        return RP_OK;
-    }
-    rp_hash key = rp_weights_key(&plan->weights, step->kernel->name);
-    bool is_new;
-    RP_TRY(rp_step_share_weights(step, key, size, &is_new));
-    if (is_new)
-        pack(step);
-    return RP_OK;
 }
 
 // The weights of the panel that starts at `column`, from `start` in its depth on.
@@ -221,7 +166,7 @@ static void multiply_block(const rp_host_step *step, const rp_product_block *blo
 {
     const gemm_plan *plan = step->state;
     const rp_product *product = &plan->product;
-    rp_product_rows rows = rp_product_point(product, step, block, plan->zeros, thread);
+    rp_product_rows rows = rp_product_point(step, block, plan->zeros, thread);
     for (size_t tap = 0; tap < product->taps; tap += plan->slice_taps) {
         for (size_t k = 0; k < product->depth; k += plan->slice_depth) {
             rp_gemm gemm = {
@@ -243,14 +188,53 @@ static void multiply_block(const rp_host_step *step, const rp_product_block *blo
         interpret(step, block, &rows);
 }
 
-static void multiply_blocks(void *context, size_t first, size_t end, uint32_t thread)
+// A pass takes as much depth as lets a panel and its successor share the cache with the rows.
+static void plan_blocks(rp_host_step *step, gemm_plan *plan)
 {
-    const rp_host_step *step = context;
-    const gemm_plan *plan = step->state;
-    for (size_t index = first; index < end; index++) {
-        rp_product_block block = rp_product_block_at(&plan->product, index);
-        multiply_block(step, &block, thread);
+    const rp_cpu_backend *cpu = rp_cpu_of(step);
+    rp_product *product = &plan->product;
+    size_t cache_floats = cpu->cache_size / sizeof(float), depth = product->taps * product->depth;
+    size_t most = plan->is_dot ? depth : cache_floats / 8 / product->panel_width;
+    plan->slice_depth = rp_part_limit(product->depth, 1, RP_DIV_UP(product->depth, most));
+    size_t most_taps = RP_MAX(most / product->depth, 1);
+    plan->slice_taps = rp_part_limit(product->taps, 1, RP_DIV_UP(product->taps, most_taps));
+
+    // More rows spread the cost of fetching the weights; fewer keep the results in the first cache.
+    size_t rows = cache_floats / 2 / (plan->slice_taps * plan->slice_depth);
+    if (depth * product->columns < cache_floats / 2)
+        rows = RP_MIN(rows, cache_floats / 16 / (product->channels + product->columns));
+    rp_product_cut(step, RP_CLAMP(rows, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS));
+}
+
+static rp_status prepare(rp_host_step *step)
+{
+    rp_product product = rp_product_of(step);
+    gemm_plan *plan = step->state = rp_alloc(1, sizeof *plan + product.depth * sizeof(float));
+    if (!plan)
+        return RP_ERROR_MEMORY;
+    plan->product = product;
+    plan->epilogue = rp_epilogue_of(step->node, true);
+    plan->is_dot = is_dot(step);
+    plan->is_constant = rp_weights_of(step->graph, step->node, &plan->weights);
+    plan->padded_columns =
+        plan->is_dot ? product.columns : RP_ROUND_UP(product.columns, rp_cpu_of(step)->simd->lanes);
+    plan->problem_size = plan->padded_columns * (1 + product.taps * product.depth);
+    plan->product.panel_width = plan->is_dot ? RP_DOT_COLUMNS : rp_cpu_of(step)->simd->panel_width;
+    plan->product.cycles = step->kernel->cost(step);
+    plan->product.multiply = multiply_block;
+    plan_blocks(step, plan);
+
+    size_t size = product.problems * plan->problem_size * sizeof(float);
+    if (!plan->is_constant) {
+        plan->packed = rp_scratch_shared(step, size);
+        return RP_OK;
     }
+    rp_hash key = rp_weights_key(&plan->weights, step->kernel->name);
+    bool is_new;
+    RP_TRY(rp_step_share_weights(step, key, size, &is_new));
+    if (is_new)
+        pack(step);
+    return RP_OK;
 }
 
 static rp_status run(const rp_host_step *step)
@@ -258,22 +242,43 @@ static rp_status run(const rp_host_step *step)
     const gemm_plan *plan = step->state;
     if (!plan->is_constant)
         pack(step);
-    size_t count = plan->product.block_count;
-    rp_step_share(step, multiply_blocks, count, plan->cycles / (double)count);
-    return RP_OK;
+    return rp_product_run(step);
 }
 
-static void run_rows(const rp_host_step *step, size_t first, size_t end, uint32_t thread)
-{
-    const gemm_plan *plan = step->state;
-    rp_product_run_rows(&plan->product, step, first, end, multiply_block, thread);
-}
+const rp_host_kernel rp_cpu_conv_gemm = {
+    .name = "gemm",
+    .primitive = RP_PRIMITIVE_CONV,
+    .applies = applies,
+    .cost = gemm_cost,
+    .prepare = prepare,
+    .run = run,
+    .run_rows = rp_product_run_rows,
+};
 
-const rp_host_kernel rp_cpu_conv_gemm = {"gemm", RP_PRIMITIVE_CONV, applies, gemm_cost, prepare,
-                                         run,    run_rows};
-const rp_host_kernel rp_cpu_conv_dot = {"dot", RP_PRIMITIVE_CONV, dot_applies, dot_cost, prepare,
-                                        run,   run_rows};
-const rp_host_kernel rp_cpu_matmul_gemm = {"gemm", RP_PRIMITIVE_MATMUL, applies, gemm_cost, prepare,
-                                           run};
+const rp_host_kernel rp_cpu_conv_dot = {
+    .name = "dot",
+    .primitive = RP_PRIMITIVE_CONV,
+    .applies = dot_applies,
+    .cost = dot_cost,
+    .prepare = prepare,
+    .run = run,
+    .run_rows = rp_product_run_rows,
+};
+
+const rp_host_kernel rp_cpu_matmul_gemm = {
+    .name = "gemm",
+    .primitive = RP_PRIMITIVE_MATMUL,
+    .applies = applies,
+    .cost = gemm_cost,
+    .prepare = prepare,
+    .run = run,
+};
+
 const rp_host_kernel rp_cpu_matmul_dot = {
-    "dot", RP_PRIMITIVE_MATMUL, dot_applies, dot_cost, prepare, run};
+    .name = "dot",
+    .primitive = RP_PRIMITIVE_MATMUL,
+    .applies = dot_applies,
+    .cost = dot_cost,
+    .prepare = prepare,
+    .run = run,
+};

@@ -4,7 +4,8 @@
 #ifndef RP_BACKEND_CPU_LINES_H
 #define RP_BACKEND_CPU_LINES_H
 
-#include "backend/cpu/tiles.h"
+#include "backend/cpu/box.h"
+#include "backend/cpu/cpu.h"
 
 enum {
     RP_WIDE_STRIP = 128, // Lines, where vectors run across them.

@@ -162,51 +162,53 @@ static rp_hash key_of(const rp_host_step *group, const wiring *wires)
 }
 
 typedef struct lookup_plan {
-    rp_node node; // One map that stands for the group.
-    wiring wires;
     rp_tiling tiling;
-    rp_scratch buffers;
+    rp_node node; // One map that stands for the group.
 } lookup_plan;
+
+static rp_status share_table(rp_host_step *group, const wiring *wires)
+{
+    workspace *space = rp_alloc(1, sizeof *space);
+    if (!space)
+        return RP_ERROR_MEMORY;
+    bool is_new;
+    rp_status status =
+        rp_host_share_packed(group, key_of(group, wires), table_size(wires), &is_new);
+    if (status == RP_OK && is_new)
+        fill_table(group, wires, space);
+    rp_free(space);
+    return status;
+}
 
 static rp_status prepare(rp_host_step *group)
 {
-    lookup_plan *plan = group->state = rp_alloc(1, sizeof *plan);
-    workspace *space = plan ? rp_alloc(1, sizeof *space) : NULL;
-    if (!space)
-        return RP_ERROR_MEMORY;
+    wiring wires = {0};
     for (size_t m = 0; m < group->member_count; m++)
-        wire_member(&plan->wires, group->members, m);
+        wire_member(&wires, group->members, m);
+    lookup_plan *plan = group->state = rp_alloc(1, sizeof *plan);
+    if (!plan)
+        return RP_ERROR_MEMORY;
     plan->node = (rp_node){RP_PRIMITIVE_MAP, group->node->origin, .output = group->node->output};
-    memcpy(plan->node.inputs, plan->wires.sources, sizeof plan->wires.sources);
+    memcpy(plan->node.inputs, wires.sources, sizeof wires.sources);
     group->node = &plan->node;
-    plan->tiling = rp_tiling_of(group, TILE_CAPACITY);
-    plan->buffers = rp_scratch_private(group, (size_t)(MOST_SOURCES + 1) * TILE_CAPACITY);
-
-    bool is_new;
-    rp_status status =
-        rp_host_share_packed(group, key_of(group, &plan->wires), table_size(&plan->wires), &is_new);
-    if (status == RP_OK && is_new)
-        fill_table(group, &plan->wires, space);
-    rp_free(space);
-    return status;
+    rp_tiling_cut(group, TILE_CAPACITY);
+    plan->tiling.workspace = rp_scratch_private(group, (size_t)(MOST_SOURCES + 1) * TILE_CAPACITY);
+    return share_table(group, &wires);
 }
 
 static void look_up_tiles(void *context, size_t first, size_t end, uint32_t thread)
 {
     const rp_host_step *group = context;
-    const lookup_plan *plan = group->state;
-    const rp_tiling *tiling = &plan->tiling;
-    uint8_t(*buffers)[TILE_CAPACITY] = rp_scratch_at(group, plan->buffers, thread);
+    const rp_tiling *tiling = group->state;
+    uint8_t(*buffers)[TILE_CAPACITY] = rp_scratch_at(group, tiling->workspace, thread);
     for (size_t index = first; index < end; index++) {
-        rp_tile tile = rp_tiling_at(tiling, group, index);
+        rp_tile tile = rp_tile_at(group, index);
         const uint8_t *sources[MOST_SOURCES] = {NULL};
         for (int i = 1; i < tiling->operand_count; i++)
             sources[i - 1] = rp_tile_read(tiling, &tile, i, buffers[i]);
-        bool is_dense = rp_tile_is_dense(tiling, &tile, 0);
-        uint8_t *out = is_dense ? (uint8_t *)tile.starts[0] : buffers[0];
+        uint8_t *out = rp_tile_target(tiling, &tile, buffers[0]);
         rp_cpu_of(group)->integer->look_up(group->packed, sources[0], sources[1], out, tile.count);
-        if (!is_dense)
-            rp_tile_write(tiling, &tile, out);
+        rp_tile_write(tiling, &tile, out);
     }
 }
 
@@ -217,4 +219,4 @@ static rp_status run(const rp_host_step *group)
     return RP_OK;
 }
 
-const rp_host_grouping rp_cpu_lookup = {take, {"lookup", .prepare = prepare, run}};
+const rp_host_grouping rp_cpu_lookup = {take, {.name = "lookup", .prepare = prepare, .run = run}};

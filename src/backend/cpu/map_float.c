@@ -53,26 +53,24 @@ static void map_tiles(void *context, size_t first, size_t end, uint32_t thread)
     const map_plan *plan = step->state;
     const rp_tiling *tiling = &plan->tiling;
     const rp_simd *simd = rp_cpu_of(step)->simd;
-    workspace *space = rp_scratch_at(step, (rp_scratch){.is_private = true}, thread);
+    workspace *space = rp_scratch_at(step, tiling->workspace, thread);
     for (int i = 1; i < tiling->operand_count; i++)
         space->operands[i].start = NULL;
 
     for (size_t index = first; index < end; index++) {
-        rp_tile tile = rp_tiling_at(tiling, step, index);
+        rp_tile tile = rp_tile_at(step, index);
         const float *inputs[RP_PROGRAM_MAX_INPUTS];
         for (int i = 1; i < tiling->operand_count; i++)
             inputs[i - 1] = read_input(simd, tiling, &tile, i, space);
 
-        bool is_dense = rp_tile_is_dense(tiling, &tile, 0);
-        void *dense = is_dense ? (void *)tile.starts[0] : space->raw;
+        void *results = rp_tile_target(tiling, &tile, space->raw);
         if (tiling->dtypes[0] == RP_FLOAT32) {
-            simd->evaluate(&plan->program, inputs, dense, tile.count);
+            simd->evaluate(&plan->program, inputs, results, tile.count);
         } else {
             simd->evaluate(&plan->program, inputs, space->operands[0].floats, tile.count);
-            simd->from_float(tiling->dtypes[0], space->operands[0].floats, dense, tile.count);
+            simd->from_float(tiling->dtypes[0], space->operands[0].floats, results, tile.count);
         }
-        if (!is_dense)
-            rp_tile_write(tiling, &tile, dense);
+        rp_tile_write(tiling, &tile, results);
     }
 }
 
@@ -83,12 +81,10 @@ static bool applies(const rp_host_step *step)
 
 static rp_status prepare(rp_host_step *step)
 {
-    map_plan *plan = step->state = rp_alloc(1, sizeof *plan);
-    if (!plan)
-        return RP_ERROR_MEMORY;
-    plan->tiling = rp_tiling_of(step, TILE_CAPACITY);
+    RP_TRY(rp_tiling_prepare(step, sizeof(map_plan), TILE_CAPACITY));
+    map_plan *plan = step->state;
     plan->program = rp_vector_program_of(&step->node->program, plan->tiling.operand_count - 1);
-    rp_scratch_private(step, sizeof(workspace));
+    plan->tiling.workspace = rp_scratch_private(step, sizeof(workspace));
     return RP_OK;
 }
 
@@ -100,4 +96,10 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_map_float = {"map", RP_PRIMITIVE_MAP, applies, NULL, prepare, run};
+const rp_host_kernel rp_cpu_map_float = {
+    .name = "map",
+    .primitive = RP_PRIMITIVE_MAP,
+    .applies = applies,
+    .prepare = prepare,
+    .run = run,
+};

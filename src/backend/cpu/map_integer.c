@@ -39,21 +39,19 @@ static void map_tiles(void *context, size_t first, size_t end, uint32_t thread)
     const rp_tiling *tiling = step->state;
     const rp_program *program = &step->node->program;
     const rp_simd_integer *simd = rp_cpu_of(step)->integer;
-    workspace *space = rp_scratch_at(step, (rp_scratch){.is_private = true}, thread);
+    workspace *space = rp_scratch_at(step, tiling->workspace, thread);
     rp_integer_slots_fill(&space->integers, program,
                           tiling->box[0] * tiling->box[1] * tiling->box[2]);
 
     for (size_t index = first; index < end; index++) {
-        rp_tile tile = rp_tiling_at(tiling, step, index);
+        rp_tile tile = rp_tile_at(step, index);
         for (int i = 1; i < tiling->operand_count; i++)
             simd->widen(tiling->dtypes[i], rp_tile_read(tiling, &tile, i, space->raw),
                         space->integers.slots[i - 1], tile.count);
-        const int64_t *results = rp_integer_slots_run(&space->integers, simd, program, tile.count);
-        bool is_dense = rp_tile_is_dense(tiling, &tile, 0);
-        simd->narrow(tiling->dtypes[0], results, is_dense ? (void *)tile.starts[0] : space->raw,
-                     tile.count);
-        if (!is_dense)
-            rp_tile_write(tiling, &tile, space->raw);
+        const int64_t *wide = rp_integer_slots_run(&space->integers, simd, program, tile.count);
+        void *results = rp_tile_target(tiling, &tile, space->raw);
+        simd->narrow(tiling->dtypes[0], wide, results, tile.count);
+        rp_tile_write(tiling, &tile, results);
     }
 }
 
@@ -64,8 +62,10 @@ static bool applies(const rp_host_step *step)
 
 static rp_status prepare(rp_host_step *step)
 {
-    rp_scratch_private(step, sizeof(workspace));
-    return rp_tiling_prepare(step, TILE_CAPACITY);
+    RP_TRY(rp_tiling_prepare(step, sizeof(rp_tiling), TILE_CAPACITY));
+    rp_tiling *tiling = step->state;
+    tiling->workspace = rp_scratch_private(step, sizeof(workspace));
+    return RP_OK;
 }
 
 static rp_status run(const rp_host_step *step)
@@ -76,5 +76,10 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_map_integer = {"map_integer", RP_PRIMITIVE_MAP, applies,
-                                           NULL,          prepare,          run};
+const rp_host_kernel rp_cpu_map_integer = {
+    .name = "map_integer",
+    .primitive = RP_PRIMITIVE_MAP,
+    .applies = applies,
+    .prepare = prepare,
+    .run = run,
+};

@@ -1,6 +1,6 @@
 // The int32 matmul, which is what a quantised one becomes when its weights are not constant.
+#include "backend/cpu/box.h"
 #include "backend/cpu/image.h"
-#include "backend/cpu/tiles.h"
 
 // The weights are made dense first, as [batch][depth][column].
 static int32_t *dense_weights(const rp_host_step *step, size_t batch)
@@ -63,4 +63,9 @@ static rp_status run(const rp_host_step *step)
 }
 
 const rp_host_kernel rp_cpu_matmul_int32 = {
-    "matmul_int32", RP_PRIMITIVE_MATMUL, applies, NULL, prepare, run};
+    .name = "matmul_int32",
+    .primitive = RP_PRIMITIVE_MATMUL,
+    .applies = applies,
+    .prepare = prepare,
+    .run = run,
+};

@@ -1,3 +1,4 @@
+// Softmax, and layer and RMS norms, of float32.
 #include "backend/cpu/lines.h"
 
 static void normalise_strips(void *context, size_t first, size_t end, uint32_t thread)
@@ -46,4 +47,9 @@ static rp_status run(const rp_host_step *step)
 }
 
 const rp_host_kernel rp_cpu_normalise = {
-    "normalise", RP_PRIMITIVE_NORMALISE, rp_step_is_float, NULL, prepare, run};
+    .name = "normalise",
+    .primitive = RP_PRIMITIVE_NORMALISE,
+    .applies = rp_step_is_float,
+    .prepare = prepare,
+    .run = run,
+};

@@ -1,6 +1,6 @@
 #include "backend/cpu/packing.h"
 
-#include "backend/cpu/tiles.h"
+#include "backend/cpu/box.h"
 #include "base/dtype.h"
 
 enum {
@@ -24,7 +24,7 @@ static void copy_channels(const rp_node *node, const char *data, int64_t batch, 
     if (rp_view_reshape(&view, &RP_SHAPE(dims[0], 1, dims[1] * dims[2], dims[3]), &joined))
         view = joined;
 
-    int inner = dims[2] > 1 && strides[2] == 1 ? 2 : 3, outer = 5 - inner;
+    int inner = dims[2] > 1 && strides[2] == 1 ? 2 : 3, outer = inner == 2 ? 3 : 2;
     const ptrdiff_t target[] = {channel_stride, dims[2] * dims[3] * depth_stride,
                                 dims[3] * depth_stride, depth_stride};
     for (int64_t y = 0; y < dims[1]; y++) {

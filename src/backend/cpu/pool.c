@@ -29,7 +29,7 @@ static float counted_taps(const rp_node *node, int axis, int64_t position)
     return (float)RP_MAX(count, 1);
 }
 
-static void average_row(const rp_host_step *step, rp_windows_row *at)
+static void average_row(const rp_host_step *step, rp_windows_cursor *at)
 {
     const pool_plan *plan = step->state;
     float *scales = rp_scratch_at(step, plan->scales, at->thread);
@@ -39,7 +39,7 @@ static void average_row(const rp_host_step *step, rp_windows_row *at)
     rp_cpu_of(step)->simd->pool_sum(&at->row, scales);
 }
 
-static void maximum_row(const rp_host_step *step, rp_windows_row *at)
+static void maximum_row(const rp_host_step *step, rp_windows_cursor *at)
 {
     const rp_simd *simd = rp_cpu_of(step)->simd;
     simd->pool_max(&at->row);
@@ -68,5 +68,11 @@ static rp_status prepare(rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_pool = {"pool",  RP_PRIMITIVE_POOL, applies,         NULL,
-                                    prepare, rp_windows_run,    rp_windows_slide};
+const rp_host_kernel rp_cpu_pool = {
+    .name = "pool",
+    .primitive = RP_PRIMITIVE_POOL,
+    .applies = applies,
+    .prepare = prepare,
+    .run = rp_windows_run,
+    .run_rows = rp_windows_run_rows,
+};

@@ -67,7 +67,8 @@ rp_product rp_product_of(const rp_host_step *step)
     return product;
 }
 
-// How many blocks to make along one axis, so that there are `wanted` in all.
+// Raises the count of `blocks` along one axis, to `most` at most, until with the `others` along the
+// other axes there are `wanted` in all. It prefers a total that the threads divide.
 static size_t raised(size_t blocks, size_t most, size_t others, size_t wanted, size_t threads)
 {
     if (blocks * others >= wanted)
@@ -79,15 +80,16 @@ static size_t raised(size_t blocks, size_t most, size_t others, size_t wanted, s
     return RP_MIN(blocks, most);
 }
 
-void rp_product_cut(rp_product *product, rp_host_step *step, size_t panel_width, size_t rows,
-                    double cycles)
+void rp_product_cut(rp_host_step *step, size_t rows)
 {
+    rp_product *product = step->state;
     const rp_cpu_backend *cpu = rp_cpu_of(step);
     size_t threads = cpu->host.base.threads;
-    double worthwhile = RP_MIN(cycles / cpu->least_share, (double)threads * BLOCKS_PER_THREAD);
+    double worthwhile =
+        RP_MIN(product->cycles / cpu->least_share, (double)threads * BLOCKS_PER_THREAD);
     size_t wanted = threads > 1 && !step->input_ring && !step->output_ring ? (size_t)worthwhile : 1;
     size_t tiles = RP_DIV_UP(product->rows, RP_TILE_ROWS);
-    size_t panels = RP_DIV_UP(product->columns, panel_width);
+    size_t panels = rp_product_panels(product);
 
     // Threads divide the larger operand between them, and each reads all of the smaller. Small
     // weights count for less: the rows that a thread reads are those that it has just written.
@@ -102,10 +104,8 @@ void rp_product_cut(rp_product *product, rp_host_step *step, size_t panel_width,
     across = raised(across, panels, product->problems * down, wanted, threads);
     down = raised(down, tiles, product->problems * across, wanted, threads);
 
-    product->panel_width = panel_width;
     product->row_blocks = down;
     product->column_blocks = across;
-    product->block_count = product->problems * down * across;
     product->most_rows = rp_part_limit(product->rows, RP_TILE_ROWS, down);
     product->table =
         rp_scratch_private(step, (product->taps + 2) * product->most_rows * sizeof(void *));
@@ -114,7 +114,7 @@ void rp_product_cut(rp_product *product, rp_host_step *step, size_t panel_width,
                                                         product->depth * product->element_size);
 }
 
-rp_product_block rp_product_block_at(const rp_product *product, size_t index)
+static rp_product_block block_at(const rp_product *product, size_t index)
 {
     size_t down = product->row_blocks, across = product->column_blocks;
     size_t within = index % (down * across);
@@ -131,9 +131,27 @@ rp_product_block rp_product_block_at(const rp_product *product, size_t index)
     };
 }
 
-void rp_product_run_rows(const rp_product *product, const rp_host_step *step, size_t first,
-                         size_t end, rp_block_task task, uint32_t thread)
+static void multiply_blocks(void *context, size_t first, size_t end, uint32_t thread)
 {
+    const rp_host_step *step = context;
+    const rp_product *product = step->state;
+    for (size_t index = first; index < end; index++) {
+        rp_product_block block = block_at(product, index);
+        product->multiply(step, &block, thread);
+    }
+}
+
+rp_status rp_product_run(const rp_host_step *step)
+{
+    const rp_product *product = step->state;
+    size_t count = product->problems * product->row_blocks * product->column_blocks;
+    rp_step_share(step, multiply_blocks, count, product->cycles / (double)count);
+    return RP_OK;
+}
+
+void rp_product_run_rows(const rp_host_step *step, size_t first, size_t end, uint32_t thread)
+{
+    const rp_product *product = step->state;
     size_t width = (size_t)product->output.shape.dims[2], rows = (end - first) * width;
     size_t parts = RP_DIV_UP(rows, product->most_rows);
     for (size_t index = 0; index < product->problems * parts; index++) {
@@ -144,7 +162,7 @@ void rp_product_run_rows(const rp_product *product, const rp_host_step *step, si
             .rows = rp_part_start(rows, RP_TILE_ROWS, parts, index % parts + 1) - start,
             .end_column = product->columns,
         };
-        task(step, &block, thread);
+        product->multiply(step, &block, thread);
     }
 }
 
@@ -204,10 +222,10 @@ static rp_image problem_image(const rp_host_step *step, const rp_view *view, con
     return image;
 }
 
-rp_product_rows rp_product_point(const rp_product *product, const rp_host_step *step,
-                                 const rp_product_block *block, const void *padding,
-                                 uint32_t thread)
+rp_product_rows rp_product_point(const rp_host_step *step, const rp_product_block *block,
+                                 const void *padding, uint32_t thread)
 {
+    const rp_product *product = step->state;
     size_t group = product->is_batched ? 0 : block->problem;
     rp_image input = problem_image(step, &product->input, step->inputs[RP_PRODUCT_INPUT],
                                    group * product->channels);

@@ -7,6 +7,16 @@
 
 #include "backend/cpu/image.h"
 
+typedef struct rp_product_block {
+    size_t problem;
+    size_t first_row, rows;
+    size_t first_column, end_column; // Within the problem.
+} rp_product_block;
+
+typedef void (*rp_block_task)(const rp_host_step *step, const rp_product_block *block,
+                              uint32_t thread);
+
+// The step's state starts with this.
 typedef struct rp_product {
     rp_view input, output, addend;
     rp_window window;
@@ -19,19 +29,17 @@ typedef struct rp_product {
     // window.
     size_t taps, depth;
 
+    // Set by the kernel.
+    size_t panel_width;
+    double cycles; // Of the whole.
+    rp_block_task multiply;
+
     // Set by rp_product_cut().
     bool is_tall; // Whether threads divide the rows between them before the columns.
-    size_t panel_width;
-    size_t row_blocks, column_blocks, block_count;
+    size_t row_blocks, column_blocks;
     size_t most_rows; // Of a block.
     rp_scratch table, patches;
 } rp_product;
-
-typedef struct rp_product_block {
-    size_t problem;
-    size_t first_row, rows;
-    size_t first_column, end_column; // Within the problem.
-} rp_product_block;
 
 // A block's pointers, in the thread's scratch. They lead to the first channel of its problem.
 typedef struct rp_product_rows {
@@ -42,23 +50,20 @@ typedef struct rp_product_rows {
 
 rp_product rp_product_of(const rp_host_step *step);
 
-// Cuts the work into blocks of up to about `rows` rows, and enough of them for the threads, given
-// the `cycles` of the whole.
-void rp_product_cut(rp_product *product, rp_host_step *step, size_t panel_width, size_t rows,
-                    double cycles);
+// Cuts the work into blocks of up to about `rows` rows, and enough of them for the threads.
+void rp_product_cut(rp_host_step *step, size_t rows);
 
-rp_product_block rp_product_block_at(const rp_product *product, size_t index);
+static inline size_t rp_product_panels(const rp_product *product)
+{
+    return RP_DIV_UP(product->columns, product->panel_width);
+}
 
-typedef void (*rp_block_task)(const rp_host_step *step, const rp_product_block *block,
-                              uint32_t thread);
-
-// Calls `task` with blocks that make up a conv's image rows from `first` up to `end`.
-void rp_product_run_rows(const rp_product *product, const rp_host_step *step, size_t first,
-                         size_t end, rp_block_task task, uint32_t thread);
+// The `run` and the `run_rows` of such a kernel.
+rp_status rp_product_run(const rp_host_step *step);
+void rp_product_run_rows(const rp_host_step *step, size_t first, size_t end, uint32_t thread);
 
 // `padding` is a run of the value that lies outside the input.
-rp_product_rows rp_product_point(const rp_product *product, const rp_host_step *step,
-                                 const rp_product_block *block, const void *padding,
-                                 uint32_t thread);
+rp_product_rows rp_product_point(const rp_host_step *step, const rp_product_block *block,
+                                 const void *padding, uint32_t thread);
 
 #endif

@@ -12,17 +12,18 @@
 enum {
     FEWEST_BLOCK_ROWS = 24,
     MOST_BLOCK_ROWS = 96,
+    PAIR = 2,
+    QUAD = 4,
 };
 
 typedef struct quantised_plan {
     rp_product product;
     rp_weights weights;
-    size_t word_depth; // 2 or 4.
+    size_t word_depth; // PAIR or QUAD.
     size_t words;      // In a row.
     // A problem's packed form is its table of channel numbers, and then its panels.
     size_t padded_columns, problem_size;
     rp_scratch gathered, staged, sums;
-    double cycles;
     uint8_t padding[]; // One run of the input's zero point.
 } quantised_plan;
 
@@ -66,7 +67,7 @@ static bool quads_apply(const rp_host_step *step)
 
 static size_t word_depth_of(const rp_host_step *step)
 {
-    return step->kernel->applies == quads_apply ? 4 : 2;
+    return step->kernel->applies == quads_apply ? QUAD : PAIR;
 }
 
 static double cost(const rp_host_step *step)
@@ -74,7 +75,7 @@ static double cost(const rp_host_step *step)
     rp_product p = rp_product_of(step);
     size_t vectors = RP_DIV_UP(p.columns, rp_cpu_of(step)->integer->lanes);
     size_t words = RP_DIV_UP(p.taps * p.depth, word_depth_of(step));
-    int word_cost = word_depth_of(step) == 4 ? rp_cpu_of(step)->integer->quad_cost : 1;
+    int word_cost = word_depth_of(step) == QUAD ? rp_cpu_of(step)->integer->quad_cost : 1;
     double row = (double)vectors * ((double)words * word_cost / 2 + 4) + (double)p.taps * 6;
     return (double)p.problems *
            ((double)p.rows * row + rp_fetch_cycles((double)(words * p.columns)));
@@ -108,17 +109,17 @@ static uint32_t pack_channel(const rp_host_step *step, int16_t *weights, int32_t
         weights[k] = (int16_t)(weights[k] - zero);
         sum += (uint32_t)weights[k];
     }
-    if (plan->word_depth == 2)
+    if (plan->word_depth == PAIR)
         rp_pack_pairs(rp_cpu_of(step)->integer, weights, depth, panel, width, column);
-    for (size_t k = 0; plan->word_depth == 4 && k < depth; k++)
-        ((int8_t *)(panel + k / 4 * width + column))[k % 4] = (int8_t)weights[k];
+    for (size_t k = 0; plan->word_depth == QUAD && k < depth; k++)
+        ((int8_t *)(panel + k / QUAD * width + column))[k % QUAD] = (int8_t)weights[k];
     return sum;
 }
 
 // The input's zero point as the words hold it.
 static int32_t staged_zero(const rp_host_step *step)
 {
-    if (((const quantised_plan *)step->state)->word_depth == 2)
+    if (((const quantised_plan *)step->state)->word_depth == PAIR)
         return 0;
     rp_dtype dtype = rp_step_dtype(step, &step->node->inputs[RP_PRODUCT_INPUT]);
     return (int32_t)(step->node->quantised.input_zero - rp_dtype_min(dtype) +
@@ -136,7 +137,7 @@ static void pack_panels(void *context, size_t first, size_t end, uint32_t thread
     const quantised_plan *plan = job->step->state;
     const rp_product *product = &plan->product;
     int16_t *weights = job->channels + thread * plan->weights.depth;
-    size_t panels = RP_DIV_UP(product->columns, product->panel_width);
+    size_t panels = rp_product_panels(product);
     for (size_t index = first; index < end; index++) {
         size_t problem = index / panels, start = index % panels * product->panel_width;
         size_t width = RP_MIN(product->panel_width, plan->padded_columns - start);
@@ -173,36 +174,10 @@ static rp_status pack(rp_host_step *step)
                               product->problems * plan->problem_size * sizeof(int32_t), &is_new);
     if (status == RP_OK && is_new)
         rp_cpu_share(rp_cpu_of(step), pack_panels, &job,
-                     product->problems * RP_DIV_UP(product->columns, product->panel_width),
+                     product->problems * rp_product_panels(product),
                      (double)(depth * product->panel_width) * 3);
     rp_free(job.channels);
     return status;
-}
-
-static rp_status prepare(rp_host_step *step)
-{
-    const rp_cpu_backend *cpu = rp_cpu_of(step);
-    rp_product product = rp_product_of(step);
-    quantised_plan *plan = step->state = rp_alloc(1, sizeof *plan + product.depth);
-    if (!plan)
-        return RP_ERROR_MEMORY;
-    memset(plan->padding, step->node->quantised.input_zero, product.depth);
-    rp_weights_of(step->graph, step->node, &plan->weights);
-    plan->word_depth = word_depth_of(step);
-    plan->words = RP_DIV_UP(product.taps * product.depth, plan->word_depth);
-    plan->padded_columns = RP_ROUND_UP(product.columns, cpu->integer->lanes);
-    plan->problem_size = plan->padded_columns * (RP_CHANNEL_NUMBERS + plan->words);
-    plan->cycles = cost(step);
-
-    size_t row_size = plan->words * sizeof(int32_t), rows = cpu->cache_size / 2 / row_size;
-    rp_product_cut(&product, step, cpu->integer->panel_width,
-                   RP_CLAMP(rows, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS), plan->cycles);
-    plan->product = product;
-    plan->gathered = rp_scratch_private(step, product.most_rows * plan->words * plan->word_depth);
-    plan->staged = rp_scratch_private(step, product.most_rows * row_size);
-    size_t sums = RP_MAX(product.most_rows * product.panel_width, plan->padded_columns);
-    plan->sums = rp_scratch_private(step, sums * sizeof(int32_t));
-    return pack(step);
 }
 
 // Copies runs in pieces of a fixed size, the last overlapping, since they are too short for memcpy.
@@ -251,7 +226,7 @@ static const int32_t *stage_rows(const rp_host_step *step, const void *const *ru
     const void *bytes = gather_rows(step, runs, rows, thread);
     void *staged = rp_scratch_at(step, plan->staged, thread);
     size_t count = rows * plan->words * plan->word_depth;
-    if (plan->word_depth == 2)
+    if (plan->word_depth == PAIR)
         simd->centre_to_pairs(dtype, step->node->quantised.input_zero, bytes, staged, count);
     else if (dtype == simd->quad_input && (uintptr_t)bytes % sizeof(int32_t) == 0)
         return bytes;
@@ -263,7 +238,7 @@ static const int32_t *stage_rows(const rp_host_step *step, const void *const *ru
 static void multiply_block(const rp_host_step *step, const rp_product_block *block, uint32_t thread)
 {
     const quantised_plan *plan = step->state;
-    rp_product_rows rows = rp_product_point(&plan->product, step, block, plan->padding, thread);
+    rp_product_rows rows = rp_product_point(step, block, plan->padding, thread);
     const rp_simd_integer *simd = rp_cpu_of(step)->integer;
     const int32_t *numbers = packed_problem(step, block->problem);
     const int32_t *panels = numbers + RP_CHANNEL_NUMBERS * plan->padded_columns;
@@ -288,7 +263,7 @@ static void multiply_block(const rp_host_step *step, const rp_product_block *blo
             gemm.sums = sums + (column - first);
             bool is_last = column + gemm.columns == plan->padded_columns;
             gemm.upcoming = is_last ? panels : gemm.weights + gemm.columns * plan->words;
-            (plan->word_depth == 2 ? simd->multiply_pairs : simd->multiply_quads)(&gemm);
+            (plan->word_depth == PAIR ? simd->multiply_pairs : simd->multiply_quads)(&gemm);
         }
         job.sum_stride = gemm.columns;
         job.numbers = numbers + first;
@@ -297,35 +272,68 @@ static void multiply_block(const rp_host_step *step, const rp_product_block *blo
     }
 }
 
-static void multiply_blocks(void *context, size_t first, size_t end, uint32_t thread)
+static rp_status prepare(rp_host_step *step)
 {
-    const rp_host_step *step = context;
-    const quantised_plan *plan = step->state;
-    for (size_t index = first; index < end; index++) {
-        rp_product_block block = rp_product_block_at(&plan->product, index);
-        multiply_block(step, &block, thread);
-    }
-}
+    const rp_cpu_backend *cpu = rp_cpu_of(step);
+    rp_product product = rp_product_of(step);
+    quantised_plan *plan = step->state = rp_alloc(1, sizeof *plan + product.depth);
+    if (!plan)
+        return RP_ERROR_MEMORY;
+    memset(plan->padding, step->node->quantised.input_zero, product.depth);
+    rp_weights_of(step->graph, step->node, &plan->weights);
+    plan->word_depth = word_depth_of(step);
+    plan->words = RP_DIV_UP(product.taps * product.depth, plan->word_depth);
+    plan->padded_columns = RP_ROUND_UP(product.columns, cpu->integer->lanes);
+    plan->problem_size = plan->padded_columns * (RP_CHANNEL_NUMBERS + plan->words);
+    plan->product = product;
+    plan->product.panel_width = cpu->integer->panel_width;
+    plan->product.cycles = cost(step);
+    plan->product.multiply = multiply_block;
 
-static rp_status run(const rp_host_step *step)
-{
-    const quantised_plan *plan = step->state;
-    size_t count = plan->product.block_count;
-    rp_step_share(step, multiply_blocks, count, plan->cycles / (double)count);
-    return RP_OK;
-}
-
-static void run_rows(const rp_host_step *step, size_t first, size_t end, uint32_t thread)
-{
-    const quantised_plan *plan = step->state;
-    rp_product_run_rows(&plan->product, step, first, end, multiply_block, thread);
+    size_t row_size = plan->words * sizeof(int32_t), fitting = cpu->cache_size / 2 / row_size;
+    rp_product_cut(step, RP_CLAMP(fitting, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS));
+    size_t rows = plan->product.most_rows;
+    plan->gathered = rp_scratch_private(step, rows * plan->words * plan->word_depth);
+    plan->staged = rp_scratch_private(step, rows * row_size);
+    size_t sums = RP_MAX(rows * cpu->integer->panel_width, plan->padded_columns);
+    plan->sums = rp_scratch_private(step, sums * sizeof(int32_t));
+    return pack(step);
 }
 
 const rp_host_kernel rp_cpu_conv_int16 = {
-    "gemm_int16", RP_PRIMITIVE_CONV, rp_step_is_quantised, cost, prepare, run, run_rows};
-const rp_host_kernel rp_cpu_conv_int8 = {"gemm_int8", RP_PRIMITIVE_CONV, quads_apply, cost, prepare,
-                                         run,         run_rows};
+    .name = "gemm_int16",
+    .primitive = RP_PRIMITIVE_CONV,
+    .applies = rp_step_is_quantised,
+    .cost = cost,
+    .prepare = prepare,
+    .run = rp_product_run,
+    .run_rows = rp_product_run_rows,
+};
+
+const rp_host_kernel rp_cpu_conv_int8 = {
+    .name = "gemm_int8",
+    .primitive = RP_PRIMITIVE_CONV,
+    .applies = quads_apply,
+    .cost = cost,
+    .prepare = prepare,
+    .run = rp_product_run,
+    .run_rows = rp_product_run_rows,
+};
+
 const rp_host_kernel rp_cpu_matmul_int16 = {
-    "gemm_int16", RP_PRIMITIVE_MATMUL, rp_step_is_quantised, cost, prepare, run};
+    .name = "gemm_int16",
+    .primitive = RP_PRIMITIVE_MATMUL,
+    .applies = rp_step_is_quantised,
+    .cost = cost,
+    .prepare = prepare,
+    .run = rp_product_run,
+};
+
 const rp_host_kernel rp_cpu_matmul_int8 = {
-    "gemm_int8", RP_PRIMITIVE_MATMUL, quads_apply, cost, prepare, run};
+    .name = "gemm_int8",
+    .primitive = RP_PRIMITIVE_MATMUL,
+    .applies = quads_apply,
+    .cost = cost,
+    .prepare = prepare,
+    .run = rp_product_run,
+};

@@ -6,8 +6,8 @@
 
 enum {
     POINTS = 16,
-    PIXELS = 4, // Of a tile's output.
-    MOST_CHANNELS = INT32_MAX / (4 * 9 * 255 * 255),
+    PIXELS = 4,                                      // Of a tile's output.
+    MOST_CHANNELS = INT32_MAX / (4 * 9 * 255 * 255), // So that four times a sum fits.
     BLOCK_TILES = 36,
 };
 
@@ -15,7 +15,7 @@ typedef struct winograd_plan {
     rp_weights weights;
     size_t channels, words;
     size_t columns, padded_columns, panels;
-    size_t across, down, tiles;
+    rp_winograd_grid grid;
     size_t blocks, groups;              // Of tiles, and of panels.
     size_t input_stride, output_stride; // Between points.
     rp_scratch input_points, output_points, sums;
@@ -33,17 +33,14 @@ static bool applies(const rp_host_step *step)
 static winograd_plan measure(const rp_host_step *step)
 {
     const rp_simd_integer *simd = rp_cpu_of(step)->integer;
-    const int64_t *dims = step->node->output.shape.dims;
     winograd_plan plan = {
         .channels = (size_t)step->node->inputs[RP_PRODUCT_INPUT].shape.dims[3],
-        .columns = (size_t)dims[3],
-        .across = (size_t)RP_DIV_UP(dims[2], 2),
-        .down = (size_t)RP_DIV_UP(dims[1], 2),
+        .columns = (size_t)step->node->output.shape.dims[3],
+        .grid = rp_winograd_grid_of(step->node, 2),
     };
     plan.words = RP_DIV_UP(plan.channels, 2);
     plan.padded_columns = RP_ROUND_UP(plan.columns, simd->lanes);
     plan.panels = RP_DIV_UP(plan.columns, simd->panel_width);
-    plan.tiles = (size_t)dims[0] * plan.down * plan.across;
     return plan;
 }
 
@@ -53,7 +50,7 @@ static double cost(const rp_host_step *step)
     double lanes = (double)rp_cpu_of(step)->integer->lanes, words = (double)plan.words;
     double vectors = (double)plan.padded_columns / lanes;
     double tile = POINTS * (vectors * (words / 2 + 5) + words / lanes * 3 + 3);
-    return (double)plan.tiles * tile + rp_fetch_cycles(POINTS * words * (double)plan.columns);
+    return (double)plan.grid.tiles * tile + rp_fetch_cycles(POINTS * words * (double)plan.columns);
 }
 
 // The channels' numbers are packed first, and then the weights as [panel][point][word][column].
@@ -117,11 +114,11 @@ static void pack_panels(void *context, size_t first, size_t end, uint32_t thread
 static void plan_blocks(rp_host_step *step, winograd_plan *plan)
 {
     size_t threads = step->host->base.threads, width = rp_cpu_of(step)->integer->panel_width;
-    plan->blocks = RP_DIV_UP(plan->tiles, BLOCK_TILES);
+    plan->blocks = RP_DIV_UP(plan->grid.tiles, BLOCK_TILES);
     size_t wanted = threads > 1 ? RP_DIV_UP(3 * threads, plan->blocks) : 1;
     plan->groups = RP_MIN(wanted > 1 ? RP_ROUND_UP(wanted, 2) : 1, plan->panels);
 
-    size_t tiles = rp_part_limit(plan->tiles, RP_TILE_ROWS, plan->blocks);
+    size_t tiles = rp_part_limit(plan->grid.tiles, RP_TILE_ROWS, plan->blocks);
     plan->input_stride = rp_spread_stride(tiles * plan->words);
     plan->output_stride = rp_spread_stride(tiles * width);
     plan->input_points = rp_scratch_private(step, POINTS * plan->input_stride * sizeof(int32_t));
@@ -158,16 +155,13 @@ static void transform_inputs(const rp_host_step *step, size_t first, size_t coun
                              uint32_t thread)
 {
     const winograd_plan *plan = step->state;
-    const int64_t *pad = step->node->conv.window.pad_before;
     rp_dtype dtype = rp_step_dtype(step, &step->node->inputs[RP_PRODUCT_INPUT]);
     rp_image in = rp_input_image(step, RP_PRODUCT_INPUT), out = rp_output_image(step);
     int32_t *points = rp_scratch_at(step, plan->input_points, thread);
     for (size_t i = 0; i < count; i++) {
-        rp_corner at = rp_tile_corner(first + i, plan->down, plan->across, 2);
+        rp_corner at = rp_winograd_corner(&plan->grid, first + i);
         const void *pixels[POINTS];
-        for (ptrdiff_t y = 0; y < 4; y++)
-            rp_image_point(&in, at.n, at.y + y - pad[0], at.x - pad[1], 1, plan->padding,
-                           pixels + 4 * y, 4);
+        rp_winograd_point(step->node, &in, at, 4, plan->padding, pixels);
         rp_cpu_of(step)->integer->winograd_input(dtype, step->node->quantised.input_zero, pixels,
                                                  plan->channels, points + i * plan->words,
                                                  plan->input_stride);
@@ -220,8 +214,9 @@ static void convolve_blocks(void *context, size_t first, size_t end, uint32_t th
     size_t width = rp_cpu_of(step)->integer->panel_width;
     for (size_t index = first; index < end; index++) {
         size_t block = index / plan->groups, group = index % plan->groups;
-        size_t start = rp_part_start(plan->tiles, RP_TILE_ROWS, plan->blocks, block);
-        size_t tiles = rp_part_start(plan->tiles, RP_TILE_ROWS, plan->blocks, block + 1) - start;
+        size_t start = rp_part_start(plan->grid.tiles, RP_TILE_ROWS, plan->blocks, block);
+        size_t tiles =
+            rp_part_start(plan->grid.tiles, RP_TILE_ROWS, plan->blocks, block + 1) - start;
         void *outputs[PIXELS * BLOCK_TILES];
         transform_inputs(step, start, tiles, outputs, thread);
         size_t end_panel = rp_part_start(plan->panels, 1, plan->groups, group + 1);
@@ -239,4 +234,10 @@ static rp_status run(const rp_host_step *step)
 }
 
 const rp_host_kernel rp_cpu_winograd_int16 = {
-    "winograd_int16", RP_PRIMITIVE_CONV, applies, cost, prepare, run};
+    .name = "winograd_int16",
+    .primitive = RP_PRIMITIVE_CONV,
+    .applies = applies,
+    .cost = cost,
+    .prepare = prepare,
+    .run = run,
+};

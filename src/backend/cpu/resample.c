@@ -58,4 +58,8 @@ static rp_status run(const rp_host_step *step)
 }
 
 const rp_host_kernel rp_cpu_resample = {
-    "resample", RP_PRIMITIVE_RESAMPLE, rp_step_is_float, NULL, NULL, run};
+    .name = "resample",
+    .primitive = RP_PRIMITIVE_RESAMPLE,
+    .applies = rp_step_is_float,
+    .run = run,
+};

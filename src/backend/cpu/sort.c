@@ -80,4 +80,10 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_sort = {"sort", RP_PRIMITIVE_SORT, applies, NULL, prepare, run};
+const rp_host_kernel rp_cpu_sort = {
+    .name = "sort",
+    .primitive = RP_PRIMITIVE_SORT,
+    .applies = applies,
+    .prepare = prepare,
+    .run = run,
+};

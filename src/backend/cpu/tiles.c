@@ -1,175 +1,8 @@
 #include "backend/cpu/tiles.h"
 
-#include <string.h>
-
 enum {
-    SHORT_RUN = 8,       // Below this many elements, a loop costs more than its work.
-    TRANSPOSED_RUN = 32, // Two cache lines of floats.
+    TRANSPOSED_RUN = 32 // Two cache lines of floats.
 };
-
-typedef uint32_t quad __attribute__((vector_size(16)));
-
-typedef struct plane {
-    ptrdiff_t rows, columns;
-    ptrdiff_t to_row, to_column, from_row, from_column; // Strides in bytes.
-} plane;
-
-static plane flipped(plane p)
-{
-    return (plane){p.columns, p.rows, p.to_column, p.to_row, p.from_column, p.from_row};
-}
-
-static inline void copy_elements(plane p, char *to, const char *from, size_t element_size)
-{
-    for (ptrdiff_t row = 0; row < p.rows; row++) {
-        char *target = to + row * p.to_row;
-        const char *source = from + row * p.from_row;
-#pragma GCC unroll 4
-        for (ptrdiff_t column = 0; column < p.columns; column++)
-            memcpy(target + column * p.to_column, source + column * p.from_column, element_size);
-    }
-}
-
-static void copy_scattered(plane p, char *to, const char *from, size_t element_size)
-{
-    if (p.columns < SHORT_RUN && p.rows > p.columns)
-        p = flipped(p);
-    switch (element_size) {
-    case 1: copy_elements(p, to, from, 1); break;
-    case 2: copy_elements(p, to, from, 2); break;
-    case 4: copy_elements(p, to, from, 4); break;
-    default: copy_elements(p, to, from, 8); break;
-    }
-}
-
-static inline quad zip_low(quad a, quad b)
-{
-    return (quad){a[0], b[0], a[1], b[1]};
-}
-
-static inline quad zip_high(quad a, quad b)
-{
-    return (quad){a[2], b[2], a[3], b[3]};
-}
-
-static inline quad load_quad(const char *from)
-{
-    quad x;
-    memcpy(&x, from, sizeof x);
-    return x;
-}
-
-static inline void store_quad(char *to, quad x)
-{
-    memcpy(to, &x, sizeof x);
-}
-
-// Transposes four quads, of which it reads `columns` and writes `rows`.
-static inline void transpose_square(plane p, char *to, const char *from, int rows, int columns)
-{
-    quad a = load_quad(from), b = load_quad(from + p.from_column);
-    quad c = columns > 2 ? load_quad(from + 2 * p.from_column) : a;
-    quad d = columns > 3 ? load_quad(from + 3 * p.from_column) : b;
-    store_quad(to, zip_low(zip_low(a, c), zip_low(b, d)));
-    store_quad(to + p.to_row, zip_high(zip_low(a, c), zip_low(b, d)));
-    if (rows > 2)
-        store_quad(to + 2 * p.to_row, zip_low(zip_high(a, c), zip_high(b, d)));
-    if (rows > 3)
-        store_quad(to + 3 * p.to_row, zip_high(zip_high(a, c), zip_high(b, d)));
-}
-
-// The next three are for 4-byte elements that are neighbours along the target's rows and down the
-// source's columns. With at least four of each, the last square overlaps the one before.
-static void transpose(plane p, char *to, const char *from)
-{
-    for (ptrdiff_t next_row = 0; next_row < p.rows; next_row += 4) {
-        ptrdiff_t row = RP_MIN(next_row, p.rows - 4);
-        for (ptrdiff_t next_column = 0; next_column < p.columns; next_column += 4) {
-            ptrdiff_t column = RP_MIN(next_column, p.columns - 4);
-            transpose_square(p, to + row * p.to_row + column * 4,
-                             from + row * 4 + column * p.from_column, 4, 4);
-        }
-    }
-}
-
-// Two or three planes into dense pixels. A store runs on into the next pixel, which mends it.
-static void interleave(plane p, char *to, const char *from)
-{
-    for (; p.rows > 4; p.rows -= 4, to += 4 * p.to_row, from += sizeof(quad)) {
-        if (p.columns == 2) {
-            quad a = load_quad(from), b = load_quad(from + p.from_column);
-            store_quad(to, zip_low(a, b));
-            store_quad(to + sizeof(quad), zip_high(a, b));
-        } else {
-            transpose_square(p, to, from, 4, 3);
-        }
-    }
-    copy_elements(p, to, from, 4);
-}
-
-// Dense pixels into two or three planes. A load runs on into the next pixel.
-static void deinterleave(plane p, char *to, const char *from)
-{
-    for (; p.columns > 4; p.columns -= 4, to += sizeof(quad), from += 4 * p.from_column) {
-        if (p.rows == 2) {
-            quad a = load_quad(from), b = load_quad(from + sizeof(quad));
-            store_quad(to, (quad){a[0], a[2], b[0], b[2]});
-            store_quad(to + p.to_row, (quad){a[1], a[3], b[1], b[3]});
-        } else {
-            transpose_square(p, to, from, 3, 4);
-        }
-    }
-    copy_elements(p, to, from, 4);
-}
-
-// Each row of at least four 4-byte elements repeats one.
-static void fill_rows(plane p, char *to, const char *from)
-{
-    for (ptrdiff_t row = 0; row < p.rows; row++) {
-        uint32_t x;
-        memcpy(&x, from + row * p.from_row, sizeof x);
-        for (ptrdiff_t column = 0; column < p.columns; column += 4)
-            store_quad(to + row * p.to_row + RP_MIN(column, p.columns - 4) * 4, (quad){x, x, x, x});
-    }
-}
-
-static void copy_plane(plane p, char *to, const char *from, size_t element_size)
-{
-    ptrdiff_t unit = (ptrdiff_t)element_size;
-    if (p.to_column != unit && p.to_row == unit)
-        p = flipped(p);
-    bool is_run = p.to_column == unit && p.columns >= 4;
-    bool is_transposed =
-        unit == 4 && p.to_column == 4 && p.from_row == 4 && p.rows > 1 && p.columns > 1;
-    if (is_run && p.from_column == unit) {
-        for (ptrdiff_t row = 0; row < p.rows; row++)
-            memcpy(to + row * p.to_row, from + row * p.from_row, (size_t)(p.columns * unit));
-    } else if (is_run && unit == 4 && p.from_column == 0) {
-        fill_rows(p, to, from);
-    } else if (is_transposed && is_run && p.rows >= 4) {
-        transpose(p, to, from);
-    } else if (is_transposed && is_run && p.from_column == p.rows * 4) {
-        deinterleave(p, to, from);
-    } else if (is_transposed && !is_run && p.to_row == p.columns * 4) {
-        interleave(p, to, from);
-    } else {
-        copy_scattered(p, to, from, element_size);
-    }
-}
-
-void rp_copy_box(size_t element_size, const size_t *size, void *to, const ptrdiff_t *to_strides,
-                 const void *from, const ptrdiff_t *from_strides)
-{
-    // The planes are stacked along the first axis, unless the second is too short to be worth a
-    // loop.
-    int outer = size[1] < 4 && size[0] > size[1] ? 1 : 0, rows = 1 - outer;
-    ptrdiff_t unit = (ptrdiff_t)element_size;
-    plane p = {(ptrdiff_t)size[rows], (ptrdiff_t)size[2],        to_strides[rows] * unit,
-               to_strides[2] * unit,  from_strides[rows] * unit, from_strides[2] * unit};
-    for (ptrdiff_t i = 0; i < (ptrdiff_t)size[outer]; i++)
-        copy_plane(p, (char *)to + i * to_strides[outer] * unit,
-                   (const char *)from + i * from_strides[outer] * unit, element_size);
-}
 
 // An axis other than the last along which an input that is read across its grain has neighbours.
 static int transposed_axis(const rp_tiling *tiling)
@@ -203,31 +36,40 @@ static void shape_box(rp_tiling *tiling, size_t capacity, bool is_transposed)
     }
 }
 
-rp_tiling rp_tiling_of(const rp_host_step *step, size_t capacity)
+void rp_tiling_cut(rp_host_step *step, size_t capacity)
 {
     const rp_node *node = step->node;
-    rp_tiling tiling = {.operand_count = 1, .views = {node->output}};
+    rp_tiling *tiling = step->state;
+    tiling->views[tiling->operand_count++] = node->output;
     for (int i = 0; i < rp_map_input_count(node); i++)
-        tiling.views[tiling.operand_count++] = node->inputs[i];
-    rp_views_simplify(tiling.views, (size_t)tiling.operand_count);
+        tiling->views[tiling->operand_count++] = node->inputs[i];
+    rp_views_simplify(tiling->views, (size_t)tiling->operand_count);
 
-    int rank = tiling.views[0].shape.rank, transposed = transposed_axis(&tiling);
-    for (int i = 0; i < tiling.operand_count; i++) {
-        rp_view *view = &tiling.views[i];
+    int rank = tiling->views[0].shape.rank, transposed = transposed_axis(tiling);
+    for (int i = 0; i < tiling->operand_count; i++) {
+        rp_view *view = &tiling->views[i];
         if (transposed >= 0)
             *view = rp_view_move_axis(view, transposed, rank - 2);
         while (view->shape.rank < RP_BOX_RANK)
             *view = rp_view_insert_axis(view, 0, 1);
-        tiling.dtypes[i] = rp_step_dtype(step, view);
+        tiling->dtypes[i] = rp_step_dtype(step, view);
         for (int axis = 0; axis < RP_BOX_RANK; axis++)
-            tiling.strides[i][axis] = view->strides[view->shape.rank - RP_BOX_RANK + axis];
+            tiling->strides[i][axis] = view->strides[view->shape.rank - RP_BOX_RANK + axis];
     }
-    shape_box(&tiling, capacity, transposed >= 0);
-    return tiling;
+    shape_box(tiling, capacity, transposed >= 0);
 }
 
-rp_tile rp_tiling_at(const rp_tiling *tiling, const rp_host_step *step, size_t index)
+rp_status rp_tiling_prepare(rp_host_step *step, size_t size, size_t capacity)
 {
+    if (!(step->state = rp_alloc(1, size)))
+        return RP_ERROR_MEMORY;
+    rp_tiling_cut(step, capacity);
+    return RP_OK;
+}
+
+rp_tile rp_tile_at(const rp_host_step *step, size_t index)
+{
+    const rp_tiling *tiling = step->state;
     const rp_shape *shape = &tiling->views[0].shape;
     rp_tile tile = {.count = 1};
     int64_t offsets[RP_TILING_MAX_OPERANDS] = {0};
@@ -253,7 +95,8 @@ rp_tile rp_tiling_at(const rp_tiling *tiling, const rp_host_step *step, size_t i
     return tile;
 }
 
-bool rp_tile_is_dense(const rp_tiling *tiling, const rp_tile *tile, int operand)
+// Whether an operand's part of a tile is one run of memory, in row-major order.
+static bool is_dense(const rp_tiling *tiling, const rp_tile *tile, int operand)
 {
     size_t stride = 1;
     for (int side = RP_BOX_RANK - 1; side >= 0; stride *= tile->size[side--])
@@ -264,7 +107,7 @@ bool rp_tile_is_dense(const rp_tiling *tiling, const rp_tile *tile, int operand)
 
 const void *rp_tile_read(const rp_tiling *tiling, const rp_tile *tile, int operand, void *buffer)
 {
-    if (rp_tile_is_dense(tiling, tile, operand))
+    if (is_dense(tiling, tile, operand))
         return tile->starts[operand];
     const ptrdiff_t dense[] = {tile->size[1] * tile->size[2], tile->size[2], 1};
     rp_copy_box(rp_dtype_size(tiling->dtypes[operand]), tile->size, buffer, dense,
@@ -272,18 +115,16 @@ const void *rp_tile_read(const rp_tiling *tiling, const rp_tile *tile, int opera
     return buffer;
 }
 
-void rp_tile_write(const rp_tiling *tiling, const rp_tile *tile, const void *buffer)
+void *rp_tile_target(const rp_tiling *tiling, const rp_tile *tile, void *buffer)
 {
-    const ptrdiff_t dense[] = {tile->size[1] * tile->size[2], tile->size[2], 1};
-    rp_copy_box(rp_dtype_size(tiling->dtypes[0]), tile->size, tile->starts[0], tiling->strides[0],
-                buffer, dense);
+    return is_dense(tiling, tile, 0) ? tile->starts[0] : buffer;
 }
 
-rp_status rp_tiling_prepare(rp_host_step *step, size_t capacity)
+void rp_tile_write(const rp_tiling *tiling, const rp_tile *tile, const void *results)
 {
-    rp_tiling *tiling = step->state = rp_alloc(1, sizeof *tiling);
-    if (!tiling)
-        return RP_ERROR_MEMORY;
-    *tiling = rp_tiling_of(step, capacity);
-    return RP_OK;
+    if (results == tile->starts[0])
+        return;
+    const ptrdiff_t dense[] = {tile->size[1] * tile->size[2], tile->size[2], 1};
+    rp_copy_box(rp_dtype_size(tiling->dtypes[0]), tile->size, tile->starts[0], tiling->strides[0],
+                results, dense);
 }

@@ -1,17 +1,13 @@
-// Cutting views of one shape into boxes that stay in cache, and copying boxes.
+// Cutting views of one shape into boxes that stay in cache.
 #ifndef RP_BACKEND_CPU_TILES_H
 #define RP_BACKEND_CPU_TILES_H
 
+#include "backend/cpu/box.h"
 #include "backend/cpu/cpu.h"
 
 enum {
-    RP_BOX_RANK = 3,
-    RP_TILING_MAX_OPERANDS = RP_PROGRAM_MAX_INPUTS + 1,
+    RP_TILING_MAX_OPERANDS = RP_PROGRAM_MAX_INPUTS + 1
 };
-
-// Copies `size[0] * size[1] * size[2]` elements. The strides count elements.
-void rp_copy_box(size_t element_size, const size_t *size, void *to, const ptrdiff_t *to_strides,
-                 const void *from, const ptrdiff_t *from_strides);
 
 static inline int rp_map_input_count(const rp_node *map)
 {
@@ -21,7 +17,7 @@ static inline int rp_map_input_count(const rp_node *map)
     return count;
 }
 
-// Operand 0 is a node's output, and the rest are its inputs.
+// The step's state starts with this. Operand 0 is the node's output, and the rest are its inputs.
 typedef struct rp_tiling {
     int operand_count;
     rp_view views[RP_TILING_MAX_OPERANDS]; // Their last axes are the box's.
@@ -30,6 +26,7 @@ typedef struct rp_tiling {
     size_t box[RP_BOX_RANK];
     size_t grid[RP_MAX_RANK]; // The tiles along each axis.
     size_t count;
+    rp_scratch workspace; // For the kernel to reserve.
 } rp_tiling;
 
 typedef struct rp_tile {
@@ -38,21 +35,21 @@ typedef struct rp_tile {
     char *starts[RP_TILING_MAX_OPERANDS];
 } rp_tile;
 
-// Cuts a step's operands into tiles of at most `capacity` elements.
-rp_tiling rp_tiling_of(const rp_host_step *step, size_t capacity);
+// Cuts the step's operands into tiles of at most `capacity` elements. Its state is still zeroed.
+void rp_tiling_cut(rp_host_step *step, size_t capacity);
 
-// Makes that the state of the step.
-rp_status rp_tiling_prepare(rp_host_step *step, size_t capacity);
+// The same, after making a state of `size` bytes.
+rp_status rp_tiling_prepare(rp_host_step *step, size_t size, size_t capacity);
 
-rp_tile rp_tiling_at(const rp_tiling *tiling, const rp_host_step *step, size_t index);
-
-// Whether an operand's part of a tile is one run of memory, in row-major order.
-bool rp_tile_is_dense(const rp_tiling *tiling, const rp_tile *tile, int operand);
+rp_tile rp_tile_at(const rp_host_step *step, size_t index);
 
 // An input's part of a tile as one run: where it lies, or else in `buffer`.
 const void *rp_tile_read(const rp_tiling *tiling, const rp_tile *tile, int operand, void *buffer);
 
-// Spreads one run over the output's part of a tile.
-void rp_tile_write(const rp_tiling *tiling, const rp_tile *tile, const void *buffer);
+// Where to compute a tile's results as one run: in the output, or else in `buffer`.
+void *rp_tile_target(const rp_tiling *tiling, const rp_tile *tile, void *buffer);
+
+// Spreads the results from that place over the output, unless they are there already.
+void rp_tile_write(const rp_tiling *tiling, const rp_tile *tile, const void *results);
 
 #endif

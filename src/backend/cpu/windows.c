@@ -71,7 +71,7 @@ static rp_image converted_row(const rp_host_step *step, const rp_image *in, ptrd
         (char *)floats, in->height, in->width, {0, 0, channels * (ptrdiff_t)sizeof(float)}};
 }
 
-static void point_to_window(const rp_host_step *step, const rp_image *in, rp_windows_row *at)
+static void point_to_window(const rp_host_step *step, const rp_image *in, rp_windows_cursor *at)
 {
     const rp_windows *windows = step->state;
     const rp_window *window = windows->window;
@@ -92,13 +92,13 @@ static void point_to_window(const rp_host_step *step, const rp_image *in, rp_win
     }
 }
 
-void rp_windows_slide(const rp_host_step *step, size_t first, size_t end, uint32_t thread)
+void rp_windows_run_rows(const rp_host_step *step, size_t first, size_t end, uint32_t thread)
 {
     const rp_windows *windows = step->state;
     const rp_window *window = windows->window;
     rp_image in = rp_input_image(step, 0), out = rp_output_image(step);
     bool is_float = windows->dtype == RP_FLOAT32;
-    rp_windows_row at = {
+    rp_windows_cursor at = {
         .row.width = (size_t)out.width,
         .row.channels = windows->channels,
         .row.window_width = (size_t)window->size[1],
@@ -125,7 +125,7 @@ void rp_windows_slide(const rp_host_step *step, size_t first, size_t end, uint32
 
 static void slide(void *step, size_t first, size_t end, uint32_t thread)
 {
-    rp_windows_slide(step, first, end, thread);
+    rp_windows_run_rows(step, first, end, thread);
 }
 
 rp_status rp_windows_run(const rp_host_step *step)

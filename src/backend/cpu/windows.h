@@ -7,14 +7,14 @@
 #include "backend/cpu/image.h"
 
 // An output row, and where it goes.
-typedef struct rp_windows_row {
+typedef struct rp_windows_cursor {
     rp_window_row row; // For bytes, its output is the thread's row of results.
     size_t first_tap;  // The first row of the window that lies inside the input.
     ptrdiff_t n, y;
     uint32_t thread;
-} rp_windows_row;
+} rp_windows_cursor;
 
-typedef void (*rp_windows_task)(const rp_host_step *step, rp_windows_row *row);
+typedef void (*rp_windows_task)(const rp_host_step *step, rp_windows_cursor *at);
 
 typedef struct rp_windows {
     const rp_window *window;
@@ -35,7 +35,7 @@ rp_status rp_windows_prepare(rp_host_step *step, const rp_window *window, size_t
 double rp_windows_row_cycles(const rp_host_step *step, const rp_window *window);
 
 // The `run_rows` and the `run` of such a kernel.
-void rp_windows_slide(const rp_host_step *step, size_t first, size_t end, uint32_t thread);
+void rp_windows_run_rows(const rp_host_step *step, size_t first, size_t end, uint32_t thread);
 rp_status rp_windows_run(const rp_host_step *step);
 
 #endif

@@ -15,14 +15,14 @@ enum {
     FEWEST_BLOCK_TILES = 18,
     MOST_BLOCK_TILES = 54,
     GROUP_CHANNELS = 64,
+    TAPS = 9,
 };
 
 typedef struct geometry {
-    int size;
-    size_t points;
+    rp_winograd_grid grid;
+    size_t points;            // Of a tile.
     size_t channels, columns; // Of the input and of the output.
     size_t padded_columns;
-    size_t across, down, tiles; // The last counts all images.
 } geometry;
 
 typedef struct winograd_plan {
@@ -41,25 +41,22 @@ typedef struct winograd_plan {
     float zeros[]; // One pixel, or one panel's bias.
 } winograd_plan;
 
-static geometry geometry_of(const rp_host_step *step, int size)
-{
-    const int64_t *dims = step->node->output.shape.dims;
-    geometry g = {
-        .size = size,
-        .points = (size_t)(size + 2) * (size_t)(size + 2),
-        .channels = (size_t)step->node->inputs[RP_PRODUCT_INPUT].shape.dims[3],
-        .columns = (size_t)dims[3],
-        .padded_columns = RP_ROUND_UP((size_t)dims[3], rp_cpu_of(step)->simd->lanes),
-        .across = (size_t)RP_DIV_UP(dims[2], size),
-        .down = (size_t)RP_DIV_UP(dims[1], size),
-    };
-    g.tiles = (size_t)dims[0] * g.down * g.across;
-    return g;
-}
-
 static int size_of(const rp_host_step *step)
 {
     return step->kernel == &rp_cpu_winograd_2 ? 2 : step->kernel == &rp_cpu_winograd_4 ? 4 : 6;
+}
+
+static geometry geometry_of(const rp_host_step *step)
+{
+    int size = size_of(step);
+    size_t columns = (size_t)step->node->output.shape.dims[3];
+    return (geometry){
+        .grid = rp_winograd_grid_of(step->node, size),
+        .points = (size_t)(size + 2) * (size_t)(size + 2),
+        .channels = (size_t)step->node->inputs[RP_PRODUCT_INPUT].shape.dims[3],
+        .columns = columns,
+        .padded_columns = RP_ROUND_UP(columns, rp_cpu_of(step)->simd->lanes),
+    };
 }
 
 static bool applies(const rp_host_step *step)
@@ -67,13 +64,13 @@ static bool applies(const rp_host_step *step)
     // Weights that vary are being trained, and gradients are too sensitive for larger tiles.
     return rp_conv_suits_winograd(&step->node->conv) && rp_step_is_float(step) &&
            (rp_node_has_shared_weights(step->graph, step->node) || size_of(step) == 2) &&
-           geometry_of(step, 2).channels >= rp_cpu_of(step)->simd->lanes;
+           geometry_of(step).channels >= rp_cpu_of(step)->simd->lanes;
 }
 
 static double transform_cycles(const rp_host_step *step, const geometry *g, size_t channels)
 {
     size_t vectors = RP_DIV_UP(channels, rp_cpu_of(step)->simd->lanes);
-    return (double)g->points * ((double)vectors * (2 + g->size * 0.25) + 2);
+    return (double)g->points * ((double)vectors * (2 + g->grid.size * 0.25) + 2);
 }
 
 static double multiply_cycles(const rp_host_step *step, const geometry *g)
@@ -84,14 +81,14 @@ static double multiply_cycles(const rp_host_step *step, const geometry *g)
 
 static double cost(const rp_host_step *step)
 {
-    geometry g = geometry_of(step, size_of(step));
+    geometry g = geometry_of(step);
     double tile = transform_cycles(step, &g, g.channels) + multiply_cycles(step, &g) +
                   transform_cycles(step, &g, g.columns);
     // The weights are fetched again for each block, though from a nearer cache.
-    double fetches = 1 + (double)g.tiles / FEWEST_BLOCK_TILES / 4;
+    double fetches = 1 + (double)g.grid.tiles / FEWEST_BLOCK_TILES / 4;
     if (!rp_node_has_shared_weights(step->graph, step->node))
         fetches += 3;
-    return (double)RP_MAX(g.tiles, 4) * tile +
+    return (double)RP_MAX(g.grid.tiles, 4) * tile +
            fetches * rp_fetch_cycles((double)(g.points * g.channels * g.columns));
 }
 
@@ -120,7 +117,7 @@ static void pack_panels(void *context, size_t first, size_t end, uint32_t thread
     const winograd_plan *plan = job->step->state;
     const geometry *g = &plan->g;
     const rp_simd *simd = rp_cpu_of(job->step)->simd;
-    float *taps = job->taps ? job->taps + thread * 9 * g->channels * simd->panel_width
+    float *taps = job->taps ? job->taps + thread * TAPS * g->channels * simd->panel_width
                             : rp_scratch_at(job->step, plan->variable_taps, thread);
     float *bias = packed_bias(job->step);
     for (size_t panel = first; panel < end; panel++) {
@@ -128,12 +125,12 @@ static void pack_panels(void *context, size_t first, size_t end, uint32_t thread
         size_t count = RP_MIN(simd->panel_width, g->columns - column);
         size_t width = RP_ROUND_UP(count, simd->lanes);
         if (count < width)
-            memset(taps, 0, 9 * g->channels * width * sizeof(float));
+            memset(taps, 0, TAPS * g->channels * width * sizeof(float));
         if (plan->is_variable)
             rp_pack_variable(job->step, 0, column, count, taps, 1, (ptrdiff_t)width);
         else
             rp_pack_constant(&plan->weights, column, count, taps, 1, (ptrdiff_t)width);
-        simd->winograd_weights(g->size, taps, g->channels * width,
+        simd->winograd_weights(g->grid.size, taps, g->channels * width,
                                packed_panel(job->step, 0, column), g->padded_columns * g->channels);
         for (size_t i = column; i < column + width; i++)
             bias[i] = i < g->columns && !plan->is_variable
@@ -144,7 +141,7 @@ static void pack_panels(void *context, size_t first, size_t end, uint32_t thread
 
 static size_t panel_floats(const rp_host_step *step, const geometry *g)
 {
-    return 9 * g->channels * rp_cpu_of(step)->simd->panel_width;
+    return TAPS * g->channels * rp_cpu_of(step)->simd->panel_width;
 }
 
 static size_t packed_size(const geometry *g)
@@ -186,23 +183,23 @@ static void plan_blocks(rp_host_step *step, winograd_plan *plan)
     size_t tile_size = g->points * (g->channels + plan->group_width) * sizeof(float);
     size_t tiles = RP_CLAMP(cpu->cache_size / 2 / tile_size, FEWEST_BLOCK_TILES, MOST_BLOCK_TILES);
     // Weights that outweigh the tiles are better streamed once.
-    if (g->tiles <= MOST_BLOCK_TILES && g->columns >= 2 * g->tiles)
+    if (g->grid.tiles <= MOST_BLOCK_TILES && g->columns >= 2 * g->grid.tiles)
         tiles = MOST_BLOCK_TILES;
-    plan->blocks = RP_DIV_UP(g->tiles, RP_ROUND_UP(tiles, RP_TILE_ROWS));
+    plan->blocks = RP_DIV_UP(g->grid.tiles, RP_ROUND_UP(tiles, RP_TILE_ROWS));
     // Stages pass the points between cores, where blocks have each core read all the weights.
     bool are_weights_dearer = (double)g->channels * (double)g->columns * (double)(threads - 1) >
-                              2 * (double)g->tiles * (double)(g->channels + g->columns);
+                              2 * (double)g->grid.tiles * (double)(g->channels + g->columns);
     plan->is_staged = threads > 1 && plan->blocks < 2 * threads &&
-                      (are_weights_dearer || g->tiles < threads * RP_TILE_ROWS);
+                      (are_weights_dearer || g->grid.tiles < threads * RP_TILE_ROWS);
     if (plan->is_staged) {
-        plan->blocks = RP_DIV_UP(g->tiles, MOST_BLOCK_TILES);
+        plan->blocks = RP_DIV_UP(g->grid.tiles, MOST_BLOCK_TILES);
         plan->group_width = g->padded_columns;
     } else {
         plan->blocks = RP_ROUND_UP(plan->blocks, threads);
     }
-    plan->most_tiles = rp_part_limit(g->tiles, RP_TILE_ROWS, plan->blocks);
+    plan->most_tiles = rp_part_limit(g->grid.tiles, RP_TILE_ROWS, plan->blocks);
 
-    size_t held_tiles = plan->is_staged ? g->tiles : plan->most_tiles;
+    size_t held_tiles = plan->is_staged ? g->grid.tiles : plan->most_tiles;
     plan->input_stride = rp_spread_stride(held_tiles * g->channels);
     plan->output_stride = rp_spread_stride(held_tiles * plan->group_width);
     rp_scratch (*reserve)(rp_host_step *, size_t) =
@@ -213,7 +210,7 @@ static void plan_blocks(rp_host_step *step, winograd_plan *plan)
 
 static rp_status prepare(rp_host_step *step)
 {
-    geometry g = geometry_of(step, size_of(step));
+    geometry g = geometry_of(step);
     size_t zeros = RP_MAX(g.channels, rp_cpu_of(step)->simd->panel_width);
     winograd_plan *plan = step->state = rp_alloc(1, sizeof *plan + zeros * sizeof(float));
     if (!plan)
@@ -240,17 +237,13 @@ static void transform_inputs(const rp_host_step *step, const patch *p)
 {
     const winograd_plan *plan = step->state;
     const geometry *g = &plan->g;
-    const int64_t *pad = step->node->conv.window.pad_before;
     rp_image image = rp_input_image(step, RP_PRODUCT_INPUT);
     rp_winograd_input tile = {.channels = g->channels, .point_stride = plan->input_stride};
-    int span = g->size + 2;
     for (size_t i = 0; i < p->tiles; i++) {
-        rp_corner at = rp_tile_corner(p->first_tile + i, g->down, g->across, g->size);
-        for (int y = 0; y < span; y++)
-            rp_image_point(&image, at.n, at.y + y - pad[0], at.x - pad[1], 1, plan->zeros,
-                           tile.pixels + y * span, (size_t)span);
+        rp_corner at = rp_winograd_corner(&g->grid, p->first_tile + i);
+        rp_winograd_point(step->node, &image, at, g->grid.size + 2, plan->zeros, tile.pixels);
         tile.points = p->input_points + i * g->channels;
-        rp_cpu_of(step)->simd->winograd_input(g->size, &tile);
+        rp_cpu_of(step)->simd->winograd_input(g->grid.size, &tile);
     }
 }
 
@@ -301,16 +294,15 @@ static void transform_outputs(const rp_host_step *step, const patch *p)
         .activation = &plan->epilogue.activation,
     };
     for (size_t i = 0; i < p->tiles; i++) {
-        rp_corner at =
-            rp_tile_corner(p->first_tile + i, plan->g.down, plan->g.across, plan->g.size);
+        rp_corner at = rp_winograd_corner(&plan->g.grid, p->first_tile + i);
         const float *addend = rp_image_at(&added, at.n, at.y, at.x);
         addend = addend ? addend + p->first_column : NULL;
         tile.points = p->output_points + i * plan->group_width;
-        tile.height = (size_t)RP_MIN(plan->g.size, out.height - at.y);
-        tile.width = (size_t)RP_MIN(plan->g.size, out.width - at.x);
+        tile.height = (size_t)RP_MIN(plan->g.grid.size, out.height - at.y);
+        tile.width = (size_t)RP_MIN(plan->g.grid.size, out.width - at.x);
         tile.output = (float *)rp_image_at(&out, at.n, at.y, at.x) + p->first_column;
         tile.addend = plan->epilogue.adds ? addend : NULL;
-        simd->winograd_output(plan->g.size, &tile);
+        simd->winograd_output(plan->g.grid.size, &tile);
         for (ptrdiff_t y = 0; plan->epilogue.is_interpreted && y < (ptrdiff_t)tile.height; y++)
             rp_epilogue_run(&plan->epilogue, simd, tile.width, tile.channels,
                             tile.output + y * tile.output_strides[0], tile.output_strides[1],
@@ -339,7 +331,7 @@ static patch patch_of_block(const rp_host_step *step, size_t block, uint32_t thr
 {
     const winograd_plan *plan = step->state;
     // With a block for each thread, evenness matters more than whole register tiles.
-    size_t tiles = plan->g.tiles;
+    size_t tiles = plan->g.grid.tiles;
     size_t unit = plan->blocks <= step->host->base.threads ? 1 : RP_TILE_ROWS;
     return patch_of_tiles(step, rp_part_start(tiles, unit, plan->blocks, block),
                           rp_part_start(tiles, unit, plan->blocks, block + 1), thread);
@@ -390,19 +382,39 @@ static rp_status run(const rp_host_step *step)
     if (plan->is_variable)
         pack_all(&(packing){step});
     if (plan->is_staged) {
-        rp_step_share(step, stage_inputs, g->tiles, transform_cycles(step, g, g->channels));
+        rp_step_share(step, stage_inputs, g->grid.tiles, transform_cycles(step, g, g->channels));
         rp_step_share(step, stage_products, g->points * plan->blocks,
                       block_cycles / (double)g->points);
-        rp_step_share(step, stage_outputs, g->tiles, transform_cycles(step, g, g->columns));
+        rp_step_share(step, stage_outputs, g->grid.tiles, transform_cycles(step, g, g->columns));
     } else {
         rp_step_share(step, convolve_blocks, plan->blocks, block_cycles);
     }
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_winograd_2 = {"winograd_2", RP_PRIMITIVE_CONV, applies,
-                                          cost,         prepare,           run};
-const rp_host_kernel rp_cpu_winograd_4 = {"winograd_4", RP_PRIMITIVE_CONV, applies,
-                                          cost,         prepare,           run};
-const rp_host_kernel rp_cpu_winograd_6 = {"winograd_6", RP_PRIMITIVE_CONV, applies,
-                                          cost,         prepare,           run};
+const rp_host_kernel rp_cpu_winograd_2 = {
+    .name = "winograd_2",
+    .primitive = RP_PRIMITIVE_CONV,
+    .applies = applies,
+    .cost = cost,
+    .prepare = prepare,
+    .run = run,
+};
+
+const rp_host_kernel rp_cpu_winograd_4 = {
+    .name = "winograd_4",
+    .primitive = RP_PRIMITIVE_CONV,
+    .applies = applies,
+    .cost = cost,
+    .prepare = prepare,
+    .run = run,
+};
+
+const rp_host_kernel rp_cpu_winograd_6 = {
+    .name = "winograd_6",
+    .primitive = RP_PRIMITIVE_CONV,
+    .applies = applies,
+    .cost = cost,
+    .prepare = prepare,
+    .run = run,
+};

@@ -1,4 +1,4 @@
-// Copy, gather and scatter.
+// Gather and scatter.
 #include <stdatomic.h>
 #include <string.h>
 
@@ -9,38 +9,7 @@ enum {
     TILE_CAPACITY = 4096
 };
 
-static bool always(const rp_host_step *step)
-{
-    (void)step;
-    return true;
-}
-
-static rp_status prepare(rp_host_step *step)
-{
-    return rp_tiling_prepare(step, TILE_CAPACITY);
-}
-
-static void copy_tiles(void *context, size_t first, size_t end, uint32_t thread)
-{
-    (void)thread;
-    const rp_host_step *step = context;
-    const rp_tiling *tiling = step->state;
-    for (size_t index = first; index < end; index++) {
-        rp_tile tile = rp_tiling_at(tiling, step, index);
-        rp_copy_box(rp_dtype_size(tiling->dtypes[0]), tile.size, tile.starts[0], tiling->strides[0],
-                    tile.starts[1], tiling->strides[1]);
-    }
-}
-
-static rp_status run_copy(const rp_host_step *step)
-{
-    const rp_tiling *tiling = step->state;
-    rp_step_share(step, copy_tiles, tiling->count, TILE_CAPACITY / 2.0);
-    return RP_OK;
-}
-
-const rp_host_kernel rp_cpu_copy = {"copy", RP_PRIMITIVE_COPY, always, NULL, prepare, run_copy};
-
+// A gather's operands, as its tiling numbers them.
 enum {
     OUTPUT,
     DATA,
@@ -103,17 +72,23 @@ static void gather_tiles(void *context, size_t first, size_t end, uint32_t threa
     const rp_tiling *tiling = job->step->state;
     ptrdiff_t element_size = (ptrdiff_t)rp_dtype_size(tiling->dtypes[OUTPUT]);
     for (size_t index = first; index < end; index++) {
-        rp_tile tile = rp_tiling_at(tiling, job->step, index);
+        rp_tile tile = rp_tile_at(job->step, index);
         for (size_t row = 0; row < tile.size[0] * tile.size[1]; row++) {
             ptrdiff_t at[INDICES + 1];
             for (int i = OUTPUT; i <= INDICES; i++)
                 at[i] = (ptrdiff_t)(row / tile.size[1]) * tiling->strides[i][0] +
                         (ptrdiff_t)(row % tile.size[1]) * tiling->strides[i][1];
+            // The usual size is a constant, so that its copies are single moves.
             if (!(element_size == 4 ? gather_row(job->step, &tile, at, 4)
                                     : gather_row(job->step, &tile, at, element_size)))
                 atomic_store(&job->has_failed, true);
         }
     }
+}
+
+static rp_status prepare_gather(rp_host_step *step)
+{
+    return rp_tiling_prepare(step, sizeof(rp_tiling), TILE_CAPACITY);
 }
 
 static rp_status run_gather(const rp_host_step *step)
@@ -124,8 +99,13 @@ static rp_status run_gather(const rp_host_step *step)
     return atomic_load(&job.has_failed) ? fail_at_index(step) : RP_OK;
 }
 
-const rp_host_kernel rp_cpu_gather = {"gather", RP_PRIMITIVE_GATHER, always, NULL,
-                                      prepare,  run_gather};
+const rp_host_kernel rp_cpu_gather = {
+    .name = "gather",
+    .primitive = RP_PRIMITIVE_GATHER,
+    .applies = rp_step_always,
+    .prepare = prepare_gather,
+    .run = run_gather,
+};
 
 static bool scatter_applies(const rp_host_step *step)
 {
@@ -176,5 +156,9 @@ static rp_status run_scatter(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_scatter = {"scatter", RP_PRIMITIVE_SCATTER, scatter_applies, NULL,
-                                       NULL,      run_scatter};
+const rp_host_kernel rp_cpu_scatter = {
+    .name = "scatter",
+    .primitive = RP_PRIMITIVE_SCATTER,
+    .applies = scatter_applies,
+    .run = run_scatter,
+};
