@@ -11,6 +11,7 @@ import collections
 import logging
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -81,6 +82,22 @@ def prefix(build, tmp_path_factory):
 @pytest.fixture
 def tool(tmp_path):
     return Tool(Path(os.environ.get("REDPOLL_TOOL", BUILD / "redpoll")).resolve(), tmp_path)
+
+
+@pytest.fixture
+def python_example(tmp_path):
+    """Runs a script of examples/ on the CPU, in the test's own folder."""
+
+    def run(name, *arguments, status=0):
+        command = [sys.executable, ROOT / "examples" / name, *arguments, "--device", "cpu"]
+        environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
 
 
 @pytest.fixture

@@ -4,9 +4,8 @@ The fuzzers start from these too, so they also run under the sanitizers.
 """
 
 import numpy as np
-from onnx import parser
 
-from oracle import random_array
+from oracle import parse_model, random_array
 from tflite_oracle import Graph, constant, options, output, single, state
 
 HUGE = 2**40
@@ -14,9 +13,8 @@ UNROLLS = "unrolls past the node limit"
 
 
 def onnx_model(body, inputs="", constants="", opset=22):
-    header = f'<ir_version: 10, opset_import: ["": {opset}]>'
-    text = f"{header} g ({inputs}) => (float y) {f'<{constants}>' * bool(constants)} {{ {body} }}"
-    return parser.parse_model(text).SerializeToString()
+    constants = f"<{constants}>" if constants else ""
+    return parse_model(f"g ({inputs}) => (float y) {constants} {{ {body} }}", opset)
 
 
 def ones(name, *shape, value="float[1] {1}"):

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, parser
 
 import redpoll
 
@@ -50,6 +50,12 @@ def make_model(nodes, inputs, outputs=None, constants=None, opset=17):
     ir_version = max(4, helper.find_min_ir_version_for(opsets, ignore_unknown=True))
     model = helper.make_model(graph, opset_imports=opsets, ir_version=ir_version)
     return onnx.shape_inference.infer_shapes(model).SerializeToString()
+
+
+def parse_model(text, opset=18):
+    """Returns a serialised model from ONNX's text form. Its functions go in the domain "local"."""
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>'
+    return parser.parse_model(header + text).SerializeToString()
 
 
 def run_onnxruntime(model, feeds):

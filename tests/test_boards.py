@@ -13,6 +13,7 @@ import pytest
 
 import redpoll
 from fakes import BOARDS
+from one_layer import FEEDS, MODEL, WEIGHTS
 from oracle import assert_close, make_model, node, random_array, run_onnxruntime
 
 EXHAUSTIVE = os.environ.get("REDPOLL_EXHAUSTIVE")
@@ -42,9 +43,6 @@ FEATURES = {
     "int64": "int64",
     "timestamps": "timestamps",
 }
-FEEDS = {"x": random_array(5, 24)}
-WEIGHTS = {"w": random_array(24, 12, seed=1)}
-MODEL = make_model([node("MatMul", "x w")], FEEDS, constants=WEIGHTS)
 
 
 def run(command, environment, **options):

@@ -11,10 +11,9 @@ import numpy as np
 import pytest
 
 import redpoll
-from oracle import assert_close, make_model, node, random_array, run_onnxruntime
+from one_layer import FEEDS, MODEL
+from oracle import assert_close, run_onnxruntime
 
-FEEDS = {"x": random_array(5, 24)}
-MODEL = make_model([node("MatMul", "x w")], FEEDS, constants={"w": random_array(24, 12, seed=1)})
 NODE, RENDER = "/dev/dri/renderD128", 4321
 APIS = pytest.mark.parametrize("api", ["vulkan", "opencl"])
 AS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to a group")

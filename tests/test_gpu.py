@@ -10,10 +10,8 @@ import numpy as np
 import pytest
 
 import redpoll
+from one_layer import FEEDS, MODEL
 from oracle import assert_close, make_model, node, random_array, run_onnxruntime
-
-FEEDS = {"x": random_array(5, 24)}
-MODEL = make_model([node("MatMul", "x w")], FEEDS, constants={"w": random_array(24, 12, seed=1)})
 
 
 def check_algorithms(build, device, wrapper=(), **environment):

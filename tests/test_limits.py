@@ -10,17 +10,10 @@ import onnx
 import pytest
 
 import redpoll
-from oracle import assert_close, make_model, node, random_array, run_onnxruntime
-
-
-def parse(text):
-    return onnx.parser.parse_model(
-        f'<ir_version: 8, opset_import: ["": 17]> {text}'
-    ).SerializeToString()
-
+from oracle import assert_close, make_model, node, parse_model, random_array, run_onnxruntime
 
 # It halves until the value is below a bound, which a bound of 0 never is.
-HALVING = parse("""
+HALVING = parse_model("""
 g (float x, float bound) => (float y) {
     y = Loop("", "", x) <body = b (int64 i, bool on, float v) => (bool more, float next) {
         half = Constant<value = float {0.5}>()
@@ -44,7 +37,7 @@ def nested(depth):
         branch = f"t{level} () => (float y{level}) {{ {body} }}"
         other = f"e{level} () => (float z{level}) {{ z{level} = Identity(x) }}"
         body = f"y{level + 1} = If(c) <then_branch = {branch}, else_branch = {other}>"
-    return parse(f"g (float x, bool c) => (float y{depth}) {{ {body} }}")
+    return parse_model(f"g (float x, bool c) => (float y{depth}) {{ {body} }}")
 
 
 def test_a_timeout_ends_an_endless_loop_and_the_session_lives_on(device):

@@ -2,15 +2,9 @@
 
 import numpy as np
 import pytest
-from onnx import parser
 
 import oracle
 import redpoll
-
-
-def parse(text, opset=18):
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>'
-    return parser.parse_model(header + text).SerializeToString()
 
 
 def check(model, all_feeds, device="cpu"):
@@ -22,7 +16,7 @@ def check(model, all_feeds, device="cpu"):
             oracle.assert_close(actual, expected)
 
 
-BRANCHES = parse("""
+BRANCHES = oracle.parse_model("""
     g (float[N] x) => (float[M] y) <float zero = {0}> {
         doubled = Add(x, x)
         total = ReduceSum<keepdims = 0>(x)
@@ -43,7 +37,7 @@ def test_nested_branches_follow_the_data(device):
     check(BRANCHES, [{"x": np.float32(row)} for row in rows], device)
 
 
-LOOP = parse("""
+LOOP = oracle.parse_model("""
     g (float[3] x, int64 most) => (float[3] last, float[N, 3] all) <float limit = {50}> {
         go = Less(limit, limit)
         start = Not(go)
@@ -63,7 +57,7 @@ def test_a_loop_runs_until_its_data_says_stop(fast_device):
     check(LOOP, [{"x": np.float32(x), "most": np.array(n)} for x, n in runs], fast_device)
 
 
-ENDLESS_LOOP = parse("""
+ENDLESS_LOOP = oracle.parse_model("""
     g (float[3] x) => (float[3] y) {
         y = Loop("", "", x) <body = b (int64 i, bool on, float[3] v) => (bool on, float[3] v) {}>
     }""")
@@ -74,7 +68,7 @@ def test_an_endless_loop_is_stopped():
         redpoll.InferenceSession(ENDLESS_LOOP, "cpu").run(None, {"x": np.ones(3, np.float32)})
 
 
-SCAN = parse("""
+SCAN = oracle.parse_model("""
     g (float[2] start, float[2, 5] a, float[5, 2] b) => (float[2] last, float[2, 5] all) {
         last, all = Scan<num_scan_inputs = 2, scan_input_axes = [-1, 0],
                 scan_input_directions = [1, 0], scan_output_axes = [1],
@@ -91,7 +85,7 @@ def test_a_scan_follows_its_axes_and_directions():
     check(SCAN, [{name: oracle.random_array(*shape) for name, shape in shapes.items()}])
 
 
-SEQUENCES = parse("""
+SEQUENCES = oracle.parse_model("""
     g (float[6, 2] x, int64 at) => (float[A, 2] y, float[B, 2] z, float[C, 2] w)
         <int64 four = {4}> {
         parts = SplitToSequence(x, four)
@@ -109,7 +103,7 @@ def test_sequences_that_share_a_start_stay_apart():
     check(SEQUENCES, [{"x": oracle.random_array(6, 2), "at": np.array(at)} for at in (2, 0, -1)])
 
 
-FUNCTIONS = parse("""
+FUNCTIONS = oracle.parse_model("""
     g (float[2, 3] x) => (float[2, 3] y) {
         a = local.Outer<slope = 0.5>(x)
         y = local.Leaky(a)
@@ -130,7 +124,7 @@ def test_functions_pass_attributes_down_and_have_defaults():
     oracle.assert_close(y, np.where(x < 0, x * np.float32(1.5 * 0.25), 2 * x))
 
 
-RECURSION = parse("""
+RECURSION = oracle.parse_model("""
     g (float[2] x) => (float[2] y) { y = local.Again(x) }
     <domain: "local", opset_import: ["local": 1]>
     Again (p) => (q) { q = local.Again(p) }
@@ -142,7 +136,7 @@ def test_a_function_that_calls_itself_is_refused():
         redpoll.InferenceSession(RECURSION, "cpu").run(None, {"x": np.ones(2, np.float32)})
 
 
-HALVES = parse("""
+HALVES = oracle.parse_model("""
     g (float16[3] x, float[3] fine) => (float16[3] y, float[3] rounded) {
         square = Mul(x, x)
         y = Div(square, x)

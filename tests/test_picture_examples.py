@@ -1,11 +1,6 @@
 """The examples whose results are pictures."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
-import pytest
 from ai_edge_litert.interpreter import OpResolverType
 from PIL import Image, ImageOps
 
@@ -16,28 +11,16 @@ from tflite_oracle import run_litert
 FACE = np.array([178, 63, 270, 178])
 
 
-@pytest.fixture
-def example(root, tmp_path):
-    def run(name, *arguments, status=0):
-        command = [sys.executable, root / "examples/pictures" / name, *arguments, "--device", "cpu"]
-        environment = os.environ | {"PYTHONPATH": str(root / "python")}
-        done = subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
-        )
-        assert done.returncode == status, done.stderr
-        return done
-
-    return run
-
-
-def test_faces_get_boxes(example, models, tmp_path):
+def test_faces_get_boxes(python_example, models, tmp_path):
     one = Image.open(models / "face_astronaut.png")
     two = Image.new("RGB", (1030, 530))
     two.paste(one, (0, 0))
     two.paste(ImageOps.mirror(one), (518, 18))
     two.save(tmp_path / "two.png")
     model = models / "yunet_n_dynamic.onnx"
-    lines = example("detect_faces.py", model, "two.png", "out.png").stdout.splitlines()
+    lines = python_example(
+        "pictures/detect_faces.py", model, "two.png", "out.png"
+    ).stdout.splitlines()
 
     boxes = sorted([int(word) for word in line.split()[1:]] for line in lines)
     mirrored = [1030 - FACE[2], FACE[1] + 18, 1030 - FACE[0], FACE[3] + 18]
@@ -45,14 +28,18 @@ def test_faces_get_boxes(example, models, tmp_path):
     drawn = np.asarray(Image.open(tmp_path / "out.png"))
     for left, top, right, bottom in boxes:
         assert (drawn[[top, bottom], left:right] == [0, 255, 0]).all()
-    assert not example("detect_faces.py", model, models / "cat_chelsea.png", "cat.png").stdout
+    assert not python_example(
+        "pictures/detect_faces.py", model, models / "cat_chelsea.png", "cat.png"
+    ).stdout
 
 
-def test_a_portrait_loses_its_background(example, models, tmp_path):
+def test_a_portrait_loses_its_background(python_example, models, tmp_path):
     model, path = models / "selfie_segmentation.tflite", models / "face_astronaut.png"
     picture = Image.open(path).resize((256, 256))
     picture.save(tmp_path / "in.png")
-    example("segment_portrait.py", model, "in.png", "out.png", "--background", "blue")
+    python_example(
+        "pictures/segment_portrait.py", model, "in.png", "out.png", "--background", "blue"
+    )
     pixels = np.asarray(picture, np.float32)
     (chances,) = run_litert(
         model.read_bytes(), {"input_1": pixels[None] / 255}, OpResolverType.AUTO
@@ -62,7 +49,7 @@ def test_a_portrait_loses_its_background(example, models, tmp_path):
     assert np.abs(np.asarray(Image.open(tmp_path / "out.png")) - expected).max() < 2
 
 
-def test_a_folder_is_spread_over_a_local_cluster(example, root, tmp_path):
+def test_a_folder_is_spread_over_a_local_cluster(python_example, root, tmp_path):
     (tmp_path / "small").mkdir()
     random = np.random.default_rng(0)
     pictures = {f"{i}.png": random.integers(0, 256, (5 + i % 3, 9, 3), np.uint8) for i in range(70)}
@@ -71,7 +58,9 @@ def test_a_folder_is_spread_over_a_local_cluster(example, root, tmp_path):
     (tmp_path / "small/broken.png").write_bytes(b"no picture")
 
     model = root / "demo/upscaler.onnx"
-    done = example("enlarge_on_cluster.py", model, "small", "large", "--workers", "2", status=1)
+    done = python_example(
+        "pictures/enlarge_on_cluster.py", model, "small", "large", "--workers", "2", status=1
+    )
     assert done.stdout == "enlarged 70 of 71 pictures\n"
     assert "small/broken.png: " in done.stderr
     for name, pixels in pictures.items():

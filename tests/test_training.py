@@ -1,9 +1,7 @@
 """The trainer, against a NumPy one written from PyTorch's formulas, and its examples."""
 
 import gzip
-import os
 import subprocess
-import sys
 import time
 
 import numpy as np
@@ -221,13 +219,7 @@ def test_the_mnist_example_learns_and_survives_being_killed(build, models, tmp_p
     assert right >= 1940
 
 
-def run_example(root, name, *arguments):
-    environment = os.environ | {"PYTHONPATH": str(root / "python")}
-    command = [sys.executable, root / "examples/training" / name, *arguments, "--device", "cpu"]
-    subprocess.run(command, check=True, env=environment)
-
-
-def test_the_fine_tuning_example_learns_new_classes(root, tmp_path):
+def test_the_fine_tuning_example_learns_new_classes(python_example, tmp_path):
     nodes = [
         node("Conv", "x stem", "features"),
         node("GlobalAveragePool", "features", "pooled"),
@@ -246,19 +238,17 @@ def test_the_fine_tuning_example_learns_new_classes(root, tmp_path):
         (tmp_path / colour).mkdir()
         Image.new("RGB", (20, 11), colour).save(tmp_path / colour / "picture.PNG")
 
-    run_example(root, "fine_tune.py", tmp_path / "in.onnx", tmp_path, tmp_path / "out.onnx")
+    python_example("training/fine_tune.py", "in.onnx", tmp_path, "out.onnx")
     assert (tmp_path / "out.txt").read_text().split() == ["blue", "green", "red"]
     reddish = np.broadcast_to(np.array([2, -2, -1.5], np.float32)[:, None, None], (1, 3, 8, 8))
     assert run_onnxruntime(tmp_path / "out.onnx", {"x": reddish.copy()})[0].argmax() == 2
 
 
-def test_the_upscaling_example_has_no_seams(root, models, tmp_path):
+def test_the_upscaling_example_has_no_seams(python_example, models, tmp_path):
     model = models / "waifu2x_vgg7_art_x2.onnx"
     picture = Image.open(models / "kompute_vgg7_input.png").convert("RGB").crop((30, 30, 67, 53))
     picture.save(tmp_path / "in.png")
-    run_example(
-        root, "upscale.py", model, tmp_path / "in.png", tmp_path / "out.png", "--tile", "32"
-    )
+    python_example("training/upscale.py", model, "in.png", "out.png", "--tile", "32")
 
     doubled = (np.asarray(picture, np.float32) / 255).repeat(2, 0).repeat(2, 1)
     planes = np.pad(doubled, [(7, 7), (7, 7), (0, 0)], "edge").transpose(2, 0, 1)[None]
