@@ -3,6 +3,14 @@
 #include "base/numbers.h"
 #include "import/common/tensors.h"
 
+void rp_window_pad_same(rp_window_axis *axis, int64_t size, bool is_extra_first)
+{
+    int64_t reach = (RP_DIV_UP(size, axis->stride) - 1) * axis->stride + rp_window_extent(axis);
+    int64_t total = RP_MAX(reach - size, 0);
+    axis->pad_before = (total + is_extra_first) / 2;
+    axis->pad_after = total - axis->pad_before;
+}
+
 rp_window rp_windows_plane(const rp_windows *windows)
 {
     rp_window plane;

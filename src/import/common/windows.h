@@ -20,6 +20,10 @@ static inline int64_t rp_window_extent(const rp_window_axis *axis)
     return (axis->size - 1) * axis->dilation + 1;
 }
 
+// Pads so that `size` elements give size / stride windows, rounded up. If the padding is odd, the
+// extra element goes at the end, or with `is_extra_first` at the start.
+void rp_window_pad_same(rp_window_axis *axis, int64_t size, bool is_extra_first);
+
 // The last two axes. A lone axis is the width, in an image of height 1.
 rp_window rp_windows_plane(const rp_windows *windows);
 

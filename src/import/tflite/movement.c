@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "import/common/layers.h"
 #include "import/tflite/operators.h"
 
 static void set_output(const rp_tflite_call *call, rp_view x)
@@ -26,16 +27,7 @@ static rp_shape new_shape(const rp_tflite_call *call)
 static void reshape(const rp_tflite_call *call)
 {
     rp_view x = rp_tflite_stored(call, 0);
-    rp_shape shape = new_shape(call);
-    for (int axis = 0; axis < shape.rank; axis++) {
-        if (shape.dims[axis] != -1)
-            continue;
-        shape.dims[axis] = 1;
-        if (!rp_build_ok(call->b) || !rp_build_check(call->b, rp_shape_check(&shape)))
-            return;
-        shape.dims[axis] = rp_view_count(&x) / RP_MAX(rp_shape_count(&shape), 1);
-    }
-    set_output(call, rp_build_reshape(call->b, x, shape));
+    set_output(call, rp_reshape_open(call->b, x, new_shape(call)));
 }
 
 static void squeeze(const rp_tflite_call *call)
@@ -46,13 +38,7 @@ static void squeeze(const rp_tflite_call *call)
     unsigned axes = 0;
     for (size_t i = 0; i < listed.count; i++)
         axes |= 1U << rp_axis(b, rp_tflite_index(listed, i), x.shape.rank);
-
-    rp_shape shape = {0};
-    for (int axis = 0; axis < x.shape.rank; axis++) {
-        if (listed.count ? !(axes >> axis & 1) : x.shape.dims[axis] != 1)
-            rp_append_dim(b, &shape, x.shape.dims[axis]);
-    }
-    set_output(call, rp_build_reshape(b, x, shape));
+    set_output(call, listed.count ? rp_drop_axes(b, x, axes) : rp_squeeze(b, x));
 }
 
 static void expand_dims(const rp_tflite_call *call)
@@ -248,22 +234,18 @@ static void batch_to_space(const rp_tflite_call *call)
     set_output(call, pad_with(call, x, &m, RP_PAD_CONSTANT, RP_NO_VIEW));
 }
 
-// The variant is true from space to depth. Either way, the middle two of six axes change places.
-static void move_blocks(const rp_tflite_call *call)
+static void depth_to_space(const rp_tflite_call *call)
 {
-    rp_builder *b = call->b;
-    rp_view x = rp_tflite_stored(call, 0);
-    int64_t k = rp_tflite_int_option(call, 0, 0);
-    if (!rp_require_rank(b, x, 4, 4, "the input") ||
-        !rp_require(b, k > 0, "a block's size must be positive"))
-        return;
-    const int64_t *d = x.shape.dims;
-    x = rp_build_reshape(b, x,
-                         call->variant ? RP_SHAPE(d[0], d[1] / k, k, d[2] / k, k, d[3])
-                                       : RP_SHAPE(d[0], d[1], d[2], k, k, d[3] / k / k));
-    x = rp_move_axis(b, x, 2, 3);
-    set_output(call, call->variant ? rp_merge_axes(b, x, 3, 6)
-                                   : rp_merge_axes(b, rp_merge_axes(b, x, 3, 5), 1, 3));
+    int64_t block = rp_tflite_int_option(call, 0, 0);
+    set_output(call,
+               rp_depth_to_space(call->b, rp_tflite_stored(call, 0), block, RP_BLOCK_OUTSIDE));
+}
+
+static void space_to_depth(const rp_tflite_call *call)
+{
+    int64_t block = rp_tflite_int_option(call, 0, 0);
+    set_output(call,
+               rp_space_to_depth(call->b, rp_tflite_stored(call, 0), block, RP_BLOCK_OUTSIDE));
 }
 
 static void shape_of(const rp_tflite_call *call)
@@ -308,7 +290,7 @@ const rp_tflite_operator rp_tflite_movement[] = {
     {"BATCH_TO_SPACE_ND", batch_to_space},
     {"BROADCAST_TO", broadcast_to},
     {"CONCATENATION", join, false},
-    {"DEPTH_TO_SPACE", move_blocks, false},
+    {"DEPTH_TO_SPACE", depth_to_space},
     {"EXPAND_DIMS", expand_dims},
     {"FILL", fill},
     {"MIRROR_PAD", pad, RP_PAD_REFLECT},
@@ -321,7 +303,7 @@ const rp_tflite_operator rp_tflite_movement[] = {
     {"REVERSE_V2", reverse},
     {"SHAPE", shape_of},
     {"SPACE_TO_BATCH_ND", space_to_batch},
-    {"SPACE_TO_DEPTH", move_blocks, true},
+    {"SPACE_TO_DEPTH", space_to_depth},
     {"SPLIT", split_evenly},
     {"SPLIT_V", split_by_sizes},
     {"SQUEEZE", squeeze},

@@ -7,6 +7,7 @@
 #define RP_IMPORT_TFLITE_OPERATORS_H
 
 #include "import/common/tensors.h"
+#include "import/common/windows.h"
 #include "import/tflite/document.h"
 
 // One node as it is lowered. Errors go to the builder.
@@ -74,6 +75,10 @@ static inline int rp_tflite_byte_option(const rp_tflite_call *call, int field)
 {
     return (int)rp_flat_integer(call->options, field, RP_UINT8, 0);
 }
+
+// Sets the padding of a window that slides over `size` elements. Every operator with a window has
+// the kind of padding as its first option.
+void rp_tflite_pad_window(const rp_tflite_call *call, rp_window_axis *axis, int64_t size);
 
 // Quantisation and fused activations
 

@@ -2,8 +2,8 @@
 //
 // With bytes in and out, they run in integers. Quantised weights for a float input are taken as the
 // real numbers that they stand for, which is more exact than quantising that input, as TFLite does.
+#include "base/numbers.h"
 #include "import/tflite/operators.h"
-#include "import/tflite/padding.h"
 
 enum {
     NO_INPUT = -1
@@ -113,8 +113,7 @@ static rp_windows conv_windows(const rp_tflite_call *call, const conv_fields *fi
         windows.axes[i] = (rp_window_axis){rp_dim(filters, 1 + i),
                                            rp_tflite_int_option(call, fields->strides[i], 0),
                                            rp_tflite_int_option(call, fields->dilations[i], 1)};
-        rp_tflite_pad_window(call->b, &windows.axes[i], rp_tflite_byte_option(call, 0),
-                             rp_dim(x, 1 + i));
+        rp_tflite_pad_window(call, &windows.axes[i], rp_dim(x, 1 + i));
     }
     return windows;
 }
@@ -196,7 +195,7 @@ static void transpose_conv(const rp_tflite_call *call)
         rp_window_axis *axis = &windows.axes[i];
         *axis = (rp_window_axis){rp_dim(filters, 1 + i),
                                  rp_tflite_int_option(call, STRIDE_H - i, 0), 1};
-        rp_tflite_pad_window(b, axis, rp_tflite_byte_option(call, PADDING), shape.dims[1 + i]);
+        rp_tflite_pad_window(call, axis, shape.dims[1 + i]);
         axis->pad_after = (rp_dim(x, 1 + i) - 1) * axis->stride + axis->size - axis->pad_before -
                           shape.dims[1 + i];
     }

@@ -1,11 +1,12 @@
 // Operators along axes: reductions, scans, sorting and normalisation.
+#include "import/common/layers.h"
 #include "import/tflite/operators.h"
 
 static void reduce(const rp_tflite_call *call)
 {
     enum {
-        MOST_AXES = 32
-    }; // They may repeat.
+        MOST_AXES = 32 // They may repeat.
+    };
 
     rp_builder *b = call->b;
     rp_view x = rp_tflite_real(call, 0);
@@ -17,11 +18,7 @@ static void reduce(const rp_tflite_call *call)
 
     x = rp_build_reduce(b, call->variant, x, axes);
     bool keeps_axes = rp_tflite_byte_option(call, 0);
-    for (int axis = x.shape.rank - 1; axis >= 0 && !keeps_axes; axis--) {
-        if (axes >> axis & 1)
-            x = rp_pick(b, x, axis, 0);
-    }
-    rp_tflite_set_real(call, 0, x);
+    rp_tflite_set_real(call, 0, keeps_axes ? x : rp_drop_axes(b, x, axes));
 }
 
 static void set_indices(const rp_tflite_call *call, size_t i, rp_view indices)
@@ -96,16 +93,10 @@ static void normalise_locally(const rp_tflite_call *call)
         BETA
     };
 
-    rp_builder *b = call->b;
-    rp_view x = rp_tflite_real(call, 0);
     int64_t radius = rp_tflite_int_option(call, RADIUS, 0);
-    rp_view squares = rp_pad_axis(b, rp_square(b, x), -1, radius, radius, 0);
-    squares = rp_unfold(b, squares, -1, 2 * radius + 1, 1, 1);
-    rp_view sums = rp_pick(b, rp_reduce_axis(b, RP_REDUCE_SUM, squares, -1), -1, 0);
-    sums = rp_plus(b, rp_times(b, sums, rp_flat_float(call->options, ALPHA)),
-                   rp_flat_float(call->options, BIAS));
-    rp_tflite_set_real(call, 0,
-                       rp_mul(b, x, rp_power(b, sums, -rp_flat_float(call->options, BETA))));
+    rp_local_norm norm = {radius, radius, rp_flat_float(call->options, BIAS),
+                          rp_flat_float(call->options, ALPHA), rp_flat_float(call->options, BETA)};
+    rp_tflite_set_real(call, 0, rp_normalise_locally(call->b, rp_tflite_real(call, 0), norm));
 }
 
 const rp_tflite_operator rp_tflite_reductions[] = {

@@ -1,10 +1,12 @@
 // Pooling and resizing.
+#include <inttypes.h>
 #include <math.h>
 
+#include "base/numbers.h"
 #include "import/common/resize.h"
 #include "import/tflite/operators.h"
-#include "import/tflite/padding.h"
 
+// The options of a pool.
 enum {
     PADDING,
     STRIDE_W,
@@ -14,14 +16,32 @@ enum {
     ACTIVATION
 };
 
+void rp_tflite_pad_window(const rp_tflite_call *call, rp_window_axis *axis, int64_t size)
+{
+    enum {
+        SAME,
+        VALID
+    };
+
+    int padding = rp_tflite_byte_option(call, PADDING);
+    rp_require(call->b, padding <= VALID, "its padding is of the unknown kind %d", padding);
+    bool is_window =
+        RP_MIN(RP_MIN(axis->size, axis->stride), axis->dilation) > 0 && axis->size <= INT32_MAX;
+    if (rp_require(call->b, is_window,
+                   "its window of size %" PRId64 ", stride %" PRId64 " and dilation %" PRId64
+                   " is out of range",
+                   axis->size, axis->stride, axis->dilation) &&
+        padding == SAME)
+        rp_window_pad_same(axis, size, false);
+}
+
 static rp_view pool(const rp_tflite_call *call, rp_pooling kind, rp_view x)
 {
     rp_windows windows = {.rank = 2};
     for (int i = 0; i < 2; i++) {
         windows.axes[i] = (rp_window_axis){rp_tflite_int_option(call, SIZE_H - i, 0),
                                            rp_tflite_int_option(call, STRIDE_H - i, 0), 1};
-        rp_tflite_pad_window(call->b, &windows.axes[i], rp_tflite_byte_option(call, PADDING),
-                             rp_dim(x, 1 + i));
+        rp_tflite_pad_window(call, &windows.axes[i], rp_dim(x, 1 + i));
     }
     return rp_build_pool(call->b, (rp_pool_params){rp_windows_plane(&windows), kind}, x, false);
 }

@@ -1,8 +1,7 @@
 // Attention, and the position encoding that goes with it.
 #include <math.h>
 
-#include "base/numbers.h"
-#include "import/common/indexing.h"
+#include "import/common/layers.h"
 #include "import/onnx/operators.h"
 
 // [batch, length, heads x size] as [batch, heads, length, size], and back.
@@ -48,9 +47,7 @@ static rp_view softmax(rp_onnx_call *c, rp_view x)
     const rp_onnx_type *type =
         rp_onnx_type_attribute(c, "softmax_precision", rp_onnx_type_of(RP_FLOAT32));
     rp_view wide = type->working == RP_FLOAT64 ? rp_build_cast(c->b, x, RP_FLOAT64) : x;
-    rp_normalise_params params = {RP_NORMALISE_SOFTMAX};
-    return rp_build_cast(c->b, rp_build_normalise(c->b, params, wide, 3, 4, RP_NO_VIEW, RP_NO_VIEW),
-                         rp_build_dtype(c->b, x));
+    return rp_build_cast(c->b, rp_softmax(c->b, wide, 3), rp_build_dtype(c->b, x));
 }
 
 enum attention_input {

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "import/common/indexing.h"
 #include "import/onnx/operators/quantised.h"
 
 static rp_onnx_value as_value(rp_view x)

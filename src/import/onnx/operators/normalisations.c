@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "import/common/functions.h"
 #include "import/common/indexing.h"
+#include "import/common/layers.h"
 #include "import/onnx/operators.h"
 
 static unsigned axes_from(int first, int rank)
@@ -250,12 +251,14 @@ static rp_view lower_lrn(rp_onnx_call *c)
     int64_t size = rp_onnx_required_int(c, "size");
     if (!rp_require(b, size > 0 && size <= INT32_MAX, "its size is out of range"))
         return RP_NO_VIEW;
-    rp_view squares = rp_pad_axis(b, rp_square(b, x), -1, (size - 1) / 2, size / 2, 0);
-    rp_view level = rp_reduce_axis(b, RP_REDUCE_MEAN, rp_unfold(b, squares, -1, size, 1, 1), -1);
-    level = rp_times(b, rp_pick(b, level, -1, 0), rp_onnx_float(c, "alpha", 1e-4F));
-    level = rp_plus(b, level, rp_onnx_float(c, "bias", 1));
-    rp_view y = rp_mul(b, x, rp_power(b, level, -rp_onnx_float(c, "beta", 0.75F)));
-    return rp_move_axis(b, y, -1, 1);
+    rp_local_norm norm = {
+        .before = (size - 1) / 2,
+        .after = size / 2,
+        .bias = rp_onnx_float(c, "bias", 1),
+        .alpha = rp_onnx_float(c, "alpha", 1e-4F) / (double)size,
+        .beta = rp_onnx_float(c, "beta", 0.75F),
+    };
+    return rp_move_axis(b, rp_normalise_locally(b, x, norm), -1, 1);
 }
 
 static rp_view total(rp_builder *b, rp_view x)

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "import/common/layers.h"
 #include "import/onnx/operators.h"
 
 static int64_t read_seed(rp_onnx_call *c)
@@ -51,9 +52,8 @@ static rp_view lower_multinomial(rp_onnx_call *c)
     rp_builder *b = c->b;
     rp_view logits = rp_onnx_input(c, 0);
     rp_require_rank(b, logits, 2, 2, "the input");
-    rp_normalise_params softmax = {RP_NORMALISE_SOFTMAX};
-    rp_view totals = rp_build_normalise(b, softmax, logits, 1, 2, RP_NO_VIEW, RP_NO_VIEW);
-    totals = rp_unsqueeze(b, rp_build_scan(b, RP_REDUCE_SUM, totals, 1), 1);
+    rp_view totals = rp_build_scan(b, RP_REDUCE_SUM, rp_softmax(b, logits, 1), 1);
+    totals = rp_unsqueeze(b, totals, 1);
     rp_shape shape = RP_SHAPE(rp_dim(logits, 0), rp_onnx_int(c, "sample_size", 1), 1);
     rp_view draws = rp_mul(b, rp_draw_uniform(b, shape, read_seed(c)),
                            rp_slice(b, totals, 2, rp_dim(totals, 2) - 1, 1, 1));

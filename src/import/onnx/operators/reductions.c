@@ -1,11 +1,9 @@
 // Operators that work along axes: reductions, scans and sorting.
-#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/dtype.h"
 #include "import/common/functions.h"
-#include "import/common/indexing.h"
+#include "import/common/layers.h"
 #include "import/onnx/operators.h"
 
 // They continue rp_reduction.
@@ -48,10 +46,7 @@ static rp_view reduce(rp_builder *b, int reduction, rp_view x, unsigned axes)
 
 static rp_view drop_unless_kept(rp_onnx_call *c, rp_view y, unsigned axes)
 {
-    bool keeps = rp_onnx_int(c, "keepdims", 1);
-    for (int axis = y.shape.rank; !keeps && axis-- > 0;)
-        y = axes >> axis & 1 ? rp_pick(c->b, y, axis, 0) : y;
-    return y;
+    return rp_onnx_int(c, "keepdims", 1) ? y : rp_drop_axes(c->b, y, axes);
 }
 
 static rp_view lower_reduce(rp_onnx_call *c)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
+#include "import/common/layers.h"
 #include "import/onnx/operators.h"
 
 static rp_view lower_identity(rp_onnx_call *c)
@@ -18,30 +19,12 @@ static rp_view lower_reshape(rp_onnx_call *c)
     rp_onnx_list sizes = rp_onnx_input_list(c, 1);
     bool zero_copies = !rp_onnx_int(c, "allowzero", 0);
     rp_shape shape = {0};
-    int open_axis = -1;
     for (size_t i = 0; i < sizes.count && rp_build_ok(b); i++) {
-        int64_t size = sizes.at[i];
-        if (size == 0 && zero_copies)
-            size = x.shape.dims[rp_axis(b, (int64_t)i, x.shape.rank)];
-        if (size == -1 && open_axis < 0)
-            open_axis = (int)i;
-        rp_append_dim(b, &shape, open_axis == (int)i ? 1 : size);
+        bool copies = sizes.at[i] == 0 && zero_copies;
+        rp_append_dim(b, &shape,
+                      copies ? rp_dim(x, rp_axis(b, (int64_t)i, x.shape.rank)) : sizes.at[i]);
     }
-    if (open_axis >= 0 && rp_build_ok(b) && rp_build_check(b, rp_shape_check(&shape))) {
-        // An empty tensor's other axes still say what the open one is.
-        int64_t total = 1;
-        int64_t rest = 1;
-        bool is_empty = rp_shape_count(&shape) == 0;
-        for (int i = 0; i < x.shape.rank; i++)
-            total *= is_empty ? RP_MAX(x.shape.dims[i], 1) : x.shape.dims[i];
-        for (int i = 0; i < shape.rank; i++)
-            rest *= RP_MAX(shape.dims[i], 1);
-        rp_require(b, total % rest == 0,
-                   "the shape %s does not divide into parts of %" PRId64 " elements",
-                   rp_shape_text(&x.shape).text, rest);
-        shape.dims[open_axis] = total / rest;
-    }
-    return rp_build_reshape(b, x, shape);
+    return rp_reshape_open(b, x, shape);
 }
 
 static rp_view lower_flatten(rp_onnx_call *c)
@@ -59,15 +42,8 @@ static rp_view lower_squeeze(rp_onnx_call *c)
 {
     rp_view x = rp_onnx_elements(c, 0);
     rp_onnx_list axes = rp_onnx_moved_list(c, "axes", 13, 1);
-    unsigned chosen = rp_onnx_axis_set(c, axes, x.shape.rank);
-    for (int axis = x.shape.rank; axis-- > 0;) {
-        int64_t size = x.shape.dims[axis];
-        if (axes.count ? chosen >> axis & 1 : size == 1) {
-            rp_require(c->b, size == 1, "axis %d has size %" PRId64 ", not 1", axis, size);
-            x = rp_pick(c->b, x, axis, 0);
-        }
-    }
-    return x;
+    return axes.count ? rp_drop_axes(c->b, x, rp_onnx_axis_set(c, axes, x.shape.rank))
+                      : rp_squeeze(c->b, x);
 }
 
 static rp_view lower_unsqueeze(rp_onnx_call *c)
@@ -242,46 +218,21 @@ static rp_view lower_crop(rp_onnx_call *c)
     return x;
 }
 
-// Both work on [N, H, W, C], so that what they copy keeps its channels last.
-static rp_view blocks_input(rp_onnx_call *c, int64_t *out_block, bool *out_depth_first)
+enum block_direction {
+    TO_SPACE,
+    TO_DEPTH,
+};
+
+// It works on [N, H, W, C], so that what it copies keeps its channels last.
+static rp_view lower_blocks(rp_onnx_call *c)
 {
     rp_view x = rp_onnx_elements(c, 0);
-    *out_block = rp_onnx_required_int(c, "blocksize");
-    *out_depth_first = !rp_onnx_choice(c, "mode", "DCR CRD");
+    int64_t block = rp_onnx_required_int(c, "blocksize");
+    rp_block_order order = (rp_block_order)rp_onnx_choice(c, "mode", "DCR CRD");
     rp_require_rank(c->b, x, 4, 4, "the input");
-    if (!rp_require(c->b, *out_block > 0 && *out_block < 1 << 15, "its block size is out of range"))
-        *out_block = 1;
-    return rp_move_axis(c->b, x, 1, 3);
-}
-
-static rp_view lower_depth_to_space(rp_onnx_call *c)
-{
-    rp_builder *b = c->b;
-    int64_t block;
-    bool depth_first;
-    rp_view x = blocks_input(c, &block, &depth_first);
-    int64_t channels = rp_dim(x, 3) / (block * block);
-    rp_shape shape = RP_SHAPE(rp_dim(x, 0), rp_dim(x, 1) * block, rp_dim(x, 2) * block, channels);
-    if (depth_first)
-        x = rp_split_axis(b, x, 3, block * block);
-    else
-        x = rp_move_axis(b, rp_split_axis(b, x, 3, channels), 3, 4);
-    x = rp_move_axis(b, rp_split_axis(b, x, 3, block), 3, 2);
-    return rp_move_axis(b, rp_build_reshape(b, x, shape), 3, 1);
-}
-
-static rp_view lower_space_to_depth(rp_onnx_call *c)
-{
-    rp_builder *b = c->b;
-    int64_t block;
-    bool depth_first;
-    rp_view x = blocks_input(c, &block, &depth_first);
-    x = rp_build_reshape(b, x,
-                         RP_SHAPE(rp_dim(x, 0), rp_dim(x, 1) / block, block, rp_dim(x, 2) / block,
-                                  block, rp_dim(x, 3)));
-    x = rp_move_axis(b, x, 2, 3);
-    x = depth_first ? x : rp_move_axis(b, x, 5, 3);
-    return rp_move_axis(b, rp_merge_axes(b, x, 3, 6), 3, 1);
+    x = rp_move_axis(c->b, x, 1, 3);
+    x = (c->variant == TO_SPACE ? rp_depth_to_space : rp_space_to_depth)(c->b, x, block, order);
+    return rp_move_axis(c->b, x, 3, 1);
 }
 
 static rp_view lower_trilu(rp_onnx_call *c)
@@ -302,14 +253,14 @@ const rp_onnx_operator rp_onnx_shapes[] = {
     {"CenterCropPad", 18, 2, 2, lower_center_crop_pad},
     {"Concat", 1, 1, RP_ANY_NUMBER, lower_concat},
     {"Crop", 1, 1, 1, lower_crop, 0, RP_NOTE_DROPPED},
-    {"DepthToSpace", 1, 1, 1, lower_depth_to_space},
+    {"DepthToSpace", 1, 1, 1, lower_blocks, TO_SPACE},
     {"Expand", 8, 2, 2, lower_expand},
     {"Flatten", 1, 1, 1, lower_flatten},
     {"Identity", 1, 0, 1, lower_identity},
     {"Pad", 1, 1, 4, lower_pad},
     {"Reshape", 1, 2, 2, lower_reshape},
     {"Slice", 1, 1, 5, lower_slice},
-    {"SpaceToDepth", 1, 1, 1, lower_space_to_depth},
+    {"SpaceToDepth", 1, 1, 1, lower_blocks, TO_DEPTH},
     {"Split", 1, 1, 2, lower_split},
     {"Squeeze", 1, 1, 2, lower_squeeze},
     {"Tile", 1, 2, 2, lower_tile},

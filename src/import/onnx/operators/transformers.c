@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "import/common/functions.h"
-#include "import/common/indexing.h"
+#include "import/common/layers.h"
 #include "import/onnx/operators/quantised.h"
 
 static rp_view plus_input(rp_onnx_call *c, rp_view x, size_t input)
@@ -151,9 +151,7 @@ static rp_view lower_attention(rp_onnx_call *c)
     rp_view bias = padding_bias(c, rp_onnx_input(c, is_float ? 3 : 5), all);
     scores = bias.value ? rp_add(b, scores, bias) : scores;
 
-    rp_normalise_params softmax = {RP_NORMALISE_SOFTMAX};
-    rp_view weights = rp_build_normalise(b, softmax, scores, 3, 4, RP_NO_VIEW, RP_NO_VIEW);
-    rp_view y = rp_build_matmul(b, weights, split_projection(c, all, 2));
+    rp_view y = rp_build_matmul(b, rp_softmax(b, scores, 3), split_projection(c, all, 2));
     return rp_merge_axes(b, rp_move_axis(b, y, 1, 2), 2, 4);
 }
 

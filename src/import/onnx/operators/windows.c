@@ -79,11 +79,9 @@ rp_windows rp_onnx_read_windows(rp_onnx_call *c, rp_view x, rp_view weights)
     rp_onnx_auto_pad mode = rp_onnx_read_auto_pad(c);
     for (int i = 0; i < windows.rank && mode != RP_AUTO_PAD_NOT_SET; i++) {
         rp_window_axis *axis = &windows.axes[i];
-        int64_t size = rp_dim(x, i + 1);
-        int64_t reach = (RP_DIV_UP(size, axis->stride) - 1) * axis->stride + rp_window_extent(axis);
-        int64_t total = mode == RP_AUTO_PAD_VALID ? 0 : RP_MAX(reach - size, 0);
-        axis->pad_before = (total + (mode == RP_AUTO_PAD_SAME_LOWER)) / 2;
-        axis->pad_after = total - axis->pad_before;
+        axis->pad_before = axis->pad_after = 0;
+        if (mode != RP_AUTO_PAD_VALID)
+            rp_window_pad_same(axis, rp_dim(x, i + 1), mode == RP_AUTO_PAD_SAME_LOWER);
     }
     return windows;
 }
