@@ -1,8 +1,8 @@
 // Every row of the GPU's algorithm table, against the reference back end, on random nodes.
 //
-// Usage: test_gpu_algorithms [DEVICE [ROUNDS [FLOPS [FILTER]]]], where FLOPS bounds a node's work.
-// Compiling takes nearly all the time, so the default is one round: run more after changing a
-// kernel.
+// Usage: test_gpu_algorithms [DEVICE [ROUNDS [FLOPS [FILTER [SEED]]]]], where FLOPS bounds a node's
+// work. Compiling takes nearly all the time, so the default is one round: run more, and other
+// seeds, after changing a kernel.
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,8 +14,9 @@
 static const char *device = "vulkan";
 static long rounds = 1;
 static uint64_t most_flops = 5000000;
+static uint64_t seed;
 
-static const double TOLERANCE = 2e-5, HALF_TOLERANCE = 2e-2;
+static const double TOLERANCE = 2e-5, HALF_TOLERANCE = 5e-3;
 
 static bool choice_is_taken(const rp_gpu_backend *gpu, const rp_graph *graph)
 {
@@ -58,9 +59,13 @@ static void copy_operands(rp_graph *graph)
 }
 
 // False if no random node suits the algorithm of this name.
-static bool check_algorithm(rp_gpu_backend *gpu, random_source *source, const rp_gpu_algorithm *row,
-                            const char *name, node_types types)
+static bool check_algorithm(rp_gpu_backend *gpu, const rp_gpu_algorithm *row, const char *name,
+                            node_types types)
 {
+    // Each has a source of its own, so that a new row changes no other's nodes.
+    rp_hash hash = {0};
+    rp_hash_text(&hash, name);
+    random_source *source = &(random_source){hash.low + seed};
     gpu->preferred = name;
     if (needs_matrices(row) && !gpu->traits.matrix.m)
         return false;
@@ -106,14 +111,6 @@ static bool must_apply(const rp_gpu_backend *gpu, const rp_gpu_algorithm *row)
     return !is_sliced || row->tile.slices == 1;
 }
 
-// So that a new row changes no other's nodes.
-static random_source source_for(const rp_gpu_algorithm *row)
-{
-    rp_hash seed = {0};
-    rp_hash_text(&seed, row->name);
-    return (random_source){seed.low};
-}
-
 // A long tile costs seconds however small the node, and differs from a short one in a constant.
 static bool is_left_for_more_rounds(const rp_gpu_algorithm *row)
 {
@@ -129,9 +126,8 @@ static void test_every_row_on_floats(void **state)
         if (row->lower == rp_gpu_lower_integer || row->lower == rp_gpu_lower_custom ||
             is_left_for_more_rounds(row))
             continue;
-        random_source source = source_for(row);
         rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[needs_matrices(row)];
-        bool applied = check_algorithm(gpu, &source, row, row->name, TYPES_FLOAT32);
+        bool applied = check_algorithm(gpu, row, row->name, TYPES_FLOAT32);
         assert_true(applied || !must_apply(gpu, row));
     }
 }
@@ -139,14 +135,13 @@ static void test_every_row_on_floats(void **state)
 // The tiles of one kernel split in one way, so a single round takes only the first that applies.
 static void test_split_rows(void **state)
 {
-    random_source source = {2};
     const rp_gpu_algorithm *done = NULL;
     for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
         const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
         rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[needs_matrices(row)];
         if (!row->split_name || (rounds == 1 && done && done->lower == row->lower))
             continue;
-        if (check_algorithm(gpu, &source, row, row->split_name, TYPES_FLOAT32))
+        if (check_algorithm(gpu, row, row->split_name, TYPES_FLOAT32))
             done = row;
         assert_true(done == row || is_staged(row));
     }
@@ -155,15 +150,14 @@ static void test_split_rows(void **state)
 static void test_other_types(void **state)
 {
     rp_gpu_backend *gpu = *(rp_gpu_backend **)*state;
-    random_source source = {3};
     for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
         const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
         bool is_quantised =
             row->lower == rp_gpu_lower_direct || row->lower == rp_gpu_lower_depthwise;
         if (takes_only_floats(row) || row->lower == rp_gpu_lower_custom)
             continue;
-        bool applied = check_algorithm(gpu, &source, row, row->name,
-                                       is_quantised ? TYPES_QUANTISED : TYPES_MIXED);
+        bool applied =
+            check_algorithm(gpu, row, row->name, is_quantised ? TYPES_QUANTISED : TYPES_MIXED);
         assert_true(applied || !must_apply(gpu, row));
     }
 }
@@ -184,12 +178,11 @@ static void test_cooperative_matrices(void **state)
 {
     rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[1];
     assert_int_not_equal(gpu->traits.matrix.m, 0);
-    random_source source = {4};
     for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
         const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
         if (!needs_matrices(row) || (rounds == 1 && is_slow_to_compile(row)))
             continue;
-        bool applied = check_algorithm(gpu, &source, row, row->name, TYPES_FLOAT32);
+        bool applied = check_algorithm(gpu, row, row->name, TYPES_FLOAT32);
         assert_true(applied || is_slow_to_compile(row));
     }
 }
@@ -215,6 +208,7 @@ int main(int argc, char **argv)
     device = argc > 1 ? argv[1] : device;
     rounds = argc > 2 ? strtol(argv[2], NULL, 10) : rounds;
     most_flops = argc > 3 ? strtoull(argv[3], NULL, 10) : most_flops;
+    seed = argc > 5 ? strtoull(argv[5], NULL, 10) : seed;
     if (argc > 4)
         cmocka_set_test_filter(argv[4]);
     const struct CMUnitTest tests[] = {

@@ -1,5 +1,8 @@
 #include "support/random_graph.h"
 
+#include <math.h>
+#include <string.h>
+
 #include "base/dtype.h"
 #include "base/numbers.h"
 
@@ -318,6 +321,23 @@ static rp_view add_weights(generator *g, rp_dtype dtype, rp_shape shape, bool is
     return add_operand(g, dtype, shape, WRITTEN | REVERSED | (is_constant ? CONSTANT : 0));
 }
 
+// Brings a layer's sums to about 1, as a trained one's are. Sums of about 100 are rounded by 1e-4
+// in float32, and a tanh passes that on where a sum is near 0, while it hides any fault elsewhere.
+static void shrink_sums(generator *g, const rp_view *weights, int64_t depth, rp_program *program)
+{
+    const rp_value *value = rp_graph_value(g->graph, weights);
+    double factor = 0.5 / sqrt((double)depth);
+    for (int64_t i = 0; value->data && i < value->count; i++)
+        rp_store_real(value->dtype, data_of(g, weights), i,
+                      factor * rp_load_real(value->dtype, value->data, i));
+    if (value->data || program->step_count == 0)
+        return;
+    memmove(program->steps + 1, program->steps, program->step_count++ * sizeof(rp_step));
+    program->steps[0] =
+        (rp_step){RP_OP_MUL, 0, {0, RP_PROGRAM_REGISTERS + program->constant_count}};
+    program->constants[program->constant_count++].real = (float)factor;
+}
+
 static void finish_quantised(generator *g, rp_shape shape, int64_t depth)
 {
     rp_node *node = &g->node;
@@ -373,6 +393,7 @@ static void finish_product(generator *g, rp_dtype dtype, rp_shape shape, int64_t
     }
     node->program =
         some_program(g, RP_DOMAIN_FLOAT32, node->inputs[RP_PRODUCT_ADDEND].value ? 2 : 1);
+    shrink_sums(g, &node->inputs[RP_PRODUCT_WEIGHTS], depth, &node->program);
 }
 
 static void make_matmul(generator *g)
@@ -431,6 +452,7 @@ static void make_excite(generator *g)
     for (int i = 0; i < 2; i++) {
         rp_view *weights = &inputs[i ? RP_EXCITE_GATE_WEIGHTS : RP_EXCITE_HIDDEN_WEIGHTS];
         weights[0] = add_weights(g, RP_FLOAT32, RP_SHAPE(sizes[i], sizes[i + 1]), true);
+        shrink_sums(g, weights, sizes[i], &g->node.program);
         if (!one_in(g, 4))
             weights[1] = add_operand(g, RP_FLOAT32, RP_SHAPE(sizes[i + 1]), CONSTANT);
     }
