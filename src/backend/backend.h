@@ -65,6 +65,7 @@ typedef struct rp_backend_options {
     rp_tuning tuning;
     const rp_model *model; // Whose other back ends it shares weights with, or NULL.
     uint64_t memory_limit; // On a GPU, or 0 for all that it has.
+    uint64_t host_memory;  // That the session may use, and a GPU's driver may borrow.
     rp_device_terms terms;
 } rp_backend_options;
 

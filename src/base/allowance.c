@@ -44,17 +44,22 @@ double rp_allowance_deadline(void)
     return deadline;
 }
 
-bool rp_allowance_admits(uint64_t size)
+bool rp_limit_admits(uint64_t limit, uint64_t used, uint64_t size)
 {
-    if (!current || !current->memory_limit)
+    if (used <= limit && size <= limit - used)
         return true;
-    uint64_t used = (uint64_t)RP_MAX(current->memory_used, 0);
-    if (used <= current->memory_limit && size <= current->memory_limit - used)
-        return true;
-    current->refused_memory = true;
     rp_error_set("it needs %" PRIu64 " bytes beside %" PRIu64
                  " in use, and the memory limit is %" PRIu64,
-                 size, used, current->memory_limit);
+                 size, used, limit);
+    return false;
+}
+
+bool rp_allowance_admits(uint64_t size)
+{
+    if (!current || !current->memory_limit ||
+        rp_limit_admits(current->memory_limit, (uint64_t)RP_MAX(current->memory_used, 0), size))
+        return true;
+    current->refused_memory = true;
     return false;
 }
 

@@ -34,7 +34,10 @@ rp_status rp_allowance_check(void);
 // When the time runs out, by rp_clock_seconds(), or INFINITY.
 double rp_allowance_deadline(void);
 
-// Whether `size` more bytes would stay within the limit. If not, it sets the error message.
+// Whether `size` bytes beside those `used` stay within `limit`. If not, it sets the error message.
+bool rp_limit_admits(uint64_t limit, uint64_t used, uint64_t size);
+
+// The same for the thread's allowance.
 bool rp_allowance_admits(uint64_t size);
 
 // Counts bytes that were allocated or, if `change` is negative, freed.

@@ -63,6 +63,7 @@ rp_status rp_session_open_devices(rp_session *session)
                    options->tuning_user_data},
         .model = session->model,
         .memory_limit = session->model->limits.device_memory,
+        .host_memory = session->model->limits.host_memory,
         .terms = {options->device_profile, options->allow_denied, options->preview},
     };
     RP_TRY(rp_device_terms_check(&backend_options.terms));

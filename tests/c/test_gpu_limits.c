@@ -159,6 +159,44 @@ static void test_an_axis_too_long_for_one_group(void **state)
     check_graph(f, 1e-4);
 }
 
+static const char *refusal_of_last_node(fixture *f)
+{
+    assert_ok(f->builder.status);
+    return rp_gpu_refusal(&f->gpu->base, &f->graph, &f->graph.nodes[f->graph.node_count - 1]);
+}
+
+static void test_a_window_that_ints_cannot_measure_is_refused(void **state)
+{
+    fixture *f = *state;
+    rp_view x = rp_build_input(&f->builder, RP_FLOAT32, RP_SHAPE(1, 2, 5, 4));
+    rp_window window = {{1, 3}, {1, 1}, {1 << 28, 1}};
+    rp_build_output(
+        &f->builder,
+        rp_build_pool(&f->builder, (rp_pool_params){window, RP_POOL_AVERAGE}, x, false));
+    check_graph(f, 1e-6);
+
+    window.dilation[0] = INT32_MAX;
+    rp_build_pool(&f->builder, (rp_pool_params){window, RP_POOL_AVERAGE}, x, false);
+    const char *refusal = refusal_of_last_node(f);
+    assert_true(refusal && strstr(refusal, "too long"));
+}
+
+// A broadcast axis takes no memory, so no binding bounds it.
+static void test_an_axis_that_ints_cannot_count_goes_in_pieces(void **state)
+{
+    fixture *f = *state;
+    f->gpu->traits = f->traits;
+    rp_view x = rp_build_input(&f->builder, RP_FLOAT32, RP_SHAPE(1, 1, 1));
+    rp_node node = {RP_PRIMITIVE_REDUCE, .reduction = RP_REDUCE_SUM};
+    node.output = rp_build_input(&f->builder, RP_FLOAT32, x.shape);
+    assert_true(rp_view_broadcast(&x, &RP_SHAPE(1, 3000000000, 1), &node.inputs[0]));
+    rp_gpu_job trial = {.traits = &f->gpu->traits, .graph = &f->graph, .node = &node};
+    const char *refusal;
+    assert_null(rp_gpu_choose(&trial, NULL, &refusal).algorithm);
+    assert_ok(rp_graph_add_node(&f->graph, &node));
+    assert_true(f->traits.group_size < 256 || !refusal_of_last_node(f));
+}
+
 // Runs a gather or a scatter whose table is the middle of `values`, and whose other operand is
 // their start. Every index is out of range, most by so little that it would reach the other values.
 static void run_with_bad_indices(fixture *f, rp_primitive primitive, float *values)
@@ -224,6 +262,8 @@ int main(int argc, char **argv)
         TEST(test_a_product_of_two_long_operands),
         TEST(test_resampling_a_picture_larger_than_a_binding),
         TEST(test_an_axis_too_long_for_one_group),
+        TEST(test_a_window_that_ints_cannot_measure_is_refused),
+        TEST(test_an_axis_that_ints_cannot_count_goes_in_pieces),
         TEST(test_an_index_out_of_range_touches_no_memory),
     };
     return cmocka_run_group_tests(tests, open_fixture, close_fixture);

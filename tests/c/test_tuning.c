@@ -154,7 +154,8 @@ static const char *winner_among(fixture *f, bool (*const *lowers)(rp_gpu_job *),
         rows[i] = (rp_gpu_algorithm){names[i], .lower = lowers[i], {8, 0, 1, 1, 4, 1}};
         choices[honest + i] = (rp_gpu_choice){&rows[i], 1};
     }
-    rp_gpu_job trial = {&f->gpu->traits, &f->graph, f->storage, f->graph.nodes};
+    rp_gpu_job trial = {&f->gpu->traits, &f->graph, f->storage, f->graph.nodes,
+                        .library = &f->gpu->library};
     rp_gpu_choice winner;
     assert_ok(rp_gpu_race(f->gpu, &trial, choices, honest + count, &winner));
     return winner.algorithm ? winner.algorithm->name : "none";
@@ -184,6 +185,34 @@ static void test_the_race_survives_a_candidate_that_fails(void **state)
     assert_warned("passes over first: ");
     assert_warned("passes over second: ");
     assert_null(strstr(warnings, "differs"));
+}
+
+// A race that grows the arena has the earlier plans recorded again, with their own kernels.
+static void test_tuning_a_larger_plan_passes_over_nothing(void **state)
+{
+    rp_backend_options options = {.tuning = {((fixture *)*state)->path, 600}};
+    rp_backend *backend;
+    assert_ok(rp_gpu_backend_create("vulkan", &options, &backend));
+    rp_graph graphs[2] = {0};
+    rp_executable *plans[2];
+    for (int i = 0; i < 2; i++) {
+        rp_builder b = {&graphs[i], rp_reference_evaluate};
+        rp_view x = rp_build_input(&b, RP_FLOAT32, RP_SHAPE(40, i ? 90 : 9));
+        rp_build_output(&b, i ? rp_view_move_axis(&x, 0, 1) : rp_build_unary(&b, RP_OP_ABS, x));
+        assert_ok(b.status);
+        assert_ok(backend->ops->compile(backend, &graphs[i], &plans[i]));
+
+        rp_tensor *tensor;
+        assert_ok(rp_tensor_create(RP_FLOAT32, 2, x.shape.dims, &tensor));
+        assert_ok(backend->ops->run(backend, plans[i], &tensor, &tensor, NULL));
+        rp_tensor_release(tensor);
+    }
+    assert_string_equal(warnings, "");
+    for (int i = 0; i < 2; i++) {
+        backend->ops->discard(backend, plans[i]);
+        rp_graph_free(&graphs[i]);
+    }
+    backend->ops->destroy(backend);
 }
 
 // If this fails, the keys have changed, and every user's file has lost its winners.
@@ -317,6 +346,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(test_a_candidate_that_miscomputes_cannot_win),
         TEST(test_the_race_survives_a_candidate_that_fails),
+        TEST(test_tuning_a_larger_plan_passes_over_nothing),
         TEST(test_a_file_of_version_1_is_read),
         TEST(test_lines_that_cannot_be_read_are_kept),
         TEST(test_a_file_of_another_kind_or_a_later_version_is_never_overwritten),

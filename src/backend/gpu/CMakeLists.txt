@@ -18,7 +18,7 @@ redpoll_add_part(redpoll_gpu
     lower_walk.c
     lower_window.c
     order.c
-    packed.c
+    packed_kernel.c
     product.c
     race.c
     recording.c
@@ -29,9 +29,9 @@ redpoll_add_part(redpoll_gpu
     transform.c
     tuner.c)
 
-foreach(kernel check_indices depthwise gather gemm_direct gemm_integer gemm_tiled map map_integer
-               normalise pool reduce resample scan scatter sort sum_parts transpose
-               attention_tiled excite fft sliding winograd)
+foreach(kernel attention_tiled check_indices depthwise excite fft gather gemm_direct gemm_integer
+               gemm_tiled map map_integer normalise pool reduce resample scan scatter sliding sort
+               sum_parts transpose winograd)
     redpoll_add_kernel(redpoll_gpu rp_gpu_${kernel}_code kernels/${kernel}.kernel PACKED)
 endforeach()
 foreach(kernel depthwise gemm_direct)

@@ -8,7 +8,7 @@
 #include "base/numbers.h"
 
 #define FOR(primitive) (1U << (primitive))
-#define PRODUCTS (FOR(RP_PRIMITIVE_CONV) | FOR(RP_PRIMITIVE_MATMUL))
+#define GEMM (FOR(RP_PRIMITIVE_CONV) | FOR(RP_PRIMITIVE_MATMUL))
 #define ATTENTION FOR(RP_PRIMITIVE_ATTENTION)
 
 // A tile is {across, down, slices, own_columns, own_rows, own_depth}.
@@ -27,7 +27,7 @@ const rp_gpu_algorithm rp_gpu_algorithms[] = {
     {"pool", FOR(RP_PRIMITIVE_POOL), rp_gpu_lower_pool, {.slices = 1}},
     {"pool_wide", FOR(RP_PRIMITIVE_POOL), rp_gpu_lower_pool, {.slices = 32}},
 
-    {"integer", PRODUCTS, rp_gpu_lower_integer},
+    {"integer", GEMM, rp_gpu_lower_integer},
     {"depthwise_1", FOR(RP_PRIMITIVE_CONV), rp_gpu_lower_depthwise, {.own_rows = 1}},
     {"depthwise_4", FOR(RP_PRIMITIVE_CONV), rp_gpu_lower_depthwise, {.own_rows = 4}},
 
@@ -43,51 +43,51 @@ const rp_gpu_algorithm rp_gpu_algorithms[] = {
     {"sliding_deep", FOR(RP_PRIMITIVE_CONV), rp_gpu_lower_sliding, {1, 0, 8, 1, 8}},
 
     // Named for the rows and columns of an invocation.
-    {"direct_1x4", PRODUCTS, rp_gpu_lower_direct, {64, 0, 1, 1, 1, 1}, "direct_1x4_split"},
-    {"direct_4x4", PRODUCTS, rp_gpu_lower_direct, {8, 0, 1, 1, 4, 1}, "direct_4x4_split"},
-    {"direct_4x8", PRODUCTS, rp_gpu_lower_direct, {4, 0, 1, 2, 4, 1}, "direct_4x8_split"},
+    {"direct_1x4", GEMM, rp_gpu_lower_direct, {64, 0, 1, 1, 1, 1}, "direct_1x4_split"},
+    {"direct_4x4", GEMM, rp_gpu_lower_direct, {8, 0, 1, 1, 4, 1}, "direct_4x4_split"},
+    {"direct_4x8", GEMM, rp_gpu_lower_direct, {4, 0, 1, 2, 4, 1}, "direct_4x8_split"},
 
     // Named for the rows, columns and depth of a group's slab.
-    {"tiled_128x64x16", PRODUCTS, rp_gpu_lower_tiled, {8, 16, 1, 2, 8, 4}, "tiled_128x64x16_split"},
-    {"tiled_64x64x16", PRODUCTS, rp_gpu_lower_tiled, {16, 8, 1, 1, 8, 4}, "tiled_64x64x16_split"},
-    {"tiled_128x32x16", PRODUCTS, rp_gpu_lower_tiled, {8, 16, 1, 1, 8, 4}, "tiled_128x32x16_split"},
-    {"tiled_64x32x32", PRODUCTS, rp_gpu_lower_tiled, {8, 16, 2, 1, 4, 4}, "tiled_64x32x32_split"},
-    {"tiled_32x32x64", PRODUCTS, rp_gpu_lower_tiled, {8, 8, 4, 1, 4, 4}, "tiled_32x32x64_split"},
-    {"tiled_32x16x128", PRODUCTS, rp_gpu_lower_tiled, {4, 8, 8, 1, 4, 4}, "tiled_32x16x128_split"},
-    {"tiled_16x16x256", PRODUCTS, rp_gpu_lower_tiled, {4, 4, 16, 1, 4, 4}, "tiled_16x16x256_split"},
-    {"tiled_16x16x32", PRODUCTS, rp_gpu_lower_tiled, {4, 16, 2, 1, 1, 4}, "tiled_16x16x32_split"},
-    {"tiled_256x4x16", PRODUCTS, rp_gpu_lower_tiled, {1, 128, 1, 1, 2, 4}, "tiled_256x4x16_split"},
-    {"tiled_1x16x512", PRODUCTS, rp_gpu_lower_tiled, {4, 1, 64, 1, 1, 2}, "tiled_1x16x512_split"},
+    {"tiled_128x64x16", GEMM, rp_gpu_lower_tiled, {8, 16, 1, 2, 8, 4}, "tiled_128x64x16_split"},
+    {"tiled_64x64x16", GEMM, rp_gpu_lower_tiled, {16, 8, 1, 1, 8, 4}, "tiled_64x64x16_split"},
+    {"tiled_128x32x16", GEMM, rp_gpu_lower_tiled, {8, 16, 1, 1, 8, 4}, "tiled_128x32x16_split"},
+    {"tiled_64x32x32", GEMM, rp_gpu_lower_tiled, {8, 16, 2, 1, 4, 4}, "tiled_64x32x32_split"},
+    {"tiled_32x32x64", GEMM, rp_gpu_lower_tiled, {8, 8, 4, 1, 4, 4}, "tiled_32x32x64_split"},
+    {"tiled_32x16x128", GEMM, rp_gpu_lower_tiled, {4, 8, 8, 1, 4, 4}, "tiled_32x16x128_split"},
+    {"tiled_16x16x256", GEMM, rp_gpu_lower_tiled, {4, 4, 16, 1, 4, 4}, "tiled_16x16x256_split"},
+    {"tiled_16x16x32", GEMM, rp_gpu_lower_tiled, {4, 16, 2, 1, 1, 4}, "tiled_16x16x32_split"},
+    {"tiled_256x4x16", GEMM, rp_gpu_lower_tiled, {1, 128, 1, 1, 2, 4}, "tiled_256x4x16_split"},
+    {"tiled_1x16x512", GEMM, rp_gpu_lower_tiled, {4, 1, 64, 1, 1, 2}, "tiled_1x16x512_split"},
 
     // The same, counted in matrices.
-    {"matrix_8x8x2", PRODUCTS, rp_gpu_lower_matrix, {2, 2, 1, 4, 4, 2}, "matrix_8x8x2_split"},
-    {"matrix_4x4x2", PRODUCTS, rp_gpu_lower_matrix, {2, 2, 1, 2, 2, 2}, "matrix_4x4x2_split"},
-    {"matrix_4x2x2", PRODUCTS, rp_gpu_lower_matrix, {1, 4, 1, 2, 1, 2}, "matrix_4x2x2_split"},
-    {"matrix_4x2x4", PRODUCTS, rp_gpu_lower_matrix, {1, 4, 1, 2, 1, 4}, "matrix_4x2x4_split"},
-    {"matrix_4x2x8", PRODUCTS, rp_gpu_lower_matrix, {1, 2, 4, 2, 2, 2}, "matrix_4x2x8_split"},
-    {"matrix_4x1x8", PRODUCTS, rp_gpu_lower_matrix, {1, 4, 2, 1, 1, 4}, "matrix_4x1x8_split"},
-    {"matrix_2x2x4", PRODUCTS, rp_gpu_lower_matrix, {2, 2, 1, 1, 1, 4}, "matrix_2x2x4_split"},
-    {"matrix_2x1x16", PRODUCTS, rp_gpu_lower_matrix, {1, 1, 8, 1, 2, 2}, "matrix_2x1x16_split"},
-    {"matrix_1x1x8", PRODUCTS, rp_gpu_lower_matrix, {1, 1, 4, 1, 1, 2}, "matrix_1x1x8_split"},
+    {"matrix_8x8x2", GEMM, rp_gpu_lower_matrix, {2, 2, 1, 4, 4, 2}, "matrix_8x8x2_split"},
+    {"matrix_4x4x2", GEMM, rp_gpu_lower_matrix, {2, 2, 1, 2, 2, 2}, "matrix_4x4x2_split"},
+    {"matrix_4x2x2", GEMM, rp_gpu_lower_matrix, {1, 4, 1, 2, 1, 2}, "matrix_4x2x2_split"},
+    {"matrix_4x2x4", GEMM, rp_gpu_lower_matrix, {1, 4, 1, 2, 1, 4}, "matrix_4x2x4_split"},
+    {"matrix_4x2x8", GEMM, rp_gpu_lower_matrix, {1, 2, 4, 2, 2, 2}, "matrix_4x2x8_split"},
+    {"matrix_4x1x8", GEMM, rp_gpu_lower_matrix, {1, 4, 2, 1, 1, 4}, "matrix_4x1x8_split"},
+    {"matrix_2x2x4", GEMM, rp_gpu_lower_matrix, {2, 2, 1, 1, 1, 4}, "matrix_2x2x4_split"},
+    {"matrix_2x1x16", GEMM, rp_gpu_lower_matrix, {1, 1, 8, 1, 2, 2}, "matrix_2x1x16_split"},
+    {"matrix_1x1x8", GEMM, rp_gpu_lower_matrix, {1, 1, 4, 1, 1, 2}, "matrix_1x1x8_split"},
 
     // The same, with the depth in the chunks of fragments.h.
-    {"staged_6x8x1", PRODUCTS, rp_gpu_lower_staged, {4, 1, 1, 2, 6, 1}, "staged_6x8x1_split"},
-    {"staged_6x8x2", PRODUCTS, rp_gpu_lower_staged, {4, 1, 1, 2, 6, 2}, "staged_6x8x2_split"},
-    {"staged_4x16x1", PRODUCTS, rp_gpu_lower_staged, {4, 1, 1, 4, 4, 1}, "staged_4x16x1_split"},
-    {"staged_4x8x1", PRODUCTS, rp_gpu_lower_staged, {4, 1, 1, 2, 4, 1}, "staged_4x8x1_split"},
-    {"staged_8x4x1", PRODUCTS, rp_gpu_lower_staged, {2, 2, 1, 2, 4, 1}, "staged_8x4x1_split"},
-    {"staged_2x4x1", PRODUCTS, rp_gpu_lower_staged, {4, 1, 1, 1, 2, 1}, "staged_2x4x1_split"},
-    {"stream_16x2x1", PRODUCTS, rp_gpu_lower_streamed, {1, 4, 1, 2, 4, 1}, "stream_16x2x1_split"},
-    {"stream_8x2x3", PRODUCTS, rp_gpu_lower_streamed, {1, 4, 1, 2, 2, 3}, "stream_8x2x3_split"},
-    {"stream_8x1x3", PRODUCTS, rp_gpu_lower_streamed, {1, 4, 1, 1, 2, 3}, "stream_8x1x3_split"},
-    {"stream_4x2x1", PRODUCTS, rp_gpu_lower_streamed, {1, 4, 1, 2, 1, 1}, "stream_4x2x1_split"},
-    {"stream_3x4x8", PRODUCTS, rp_gpu_lower_streamed, {1, 1, 8, 4, 3, 1}, "stream_3x4x8_split"},
-    {"stream_2x4x24", PRODUCTS, rp_gpu_lower_streamed, {1, 1, 8, 4, 2, 3}, "stream_2x4x24_split"},
-    {"stream_2x2x4", PRODUCTS, rp_gpu_lower_streamed, {1, 2, 2, 2, 1, 2}, "stream_2x2x4_split"},
-    {"stream_1x2x24", PRODUCTS, rp_gpu_lower_streamed, {1, 1, 8, 2, 1, 3}, "stream_1x2x24_split"},
-    {"stream_1x1x48", PRODUCTS, rp_gpu_lower_streamed, {1, 1, 8, 1, 1, 6}, "stream_1x1x48_split"},
-    {"stream_1x1x24", PRODUCTS, rp_gpu_lower_streamed, {1, 1, 8, 1, 1, 3}, "stream_1x1x24_split"},
-    {"stream_1x1x4", PRODUCTS, rp_gpu_lower_streamed, {1, 1, 4, 1, 1, 1}, "stream_1x1x4_split"},
+    {"staged_6x8x1", GEMM, rp_gpu_lower_staged, {4, 1, 1, 2, 6, 1}, "staged_6x8x1_split"},
+    {"staged_6x8x2", GEMM, rp_gpu_lower_staged, {4, 1, 1, 2, 6, 2}, "staged_6x8x2_split"},
+    {"staged_4x16x1", GEMM, rp_gpu_lower_staged, {4, 1, 1, 4, 4, 1}, "staged_4x16x1_split"},
+    {"staged_4x8x1", GEMM, rp_gpu_lower_staged, {4, 1, 1, 2, 4, 1}, "staged_4x8x1_split"},
+    {"staged_8x4x1", GEMM, rp_gpu_lower_staged, {2, 2, 1, 2, 4, 1}, "staged_8x4x1_split"},
+    {"staged_2x4x1", GEMM, rp_gpu_lower_staged, {4, 1, 1, 1, 2, 1}, "staged_2x4x1_split"},
+    {"streamed_16x2x1", GEMM, rp_gpu_lower_streamed, {1, 4, 1, 2, 4, 1}, "streamed_16x2x1_split"},
+    {"streamed_8x2x3", GEMM, rp_gpu_lower_streamed, {1, 4, 1, 2, 2, 3}, "streamed_8x2x3_split"},
+    {"streamed_8x1x3", GEMM, rp_gpu_lower_streamed, {1, 4, 1, 1, 2, 3}, "streamed_8x1x3_split"},
+    {"streamed_4x2x1", GEMM, rp_gpu_lower_streamed, {1, 4, 1, 2, 1, 1}, "streamed_4x2x1_split"},
+    {"streamed_3x4x8", GEMM, rp_gpu_lower_streamed, {1, 1, 8, 4, 3, 1}, "streamed_3x4x8_split"},
+    {"streamed_2x4x24", GEMM, rp_gpu_lower_streamed, {1, 1, 8, 4, 2, 3}, "streamed_2x4x24_split"},
+    {"streamed_2x2x4", GEMM, rp_gpu_lower_streamed, {1, 2, 2, 2, 1, 2}, "streamed_2x2x4_split"},
+    {"streamed_1x2x24", GEMM, rp_gpu_lower_streamed, {1, 1, 8, 2, 1, 3}, "streamed_1x2x24_split"},
+    {"streamed_1x1x48", GEMM, rp_gpu_lower_streamed, {1, 1, 8, 1, 1, 6}, "streamed_1x1x48_split"},
+    {"streamed_1x1x24", GEMM, rp_gpu_lower_streamed, {1, 1, 8, 1, 1, 3}, "streamed_1x1x24_split"},
+    {"streamed_1x1x4", GEMM, rp_gpu_lower_streamed, {1, 1, 4, 1, 1, 1}, "streamed_1x1x4_split"},
 
     // Named for the channels of a group.
     {"excite_32", FOR(RP_PRIMITIVE_EXCITE), rp_gpu_lower_excite, {8, 32}},

@@ -1,10 +1,9 @@
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "backend/gpu/gpu.h"
+#include "base/allowance.h"
 #include "base/environment.h"
-#include "base/machine.h"
 #include "base/numbers.h"
 #include "device/driver.h"
 
@@ -13,11 +12,8 @@ rp_status rp_gpu_allocate(rp_gpu_backend *gpu, rp_memory memory, uint64_t size,
 {
     *out_tensor = NULL;
     uint64_t used = gpu->base.arena_bytes + gpu->base.weights->bytes;
-    if (used + size > gpu->memory_limit)
-        return rp_fail(RP_ERROR_LIMIT,
-                       "it needs %" PRIu64 " bytes on %s beside %" PRIu64
-                       " in use, and the memory limit is %" PRIu64,
-                       size, gpu->base.device, used, gpu->memory_limit);
+    if (!rp_limit_admits(gpu->memory_limit, used, size))
+        return rp_fail_within(RP_ERROR_LIMIT, "on %s", gpu->base.device);
     int64_t bytes = (int64_t)RP_ROUND_UP(RP_MAX(size, 1), RP_GPU_QUAD_BYTES);
     return rp_device_create_tensor(gpu->device, memory, RP_UINT8, 1, &bytes, NULL, out_tensor);
 }
@@ -47,13 +43,6 @@ static rp_status read_preference(rp_gpu_backend *gpu)
     return status == RP_OK ? RP_OK : rp_fail_within(status, "REDPOLL_GPU_ALGORITHM");
 }
 
-// A driver may go on in the host's memory when its own heap is full.
-static uint64_t usual_limit(const rp_device_info *info)
-{
-    uint64_t host = rp_machine_memory();
-    return RP_MAX(info->memory_bytes, host);
-}
-
 static rp_status set_up(rp_gpu_backend *gpu, const char *device, const rp_backend_options *options)
 {
     RP_TRY(read_preference(gpu));
@@ -65,7 +54,9 @@ static rp_status set_up(rp_gpu_backend *gpu, const char *device, const rp_backen
     gpu->base.driver = info->driver;
     gpu->traits = rp_gpu_traits_of(info, gpu->device->quirks, options->precision);
     gpu->tuning = options->tuning;
-    gpu->memory_limit = options->memory_limit ? options->memory_limit : usual_limit(info);
+    // A driver may go on in the host's memory when its own heap is full.
+    uint64_t all = RP_MAX(info->memory_bytes, options->host_memory);
+    gpu->memory_limit = options->memory_limit ? options->memory_limit : all;
     RP_TRY(rp_weight_cache_open(options->model, rp_table_key_of(gpu->device), &gpu->base.weights));
     RP_TRY(rp_gpu_open_winners(&gpu->winners, info, options->precision, options->tuning.file));
     RP_TRY(rp_gpu_probe_fragments(gpu->device, &gpu->library, gpu->traits.matrix,

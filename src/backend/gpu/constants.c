@@ -36,10 +36,12 @@ static int64_t group_bytes(const packing *p)
            p->padded_columns * p->padded_depth * (int64_t)rp_dtype_size(p->dtype);
 }
 
-int64_t rp_gpu_packed_count(const rp_graph *graph, const rp_gpu_extra *packed)
+rp_view rp_gpu_job_add_packed(rp_gpu_job *job, rp_gpu_extra *packed)
 {
-    packing p = packing_of(graph, packed);
-    return packed->groups * group_bytes(&p) / (int64_t)rp_dtype_size(p.dtype);
+    packing p = packing_of(job->graph, packed);
+    int64_t count = packed->groups * group_bytes(&p) / (int64_t)rp_dtype_size(p.dtype);
+    packed->role = RP_GPU_PACKED;
+    return rp_gpu_job_add_extra(job, packed, RP_SHAPE(count));
 }
 
 static void pack_header(const packing *p, int64_t first, void *header)

@@ -6,8 +6,8 @@
 
 typedef struct rp_gpu_backend rp_gpu_backend;
 
-// The elements that a product's weights take when packed as WEIGHTS_PACKED describes.
-int64_t rp_gpu_packed_count(const rp_graph *graph, const rp_gpu_extra *packed);
+// A view of a new extra: the weights of `packed->product`, as WEIGHTS_PACKED describes them.
+rp_view rp_gpu_job_add_packed(rp_gpu_job *job, rp_gpu_extra *packed);
 
 // Each gives a tensor, to be returned through rp_gpu_constant_release().
 rp_status rp_gpu_constant_acquire(rp_gpu_backend *gpu, const rp_value *constant,

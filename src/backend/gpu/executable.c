@@ -1,7 +1,6 @@
 // Giving a schedule all that its launches use: kernels, constants, arenas and staging memory.
 #include "backend/gpu/constants.h"
 #include "backend/gpu/gpu.h"
-#include "backend/memory_plan.h"
 #include "base/numbers.h"
 
 static rp_status find_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable)
@@ -130,7 +129,7 @@ rp_status rp_gpu_prepare(rp_gpu_backend *gpu, rp_gpu_executable *executable,
     executable->place_count = place_count;
     executable->port_count = port_count;
 
-    RP_TRY(rp_gpu_library_compile(&gpu->library, gpu->device));
+    RP_TRY(rp_gpu_library_compile(executable->library, gpu->device));
     RP_TRY(rp_gpu_order_launches(&gpu->traits, graph, &executable->schedule));
     RP_TRY(place_in_arenas(gpu, executable, storage));
     RP_TRY(find_tensors(gpu, executable));
@@ -159,9 +158,11 @@ rp_status rp_gpu_compile(rp_backend *backend, const rp_graph *graph, rp_executab
     rp_gpu_executable *executable = rp_alloc(1, sizeof *executable);
     if (!executable)
         return RP_ERROR_MEMORY;
+    rp_gpu_backend *gpu = (rp_gpu_backend *)backend;
     executable->graph = graph;
+    executable->library = &gpu->library;
     rp_dtype *storage = rp_alloc(graph->value_count, sizeof *storage);
-    rp_status status = build((rp_gpu_backend *)backend, executable, storage);
+    rp_status status = build(gpu, executable, storage);
     rp_free(storage);
     if (status == RP_OK)
         *out_executable = &executable->base;

@@ -71,6 +71,7 @@ typedef struct rp_gpu_executable {
     rp_executable base;
     struct rp_gpu_executable *next;
     const rp_graph *graph;
+    rp_gpu_library *library; // That has its kernels: the back end's, or the tuner's.
     rp_gpu_schedule schedule;
     rp_gpu_place *places; // For each value, then for each extra.
     size_t place_count;
@@ -95,7 +96,7 @@ rp_status rp_gpu_choose_storage(const rp_gpu_traits *traits, const rp_graph *gra
 // race.c
 
 // Finds the fastest of some choices that apply to the trial's layer, among those that compute it
-// rightly. There is no winner if no two agree.
+// rightly. There is no winner if no two agree. Their kernels go into the trial's library.
 rp_status rp_gpu_race(rp_gpu_backend *gpu, const rp_gpu_job *trial, const rp_gpu_choice *choices,
                       size_t count, rp_gpu_choice *out_winner);
 
@@ -153,7 +154,7 @@ void rp_gpu_time_blocks(const rp_graph *graph, const rp_gpu_schedule *schedule, 
 rp_status rp_gpu_compile(rp_backend *backend, const rp_graph *graph,
                          rp_executable **out_executable);
 
-// Makes an executable that has only its graph and its schedule ready to run.
+// Makes an executable that has only its graph, its library and its schedule ready to run.
 rp_status rp_gpu_prepare(rp_gpu_backend *gpu, rp_gpu_executable *executable,
                          const rp_dtype *storage);
 

@@ -4,6 +4,8 @@
 
 #include "base/numbers.h"
 
+static const char TOO_LONG[] = "an axis or a window is too long for this GPU's kernels";
+
 // float64 is only ever moved, which kernels do as they would for an integer.
 static const uint8_t formats[] = {
     [RP_FLOAT32] = FORMAT_FLOAT32,     [RP_FLOAT16] = FORMAT_FLOAT16,
@@ -81,7 +83,6 @@ rp_view rp_gpu_job_add_extra(rp_gpu_job *job, rp_gpu_extra *extra, rp_shape shap
     job->extra_ids[job->extra_count] = id;
     job->extra_dtypes[job->extra_count++] = extra->dtype;
     extra->count = rp_shape_count(&shape);
-    extra->node = job->node_index;
     if (schedule && rp_reserve(&schedule->extras, &schedule->extra_capacity,
                                schedule->extra_count + 1, sizeof *extra))
         schedule->extras[schedule->extra_count++] = *extra;
@@ -115,16 +116,33 @@ int32_t rp_gpu_job_bind(rp_gpu_job *job, rp_gpu_launch *launch, int binding, con
 {
     if (!view->value)
         return 0;
+    // No binding bounds an axis that is broadcast.
+    for (int axis = 0; axis < view->shape.rank; axis++)
+        rp_gpu_job_check_extent(job, view->shape.dims[axis]);
     int64_t first, end;
     rp_view_span(view, &first, &end);
     return rp_gpu_job_bind_span(job, launch, binding, view, first, end);
+}
+
+void rp_gpu_job_bind_strided(rp_gpu_job *job, rp_gpu_launch *launch, int binding, int word,
+                             const rp_view *view)
+{
+    launch->words[word] = rp_gpu_job_bind(job, launch, binding, view);
+    for (int axis = 0; axis < 3; axis++)
+        launch->words[word + 1 + axis] = rp_gpu_stride(view, axis);
+}
+
+void rp_gpu_job_check_extent(rp_gpu_job *job, int64_t extent)
+{
+    if (extent > RP_GPU_MAX_EXTENT)
+        job->refusal = TOO_LONG;
 }
 
 void rp_gpu_job_add(rp_gpu_job *job, rp_gpu_launch *launch, int64_t groups, rp_gpu_work work)
 {
     uint32_t group_size = launch->variant.group_size;
     if (work.loops > RP_GPU_MAX_LOOPS || groups * group_size > INT32_MAX)
-        job->refusal = "an axis or a window is too long for this GPU's kernels";
+        job->refusal = TOO_LONG;
     launch->groups = groups;
     launch->node = job->node_index;
     launch->seconds = rp_gpu_estimate(&job->traits->speeds, &work, group_size, groups);
@@ -200,11 +218,4 @@ void rp_gpu_launch_set_format(rp_gpu_launch *launch, int binding, rp_dtype dtype
         launch->variant.constants[ID_FIFTH_FORMAT] = formats[dtype];
     else
         *all = (*all & ~(0xffU << 8 * binding)) | (uint32_t)formats[dtype] << 8 * binding;
-}
-
-void rp_gpu_launch_set_view(rp_gpu_launch *launch, int word, int32_t offset, const rp_view *view)
-{
-    launch->words[word] = offset;
-    for (int axis = 0; axis < 3; axis++)
-        launch->words[word + 1 + axis] = rp_gpu_stride(view, axis);
 }

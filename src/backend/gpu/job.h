@@ -39,7 +39,6 @@ typedef struct rp_gpu_extra {
     rp_gpu_role role;
     rp_dtype dtype;
     int64_t count;
-    size_t node;
     rp_node product; // Whose weights are packed. It may be a piece of the graph's node.
     int64_t groups;  // That they are packed in.
     rp_gpu_fragment_order order;
@@ -113,6 +112,14 @@ int32_t rp_gpu_job_bind_span(rp_gpu_job *job, rp_gpu_launch *launch, int binding
 // The same for the view's own elements. An absent view binds nothing.
 int32_t rp_gpu_job_bind(rp_gpu_job *job, rp_gpu_launch *launch, int binding, const rp_view *view);
 
+// Binds a view, and sets its offset and then its first three strides in the words from `word` on.
+void rp_gpu_job_bind_strided(rp_gpu_job *job, rp_gpu_launch *launch, int binding, int word,
+                             const rp_view *view);
+
+// Refuses the job if a kernel's ints could not count so far.
+void rp_gpu_job_check_extent(rp_gpu_job *job, int64_t extent);
+
+// Adds a launch of `groups` groups, in which each invocation does `work`.
 void rp_gpu_job_add(rp_gpu_job *job, rp_gpu_launch *launch, int64_t groups, rp_gpu_work work);
 
 // A launch with no bindings, whose groups have `group_size` invocations if the device allows.
@@ -126,8 +133,11 @@ int rp_gpu_job_set_program(rp_gpu_job *job, rp_gpu_launch *launch, const rp_prog
 // Makes the kernel take a binding's elements as another type.
 void rp_gpu_launch_set_format(rp_gpu_launch *launch, int binding, rp_dtype dtype);
 
-// Sets the offset and then the first three strides of a view, from `word` on.
-void rp_gpu_launch_set_view(rp_gpu_launch *launch, int word, int32_t offset, const rp_view *view);
+// Whether a kernel that computes in float32 loses nothing of the type.
+static inline bool rp_gpu_is_exact_as_float(rp_dtype dtype)
+{
+    return dtype == RP_FLOAT32 || rp_dtype_size(dtype) <= 2;
+}
 
 // The stride of an axis, or 0 where that means nothing.
 static inline int32_t rp_gpu_stride(const rp_view *view, int axis)

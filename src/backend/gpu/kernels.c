@@ -4,21 +4,20 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backend/gpu/packed.h"
+#include "backend/gpu/packed_kernel.h"
 #include "base/memory.h"
 #include "base/threads.h"
 
 // The build makes these from the files in kernels/.
-extern const rp_packed_kernel rp_gpu_map_code, rp_gpu_map_integer_code, rp_gpu_transpose_code,
-    rp_gpu_check_indices_code, rp_gpu_gather_code, rp_gpu_scatter_code, rp_gpu_resample_code,
-    rp_gpu_reduce_code, rp_gpu_scan_code, rp_gpu_sort_code, rp_gpu_normalise_code, rp_gpu_pool_code,
-    rp_gpu_depthwise_code, rp_gpu_gemm_direct_code, rp_gpu_gemm_tiled_code,
-    rp_gpu_gemm_integer_code, rp_gpu_sum_parts_code, rp_gpu_quantised_depthwise_code,
-    rp_gpu_quantised_gemm_direct_code, rp_gpu_gemm_matrix_code;
-extern const rp_packed_kernel rp_gpu_sliding_code, rp_gpu_winograd_code, rp_gpu_fft_code;
-extern const rp_packed_kernel rp_gpu_gemm_streamed_code, rp_gpu_gemm_staged_code,
-    rp_gpu_probe_fragments_code, rp_gpu_attention_tiled_code, rp_gpu_attention_matrix_code,
-    rp_gpu_excite_code, rp_gpu_widen_code;
+extern const rp_packed_kernel rp_gpu_attention_matrix_code, rp_gpu_attention_tiled_code,
+    rp_gpu_check_indices_code, rp_gpu_depthwise_code, rp_gpu_excite_code, rp_gpu_fft_code,
+    rp_gpu_gather_code, rp_gpu_gemm_direct_code, rp_gpu_gemm_integer_code, rp_gpu_gemm_matrix_code,
+    rp_gpu_gemm_staged_code, rp_gpu_gemm_streamed_code, rp_gpu_gemm_tiled_code, rp_gpu_map_code,
+    rp_gpu_map_integer_code, rp_gpu_normalise_code, rp_gpu_pool_code, rp_gpu_probe_fragments_code,
+    rp_gpu_quantised_depthwise_code, rp_gpu_quantised_gemm_direct_code, rp_gpu_reduce_code,
+    rp_gpu_resample_code, rp_gpu_scan_code, rp_gpu_scatter_code, rp_gpu_sliding_code,
+    rp_gpu_sort_code, rp_gpu_sum_parts_code, rp_gpu_transpose_code, rp_gpu_widen_code,
+    rp_gpu_winograd_code;
 
 static const rp_packed_kernel *const codes[RP_GPU_KERNEL_COUNT] = {
     [RP_GPU_MAP] = &rp_gpu_map_code,

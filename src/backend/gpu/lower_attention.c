@@ -6,12 +6,9 @@
 #include "base/numbers.h"
 
 enum {
-    MOST_RESULTS = 8, // Matrices of a subgroup, or quads of an invocation's row.
-    MOST_HELD = 16,   // Quads or octets of the keys, or of the values, on their way.
-    // Instructions, for the cost model.
-    SETUP_OPERATIONS = 200,
-    FETCH_OPERATIONS = 12,
-    SCORE_OPERATIONS = 14,
+    MOST_RESULTS = 8,      // Matrices of a subgroup, or quads of an invocation's row.
+    MOST_HELD = 16,        // Quads or octets of the keys, or of the values, on their way.
+    SCORE_OPERATIONS = 14, // For the cost model.
 };
 
 // What a group works on, in elements.
@@ -50,15 +47,12 @@ static rp_gpu_launch begin_attention(rp_gpu_job *job, rp_gpu_kernel kernel, cons
     constants[ID_ALIGNMENT] = UINT32_MAX;
     for (int i = RP_ATTENTION_QUERIES; i <= RP_ATTENTION_MASK; i++) {
         const rp_view *view = &node->inputs[i];
-        int32_t offset = rp_gpu_job_bind(job, &launch, BINDING_QUERIES + i, view);
-        rp_gpu_launch_set_view(&launch, WORD_QUERIES + 4 * i, offset, view);
+        rp_gpu_job_bind_strided(job, &launch, BINDING_QUERIES + i, WORD_QUERIES + 4 * i, view);
         uint32_t alignment = rp_gpu_alignment_of(view, view->shape.dims[3]);
         if (i != RP_ATTENTION_MASK)
             constants[ID_ALIGNMENT] = RP_MIN(constants[ID_ALIGNMENT], alignment);
     }
-    rp_gpu_launch_set_view(&launch, WORD_RESULTS,
-                           rp_gpu_job_bind(job, &launch, BINDING_OUTPUT, &node->output),
-                           &node->output);
+    rp_gpu_job_bind_strided(job, &launch, BINDING_OUTPUT, WORD_RESULTS, &node->output);
     launch.words[WORD_HEADS] = (int32_t)node->output.shape.dims[1];
     launch.words[WORD_QUERY_COUNT] = (int32_t)node->output.shape.dims[2];
     launch.words[WORD_KEY_COUNT] = (int32_t)node->inputs[RP_ATTENTION_KEYS].shape.dims[2];
@@ -80,8 +74,9 @@ static void add_blocks(rp_gpu_job *job, rp_gpu_launch *launch, const block *b, r
     double blocks = ceil((double)keys->shape.dims[2] / (double)b->keys);
     double fetches = fetches_of(b, b->key_size) + fetches_of(b, b->value_size);
     double scores = (double)(b->queries * b->keys) / b->group_size;
-    work.operations = SETUP_OPERATIONS + blocks * (work.operations + fetches * FETCH_OPERATIONS +
-                                                   scores * SCORE_OPERATIONS);
+    work.operations =
+        2 * SETUP_OPERATIONS +
+        blocks * (work.operations + fetches * FETCH_OPERATIONS + scores * SCORE_OPERATIONS);
     work.matrix_operations *= blocks;
     work.bytes =
         blocks * fetches * (double)(b->width * (int64_t)rp_dtype_size(rp_gpu_job_dtype(job, keys)));

@@ -7,7 +7,7 @@
 #include "base/numbers.h"
 
 enum {
-    HIDDEN_STEPS = 4,
+    HIDDEN_STEPS = 4, // As run_layer() in the kernel has them.
     MOST_PANELS = 4,
     GROUPS_PER_UNIT = 2,
 };
@@ -41,7 +41,6 @@ static bool join_programs(const rp_program *hidden, const rp_program *result,
 static void bind_layer(rp_gpu_job *job, rp_gpu_launch *launch, int binding, rp_excite_operand layer)
 {
     rp_gpu_extra packed = {
-        .role = RP_GPU_PACKED,
         .dtype = job->traits->uses_halves ? RP_FLOAT16 : RP_FLOAT32,
         .product = {RP_PRIMITIVE_MATMUL},
         .groups = 1,
@@ -51,15 +50,14 @@ static void bind_layer(rp_gpu_job *job, rp_gpu_launch *launch, int binding, rp_e
     inputs[RP_PRODUCT_INPUT] = job->node->inputs[RP_EXCITE_SUMMARY];
     inputs[RP_PRODUCT_WEIGHTS] = rp_view_insert_axis(&weights, 0, 1);
     inputs[RP_PRODUCT_BIAS] = job->node->inputs[layer + 1];
-    weights =
-        rp_gpu_job_add_extra(job, &packed, RP_SHAPE(rp_gpu_packed_count(job->graph, &packed)));
+    weights = rp_gpu_job_add_packed(job, &packed);
     rp_gpu_job_bind(job, launch, binding, &weights);
 }
 
 static void bind_image(rp_gpu_job *job, rp_gpu_launch *launch, int binding, int word,
                        const rp_view *image)
 {
-    rp_gpu_launch_set_view(launch, word, rp_gpu_job_bind(job, launch, binding, image), image);
+    rp_gpu_job_bind_strided(job, launch, binding, word, image);
     int64_t bits = image->offset | rp_gpu_stride(image, 0) | rp_gpu_stride(image, 1);
     launch->variant.constants[ID_WHOLE_QUADS] &= (bits | image->shape.dims[2]) % 4 == 0;
 }

@@ -54,8 +54,7 @@ static void widen(rp_gpu_job *job, rp_gpu_product *p)
 
     rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_WIDEN, 4 * SMALL_GROUP);
     rp_gpu_job_bind(job, &launch, BINDING_OUTPUT, &p->input);
-    rp_gpu_launch_set_view(&launch, WORD_INPUT,
-                           rp_gpu_job_bind(job, &launch, BINDING_INPUT, &narrow), &narrow);
+    rp_gpu_job_bind_strided(job, &launch, BINDING_INPUT, WORD_INPUT, &narrow);
     launch.words[WORD_ROWS] = (int32_t)rp_shape_product(&shape, 0, 3);
     launch.words[WORD_COLUMNS] = (int32_t)narrow.shape.dims[3];
     launch.words[WORD_OUTPUT_SIZE] = (int32_t)shape.dims[1];

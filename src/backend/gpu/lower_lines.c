@@ -41,20 +41,24 @@ static int64_t spacing(const rp_view *view, int axis)
     return view->shape.dims[axis] > 1 ? llabs(view->strides[axis]) : INT64_MAX;
 }
 
+// Swaps the outer and inner axes if that brings neighbouring lines nearer in the input.
+static void order_lines(rp_view *in, rp_view *out)
+{
+    if (spacing(in, 0) < spacing(in, 2)) {
+        *in = rp_view_permute(in, (const int[]){2, 1, 0});
+        *out = rp_view_permute(out, (const int[]){2, 1, 0});
+    }
+}
+
 static rp_gpu_launch begin_lines(rp_gpu_job *job, rp_gpu_kernel kernel, rp_view in, rp_view out)
 {
     rp_gpu_launch launch = rp_gpu_job_begin(job, kernel, GROUP_SIZE);
-    if (spacing(&in, 0) < spacing(&in, 2)) {
-        in = rp_view_permute(&in, (const int[]){2, 1, 0});
-        out = rp_view_permute(&out, (const int[]){2, 1, 0});
-    }
+    order_lines(&in, &out);
     launch.words[WORD_LINES] = (int32_t)line_count(&in);
     launch.words[WORD_LENGTH] = (int32_t)in.shape.dims[1];
     launch.words[WORD_INNER] = (int32_t)in.shape.dims[2];
-    rp_gpu_launch_set_view(&launch, WORD_LINE_INPUT,
-                           rp_gpu_job_bind(job, &launch, BINDING_INPUT, &in), &in);
-    rp_gpu_launch_set_view(&launch, WORD_LINE_OUTPUT,
-                           rp_gpu_job_bind(job, &launch, BINDING_OUTPUT, &out), &out);
+    rp_gpu_job_bind_strided(job, &launch, BINDING_INPUT, WORD_LINE_INPUT, &in);
+    rp_gpu_job_bind_strided(job, &launch, BINDING_OUTPUT, WORD_LINE_OUTPUT, &out);
     return launch;
 }
 
@@ -83,7 +87,7 @@ static void add_lines(rp_gpu_job *job, rp_gpu_launch *launch, int64_t lines, int
 
     double elements = sweeps * ceil((double)length / (double)lanes);
     rp_gpu_work work = {
-        .operations = 100 + 8 * elements,
+        .operations = SETUP_OPERATIONS + 8 * elements,
         .bytes = sizeof(float) * elements,
         .waits = 1 + ceil(elements / batch),
         .loops = elements / RP_MIN(batch, 4),
@@ -169,10 +173,7 @@ bool rp_gpu_lower_sort(rp_gpu_job *job)
 {
     const rp_node *node = job->node;
     rp_view in = node->inputs[0], out = node->output;
-    if (spacing(&in, 0) < spacing(&in, 2)) {
-        in = rp_view_permute(&in, (const int[]){2, 1, 0});
-        out = rp_view_permute(&out, (const int[]){2, 1, 0});
-    }
+    order_lines(&in, &out);
     const int64_t *dims = in.shape.dims;
     rp_view orders[2] = {{0}};
 

@@ -60,6 +60,7 @@ bool rp_gpu_lower_sliding(rp_gpu_job *job)
     int64_t cells =
         RP_MAX(p.depth * tile->across, tile->slices > 1 ? (int64_t)tile->own_rows * group_size : 0);
     if (!suits_sliding(job, &p) || span > SLIDING_SPAN ||
+        tile->across * tile->slices > group_size ||
         cells * RP_GPU_QUAD_BYTES > job->traits->shared_bytes ||
         p.depth * tile->across > SLIDING_FETCHES * (int64_t)group_size)
         return false;

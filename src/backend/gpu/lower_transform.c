@@ -12,7 +12,6 @@ enum {
     BINDING_SHARE = 8,
     UNIT_BYTES = 4 << 20,
     LEAST_UNITS = 4,
-    FINISH_OPERATIONS = 50,
 };
 
 // The model's bytes come from the cache, but points are written once and read once.
@@ -48,6 +47,8 @@ static void add_pass(const plan *p, const rp_node *band, const pass *step, int64
                      rp_gpu_work work)
 {
     rp_gpu_job *job = p->job;
+    if (lines > job->traits->group_size)
+        job->refusal = "this GPU's groups are too small for its transform";
     int64_t items = 1;
     while (2 * items * lines <= RP_MIN(GROUP_SIZE, job->traits->group_size))
         items *= 2;

@@ -7,7 +7,9 @@
 
 enum {
     GROUP_SIZE = 128,
+    TRANSPOSE_GROUP_SIZE = 256,
     WALK_OPERATIONS = 60,
+    SECTOR_BYTES = 32,      // The least that memory moves at once.
     SERIAL_UPDATES = 16384, // In one launch of scatter.
 };
 
@@ -34,9 +36,6 @@ static void bind_view(rp_gpu_job *job, rp_gpu_launch *launch, walk *w, const rp_
 // Where a view's innermost axis is not contiguous, each element costs a piece of a cache line.
 static double bytes_per_item(const walk *w)
 {
-    enum {
-        SECTOR_BYTES = 32
-    };
     double bytes = 0;
     for (int i = 0; i < w->count; i++) {
         int64_t step = llabs(rp_gpu_stride(&w->views[i], w->views[i].shape.rank - 1));
@@ -152,7 +151,7 @@ bool rp_gpu_lower_copy(rp_gpu_job *job)
 bool rp_gpu_lower_transpose(rp_gpu_job *job)
 {
     const rp_node *node = job->node;
-    rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_TRANSPOSE, 256);
+    rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_TRANSPOSE, TRANSPOSE_GROUP_SIZE);
     walk w = {.start = TRANSPOSE_WALK_START, .width = 1};
     bind_view(job, &launch, &w, &node->output);
     bind_view(job, &launch, &w, &node->inputs[0]);
@@ -222,17 +221,6 @@ static void bind_window(rp_gpu_job *job, rp_gpu_launch *launch, walk *w, rp_view
     launch->words[WORD_WINDOW_LENGTH] = (int32_t)count;
 }
 
-// Each index once, however often it is used.
-static rp_view distinct_indices(const rp_node *node)
-{
-    rp_view indices = node->inputs[1];
-    for (int axis = 0; axis < indices.shape.rank; axis++) {
-        if (indices.strides[axis] == 0)
-            indices.shape.dims[axis] = 1;
-    }
-    return indices;
-}
-
 static bool are_known_to_be_in_range(const rp_gpu_job *job, const rp_view *indices)
 {
     if (job->rewrites) // They are a kernel's own results.
@@ -252,7 +240,7 @@ static bool are_known_to_be_in_range(const rp_gpu_job *job, const rp_view *indic
 // A launch of its own, since a kernel has only one output. Nothing waits for it.
 static void add_index_check(rp_gpu_job *job)
 {
-    rp_view indices = distinct_indices(job->node);
+    rp_view indices = rp_view_distinct(&job->node->inputs[1]);
     if (are_known_to_be_in_range(job, &indices))
         return;
     rp_view faults = rp_gpu_job_add_extra(job, &(rp_gpu_extra){RP_GPU_FAULTS, RP_INT32},
@@ -337,7 +325,7 @@ bool rp_gpu_lower_resample(rp_gpu_job *job)
     const rp_node *node = job->node;
     const rp_view *data = &node->inputs[0];
     int64_t taps = node->inputs[1].shape.dims[1];
-    if (rp_dtype_size(rp_gpu_job_dtype(job, data)) > 2 && rp_gpu_job_dtype(job, data) != RP_FLOAT32)
+    if (!rp_gpu_is_exact_as_float(rp_gpu_job_dtype(job, data)))
         return false;
 
     rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_RESAMPLE, GROUP_SIZE);

@@ -5,6 +5,11 @@
 #include "base/dtype.h"
 #include "base/numbers.h"
 
+enum {
+    GROUP_SIZE = 128,
+    SLICED_GROUP_SIZE = 256,
+};
+
 uint32_t rp_gpu_alignment_of(const rp_view *image, int64_t channels)
 {
     int64_t bits = image->offset | channels;
@@ -19,6 +24,9 @@ void rp_gpu_set_window(rp_gpu_job *job, rp_gpu_launch *launch, const rp_view *in
     const rp_view *out = &job->node->output;
     uint32_t *constants = launch->variant.constants;
     for (int i = 0; i < 2; i++) {
+        rp_gpu_job_check_extent(job, window->size[i] * window->dilation[i]);
+        rp_gpu_job_check_extent(job, window->pad_before[i] + in->shape.dims[1 + i] +
+                                         window->pad_after[i]);
         constants[ID_WINDOW_Y + i] = (uint32_t)window->size[i];
         constants[ID_STRIDE_Y + i] = (uint32_t)window->stride[i];
         constants[ID_DILATION_Y + i] = (uint32_t)window->dilation[i];
@@ -35,17 +43,15 @@ void rp_gpu_set_window(rp_gpu_job *job, rp_gpu_launch *launch, const rp_view *in
 
     launch->words[WORD_ROWS] = (int32_t)rp_shape_product(&out->shape, 0, 3);
     launch->words[WORD_COLUMNS] = (int32_t)(out->shape.dims[3] / groups);
-    rp_gpu_launch_set_view(launch, WORD_INPUT, rp_gpu_job_bind(job, launch, BINDING_INPUT, in), in);
-    rp_gpu_launch_set_view(launch, WORD_OUTPUT, rp_gpu_job_bind(job, launch, BINDING_OUTPUT, out),
-                           out);
+    rp_gpu_job_bind_strided(job, launch, BINDING_INPUT, WORD_INPUT, in);
+    rp_gpu_job_bind_strided(job, launch, BINDING_OUTPUT, WORD_OUTPUT, out);
 }
 
 void rp_gpu_set_epilogue(rp_gpu_job *job, rp_gpu_launch *launch, int64_t columns)
 {
     const rp_node *node = job->node;
     const rp_view *addend = &node->inputs[RP_PRODUCT_ADDEND];
-    rp_gpu_launch_set_view(launch, WORD_ADDEND,
-                           rp_gpu_job_bind(job, launch, BINDING_ADDEND, addend), addend);
+    rp_gpu_job_bind_strided(job, launch, BINDING_ADDEND, WORD_ADDEND, addend);
     launch->variant.constants[ID_WHOLE_QUADS] =
         rp_gpu_alignment_of(&node->output, columns) > 1 && rp_gpu_alignment_of(addend, columns) > 1;
     rp_gpu_job_set_program(job, launch, &node->program);
@@ -62,10 +68,11 @@ bool rp_gpu_lower_pool(rp_gpu_job *job)
     const rp_node *node = job->node;
     const rp_window *window = &node->pool.window;
     rp_dtype dtype = rp_gpu_job_dtype(job, &node->inputs[0]);
-    rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_POOL, job->tile.slices > 1 ? 256 : 128);
+    rp_gpu_launch launch =
+        rp_gpu_job_begin(job, RP_GPU_POOL, job->tile.slices > 1 ? SLICED_GROUP_SIZE : GROUP_SIZE);
     int64_t slices = job->tile.slices = RP_MIN(job->tile.slices, launch.variant.group_size);
     int64_t taps = window->size[0] * window->size[1];
-    if (taps < slices || (rp_dtype_size(dtype) > 2 && dtype != RP_FLOAT32))
+    if (taps < slices || !rp_gpu_is_exact_as_float(dtype))
         return false;
 
     rp_gpu_set_window(job, &launch, &node->inputs[0], window, 1);

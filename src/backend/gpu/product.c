@@ -45,14 +45,12 @@ static void bind_weights(rp_gpu_job *job, rp_gpu_launch *launch, const rp_gpu_pr
     rp_view weights = job->node->inputs[RP_PRODUCT_WEIGHTS];
     if (p->kind == WEIGHTS_PACKED) {
         rp_gpu_extra packed = {
-            .role = RP_GPU_PACKED,
             .dtype = p->weight_size == 2 ? RP_FLOAT16 : RP_FLOAT32,
             .product = *job->node,
             .groups = p->groups,
             .order = p->order,
         };
-        weights =
-            rp_gpu_job_add_extra(job, &packed, RP_SHAPE(rp_gpu_packed_count(job->graph, &packed)));
+        weights = rp_gpu_job_add_packed(job, &packed);
     } else if (p->kind == WEIGHTS_FILTERS && !rp_view_is_dense(&weights)) {
         rp_view dense = rp_gpu_job_add_scratch(job, rp_gpu_job_dtype(job, &weights), weights.shape);
         rp_gpu_add_copy(job, &weights, &dense);

@@ -8,14 +8,6 @@ enum {
     SMALL_GROUP = 64
 };
 
-// Instructions, for the cost model.
-enum {
-    SETUP_OPERATIONS = 100,
-    ROW_OPERATIONS = 25,   // To find a row's window, or its place in the output.
-    FETCH_OPERATIONS = 12, // To address and mask one load.
-    FINISH_OPERATIONS = 50,
-};
-
 // A node as a batch of matrix products.
 typedef struct rp_gpu_product {
     uint32_t kind;
@@ -29,6 +21,7 @@ typedef struct rp_gpu_product {
 
 rp_gpu_product rp_gpu_product_of(const rp_gpu_job *job);
 
+// A launch with all that product.kernel declares.
 rp_gpu_launch rp_gpu_begin_product(rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_kernel kernel,
                                    uint32_t group_size);
 
@@ -36,7 +29,7 @@ rp_gpu_launch rp_gpu_begin_product(rp_gpu_job *job, const rp_gpu_product *p, rp_
 void rp_gpu_add_tiles(rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_launch *launch,
                       int64_t tile_rows, int64_t tile_columns, rp_gpu_work work);
 
-// The slabs in each part of `depth`, or 0 if the last parts would have none.
+// The slabs in each part of `depth`, or 0 if there are fewer slabs than parts.
 int64_t rp_gpu_slabs_per_part(const rp_gpu_job *job, int64_t depth, int64_t slab);
 
 // Instructions for one load of `width` inputs. Unaligned ones come one at a time.
@@ -53,6 +46,7 @@ typedef struct rp_gpu_matrix_tile {
 // False if the device has no matrices, or no room for the tile.
 bool rp_gpu_matrix_tile_of(const rp_gpu_job *job, rp_gpu_matrix_tile *out_tile);
 
+// As rp_gpu_begin_product(), with what matrix_sums.kernel declares too.
 rp_gpu_launch rp_gpu_begin_matrix_product(rp_gpu_job *job, const rp_gpu_product *p,
                                           rp_gpu_kernel kernel, const rp_gpu_matrix_tile *tile);
 

@@ -126,7 +126,6 @@ static rp_status lower(const bench *b, const candidate *c, size_t repeats,
 {
     rp_gpu_job job = *b->trial;
     job.schedule = schedule;
-    job.library = &b->gpu->library;
     rp_gpu_choice_lower(c->choice, &job);
     RP_TRY(job.status);
     size_t count = schedule->launch_count;
@@ -151,7 +150,7 @@ static rp_status compile_candidates(bench *b)
             status = lower(b, c, 1, &schedule);
         rp_gpu_schedule_free(&schedule);
     }
-    rp_gpu_library_compile(&b->gpu->library, b->gpu->device);
+    rp_gpu_library_compile(b->trial->library, b->gpu->device);
     return status;
 }
 
@@ -220,6 +219,7 @@ static rp_status enter(bench *b, candidate *c)
     if (!c->executable || !c->sample)
         return RP_ERROR_MEMORY;
     c->executable->graph = &b->graph;
+    c->executable->library = b->trial->library;
     RP_TRY(lower(b, c, c->repeats, &c->executable->schedule));
     RP_TRY(rp_gpu_prepare(b->gpu, c->executable, b->trial->storage));
     RP_TRY(run_candidate(b, c));

@@ -73,14 +73,15 @@ static rp_status dispatch_custom(recorder *r, const rp_gpu_launch *launch, rp_di
     const rp_node *node = &graph->nodes[launch->node];
     rp_operator_launch own;
     rp_status status = node->custom.ops->launch(graph, node, &own);
+    if (status != RP_OK)
+        return rp_fail_at(status, node->origin);
     dispatch.binding_count = node->origin->input_count + 1;
     dispatch.parameters = own.parameters;
     dispatch.parameter_size =
         RP_MIN(rp_kernel_get_info(dispatch.kernel)->parameter_bytes, sizeof own.parameters);
     dispatch.groups[0] = 0;
     memcpy(dispatch.invocations, own.invocations, sizeof own.invocations);
-    if (status == RP_OK)
-        status = rp_sequence_dispatch(r->sequence, &dispatch);
+    status = rp_sequence_dispatch(r->sequence, &dispatch);
     return status == RP_OK ? RP_OK : rp_fail_at(status, node->origin);
 }
 
@@ -97,7 +98,7 @@ static rp_status record_dispatch(recorder *r, const rp_gpu_launch *launch, int64
     words[WORD_FIRST_GROUP] = (int32_t)first;
     rp_dispatch dispatch = {
         .size = sizeof dispatch,
-        .kernel = rp_gpu_library_find(&r->gpu->library, &launch->variant),
+        .kernel = rp_gpu_library_find(r->executable->library, &launch->variant),
         .bindings = ranges,
         .binding_count = rp_gpu_kernel_bindings(launch->variant.kernel),
         .parameters = words,

@@ -159,6 +159,12 @@ static void rewrite_normalise(rewriter *r)
         1,
         {centred, {RP_OP_ADD, 2, {2, SCALAR}}, {RP_OP_SQRT, 2, {2}}, {RP_OP_DIV, 0, {0, 2}}},
         {{r->node->normalise.epsilon}}};
+    const rp_program results[] = {
+        [RP_NORMALISE_SOFTMAX] = softmax,
+        [RP_NORMALISE_LOG_SOFTMAX] = log_softmax,
+        [RP_NORMALISE_STANDARD] = standard,
+        [RP_NORMALISE_RMS] = standard,
+    };
 
     const rp_node *node = r->node;
     rp_normalisation kind = node->normalise.kind;
@@ -181,11 +187,7 @@ static void rewrite_normalise(rewriter *r)
     emit_map(r, is_softmax ? terms_of_softmax : squares, terms, operands, 2);
     emit_along(r, RP_PRIMITIVE_REDUCE, is_softmax ? RP_REDUCE_SUM : RP_REDUCE_MEAN, operands[2],
                terms);
-    emit_map(r,
-             !is_softmax                    ? standard
-             : kind == RP_NORMALISE_SOFTMAX ? softmax
-                                            : log_softmax,
-             node->inputs[1].value ? terms : node->output, operands, 3);
+    emit_map(r, results[kind], node->inputs[1].value ? terms : node->output, operands, 3);
     if (node->inputs[1].value)
         emit_map(r, (rp_program){.step_count = 1, .steps = {{RP_OP_MUL_ADD, 0, {0, 1, 2}}}},
                  node->output,

@@ -20,10 +20,10 @@ static const char *operand_refusal(const rp_gpu_job *job)
     // What a product's weights bring with them is packed on the host.
     int last = rp_node_has_shared_weights(job->graph, node) ? 0 : RP_NODE_MAX_INPUTS - 1;
     for (int i = -1; i <= last; i++) {
-        const rp_value *value =
-            rp_graph_value(job->graph, i < 0 ? &node->output : &node->inputs[i]);
-        if (i >= 0 && !node->inputs[i].value)
+        const rp_view *view = i < 0 ? &node->output : &node->inputs[i];
+        if (!view->value)
             continue;
+        const rp_value *value = rp_graph_value(job->graph, view);
         if (rp_value_byte_size(value) > job->traits->tensor_bytes)
             return "a tensor is larger than this GPU can allocate";
         has_float64 |= value->dtype == RP_FLOAT64;
@@ -84,7 +84,9 @@ static double least_seconds(const rp_gpu_backend *gpu, const rp_graph *graph, co
     const char *refusal;
     rp_gpu_choice choice = rp_gpu_choose(&job, preferred, &refusal);
     bool runs = !operand_refusal(&job) && choice.algorithm && rp_gpu_choice_lower(choice, &job);
-    return !runs ? INFINITY : rp_gpu_choice_is_preferred(choice, preferred) ? 0 : job.seconds;
+    if (!runs)
+        return INFINITY;
+    return rp_gpu_choice_is_preferred(choice, preferred) ? 0 : job.seconds;
 }
 
 bool rp_gpu_accepts_fusion(const void *backend, const rp_graph *graph, const rp_fusion *fusion)

@@ -8,6 +8,7 @@
 
 enum {
     LARGEST_GROUP = 256,
+    LEAST_ALIGNMENT = 256,
     BASE_REGISTERS = 40,
 };
 
@@ -93,9 +94,8 @@ rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
         .group_count = limits->group_count[0],
         .shared_bytes = limits->shared_bytes,
         .bindings = limits->bindings,
-        .alignment = RP_MAX(limits->binding_alignment, 256),
-        // Kernels count elements and invocations in ints.
-        .binding_bytes = RP_MIN(limits->binding_bytes, UINT64_C(1) << 30),
+        .alignment = RP_MAX(limits->binding_alignment, LEAST_ALIGNMENT),
+        .binding_bytes = RP_MIN(limits->binding_bytes, RP_GPU_MAX_EXTENT),
         .tensor_bytes = limits->tensor_bytes,
         .divides_exactly = device->kind == RP_DEVICE_SOFTWARE && !device->profile[0],
         .uses_halves = precision == RP_PRECISION_FP16,

@@ -6,6 +6,10 @@
 #include "redpoll/device.h"
 #include "redpoll/session.h"
 
+enum {
+    RP_GPU_MAX_EXTENT = 1 << 30 // Of an axis or a binding. Kernels count in ints, and may add two.
+};
+
 // A GPU is a number of like units. Rates are for one unit and one cycle.
 typedef struct rp_gpu_speeds {
     double units;
@@ -39,6 +43,14 @@ typedef struct rp_gpu_traits {
 // `quirks` are bits of rp_quirk.
 rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
                                rp_precision precision);
+
+// The instructions of what many kernels do.
+enum {
+    SETUP_OPERATIONS = 100,
+    ROW_OPERATIONS = 25,    // To find a row's window, or its place in the output.
+    FETCH_OPERATIONS = 12,  // To address and mask one load.
+    FINISH_OPERATIONS = 50, // To run the epilogue on a quad, and store it.
+};
 
 // What one invocation does.
 typedef struct rp_gpu_work {

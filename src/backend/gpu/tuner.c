@@ -80,13 +80,11 @@ rp_status rp_gpu_tune(rp_gpu_backend *gpu, const rp_graph *graph, const rp_dtype
 {
     if (!(gpu->tuning.seconds > 0))
         return RP_OK;
-    tuner t = {gpu, {.traits = &gpu->traits, .graph = graph, .storage = storage}};
     // The candidates' kernels get a library of their own, which goes when they have raced.
-    rp_gpu_library library = gpu->library;
-    gpu->library = (rp_gpu_library){0};
+    rp_gpu_library library = {0};
+    tuner t = {gpu, {&gpu->traits, graph, storage, .library = &library}};
     rp_status status =
         rp_tune_layers(&(rp_tuner){needs_measuring, measure, &t}, graph, &gpu->tuning);
-    rp_gpu_library_free(&gpu->library);
-    gpu->library = library;
+    rp_gpu_library_free(&library);
     return status;
 }

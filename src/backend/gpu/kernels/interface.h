@@ -267,7 +267,7 @@
 #define WORD_INPUT_SIZE 28
 #define WORD_PADDING 30
 #define WORD_BIAS_STRIDE 30 // An inverse transform has no padding.
-#define WORD_WEIGHT_STRIDES \
-    28 // WEIGHTS_STRIDED has no window: its batch, depth and column strides.
+// WEIGHTS_STRIDED has no window. These are its strides: two for the batch, the depth, the column.
+#define WORD_WEIGHT_STRIDES 28
 
 #endif

@@ -1,7 +1,7 @@
 // A kernel's code as the library holds it. Each has its own copy of what the kernels share, and
 // packing saves four fifths of that.
-#ifndef RP_BACKEND_GPU_PACKED_H
-#define RP_BACKEND_GPU_PACKED_H
+#ifndef RP_BACKEND_GPU_PACKED_KERNEL_H
+#define RP_BACKEND_GPU_PACKED_KERNEL_H
 
 #include "base/memory.h"
 #include "redpoll/kernel.h"

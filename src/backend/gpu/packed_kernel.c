@@ -1,4 +1,4 @@
-#include "backend/gpu/packed.h"
+#include "backend/gpu/packed_kernel.h"
 
 #include "base/xz.h"
 
