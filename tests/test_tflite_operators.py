@@ -6,6 +6,7 @@ from ai_edge_litert.interpreter import OpResolverType
 from flatbuffers import flexbuffers
 
 import redpoll
+from oracle import assert_close
 from oracle import random_array as floats
 from tflite_oracle import (
     SAME,
@@ -17,6 +18,7 @@ from tflite_oracle import (
     options,
     output,
     quantised,
+    run_litert,
     single,
     state,
 )
@@ -129,6 +131,7 @@ FLOAT_CASES = [
     ("ARG_MAX", [X, integers(-2)], options("ArgMax", outputType=2), INT32),
     ("ARG_MIN", [X, integers(1)], options("ArgMin", outputType=4), INT64),
     ("TOPK_V2", [X, constant(2, np.int32)], None, FLOAT + INT32),
+    ("TOPK_V2", [X, constant(2, np.int32)], None, [*FLOAT, output(np.int16)]),
     *[
         ("CUMSUM", [X, constant(1, np.int32)], options("Cumsum", exclusive=e, reverse=e))
         for e in (False, True)
@@ -162,6 +165,8 @@ FLOAT_CASES = [
     ("RANK", [X], None, INT32),
     ("FILL", [integers(2, 3), floats()], None, FLOAT),
     ("RANGE", [np.array(v, np.int32) for v in (9, -2, -3)]),
+    ("RANGE", [np.array(v, np.int32) for v in (0, 2**24 + 1, 2**24)]),
+    ("RANGE", [np.array(v, np.float32) for v in (0.1, 0.7, 0.2)]),
     ("SLICE", [X, integers(1, 0, 2, 1), integers(1, -1, 3, 2)]),
     strided_slice((0, 4, -6, 1), (9, 0, -1, 2), (1, -2, 2, 1), shrinkAxisMask=8),
     strided_slice((1, 1, 5, 0), (1, 3, 5, 2), (1, 1, -3, 1), beginMask=4, endMask=5),
@@ -321,6 +326,7 @@ def byte_cases(dtype):
         ("LEAKY_RELU", [x], options("LeakyRelu", alpha=0.3), result),
         ("PRELU", [x, y], None, result),
         ("MEAN", [x, integers(1, 2)], options("Reducer"), [output(dtype, 0.01, zero)]),
+        ("RESIZE_BILINEAR", [x.array, integers(14, 18)], options("ResizeBilinear")),
         (
             "RESIZE_BILINEAR",
             [x, integers(14, 18)],
@@ -369,6 +375,7 @@ def short_cases():
         return constant(w), constant(bias)
 
     steps = {"strideW": 2, "strideH": 1}
+    matrix, bias = product((3, 9), 0, (0.02,))
     cases = [
         ("ADD", [x, y], options("Add", fusedActivationFunction=RELU), result),
         ("SUB", [x, y], options("Sub"), result),
@@ -390,7 +397,8 @@ def short_cases():
             options("DepthwiseConv2D", depthMultiplier=1, **steps),
             wide,
         ),
-        ("FULLY_CONNECTED", [x, *product((3, 9), 0, (0.02,))], options("FullyConnected"), wide),
+        ("FULLY_CONNECTED", [x, matrix, bias], options("FullyConnected"), wide),
+        ("FULLY_CONNECTED", [x, matrix, constant(bias.array)], options("FullyConnected"), wide),
     ]
     return [(1, case) for case in cases]
 
@@ -425,3 +433,66 @@ def test_a_function_of_int16_is_within_a_step_of_the_truth(op, function):
     (y,) = redpoll.InferenceSession(graph.serialise(), "cpu").run(None, graph.feeds)
     assert y.dtype == np.int16
     np.testing.assert_allclose(y, function(x.array * x.scale) * 2**15, atol=1, rtol=0)
+
+
+def old_weights(*shape, zero_point=0):
+    """Signed bytes, which old converters declared as uint8."""
+    codes = np.rint(floats(*shape) * 30).astype(np.int8).view(np.uint8)
+    return Operand(codes, "constant", 0.01, zero_point)
+
+
+def lstm_with_old_weights():
+    inputs = lstm_inputs(floats(3, 6), 3)
+    inputs[1:9] = [old_weights(*matrix.array.shape) for matrix in inputs[1:9]]
+    return "LSTM", inputs, options("LSTM", fusedActivationFunction=TANH)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("FULLY_CONNECTED", [X, old_weights(4, 21), None], options("FullyConnected")),
+        (
+            "CONV_2D",
+            [X, old_weights(4, 2, 3, 3), weights(4)],
+            options("Conv2D", strideW=1, strideH=1),
+        ),
+        ("EMBEDDING_LOOKUP", [np.int32([3, 0]), old_weights(5, 4)], None, FLOAT),
+        lstm_with_old_weights(),
+    ],
+    ids=lambda case: case[0],
+)
+def test_the_uint8_weights_of_a_float_layer_are_signed(case):
+    """LiteRT also quantises the activations, which costs it about 1%."""
+    graph = single(*case)
+    (y,) = redpoll.InferenceSession(graph.serialise(), "cpu").run(None, graph.feeds)
+    assert_close(y, *run_litert(graph.serialise(), graph.feeds), 2e-2)
+
+
+@pytest.mark.parametrize(
+    ("case", "message"),
+    [
+        (("FULLY_CONNECTED", [X, old_weights(4, 21, zero_point=9)]), "with a zero point"),
+        (
+            ("FULLY_CONNECTED", [X, weights(4, 21)], options("FullyConnected", weightsFormat=1)),
+            "shuffled",
+        ),
+        (
+            ("CONCATENATION", [X, X], options("Concatenation", fusedActivationFunction=RELU)),
+            "fused",
+        ),
+        (("LSTM", lstm_inputs(floats(3, 6), 3), options("LSTM", kernelType=1)), "basic kernel"),
+        (
+            (
+                "EMBEDDING_LOOKUP",
+                [np.int32([1]), constant(quantised((2, 4), np.int8, [1, 2], [0, 5]))],
+                None,
+                FLOAT,
+            ),
+            "with a zero point",
+        ),
+    ],
+)
+def test_what_is_not_supported_is_named(case, message):
+    graph = single(*case)
+    with pytest.raises(redpoll.UnsupportedError, match=f"node 't.*{message}"):
+        redpoll.InferenceSession(graph.serialise(), "cpu").run(None, graph.feeds)

@@ -44,11 +44,14 @@ static void print_onnx(FILE *page)
 
 static void print_tflite(FILE *page)
 {
-    fputs("\n## TFLite\n\n", page);
-    for (const rp_tflite_operator *const *family = rp_tflite_families; *family; family++) {
-        for (const rp_tflite_operator *op = *family; op->name; op++)
-            fprintf(page, "%s%s", op == *family ? "- " : ", ", op->name);
-        fputs("\n", page);
+    fputs("\n## TFLite\n\n[TFLite models](tflite.md) covers types and quantisation.\n\n"
+          "| Family | Operators |\n|---|---|\n",
+          page);
+    for (const rp_tflite_family *family = rp_tflite_families; family->title; family++) {
+        fprintf(page, "| %s |", family->title);
+        for (const rp_tflite_operator *op = family->rows; op->name; op++)
+            fprintf(page, "%s %s", op == family->rows ? "" : ",", op->name);
+        fputs(" |\n", page);
     }
 }
 

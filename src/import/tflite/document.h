@@ -7,8 +7,8 @@
 
 typedef struct rp_tflite_tensor {
     const char *name; // Unique in the graph.
-    rp_dtype dtype;   // RP_DTYPE_UNKNOWN if `unsupported` says why.
-    const char *unsupported;
+    rp_dtype dtype;
+    const char *unsupported; // Why Redpoll cannot use it, or NULL.
     rp_shape shape;
     rp_flat_vector signature; // The shape with -1 for what is open (int32), or empty.
     const uint8_t *data;      // Of a constant.
@@ -47,8 +47,8 @@ int32_t rp_tflite_index(rp_tflite_indices indices, size_t i);
 double rp_tflite_scale(const rp_tflite_tensor *tensor);
 int32_t rp_tflite_zero_point(const rp_tflite_tensor *tensor);
 
-// Redpoll's type for one of the schema's, or RP_DTYPE_UNKNOWN.
-rp_dtype rp_tflite_dtype(int64_t type);
+// Whether any channel has a zero point other than 0.
+bool rp_tflite_has_zero_point(const rp_tflite_tensor *tensor);
 
 // The index of the tensor with this name, or -1.
 int32_t rp_tflite_find_tensor(const rp_tflite_document *document, const char *name);

@@ -60,6 +60,25 @@ static const char *name_operator(rp_model *model, rp_flat_table code)
     return name ? name : rp_pool_format(&model->pool, "BUILTIN_%" PRId64, builtin);
 }
 
+// Old converters declared the signed weights of a layer of floats as uint8, and LiteRT still reads
+// them as int8.
+static void correct_hybrid_weights(rp_tflite_document *document, const rp_tflite_node *node)
+{
+    int32_t output = rp_tflite_index(node->outputs, 0);
+    if (output < 0 || document->tensors[output].dtype != RP_FLOAT32)
+        return;
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        int32_t index = rp_tflite_index(node->inputs, i);
+        rp_tflite_tensor *weights = index < 0 ? NULL : &document->tensors[index];
+        if (!weights || !weights->data || weights->dtype != RP_UINT8)
+            continue;
+        if (rp_tflite_has_zero_point(weights))
+            weights->unsupported = "uint8 weights with a zero point need quantised activations";
+        else
+            weights->dtype = RP_INT8;
+    }
+}
+
 static rp_status parse_node(rp_model *model, rp_flat_table root, rp_flat_table table, size_t n)
 {
     rp_tflite_document *document = model->parsed;
@@ -75,6 +94,8 @@ static rp_status parse_node(rp_model *model, rp_flat_table root, rp_flat_table t
     if (!described->op)
         return RP_ERROR_MEMORY;
     node->kind = rp_tflite_find_operator(described->op);
+    if (node->kind && node->kind->is_hybrid)
+        correct_hybrid_weights(document, node);
     described->unsupported = node->kind ? NULL : "Redpoll has no such TFLite operator";
     described->inputs = name_operands(model, node->inputs, described);
     described->outputs = name_operands(model, node->outputs, described);

@@ -149,8 +149,8 @@ static void look_up(const rp_tflite_call *call)
     rp_view rows = rp_build_take(b, rp_tflite_stored(call, 1), 0, indices);
     if (table->scales.count && rp_tflite_output_tensor(call, 0)->dtype == RP_FLOAT32) {
         rp_view scales = rp_build_broadcast(b, rp_tflite_scales(b, table), table->shape);
-        rp_require(b, rp_tflite_zero_point(table) == 0,
-                   "a table with a zero point is not supported");
+        if (rp_tflite_has_zero_point(table))
+            rp_build_fail(b, RP_ERROR_UNSUPPORTED, "a table with a zero point is not supported");
         rows = rp_mul(b, rp_as_float(b, rows), rp_build_take(b, scales, 0, indices));
     }
     rp_tflite_set_stored(call, 0, rows);
@@ -185,8 +185,12 @@ static void one_hot(const rp_tflite_call *call)
 }
 
 const rp_tflite_operator rp_tflite_indexing[] = {
-    {"EMBEDDING_LOOKUP", look_up},    {"GATHER", gather},
-    {"GATHER_ND", gather_nd},         {"ONE_HOT", one_hot},
-    {"SCATTER_ND", scatter_nd},       {"SLICE", slice},
-    {"STRIDED_SLICE", strided_slice}, {0},
+    {"EMBEDDING_LOOKUP", look_up, .is_hybrid = true},
+    {"GATHER", gather},
+    {"GATHER_ND", gather_nd},
+    {"ONE_HOT", one_hot},
+    {"SCATTER_ND", scatter_nd},
+    {"SLICE", slice},
+    {"STRIDED_SLICE", strided_slice},
+    {0},
 };

@@ -78,15 +78,14 @@ int rp_tflite_integers(const rp_tflite_call *call, size_t i, int64_t *out_intege
     if (!x.value || rp_view_count(&x) > capacity || rp_dtype_is_float(rp_build_dtype(b, x)))
         rp_build_fail(b, RP_ERROR_ARGUMENT, "input %zu: expected up to %d integers, got %s %s", i,
                       capacity, rp_dtype_name(rp_build_dtype(b, x)), rp_shape_text(&x.shape).text);
-    x = rp_build_dense(b, rp_tflite_resolve(call, x));
+    x = rp_tflite_resolve(call, x);
     if (!rp_build_ok(b))
         return 0;
 
     // TFLite's sizes are int32, which leaves room to do arithmetic on them unchecked.
-    const rp_value *value = rp_graph_value(b->graph, &x);
     int count = (int)rp_view_count(&x);
     for (int at = 0; at < count; at++) {
-        int64_t integer = rp_load_integer(value->dtype, value->data, at);
+        int64_t integer = rp_integer_at(b, x, at);
         out_integers[at] = RP_CLAMP(integer, INT32_MIN, INT32_MAX);
     }
     return count;
@@ -120,6 +119,19 @@ void rp_tflite_set_stored(const rp_tflite_call *call, size_t i, rp_view x)
                       index < 0 ? "none" : rp_dtype_name(declared), rp_dtype_name(dtype));
     else
         call->views[index] = x;
+}
+
+void rp_tflite_set_integers(const rp_tflite_call *call, size_t i, rp_view x)
+{
+    rp_dtype declared = rp_tflite_output_tensor(call, i)->dtype;
+    bool is_allowed = declared == RP_INT16 || declared == RP_INT64;
+    rp_tflite_set_stored(call, i, rp_build_cast(call->b, x, is_allowed ? declared : RP_INT32));
+}
+
+void rp_tflite_refuse_option(const rp_tflite_call *call, int field, const char *what)
+{
+    if (rp_tflite_byte_option(call, field))
+        rp_build_fail(call->b, RP_ERROR_UNSUPPORTED, "%s is not supported", what);
 }
 
 static bool is_read(const size_t *last_reader, rp_tflite_indices tensors)

@@ -84,31 +84,47 @@ static void tile(const rp_tflite_call *call)
     set_output(call, rp_tile(call->b, x, rp_tflite_shape_input(call, 1)));
 }
 
-// The variant is true for PACK, which joins along a new axis.
-static void join(const rp_tflite_call *call)
+// Joins all the inputs, in the output's scale, by rp_stack() or rp_build_concat().
+static void join(const rp_tflite_call *call, int axis,
+                 rp_view (*joiner)(rp_builder *, const rp_view *, size_t, int))
 {
-    rp_builder *b = call->b;
     size_t count = call->node->inputs.count;
-    rp_view *parts = rp_build_alloc(b, count, sizeof *parts);
+    rp_view *parts = rp_build_alloc(call->b, count, sizeof *parts);
     if (!parts)
         return;
     for (size_t i = 0; i < count; i++)
         parts[i] = rp_tflite_like_output(call, i);
-
-    if (call->variant) {
-        set_output(call, rp_stack(b, parts, count, (int)rp_tflite_int_option(call, 1, 0)));
-    } else {
-        rp_require(b, !rp_tflite_byte_option(call, 1), "a fused activation is not supported");
-        int axis = rp_axis(b, rp_tflite_int_option(call, 0, 0), count ? parts[0].shape.rank : 0);
-        set_output(call, rp_build_concat(b, parts, count, axis));
-    }
+    set_output(call, joiner(call->b, parts, count, axis));
     rp_free(parts);
+}
+
+static void concatenate(const rp_tflite_call *call)
+{
+    enum {
+        AXIS,
+        ACTIVATION
+    };
+
+    rp_tflite_refuse_option(call, ACTIVATION, "a fused activation");
+    int rank = rp_tflite_weights(call, 0).shape.rank;
+    join(call, rp_axis(call->b, rp_tflite_int_option(call, AXIS, 0), rank), rp_build_concat);
+}
+
+// The options of PACK and UNPACK.
+enum {
+    PACK_COUNT,
+    PACK_AXIS
+};
+
+static void pack(const rp_tflite_call *call)
+{
+    join(call, (int)rp_tflite_int_option(call, PACK_AXIS, 0), rp_stack);
 }
 
 static void unpack(const rp_tflite_call *call)
 {
     rp_view x = rp_tflite_stored(call, 0);
-    int axis = rp_axis(call->b, rp_tflite_int_option(call, 1, 0), x.shape.rank);
+    int axis = rp_axis(call->b, rp_tflite_int_option(call, PACK_AXIS, 0), x.shape.rank);
     size_t count = call->node->outputs.count;
     rp_require(call->b, rp_dim(x, axis) == (int64_t)count,
                "axis %d of the shape %s does not have %zu elements", axis,
@@ -251,9 +267,8 @@ static void space_to_depth(const rp_tflite_call *call)
 static void shape_of(const rp_tflite_call *call)
 {
     rp_shape shape = rp_tflite_weights(call, 0).shape;
-    rp_view dims = rp_build_constant(call->b, RP_INT64, RP_SHAPE(shape.rank), shape.dims);
-    bool is_wide = rp_tflite_output_tensor(call, 0)->dtype == RP_INT64;
-    set_output(call, rp_build_cast(call->b, dims, is_wide ? RP_INT64 : RP_INT32));
+    rp_tflite_set_integers(call, 0,
+                           rp_build_constant(call->b, RP_INT64, RP_SHAPE(shape.rank), shape.dims));
 }
 
 static void rank_of(const rp_tflite_call *call)
@@ -278,8 +293,10 @@ static void range(const rp_tflite_call *call)
     rp_builder *b = call->b;
     rp_view start = rp_tflite_stored(call, 0);
     rp_view step = rp_tflite_stored(call, 2);
-    rp_view span = rp_as_float(b, rp_sub(b, rp_tflite_stored(call, 1), start));
-    double count = ceil(rp_real_at(b, rp_tflite_resolve(call, rp_div(b, span, step)), 0));
+    rp_view span = rp_sub(b, rp_tflite_stored(call, 1), start);
+    rp_view known = rp_tflite_resolve(call, rp_stack(b, (rp_view[]){span, step}, 2, 0));
+    double steps = rp_real_at(b, known, 0) / rp_real_at(b, known, 1);
+    double count = ceil(rp_build_dtype(b, start) == RP_FLOAT32 ? (float)steps : steps);
     if (rp_require(b, count >= 0 && count <= INT32_MAX,
                    "the step does not lead from the start to the limit"))
         set_output(call, rp_mul_add(b, rp_build_iota(b, rp_build_dtype(b, start), (int64_t)count),
@@ -289,12 +306,12 @@ static void range(const rp_tflite_call *call)
 const rp_tflite_operator rp_tflite_movement[] = {
     {"BATCH_TO_SPACE_ND", batch_to_space},
     {"BROADCAST_TO", broadcast_to},
-    {"CONCATENATION", join, false},
+    {"CONCATENATION", concatenate},
     {"DEPTH_TO_SPACE", depth_to_space},
     {"EXPAND_DIMS", expand_dims},
     {"FILL", fill},
     {"MIRROR_PAD", pad, RP_PAD_REFLECT},
-    {"PACK", join, true},
+    {"PACK", pack},
     {"PAD", pad, RP_PAD_CONSTANT},
     {"PADV2", pad, RP_PAD_CONSTANT},
     {"RANGE", range},

@@ -36,10 +36,16 @@ static const char *const builtin_names[] = {
 };
 // clang-format on
 
-const rp_tflite_operator *const rp_tflite_families[] = {
-    rp_tflite_arithmetic, rp_tflite_detection, rp_tflite_indexing,
-    rp_tflite_movement,   rp_tflite_products,  rp_tflite_recurrent,
-    rp_tflite_reductions, rp_tflite_windows,   NULL,
+const rp_tflite_family rp_tflite_families[] = {
+    {"Arithmetic, logic and activations", rp_tflite_arithmetic},
+    {"Shapes and movement", rp_tflite_movement},
+    {"Indexing", rp_tflite_indexing},
+    {"Reductions and normalisation", rp_tflite_reductions},
+    {"Convolution and matrix products", rp_tflite_products},
+    {"Pooling and resizing", rp_tflite_windows},
+    {"Recurrent layers", rp_tflite_recurrent},
+    {"Detection", rp_tflite_detection},
+    {0},
 };
 
 const char *rp_tflite_builtin_name(int64_t code)
@@ -49,8 +55,8 @@ const char *rp_tflite_builtin_name(int64_t code)
 
 const rp_tflite_operator *rp_tflite_find_operator(const char *name)
 {
-    for (size_t i = 0; rp_tflite_families[i]; i++) {
-        for (const rp_tflite_operator *row = rp_tflite_families[i]; row->name; row++) {
+    for (const rp_tflite_family *family = rp_tflite_families; family->title; family++) {
+        for (const rp_tflite_operator *row = family->rows; row->name; row++) {
             if (strcmp(row->name, name) == 0)
                 return row;
         }

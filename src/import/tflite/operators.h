@@ -28,18 +28,21 @@ typedef struct rp_tflite_operator {
     const char *name;
     void (*lower)(const rp_tflite_call *call);
     int variant; // Tells apart the operators that share a function: an rp_op, say.
+    // Whether it takes quantised weights even when its activations are floats.
+    bool is_hybrid;
 } rp_tflite_operator;
 
-// Each family's table ends in a row of zeros.
-extern const rp_tflite_operator rp_tflite_arithmetic[];
-extern const rp_tflite_operator rp_tflite_detection[];
-extern const rp_tflite_operator rp_tflite_indexing[];
-extern const rp_tflite_operator rp_tflite_movement[];
-extern const rp_tflite_operator rp_tflite_products[];
-extern const rp_tflite_operator rp_tflite_recurrent[];
-extern const rp_tflite_operator rp_tflite_reductions[];
-extern const rp_tflite_operator rp_tflite_windows[];
-extern const rp_tflite_operator *const rp_tflite_families[]; // All of them, and then NULL.
+typedef struct rp_tflite_family {
+    const char *title;
+    const rp_tflite_operator *rows; // Up to one that has no name.
+} rp_tflite_family;
+
+// Up to one that has no title.
+extern const rp_tflite_family rp_tflite_families[];
+
+extern const rp_tflite_operator rp_tflite_arithmetic[], rp_tflite_detection[], rp_tflite_indexing[],
+    rp_tflite_movement[], rp_tflite_products[], rp_tflite_recurrent[], rp_tflite_reductions[],
+    rp_tflite_windows[];
 
 // NULL for a code or name that Redpoll does not know.
 const char *rp_tflite_builtin_name(int64_t code);
@@ -65,6 +68,11 @@ int64_t rp_tflite_integer_input(const rp_tflite_call *call, size_t i);
 // `x` has the output's type, and its scale and zero point.
 void rp_tflite_set_stored(const rp_tflite_call *call, size_t i, rp_view x);
 
+// Sets an output of indices or sizes, which may have any width.
+void rp_tflite_set_integers(const rp_tflite_call *call, size_t i, rp_view x);
+
+// Options. A field is its position in the operator's table in TFLite's schema.
+
 static inline int64_t rp_tflite_int_option(const rp_tflite_call *call, int field, int64_t if_absent)
 {
     return rp_flat_integer(call->options, field, RP_INT32, if_absent);
@@ -75,6 +83,9 @@ static inline int rp_tflite_byte_option(const rp_tflite_call *call, int field)
 {
     return (int)rp_flat_integer(call->options, field, RP_UINT8, 0);
 }
+
+// Fails as unsupported if such an option is set. `what` is what it asks for.
+void rp_tflite_refuse_option(const rp_tflite_call *call, int field, const char *what);
 
 // Sets the padding of a window that slides over `size` elements. Every operator with a window has
 // the kind of padding as its first option.

@@ -13,7 +13,8 @@ enum {
     LONGEST_TEXT = 1024
 };
 
-rp_dtype rp_tflite_dtype(int64_t type)
+// By its number in the schema.
+static rp_dtype dtype_of(int64_t type)
 {
     static const rp_dtype dtypes[] = {
         [0] = RP_FLOAT32, [1] = RP_FLOAT16, [2] = RP_INT32,     [3] = RP_UINT8,    [4] = RP_INT64,
@@ -37,6 +38,15 @@ int32_t rp_tflite_zero_point(const rp_tflite_tensor *tensor)
 {
     return tensor->scales.count ? (int32_t)rp_load_integer(RP_INT64, tensor->zero_points.data, 0)
                                 : 0;
+}
+
+bool rp_tflite_has_zero_point(const rp_tflite_tensor *tensor)
+{
+    for (size_t i = 0; i < tensor->zero_points.count; i++) {
+        if (rp_load_integer(RP_INT64, tensor->zero_points.data, (int64_t)i) != 0)
+            return true;
+    }
+    return false;
 }
 
 const char *rp_tflite_copy_text(rp_model *model, rp_flat_table table, int field)
@@ -142,7 +152,7 @@ static const char *find_unsupported(rp_flat_table table, rp_dtype dtype)
 static rp_status parse_tensor(rp_model *model, rp_flat_table root, rp_flat_table table,
                               rp_tflite_tensor *tensor)
 {
-    tensor->dtype = rp_tflite_dtype(rp_flat_integer(table, TENSOR_TYPE, RP_INT8, 0));
+    tensor->dtype = dtype_of(rp_flat_integer(table, TENSOR_TYPE, RP_INT8, 0));
     tensor->unsupported = find_unsupported(table, tensor->dtype);
     tensor->is_state = rp_flat_integer(table, TENSOR_IS_VARIABLE, RP_BOOL, 0);
     RP_TRY(parse_shape(table, tensor));

@@ -2,12 +2,11 @@
 //
 // With bytes in and out, they run in integers. Quantised weights for a float input are taken as the
 // real numbers that they stand for, which is more exact than quantising that input, as TFLite does.
+#include "base/dtype.h"
 #include "base/numbers.h"
 #include "import/tflite/operators.h"
 
-enum {
-    NO_INPUT = -1
-};
+static const size_t no_input = SIZE_MAX;
 
 // Where an operator has its operands.
 typedef struct product {
@@ -33,6 +32,8 @@ static rp_view flattened(rp_builder *b, rp_view x)
 static rp_view weight_scales(const rp_tflite_call *call, const product *p)
 {
     const rp_tflite_tensor *weights = rp_tflite_input_tensor(call, p->weights);
+    rp_require(call->b, weights->scales.count > 0,
+               "its input is quantised, but its weights are not");
     rp_require(call->b,
                weights->scales.count == 1 ||
                    weights->channel_axis == rp_axis(call->b, p->channel_axis, weights->shape.rank),
@@ -74,12 +75,24 @@ static rp_view unscaled_weights(const rp_tflite_call *call, const product *p)
     return rp_tflite_weights(call, p->weights);
 }
 
+// With a quantised input, the bias is in the steps of the sums, whatever scale the file gives it.
+static rp_view real_bias(const rp_tflite_call *call, const product *p)
+{
+    rp_builder *b = call->b;
+    const rp_tflite_tensor *input = rp_tflite_input_tensor(call, p->input);
+    rp_view bias = rp_tflite_stored(call, p->bias);
+    if (!bias.value || !input->scales.count || rp_dtype_is_float(rp_build_dtype(b, bias)))
+        return rp_tflite_real(call, p->bias);
+    return rp_mul(b, rp_as_float(b, flattened(b, bias)),
+                  rp_times(b, weight_scales(call, p), rp_tflite_scale(input)));
+}
+
 static void finish_real(const rp_tflite_call *call, const product *p, rp_view sums)
 {
     rp_builder *b = call->b;
     if (rp_tflite_input_tensor(call, p->weights)->scales.count)
         sums = rp_mul(b, sums, weight_scales(call, p));
-    rp_view bias = rp_tflite_real(call, p->bias);
+    rp_view bias = real_bias(call, p);
     if (bias.value)
         sums = rp_add(b, sums, flattened(b, bias));
     rp_tflite_set_real(call, 0, rp_tflite_activate(b, sums, p->activation));
@@ -251,8 +264,7 @@ static void fully_connected(const rp_tflite_call *call)
     bool is_integer = is_integer_product(call, &p);
     rp_view x = is_integer ? rp_tflite_stored(call, p.input) : rp_tflite_real(call, p.input);
     rp_view weights = is_integer ? rp_tflite_stored(call, p.weights) : unscaled_weights(call, &p);
-    rp_require(b, !rp_tflite_byte_option(call, WEIGHTS_FORMAT),
-               "shuffled weights are not supported");
+    rp_tflite_refuse_option(call, WEIGHTS_FORMAT, "the shuffled format of weights");
     rp_require_rank(b, weights, 2, 2, "the weights");
 
     int64_t depth = rp_dim(weights, 1);
@@ -274,14 +286,19 @@ static rp_view transposed_if(const rp_tflite_call *call, int option, rp_view x)
 
 static void batch_matmul(const rp_tflite_call *call)
 {
+    enum {
+        TRANSPOSES_X,
+        TRANSPOSES_Y
+    };
+
     rp_builder *b = call->b;
-    product p = {0, 1, (size_t)NO_INPUT, rp_tflite_byte_option(call, 1) ? -2 : -1,
+    product p = {0, 1, no_input, rp_tflite_byte_option(call, TRANSPOSES_Y) ? -2 : -1,
                  RP_TFLITE_LINEAR};
     bool is_integer = is_integer_product(call, &p);
     rp_view x =
         is_integer ? rp_tflite_centred(call, p.input, RP_FLOAT32) : rp_tflite_real(call, p.input);
-    rp_view y = transposed_if(call, 1, unscaled_weights(call, &p));
-    rp_view sums = rp_build_matmul(b, transposed_if(call, 0, x), y);
+    rp_view y = transposed_if(call, TRANSPOSES_Y, unscaled_weights(call, &p));
+    rp_view sums = rp_build_matmul(b, transposed_if(call, TRANSPOSES_X, x), y);
     if (is_integer)
         rp_tflite_set_centred(
             call, rp_tflite_rescale(b, rp_build_cast(b, sums, RP_INT64), output_factors(call, &p)),
@@ -292,11 +309,11 @@ static void batch_matmul(const rp_tflite_call *call)
 
 const rp_tflite_operator rp_tflite_products[] = {
     {"BATCH_MATMUL", batch_matmul},
-    {"CONV_2D", convolve, CONV_2D},
+    {"CONV_2D", convolve, CONV_2D, .is_hybrid = true},
     {"CONV_3D", convolve, CONV_3D},
     {"Convolution2DTransposeBias", transpose_conv_with_bias},
-    {"DEPTHWISE_CONV_2D", convolve, DEPTHWISE_CONV_2D},
-    {"FULLY_CONNECTED", fully_connected},
+    {"DEPTHWISE_CONV_2D", convolve, DEPTHWISE_CONV_2D, .is_hybrid = true},
+    {"FULLY_CONNECTED", fully_connected, .is_hybrid = true},
     {"TRANSPOSE_CONV", transpose_conv},
     {0},
 };

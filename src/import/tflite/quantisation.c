@@ -44,11 +44,9 @@ rp_view rp_tflite_centred(const rp_tflite_call *call, size_t i, rp_dtype dtype)
     rp_builder *b = call->b;
     const rp_tflite_tensor *tensor = rp_tflite_input_tensor(call, i);
     rp_view x = rp_build_cast(b, rp_tflite_stored(call, i), dtype);
-    for (size_t c = 0; c < tensor->zero_points.count; c++) {
-        if (rp_load_integer(RP_INT64, tensor->zero_points.data, (int64_t)c) != 0)
-            return rp_sub(b, x, rp_build_cast(b, rp_tflite_zero_points(b, tensor), dtype));
-    }
-    return x;
+    if (!rp_tflite_has_zero_point(tensor))
+        return x;
+    return rp_sub(b, x, rp_build_cast(b, rp_tflite_zero_points(b, tensor), dtype));
 }
 
 rp_view rp_tflite_real(const rp_tflite_call *call, size_t i)
@@ -119,13 +117,12 @@ rp_view rp_tflite_like_output(const rp_tflite_call *call, size_t i)
 
 rp_view rp_tflite_rescale(rp_builder *b, rp_view x, rp_view factors)
 {
-    factors = rp_build_dense(b, factors);
     void *multipliers;
     void *shifts;
     rp_view multiplier = rp_build_table(b, RP_INT32, factors.shape, &multipliers);
     rp_view shift = rp_build_table(b, RP_INT32, factors.shape, &shifts);
     for (int64_t i = 0; rp_build_ok(b) && i < rp_view_count(&factors); i++) {
-        double factor = rp_load_real(RP_FLOAT64, rp_graph_value(b->graph, &factors)->data, i);
+        double factor = rp_real_at(b, factors, i);
         if (!isfinite(factor))
             return rp_build_fail(b, RP_ERROR_FORMAT, "the scales give a factor of %g", factor);
         rp_fixed_point fixed = rp_fixed_point_of(factor);

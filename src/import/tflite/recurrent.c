@@ -1,5 +1,4 @@
-// LSTM layers. Sessions keep no state, so each run starts from the state that the file gives:
-// zeros.
+// LSTM layers. Sessions keep no state, so each run starts from zeros.
 #include "import/tflite/operators.h"
 
 enum {
@@ -23,6 +22,7 @@ enum {
     NORMALISATION_SCALES,
 };
 
+// The options. The fourth differs between the two operators.
 enum {
     ACTIVATION,
     CELL_CLIP,
@@ -32,8 +32,8 @@ enum {
 };
 
 typedef struct gate {
-    rp_view
-        from_input; // For every step. Absent for an input gate that is one minus the forget gate.
+    // For every step. Absent for an input gate that is one minus the forget gate.
+    rp_view from_input;
     rp_view recurrent_weights, peephole, bias, normalisation_scale;
 } gate;
 
@@ -123,8 +123,8 @@ static rp_view initial_state(const rp_tflite_call *call, size_t i, int64_t batch
 static rp_view run_steps(const rp_tflite_call *call, rp_view x)
 {
     rp_builder *b = call->b;
-    rp_require(b, !rp_tflite_input_tensor(call, 0)->scales.count,
-               "an LSTM with a quantised input is not supported");
+    if (rp_tflite_input_tensor(call, 0)->scales.count)
+        rp_build_fail(b, RP_ERROR_UNSUPPORTED, "an LSTM with a quantised input is not supported");
     if (!rp_require_rank(b, x, 3, 3, "the input"))
         return RP_NO_VIEW;
 
@@ -150,8 +150,7 @@ static rp_view run_steps(const rp_tflite_call *call, rp_view x)
 static void one_step(const rp_tflite_call *call)
 {
     rp_builder *b = call->b;
-    rp_require(b, !rp_tflite_byte_option(call, KERNEL_OR_TIME_MAJOR),
-               "the basic kernel is not supported");
+    rp_tflite_refuse_option(call, KERNEL_OR_TIME_MAJOR, "the basic kernel");
     rp_log(RP_LOG_WARNING, "node '%s' (LSTM) takes one step, and keeps no state between runs",
            b->origin->name);
     rp_tflite_set_real(
@@ -161,15 +160,14 @@ static void one_step(const rp_tflite_call *call)
 static void sequence(const rp_tflite_call *call)
 {
     rp_builder *b = call->b;
-    rp_require(b, !rp_tflite_byte_option(call, IS_DIAGONAL),
-               "diagonal recurrent weights are not supported");
+    rp_tflite_refuse_option(call, IS_DIAGONAL, "a diagonal recurrence");
     int time_axis = rp_tflite_byte_option(call, KERNEL_OR_TIME_MAJOR) ? 0 : 1;
     rp_view outputs = run_steps(call, rp_move_axis(b, rp_tflite_real(call, 0), time_axis, 0));
     rp_tflite_set_real(call, 0, rp_move_axis(b, outputs, 0, time_axis));
 }
 
 const rp_tflite_operator rp_tflite_recurrent[] = {
-    {"LSTM", one_step},
-    {"UNIDIRECTIONAL_SEQUENCE_LSTM", sequence},
+    {"LSTM", one_step, .is_hybrid = true},
+    {"UNIDIRECTIONAL_SEQUENCE_LSTM", sequence, .is_hybrid = true},
     {0},
 };

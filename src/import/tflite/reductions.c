@@ -21,18 +21,12 @@ static void reduce(const rp_tflite_call *call)
     rp_tflite_set_real(call, 0, keeps_axes ? x : rp_drop_axes(b, x, axes));
 }
 
-static void set_indices(const rp_tflite_call *call, size_t i, rp_view indices)
-{
-    bool is_wide = rp_tflite_output_tensor(call, i)->dtype == RP_INT64;
-    rp_tflite_set_stored(call, i, rp_build_cast(call->b, indices, is_wide ? RP_INT64 : RP_INT32));
-}
-
 static void find_extreme(const rp_tflite_call *call)
 {
     rp_builder *b = call->b;
     rp_view x = rp_tflite_stored(call, 0);
     int axis = rp_axis(b, rp_tflite_integer_input(call, 1), x.shape.rank);
-    set_indices(call, 0, rp_pick(b, rp_reduce_axis(b, call->variant, x, axis), axis, 0));
+    rp_tflite_set_integers(call, 0, rp_pick(b, rp_reduce_axis(b, call->variant, x, axis), axis, 0));
 }
 
 static void top_k(const rp_tflite_call *call)
@@ -42,7 +36,7 @@ static void top_k(const rp_tflite_call *call)
     int last = x.shape.rank - 1;
     rp_view indices = rp_build_sort(b, x, last, rp_tflite_integer_input(call, 1), true);
     rp_tflite_set_stored(call, 0, rp_build_gather(b, x, last, indices));
-    set_indices(call, 1, indices);
+    rp_tflite_set_integers(call, 1, indices);
 }
 
 static void cumulative_sum(const rp_tflite_call *call)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/dtype.h"
 #include "base/numbers.h"
 #include "import/common/resize.h"
 #include "import/tflite/operators.h"
@@ -134,13 +135,18 @@ static void resize(const rp_tflite_call *call)
     int first_field = is_linear ? 2 : 0;
     resize_mode mode = {call->variant, rp_tflite_byte_option(call, first_field),
                         rp_tflite_byte_option(call, first_field + 1)};
-    rp_view x = is_linear ? rp_tflite_real(call, 0) : rp_tflite_stored(call, 0);
+    const rp_tflite_tensor *input = rp_tflite_input_tensor(call, 0);
+    bool is_real = is_linear && (input->scales.count || rp_dtype_is_float(input->dtype));
+    rp_view x = is_real ? rp_tflite_real(call, 0) : rp_tflite_stored(call, 0);
     rp_shape size = rp_tflite_shape_input(call, 1);
     rp_require_rank(b, x, 4, 4, "the input");
     rp_require(b, size.rank == 2, "expected a height and a width, got %d numbers", size.rank);
 
     x = resize_axis(b, &mode, resize_axis(b, &mode, x, 2, size.dims[1]), 1, size.dims[0]);
-    (is_linear ? rp_tflite_set_real : rp_tflite_set_stored)(call, 0, x);
+    if (is_real)
+        rp_tflite_set_real(call, 0, x);
+    else
+        rp_tflite_set_stored(call, 0, is_linear ? rp_round_to(b, x, input->dtype) : x);
 }
 
 const rp_tflite_operator rp_tflite_windows[] = {
