@@ -136,6 +136,7 @@ def slices(random):
         steps = [pick(random, 1, 2, -1, -3) for _ in range(2)]
         yield Case("Slice", [(5, 2, 7), starts, ends, [2, -3], steps])
     yield Case("Slice", [(5, 7), [-1], [-(2**63)], [1], [-1]])
+    yield Case("Slice", [(5, 7), [-1, 4], [2**63 - 1, 2**31 - 1], [0, 1], [-1, -2]])
     yield Case("Slice", [(5, 7)], {"starts": [1, -3], "ends": [2**62, 6]}, 9)
 
 
@@ -229,6 +230,7 @@ def others(random):
         yield Case(op, [F([-30, -3, -0.2, -1e-4, 0, 1e-6, 0.3, 1.2, 25])])
     yield Case("Max", [F([1, np.nan, 3]), F([np.nan, 2, 1])], fed=2)
     yield Case("Pow", [np.int32([2, -3, 5, 9]), F([5, 3, 2, 0.5])], fed=2)
+    yield Case("Trilu", [(3, 4), np.int64(2**63 - 1)])
     yield Case("Mod", [BIG, BIG[::-1]], fed=2)
     yield Case("Add", [np.float16([0.1, 300, -2]), np.float16([0.7])])
 

@@ -85,6 +85,11 @@ def test_a_seed_gives_the_numbers_of_numpy():
     oracle.assert_close(y, np.random.RandomState(7).random(1000).astype(np.float32), 1e-6)
 
 
+def test_a_negative_seed_is_still_a_seed():
+    case = Case("Dropout", [(99,), np.float32(0.5), True], {"seed": -1})
+    np.testing.assert_array_equal(run(case), run(case))
+
+
 @pytest.mark.parametrize(
     ("case", "message"),
     [
@@ -100,6 +105,14 @@ def test_a_seed_gives_the_numbers_of_numpy():
         (Case("Einsum", [(2, 3)], {"equation": "ij->ik"}), "one that no input has"),
         (Case("GatherND", [(3, 4), [[0, 4]]], fed=2), "out of range"),
         (Case("Cast", [(2,)], {"to": 14}), "complex64"),
+        (Case("Clip", [(2,), None, ()], opset=10), "input 2 needs opset 11"),
+        (Case("Pad", [(2,), None, ()], {"pads": [1, 1]}, 10), "input 2 needs opset 11"),
+        (Case("TopK", [(3,), [2]], {"k": 1}, 9, outputs=2), "input 1 needs opset 10"),
+        (Case("DFT", [(2, 3, 4, 1), None, 2], opset=17), "input 2 needs opset 20"),
+        (Case("Resize", [(2,), np.float32([2]), None, [5]], opset=10), "input 3 needs opset 11"),
+        (Case("Resize", [(2,), None, np.float32([2]), [5]]), "scales or sizes, but has both"),
+        (Case("Conv", [(1, 1, 4), (1, 1, 3)], {"auto_pad": "VALID", "pads": [1, 1]}), "both"),
+        (Case("DequantizeLinear", [np.uint8([9]), (), np.int8(1)]), "zero point is int8"),
     ],
 )
 def test_what_is_wrong_is_named(case, message):

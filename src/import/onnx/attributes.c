@@ -115,13 +115,21 @@ const rp_onnx_type *rp_onnx_type_attribute(rp_onnx_call *c, const char *name,
     return type;
 }
 
+bool rp_onnx_takes_input(rp_onnx_call *c, size_t input, int since)
+{
+    for (size_t i = input; c->opset < since && i < c->input_count; i++) {
+        if (rp_onnx_has(c, i))
+            rp_build_fail(c->b, RP_ERROR_FORMAT,
+                          "its input %zu needs opset %d or later, and the model has %d", i, since,
+                          c->opset);
+    }
+    return c->opset >= since;
+}
+
 rp_onnx_list rp_onnx_moved_list(rp_onnx_call *c, const char *name, int since, size_t input)
 {
-    if (c->opset >= since)
-        return rp_onnx_input_list(c, input);
-    rp_require(c->b, !rp_onnx_has(c, input), "'%s' is an attribute before opset %d, not an input",
-               name, since);
-    return rp_onnx_ints(c, name);
+    return rp_onnx_takes_input(c, input, since) ? rp_onnx_input_list(c, input)
+                                                : rp_onnx_ints(c, name);
 }
 
 unsigned rp_onnx_axis_set(rp_onnx_call *c, rp_onnx_list axes, int rank)

@@ -128,6 +128,10 @@ int rp_onnx_axis(rp_onnx_call *c, rp_view x, int fallback);
 const rp_onnx_type *rp_onnx_type_attribute(rp_onnx_call *c, const char *name,
                                            const rp_onnx_type *fallback);
 
+// Whether the model's opset is `since` or later, which added this input and those after it. If not,
+// a node that has any of them is an error.
+bool rp_onnx_takes_input(rp_onnx_call *c, size_t input, int since);
+
 // A list that was an attribute before opset `since`, and is an input from then on.
 rp_onnx_list rp_onnx_moved_list(rp_onnx_call *c, const char *name, int since, size_t input);
 

@@ -38,7 +38,7 @@ rp_status rp_onnx_parse_declared(rp_onnx_parser *parser, rp_proto message, rp_on
     return RP_OK;
 }
 
-// An output may leave its type open. `out_type` is NULL for one.
+// `out_type` is NULL for an output, which unlike an input may leave its type open.
 static rp_status describe_port(rp_onnx_parser *parser, rp_proto value, rp_model *model,
                                rp_port *port, const rp_onnx_type **out_type)
 {

@@ -90,7 +90,7 @@ struct rp_onnx_graph {
     size_t index_size;
     rp_onnx_node *nodes;
     size_t node_count;
-    uint32_t *inputs; // Without those of the main graph that have an initializer.
+    uint32_t *inputs; // Without those that have an initializer.
     size_t input_count;
     rp_onnx_ref *outputs;
     size_t output_count;

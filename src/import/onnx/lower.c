@@ -37,8 +37,9 @@ static void check_all_was_handled(rp_onnx_call *c)
     }
 }
 
-static void call_operator(rp_onnx_call *c, const rp_onnx_operator *op)
+static void call_operator(rp_onnx_call *c)
 {
+    const rp_onnx_operator *op = c->node->op;
     for (size_t i = 0; i < (size_t)op->least_inputs; i++) {
         if (!rp_onnx_has(c, i))
             rp_build_fail(c->b, RP_ERROR_FORMAT, "its input %zu is missing", i);
@@ -49,7 +50,7 @@ static void call_operator(rp_onnx_call *c, const rp_onnx_operator *op)
     if (!rp_build_ok(c->b))
         return;
     c->variant = op->variant;
-    bool is_done = rp_onnx_operand(c, 0)->scaled && rp_onnx_lower_in_integers(c, op);
+    bool is_done = rp_onnx_operand(c, 0)->scaled && rp_onnx_lower_in_integers(c);
     rp_view first = is_done ? RP_NO_VIEW : op->lower(c);
     if (first.value)
         rp_onnx_set(c, 0, first);
@@ -88,7 +89,7 @@ static void lower_node(rp_onnx_frame *frame, const rp_onnx_node *node)
     if (node->about.unsupported)
         rp_build_fail(b, RP_ERROR_UNSUPPORTED, "%s", node->about.unsupported);
     else if (rp_build_take_steps(b, 1) && node->op)
-        call_operator(&call, node->op);
+        call_operator(&call);
     else if (rp_build_ok(b))
         call_function(&call);
     b->origin = outer_origin;

@@ -108,24 +108,30 @@ static bool finish_product(rp_onnx_call *c, rp_onnx_product product)
     return true;
 }
 
-static bool convolve(rp_onnx_call *c, const rp_onnx_operator *op)
+static bool convolve(rp_onnx_call *c)
 {
-    (void)op;
     return can_multiply(c, 0) && codes_of(c, 0).shape.rank <= 4 &&
            finish_product(c, rp_onnx_read_conv(c, codes_of(c, 0), codes_of(c, 1)));
 }
 
-static bool multiply(rp_onnx_call *c, const rp_onnx_operator *op)
+// `channel_axis` is 0 if the weights are transposed.
+static bool multiply_along(rp_onnx_call *c, int channel_axis)
 {
-    bool is_gemm = op->most_inputs == 3;
-    if (is_gemm && (rp_onnx_int(c, "transA", 0) || rp_onnx_float(c, "alpha", 1) != 1 ||
-                    rp_onnx_float(c, "beta", 1) != 1))
-        return false;
-    int channel_axis = !(is_gemm && rp_onnx_int(c, "transB", 0));
     if (codes_of(c, 1).shape.rank != 2 || !can_multiply(c, channel_axis))
         return false;
     rp_view weights = rp_move_axis(c->b, codes_of(c, 1), channel_axis, 1);
     return finish_product(c, rp_onnx_matmul_product(codes_of(c, 0), weights));
+}
+
+static bool multiply(rp_onnx_call *c)
+{
+    return multiply_along(c, 1);
+}
+
+static bool gemm(rp_onnx_call *c)
+{
+    return !rp_onnx_int(c, "transA", 0) && rp_onnx_float(c, "alpha", 1) == 1 &&
+           rp_onnx_float(c, "beta", 1) == 1 && multiply_along(c, !rp_onnx_int(c, "transB", 0));
 }
 
 static bool narrow_range(rp_onnx_call *c, double low, double high)
@@ -140,16 +146,14 @@ static bool narrow_range(rp_onnx_call *c, double low, double high)
     return true;
 }
 
-static bool rectify(rp_onnx_call *c, const rp_onnx_operator *op)
+static bool rectify(rp_onnx_call *c)
 {
-    (void)op;
     return narrow_range(c, 0, INFINITY);
 }
 
-static bool clip(rp_onnx_call *c, const rp_onnx_operator *op)
+static bool clip(rp_onnx_call *c)
 {
-    (void)op;
-    if (c->opset < 11)
+    if (!rp_onnx_takes_input(c, 1, 11))
         return narrow_range(c, rp_onnx_float(c, "min", -INFINITY),
                             rp_onnx_float(c, "max", INFINITY));
     for (size_t i = 1; i <= 2; i++) {
@@ -160,7 +164,7 @@ static bool clip(rp_onnx_call *c, const rp_onnx_operator *op)
 }
 
 // For operators that move or choose elements, and so commute with scaling.
-static bool pass_through(rp_onnx_call *c, const rp_onnx_operator *op)
+static bool pass_through(rp_onnx_call *c)
 {
     const rp_onnx_scaling *given = scaling_of(c, 0, -1);
     rp_onnx_value *operands = given ? rp_onnx_copy_operands(c) : NULL;
@@ -169,24 +173,24 @@ static bool pass_through(rp_onnx_call *c, const rp_onnx_operator *op)
     rp_onnx_scaling scaling = {flat(c->b, given->scale), flat(c->b, given->zero)};
     const rp_onnx_type *type = operands[0].type;
     operands[0] = rp_onnx_tensor_value(operands[0].view, operands[0].scaled->code_type);
-    rp_view moved = rp_onnx_lower_as(c, op->name, c->opset, operands, c->input_count);
+    rp_view moved = rp_onnx_lower_as(c, c->node->op->name, c->opset, operands, c->input_count);
     rp_onnx_value codes = rp_onnx_tensor_value(moved, operands[0].type);
     rp_onnx_set_value(c, 0, rp_onnx_dequantise(c, codes, scaling, type));
     return true;
 }
 
-bool rp_onnx_lower_in_integers(rp_onnx_call *c, const rp_onnx_operator *op)
+bool rp_onnx_lower_in_integers(rp_onnx_call *c)
 {
     static const struct {
         const char *name;
-        bool (*lower)(rp_onnx_call *c, const rp_onnx_operator *op);
+        bool (*lower)(rp_onnx_call *c);
     } rows[] = {
         {"Clip", clip},
         {"Conv", convolve},
         {"DepthToSpace", pass_through},
         {"Flatten", pass_through},
         {"Gather", pass_through},
-        {"Gemm", multiply},
+        {"Gemm", gemm},
         {"MatMul", multiply},
         {"MaxPool", pass_through},
         {"Relu", rectify},
@@ -198,8 +202,8 @@ bool rp_onnx_lower_in_integers(rp_onnx_call *c, const rp_onnx_operator *op)
         {"Unsqueeze", pass_through},
     };
     for (size_t i = 0; i < RP_COUNT_OF(rows); i++) {
-        if (strcmp(rows[i].name, op->name) == 0)
-            return rows[i].lower(c, op);
+        if (strcmp(rows[i].name, c->node->op->name) == 0)
+            return rows[i].lower(c);
     }
     return false;
 }

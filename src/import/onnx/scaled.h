@@ -22,7 +22,7 @@ typedef struct rp_onnx_product {
     rp_quantisation sums; // The zero points, the integer bias and the scale.
     rp_view offset;       // A bias that is not on the scale of the sums.
     double low, high;
-    const rp_model_node *origin; // It is not the node that has it computed.
+    const rp_model_node *origin; // The node that described it. A later one has it computed.
 } rp_onnx_product;
 
 // The value that points here has the codes as its view, or else the product's input.
@@ -55,6 +55,6 @@ rp_onnx_value rp_onnx_product_value(rp_onnx_call *c, const rp_onnx_product *prod
                                     const rp_onnx_type *type);
 
 // Lowers a float operator whose first input has a description, if it can do so in integers.
-bool rp_onnx_lower_in_integers(rp_onnx_call *c, const rp_onnx_operator *op);
+bool rp_onnx_lower_in_integers(rp_onnx_call *c);
 
 #endif

@@ -83,6 +83,7 @@ static rp_view lower_pow(rp_onnx_call *c)
     return rp_select(b, is_whole, exact, rp_build_binary(b, RP_OP_POW, x, y));
 }
 
+// The builder's minimum and maximum pass on a NaN only from x.
 static rp_view extremum(rp_onnx_call *c, rp_op op, rp_view x, rp_view y)
 {
     rp_builder *b = c->b;
@@ -110,7 +111,7 @@ static rp_view lower_mean(rp_onnx_call *c)
 
 static rp_view clip_bound(rp_onnx_call *c, rp_view x, size_t input, const char *name)
 {
-    if (c->opset >= 11)
+    if (rp_onnx_takes_input(c, input, 11))
         return rp_onnx_has(c, input)
                    ? rp_build_reshape(c->b, input_like(c, input, x), (rp_shape){0})
                    : RP_NO_VIEW;
@@ -239,7 +240,7 @@ const rp_onnx_operator rp_onnx_arithmetic[] = {
     {"BitwiseNot", 18, 1, 1, lower_bitwise_not},
     {"BitwiseOr", 18, 2, 2, lower_binary, RP_OP_BIT_OR},
     {"BitwiseXor", 18, 2, 2, lower_binary, RP_OP_BIT_XOR},
-    {"Cast", 1, 1, 1, lower_cast},
+    {"Cast", 6, 1, 1, lower_cast},
     {"CastLike", 15, 2, 2, lower_cast_like},
     {"Clip", 1, 1, 3, lower_clip},
     {"Div", 1, 2, 2, lower_binary, RP_OP_DIV},

@@ -171,6 +171,12 @@ typedef struct linear_attention {
     rp_view queries, keys, values, decays, rates, state;
 } linear_attention;
 
+enum linear_attention_input {
+    INPUT_STATE = 3,
+    INPUT_DECAY,
+    INPUT_BETA,
+};
+
 static linear_attention read_linear_attention(rp_onnx_call *c)
 {
     enum {
@@ -191,16 +197,17 @@ static linear_attention read_linear_attention(rp_onnx_call *c)
 
     int rule = rp_onnx_choice(c, "update_rule", "gated_delta gated delta linear");
     rp_require(b,
-               rp_onnx_has(c, 4) == (rule <= GATED) &&
-                   rp_onnx_has(c, 5) == (rule == GATED_DELTA || rule == DELTA),
+               rp_onnx_has(c, INPUT_DECAY) == (rule <= GATED) &&
+                   rp_onnx_has(c, INPUT_BETA) == (rule == GATED_DELTA || rule == DELTA),
                "its decay and beta do not fit its update rule");
-    if (rp_onnx_has(c, 4))
-        a.decays = rp_exp(b, split_heads(b, rp_onnx_input(c, 4), heads));
-    if (rp_onnx_has(c, 5))
-        a.rates = split_heads(b, rp_onnx_input(c, 5), rp_dim(rp_onnx_input(c, 5), 2));
+    if (rp_onnx_has(c, INPUT_DECAY))
+        a.decays = rp_exp(b, split_heads(b, rp_onnx_input(c, INPUT_DECAY), heads));
+    if (rp_onnx_has(c, INPUT_BETA))
+        a.rates =
+            split_heads(b, rp_onnx_input(c, INPUT_BETA), rp_dim(rp_onnx_input(c, INPUT_BETA), 2));
     rp_shape shape = RP_SHAPE(rp_dim(a.keys, 0), heads, rp_dim(a.keys, 3), rp_dim(a.values, 3));
-    a.state =
-        rp_onnx_has(c, 3) ? rp_onnx_input(c, 3) : rp_filled(b, rp_build_dtype(b, a.keys), shape, 0);
+    a.state = rp_onnx_has(c, INPUT_STATE) ? rp_onnx_input(c, INPUT_STATE)
+                                          : rp_filled(b, rp_build_dtype(b, a.keys), shape, 0);
     rp_require_shape(b, a.state, shape, "the past state");
     return a;
 }
@@ -237,7 +244,8 @@ static rp_view lower_linear_attention(rp_onnx_call *c)
         outputs[t + 1] = step_linear_attention(b, &a, (int64_t)t);
         states[t + 1] = rp_unsqueeze(b, a.state, 1);
     }
-    const rp_onnx_type *state_type = rp_onnx_operand(c, rp_onnx_has(c, 3) ? 3 : 0)->type;
+    const rp_onnx_type *state_type =
+        rp_onnx_operand(c, rp_onnx_has(c, INPUT_STATE) ? INPUT_STATE : 0)->type;
     rp_onnx_set_typed(c, 1, a.state, state_type);
     if (rp_onnx_wants(c, 2))
         rp_onnx_set_typed(c, 2, rp_build_concat(b, states, count + 1, 1), state_type);

@@ -164,7 +164,8 @@ static void scan_along_axes(rp_onnx_call *c, loop *l, rp_onnx_value *scanned, si
     }
     scan(c, l, scanned, scanned_count);
 
-    rp_onnx_ints(c, "scan_output_axes"); // There may be no output for these to speak of.
+    // These count as read even if nothing is collected.
+    rp_onnx_ints(c, "scan_output_axes");
     rp_onnx_ints(c, "scan_output_directions");
     for (size_t i = 0; i < l->collected_count; i++) {
         rp_view y = l->collected[i].view;

@@ -26,7 +26,7 @@ static void pad_transposed(rp_onnx_call *c, rp_view x, rp_windows *windows)
 {
     int64_t extra[RP_MAX_RANK];
     rp_onnx_read_sizes(c, "output_padding", windows->rank, 0, extra);
-    rp_onnx_auto_pad mode = rp_onnx_read_auto_pad(c);
+    rp_onnx_auto_pad mode = rp_onnx_read_conv_padding(c);
     // The wanted shape may come with the batch and the channels.
     rp_shape wanted = rp_onnx_list_shape(c, rp_onnx_ints(c, "output_shape"));
     int skipped = wanted.rank - windows->rank;

@@ -7,9 +7,10 @@
 #include "import/common/layers.h"
 #include "import/onnx/operators.h"
 
-static unsigned axes_from(int first, int rank)
+// A bit for each axis from `first` up to `end`.
+static unsigned axes_from(int first, int end)
 {
-    return (1U << rank) - (1U << first);
+    return (1U << end) - (1U << first);
 }
 
 static rp_view mean(rp_builder *b, rp_view x, unsigned axes)
@@ -38,13 +39,14 @@ static int softmax_axes(rp_onnx_call *c, rp_view x, int *out_end)
 // A probability near 1 has lost the digits of its logarithm, so they come from the others' sum.
 static rp_view log_softmax(rp_builder *b, rp_view x, int first, int end)
 {
+    const double near_one = -0.125; // As a logarithm. At most one probability passes it.
     rp_normalise_params params = {RP_NORMALISE_LOG_SOFTMAX};
     rp_view y = rp_build_normalise(b, params, x, first, end, RP_NO_VIEW, RP_NO_VIEW);
-    rp_view others = rp_replace(b, rp_exp(b, y), rp_above(b, y, -0.125), 0);
+    rp_view others = rp_replace(b, rp_exp(b, y), rp_above(b, y, near_one), 0);
     others = rp_build_reduce(b, RP_REDUCE_SUM, others, axes_from(first, end));
     rp_view precise =
         rp_apply(b, (rp_function){RP_FUNCTION_LOG1P}, rp_neg(b, rp_at_most(b, others, 0.5)));
-    return rp_select(b, rp_above(b, y, -0.125), precise, y);
+    return rp_select(b, rp_above(b, y, near_one), precise, y);
 }
 
 static rp_view lower_softmax(rp_onnx_call *c)

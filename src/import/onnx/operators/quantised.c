@@ -62,6 +62,10 @@ static rp_view lower_dequantize(rp_onnx_call *c)
 {
     const rp_onnx_type *type =
         rp_onnx_type_attribute(c, "output_dtype", rp_onnx_operand(c, 1)->type);
+    const rp_onnx_type *codes = rp_onnx_operand(c, 0)->type, *zero = rp_onnx_operand(c, 2)->type;
+    if (rp_onnx_has(c, 2))
+        rp_require(c->b, zero == codes, "its input is %s, but its zero point is %s", codes->name,
+                   zero->name);
     rp_onnx_scaling scaling = read_linear_scaling(c);
     return rp_onnx_set_value(c, 0, rp_onnx_dequantise(c, *rp_onnx_operand(c, 0), scaling, type));
 }

@@ -6,10 +6,14 @@
 #include "import/common/layers.h"
 #include "import/onnx/operators.h"
 
+enum {
+    NO_SEED = -1
+};
+
 static int64_t read_seed(rp_onnx_call *c)
 {
     double seed = rp_onnx_float(c, "seed", NAN);
-    return isfinite(seed) ? (int64_t)fmod(fabs(seed), 0x1p32) : -1;
+    return isfinite(seed) ? (int64_t)fmod(fabs(seed), 0x1p32) : NO_SEED;
 }
 
 static rp_view give_as(rp_onnx_call *c, rp_view x, const rp_onnx_type *fallback)
@@ -68,7 +72,8 @@ static rp_view lower_dropout(rp_onnx_call *c)
     // Runtimes have always run the old forms as in inference, whatever their attributes say.
     rp_onnx_int(c, "is_test", 0);
     rp_onnx_float(c, "ratio", 0.5F);
-    int64_t seed = rp_onnx_int(c, "seed", -1);
+    const rp_onnx_attribute *given = rp_onnx_attribute_of(c, "seed", RP_ATTRIBUTE_INT);
+    int64_t seed = given ? (int64_t)(uint32_t)given->integers[0] : NO_SEED;
     double ratio = rp_onnx_input_int(c, 2, 0) ? rp_onnx_input_real(c, 1, 0.5) : 0;
     rp_require(b, ratio >= 0 && ratio < 1, "its ratio is %g", ratio);
     rp_view x = rp_onnx_input(c, 0);

@@ -37,7 +37,8 @@ typedef struct layer {
     int64_t hidden_size;
     int directions;
     bool is_batch_first;
-    bool has_option; // An LSTM's input_forget, or a GRU's linear_before_reset.
+    bool couples_gates;    // An LSTM's forget gate is one minus its input gate.
+    bool resets_after_sum; // A GRU's reset gate applies after the recurrence, not before.
     rp_cell cells[2];
 } layer;
 
@@ -123,7 +124,7 @@ static void step_lstm(rp_builder *b, pass *p, rp_view projected)
     rp_view all = rp_add(b, rp_build_matmul(b, p->hidden, p->recurrence), projected);
     rp_lstm_gates sums = {.input = gates(b, l, all, 0, 1),
                           .output = gates(b, l, all, 1, 1),
-                          .forget = l->has_option ? RP_NO_VIEW : gates(b, l, all, 2, 1),
+                          .forget = l->couples_gates ? RP_NO_VIEW : gates(b, l, all, 2, 1),
                           .candidate = gates(b, l, all, 3, 1)};
     p->hidden = rp_lstm_step(b, p->cell, &sums, &p->peepholes, &p->state);
 }
@@ -132,14 +133,14 @@ static void step_gru(rp_builder *b, pass *p, rp_view projected)
 {
     const layer *l = p->layer;
     rp_view recurred =
-        rp_build_matmul(b, p->hidden, gates(b, l, p->recurrence, 0, l->has_option ? 3 : 2));
+        rp_build_matmul(b, p->hidden, gates(b, l, p->recurrence, 0, l->resets_after_sum ? 3 : 2));
     rp_view both = rp_add(b, gates(b, l, recurred, 0, 2), gates(b, l, projected, 0, 2));
     both = rp_cell_activate(b, p->cell, p->cell->gate, both);
     rp_view update = gates(b, l, both, 0, 1);
     rp_view reset = gates(b, l, both, 1, 1);
 
     rp_view memory =
-        l->has_option
+        l->resets_after_sum
             ? rp_mul(b, reset, rp_add(b, gates(b, l, recurred, 2, 1), p->candidate_bias))
             : rp_build_matmul(b, rp_mul(b, reset, p->hidden), gates(b, l, p->recurrence, 2, 1));
     rp_view candidate = rp_cell_activate(b, p->cell, p->cell->candidate,
@@ -189,7 +190,7 @@ static rp_view start_pass(rp_onnx_call *c, const layer *l, int direction, rp_vie
 
     rp_view biases = part_of(c, l, INPUT_BIAS, direction, RP_SHAPE(2 * width));
     rp_view recurrent_bias = gates(b, l, biases, count, count);
-    if (count == GRU && l->has_option) {
+    if (l->resets_after_sum) {
         p->candidate_bias = gates(b, l, recurrent_bias, 2, 1);
         recurrent_bias = rp_pad_axis(b, gates(b, l, recurrent_bias, 0, 2), 0, 0, l->hidden_size, 0);
     }
@@ -249,9 +250,8 @@ static rp_view lower_recurrent(rp_onnx_call *c)
     int direction = rp_onnx_choice(c, "direction", "forward reverse bidirectional");
     layer l = {rp_onnx_input(c, INPUT_X), rp_dim(rp_onnx_elements(c, INPUT_RECURRENCE), -1),
                direction == BIDIRECTIONAL ? 2 : 1, rp_onnx_int(c, "layout", 0)};
-    if (c->variant != PLAIN)
-        l.has_option =
-            rp_onnx_int(c, c->variant == GRU ? "linear_before_reset" : "input_forget", 0);
+    l.couples_gates = c->variant == LSTM && rp_onnx_int(c, "input_forget", 0);
+    l.resets_after_sum = c->variant == GRU && rp_onnx_int(c, "linear_before_reset", 0);
     rp_onnx_int(c, "output_sequence", 0); // It only promises what the outputs show.
     rp_require(b, rp_onnx_int(c, "hidden_size", l.hidden_size) == l.hidden_size,
                "'hidden_size' is not that of the weights");

@@ -121,7 +121,8 @@ static rp_view lower_log_cum_sum_exp(rp_onnx_call *c)
 static rp_view lower_top_k(rp_onnx_call *c)
 {
     rp_builder *b = c->b;
-    int64_t count = c->opset < 10 ? rp_onnx_required_int(c, "k") : rp_onnx_input_int(c, 1, -1);
+    int64_t count =
+        rp_onnx_takes_input(c, 1, 10) ? rp_onnx_input_int(c, 1, -1) : rp_onnx_required_int(c, "k");
     rp_view x = rp_onnx_input(c, 0);
     int axis = rp_onnx_axis(c, x, -1);
     rp_onnx_int(c, "sorted", 1); // Sorted is one of the orders that 0 allows.

@@ -182,7 +182,7 @@ static void set_region(rp_onnx_call *c, resize_plan *plan)
 
 static rp_view scales_of_upsample(rp_onnx_call *c)
 {
-    if (c->opset >= 9)
+    if (rp_onnx_takes_input(c, 1, 9))
         return rp_onnx_input(c, 1);
     if (c->opset < 7) {
         float scales[] = {1, 1, (float)rp_onnx_float(c, "height_scale", 0),
@@ -205,7 +205,7 @@ static rp_view lower_upsample(rp_onnx_call *c)
 
 static rp_view lower_resize(rp_onnx_call *c)
 {
-    if (c->opset < 11)
+    if (!rp_onnx_takes_input(c, 2, 11))
         return lower_upsample(c);
     rp_view x = rp_onnx_input(c, 0);
     resize_plan plan = start_plan(c, x, rp_onnx_ints(c, "axes"));
@@ -224,10 +224,14 @@ static rp_view lower_resize(rp_onnx_call *c)
 
     int policy = rp_onnx_choice(c, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
     rp_shape sizes = rp_onnx_input_shape(c, 3);
-    if (sizes.rank)
-        set_sizes(c, &plan, sizes, policy);
+    rp_view scales = rp_onnx_input(c, 2);
+    bool has_scales = scales.value && rp_view_count(&scales) > 0;
+    rp_require(c->b, has_scales != (sizes.rank > 0), "it needs either scales or sizes, but has %s",
+               has_scales ? "both" : "neither");
+    if (has_scales)
+        set_scales(c, &plan, scales);
     else
-        set_scales(c, &plan, rp_onnx_input(c, 2));
+        set_sizes(c, &plan, sizes, policy);
     return resize(c, &plan, x);
 }
 

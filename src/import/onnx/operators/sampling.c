@@ -24,7 +24,7 @@ typedef struct sampler {
     rp_interpolation interpolation;
     edge edge;
     bool aligns_corners;
-    rp_op combine; // The weighted taps.
+    rp_op combine; // How the weighted taps become one sample.
     taps axes[RP_MAX_RANK];
 } sampler;
 
@@ -62,7 +62,9 @@ static void aim(rp_builder *b, sampler *s, int axis, rp_view position)
 {
     taps *t = &s->axes[axis];
     double size = (double)rp_dim(s->image, axis + 1);
-    *t = (taps){1 << s->interpolation};
+    static const int counts[] = {
+        [RP_INTERPOLATE_NEAREST] = 1, [RP_INTERPOLATE_LINEAR] = 2, [RP_INTERPOLATE_CUBIC] = 4};
+    *t = (taps){counts[s->interpolation]};
     rp_view base = rp_build_unary(b, t->count == 1 ? RP_OP_ROUND : RP_OP_FLOOR, position);
     for (int i = 0; i < t->count; i++) {
         int offset = i - (t->count - 1) / 2;
@@ -107,10 +109,11 @@ static rp_view each_image(rp_builder *b, const sampler *s, int rank)
 static rp_view lower_grid_sample(rp_onnx_call *c)
 {
     static const rp_interpolation kinds[] = {RP_INTERPOLATE_LINEAR, RP_INTERPOLATE_NEAREST,
+                                             RP_INTERPOLATE_CUBIC, RP_INTERPOLATE_LINEAR,
                                              RP_INTERPOLATE_CUBIC};
     rp_builder *b = c->b;
     rp_view x = rp_onnx_input(c, 0);
-    int mode = rp_onnx_choice(c, "mode", "linear nearest cubic bilinear nearest bicubic") % 3;
+    int mode = rp_onnx_choice(c, "mode", "linear nearest cubic bilinear bicubic");
     sampler s = make_sampler(b, rp_onnx_channels_last(b, rp_as_float(b, x)), kinds[mode],
                              (edge)rp_onnx_choice(c, "padding_mode", "zeros border reflection"));
     s.aligns_corners = rp_onnx_int(c, "align_corners", 0);

@@ -136,6 +136,9 @@ static rp_view slice_axis(rp_builder *b, rp_view x, int axis, int64_t start, int
     int64_t size = rp_dim(x, axis);
     if (!rp_require(b, step != 0, "a step is 0") || step == 0 || size == 0)
         return x;
+    // Exporters write these for "to the end" whichever way they step, and ONNX Runtime agrees.
+    if (step < 0 && (end == INT32_MAX || end == INT64_MAX))
+        end = INT64_MIN;
     start += start < 0 ? size : 0;
     end += end < 0 ? size : 0;
     step = RP_CLAMP(step, -size, size);
@@ -242,6 +245,7 @@ static rp_view lower_trilu(rp_onnx_call *c)
     rp_require_rank(b, x, 2, RP_MAX_RANK, "the input");
     rp_view k = rp_onnx_has(c, 1) ? rp_build_reshape(b, rp_onnx_input(c, 1), (rp_shape){0})
                                   : rp_build_integer(b, RP_INT64, 0);
+    k = rp_clamp(b, k, (double)-rp_dim(x, -2), (double)rp_dim(x, -1)); // So the sum cannot wrap.
     rp_view columns = rp_build_iota(b, RP_INT64, rp_dim(x, -1));
     rp_view diagonal = rp_add(b, rp_unsqueeze(b, rp_build_iota(b, RP_INT64, rp_dim(x, -2)), 1), k);
     rp_view is_cut =
@@ -257,13 +261,13 @@ const rp_onnx_operator rp_onnx_shapes[] = {
     {"Expand", 8, 2, 2, lower_expand},
     {"Flatten", 1, 1, 1, lower_flatten},
     {"Identity", 1, 0, 1, lower_identity},
-    {"Pad", 1, 1, 4, lower_pad},
-    {"Reshape", 1, 2, 2, lower_reshape},
+    {"Pad", 2, 1, 4, lower_pad},
+    {"Reshape", 5, 2, 2, lower_reshape},
     {"Slice", 1, 1, 5, lower_slice},
     {"SpaceToDepth", 1, 1, 1, lower_blocks, TO_DEPTH},
     {"Split", 1, 1, 2, lower_split},
     {"Squeeze", 1, 1, 2, lower_squeeze},
-    {"Tile", 1, 2, 2, lower_tile},
+    {"Tile", 6, 2, 2, lower_tile},
     {"Transpose", 1, 1, 1, lower_transpose},
     {"Trilu", 14, 1, 2, lower_trilu},
     {"Unsqueeze", 1, 1, 2, lower_unsqueeze},

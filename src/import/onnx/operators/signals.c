@@ -22,7 +22,8 @@ static rp_view invert_one_side(rp_builder *b, rp_view x, int64_t n)
 static rp_view lower_dft(rp_onnx_call *c)
 {
     rp_builder *b = c->b;
-    int64_t given = c->opset < 20 ? rp_onnx_int(c, "axis", 1) : rp_onnx_input_int(c, 2, -2);
+    int64_t given =
+        rp_onnx_takes_input(c, 2, 20) ? rp_onnx_input_int(c, 2, -2) : rp_onnx_int(c, "axis", 1);
     rp_view x = rp_onnx_input(c, 0);
     int axis = rp_axis(b, given, x.shape.rank);
     bool is_inverse = rp_onnx_int(c, "inverse", 0);

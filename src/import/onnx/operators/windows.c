@@ -73,10 +73,20 @@ rp_onnx_auto_pad rp_onnx_read_auto_pad(rp_onnx_call *c)
     return (rp_onnx_auto_pad)rp_onnx_choice(c, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
 }
 
+rp_onnx_auto_pad rp_onnx_read_conv_padding(rp_onnx_call *c)
+{
+    rp_onnx_auto_pad mode = rp_onnx_read_auto_pad(c);
+    rp_onnx_list pads = rp_onnx_ints(c, "pads");
+    for (size_t i = 0; i < pads.count && mode != RP_AUTO_PAD_NOT_SET; i++)
+        rp_require(c->b, pads.at[i] == 0, "it has both 'auto_pad' and 'pads'");
+    return mode;
+}
+
 rp_windows rp_onnx_read_windows(rp_onnx_call *c, rp_view x, rp_view weights)
 {
     rp_windows windows = rp_onnx_read_steps(c, rp_onnx_read_kernel(c, x, weights));
-    rp_onnx_auto_pad mode = rp_onnx_read_auto_pad(c);
+    // In a pool, ONNX Runtime lets 'auto_pad' override 'pads', and old exporters rely on it.
+    rp_onnx_auto_pad mode = weights.value ? rp_onnx_read_conv_padding(c) : rp_onnx_read_auto_pad(c);
     for (int i = 0; i < windows.rank && mode != RP_AUTO_PAD_NOT_SET; i++) {
         rp_window_axis *axis = &windows.axes[i];
         axis->pad_before = axis->pad_after = 0;

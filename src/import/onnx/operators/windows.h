@@ -26,7 +26,9 @@ rp_windows rp_onnx_read_steps(rp_onnx_call *c, rp_shape size);
 // The size is that of the taps of `weights`, whose channels are last, or else the attribute's.
 rp_shape rp_onnx_read_kernel(rp_onnx_call *c, rp_view x, rp_view weights);
 
+// Both read 'auto_pad'. The second refuses 'pads' that it would override.
 rp_onnx_auto_pad rp_onnx_read_auto_pad(rp_onnx_call *c);
+rp_onnx_auto_pad rp_onnx_read_conv_padding(rp_onnx_call *c);
 
 // All of the above, for windows that slide over x, whose channels are last.
 rp_windows rp_onnx_read_windows(rp_onnx_call *c, rp_view x, rp_view weights);
