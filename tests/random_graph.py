@@ -1,20 +1,39 @@
 """Seeded random ONNX graphs of the operators that networks are made of."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from oracle import make_model, node
 
 
+@dataclass(frozen=True)
+class Sizes:
+    """The most of each that a step chooses."""
+
+    batch: int
+    channels: int
+    side: int
+    window: int
+    tokens: int
+    elements: int
+
+
+SMALL = Sizes(batch=2, channels=12, side=9, window=3, tokens=40, elements=5000)
+# Enough for threads, tiles, Winograd and the groups of layers that stay in the cache.
+LARGE = Sizes(batch=4, channels=144, side=72, window=7, tokens=300, elements=1_000_000)
+
+
 class RandomGraph:
     """Each step adds a few nodes after a recent tensor, whose shape it follows with NumPy."""
 
-    def __init__(self, seed):
-        self.rng = np.random.default_rng(seed)
+    def __init__(self, seed, most=SMALL):
+        self.rng, self.most = np.random.default_rng(seed), most
         self.opset = self.pick([9, 11, 13, 17, 19, 21])
         self.nodes, self.constants, self.shapes = [], {}, {}
-        self.feeds = {
-            "x": self.floats((self.int(1, 2), self.int(1, 9), self.int(3, 9), self.int(3, 9)))
-        }
+        sides = [self.int(3, most.side) for _ in range(self.pick([1, 2, 2, 2]))]
+        batch = self.pick([1, self.int(1, most.batch)])
+        self.feeds = {"x": self.floats((batch, self.width(most.channels), *sides))}
         self.shapes["x"] = self.feeds["x"].shape
         steps = [getattr(self, name) for name in dir(self) if name.startswith("step_")]
         while len(self.nodes) < 14:
@@ -26,6 +45,18 @@ class RandomGraph:
 
     def pick(self, choices):
         return choices[self.int(0, len(choices) - 1)]
+
+    def width(self, most):
+        """Real networks mostly have multiples of 8, for which kernels have their own paths."""
+        width = self.int(1, max(most, 1))
+        return width - width % 8 if width > 8 and self.int(0, 1) else width
+
+    def divisor(self, number):
+        candidates = np.arange(1, number + 1)
+        return int(self.pick(candidates[number % candidates == 0]))
+
+    def fits(self, shape):
+        return min(shape) > 0 and np.prod(shape) <= self.most.elements
 
     def floats(self, shape, scale=1):
         return np.asarray(self.rng.standard_normal(shape) * scale, np.float32)
@@ -76,10 +107,15 @@ class RandomGraph:
             self.add("BatchNormalization", [x, *map(self.constant, rows)], shape)
 
     def window(self, shape, most_dilation):
-        sizes = [self.int(1, min(3, size)) for size in shape[2:]]
-        dilations = [self.int(1, most_dilation) if size > 4 else 1 for size in shape[2:]]
+        sizes = [self.int(1, self.most.window) for _ in shape[2:]]
+        dilations = [self.int(1, most_dilation) for _ in sizes]
         strides = [self.int(1, 2) for _ in sizes]
-        pads = [self.int(0, size - 1) for size in sizes * 2]
+        is_usual = self.int(0, 1)
+        if is_usual:
+            usual = min(self.pick([1, 3, 3, 5]), self.most.window), 1, self.pick([1, 1, 2])
+            sizes, dilations, strides = ([each] * len(sizes) for each in usual)
+        sizes = np.minimum(sizes, shape[2:]).tolist()
+        pads = [size // 2 if is_usual else self.int(0, size - 1) for size in sizes * 2]
         reach = np.subtract(sizes, 1) * dilations + 1 - np.reshape(pads, (2, -1)).sum(0)
         attributes = {"kernel_shape": sizes, "strides": strides, "pads": pads}
         return attributes | ({"dilations": dilations} if most_dilation > 1 else {}), reach
@@ -88,18 +124,19 @@ class RandomGraph:
         if not 3 <= len(shape) <= 5:
             return
         window, reach = self.window(shape, 2)
-        groups = self.pick([1, 1] + [g for g in range(1, shape[1] + 1) if shape[1] % g == 0])
-        filters = groups * self.int(1, max(12 // groups, 1))
+        groups = self.pick([1, 1, 1, shape[1], self.divisor(shape[1])])
+        filters = groups * self.width(self.most.channels // groups)
         if self.int(0, 3):
             op, weights = "Conv", (filters, shape[1] // groups, *window["kernel_shape"])
             sizes = (shape[2:] - reach) // window["strides"] + 1
         else:
             op, weights = "ConvTranspose", (shape[1], filters // groups, *window["kernel_shape"])
             sizes = np.subtract(shape[2:], 1) * window["strides"] + reach
-        operands = [self.floats(weights, np.prod(weights[1:]) ** -0.5), self.floats(filters)]
-        if sizes.min() > 0 and sizes.prod() < 400:
+        result = [shape[0], filters, *sizes.tolist()]
+        if self.fits(result) and self.fits(weights):
+            operands = [self.floats(weights, np.prod(weights[1:]) ** -0.5), self.floats(filters)]
             inputs = [x, *map(self.constant, operands[: self.int(1, 2)])]
-            self.add(op, inputs, [shape[0], filters, *sizes.tolist()], group=groups, **window)
+            self.add(op, inputs, result, group=groups, **window)
 
     step_another_conv = step_third_conv = step_conv
 
@@ -113,12 +150,13 @@ class RandomGraph:
             self.add(op, [x], shape, **window, **more)
 
     def step_matmul(self, x, shape):
-        columns = self.int(1, 19)
-        weights = self.constant(self.floats((shape[-1], columns), shape[-1] ** -0.5))
-        self.add("MatMul", [x, weights], [*shape[:-1], columns])
+        columns = self.width(2 * self.most.channels)
+        if self.fits([*shape[:-1], columns]) and self.fits([shape[-1], columns]):
+            weights = self.constant(self.floats((shape[-1], columns), shape[-1] ** -0.5))
+            self.add("MatMul", [x, weights], [*shape[:-1], columns])
 
     def step_attention(self, x, shape):
-        if len(shape) > 1 and shape[-2] < 40:
+        if len(shape) > 1 and shape[-2] < self.most.tokens and self.fits([*shape[:-1], shape[-2]]):
             order = [*range(len(shape) - 2), len(shape) - 1, len(shape) - 2]
             bounded = self.add("Tanh", [x], shape)
             keys = self.add("Transpose", [bounded], [shape[axis] for axis in order], perm=order)
@@ -136,6 +174,21 @@ class RandomGraph:
         op = self.pick(["ReduceMean", "ReduceMax"])
         self.add("Add", [x, self.add(op, [x], reduced, {"axes": 18}, axes=axes)], shape)
 
+    def step_norm(self, x, shape):
+        if self.opset >= 17 and shape[-1] > 2:
+            rows = [self.constant(self.floats(shape[-1])) for _ in range(2)]
+            self.add("LayerNormalization", [x, *rows], shape, epsilon=0.01)
+
+    def step_excite(self, x, shape):
+        if len(shape) == 4 and self.fits([shape[1], self.most.channels]):
+            gate = self.add("GlobalAveragePool", [x], [*shape[:2], 1, 1])
+            for width, op in (self.width(self.most.channels), "Relu"), (shape[1], "Sigmoid"):
+                depth, pixel = self.shapes[gate][1], [shape[0], width, 1, 1]
+                operands = self.floats((width, depth, 1, 1), depth**-0.5), self.floats(width)
+                product = self.add("Conv", [gate, *map(self.constant, operands)], pixel)
+                gate = self.add(op, [product], pixel)
+            self.add("Mul", [x, gate], shape)
+
     def step_transpose(self, x, shape):
         order = self.rng.permutation(len(shape)).tolist()
         self.add("Transpose", [x], [shape[axis] for axis in order], perm=order)
@@ -144,7 +197,7 @@ class RandomGraph:
         axis = self.int(0, len(shape) - 1)
         joined = int(np.prod(shape[axis : axis + self.int(1, 2)]))
         end = axis + (1 if joined == shape[axis] else 2)
-        part = self.pick([size for size in range(1, joined + 1) if joined % size == 0])
+        part = self.divisor(joined)
         shape[axis:end] = (
             [joined] if len(shape) > 4 else self.pick([[joined], [part, joined // part]])
         )
@@ -175,7 +228,7 @@ class RandomGraph:
         ]
         parts = [self.pick(fitting), x][:: self.pick([1, -1])]
         shape[axis] = sum(self.shapes[part][axis] for part in parts)
-        if np.prod(shape) < 5000:
+        if self.fits(shape):
             self.add("Concat", parts, shape, axis=axis)
 
     def step_pad(self, x, shape):
@@ -189,8 +242,8 @@ class RandomGraph:
         self.add("Pad", [x], padded, {"pads": 11}, pads=pads, mode=mode)
 
     def step_resize(self, x, shape):
-        if len(shape) == 4 and self.opset >= 13 and np.prod(shape) < 2000:
-            shape[2:] = self.int(2, 12), self.int(2, 12)
+        shape[2:] = [self.int(2, self.most.side + 3) for _ in shape[2:]]
+        if len(shape) == 4 and self.opset >= 13 and self.fits(shape):
             self.add("Resize", [x, "", "", self.constant(shape)], shape, mode="linear")
 
     def model(self):
