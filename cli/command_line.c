@@ -63,6 +63,9 @@ static _Noreturn void refuse_unknown(const command *chosen, const char *word)
 // take it over.
 static const option_row *identify(const command *chosen, int code, const char *word)
 {
+    const char *doubled = format("-%s", word); // -device would pass for -d evice.
+    if (word[1] != '-' && find_option(chosen, doubled))
+        fail_usage("a long option has two dashes, but got '%s'%s", word, did_you_mean(doubled));
     bool is_wrong = code == '?' || code == ':';
     word = word[1] == '-' ? format("%.*s", (int)strcspn(word, "="), word)
                           : format("-%c", is_wrong ? optopt : code);
@@ -75,21 +78,12 @@ static const option_row *identify(const command *chosen, int code, const char *w
     return row;
 }
 
-// An option's help on one line.
-static const char *reason_for(const option_row *row)
-{
-    char *text = format("%s", row->help);
-    for (char *at = text; (at = strchr(at, '\n'));)
-        *at = ' ';
-    return text;
-}
-
 static void apply(const option_row *row, const char *value, arguments *args)
 {
     if (row->standing == OPTION_REFUSED)
-        fail_usage("--%s is not supported: %s", row->name, reason_for(row));
+        fail_usage("--%s is not supported: %s", row->name, row->help);
     if (row->standing == OPTION_IDLE)
-        note("--%s has no effect: %s", row->name, reason_for(row));
+        note("--%s has no effect: %s", row->name, row->help);
     const char *expected = row->parse ? row->parse(value, (char *)args + row->offset) : NULL;
     if (expected)
         fail_usage("expected %s after --%s, but got '%s'", expected, row->name, value);

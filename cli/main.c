@@ -11,9 +11,9 @@
 static const command commands[] = {
     {"run", FOR_RUN, run_command, "Run a model on files",
      "MODEL -i [NAME=]FILE... [-o [NAME=]FILE...] [OPTION...]",
-     "Files go by their extension: .npy, .pb, .txt, .csv, .tsv, .raw, .png, .jpg or .bmp. A\n"
-     "picture is resized to the model's input. Give one input many files or a folder to run on "
-     "each."},
+     "Files go by their extension: .npy, .pb, .txt, .csv, .tsv, .raw, .png, .jpg, .jpeg or .bmp.\n"
+     "A picture is resized to the model's input. Give one input many files or a folder, and\n"
+     "the model runs on each."},
     {"bench", FOR_BENCH, bench_command, "Time a model", "MODEL [OPTION...]",
      "Reports the load time, the first run, the median and spread of later runs, and peak memory.\n"
      "Inputs that are not given are random."},
@@ -23,13 +23,13 @@ static const command commands[] = {
      "report FLOPs, memory, and each layer's device with the reason for any fallback."},
     {"compare", FOR_COMPARE, compare_command,
      "Find the first layer at which two devices or precisions part",
-     "MODEL -d LIST --against LIST [OPTION...]",
+     "MODEL [-d LIST] [--against LIST] [OPTION...]",
      "Inputs that are not given are random. The exit status is 1 if they part."},
     {"tune", FOR_TUNE, tune_command,
      "Measure a device's algorithms for a model, and keep the winners", "MODEL [OPTION...]",
-     "Later runs at these shapes use the winners. Each layer is saved when it is done, so a "
-     "command\n"
-     "that is stopped goes on from there when given again. Inputs that are not given are random."},
+     "Later runs at these shapes use the winners. Each layer is saved when it is done, so a\n"
+     "command that is stopped goes on from there when given again. Inputs that are not given\n"
+     "are random."},
     {"devices", FOR_DEVICES, devices_command, "List the devices", "[OPTION...]",
      "Says why an API has none. With --verbose, adds each GPU's features and limits, and the\n"
      "boards that --as takes."},
@@ -41,7 +41,7 @@ static const command commands[] = {
      "Run a model with the flags of Arm NN's ExecuteNetwork",
      "-c LIST -m MODEL [-d FILES] [-w FILES] [OPTION...]",
      "Lists have commas between their items. The exit status is 1 if a comparison differs or a\n"
-     "run passes the threshold.",
+     "run takes longer than the threshold.",
      armnn_options},
 };
 
@@ -108,6 +108,7 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    reserve_standard_streams();
     signal(SIGXFSZ, SIG_IGN); // A write past the limit on file sizes then fails like any other.
     bool is_drop_in = argc > 0 && strcmp(basename(argv[0]), "ExecuteNetwork") == 0;
     if (is_drop_in)

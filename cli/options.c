@@ -101,7 +101,7 @@ static const char *parse_range(const char *text, void *field)
     return valid && list->values[0] != list->values[1] ? NULL : "two numbers, such as 0,255";
 }
 
-const char *parse_tolerance(const char *text, void *field)
+const char *parse_non_negative(const char *text, void *field)
 {
     const number_list *list = field;
     bool valid = !parse_numbers(text, field) && list->count == 1;
@@ -110,7 +110,7 @@ const char *parse_tolerance(const char *text, void *field)
 
 static const char *parse_seconds(const char *text, void *field)
 {
-    number_list list;
+    number_list list = {0};
     bool valid = !parse_numbers(text, &list) && list.count == 1 && list.values[0] > 0;
     *(double *)field = list.values[0];
     return valid ? NULL : "seconds, above 0";
@@ -121,7 +121,7 @@ static const char *parse_bytes(const char *text, void *field)
     static const char *const units[] = {"", "K", "M", "G", "T"};
     char *unit;
     double size = strtod(text, &unit);
-    for (size_t i = 0; i < sizeof units / sizeof *units; i++, size *= 1024) {
+    for (size_t i = 0; i < COUNT_OF(units); i++, size *= 1024) {
         if (strcasecmp(unit, units[i]) == 0 && size >= 1 && size < 0x1p63) {
             *(uint64_t *)field = (uint64_t)size;
             return NULL;
@@ -132,7 +132,7 @@ static const char *parse_bytes(const char *text, void *field)
 
 const option_row shared_options[] = {
     {"input", 'i', FOR_MODELS, "[NAME=]FILE", append_word, FIELD(inputs),
-     "an input; without names they go in the model's order.\n"
+     "an input. Those without a name go in the model's order.\n"
      "Numbers may stand for the file: -i rate=16000"},
     {"output", 'o', FOR_RUN, "[NAME=]FILE", append_word, FIELD(outputs),
      "save an output. {} stands for the input's name: -o out/{}.png"},
@@ -159,24 +159,26 @@ const option_row shared_options[] = {
     {"memory-limit", 0, FOR_MODELS, "SIZE", parse_bytes, FIELD(memory_limit),
      "refuse a model that needs more, such as 512M (default: all)"},
     {"node-limit", 0, FOR_MODELS, "N", parse_positive, FIELD(node_limit),
-     "or that unrolls to more nodes (default 1000000)"},
+     "refuse a model that unrolls to more nodes (default 1000000)"},
     {"nesting-limit", 0, FOR_MODELS, "N", parse_positive, FIELD(nesting_limit),
-     "or that nests branches and functions deeper (default 48)"},
+     "refuse deeper branches, loops and functions (default 48)"},
     {"tuning-file", 0, FOR_MODELS, "FILE", parse_word, FIELD(tuning_file),
-     "the measured choices (default: in the user's cache)"},
-    {"seconds", 0, FOR_TUNE, "N", parse_positive, FIELD(seconds),
+     "where 'tune' keeps its winners (default: the user's cache)"},
+    {"tuning-seconds", 0, FOR_TUNE, "SECONDS", parse_seconds, FIELD(tuning_seconds),
      "start no more layers after this time (default 120)"},
     {"timeout", 0, FOR_DOCTOR, "SECONDS", parse_seconds, FIELD(timeout),
      "a step that takes longer counts as hung (default 20)"},
     {"against", 0, FOR_COMPARE, "LIST", parse_word, FIELD(against),
      "the device to trust (default reference)"},
     {"against-precision", 0, FOR_COMPARE, "fp32|fp16", parse_precision, FIELD(against_precision),
-     "its precision (default fp32)"},
-    {"tolerance", 0, FOR_COMPARE, "X", parse_tolerance, FIELD(tolerance),
-     "relative L2 error (default 5e-4, or 2e-2 with fp16)"},
+     "the precision to trust (default fp32)"},
+    {"tolerance", 0, FOR_COMPARE, "X", parse_non_negative, FIELD(tolerance),
+     "the relative L2 error allowed (default 5e-4, fp16: 2e-2)"},
     {"save", 0, FOR_COMPARE, "FILE", parse_word, FIELD(save),
-     "save the first wrong layer and its inputs as a small model"},
-    {"layers", 0, FOR_INSPECT | FOR_COMPARE, NULL, set_flag, FIELD(layers), "list every layer"},
+     "save the first wrong layer and its inputs as a small model,\n"
+     "in the model's own format: FILE ends in .onnx or .tflite"},
+    {"layers", 0, FOR_INSPECT, NULL, set_flag, FIELD(layers), "list every layer, with its kernel"},
+    {"layers", 0, FOR_COMPARE, NULL, set_flag, FIELD(layers), "list the error at every node"},
     {"dot", 0, FOR_INSPECT, NULL, set_flag, FIELD(dot), "print the graph for Graphviz instead"},
     {"runs", 0, FOR_BENCH, "N", parse_positive, FIELD(runs),
      "how many runs to time (default: two seconds' worth)"},
@@ -184,9 +186,10 @@ const option_row shared_options[] = {
     {"trace", 0, FOR_BENCH, "FILE", parse_word, FIELD(trace),
      "save the layers' times for Perfetto"},
     {"mean", 0, FOR_MODELS, "M[,M,M]", parse_numbers, FIELD(picture.mean),
-     "a pixel of 0..255 becomes (pixel - M) / S. The default"},
+     "a pixel of 0..255 becomes (pixel - M) / S. The default is\n"
+     "0, or 128 for int8"},
     {"std", 0, FOR_MODELS, "S[,S,S]", parse_divisors, FIELD(picture.std),
-     "gives 0..1 for floats, and all of an 8-bit type's range"},
+     "see --mean. The default is 255, or 1 for integers"},
     {"bgr", 0, FOR_MODELS, NULL, set_flag, FIELD(picture.bgr),
      "the model's channels are blue, green, red"},
     {"output-range", 0, FOR_RUN, "LOW,HIGH", parse_range, FIELD(picture.output_range),
@@ -195,7 +198,7 @@ const option_row shared_options[] = {
     {"top", 0, FOR_RUN, "N", parse_positive, FIELD(top),
      "print the N best classes (default 5 with --labels)"},
     {"json", 0, FOR_ALL, NULL, set_flag, FIELD(json), "print the results as JSON"},
-    {"verbose", 'v', FOR_ALL, NULL, set_flag, FIELD(verbose), "say more"},
+    {"verbose", 'v', FOR_ALL, NULL, set_flag, FIELD(verbose), "print the library's whole log"},
     {"help", 'h', FOR_ALL, NULL, set_flag, FIELD(help), "print this help"},
     {0},
 };

@@ -19,12 +19,10 @@ typedef struct armnn_arguments {
     word_list expected_files;
     word_list trusted_backends;
     number_list threshold; // In milliseconds.
-    uint32_t tuning_level;
     bool quantise;
     bool dequantise;
     bool is_quiet;
     bool is_bare;
-    bool wants_halves;
     bool wants_interpreter;
     bool prints_layers;
     bool saves_layers;
@@ -61,7 +59,7 @@ typedef struct arguments {
     const char *trace;
 
     const char *tuning_file;
-    uint32_t seconds;
+    double tuning_seconds;
 
     bool layers;
     bool dot;
@@ -82,8 +80,8 @@ enum {
     FOR_COMPARE = 1 << 3,
     FOR_DEVICES = 1 << 4,
     FOR_TUNE = 1 << 5,
-    FOR_DOCTOR = 1 << 14,
-    FOR_ARMNN = 1 << 15, // It has a table of its own.
+    FOR_DOCTOR = 1 << 6,
+    FOR_ARMNN = 1 << 7, // It has a table of its own.
     FOR_MODELS = FOR_TUNE | FOR_RUN | FOR_BENCH | FOR_INSPECT | FOR_COMPARE, // These take a MODEL.
     FOR_ALL = FOR_MODELS | FOR_DEVICES | FOR_DOCTOR,
 };
@@ -91,7 +89,7 @@ enum {
 // Stores a value. If it is wrong, returns what was expected.
 typedef const char *value_parser(const char *text, void *field);
 
-value_parser set_flag, parse_word, parse_count, parse_positive, parse_tolerance;
+value_parser set_flag, parse_word, parse_count, parse_positive, parse_non_negative;
 value_parser append_word, append_words; // To a word_list. The second splits at commas.
 
 typedef enum option_standing {

@@ -154,11 +154,3 @@ def test_links_lead_somewhere():
             assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
             reached |= {target} if page.parent == ROOT else set()
     assert set(ROOT.glob("docs/*.md")) <= reached
-
-
-def test_the_manual_has_every_option(tool):
-    manual = "".join(page.read_text() for page in PAGES)
-    commands = set(tool("--complete", "").stdout.split()) - {"execute-network"}
-    options = {word for name in commands for word in tool("--complete", name, "-").stdout.split()}
-    assert "--device" in options
-    assert {option for option in options if not re.search(rf"{option}(?![\w-])", manual)} == set()

@@ -104,15 +104,19 @@ def for_other_machine(elf):
 
 def test_the_real_drivers_pass_and_are_described(tool):
     report = Report(tool("doctor", "--json").stdout)
-    listed = tool.json("devices")["capabilities"]
-    assert [device["device"] for device in report.devices] == [row["device"] for row in listed]
+    listed = [row for row in tool.json("devices")["devices"] if row["kind"] != "host"]
     for device, row in zip(report.devices, listed, strict=True):
         assert device["works"] is True
-        assert device["features"] == row["features"]
-        assert device["limits"]["shared_bytes"] == row["shared_bytes"]
+        assert all(device[key] == row[key] for key in ("device", "features", "limits"))
         assert any("khr" in name.lower() for name in device["details"]["extensions"])
     for part in ("vulkan", "opencl", "cpu"):
         assert "self-test" in report.codes(part, "passed")
+
+
+def test_a_long_list_of_extensions_stays_whole(examine, machine):
+    machine.driver("vulkan", "rich")
+    (device,) = examine().devices
+    assert len(device["details"]["extensions"]) == 300
 
 
 def test_variables_that_point_at_nothing(examine, run_model, machine):

@@ -26,7 +26,7 @@ def outside(root, tmp_path):
     (expected,) = run_onnxruntime(model, {"picture": np.full((1, 3, 16, 16), 0.5, np.float32)})
 
     def check(program, needs_library):
-        words = output_of(tmp_path / program, model, "cpu", cwd=tmp_path).split()
+        words = output_of(tmp_path / program, model, cwd=tmp_path).split()
         assert int(words[0]) == expected.size
         assert float(words[-1]) == pytest.approx(expected.flat[0], abs=2e-4)
         dynamic = output_of("readelf", "--dynamic", tmp_path / program)

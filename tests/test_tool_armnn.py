@@ -1,5 +1,6 @@
 """`redpoll execute-network`, which takes the flags and files of Arm NN's ExecuteNetwork."""
 
+import json
 import os
 import re
 
@@ -8,9 +9,7 @@ import pytest
 
 from oracle import assert_close, node, random_array, run_onnxruntime
 from tflite_oracle import run_litert
-from tool import Tool
-
-NO_GPU = dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "OCL_ICD_VENDORS"], "absent")
+from tool import NO_GPU, Tool
 
 # Every flag of Arm NN's 2024 program, and two of older ones.
 FLAGS = """
@@ -110,9 +109,10 @@ def test_the_forms_of_text(tool, execute):
     assert (tool.folder / "y.txt").read_text() == "y, Float32 : 4 5 0.123457 "
     assert_close(np.load(tool.folder / "n.npy"), np.float32([[-5, -7, -0.1234567]]), 0)
 
-    done = execute("-d n.npy,b.raw -o y -w y.txt -T delegate -N")
-    assert "y: " not in done.stdout
-    assert (tool.folder / "y.txt").read_text() == "-6.000000 -9.000000 -0.123457 "
+    for executor in ("-T delegate", "-T opaquedelegate", "-T tflite", "-D"):
+        (tool.folder / "y.txt").unlink()
+        assert "y: " not in execute(f"-d n.npy,b.raw -o y -w y.txt -N {executor}").stdout
+        assert (tool.folder / "y.txt").read_text() == "-6.000000 -9.000000 -0.123457 "
 
 
 def test_names_give_the_order_and_iterations_take_sets_in_turn(tool, execute):
@@ -142,6 +142,14 @@ def test_a_mismatch_sets_the_exit_status(tool, execute, contents):
     assert "Element 2 is 0.123456" in done.stderr
 
 
+def test_long_integers_differ_in_their_last_digit(tool):
+    flags = ["execute-network", "-c", "CpuAcc", "-m", tool.identity([2], np.int64)]
+    flags += ["-d", tool.write("in.txt", f"1 {2**60 + 1}")]
+    tool(*flags, "-C", "in.txt")
+    report = tool.json(*flags, "-C", tool.write("old.txt", f"1 {2**60}"), status=1)
+    assert report["comparisons"][0]["max_abs_error"] == 1
+
+
 def test_comparing_with_another_back_end(tool):
     model = tool.model(
         [node("MatMul", "x w")], {"x": random_array(9, 700)}, constants={"w": random_array(700, 9)}
@@ -151,7 +159,8 @@ def test_comparing_with_another_back_end(tool):
     flags = ["execute-network", "-c", "CpuAcc", "-m", model, "-d", "zeros.txt,in.txt", "-I", 4]
     assert "no TFLite interpreter" in tool(*flags, "-A").stderr
     report = tool.json(*flags, "-B", "CpuRef", "--tolerance", 0, status=1)
-    assert [row["agrees"] for row in report["comparisons"]] == [True, False]
+    verdicts = [(row["iteration"], row["agrees"]) for row in report["comparisons"]]
+    assert verdicts == [(0, True), (1, False)]
     assert len(report["iterations"]) == 4
     assert report["outputs"][0]["shape"] == [9, 9]
 
@@ -169,6 +178,15 @@ def test_layers_and_graph(tool):
     assert re.search(r"Kernel .* Time", done.stdout)
     assert (tool.folder / "intermediate-layers/0000.txt").read_text() == "../m, Float32 : 1 -2 "
     assert (tool.folder / "model.dot").read_text().startswith("digraph")
+
+
+def test_flags_that_set_up_the_session(tool, execute):
+    flags = "--number-of-threads 3 --fp16-turbo-mode --simultaneous-iterations 2 -x 0 --json"
+    report = json.loads(execute(f"-d a.txt,b.raw {flags} --output-network-details").stdout)
+    assert (report["threads"], report["precision"], len(report["iterations"])) == (3, "fp16", 2)
+    assert all(layer["seconds"] is not None for layer in report["layers"])
+    report = json.loads(execute("-d a.txt,b.raw --output-network-details-only --json").stdout)
+    assert {layer["seconds"] for layer in report["layers"]} == {None}
 
 
 def test_tuning_leaves_arm_nns_file_alone(tool, execute):
@@ -209,10 +227,12 @@ def test_no_flag_is_unknown_or_ignored_silently(tool, execute):
         ("-d a.txt,b.raw -s 1,3", 1, "a shape for each"),
         ("-d a.txt,b.raw -s 1,4:1,3", 1, "expected 4 values for the shape 1x4, but got 3"),
         ("-d a.txt,bad.txt", 1, "line 2: expected a number, but got '2x'"),
+        ("-d a.txt,headed.txt", 1, "line 1: expected a number, but got 'b'"),
     ],
 )
 def test_refusals(tool, execute, line, status, message):
     tool.write("bad.txt", "1\n2x 3")
+    tool.write("headed.txt", "b\n1 2 3")
     done = execute(line, status)
     assert message in done.stderr
     assert not done.stdout

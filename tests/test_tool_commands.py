@@ -14,8 +14,8 @@ import pytest
 import redpoll
 from oracle import assert_close, make_model, node, random_array, run_onnxruntime
 from tflite_oracle import single
+from tool import NO_GPU
 
-COMMANDS = ["run", "bench", "inspect", "compare", "devices"]
 CONV_FLOPS = 2 * 8 * 9 * 11 * 3 * 3 * 3
 PAIR = (np.float32, [2])
 
@@ -36,9 +36,7 @@ def unsupported_model(tool):
 
 def test_help_and_version(tool):
     overview = tool("--help").stdout
-    commands = tool("--complete", "").stdout.split()
-    assert set(commands) > set(COMMANDS)
-    for command in commands:
+    for command in tool("--complete", "").stdout.split():
         assert f"  {command} " in overview
         text = tool(command, "--help").stdout
         assert text.startswith(f"Usage: redpoll {command}")
@@ -61,6 +59,7 @@ def test_help_and_version(tool):
         ("run model.onnx -d CUDA", "did you mean 'auto'"),
         ("run model.onnx --trace a", "'run' has no option '--trace'"),
         ("run model.onnx -q", "no option '-q'"),
+        ("run model.onnx -device cpu", "did you mean '--device'"),
         ("run model.onnx -i", "--input needs [NAME=]FILE"),
         ("run model.onnx --bgr=1", "--bgr takes no value"),
         ("run model.onnx --top 0", "a whole number from 1 up after --top, but got '0'"),
@@ -86,7 +85,7 @@ def checkpoint():
     return stream.getvalue()
 
 
-@pytest.mark.parametrize("command", COMMANDS[:4])
+@pytest.mark.parametrize("command", ["run", "bench", "inspect", "compare", "tune"])
 def test_bad_model_files(tool, command):
     whole = conv_model(tool).read_bytes()
     files = {
@@ -120,6 +119,7 @@ def test_inputs_by_name_and_by_order(tool):
     assert "has 2 inputs" in tool.error(*run, "-i", "1,2", "1,2", "1,2")
     assert "twice" in tool.error(*run, "-i", "a=1=1,2", "a=1=1,2", status=2)
     assert "'absent.npy': No such file" in tool.error(*run, "-i", "absent.npy")
+    assert "no file or folder 'photos'" in tool.error(*run, "-i", "photos")
 
 
 def test_run_prints_values(tool):
@@ -179,7 +179,7 @@ def test_bench(tool, fast_device):
     options = ["-d", fast_device, "--runs", 7, "--profile", "--trace", "trace.json"]
     report = tool.json("bench", conv_model(tool), *options)
     assert report["device"].startswith(fast_device)
-    assert report["runs"] == 7
+    assert report["run_count"] == 7
     spread = [report[f"{point}_seconds"] for point in ("min", "p10", "median", "p90", "max")]
     assert spread == sorted(spread)
     assert min(spread[0], report["load_seconds"], report["first_run_seconds"]) > 0
@@ -216,11 +216,11 @@ def test_inspect(tool):
     (port,) = report["inputs"]
     assert (port["name"], port["dtype"], port["shape"]) == ("x", "float32", ["batch", 3, 9, 11])
     assert (report["format"], report["version"], report["weight_bytes"]) == ("onnx", 17, 864)
-    counts = {entry["op"]: entry["count"] for entry in report["operators"]}
+    counts = {entry["op"]: entry["node_count"] for entry in report["operators"]}
     assert counts == {"Conv": 1, "Relu": 1, "GlobalAveragePool": 1}
     assert CONV_FLOPS <= report["flops"] < 1.2 * CONV_FLOPS
     (placement,) = report["placement"]
-    assert (placement["device"], placement["layers"]) == ("cpu", len(report["layers"]))
+    assert (placement["device"], placement["layer_count"]) == ("cpu", len(report["layers"]))
     text = tool("inspect", model, "-d", "cpu", "--layers").stdout
     assert all(word in text for word in ("<batch>x3x9x11", "Placement", "Kernel"))
 
@@ -276,7 +276,7 @@ def test_a_name_cannot_forge_a_message(tool):
 
 def test_compare_agrees(tool, fast_device):
     report = tool.json("compare", conv_model(tool), "-d", fast_device, "--layers")
-    assert report["agree"]
+    assert report["agrees"]
     assert report["against"] == "reference"
     assert [layer["node"] for layer in report["layers"]] == ["conv", "relu", "pool"]
 
@@ -286,10 +286,9 @@ def test_compare_names_the_first_layer_that_parts(tool):
     nodes = [node("Abs", "x", "a"), node("MatMul", "a w", "m", name="sum"), node("Neg", "m")]
     model = tool.model(nodes, {"x": random_array(9, 700)}, constants={"w": random_array(700, 9)})
     arguments = ["compare", model, "-d", "cpu", "--against", "reference", "--tolerance", 0]
-    report = tool.json(*arguments, status=1)
-    assert (report["first_node"], report["first_tensor"]) == ("sum", "m")
-    assert 0 < report["first_relative_l2"] < 1e-5
-    assert not report["only_when_fused"]
+    first = tool.json(*arguments, status=1)["first_difference"]
+    assert (first["node"], first["tensor"], first["only_when_fused"]) == ("sum", "m", False)
+    assert 0 < first["relative_l2_error"] < 1e-5
     assert "They first part at node 'sum' (MatMul)." in tool(*arguments, status=1).stdout
 
 
@@ -307,12 +306,13 @@ def test_compare_finds_what_shows_only_when_fused(tool):
     model = tool.model(nodes, inputs, constants={"w": random_array(1, 40)})
     report = tool.json("compare", model, "-d", "cpu", "--tolerance", 0, "--layers", status=1)
     assert all(layer["agrees"] for layer in report["layers"])
-    assert (report["first_node"], report["only_when_fused"]) == ("residual", True)
+    first = report["first_difference"]
+    assert (first["node"], first["only_when_fused"]) == ("residual", True)
 
     report = tool.json(
         "compare", model, "-d", "cpu", "--tolerance", 0, "--save", "p.onnx", status=1
     )
-    assert report["saved_differs"]
+    assert report["saved"] == {"file": "p.onnx", "agrees": False}
     saved = [step.op_type for step in onnx.load(tool.folder / "p.onnx").graph.node]
     assert saved == ["MatMul", "Add", "Constant", "Constant"]
 
@@ -342,7 +342,8 @@ def test_compare_saves_the_layer_with_its_inputs(tool):
     assert_close(run_onnxruntime(path, {"a": np.abs(x)})[0], np.abs(x) @ w)
 
     part = tool.json("compare", path, *options, status=1)
-    assert (part["first_node"], part["first_relative_l2"]) == ("sum", whole["first_relative_l2"])
+    assert part["first_difference"]["node"] == "sum"
+    assert part["first_difference"] == whole["first_difference"]
     tool("run", path, "-d", "cpu", "-o", "m.npy")
     assert_close(np.load(tool.folder / "m.npy"), np.abs(x) @ w)
 
@@ -352,32 +353,34 @@ def test_compare_saves_nothing_without_cause(tool):
     assert "was not written" in tool(*arguments, "part.onnx").stderr
     assert not (tool.folder / "part.onnx").exists()
     assert "would overwrite" in tool.error(*arguments, "model.onnx", status=2)
-    arguments[1] = tool.write("m.tflite", single("RELU", [random_array(2)]).serialise())
-    assert "ends in .tflite" in tool.error(*arguments, "part.onnx", status=2)
+
+
+def test_compare_saves_only_under_the_models_extension(tool):
+    tflite = tool.write("m.tflite", single("RELU", [random_array(2)]).serialise())
+    for model, other in [(tflite, "p.onnx"), (conv_model(tool), "p.tflite"), (tflite, "p.npy")]:
+        message = tool.error("compare", model, "-d", "cpu", "--save", other, status=2)
+        assert f"ends in {model.suffix} after --save, but got '{other}'" in message
+        assert "its model's own format" in message
 
 
 def test_compare_saves_a_tflite_layer(tool, models):
     options = ["-d", "cpu", "--tolerance", 0]
     model = models / "mlperf_resnet8_float.tflite"
     whole = tool.json("compare", model, *options, "--save", "part.tflite", status=1)
-    assert whole["saved_differs"]
+    assert whole["saved"]["agrees"] is False
     assert (tool.folder / "part.tflite").stat().st_size < model.stat().st_size / 4
     part = tool.json("compare", "part.tflite", *options, status=1)
-    assert (part["first_node"], part["first_max_abs"]) == (
-        whole["first_node"],
-        whole["first_max_abs"],
-    )
+    assert part["first_difference"] == whole["first_difference"]
 
 
 def test_devices(tool, gpu_device):
     listed = {entry["device"]: entry for entry in tool.json("devices")["devices"]}
     assert {"cpu", "reference", f"{gpu_device}:0"} <= set(listed)
-    (default,) = [name for name, entry in listed.items() if entry["auto"]]
+    (default,) = [name for name, entry in listed.items() if entry["is_default"]]
     assert tool.json("run", tool.identity([1]), "-i", "1")["device"] == default
 
 
 def test_devices_says_why_an_api_has_none(tool):
-    hidden = dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "OCL_ICD_VENDORS"], "absent")
-    report = json.loads(tool("devices", "--json", env=os.environ | hidden).stdout)
+    report = json.loads(tool("devices", "--json", env=os.environ | NO_GPU).stdout)
     assert [entry["device"] for entry in report["devices"]] == ["cpu", "reference"]
     assert [entry["api"] for entry in report["absent"] if entry["reason"]] == ["vulkan", "opencl"]

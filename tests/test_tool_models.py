@@ -44,4 +44,4 @@ def test_the_digit_is_a_seven(tool, models):
 
 def test_compare_through_branches(tool, models):
     options = ["-d", "cpu", "-i", "sr=16000", "--shape", "input=1x576", "--shape", "state=2x1x128"]
-    assert tool.json("compare", models / "silero_vad.onnx", *options)["agree"]
+    assert tool.json("compare", models / "silero_vad.onnx", *options)["agrees"]

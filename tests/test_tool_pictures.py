@@ -1,6 +1,7 @@
 """Pictures in and out, against Pillow."""
 
 import io
+import os
 
 import numpy as np
 import pytest
@@ -102,6 +103,7 @@ def test_bad_pictures(tool, contents, message):
 def test_a_picture_that_does_not_suit_the_model(tool):
     file = tool.write("x.png", encoded(PICTURE, "PNG"))
     assert "the tensor's shape is 1x784" in tool.refusal(file, [1, 784])
+    assert "or a batch of grey pictures" in tool.refusal(file, ["n", 13, 19])
     assert "--mean has 2 values, but the input has 3" in tool.refusal(
         file, ANY_SIZE, "--mean", "1,2"
     )
@@ -124,6 +126,18 @@ def test_output_range(tool):
     assert "give their range with --output-range" in tool(*arguments).stderr
     assert "warning" not in tool(*arguments, "--output-range", "0,255").stderr
     assert_array_equal(Image.open(tool.folder / "y.png"), PIXELS)
+
+
+def test_a_warning_cannot_land_in_a_file_when_standard_error_is_closed(tool):
+    file = tool.write("x.png", encoded(PICTURE, "PNG"))
+    arguments = ["run", tool.identity(ANY_SIZE), "-d", "cpu", "-i", file, *UNSCALED, "-o", "y.png"]
+    tool(*arguments, preexec_fn=lambda: os.close(2))
+    assert Image.open(tool.folder / "y.png").size == PICTURE.size
+
+
+def test_scaling_without_a_picture_is_warned_of(tool):
+    done = tool("run", tool.identity([2]), "-d", "cpu", "-i", "1,2", "--mean", 5)
+    assert "no input is a picture" in done.stderr
 
 
 def test_an_output_that_is_no_picture(tool):

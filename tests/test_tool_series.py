@@ -40,7 +40,7 @@ def test_files_come_in_natural_order_with_their_classes(tool, run):
     options = ["--labels", "photos/labels.txt", "--top", 1]
     files = tool.json(*run, "photos/", "photos/b9.png", *options)["files"]
     names = ["a.BMP", "b9.png", "b10.png", "b9.png"]
-    assert [file["input"] for file in files] == [f"photos/{name}" for name in names]
+    assert [file["file"] for file in files] == [f"photos/{name}" for name in names]
     assert [file["outputs"][0]["values"][0] for file in files] == pytest.approx([10, 20, 30, 20])
     assert {file["top"][0]["label"] for file in files} == {"green"}
     assert tool(*run, "photos", *options).stderr.count("2 labels for 3 classes") == 1
@@ -68,6 +68,7 @@ def test_a_pattern_serves_one_file_too(tool, run):
         ("photos -o out/", 2, "as in out/{}.npy"),
         ("photos -o y=photos/{}.png", 2, "would overwrite the input 'photos/b9.png'"),
         ("photos/a.BMP a.png -o {}.npy", 2, "would overwrite the output 'a.npy'"),
+        ("photos -o model.onnx/{}.npy", 1, "error: cannot write 'model.onnx/a.npy': Not a dir"),
         ("empty", 1, "has no file that ends in"),
     ],
 )

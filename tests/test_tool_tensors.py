@@ -3,6 +3,7 @@
 import io
 import os
 import resource
+import signal
 
 import numpy as np
 import onnx
@@ -213,6 +214,13 @@ def test_a_full_standard_output_is_reported(tool, line):
     with open("/dev/full", "w") as full:
         message = tool(*words, stdout=full, status=1).stderr
     assert "cannot write the results: No space left" in message
+
+
+def test_a_closed_pipe_ends_the_command_quietly(tool):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as pipe:
+        assert not tool("--help", stdout=pipe, status=-signal.SIGPIPE).stderr
 
 
 @pytest.mark.parametrize("extension", ["npy", "pb", "txt", "raw", "png", "jpg", "bmp"])

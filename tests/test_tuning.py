@@ -24,8 +24,8 @@ def count_winners(path):
 def test_the_tuner_keeps_its_winners(tool, require_device):
     model = tool.write("model.onnx", MODEL)
     options = ["-d", require_device("vulkan"), "--tuning-file", "kept/tuning.txt"]
-    assert tool.json("tune", model, *options)["tuned_layers"] == 1
-    assert tool.json("tune", model, *options)["tuned_layers"] == 0
+    assert tool.json("tune", model, *options)["tuned_layer_count"] == 1
+    assert tool.json("tune", model, *options)["tuned_layer_count"] == 0
 
     def kernel_with(text):
         tool.write("kept/tuning.txt", text)
@@ -48,7 +48,7 @@ def test_the_cpu_is_tuned_for_each_count_of_threads(tool):
     weights = {"w": random_array(16, 16, 3, 3)}
     conv = make_model([node("Conv", "x w")], {"x": random_array(1, 16, 14, 14)}, None, weights)
     options = [tool.write("model.onnx", conv), "-d", "cpu", "--tuning-file", "tuning.txt"]
-    tuned = [tool.json("tune", *options, "--threads", n)["tuned_layers"] for n in (1, 1, 2)]
+    tuned = [tool.json("tune", *options, "--threads", n)["tuned_layer_count"] for n in (1, 1, 2)]
     assert tuned == [1, 0, 1]
 
     heading, line, _ = (tool.folder / "tuning.txt").read_text().splitlines()
@@ -73,7 +73,7 @@ def test_a_killed_tuner_goes_on_from_its_last_layer(tool, require_device):
     assert b"[###" in shown
     kept = count_winners(tool.folder / "tuning.txt")
     assert kept >= 1
-    assert tool.json(*command)["tuned_layers"] == 3 - kept
+    assert tool.json(*command)["tuned_layer_count"] == 3 - kept
 
 
 def test_python_tunes_within_a_budget_and_can_be_stopped(tmp_path, require_device):

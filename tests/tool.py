@@ -7,6 +7,9 @@ import numpy as np
 
 from oracle import make_model, node
 
+# Variables that hide every driver.
+NO_GPU = dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES", "OCL_ICD_VENDORS"], "absent")
+
 
 class Tool:
     """Runs the command in a folder of its own."""

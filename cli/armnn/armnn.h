@@ -21,9 +21,6 @@ rp_tensor *read_armnn_input(const char *path, const rp_port *port, bool are_real
 // The same for a file that write_armnn_output() or Arm NN wrote.
 rp_tensor *read_armnn_output(const char *path, const rp_port *port, bool are_reals);
 
-// A new reference to the tensor, or with `as_reals` to the floats that a quantised one stands for.
-rp_tensor *reported_values(rp_tensor *tensor, const rp_port *port, bool as_reals);
-
 // "NAME: 1.000000 2.000000 " on standard output.
 void print_armnn_output(const char *name, const rp_tensor *tensor);
 

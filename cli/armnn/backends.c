@@ -49,11 +49,11 @@ const char *choose_devices(const word_list *backends, rp_device **gpu)
         if (find_word(&distinct, backends->words[i]) == distinct.count)
             add_word(&distinct, backends->words[i]);
     }
-    const char *devices = NULL;
+    word_list devices = {0};
     for (size_t i = 0; i < distinct.count; i++) {
         const char *device = translate(distinct.words[i], distinct.count == 1, gpu);
         if (device)
-            devices = list_with(devices, device);
+            add_word(&devices, device);
     }
-    return devices;
+    return join(&devices, ",");
 }

@@ -1,12 +1,10 @@
 // What `execute-network` tells of a network, beside its outputs.
 #include <inttypes.h>
-#include <string.h>
 
 #include "armnn/network.h"
 #include "commands/dataflow.h"
 #include "commands/dot.h"
 #include "commands/layers.h"
-#include "commands/series.h"
 #include "support/console.h"
 #include "support/text.h"
 
@@ -41,9 +39,8 @@ void print_summary(const network *net)
 
 void save_graph(const network *net)
 {
-    const char *model = net->work.args->model, *dot = strrchr(model, '.');
-    size_t length = dot && !strchr(dot, '/') ? (size_t)(dot - model) : strlen(model);
-    const char *path = format("%.*s.dot", (int)length, model);
+    const char *model = net->work.args->model;
+    const char *path = format("%.*s.dot", (int)(find_extension(model) - model), model);
     declare_output_file(path);
     draft file = draft_open(path);
     write_dot(file.stream, net->work.model, net->session);

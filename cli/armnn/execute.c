@@ -6,6 +6,7 @@
 #include "commands/difference.h"
 #include "commands/outputs.h"
 #include "support/console.h"
+#include "support/tensors.h"
 
 // Bare files have six decimals, so they say nothing finer.
 #define BARE_RESOLUTION 1e-6
@@ -78,10 +79,14 @@ static void open_trusted(execution *state)
 
 static void record(execution *state, size_t iteration, const char *against, const difference *found)
 {
-    table_add(&state->comparisons,
-              (cell[]){count_cell(iteration + 1), text_cell(found->tensor), text_cell(against),
-                       real_cell(found->relative), real_cell(found->largest),
-                       flag_cell(!found->too_large, "agrees", "DIFFERS")});
+    // JSON gives an index into `iterations`, and the text counts from 1.
+    cell number = {count_cell(iteration + 1).text, count_cell(iteration).json, true};
+    table_add(&state->comparisons, (column[]){
+                                       {"iteration", "Iteration", number},
+                                       {"against", "Against", text_cell(against)},
+                                       {0},
+                                   });
+    add_difference(&state->comparisons, found);
     if (found->too_large)
         warning("against %s: %s", against, describe_difference(found));
     state->mismatch_count += found->too_large;
@@ -106,13 +111,19 @@ static void compare_output(execution *state, size_t iteration, size_t index, con
     }
 }
 
+// A new reference to an output, as floats if -l asks for that.
+static rp_tensor *reported_values(const network *net, size_t index, const rp_port *port)
+{
+    rp_tensor *output = rp_session_get_output(net->session, index);
+    return net->flags->dequantise ? dequantise(output, port) : rp_tensor_retain(output);
+}
+
 static void deliver_output(const execution *state, size_t iteration, size_t index,
                            const rp_port *port)
 {
     const network *net = &state->net;
     const armnn_arguments *flags = net->flags;
-    rp_tensor *values =
-        reported_values(rp_session_get_output(net->session, index), port, flags->dequantise);
+    rp_tensor *values = reported_values(net, index, port);
     const char *path = file_for(state, &flags->output_files, iteration, index);
     if (path)
         write_armnn_output(path, port->name, values, flags->is_bare);
@@ -140,20 +151,18 @@ static void iterate(execution *state, size_t iteration)
     }
     state->slow_count += limit > 0 && seconds * 1e3 > limit;
     if (net->work.args->json)
-        table_add(&state->times, (cell[]){seconds_cell(seconds)});
+        table_add(&state->times, (column[]){{"seconds", NULL, seconds_cell(seconds)}, {0}});
     else
         printf("Info: Inference time: %.2f ms\n", seconds * 1e3);
 }
 
 static table tabulate_outputs(const network *net)
 {
-    table outputs = start_outputs(false);
-    for (size_t i = 0; net->work.args->json && !net->flags->is_quiet && i < net->output_names.count;
-         i++) {
+    table outputs = {0};
+    for (size_t i = 0; i < net->output_names.count; i++) {
         rp_port port = actual_output(net, i);
-        rp_tensor *values =
-            reported_values(rp_session_get_output(net->session, i), &port, net->flags->dequantise);
-        add_output(&outputs, &net->work, port.name, values, NULL);
+        rp_tensor *values = reported_values(net, i, &port);
+        add_output(&outputs, &net->work, port.name, values, NULL, false);
         rp_tensor_release(values);
     }
     return outputs;
@@ -163,11 +172,10 @@ static void report_execution(const execution *state)
 {
     const network *net = &state->net;
     const arguments *args = net->work.args;
-    table outputs = tabulate_outputs(net);
+    table outputs = args->json && !net->flags->is_quiet ? tabulate_outputs(net) : (table){0};
     report_begin(args->json);
     report_field("model", NULL, text_cell(args->model));
-    if (args->json)
-        report_device(net->session);
+    report_session(&net->work, net->session, false);
     report_table("iterations", NULL, &state->times);
     report_table("outputs", NULL, &outputs);
     report_table("comparisons", "Comparisons", &state->comparisons);
@@ -180,23 +188,11 @@ static void report_execution(const execution *state)
 
 int execute_network_command(const arguments *args)
 {
-    static const column time_columns[] = {{"seconds"}, {0}};
-    static const column comparison_columns[] = {
-        {"iteration", "Iteration"},
-        {"tensor", "Output"},
-        {"against", "Against"},
-        {"relative_l2", "Relative L2"},
-        {"max_abs", "Largest gap"},
-        {"agrees", "Verdict"},
-        {0},
-    };
     const armnn_arguments *flags = &args->armnn;
     if (args->json && flags->prints_layers)
         fail_usage("choose one of --print-intermediate-layers and --json");
     execution state = {.iteration_count = args->runs ? args->runs : 1,
-                       .rule = {&args->tolerance, flags->wants_halves},
-                       .times = {time_columns},
-                       .comparisons = {comparison_columns}};
+                       .rule = {&args->tolerance, args->precision == RP_PRECISION_FP16}};
     open_network(&state.net, args);
     declare_files(&state);
     open_trusted(&state);

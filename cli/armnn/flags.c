@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "armnn/armnn.h"
+#include "support/scratch.h"
 
 static const char *parse_executor(const char *text, void *field)
 {
@@ -20,7 +21,26 @@ static const char *parse_subgraph(const char *text, void *field)
 
 static const char *parse_tuning_level(const char *text, void *field)
 {
-    return parse_count(text, field) || *(uint32_t *)field > 3 ? "0, 1, 2 or 3" : NULL;
+    static const double seconds[] = {0, 30, 120, 600};
+    uint32_t level;
+    if (parse_count(text, &level) || level >= COUNT_OF(seconds))
+        return "0, 1, 2 or 3";
+    *(double *)field = seconds[level];
+    return NULL;
+}
+
+// Arm NN's own file may be there, and is of no use to us.
+static const char *parse_tuning_path(const char *text, void *field)
+{
+    *(const char **)field = format("%s.redpoll", text);
+    return *text ? NULL : "a value";
+}
+
+static const char *set_fp16(const char *text, void *field)
+{
+    (void)text;
+    *(rp_precision *)field = RP_PRECISION_FP16;
+    return NULL;
 }
 
 #define WORKS(name, letter, value, parse, field, help)                          \
@@ -68,32 +88,32 @@ const option_row armnn_options[] = {
     WORKS("iterations", 'I', "N", parse_positive, runs,
           "how many runs, which take the sets of files in turn (default 1)"),
     WORKS("simultaneous-iterations", 0, "N", parse_positive, runs, "as -I: " IN_TURN),
-    WORKS("threshold-time", 'r', "MS", parse_tolerance, armnn.threshold,
+    WORKS("threshold-time", 'r', "MS", parse_non_negative, armnn.threshold,
           "fail if a run takes longer (default 0, no limit)"),
     WORKS("compare-output", 'C', "FILES", append_words, armnn.expected_files,
           "fail unless the outputs match the files of an earlier -w"),
     WORKS("compare-output-with-backend", 'B', "LIST", append_words, armnn.trusted_backends,
-          "fail unless they match those of these back ends"),
+          "fail unless the outputs match those of these back ends"),
     WORKS("compare-with-tflite", 'A', NULL, set_flag, armnn.wants_interpreter,
           "as -B CpuRef, since there is no TFLite interpreter here"),
     WORKS("print-intermediate-layers", 'p', NULL, set_flag, armnn.prints_layers,
           "print each node's results for the first set of inputs"),
     WORKS("print-intermediate-layers-to-file", 'F', NULL, set_flag, armnn.saves_layers,
-          "save them in the folder intermediate-layers"),
+          "save each node's results in the folder intermediate-layers"),
     WORKS("visualize-optimized-model", 'v', NULL, set_flag, dot,
           "save the graph and its devices beside the model, as .dot"),
     WORKS("event-based-profiling", 'e', NULL, set_flag, profile,
           "list the layers, with their times"),
     WORKS("output-network-details", 0, NULL, set_flag, profile, "as -e"),
-    WORKS("output-network-details-only", 0, NULL, set_flag, layers, "list them without times"),
+    WORKS("output-network-details-only", 0, NULL, set_flag, layers,
+          "list the layers without times"),
     WORKS("number-of-threads", 0, "N", parse_count, threads,
           "CPU threads (default: one for each core)"),
-    WORKS("fp16-turbo-mode", 0, NULL, set_flag, armnn.wants_halves,
-          "allow half storage and operands"),
-    WORKS("tuning-path", 0, "FILE", parse_word, tuning_file,
+    WORKS("fp16-turbo-mode", 0, NULL, set_fp16, precision, "allow half storage and operands"),
+    WORKS("tuning-path", 0, "FILE", parse_tuning_path, tuning_file,
           "keep measured choices in FILE.redpoll, and leave FILE alone"),
-    WORKS("tuning-level", 0, "0|1|2|3", parse_tuning_level, armnn.tuning_level,
-          "measure them first, for up to 0, 30, 120 or 600 seconds"),
+    WORKS("tuning-level", 0, "0|1|2|3", parse_tuning_level, tuning_seconds,
+          "tune first, for up to 0, 30, 120 or 600 seconds"),
 
     IDLE("thread-pool-size", 'P', "N", IN_TURN),
     IDLE("concurrent", 'n', NULL, IN_TURN),
@@ -122,10 +142,10 @@ const option_row armnn_options[] = {
     REFUSED("counter-capture-period", 'u', "N", NO_SERVICE),
 
     WORKS("shape", 0, "[NAME=]1x3x8x8", append_word, shapes, "settle one input's open dimensions"),
-    WORKS("tolerance", 0, "X", parse_tolerance, tolerance,
+    WORKS("tolerance", 0, "X", parse_non_negative, tolerance,
           "for -A, -B and -C, as in 'redpoll compare'"),
     WORKS("json", 0, NULL, set_flag, json, "print the results as JSON"),
-    WORKS("verbose", 0, NULL, set_flag, verbose, "say more"),
+    WORKS("verbose", 0, NULL, set_flag, verbose, "print the library's whole log"),
     WORKS("help", 'h', NULL, set_flag, help, "print this help"),
     {0},
 };

@@ -49,10 +49,8 @@ static rp_port *shape_inputs(const network *net)
 
 static void fill_with_zeros(network *net, rp_port *ports)
 {
+    check_problem(job_invent_inputs(&net->work, ports));
     warning("no input files were given, so the inputs are zeros");
-    const char *problem = job_invent_inputs(&net->work, ports);
-    if (problem)
-        fail("%s", problem);
     for (size_t i = 0; i < net->work.info->input_count; i++) {
         rp_tensor *tensor = net->input_sets[i] = rp_tensor_retain(net->work.inputs[i]);
         memset(rp_tensor_data(tensor), 0, rp_tensor_byte_size(tensor));
@@ -82,20 +80,6 @@ static void read_inputs(network *net)
         note("--quantize-input has no effect: no input that is read has a scale");
 }
 
-static void choose_options(network *net)
-{
-    static const double seconds_by_level[] = {0, 30, 120, 600};
-    const arguments *args = net->work.args;
-    net->options = job_session_options(&net->work);
-    net->options.device = choose_devices(&net->flags->backends, &net->gpu);
-    net->options.precision = net->flags->wants_halves ? RP_PRECISION_FP16 : RP_PRECISION_FP32;
-    net->options.tuning_seconds = seconds_by_level[net->flags->tuning_level];
-    if (args->tuning_file) { // Arm NN's own file may be there, and is of no use to us.
-        net->options.tuning_file = format("%s.redpoll", args->tuning_file);
-        note("the tuning file is '%s'", net->options.tuning_file);
-    }
-}
-
 void take_inputs(network *net, size_t iteration)
 {
     size_t count = net->work.info->input_count;
@@ -110,11 +94,11 @@ void take_inputs(network *net, size_t iteration)
 
 void open_network(network *net, const arguments *args)
 {
-    if (!args->model || !args->armnn.backends.count)
-        fail_usage("expected %s", args->model ? "back ends, such as -c GpuAcc,CpuAcc"
-                                              : "a model after -m: see --help");
-    const char *extension = strrchr(args->model, '.');
-    if (extension && strcmp(extension, ".armnn") == 0)
+    if (!args->model)
+        fail_usage("no model was named: add -m MODEL, or see --help");
+    if (!args->armnn.backends.count)
+        fail_usage("no back end was named: add -c GpuAcc,CpuAcc, for example");
+    if (strcmp(find_extension(args->model), ".armnn") == 0)
         fail("cannot read '%s': give the ONNX or TFLite model that it was made from", args->model);
 
     *net = (network){job_open(args), &args->armnn, .output_names = args->armnn.output_names};
@@ -122,7 +106,10 @@ void open_network(network *net, const arguments *args)
     for (size_t i = 0;
          !args->armnn.output_names.count && (port = rp_model_get_output(net->work.model, i)); i++)
         add_word(&net->output_names, port->name);
-    choose_options(net);
+    net->options = job_session_options(&net->work);
+    net->options.device = choose_devices(&net->flags->backends, &net->gpu);
+    if (args->tuning_file)
+        note("the tuning file is '%s'", args->tuning_file);
     read_inputs(net);
     take_inputs(net, 0);
     check(job_compute(&net->work, &net->options, &args->armnn.output_names, &net->session));

@@ -7,7 +7,7 @@
 #include "support/tensors.h"
 #include "support/text.h"
 
-#define SEPARATORS " \t,:\n"
+#define SEPARATORS " \t,:"
 
 const char *armnn_type_name(rp_dtype dtype)
 {
@@ -26,19 +26,6 @@ static bool is_numpy(const char *path)
     return kind && kind->read == read_npy;
 }
 
-// Leaves only blanks between the values, and counts them.
-static size_t separate(char *text)
-{
-    size_t count = 0;
-    for (char *at = text, previous = ' '; *at; previous = *at++) {
-        if (strchr(SEPARATORS, *at))
-            *at = *at == '\n' ? '\n' : ' ';
-        else
-            count += previous == ' ' || previous == '\n';
-    }
-    return count;
-}
-
 static const char *parse_values(bytes file, bool is_labelled, const rp_port *port,
                                 rp_tensor **out_tensor)
 {
@@ -47,19 +34,7 @@ static const char *parse_values(bytes file, bool is_labelled, const rp_port *por
         return "expected numbers as text, but the file is binary";
     if (is_labelled && strchr(text, ':'))
         text = strrchr(text, ':') + 1;
-
-    // Lines mean nothing in these files, so they are read as a vector.
-    size_t count = separate(text);
-    rp_port vector = {port->name, port->dtype, true, 1, {(int64_t)count}};
-    rp_tensor *flat;
-    const char *problem =
-        read_text((bytes){(const uint8_t *)text, strlen(text)}, &vector, NULL, &flat);
-    if (problem)
-        return problem;
-    if (!(problem = create_for_count(port, port->dtype, count, out_tensor)))
-        memcpy(rp_tensor_data(*out_tensor), rp_tensor_data(flat), rp_tensor_byte_size(flat));
-    rp_tensor_release(flat);
-    return problem;
+    return read_number_list(text, SEPARATORS, port, out_tensor);
 }
 
 static rp_tensor *quantise(rp_tensor *doubles, const rp_port *port)
@@ -101,18 +76,6 @@ rp_tensor *read_armnn_output(const char *path, const rp_port *port, bool are_rea
     return read_values(path, true, port, are_reals);
 }
 
-rp_tensor *reported_values(rp_tensor *tensor, const rp_port *port, bool as_reals)
-{
-    if (!as_reals || !(port->scale > 0))
-        return rp_tensor_retain(tensor);
-    rp_tensor *reals;
-    check(rp_tensor_convert(tensor, RP_FLOAT32, &reals));
-    float *values = rp_tensor_data(reals);
-    for (size_t i = 0; i < rp_tensor_element_count(reals); i++)
-        values[i] = (values[i] - (float)port->zero_point) * port->scale;
-    return reals;
-}
-
 // Floats have six decimals, or else six significant digits.
 static void write_values(FILE *stream, const rp_tensor *tensor, bool has_fixed_point)
 {
@@ -139,7 +102,7 @@ void write_armnn_output(const char *path, const char *name, const rp_tensor *ten
     draft file = draft_open(path);
     const char *problem = NULL;
     if (is_numpy(path)) {
-        problem = write_npy(file.stream, name, tensor, NULL);
+        problem = write_npy(file.stream, &(saved_output){name, tensor});
     } else {
         if (!is_bare)
             fprintf(file.stream, "%s, %s : ", printable(name),

@@ -119,13 +119,6 @@ static int slowest_first(const void *left, const void *right)
 
 static void report_profile(const rp_session *session, const double *seconds)
 {
-    static const column columns[] = {{"primitive", "Primitive"},
-                                     {"kernel", "Kernel"},
-                                     {"device", "Device"},
-                                     {"layers", "Layers"},
-                                     {"seconds", "Time"},
-                                     {"share", "Share"},
-                                     {0}};
     layer_group *groups = group_layers(session, seconds, same_kernel);
     size_t count = 0;
     double total = 0;
@@ -133,12 +126,17 @@ static void report_profile(const rp_session *session, const double *seconds)
         total += groups[count].seconds;
     qsort(groups, count, sizeof *groups, slowest_first);
 
-    table kernels = {columns}, layers = tabulate_layers(session, seconds);
+    table kernels = {0}, layers = tabulate_layers(session, seconds);
     for (const layer_group *group = groups; group->count; group++)
-        table_add(&kernels,
-                  (cell[]){text_cell(group->first->primitive), text_cell(group->first->kernel),
-                           text_cell(group->first->device), count_cell(group->count),
-                           seconds_cell(group->seconds), share_cell(group->seconds / total)});
+        table_add(&kernels, (column[]){
+                                {"primitive", "Primitive", text_cell(group->first->primitive)},
+                                {"kernel", "Kernel", text_cell(group->first->kernel)},
+                                {"device", "Device", text_cell(group->first->device)},
+                                {"layer_count", "Layers", count_cell(group->count)},
+                                {"seconds", "Time", seconds_cell(group->seconds)},
+                                {"share", "Share", share_cell(group->seconds / total)},
+                                {0},
+                            });
     report_table("layers", "Layers", &layers);
     report_table("kernels", "Time by kernel", &kernels);
 }
@@ -167,7 +165,7 @@ static void report_times(const samples *times, uint64_t flops)
         {"min_seconds", 0}, {"p10_seconds", 0.1}, {"p90_seconds", 0.9}, {"max_seconds", 1}};
     cell spread[COUNT_OF(points)];
     double median = percentile(times, 0.5);
-    report_field("runs", "Timed runs", count_cell(times->count));
+    report_field("run_count", "Timed runs", count_cell(times->count));
     report_field("median_seconds", "Median", seconds_cell(median));
     for (size_t i = 0; i < COUNT_OF(points); i++) {
         spread[i] = seconds_cell(percentile(times, points[i].share));
@@ -189,9 +187,7 @@ int bench_command(const arguments *args)
     check(job_create_session(&work, &options, &session));
     double load_seconds = seconds_now() - start;
 
-    const char *problem = job_read_or_invent_inputs(&work);
-    if (problem)
-        fail("%s", problem);
+    check_problem(job_read_or_invent_inputs(&work));
     if (args->trace)
         declare_output_file(args->trace);
     check(job_bind_inputs(&work, session));
@@ -206,8 +202,7 @@ int bench_command(const arguments *args)
     if (args->profile)
         report_profile(session, seconds);
     report_field("model", "Model", text_cell(args->model));
-    report_device(session);
-    report_field("precision", "Precision", text_cell(precision_name(args->precision)));
+    report_session(&work, session, true);
     report_field("load_seconds", "Load", seconds_cell(load_seconds));
     report_field("first_run_seconds", "First run", seconds_cell(first_seconds));
     report_times(&times, total_flops(session));

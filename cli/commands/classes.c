@@ -82,16 +82,13 @@ static int best_first(const void *left, const void *right)
     return x != y ? (x < y) - (x > y) : (a->index > b->index) - (a->index < b->index);
 }
 
-static table rank(const rp_port *port, const rp_tensor *scores, size_t classes, const char **names,
+static table rank(const rp_port *port, rp_tensor *scores, size_t classes, const char **names,
                   size_t top)
 {
-    static const column columns[] = {{"item", "Item"}, {"label", "Label"}, {"score", "Score"},
-                                     {"class"},        {NULL, "Class"},    {0}};
-    table best = {columns};
-    rp_tensor *doubles = as_doubles(scores);
-    double *values = rp_tensor_data(doubles);
-    for (size_t i = 0; port->scale > 0 && i < rp_tensor_element_count(scores); i++)
-        values[i] = (values[i] - port->zero_point) * port->scale;
+    table best = {0};
+    rp_tensor *reals = dequantise(scores, port), *doubles = as_doubles(reals);
+    rp_tensor_release(reals);
+    const double *values = rp_tensor_data(doubles);
     size_t items = rp_tensor_element_count(scores) / classes;
     candidate *order = scratch_alloc(classes, sizeof *order);
     for (size_t item = 0; item < items; item++) {
@@ -100,11 +97,17 @@ static table rank(const rp_port *port, const rp_tensor *scores, size_t classes, 
         qsort(order, classes, sizeof *order, best_first);
         for (size_t place = 0; place < top && place < classes; place++) {
             size_t index = order[place].index;
-            cell item_cell = count_cell(item), number = text_cell(format("class %zu", index));
-            item_cell.text = items > 1 ? format("item %zu", item) : "";
-            cell label = names ? text_cell(names[index]) : (cell){number.text, "null"};
-            table_add(&best, (cell[]){item_cell, label, real_cell(order[place].score),
-                                      count_cell(index), names ? number : null_cell()});
+            cell item_cell = {items > 1 ? format("item %zu", item) : "", count_cell(item).json};
+            cell class_cell = {format("class %zu", index), count_cell(index).json};
+            // Without labels, the class takes their place in the text.
+            cell label = names ? text_cell(names[index]) : (cell){class_cell.text, "null"};
+            table_add(&best, (column[]){
+                                 {"item", "Item", item_cell},
+                                 {"label", "Label", label},
+                                 {"score", "Score", real_cell(order[place].score)},
+                                 {"class", names ? "Class" : NULL, class_cell},
+                                 {0},
+                             });
         }
     }
     rp_tensor_release(doubles);
@@ -116,20 +119,20 @@ table rank_classes(classifier *state, const job *work, const rp_session *session
     const word_list *labels = &state->file.labels;
     bool warns = !state->has_warned;
     state->has_warned = true;
-    const char *shapes = NULL;
+    word_list shapes = {0};
     for (size_t i = 0; i < work->info->output_count; i++) {
         const rp_port *port = rp_model_get_output(work->model, i);
-        const rp_tensor *scores = rp_session_get_output(session, i);
+        rp_tensor *scores = rp_session_get_output(session, i);
         size_t classes = class_count(scores);
         const char **names =
             classes && labels->words ? match_labels(&state->file, classes, warns) : NULL;
         if (names || (classes && !labels->count))
             return rank(port, scores, classes, names,
                         work->args->top ? work->args->top : DEFAULT_TOP);
-        shapes = list_with(shapes, format("'%s' is %s", port->name, tensor_shape_text(scores)));
+        add_word(&shapes, format("'%s' is %s", port->name, tensor_shape_text(scores)));
     }
     fail("expected an output with a score for each %s, but %s",
          labels->count ? format("of the %zu labels in '%s'", labels->count, work->args->labels)
                        : "class",
-         shapes ? shapes : "the model has none");
+         shapes.count ? enumerate(&shapes) : "the model has none");
 }

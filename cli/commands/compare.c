@@ -6,7 +6,6 @@
 #include "commands/commands.h"
 #include "commands/excerpt.h"
 #include "support/console.h"
-#include "support/report.h"
 
 enum {
     SURVEY_NODES = 128 // At once, which bounds the memory.
@@ -133,56 +132,54 @@ static parting bisect(comparison *state, parting earliest)
     return earliest;
 }
 
-static const column difference_columns[] = {
-    {"node", "Node"},
-    {"op", "Operator"},
-    {"tensor", "Tensor"},
-    {"relative_l2", "Relative L2"},
-    {"max_abs", "Largest gap"},
-    {"agrees", "Verdict"},
-    {0},
-};
-
-static void add_difference(table *rows, const flow_node *node, const difference *found)
+static void add_node(table *rows, const flow_node *node, const difference *found)
 {
-    table_add(rows, (cell[]){text_cell(node ? node->source->name : NULL),
-                             text_cell(node ? node->source->op : NULL), text_cell(found->tensor),
-                             real_cell(found->relative), real_cell(found->largest),
-                             flag_cell(!found->too_large, "agrees", "DIFFERS")});
+    table_add(rows, (column[]){
+                        {"node", "Node", text_cell(node ? node->source->name : NULL)},
+                        {"op", "Operator", text_cell(node ? node->source->op : NULL)},
+                        {0},
+                    });
+    add_difference(rows, found);
 }
 
 static void report_parting(const parting *first, bool only_fused)
 {
-    const difference *found = &first->found;
-    report_field("first_node", NULL, text_cell(first->node->source->name));
-    report_field("first_op", NULL, text_cell(first->node->source->op));
-    report_field("first_tensor", NULL, text_cell(found->tensor));
-    report_field("first_relative_l2", NULL, real_cell(found->relative));
-    report_field("first_max_abs", NULL, real_cell(found->largest));
-    report_field("only_when_fused", NULL, flag_cell(only_fused, "", ""));
+    if (!first->node) {
+        report_field("first_difference", NULL, null_cell());
+        return;
+    }
+    table row = {0};
+    add_node(&row, first->node, &first->found);
+    table_extend(&row, (column[]){{"only_when_fused", NULL, flag_cell(only_fused, "", "")}, {0}});
+    report_field("first_difference", NULL, object_cell(row.rows[0]));
     report_sentence("They first part at node '%s' (%s)%s.", first->node->source->name,
                     first->node->source->op,
                     only_fused ? ", and only when it is fused with the nodes before it" : "");
-    report_sentence("%s", describe_difference(found));
+    report_sentence("%s", describe_difference(&first->found));
 }
 
+// `path` is NULL if nothing was saved.
 static void report_excerpt(const char *path, bool reproduces)
 {
-    report_field("saved", NULL, text_cell(path));
-    report_field("saved_differs", NULL, flag_cell(reproduces, "", ""));
-    report_sentence(reproduces ? "'%s' has that node and its inputs, and they part on it too."
-                               : "'%s' has that node and its inputs, but they agree on it: the "
-                                 "error builds up over the nodes before it.",
-                    path);
+    const column saved[] = {
+        {"file", NULL, text_cell(path)}, {"agrees", NULL, flag_cell(!reproduces, "", "")}, {0}};
+    report_field("saved", NULL, path ? object_cell(saved) : null_cell());
+    if (path)
+        report_sentence(reproduces ? "'%s' has that node and its inputs, and they part on it too."
+                                   : "'%s' has that node and its inputs, but they agree on it: the "
+                                     "error builds up over the nodes before it.",
+                        path);
 }
 
-static void report_side(const char *key, const char *title, const rp_session *session,
-                        rp_precision precision)
+static void report_sides(const comparison *state, rp_session *sessions[2])
 {
-    report_field(key, NULL, text_cell(rp_session_get_info(session)->device));
-    report_field(format("%s_precision", key), NULL, text_cell(precision_name(precision)));
-    report_field(NULL, title,
-                 text_cell(format("%s, %s", describe_device(session), precision_name(precision))));
+    const char *precision = precision_name(state->sides[1].precision);
+    report_session(state->work, sessions[0], true);
+    report_field("against", NULL, text_cell(rp_session_get_info(sessions[1])->device));
+    report_field("against_precision", NULL, text_cell(precision));
+    report_field(NULL, "Against",
+                 text_cell(format("%s, %s", describe_device(sessions[1]), precision)));
+    report_field("tolerance", "Tolerance", real_cell(tolerance(&state->rule)));
 }
 
 // Tabulates the outputs, and gives the earliest that differs.
@@ -196,7 +193,7 @@ static bool compare_outputs(comparison *state, rp_session *sessions[2], table *r
                                rp_session_get_output(sessions[1], i));
         const flow_tensor *tensor = find_tensor(&state->flow, port->name);
         const flow_node *node = tensor ? tensor->producer : NULL;
-        add_difference(rows, node, &found);
+        add_node(rows, node, &found);
         agree &= !found.too_large;
         if (found.too_large && node && (!first->node || node < first->node))
             *first = (parting){node, found};
@@ -208,7 +205,7 @@ static bool compare_and_report(comparison *state, rp_session *sessions[2])
 {
     const arguments *args = state->work->args;
     const dataflow *flow = &state->flow;
-    table outputs = {difference_columns}, layers = {difference_columns};
+    table outputs = {0}, layers = {0};
     difference *results = scratch_alloc(flow->node_count, sizeof *results);
     parting alone = survey(state, results), fused = {0};
     bool agree = compare_outputs(state, sessions, &outputs, &fused) && !alone.node;
@@ -217,7 +214,7 @@ static bool compare_and_report(comparison *state, rp_session *sessions[2])
     bool only_fused = fused.node && (!alone.node || fused.node < alone.node);
     for (size_t i = 0; i < flow->node_count; i++) {
         if (results[i].tensor)
-            add_difference(&layers, &flow->nodes[i], &results[i]);
+            add_node(&layers, &flow->nodes[i], &results[i]);
     }
     const parting *first = only_fused ? &fused : &alone;
     bool reproduces = args->save && first->node &&
@@ -226,19 +223,15 @@ static bool compare_and_report(comparison *state, rp_session *sessions[2])
 
     report_begin(args->json);
     report_field("model", NULL, text_cell(args->model));
-    report_side("device", "Device", sessions[0], args->precision);
-    report_side("against", "Against", sessions[1], args->against_precision);
-    report_field("tolerance", "Tolerance", real_cell(tolerance(&state->rule)));
+    report_sides(state, sessions);
     if (args->layers)
         report_table("layers", "Layers", &layers);
     report_table("outputs", "Outputs", &outputs);
-    report_field("agree", NULL, flag_cell(agree, "", ""));
-    if (first->node)
-        report_parting(first, only_fused);
-    else if (agree)
+    report_field("agrees", NULL, flag_cell(agree, "", ""));
+    report_parting(first, only_fused);
+    if (agree)
         report_sentence("They agree at all %zu nodes that depend on an input.", layers.row_count);
-    if (args->save && first->node)
-        report_excerpt(args->save, reproduces);
+    report_excerpt(first->node ? args->save : NULL, reproduces);
     report_end();
     if (args->save && !first->node)
         note("no node differs, so '%s' was not written", args->save);
@@ -257,9 +250,7 @@ int compare_command(const arguments *args)
     };
     state.sides[1].device = args->against ? args->against : "reference";
     state.sides[1].precision = args->against_precision;
-    const char *problem = job_read_or_invent_inputs(&work);
-    if (problem)
-        fail("%s", problem);
+    check_problem(job_read_or_invent_inputs(&work));
     if (args->save)
         declare_excerpt(&work, args->save);
 

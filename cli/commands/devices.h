@@ -2,9 +2,10 @@
 #ifndef CLI_COMMANDS_DEVICES_H
 #define CLI_COMMANDS_DEVICES_H
 
+#include "redpoll/device.h"
 #include "support/report.h"
 
-// The names of bits of rp_feature.
-cell features_cell(uint32_t features);
+// Adds a row that describes a GPU.
+void add_gpu(table *devices, const rp_device_info *gpu);
 
 #endif

@@ -3,6 +3,7 @@
 #define CLI_COMMANDS_DIFFERENCE_H
 
 #include "options.h"
+#include "support/report.h"
 
 typedef struct yardstick {
     const number_list *given; // By --tolerance.
@@ -24,6 +25,9 @@ typedef struct difference {
 
 difference measure_difference(yardstick *rule, const char *name, const rp_tensor *doubted,
                               const rp_tensor *trusted);
+
+// Adds the tensor's name, its errors and the verdict to the table's last row.
+void add_difference(table *rows, const difference *found);
 
 // One or two sentences.
 const char *describe_difference(const difference *found);

@@ -1,6 +1,5 @@
 #include "commands/excerpt.h"
 
-#include <string.h>
 #include <strings.h>
 
 #include "support/console.h"
@@ -11,10 +10,10 @@ enum {
 
 void declare_excerpt(const job *work, const char *path)
 {
-    const char *dot = strrchr(path, '.'), *own = work->info->format;
-    if (dot && strcasecmp(dot + 1, strcmp(own, "onnx") == 0 ? "tflite" : "onnx") == 0)
-        fail_usage("a layer is saved in its model's format, so expected a name that ends in .%s "
-                   "after --save, but got '%s'",
+    const char *own = format(".%s", work->info->format);
+    if (strcasecmp(find_extension(path), own) != 0)
+        fail_usage("expected a name that ends in %s after --save, but got '%s': a layer is saved "
+                   "in its model's own format, since only that repeats the fault exactly",
                    own, path);
     declare_output_file(path);
 }

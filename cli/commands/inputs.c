@@ -81,17 +81,32 @@ static const char *parse_input(job *work, size_t index, const rp_port *port, ten
                   tensor_shape_text(tensor));
 }
 
+static void declare_source(job *work, const char *path)
+{
+    declare_input_file(path);
+    work->reads_picture |= is_picture(path);
+}
+
+static void warn_of_idle_scaling(const job *work)
+{
+    if (!work->reads_picture && (work->picture.mean.count || work->picture.std.count))
+        warning("--mean and --std have no effect: no input is a picture");
+}
+
 // Settles the port's shape too.
 static void read_input(job *work, size_t index, rp_port *port, const char *source)
 {
     const file_format *kind = find_format(source);
-    bool is_inline = !kind && *source && strchr("0123456789+-.[", *source) &&
-                     !strchr(source, '/') && access(source, F_OK) != 0;
+    bool exists = access(source, F_OK) == 0;
+    bool is_inline =
+        !kind && !exists && *source && strchr("0123456789+-.[", *source) && !strchr(source, '/');
+    if (!kind && !is_inline && !exists)
+        fail("input '%s': there is no file or folder '%s'", port->name, source);
     if (!kind && !is_inline)
         fail("input '%s': expected a file that ends in one of %s, but got '%s'", port->name,
              known_extensions(), source);
     if (kind) {
-        declare_input_file(source);
+        declare_source(work, source);
         work->first_file = work->first_file ? work->first_file : source;
     }
 
@@ -155,20 +170,20 @@ series job_read_inputs(job *work)
             each = (series){i, ports[i], list_files(&sources[i])};
     }
     for (size_t i = 0; i < each.files.count; i++)
-        declare_input_file(each.files.words[i]);
+        declare_source(work, each.files.words[i]);
+    warn_of_idle_scaling(work);
     take_saved_inputs(work);
 
-    const char *missing = NULL;
+    word_list missing = {0};
     for (size_t i = 0; i < work->info->input_count; i++) {
         if (!work->inputs[i] && i != each.input)
-            missing = list_with(missing,
-                                format("'%s' (%s, %s)", ports[i].name,
-                                       rp_dtype_name(ports[i].dtype), port_shape_text(&ports[i])));
+            add_word(&missing, format("'%s' (%s, %s)", ports[i].name, rp_dtype_name(ports[i].dtype),
+                                      port_shape_text(&ports[i])));
     }
-    if (missing && !work->args->inputs.count)
-        fail_usage("no input was given: name a file with -i for %s", missing);
-    if (missing)
-        fail("the model also needs %s: add -i NAME=FILE", missing);
+    if (missing.count && !work->args->inputs.count)
+        fail_usage("no input was given: name a file with -i for %s", enumerate(&missing));
+    if (missing.count)
+        fail("the model also needs %s: add -i NAME=FILE", enumerate(&missing));
     return each;
 }
 
@@ -205,7 +220,7 @@ static bool settle_batch(rp_port *port)
 
 const char *job_invent_inputs(job *work, rp_port *ports)
 {
-    const char *open = NULL;
+    word_list open = {0};
     for (size_t i = 0; i < work->info->input_count; i++) {
         if (work->inputs[i])
             continue;
@@ -215,11 +230,12 @@ const char *job_invent_inputs(job *work, rp_port *ports)
         if (settle_batch(&ports[i]))
             work->inputs[i] = random_tensor(&ports[i], i + 1);
         else
-            open = list_with(open, format("'%s' (%s)", ports[i].name, shape));
+            add_word(&open, format("'%s' (%s)", ports[i].name, shape));
     }
-    return open ? format("the shape of %s is open: give it with --shape NAME=DIMS, or give a file",
-                         open)
-                : NULL;
+    if (!open.count)
+        return NULL;
+    return format("the shape of %s is open: give it with --shape NAME=DIMS, or give a file",
+                  enumerate(&open));
 }
 
 const char *job_read_or_invent_inputs(job *work)
@@ -230,6 +246,7 @@ const char *job_read_or_invent_inputs(job *work)
         if (sources[i])
             read_input(work, i, &ports[i], sources[i]);
     }
+    warn_of_idle_scaling(work);
     take_saved_inputs(work);
     return job_invent_inputs(work, ports);
 }

@@ -17,19 +17,20 @@ typedef struct trial {
 static void report_ports(const char *key, const char *title, const rp_model *model,
                          port_getter *get)
 {
-    static const column columns[] = {{"name", "Name"},
-                                     {"dtype", "Type"},
-                                     {"shape", "Shape"},
-                                     {"scale", "Scale"},
-                                     {"zero_point", "Zero point"},
-                                     {0}};
-    table ports = {columns};
+    table ports = {0};
     const rp_port *port;
-    for (size_t i = 0; (port = get(model, i)); i++)
-        table_add(&ports, (cell[]){text_cell(port->name), text_cell(rp_dtype_name(port->dtype)),
-                                   port_shape_cell(port),
-                                   port->scale > 0 ? real_cell(port->scale) : null_cell(),
-                                   port->scale > 0 ? real_cell(port->zero_point) : null_cell()});
+    for (size_t i = 0; (port = get(model, i)); i++) {
+        bool has_scale = port->scale > 0;
+        table_add(&ports, (column[]){
+                              {"name", "Name", text_cell(port->name)},
+                              {"dtype", "Type", text_cell(rp_dtype_name(port->dtype))},
+                              {"shape", "Shape", port_shape_cell(port)},
+                              {"scale", "Scale", has_scale ? real_cell(port->scale) : null_cell()},
+                              {"zero_point", "Zero point",
+                               has_scale ? integer_cell(port->zero_point) : null_cell()},
+                              {0},
+                          });
+    }
     report_table(key, title, &ports);
 }
 
@@ -40,32 +41,37 @@ static int alphabetical(const void *left, const void *right)
 
 static void report_operators(const job *work)
 {
-    static const column columns[] = {{"op", "Operator"}, {"count", "Count"}, {0}};
     size_t count = work->info->node_count;
     const char **ops = scratch_alloc(count, sizeof *ops);
     for (size_t i = 0; i < count; i++)
         ops[i] = rp_model_get_node(work->model, i)->op;
     qsort(ops, count, sizeof *ops, alphabetical);
 
-    table operators = {columns};
+    table operators = {0};
     for (size_t first = 0, past = 0; first < count; first = past) {
         while (past < count && strcmp(ops[first], ops[past]) == 0)
             past++;
-        table_add(&operators, (cell[]){text_cell(ops[first]), count_cell(past - first)});
+        table_add(&operators, (column[]){
+                                  {"op", "Operator", text_cell(ops[first])},
+                                  {"node_count", "Nodes", count_cell(past - first)},
+                                  {0},
+                              });
     }
     report_table("operators", "Operators", &operators);
 }
 
 static table list_unsupported(const rp_model *model)
 {
-    static const column columns[] = {
-        {"node", "Node"}, {"op", "Operator"}, {"reason", "Reason"}, {0}};
-    table nodes = {columns};
+    table nodes = {0};
     const rp_model_node *node;
     for (size_t i = 0; (node = rp_model_get_node(model, i)); i++) {
         if (node->unsupported)
-            table_add(&nodes, (cell[]){text_cell(node->name), text_cell(node->op),
-                                       text_cell(node->unsupported)});
+            table_add(&nodes, (column[]){
+                                  {"node", "Node", text_cell(node->name)},
+                                  {"op", "Operator", text_cell(node->op)},
+                                  {"reason", "Reason", text_cell(node->unsupported)},
+                                  {0},
+                              });
     }
     return nodes;
 }
@@ -75,10 +81,10 @@ static trial try_running(job *work)
     const char *open_shapes = job_read_or_invent_inputs(work);
     rp_session_options options = job_session_options(work);
     options.preview = options.device_profile != NULL;
+    // With open shapes the session is still made, which checks the devices.
     rp_session *session;
-    rp_status status = job_create_session(work, &options, &session);
-    if (status == RP_OK && !open_shapes && (status = job_bind_inputs(work, session)) == RP_OK)
-        status = rp_session_run(session);
+    rp_status status = open_shapes ? job_create_session(work, &options, &session)
+                                   : job_compute(work, &options, &(word_list){0}, &session);
     if (status == RP_OK && !open_shapes)
         return (trial){session};
 
@@ -93,24 +99,26 @@ static bool same_placement(const rp_layer *a, const rp_layer *b)
            !strcmp(a->fallback ? a->fallback : "", b->fallback ? b->fallback : "");
 }
 
-static void report_plan(const arguments *args, const rp_session *session)
+static void report_plan(const job *work, const rp_session *session)
 {
-    static const column columns[] = {{"device", "Device"},     {"layers", "Layers"},
-                                     {"flops", "Work"},        {"first_node", "First node"},
-                                     {"fallback", "Fallback"}, {0}};
-    table placement = {columns}, layers = tabulate_layers(session, NULL);
+    table placement = {0}, layers = tabulate_layers(session, NULL);
     for (layer_group *group = group_layers(session, NULL, same_placement); group->count; group++) {
         const rp_layer *first = group->first;
-        table_add(&placement, (cell[]){text_cell(first->device), count_cell(group->count),
-                                       amount_cell((double)group->flops, "FLOP"),
-                                       text_cell(first->fallback ? layer_name(first) : NULL),
-                                       text_cell(first->fallback)});
+        const char *first_node = first->fallback ? layer_name(first) : NULL;
+        table_add(&placement, (column[]){
+                                  {"device", "Device", text_cell(first->device)},
+                                  {"layer_count", "Layers", count_cell(group->count)},
+                                  {"flops", "Work", amount_cell((double)group->flops, "FLOP")},
+                                  {"first_node", "First node", text_cell(first_node)},
+                                  {"fallback", "Fallback", text_cell(first->fallback)},
+                                  {0},
+                              });
     }
-    report_device(session);
+    report_session(work, session, true);
     report_field("flops", "Work", amount_cell((double)total_flops(session), "FLOP"));
     report_memory(session);
     report_table("placement", "Placement", &placement);
-    report_table("layers", args->layers ? "Layers" : NULL, &layers);
+    report_table("layers", work->args->layers ? "Layers" : NULL, &layers);
 }
 
 static void report_model(const job *work, const table *unsupported, const trial *outcome)
@@ -120,7 +128,7 @@ static void report_model(const job *work, const table *unsupported, const trial 
     report_field("model", "Model", text_cell(work->args->model));
     report_field("format", "Format", text_cell(info->format));
     report_field("version", strcmp(info->format, "onnx") == 0 ? "Opset" : "Version",
-                 count_cell((uint64_t)info->version));
+                 integer_cell(info->version));
     report_field("producer", "Producer", text_cell(info->producer));
     report_field("node_count", "Nodes", count_cell(info->node_count));
     report_field("weight_bytes", "Weights", bytes_cell(info->weight_bytes));
@@ -130,7 +138,7 @@ static void report_model(const job *work, const table *unsupported, const trial 
     report_table("unsupported", "Unsupported", unsupported);
     report_field("not_planned", "Not planned", text_cell(outcome->obstacle));
     if (outcome->session)
-        report_plan(work->args, outcome->session);
+        report_plan(work, outcome->session);
     report_end();
 }
 

@@ -43,7 +43,8 @@ rp_session_options job_session_options(const job *work)
                                 .threads = work->args->threads,
                                 .device_profile = work->args->device_profile,
                                 .allow_denied = work->args->allow_denied,
-                                .tuning_file = work->args->tuning_file};
+                                .tuning_file = work->args->tuning_file,
+                                .tuning_seconds = work->args->tuning_seconds};
 }
 
 rp_status job_create_session(const job *work, const rp_session_options *options,
@@ -94,15 +95,16 @@ const char *describe_device(const rp_session *session)
                   info->threads == 1 ? "" : "s");
 }
 
-void report_device(const rp_session *session)
+void report_session(const job *work, const rp_session *session, bool is_shown)
 {
     const rp_session_info *info = rp_session_get_info(session);
-    report_field(NULL, "Device", text_cell(describe_device(session)));
+    report_field(NULL, is_shown ? "Device" : NULL, text_cell(describe_device(session)));
     report_field("device", NULL, text_cell(info->device));
     report_field("device_name", NULL, text_cell(info->device_name));
-    if (info->fallback)
-        report_field("device_fallback", "Not the first device", text_cell(info->fallback));
+    report_field("fallback", is_shown ? "Fallback" : NULL, text_cell(info->fallback));
     report_field("threads", NULL, count_cell(info->threads));
+    report_field("precision", is_shown ? "Precision" : NULL,
+                 text_cell(precision_name(work->args->precision)));
 }
 
 void report_memory(const rp_session *session)

@@ -12,6 +12,7 @@ typedef struct job {
     picture_settings picture;
     rp_tensor **inputs;     // One for each of the model's; NULL until it is loaded.
     const char *first_file; // Of those that inputs were read from, or NULL.
+    bool reads_picture;
 } job;
 
 job job_open(const arguments *args);
@@ -19,6 +20,7 @@ void job_close(job *work);
 
 // The model's inputs, with what --shape settles.
 rp_port *job_input_ports(const job *work);
+// Gives a port the shape that `text` spells, or fails. `option` names the source in a message.
 void settle_shape(rp_port *port, const char *text, const char *option);
 
 // An input that -i gives several files or a folder.
@@ -37,7 +39,7 @@ const char *job_read_next(job *work, const series *each, const char *file);
 const char *job_invent_inputs(job *work, rp_port *ports);
 const char *job_read_or_invent_inputs(job *work);
 
-// From -d, --precision, --threads and --tuning-file.
+// What the command line asks of a session.
 rp_session_options job_session_options(const job *work);
 
 // As rp_session_create(), but an ill-formed list of devices ends the program as wrong usage.
@@ -67,7 +69,9 @@ size_t job_find_port(const job *work, port_getter *get, const char *name);
 
 // "vulkan:0 (its name)" or "cpu (its name, 4 threads)".
 const char *describe_device(const rp_session *session);
-void report_device(const rp_session *session);
+
+// Where a session ran. `is_shown` has the text report say it too.
+void report_session(const job *work, const rp_session *session, bool is_shown);
 void report_memory(const rp_session *session);
 
 double seconds_now(void);

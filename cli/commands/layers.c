@@ -14,47 +14,37 @@ const char *layer_name(const rp_layer *layer)
     return layer->node ? layer->node->name : layer->primitive;
 }
 
-static cell rate_cell(uint64_t amount, const double *seconds, size_t index, const char *unit)
+static cell rate_cell(uint64_t amount, const double *seconds, const char *unit)
 {
-    bool known = seconds && amount && seconds[index] > 0;
-    return known ? amount_cell((double)amount / seconds[index], unit) : null_cell();
+    bool known = seconds && amount && *seconds > 0;
+    return known ? amount_cell((double)amount / *seconds, unit) : null_cell();
+}
+
+static void add_layer(table *layers, const rp_layer *layer, const double *seconds)
+{
+    table_add(layers, (column[]){
+                          {"node", "Node", text_cell(layer->node ? layer->node->name : NULL)},
+                          {"op", "Operator", text_cell(layer->node ? layer->node->op : NULL)},
+                          {"primitive", NULL, text_cell(layer->primitive)},
+                          {"kernel", "Kernel", text_cell(layer->kernel)},
+                          {"device", "Device", text_cell(layer->device)},
+                          {"shape", "Shape", shape_cell(layer->rank, layer->shape)},
+                          {"flops", "Work", amount_cell((double)layer->flops, "FLOP")},
+                          {"bytes", NULL, bytes_cell(layer->bytes)},
+                          {"seconds", "Time", seconds ? seconds_cell(*seconds) : null_cell()},
+                          {"flops_per_second", "Speed", rate_cell(layer->flops, seconds, "FLOP/s")},
+                          {"bytes_per_second", "Traffic", rate_cell(layer->bytes, seconds, "B/s")},
+                          {"fallback", "Fallback", text_cell(layer->fallback)},
+                          {0},
+                      });
 }
 
 table tabulate_layers(const rp_session *session, const double *seconds)
 {
-    static const column columns[] = {
-        {"node", "Node"},
-        {"op", "Operator"},
-        {"primitive"},
-        {"kernel", "Kernel"},
-        {"device", "Device"},
-        {"shape", "Shape"},
-        {"flops", "Work"},
-        {"bytes"},
-        {"seconds", "Time"},
-        {"flops_per_second", "Speed"},
-        {"bytes_per_second", "Traffic"},
-        {"fallback", "Fallback"},
-        {0},
-    };
-    table layers = {columns};
+    table layers = {0};
     const rp_layer *layer;
-    for (size_t i = 0; (layer = rp_session_get_layer(session, i)); i++) {
-        table_add(&layers, (cell[]){
-                               text_cell(layer->node ? layer->node->name : NULL),
-                               text_cell(layer->node ? layer->node->op : NULL),
-                               text_cell(layer->primitive),
-                               text_cell(layer->kernel),
-                               text_cell(layer->device),
-                               shape_cell(layer->rank, layer->shape),
-                               amount_cell((double)layer->flops, "FLOP"),
-                               bytes_cell(layer->bytes),
-                               seconds ? seconds_cell(seconds[i]) : null_cell(),
-                               rate_cell(layer->flops, seconds, i, "FLOP/s"),
-                               rate_cell(layer->bytes, seconds, i, "B/s"),
-                               text_cell(layer->fallback),
-                           });
-    }
+    for (size_t i = 0; (layer = rp_session_get_layer(session, i)); i++)
+        add_layer(&layers, layer, seconds ? &seconds[i] : NULL);
     return layers;
 }
 

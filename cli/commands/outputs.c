@@ -13,8 +13,9 @@ enum {
 void save_output(const job *work, const char *name, const rp_tensor *tensor, const char *path)
 {
     scratch_mark mark = scratch_take_mark();
+    saved_output output = {name, tensor, find_format(path), &work->picture};
     draft file = draft_open(path);
-    draft_close(&file, find_format(path)->write(file.stream, name, tensor, &work->picture));
+    draft_close(&file, output.format->write(file.stream, &output));
     scratch_free_since(mark);
 }
 
@@ -66,35 +67,22 @@ static statistics summarise(const rp_tensor *tensor)
     return summary;
 }
 
-table start_outputs(bool is_brief)
-{
-    static const column full[] = {{"name", "Name"},     {"dtype", "Type"},    {"shape", "Shape"},
-                                  {"min", "Min"},       {"max", "Max"},       {"mean", "Mean"},
-                                  {"file", "Saved as"}, {"values", "Values"}, {0}};
-    static const column brief[] = {{"name", "Name"},
-                                   {"dtype"},
-                                   {"shape"},
-                                   {"min"},
-                                   {"max"},
-                                   {"mean"},
-                                   {"file", "Saved as"},
-                                   {"values", "Values"},
-                                   {0}};
-    return (table){is_brief ? brief : full};
-}
-
 void add_output(table *outputs, const job *work, const char *name, const rp_tensor *tensor,
-                const char *path)
+                const char *path, bool is_brief)
 {
     statistics summary = summarise(tensor);
-    table_add(outputs, (cell[]){
-                           text_cell(name),
-                           text_cell(rp_dtype_name(rp_tensor_dtype(tensor))),
-                           shape_cell(rp_tensor_rank(tensor), rp_tensor_shape(tensor)),
-                           real_cell(summary.least),
-                           real_cell(summary.most),
-                           real_cell(summary.mean),
-                           text_cell(path),
-                           path ? null_cell() : values_cell(tensor, work->args->json),
+    cell dtype = text_cell(rp_dtype_name(rp_tensor_dtype(tensor)));
+    cell shape = shape_cell(rp_tensor_rank(tensor), rp_tensor_shape(tensor));
+    cell values = path ? null_cell() : values_cell(tensor, work->args->json);
+    table_add(outputs, (column[]){
+                           {"name", "Name", text_cell(name)},
+                           {"dtype", is_brief ? NULL : "Type", dtype},
+                           {"shape", is_brief ? NULL : "Shape", shape},
+                           {"min", is_brief ? NULL : "Min", real_cell(summary.least)},
+                           {"max", is_brief ? NULL : "Max", real_cell(summary.most)},
+                           {"mean", is_brief ? NULL : "Mean", real_cell(summary.mean)},
+                           {"file", "Saved as", text_cell(path)},
+                           {"values", "Values", values},
+                           {0},
                        });
 }

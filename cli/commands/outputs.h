@@ -8,11 +8,9 @@
 // In the format that the path's extension names.
 void save_output(const job *work, const char *name, const rp_tensor *tensor, const char *path);
 
-// An empty table of outputs. As text, a brief one has only their names, and files or values.
-table start_outputs(bool is_brief);
-
-// `path` is where it was saved. If that is NULL, the row has its values.
+// `path` is where it was saved. If that is NULL, the row has its values. As text, a brief row has
+// only the name, and the file or the values.
 void add_output(table *outputs, const job *work, const char *name, const rp_tensor *tensor,
-                const char *path);
+                const char *path, bool is_brief);
 
 #endif

@@ -21,10 +21,10 @@ static port_list list_ports(const rp_model *model, port_getter *get)
 
 static const char *all_names(const port_list *ports)
 {
-    const char *list = NULL;
+    word_list quoted = {0};
     for (size_t i = 0; i < ports->names.count; i++)
-        list = list_with(list, format("'%s'", ports->names.words[i]));
-    return list ? list : "none";
+        add_word(&quoted, format("'%s'", ports->names.words[i]));
+    return quoted.count ? enumerate(&quoted) : "none";
 }
 
 static const char *nearest_name(const port_list *ports, const char *typed)

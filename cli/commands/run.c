@@ -50,7 +50,7 @@ static rp_status run_once(runner *run, const char *source, results *found)
     double start = seconds_now();
     if (status != RP_OK || (status = rp_session_run(run->session)) != RP_OK)
         return status;
-    *found = (results){seconds_now() - start, .outputs = start_outputs(run->each.files.count)};
+    *found = (results){seconds_now() - start};
 
     for (size_t i = 0; i < work->info->output_count; i++) {
         const char *name = rp_model_get_output(work->model, i)->name;
@@ -58,7 +58,7 @@ static rp_status run_once(runner *run, const char *source, results *found)
         const rp_tensor *tensor = rp_session_get_output(run->session, i);
         if (path)
             save_output(work, name, tensor, path);
-        add_output(&found->outputs, work, name, tensor, path);
+        add_output(&found->outputs, work, name, tensor, path, run->each.files.count > 0);
     }
     if (work->args->labels || work->args->top)
         found->classes = rank_classes(&run->classes, work, run->session);
@@ -68,9 +68,9 @@ static rp_status run_once(runner *run, const char *source, results *found)
 static void report_results(const results *found)
 {
     report_field("seconds", NULL, seconds_cell(found->seconds));
-    if (found->classes.columns)
+    if (found->classes.row_count)
         report_table("top", "", &found->classes);
-    report_table("outputs", found->classes.columns ? NULL : "Outputs", &found->outputs);
+    report_table("outputs", found->classes.row_count ? NULL : "Outputs", &found->outputs);
 }
 
 static void begin_report(const runner *run)
@@ -81,8 +81,7 @@ static void begin_report(const runner *run)
 
 static void end_report(const runner *run, double seconds)
 {
-    if (run->work.args->json)
-        report_device(run->session);
+    report_session(&run->work, run->session, false);
     report_end();
     if (!run->work.args->json)
         note("ran on %s in %s, planning included", describe_device(run->session),
@@ -111,7 +110,7 @@ static bool run_file(runner *run, const char *file, double *seconds)
     speak_of(NULL);
     hide_progress();
 
-    report_item_begin("input", file);
+    report_item_begin("file", file);
     report_field("error", NULL, text_cell(problem));
     if (!problem)
         report_results(&found);

@@ -4,17 +4,10 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "support/console.h"
 
 #define PLACE "{}"
-
-bool is_folder(const char *path)
-{
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
-}
 
 static int is_visible(const struct dirent *entry)
 {
@@ -31,9 +24,8 @@ static void add_folder(word_list *files, const char *folder)
     word_list pictures = {0}, tensors = {0};
     for (int i = 0; i < count; i++) {
         const char *path = format("%s%s%s", folder, slash, entries[i]->d_name);
-        const file_format *kind = find_format(entries[i]->d_name);
-        if (kind && !is_folder(path))
-            add_word(kind->read == read_picture ? &pictures : &tensors, path);
+        if (find_format(path) && !is_folder(path))
+            add_word(is_picture(path) ? &pictures : &tensors, path);
         free(entries[i]);
     }
     free(entries);
@@ -72,14 +64,7 @@ const char *fill_pattern(const char *pattern, const char *source)
     if (!place)
         return pattern;
     const char *slash = strrchr(source, '/'), *name = slash ? slash + 1 : source;
-    const char *dot = strrchr(name, '.');
-    int length = (int)(dot ? (size_t)(dot - name) : strlen(name));
+    int length = (int)(find_extension(name) - name);
     return format("%.*s%.*s%s", (int)(place - pattern), pattern, length, name,
                   fill_pattern(place + strlen(PLACE), source));
-}
-
-void make_folders(const char *path)
-{
-    for (const char *slash = path; (slash = strchr(slash + 1, '/'));)
-        mkdir(format("%.*s", (int)(slash - path), path), 0777);
 }

@@ -4,8 +4,6 @@
 
 #include "options.h"
 
-bool is_folder(const char *path);
-
 // Puts each folder's pictures in its place, or else its tensor files, in natural order.
 word_list list_files(const word_list *paths);
 
@@ -14,8 +12,5 @@ bool is_pattern(const char *path);
 
 // Puts the name of `source`, less its folder and extension, for each "{}".
 const char *fill_pattern(const char *pattern, const char *source);
-
-// Makes the folders on the way to a file, as far as it can.
-void make_folders(const char *path);
 
 #endif

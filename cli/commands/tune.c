@@ -26,20 +26,18 @@ static bool count_layer(void *user_data, size_t done, size_t total)
 int tune_command(const arguments *args)
 {
     job work = job_open(args);
-    const char *problem = job_read_or_invent_inputs(&work);
-    if (problem)
-        fail("%s", problem);
+    check_problem(job_read_or_invent_inputs(&work));
 
     progress so_far = {0};
     rp_session_options options = job_session_options(&work);
-    options.tuning_seconds = args->seconds ? args->seconds : DEFAULT_SECONDS;
+    options.tuning_seconds = args->tuning_seconds > 0 ? args->tuning_seconds : DEFAULT_SECONDS;
     options.tuning_progress = count_layer;
     options.tuning_user_data = &so_far;
     rp_session *session;
     check(job_create_session(&work, &options, &session));
     const char *device = rp_session_get_info(session)->device;
     if (strcmp(device, "reference") == 0)
-        fail("the reference has no algorithms to tune: see 'redpoll devices'");
+        fail("the reference has no algorithms to tune: name another device with -d");
 
     double start = seconds_now();
     check(job_bind_inputs(&work, session));
@@ -48,10 +46,9 @@ int tune_command(const arguments *args)
 
     report_begin(args->json);
     report_field("model", "Model", text_cell(args->model));
-    report_device(session);
-    report_field("precision", "Precision", text_cell(precision_name(args->precision)));
-    report_field("tuned_layers", "Layers tuned", count_cell(so_far.done));
-    report_field("untuned_layers", "Layers left", count_cell(so_far.left));
+    report_session(&work, session, true);
+    report_field("tuned_layer_count", "Layers tuned", count_cell(so_far.done));
+    report_field("untuned_layer_count", "Layers left", count_cell(so_far.left));
     report_field("seconds", "Time", seconds_cell(seconds_now() - start));
     report_end();
 

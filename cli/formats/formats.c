@@ -45,11 +45,9 @@ static const char *read_raw(bytes file, const rp_port *port, const picture_setti
     return NULL;
 }
 
-static const char *write_raw(FILE *stream, const char *name, const rp_tensor *tensor,
-                             const picture_settings *settings)
+static const char *write_raw(FILE *stream, const saved_output *output)
 {
-    (void)name, (void)settings;
-    fwrite(rp_tensor_data(tensor), 1, rp_tensor_byte_size(tensor), stream);
+    fwrite(rp_tensor_data(output->tensor), 1, rp_tensor_byte_size(output->tensor), stream);
     return NULL;
 }
 
@@ -72,8 +70,7 @@ static void write_field(FILE *stream, uint8_t tag, uint64_t number)
     fputc((int)number, stream);
 }
 
-static const char *write_pb(FILE *stream, const char *name, const rp_tensor *tensor,
-                            const picture_settings *settings)
+static const char *write_pb(FILE *stream, const saved_output *output)
 {
     enum { // Of ONNX's TensorProto. Wire type 2 has a length.
         TAG_DIMS = 1 << 3,
@@ -81,37 +78,48 @@ static const char *write_pb(FILE *stream, const char *name, const rp_tensor *ten
         TAG_NAME = 8 << 3 | 2,
         TAG_RAW_DATA = 9 << 3 | 2,
     };
+    const rp_tensor *tensor = output->tensor;
     for (size_t axis = 0; axis < rp_tensor_rank(tensor); axis++)
         write_field(stream, TAG_DIMS, (uint64_t)rp_tensor_shape(tensor)[axis]);
     write_field(stream, TAG_DATA_TYPE, rp_tensor_dtype(tensor));
-    write_field(stream, TAG_NAME, strlen(name));
-    fputs(name, stream);
+    write_field(stream, TAG_NAME, strlen(output->name));
+    fputs(output->name, stream);
     write_field(stream, TAG_RAW_DATA, rp_tensor_byte_size(tensor));
-    return write_raw(stream, name, tensor, settings);
+    return write_raw(stream, output);
 }
 
 static const file_format formats[] = {
-    {".npy", read_npy, write_npy},       {".pb", read_pb, write_pb},
-    {".txt", read_text, write_txt},      {".csv", read_text, write_csv},
-    {".tsv", read_text, write_tsv},      {".raw", read_raw, write_raw},
-    {".png", read_picture, write_png},   {".jpg", read_picture, write_jpeg},
-    {".jpeg", read_picture, write_jpeg}, {".bmp", read_picture, write_bmp},
+    {".npy", read_npy, write_npy},
+    {".pb", read_pb, write_pb},
+    {".txt", read_text, write_text, ' '},
+    {".csv", read_text, write_text, ','},
+    {".tsv", read_text, write_text, '\t'},
+    {".raw", read_raw, write_raw},
+    {".png", read_picture, write_picture, .encode = encode_png},
+    {".jpg", read_picture, write_picture, .encode = encode_jpeg},
+    {".jpeg", read_picture, write_picture, .encode = encode_jpeg},
+    {".bmp", read_picture, write_picture, .encode = encode_bmp},
 };
 
 const file_format *find_format(const char *path)
 {
-    const char *extension = strrchr(path, '.');
-    for (size_t i = 0; extension && i < COUNT_OF(formats); i++) {
-        if (strcasecmp(extension, formats[i].extension) == 0)
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (strcasecmp(find_extension(path), formats[i].extension) == 0)
             return &formats[i];
     }
     return NULL;
 }
 
+bool is_picture(const char *path)
+{
+    const file_format *kind = find_format(path);
+    return kind && kind->encode;
+}
+
 const char *known_extensions(void)
 {
-    const char *list = NULL;
+    word_list extensions = {0};
     for (size_t i = 0; i < COUNT_OF(formats); i++)
-        list = list_with(list, formats[i].extension);
-    return list;
+        add_word(&extensions, formats[i].extension);
+    return enumerate(&extensions);
 }

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "formats/image.h"
 #include "redpoll/model.h"
 #include "support/files.h"
 
@@ -30,17 +31,28 @@ typedef struct picture_settings {
 // A reader makes a tensor of the port's type. Files that carry no shape take the port's.
 typedef const char *tensor_reader(bytes file, const rp_port *port, const picture_settings *settings,
                                   rp_tensor **out_tensor);
-typedef const char *tensor_writer(FILE *stream, const char *name, const rp_tensor *tensor,
-                                  const picture_settings *settings);
+
+typedef struct saved_output saved_output;
+typedef const char *tensor_writer(FILE *stream, const saved_output *output);
 
 typedef struct file_format {
     const char *extension;
     tensor_reader *read;
     tensor_writer *write;
+    char delimiter;        // Of text.
+    image_encoder *encode; // Of a picture.
 } file_format;
+
+struct saved_output {
+    const char *name;
+    const rp_tensor *tensor;
+    const file_format *format;
+    const picture_settings *settings;
+};
 
 // NULL if the extension, in either case, is not known.
 const file_format *find_format(const char *path);
+bool is_picture(const char *path);
 // ".npy, .pb, ..."
 const char *known_extensions(void);
 
@@ -49,6 +61,10 @@ const char *create_for_count(const rp_port *port, rp_dtype dtype, size_t count,
                              rp_tensor **out_tensor);
 
 tensor_reader read_npy, read_text, read_picture;
-tensor_writer write_npy, write_txt, write_csv, write_tsv, write_png, write_jpeg, write_bmp;
+tensor_writer write_npy, write_text, write_picture;
+
+// Reads a flat list, in which any of `separators` part the numbers and lines mean nothing.
+const char *read_number_list(char *text, const char *separators, const rp_port *port,
+                             rp_tensor **out_tensor);
 
 #endif

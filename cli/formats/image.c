@@ -93,7 +93,7 @@ const char *image_decode(bytes file, image *out_image)
         const char *name;
         const char *signature;
         size_t offset;
-        const char *(*decode)(bytes file, image *out_image);
+        image_decoder *decode;
     } kinds[] = {
         {"PNG", "\x89PNG", 0, decode_png},
         {"JPEG", "\xff\xd8\xff", 0, decode_jpeg},

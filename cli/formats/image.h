@@ -42,12 +42,10 @@ uint16_t *image_pixel(const image *picture, size_t x, size_t y);
 // Sets a pixel from 8-bit samples.
 void image_set(image *picture, size_t x, size_t y, const uint8_t rgb[3], uint8_t alpha);
 
-const char *decode_png(bytes file, image *out_image);
-const char *decode_jpeg(bytes file, image *out_image);
-const char *decode_bmp(bytes file, image *out_image);
+typedef const char *image_decoder(bytes file, image *out_image);
+image_decoder decode_png, decode_jpeg, decode_bmp;
 
-const char *encode_png(FILE *stream, const bitmap *picture);
-const char *encode_jpeg(FILE *stream, const bitmap *picture);
-const char *encode_bmp(FILE *stream, const bitmap *picture);
+typedef const char *image_encoder(FILE *stream, const bitmap *picture);
+image_encoder encode_png, encode_jpeg, encode_bmp;
 
 #endif

@@ -165,17 +165,21 @@ static void write_array(FILE *stream, const char *code, const rp_tensor *tensor)
     fwrite(rp_tensor_data(tensor), 1, rp_tensor_byte_size(tensor), stream);
 }
 
-const char *write_npy(FILE *stream, const char *name, const rp_tensor *tensor,
-                      const picture_settings *settings)
+static const char *find_code(rp_dtype dtype)
 {
     for (size_t i = 0; i < COUNT_OF(types); i++) {
-        if (types[i].dtype == rp_tensor_dtype(tensor)) {
-            write_array(stream, types[i].code, tensor);
-            return NULL;
-        }
+        if (types[i].dtype == dtype)
+            return types[i].code;
     }
-    rp_tensor *wide = widen(tensor); // NumPy has no bfloat16.
-    const char *problem = write_npy(stream, name, wide, settings);
+    return NULL;
+}
+
+const char *write_npy(FILE *stream, const saved_output *output)
+{
+    // NumPy has no bfloat16.
+    rp_tensor *wide = find_code(rp_tensor_dtype(output->tensor)) ? NULL : widen(output->tensor);
+    const rp_tensor *tensor = wide ? wide : output->tensor;
+    write_array(stream, find_code(rp_tensor_dtype(tensor)), tensor);
     rp_tensor_release(wide);
-    return problem;
+    return NULL;
 }

@@ -76,6 +76,12 @@ static bool starts_comment(const char *text)
     return text[0] == '#' && !(isupper((unsigned char)text[1]) && !islower((unsigned char)text[2]));
 }
 
+static void add_field(sheet *table, field value)
+{
+    table->fields = scratch_extend(table->fields, table->count, sizeof *table->fields);
+    table->fields[table->count++] = value;
+}
+
 // Adds a line's fields. Returns whether one between two others is empty.
 static bool split_line(sheet *table, const char *text, size_t line)
 {
@@ -96,8 +102,7 @@ static bool split_line(sheet *table, const char *text, size_t line)
             continue;
         has_gap |= delimiters > 1 && table->count > first;
         delimiters = 0;
-        table->fields = scratch_extend(table->fields, table->count, sizeof *table->fields);
-        table->fields[table->count++] = (field){trimmed_copy(start, length), line};
+        add_field(table, (field){trimmed_copy(start, length), line});
     }
     return has_gap;
 }
@@ -271,6 +276,28 @@ static const char *fill(const sheet *table, rp_tensor *tensor)
     return NULL;
 }
 
+static const char *make_tensor(const sheet *table, const rp_port *port, rp_tensor **out_tensor)
+{
+    rp_dtype wide = is_float(port->dtype)      ? RP_FLOAT64
+                    : port->dtype == RP_UINT64 ? RP_UINT64
+                                               : RP_INT64;
+    // A field that is no number explains a wrong count, so it is reported first.
+    rp_tensor *flat, *shaped = NULL;
+    check(rp_tensor_create(wide, 1, (int64_t[]){(int64_t)table->count}, &flat));
+    const char *problem = fill(table, flat);
+    if (!problem && (problem = create_for_count(port, wide, table->count, &shaped)))
+        problem = format("%s%s", problem, describe_table(table));
+    if (!problem) {
+        memcpy(rp_tensor_data(shaped), rp_tensor_data(flat), rp_tensor_byte_size(flat));
+        problem = check_columns(table, port, shaped);
+    }
+    rp_tensor_release(flat);
+    if (!problem)
+        return convert_within_kind(shaped, port->dtype, out_tensor);
+    rp_tensor_release(shaped);
+    return problem;
+}
+
 const char *read_text(bytes file, const rp_port *port, const picture_settings *settings,
                       rp_tensor **out_tensor)
 {
@@ -282,57 +309,32 @@ const char *read_text(bytes file, const rp_port *port, const picture_settings *s
     const char *problem = split_lines(text, &table);
     if (problem || (problem = settle_commas(&table, !is_float(port->dtype))))
         return problem;
-
-    rp_dtype wide = is_float(port->dtype)      ? RP_FLOAT64
-                    : port->dtype == RP_UINT64 ? RP_UINT64
-                                               : RP_INT64;
-    // A field that is no number explains a wrong count, so it is reported first.
-    rp_tensor *flat, *shaped = NULL;
-    check(rp_tensor_create(wide, 1, (int64_t[]){(int64_t)table.count}, &flat));
-    problem = fill(&table, flat);
-    if (!problem && (problem = create_for_count(port, wide, table.count, &shaped)))
-        problem = format("%s%s", problem, describe_table(&table));
-    if (!problem) {
-        memcpy(rp_tensor_data(shaped), rp_tensor_data(flat), rp_tensor_byte_size(flat));
-        problem = check_columns(&table, port, shaped);
-    }
-    rp_tensor_release(flat);
-    if (!problem)
-        return convert_within_kind(shaped, port->dtype, out_tensor);
-    rp_tensor_release(shaped);
-    return problem;
+    return make_tensor(&table, port, out_tensor);
 }
 
-static const char *write_rows(FILE *stream, const rp_tensor *tensor, char delimiter)
+const char *read_number_list(char *text, const char *separators, const rp_port *port,
+                             rp_tensor **out_tensor)
 {
-    size_t rank = rp_tensor_rank(tensor), count = rp_tensor_element_count(tensor);
-    size_t columns = rank ? (size_t)rp_tensor_shape(tensor)[rank - 1] : 1;
-    rp_tensor *wide = widen(tensor);
+    sheet table = {0};
+    size_t line = 1;
+    for (char *row; (row = strsep(&text, "\n")); line++) {
+        for (char *word; (word = strsep(&row, separators));) {
+            if (*word)
+                add_field(&table, (field){word, line});
+        }
+    }
+    return make_tensor(&table, port, out_tensor);
+}
+
+const char *write_text(FILE *stream, const saved_output *output)
+{
+    rp_tensor *wide = widen(output->tensor);
+    size_t rank = rp_tensor_rank(wide), count = rp_tensor_element_count(wide);
+    size_t columns = rank ? (size_t)rp_tensor_shape(wide)[rank - 1] : 1;
     for (size_t i = 0; i < count; i++) {
         fputs(element_text(wide, i).text, stream);
-        fputc((i + 1) % columns ? delimiter : '\n', stream);
+        fputc((i + 1) % columns ? output->format->delimiter : '\n', stream);
     }
     rp_tensor_release(wide);
     return NULL;
-}
-
-const char *write_txt(FILE *stream, const char *name, const rp_tensor *tensor,
-                      const picture_settings *settings)
-{
-    (void)name, (void)settings;
-    return write_rows(stream, tensor, ' ');
-}
-
-const char *write_csv(FILE *stream, const char *name, const rp_tensor *tensor,
-                      const picture_settings *settings)
-{
-    (void)name, (void)settings;
-    return write_rows(stream, tensor, ',');
-}
-
-const char *write_tsv(FILE *stream, const char *name, const rp_tensor *tensor,
-                      const picture_settings *settings)
-{
-    (void)name, (void)settings;
-    return write_rows(stream, tensor, '\t');
 }

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "formats/formats.h"
-#include "formats/image.h"
 #include "support/console.h"
 #include "support/tensors.h"
 
@@ -120,7 +119,7 @@ static void normalise(const float *pixels, const layout *axes, const picture_set
 }
 
 // Open dimensions take the picture's own size.
-static void settle_shape(const rp_port *port, const image *picture, layout *axes, int64_t *shape)
+static void settle_sizes(const rp_port *port, const image *picture, layout *axes, int64_t *shape)
 {
     int64_t own[RP_MAX_RANK] = {1};
     own[axes->channel_axis] = 3;
@@ -139,10 +138,14 @@ const char *read_picture(bytes file, const rp_port *port, const picture_settings
     layout axes = {0};
     image picture;
     const char *problem = find_axes(port->rank, port->shape, settings->prefer_channels_last, &axes);
+    if (!problem && axes.channel_axis == 0 && port->shape[0] < 0)
+        return format("the first axis of %s could be the channels or a batch of grey pictures: "
+                      "give the shape with --shape",
+                      port_shape_text(port));
     if (problem || (problem = image_decode(file, &picture)))
         return problem;
     int64_t shape[RP_MAX_RANK] = {0};
-    settle_shape(port, &picture, &axes, shape);
+    settle_sizes(port, &picture, &axes, shape);
     if ((problem = check_count("--mean", &settings->mean, axes.channels)) ||
         (problem = check_count("--std", &settings->std, axes.channels)))
         return problem;
@@ -160,9 +163,10 @@ const char *read_picture(bytes file, const rp_port *port, const picture_settings
     return problem;
 }
 
-static void quantise(const rp_tensor *tensor, const char *name, const layout *axes,
-                     const picture_settings *settings, uint8_t *samples)
+static void take_samples(const saved_output *output, const layout *axes, uint8_t *samples)
 {
+    const rp_tensor *tensor = output->tensor;
+    const picture_settings *settings = output->settings;
     number_list range = settings->output_range.count ? settings->output_range
                                                      : default_range(rp_tensor_dtype(tensor));
     double low = range.values[0], high = range.values[1];
@@ -180,20 +184,19 @@ static void quantise(const rp_tensor *tensor, const char *name, const layout *ax
     if (far_outside > count / 10)
         warning("%zu%% of the values of '%s' lie far outside %g..%g: give their range with "
                 "--output-range",
-                100 * far_outside / count, name, low, high);
+                100 * far_outside / count, output->name, low, high);
 }
 
-static const char *write_picture(FILE *stream, const char *name, const rp_tensor *tensor,
-                                 const picture_settings *settings,
-                                 const char *(*encode)(FILE *, const bitmap *))
+const char *write_picture(FILE *stream, const saved_output *output)
 {
+    const rp_tensor *tensor = output->tensor;
     // A matrix is a grey picture.
     int64_t shape[RP_MAX_RANK + 1] = {1};
     size_t rank = rp_tensor_rank(tensor), added = rank == 2;
     memcpy(shape + added, rp_tensor_shape(tensor), rank * sizeof *shape);
     layout axes = {0};
     const char *problem =
-        find_axes(rank + added, shape, settings->prefer_channels_last && !added, &axes);
+        find_axes(rank + added, shape, output->settings->prefer_channels_last && !added, &axes);
     if (problem)
         return problem;
     take_sizes(&axes, shape);
@@ -202,24 +205,6 @@ static const char *write_picture(FILE *stream, const char *name, const rp_tensor
 
     bitmap picture = {axes.width, axes.height, axes.channels,
                       scratch_alloc(rp_tensor_element_count(tensor), 1)};
-    quantise(tensor, name, &axes, settings, picture.samples);
-    return encode(stream, &picture);
-}
-
-const char *write_png(FILE *stream, const char *name, const rp_tensor *tensor,
-                      const picture_settings *settings)
-{
-    return write_picture(stream, name, tensor, settings, encode_png);
-}
-
-const char *write_jpeg(FILE *stream, const char *name, const rp_tensor *tensor,
-                       const picture_settings *settings)
-{
-    return write_picture(stream, name, tensor, settings, encode_jpeg);
-}
-
-const char *write_bmp(FILE *stream, const char *name, const rp_tensor *tensor,
-                      const picture_settings *settings)
-{
-    return write_picture(stream, name, tensor, settings, encode_bmp);
+    take_samples(output, &axes, picture.samples);
+    return output->format->encode(stream, &picture);
 }

@@ -1,6 +1,7 @@
 #include "support/console.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,6 +18,17 @@ enum {
 static int progress_width;
 static const char *subject;
 static int output_error; // The stream forgets why it failed.
+
+void reserve_standard_streams(void)
+{
+    // Each takes the lowest free number. It is read-only, so a write to it still fails.
+    int descriptor;
+    do
+        descriptor = open("/dev/null", O_RDONLY);
+    while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+    if (descriptor >= 0)
+        close(descriptor);
+}
 
 void hide_progress(void)
 {
@@ -125,6 +137,12 @@ void check(rp_status status)
 {
     if (status != RP_OK)
         leave(EXIT_FAILURE, rp_last_error());
+}
+
+void check_problem(const char *problem)
+{
+    if (problem)
+        leave(EXIT_FAILURE, problem);
 }
 
 static void print_log(void *user_data, rp_log_level level, const char *message)

@@ -9,6 +9,9 @@ enum {
     EXIT_USAGE = 2
 };
 
+// Call first. It keeps files that are opened later from taking the place of a closed stream.
+void reserve_standard_streams(void);
+
 PRINTF_LIKE(1, 2) void note(const char *pattern, ...);
 PRINTF_LIKE(1, 2) void warning(const char *pattern, ...);
 
@@ -21,6 +24,8 @@ void flush_results(void);
 
 // Fails with the library's message unless `status` is RP_OK.
 void check(rp_status status);
+// Fails with `problem` unless that is NULL.
+void check_problem(const char *problem);
 
 // Has messages start with a file's name, until it is called with NULL.
 void speak_of(const char *path);

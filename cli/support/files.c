@@ -4,7 +4,6 @@
 #include <libgen.h>
 #include <limits.h>
 #include <search.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -24,6 +23,24 @@ static void *declared_files; // A tree of tsearch(), since a folder may have ver
 static _Noreturn void fail_on(const char *action, const char *path, const char *reason)
 {
     fail("cannot %s '%s': %s", action, path, reason);
+}
+
+const char *find_extension(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && !strchr(dot, '/') ? dot : strchr(path, '\0');
+}
+
+bool is_folder(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+void make_folders(const char *path)
+{
+    for (const char *slash = path; (slash = strchr(slash + 1, '/'));)
+        mkdir(format("%.*s", (int)(slash - path), path), 0777);
 }
 
 bytes read_file(const char *path)
@@ -103,11 +120,10 @@ void declare_cache_file(const char *path)
 void declare_output_file(const char *path)
 {
     declare_cache_file(path);
-    struct stat info;
-    bool exists = stat(path, &info) == 0;
-    if (exists && S_ISDIR(info.st_mode))
+    if (is_folder(path))
         fail_on("write", path, strerror(EISDIR));
-    if (access(exists ? path : dirname(format("%s", path)), W_OK) != 0)
+    if (access(path, W_OK) != 0 &&
+        (errno != ENOENT || access(dirname(format("%s", path)), W_OK) != 0))
         fail_on("write", path, strerror(errno));
 }
 

@@ -1,7 +1,8 @@
-// Whole files in and out. A failure ends the program with a message.
+// Paths, and whole files in and out. A failure ends the program with a message.
 #ifndef CLI_SUPPORT_FILES_H
 #define CLI_SUPPORT_FILES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -10,6 +11,14 @@ typedef struct bytes {
     const uint8_t *data;
     size_t size;
 } bytes;
+
+// The last dot of a file's name and what follows it, or else the empty end of `path`.
+const char *find_extension(const char *path);
+
+bool is_folder(const char *path);
+
+// Makes the folders on the way to a file, as far as it can.
+void make_folders(const char *path);
 
 // Reads a file or a pipe into scratch memory.
 bytes read_file(const char *path);

@@ -45,6 +45,12 @@ cell count_cell(uint64_t count)
     return (cell){text, text, true};
 }
 
+cell integer_cell(int64_t integer)
+{
+    const char *text = format("%" PRId64, integer);
+    return (cell){text, text, true};
+}
+
 // JSON has no numbers that are not finite, so those are strings.
 static cell number_cell(const char *text, double value)
 {
@@ -83,15 +89,23 @@ cell bytes_cell(uint64_t count)
     return amount_cell((double)count, "B");
 }
 
+cell list_cell(size_t count, const cell *items)
+{
+    word_list texts = {0}, values = {0};
+    for (size_t i = 0; i < count; i++) {
+        add_word(&texts, items[i].text);
+        add_word(&values, items[i].json);
+    }
+    return (cell){join(&texts, ", "), format("[%s]", join(&values, ", "))};
+}
+
 static const char *json_dims(size_t rank, const int64_t *shape, const char *const *symbols)
 {
-    const char *list = "";
-    for (size_t axis = 0; axis < rank; axis++) {
-        cell open = text_cell(symbols ? symbols[axis] : NULL);
-        list = format("%s%s%s", list, axis ? ", " : "",
-                      shape[axis] < 0 ? open.json : format("%" PRId64, shape[axis]));
-    }
-    return format("[%s]", list);
+    cell dims[RP_MAX_RANK];
+    for (size_t axis = 0; axis < rank; axis++)
+        dims[axis] =
+            shape[axis] < 0 ? text_cell(symbols ? symbols[axis] : NULL) : integer_cell(shape[axis]);
+    return list_cell(rank, dims).json;
 }
 
 cell shape_cell(size_t rank, const int64_t *shape)
@@ -105,19 +119,39 @@ cell port_shape_cell(const rp_port *port)
                   port->has_shape ? json_dims(port->rank, port->shape, port->dim_names) : "null"};
 }
 
-static size_t column_count(const table *rows)
+static size_t column_count(const column *row)
 {
     size_t count = 0;
-    while (rows->columns[count].key || rows->columns[count].title)
+    while (row[count].key || row[count].title)
         count++;
     return count;
 }
 
-void table_add(table *rows, const cell *cells)
+cell object_cell(const column *row)
 {
-    size_t size = column_count(rows) * sizeof *cells;
-    rows->rows = scratch_extend(rows->rows, rows->row_count, sizeof(const cell *));
-    rows->rows[rows->row_count++] = memcpy(scratch_alloc(1, size), cells, size);
+    word_list members = {0};
+    for (size_t i = 0, count = column_count(row); i < count; i++) {
+        if (row[i].key)
+            add_word(&members, format("%s: %s", json_string(row[i].key), row[i].value.json));
+    }
+    return (cell){"", format("{%s}", join(&members, ", "))};
+}
+
+void table_add(table *rows, const column *row)
+{
+    static const column empty = {0};
+    rows->rows = scratch_extend(rows->rows, rows->row_count, sizeof(const column *));
+    rows->rows[rows->row_count++] = &empty;
+    table_extend(rows, row);
+}
+
+void table_extend(table *rows, const column *more)
+{
+    const column **last = &rows->rows[rows->row_count - 1];
+    size_t kept = column_count(*last), added = column_count(more);
+    column *row = scratch_alloc(kept + added + 1, sizeof *row);
+    memcpy(mempcpy(row, *last, kept * sizeof *row), more, added * sizeof *row);
+    *last = row;
 }
 
 void report_begin(bool json)
@@ -162,15 +196,9 @@ static void print_json_table(const table *rows)
 {
     putchar('[');
     for (size_t row = 0; row < rows->row_count; row++) {
-        printf("%s%s  {", row ? "," : "", line_start());
-        const char *separator = "";
-        for (size_t i = 0; i < column_count(rows); i++) {
-            if (!rows->columns[i].key)
-                continue;
-            printf("%s\"%s\": %s", separator, rows->columns[i].key, rows->rows[row][i].json);
-            separator = ", ";
-        }
-        putchar('}');
+        scratch_mark mark = scratch_take_mark();
+        printf("%s%s  %s", row ? "," : "", line_start(), object_cell(rows->rows[row]).json);
+        scratch_free_since(mark);
     }
     printf("%s]", rows->row_count ? line_start() : "");
 }
@@ -182,10 +210,10 @@ typedef struct column_layout {
 
 static column_layout measure_column(const table *rows, size_t index, bool headed)
 {
-    const char *title = rows->columns[index].title;
+    const char *title = rows->rows[0][index].title;
     column_layout layout = {0};
     for (size_t row = 0; title && row < rows->row_count; row++) {
-        const cell *value = &rows->rows[row][index];
+        const cell *value = &rows->rows[row][index].value;
         size_t width = text_width(value->text);
         layout.width = width > layout.width ? width : layout.width;
         layout.numeric |= value->numeric;
@@ -195,7 +223,7 @@ static column_layout measure_column(const table *rows, size_t index, bool headed
     return layout;
 }
 
-static void print_text_row(const cell *cells, const column_layout *layouts, size_t count,
+static void print_text_row(const column *row, const column_layout *layouts, size_t count,
                            size_t indent)
 {
     if (report.label)
@@ -204,10 +232,11 @@ static void print_text_row(const cell *cells, const column_layout *layouts, size
     for (size_t i = 0; i < count; i++) {
         if (!layouts[i].width)
             continue;
-        size_t padding = layouts[i].width - text_width(cells[i].text);
+        const char *text = row[i].value.text;
+        size_t padding = layouts[i].width - text_width(text);
         spaces += layouts[i].numeric ? padding : 0;
-        if (*cells[i].text) {
-            printf("%*s%s", (int)spaces, "", cells[i].text);
+        if (*text) {
+            printf("%*s%s", (int)spaces, "", text);
             spaces = 0;
         }
         spaces += 2 + (layouts[i].numeric ? 0 : padding);
@@ -217,12 +246,12 @@ static void print_text_row(const cell *cells, const column_layout *layouts, size
 
 static void print_text_table(const char *title, const table *rows)
 {
-    size_t count = column_count(rows), indent = *title ? 2 : 0;
+    size_t count = column_count(rows->rows[0]), indent = *title ? 2 : 0;
     column_layout *layouts = scratch_alloc(count, sizeof *layouts);
-    cell *headings = scratch_alloc(count, sizeof *headings);
+    column *headings = scratch_alloc(count, sizeof *headings);
     for (size_t i = 0; i < count; i++) {
         layouts[i] = measure_column(rows, i, *title);
-        headings[i].text = rows->columns[i].title;
+        headings[i].value.text = rows->rows[0][i].title;
     }
     if (*title) {
         puts(title);

@@ -21,6 +21,7 @@ cell null_cell(void);
 cell text_cell(const char *text); // NULL gives null_cell().
 cell flag_cell(bool flag, const char *if_true, const char *if_false);
 cell count_cell(uint64_t count);
+cell integer_cell(int64_t integer);
 cell real_cell(double value);
 cell share_cell(double fraction);
 cell seconds_cell(double seconds);
@@ -28,21 +29,29 @@ cell bytes_cell(uint64_t count);
 cell amount_cell(double amount, const char *unit); // "1.5 GFLOP"
 cell shape_cell(size_t rank, const int64_t *shape);
 cell port_shape_cell(const rp_port *port);
+cell list_cell(size_t count, const cell *items);
 
-// `key` is the name in JSON and `title` the one in text. Where it is NULL, the item is left out.
+// One value of a row, which ends with {0}. `key` is its name in JSON, and `title` that in text.
+// Where one of them is NULL, that form leaves the value out. So it is for fields and tables too.
 typedef struct column {
     const char *key;
     const char *title;
+    cell value;
 } column;
 
+// A row as a JSON object. It has no text.
+cell object_cell(const column *row);
+
+// Starts as {0}. The columns that have titles must be the same, and in the same places, in each
+// row.
 typedef struct table {
-    const column *columns; // Ends with {0}.
     size_t row_count;
-    const cell **rows;
+    const column **rows;
 } table;
 
-// `cells` holds one for each column.
-void table_add(table *rows, const cell *cells);
+void table_add(table *rows, const column *row);
+// Adds columns to the last row.
+void table_extend(table *rows, const column *more);
 
 void report_begin(bool json);
 void report_field(const char *key, const char *title, cell value);

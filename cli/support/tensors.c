@@ -8,6 +8,7 @@
 
 #include "support/console.h"
 #include "support/scratch.h"
+#include "support/text.h"
 
 bool is_float(rp_dtype dtype)
 {
@@ -17,13 +18,12 @@ bool is_float(rp_dtype dtype)
 
 static const char *join_dims(size_t rank, const int64_t *shape, const char *const *symbols)
 {
-    const char *text = "scalar";
+    word_list dims = {0};
     for (size_t axis = 0; axis < rank; axis++) {
         const char *open = symbols && symbols[axis] ? format("<%s>", symbols[axis]) : "?";
-        const char *dim = shape[axis] < 0 ? open : format("%" PRId64, shape[axis]);
-        text = axis ? format("%sx%s", text, dim) : dim;
+        add_word(&dims, shape[axis] < 0 ? open : format("%" PRId64, shape[axis]));
     }
-    return text;
+    return rank ? join(&dims, "x") : "scalar";
 }
 
 const char *shape_text(size_t rank, const int64_t *shape)
@@ -56,6 +56,18 @@ rp_tensor *as_doubles(const rp_tensor *tensor)
     rp_tensor *doubles;
     check(rp_tensor_convert(tensor, RP_FLOAT64, &doubles));
     return doubles;
+}
+
+rp_tensor *dequantise(rp_tensor *tensor, const rp_port *port)
+{
+    if (!(port->scale > 0))
+        return rp_tensor_retain(tensor);
+    rp_tensor *reals;
+    check(rp_tensor_convert(tensor, RP_FLOAT32, &reals));
+    float *values = rp_tensor_data(reals);
+    for (size_t i = 0; i < rp_tensor_element_count(reals); i++)
+        values[i] = (values[i] - (float)port->zero_point) * port->scale;
+    return reals;
 }
 
 static const char *find_misfit(const rp_tensor *source, const rp_tensor *converted)

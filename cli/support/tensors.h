@@ -20,6 +20,10 @@ bool count_elements(size_t rank, const int64_t *shape, size_t *out_count);
 // Returns a new float64 tensor.
 rp_tensor *as_doubles(const rp_tensor *tensor);
 
+// Returns a new reference to the floats that a quantised port's integers stand for, or to `tensor`
+// itself if the port has no scale.
+rp_tensor *dequantise(rp_tensor *tensor, const rp_port *port);
+
 // Converts between floating-point types or between integer types, and releases `source`. Returns
 // the problem if the types are of different kinds or a value does not fit, or else NULL.
 const char *convert_within_kind(rp_tensor *source, rp_dtype dtype, rp_tensor **out_tensor);

@@ -186,16 +186,25 @@ size_t find_word(const word_list *list, const char *word)
     return index;
 }
 
-const char *list_with(const char *list, const char *item)
+const char *join(const word_list *list, const char *separator)
+{
+    size_t size = 1;
+    for (size_t i = 0; i < list->count; i++)
+        size += strlen(list->words[i]) + strlen(separator);
+    char *text = scratch_alloc(size, 1), *end = text;
+    for (size_t i = 0; i < list->count; i++)
+        end = stpcpy(stpcpy(end, i ? separator : ""), list->words[i]);
+    return text;
+}
+
+const char *enumerate(const word_list *list)
 {
     enum {
-        LONGEST_LIST = 4096
+        MOST_WORDS = 100
     };
-    static const char more[] = ", ...";
-    size_t length = list ? strlen(list) : 0;
-    if (length < LONGEST_LIST)
-        return list ? format("%s, %s", list, item) : item;
-    return strcmp(list + length - strlen(more), more) == 0 ? list : format("%s%s", list, more);
+    if (list->count <= MOST_WORDS)
+        return join(list, ", ");
+    return format("%s, ...", join(&(word_list){MOST_WORDS, list->words}, ", "));
 }
 
 const char *did_you_mean(const char *name)

@@ -1,4 +1,4 @@
-// Unicode, and the escaping that keeps a name from a stranger's model mere text.
+// Unicode, the escaping that keeps a name from a stranger's model mere text, and lists of words.
 // Results lie in scratch memory.
 #ifndef CLI_SUPPORT_TEXT_H
 #define CLI_SUPPORT_TEXT_H
@@ -34,8 +34,9 @@ void add_word(word_list *list, const char *word);
 // Where the word first is, or else the list's count.
 size_t find_word(const word_list *list, const char *word);
 
-// Appends `item` to a list with commas, which starts as NULL. A very long one ends in "...".
-const char *list_with(const char *list, const char *item);
+const char *join(const word_list *list, const char *separator);
+// For a message: the words with commas between. A very long list is cut short, and ends in "...".
+const char *enumerate(const word_list *list);
 
 // " (did you mean 'NAME'?)", or "" for NULL. rp_suggest() finds the name.
 const char *did_you_mean(const char *name);

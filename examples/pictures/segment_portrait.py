@@ -1,7 +1,7 @@
 """Blurs all of a picture but the person, with MediaPipe's selfie segmenter.
 
 The model is mediapipe/modules/selfie_segmentation/selfie_segmentation.tflite in
-https://github.com/google-ai-edge/mediapipe, at the tag v0.8.9. It needs the Pillow package.
+https://github.com/google-ai-edge/mediapipe, at commit e6c19885c6. It needs the Pillow package.
 """
 
 import argparse

@@ -18,6 +18,7 @@ static struct {
     PFN_vkCreateComputePipelines vkCreateComputePipelines;
     PFN_vkCreateDevice vkCreateDevice;
     PFN_vkCreateInstance vkCreateInstance;
+    PFN_vkEnumerateDeviceExtensionProperties vkEnumerateDeviceExtensionProperties;
     PFN_vkEnumeratePhysicalDevices vkEnumeratePhysicalDevices;
     PFN_vkFlushMappedMemoryRanges vkFlushMappedMemoryRanges;
     PFN_vkFreeMemory vkFreeMemory;
@@ -45,6 +46,20 @@ static VkResult list_devices(VkInstance instance, uint32_t *count, VkPhysicalDev
     if (!has_fault("empty"))
         return real.vkEnumeratePhysicalDevices(instance, count, devices);
     *count = 0;
+    return VK_SUCCESS;
+}
+
+// "rich" has as many as a desktop's GPU, and none of any use.
+static VkResult list_extensions(VkPhysicalDevice physical, const char *layer, uint32_t *count,
+                                VkExtensionProperties *extensions)
+{
+    if (!has_fault("rich"))
+        return real.vkEnumerateDeviceExtensionProperties(physical, layer, count, extensions);
+    *count = extensions ? *count : 300;
+    for (uint32_t i = 0; extensions && i < *count; i++) {
+        extensions[i] = (VkExtensionProperties){.specVersion = 1};
+        snprintf(extensions[i].extensionName, VK_MAX_EXTENSION_NAME_SIZE, "VK_EXT_fake_%u", i);
+    }
     return VK_SUCCESS;
 }
 
@@ -268,6 +283,7 @@ static const hook hooks[] = {
     HOOK(vkCreateComputePipelines, create_pipelines),
     HOOK(vkCreateDevice, create_device),
     HOOK(vkCreateInstance, create_instance),
+    HOOK(vkEnumerateDeviceExtensionProperties, list_extensions),
     HOOK(vkEnumeratePhysicalDevices, list_devices),
     HOOK(vkFlushMappedMemoryRanges, flush),
     HOOK(vkFreeMemory, release),
