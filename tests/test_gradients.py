@@ -153,6 +153,29 @@ def test_an_operator(model, feeds, fast_device):
     assert_gradients_are_right(model, feeds, fast_device, list(feeds))
 
 
+# Zero is where the pieces of these functions meet, and exp() overflows in a piece that is not used.
+EDGES = np.array([0, 0, 0, -0.25, 0.25, -100, 100], np.float32)
+
+
+@pytest.mark.parametrize(
+    ("model", "feeds"),
+    [case(op, EDGES) for op in ("Asinh", "Celu", "Elu", "Gelu", "Mish", "Softplus", "Softsign")],
+)
+def test_a_smooth_function_that_is_made_of_pieces(model, feeds):
+    assert_gradients_are_right(model, feeds, "cpu")
+
+
+def test_a_row_of_zeros_can_be_normalised():
+    feeds = {"x": X[0, 0] * (np.arange(6) != 2)[:, None].astype(np.float32)}
+    nodes = [
+        node("ReduceL2", "x", "length", axes=[1]),
+        node("Max", "length least", "divisor"),
+        node("Div", "x divisor"),
+    ]
+    model = make_model(nodes, feeds, constants={"least": np.float32(0.5)})
+    assert_gradients_are_right(model, feeds, "cpu", ["x"])
+
+
 @pytest.mark.gpu_sample(2)
 def test_rows_that_no_window_reaches_get_zeros(device):
     feeds = {"x": random_array(1, 2, 32, 32)}

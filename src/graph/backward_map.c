@@ -1,4 +1,5 @@
-// The derivatives of a program's operations. Where one has a kink, they are PyTorch's.
+// The derivatives of a program's operations. At a kink they are those of PyTorch's abs, relu,
+// prelu, hardtanh and maximum.
 #include <math.h>
 
 #include "graph/backward.h"
@@ -156,6 +157,12 @@ static rp_view operand_view(rp_builder *b, const rp_node *node, int operand, rp_
     return rp_build_scalar(b, dtype, node->program.constants[operand - RP_PROGRAM_REGISTERS].real);
 }
 
+static bool may_have_infinite_slope(const step *s)
+{
+    return s->op == RP_OP_EXP || s->op == RP_OP_SQRT || s->op == RP_OP_LOG || s->op == RP_OP_POW ||
+           (s->op == RP_OP_DIV && !rp_build_is_constant(s->b, s->second));
+}
+
 // Before the passes, a map has one step, or none if it is a cast.
 void rp_backward_map(rp_backward *pass, const rp_node *node, rp_view gradient)
 {
@@ -179,6 +186,9 @@ void rp_backward_map(rp_backward *pass, const rp_node *node, rp_view gradient)
         if (operand >= RP_PROGRAM_REGISTERS || !rp_backward_wants(pass, node->inputs[operand]))
             continue;
         rp_view part = derivatives[i](&s);
+        // A gradient of 0, as in the branch that a select did not take, must not become NaN.
+        if (may_have_infinite_slope(&s))
+            part = rp_backward_where(b, gradient, part);
         if (part.value)
             rp_backward_add(pass, node->inputs[operand], part);
     }

@@ -68,6 +68,13 @@ static rp_view mish(rp_builder *b, rp_view x)
     return rp_mul(b, x, rp_div(b, n, rp_plus(b, n, 2)));
 }
 
+// The size of x is not abs(), because at 0 its gradient must take the same side as that of max().
+static rp_view softplus(rp_builder *b, rp_view x)
+{
+    rp_view size = rp_build_with_scalar(b, RP_OP_PRELU, x, -1);
+    return rp_add(b, rp_at_least(b, x, 0), log1p_of(b, rp_exp(b, rp_neg(b, size))));
+}
+
 static rp_view shrink(rp_builder *b, rp_view x, double threshold, double bias)
 {
     rp_view real = rp_as_float(b, x);
@@ -89,14 +96,21 @@ static rp_view arccosine(rp_builder *b, rp_view x)
     return rp_times(b, rp_build_unary(b, RP_OP_ATAN, half_tangent), 2);
 }
 
+static rp_view negated_where(rp_builder *b, rp_view condition, rp_view x)
+{
+    return rp_select(b, condition, rp_neg(b, x), x);
+}
+
+// With abs() and sign(), the gradient at 0 would be 0.
 static rp_view inverse_sinh(rp_builder *b, rp_view x)
 {
-    rp_view size = rp_abs(b, x);
+    rp_view is_negative = rp_below(b, x, 0);
+    rp_view size = negated_where(b, is_negative, x);
     rp_view square = rp_square(b, x);
     rp_view excess = rp_div(b, square, rp_plus(b, rp_sqrt(b, rp_plus(b, square, 1)), 1));
     rp_view result = rp_select(b, rp_above(b, size, 1e9), rp_plus(b, rp_log_of(b, size), M_LN2),
                                log1p_of(b, rp_add(b, size, excess)));
-    return rp_mul(b, result, rp_build_unary(b, RP_OP_SIGN, x));
+    return negated_where(b, is_negative, result);
 }
 
 static rp_view inverse_cosh(rp_builder *b, rp_view x)
@@ -135,8 +149,7 @@ rp_view rp_apply(rp_builder *b, rp_function function, rp_view x)
     case RP_FUNCTION_GELU: return gelu(b, x);
     case RP_FUNCTION_GELU_TANH: return gelu_tanh(b, x);
     case RP_FUNCTION_MISH: return mish(b, x);
-    case RP_FUNCTION_SOFTPLUS:
-        return rp_add(b, rp_at_least(b, x, 0), log1p_of(b, rp_exp(b, rp_neg(b, rp_abs(b, x)))));
+    case RP_FUNCTION_SOFTPLUS: return softplus(b, x);
     case RP_FUNCTION_SOFTSIGN: return rp_div(b, x, rp_plus(b, rp_abs(b, x), 1));
     case RP_FUNCTION_SHRINK: return shrink(b, x, alpha, beta);
     case RP_FUNCTION_RECIPROCAL: return rp_reciprocal(b, x);
