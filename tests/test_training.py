@@ -1,8 +1,10 @@
 """The trainer, against a NumPy one written from PyTorch's formulas, and its examples."""
 
 import gzip
+import struct
 import subprocess
 import time
+import zlib
 
 import numpy as np
 import onnx
@@ -153,22 +155,59 @@ def test_a_checkpoint_of_version_1_loads(root):
         assert_close(actual, expected[name], 1e-5, name)
 
 
-def test_a_wrong_checkpoint_changes_nothing(tmp_path):
+def record(kind, name, values):
+    data = np.asarray(values, "<f4").tobytes()
+    return struct.pack("<IIQ", kind, len(name), len(data)) + name.encode() + data
+
+
+def checkpoint(*records):
+    """At step 7, as docs/training.md gives the format."""
+    content = b"RPTRAIN\n" + struct.pack("<IfQ", 1, 0.25, 7) + b"".join(records)
+    return content + struct.pack("<I", zlib.crc32(content))
+
+
+DOUBLED = {name: 2 * value for name, value in WEIGHTS.items()}
+RECORDS = [record(0, name, value) for name, value in DOUBLED.items()]
+
+
+def test_a_checkpoint_is_as_documented(tmp_path):
     path = tmp_path / "checkpoint"
-    train(redpoll.Trainer(MODEL, "cpu"), 2).save_checkpoint(path)
-    good = path.read_bytes()
+    learned = [name for name in WEIGHTS if name not in ("norm.mean", "norm.variance")]
+    records = RECORDS + [record(k, name, k + WEIGHTS[name]) for k in (3, 2) for name in learned]
+    path.write_bytes(checkpoint(record(65536, "from a later version", [1]), *records[::-1]))
+    trainer = redpoll.Trainer(MODEL, "cpu")
+    trainer.load_checkpoint(path)
+    assert (trainer.step_count, trainer.learning_rate) == (7, 0.25)
+    np.testing.assert_equal(trainer.weights(), DOUBLED)
+
+    trainer.save_checkpoint(path)
+    saved = path.read_bytes()
+    assert saved == checkpoint(*sorted(records, key=saved.index))
+
+
+GOOD = checkpoint(*RECORDS)
+WRONG_CHECKPOINTS = {
+    "not a Redpoll checkpoint": MODEL,
+    "version 2": GOOD[:8] + b"\2" + GOOD[9:],
+    "truncated": GOOD[:-5],
+    "damaged": GOOD[:99] + bytes([GOOD[99] ^ 1]) + GOOD[100:],
+    "truncated or damaged": checkpoint(*RECORDS[:-1], RECORDS[-1][:-4]),
+    "lacks the values of 'first.weight'": checkpoint(*RECORDS[1:]),
+    "the values of 'first.weight' twice": checkpoint(*RECORDS, RECORDS[0]),
+    "expected 28 bytes for 'norm.bias', got 4": checkpoint(record(0, "norm.bias", [1])),
+    "has AdamW's first moment of 'norm.bias'": checkpoint(*RECORDS, record(2, "norm.bias", [])),
+    "kind 4, which needs a later Redpoll": checkpoint(*RECORDS, record(4, "norm.bias", [])),
+}
+
+
+@pytest.mark.parametrize("message", WRONG_CHECKPOINTS)
+def test_a_wrong_checkpoint_changes_nothing(message, tmp_path):
+    (tmp_path / "c").write_bytes(WRONG_CHECKPOINTS[message])
     trainer = redpoll.Trainer(MODEL, "cpu", optimizer="sgd")
-    for content, message in [
-        (good, "another optimizer"),
-        (good[:-5], "truncated or damaged"),
-        (good[:99] + bytes([good[99] ^ 1]) + good[100:], "truncated or damaged"),
-        (good[:8] + b"\2" + good[9:], "version 2"),
-        (MODEL, "not a Redpoll checkpoint"),
-    ]:
-        path.write_bytes(content)
-        with pytest.raises(redpoll.Error, match=message):
-            trainer.load_checkpoint(path)
+    with pytest.raises(redpoll.Error, match=f"cannot resume from '.*': .*{message}"):
+        trainer.load_checkpoint(tmp_path / "c")
     np.testing.assert_equal(trainer.weights(), WEIGHTS)
+    assert trainer.step_count == 0
 
 
 @pytest.mark.parametrize(("scale", "first_class"), [(np.nan, 0), (1, 3), (1, -1)])
@@ -180,6 +219,16 @@ def test_a_bad_batch_changes_nothing(scale, first_class, device):
         trainer.step({"x": feeds["x"] * scale}, [first_class, *classes[1:].tolist()])
     np.testing.assert_equal(trainer.weights(), WEIGHTS)
     assert trainer.step_count == 0
+
+
+def test_a_finite_loss_with_no_finite_gradient_changes_nothing():
+    weights = {"w": np.abs(random_array(5, 3))}
+    feeds = {"x": np.zeros((2, 5), np.float32)}
+    model = make_model([node("MatMul", "x w", "a"), node("Sqrt", "a")], feeds, constants=weights)
+    trainer = redpoll.Trainer(model, "cpu", loss="mean_squared_error")
+    with pytest.raises(redpoll.ArgumentError, match="gradient of step 1 is not finite"):
+        trainer.step(feeds, random_array(2, 3))
+    np.testing.assert_equal(trainer.weights(), weights)
 
 
 @pytest.mark.parametrize(

@@ -78,8 +78,8 @@ RP_API void rp_trainer_release(rp_trainer *trainer);
 RP_API rp_status rp_trainer_set_input(rp_trainer *trainer, const char *name, rp_tensor *tensor);
 
 // Runs the bound inputs forward and backward, and updates the weights. The loss is that before the
-// update; `out_loss` may be NULL. If it is not finite, the step fails and changes nothing. The
-// trainer holds a reference to `target`, but reads it only here.
+// update; `out_loss` may be NULL. If it or a gradient is not finite, the step fails and changes
+// nothing. The trainer holds a reference to `target`, but reads it only here.
 RP_API rp_status rp_trainer_step(rp_trainer *trainer, rp_tensor *target, float *out_loss);
 
 // For the steps from now on. It costs no new plan.

@@ -27,7 +27,7 @@ static const struct {
     {0, "\x89PNG", "a PNG picture"},
     {0, "\xff\xd8\xff", "a JPEG picture"},
     {0, "\x1f\x8b", "a gzip archive: unpack it first"},
-    {257, "ustar\x20", "a tar archive: unpack it first"},
+    {257, "ustar", "a tar archive: unpack it first"},
 };
 
 static bool has_at(const uint8_t *bytes, size_t size, size_t offset, const char *magic)

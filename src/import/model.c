@@ -13,8 +13,6 @@
 
 static const rp_importer *const importers[] = {&rp_tflite_importer, &rp_onnx_importer};
 
-#define EXPECTED "expected an ONNX or TFLite model"
-
 enum {
     DEFAULT_NESTING_LIMIT = 48,
     DEFAULT_NODE_LIMIT = 1000000,
@@ -57,7 +55,7 @@ static rp_status parse(rp_model *model, const rp_model_options *options)
         }
     }
     const char *kind = rp_foreign_kind(model->bytes, model->size);
-    return rp_fail(RP_ERROR_FORMAT, EXPECTED ", but it is %s",
+    return rp_fail(RP_ERROR_FORMAT, "expected an ONNX or TFLite model, but it is %s",
                    kind ? kind : "in no format that Redpoll knows");
 }
 
@@ -94,7 +92,7 @@ static rp_status load_memory(rp_model *model, const void *data, size_t size,
     return status == RP_OK ? RP_OK : rp_fail_within(status, "cannot load the model in memory");
 }
 
-// Loads from `path`, unless that is NULL.
+// Loads from `path`, unless that is NULL. With neither a path nor data, only a size of 0 is valid.
 static rp_status load(const char *path, const void *data, size_t size,
                       const rp_model_options *given, rp_model **out_model)
 {
@@ -132,6 +130,18 @@ rp_status rp_model_load_memory(const void *data, size_t size, const rp_model_opt
                                rp_model **out_model)
 {
     return load(NULL, data, size, options, out_model);
+}
+
+rp_status rp_model_load_like(const rp_model *original, const void *data, size_t size,
+                             rp_model **out_model)
+{
+    rp_model_options options = {
+        .size = sizeof options,
+        .nesting_limit = original->limits.nesting,
+        .node_limit = original->limits.nodes,
+        .memory_limit = original->limits.device_memory,
+    };
+    return rp_model_load_memory(data, size, &options, out_model);
 }
 
 rp_model *rp_model_retain(rp_model *model)

@@ -93,6 +93,10 @@ struct rp_model {
 extern const rp_importer rp_onnx_importer;
 extern const rp_importer rp_tflite_importer;
 
+// Loads a model that was made from `original`, under the same limits.
+rp_status rp_model_load_like(const rp_model *original, const void *data, size_t size,
+                             rp_model **out_model);
+
 // Fails if `depth` branches, bodies and functions inside each other are too many.
 rp_status rp_model_check_nesting(const rp_model_limits *limits, size_t depth);
 rp_status rp_model_check_node_count(const rp_model_limits *limits, size_t count);

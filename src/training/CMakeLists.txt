@@ -1,2 +1,2 @@
 redpoll_add_part(redpoll_training
-    checkpoint.c derived.c differentiate.c parameters.c step.c trainer.c)
+    checkpoint.c crc32.c derived.c differentiate.c export.c parameters.c step.c trainer.c)

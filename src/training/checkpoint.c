@@ -1,119 +1,250 @@
-// Saving a trainer: as a checkpoint, and as a model.
-//
-// A checkpoint is a header, the state's tensors as float32 in the order of rp_state_kind, and the
-// rp_hash of all that. Numbers are little-endian. Users keep these files, so the layout of the
-// parameters and the hash are part of the format: a change to either needs a new version.
+// Checkpoints. Users keep these files, so the format, which docs/training.md gives, is a promise.
+// It names each tensor, and so does not depend on how a trainer lays out its state.
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
+#include "base/numbers.h"
+#include "base/table.h"
 #include "base/tensor.h"
-#include "import/onnx/rewrite.h"
 #include "redpoll/buffer.h"
+#include "training/crc32.h"
 #include "training/trainer.h"
 
+#define SIGNATURE "RPTRAIN\n"
+#define REMEDY ": use a trainer of the same weights and optimizer"
+
 enum {
-    FORMAT_VERSION = 1
+    FORMAT_VERSION = 1,
+    FIRST_OPTIONAL_KIND = 1 << 16,
 };
 
-static const char signature[8] = "RPTRAIN\n";
-
-typedef struct header {
-    char signature[8];
+typedef struct file_header {
+    char signature[sizeof SIGNATURE - 1];
     uint32_t version;
     float learning_rate;
     uint64_t step_count;
-    rp_hash layout;
-} header;
+} file_header;
 
-// Tells this trainer's state from that of one with other weights or another optimizer.
-static rp_hash hash_layout(const rp_trainer *trainer)
+// The name follows it, and then the data.
+typedef struct record_header {
+    uint32_t kind;
+    uint32_t name_size;
+    uint64_t data_size;
+} record_header;
+
+typedef enum record_kind {
+    VALUES = 0,
+    SGD_MOMENTUM = 1,
+    ADAMW_FIRST_MOMENT = 2,
+    ADAMW_SECOND_MOMENT = 3,
+    KIND_COUNT,
+} record_kind;
+
+static const char *const kind_names[KIND_COUNT] = {
+    [VALUES] = "the values",
+    [SGD_MOMENTUM] = "SGD's momentum",
+    [ADAMW_FIRST_MOMENT] = "AdamW's first moment",
+    [ADAMW_SECOND_MOMENT] = "AdamW's second moment",
+};
+
+typedef struct record {
+    record_header header;
+    const char *name;
+    float *data;
+    bool is_loaded;
+} record;
+
+// Host memory for a trainer's state, and the records that divide it.
+typedef struct snapshot {
+    rp_memory_pool pool;
+    float *state[RP_STATE_COUNT];
+    record *records;
+    size_t record_count;
+    rp_table index; // Of the records, while a file is read.
+} snapshot;
+
+static record_kind kind_of(const rp_training *training, rp_state_kind state)
+{
+    if (state == RP_STATE_VELOCITY)
+        return training->options.optimizer == RP_OPTIMIZER_SGD ? SGD_MOMENTUM : ADAMW_FIRST_MOMENT;
+    return state == RP_STATE_ENERGY ? ADAMW_SECOND_MOMENT : VALUES;
+}
+
+static rp_status begin_snapshot(const rp_trainer *trainer, snapshot *s)
 {
     const rp_training *training = trainer->training;
-    rp_hash hash = {0};
-    for (int kind = 0; kind < RP_STATE_COUNT; kind++)
-        rp_hash_number(&hash, training->state_sizes[kind]);
-    for (size_t i = 0; i < training->parameter_count; i++) {
-        rp_hash_text(&hash, trainer->info.weight_names[i]);
-        rp_hash_number(&hash, training->parameters[i].count);
+    s->records =
+        rp_pool_alloc(&s->pool, training->parameter_count, RP_STATE_COUNT * sizeof(record));
+    if (!s->records)
+        return RP_ERROR_MEMORY;
+    for (rp_state_kind state = 0; state < RP_STATE_COUNT; state++) {
+        s->state[state] = rp_pool_alloc(&s->pool, trainer->state[state]->byte_size, 1);
+        if (!s->state[state])
+            return RP_ERROR_MEMORY;
+
+        // The optimizer's tensors are laid out as the weights are.
+        record_kind kind = kind_of(training, state);
+        rp_state_kind layout = kind == VALUES ? state : RP_STATE_WEIGHTS;
+        for (size_t i = 0; training->state_sizes[state] && i < training->parameter_count; i++) {
+            const rp_parameter *p = &training->parameters[i];
+            const char *name = trainer->info.weight_names[i];
+            record_header header = {kind, (uint32_t)strlen(name),
+                                    (uint64_t)p->count * sizeof(float)};
+            if (p->kind == layout)
+                s->records[s->record_count++] = (record){header, name, s->state[state] + p->offset};
+        }
     }
-    return hash;
+    return RP_OK;
 }
 
-static size_t state_offset(const rp_trainer *trainer, int kind)
+static void free_snapshot(snapshot *s)
 {
-    size_t offset = sizeof(header);
-    while (kind-- > 0)
-        offset += trainer->state[kind]->byte_size;
-    return offset;
+    rp_table_free(&s->index);
+    rp_pool_free(&s->pool);
 }
 
-// The file's bytes, which the caller frees even if this fails.
-static rp_status capture(rp_trainer *trainer, uint8_t **out_bytes, size_t *out_size)
+static uint8_t *put(uint8_t *place, const void *data, size_t size)
 {
-    *out_bytes = NULL;
-    if (!trainer)
-        return rp_fail(RP_ERROR_ARGUMENT, "trainer is NULL");
-    size_t end = state_offset(trainer, RP_STATE_COUNT);
-    *out_size = end + sizeof(rp_hash);
-    uint8_t *bytes = *out_bytes = rp_alloc(*out_size, 1);
+    memcpy(place, data, size);
+    return place + size;
+}
+
+static rp_status save(const rp_trainer *trainer, snapshot *s, const char *path)
+{
+    RP_TRY(begin_snapshot(trainer, s));
+    for (int state = 0; state < RP_STATE_COUNT; state++)
+        RP_TRY(rp_tensor_read(trainer->state[state], 0, s->state[state],
+                              trainer->state[state]->byte_size));
+
+    const record *end = s->records + s->record_count;
+    uint32_t checksum;
+    size_t size = sizeof(file_header) + sizeof checksum;
+    for (const record *r = s->records; r < end; r++)
+        size += sizeof r->header + r->header.name_size + (size_t)r->header.data_size;
+    uint8_t *bytes = rp_pool_alloc(&s->pool, size, 1);
     if (!bytes)
         return RP_ERROR_MEMORY;
 
-    header head = {"", FORMAT_VERSION, trainer->info.learning_rate, trainer->info.step_count,
-                   hash_layout(trainer)};
-    memcpy(head.signature, signature, sizeof signature);
-    memcpy(bytes, &head, sizeof head);
-    for (int kind = 0; kind < RP_STATE_COUNT; kind++)
-        RP_TRY(rp_tensor_read(trainer->state[kind], 0, bytes + state_offset(trainer, kind),
-                              trainer->state[kind]->byte_size));
-    rp_hash sum = {0};
-    rp_hash_bytes(&sum, bytes, end);
-    memcpy(bytes + end, &sum, sizeof sum);
-    return RP_OK;
+    file_header header = {"", FORMAT_VERSION, trainer->info.learning_rate,
+                          trainer->info.step_count};
+    memcpy(header.signature, SIGNATURE, sizeof header.signature);
+    uint8_t *place = put(bytes, &header, sizeof header);
+    for (const record *r = s->records; r < end; r++) {
+        place = put(place, &r->header, sizeof r->header);
+        place = put(place, r->name, r->header.name_size);
+        place = put(place, r->data, (size_t)r->header.data_size);
+    }
+    checksum = rp_crc32(bytes, size - sizeof checksum);
+    put(place, &checksum, sizeof checksum);
+    return rp_file_replace(path, bytes, size);
 }
 
 rp_status rp_trainer_save_checkpoint(rp_trainer *trainer, const char *path)
 {
-    if (!path)
-        return rp_fail(RP_ERROR_ARGUMENT, "path is NULL");
-    uint8_t *bytes;
-    size_t size;
-    rp_status status = capture(trainer, &bytes, &size);
-    if (status == RP_OK)
-        status = rp_file_replace(path, bytes, size);
-    rp_free(bytes);
+    if (!trainer || !path)
+        return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", trainer ? "path" : "trainer");
+    snapshot s = {0};
+    rp_status status = save(trainer, &s, path);
+    free_snapshot(&s);
     return status;
 }
 
-static rp_status restore(rp_trainer *trainer, const uint8_t *bytes, size_t size)
+static rp_status fail_damaged(void)
 {
-    header head;
-    rp_hash stored;
-    if (size < sizeof head + sizeof stored || memcmp(bytes, signature, sizeof signature) != 0)
+    return rp_fail(RP_ERROR_FORMAT, "it is truncated or damaged");
+}
+
+// Checks all that is around the records, and gives where they end.
+static rp_status read_header(const rp_mapped_file *file, file_header *out_header, size_t *out_end)
+{
+    uint32_t checksum;
+    if (file->size < sizeof *out_header + sizeof checksum ||
+        memcmp(file->data, SIGNATURE, sizeof out_header->signature) != 0)
         return rp_fail(RP_ERROR_FORMAT, "it is not a Redpoll checkpoint");
-    memcpy(&head, bytes, sizeof head);
-    if (head.version != FORMAT_VERSION)
+    memcpy(out_header, file->data, sizeof *out_header);
+    if (out_header->version != FORMAT_VERSION)
         return rp_fail(RP_ERROR_UNSUPPORTED,
                        "it is of version %" PRIu32 ", and Redpoll %s reads version %d",
-                       head.version, rp_version(), FORMAT_VERSION);
+                       out_header->version, rp_version(), FORMAT_VERSION);
 
-    size_t end = size - sizeof stored;
-    rp_hash sum = {0};
-    rp_hash_bytes(&sum, bytes, end);
-    memcpy(&stored, bytes + end, sizeof stored);
-    if (!rp_hash_equal(sum, stored) || !isfinite(head.learning_rate) || head.learning_rate < 0)
-        return rp_fail(RP_ERROR_FORMAT, "it is truncated or damaged");
-    if (!rp_hash_equal(head.layout, hash_layout(trainer)) ||
-        end != state_offset(trainer, RP_STATE_COUNT))
+    *out_end = file->size - sizeof checksum;
+    memcpy(&checksum, file->data + *out_end, sizeof checksum);
+    bool has_rate = isfinite(out_header->learning_rate) && out_header->learning_rate >= 0;
+    return has_rate && checksum == rp_crc32(file->data, *out_end) ? RP_OK : fail_damaged();
+}
+
+static rp_hash key_of(const record_header *header, const char *name)
+{
+    rp_hash key = {0};
+    rp_hash_number(&key, header->kind);
+    rp_hash_bytes(&key, name, header->name_size);
+    return key;
+}
+
+// The record's data follows its name.
+static rp_status load_record(snapshot *s, const record_header *header, const char *name)
+{
+    if (header->kind >= FIRST_OPTIONAL_KIND)
+        return RP_OK;
+    if (header->kind >= KIND_COUNT)
+        return rp_fail(RP_ERROR_UNSUPPORTED,
+                       "it has a record of kind %" PRIu32 ", which needs a later Redpoll than %s",
+                       header->kind, rp_version());
+
+    record *r = rp_table_find(&s->index, key_of(header, name));
+    if (!r)
+        return rp_fail(RP_ERROR_ARGUMENT, "it has %s of '%.*s', and this trainer does not" REMEDY,
+                       kind_names[header->kind], (int)RP_MIN(header->name_size, 255), name);
+    if (r->header.data_size != header->data_size)
         return rp_fail(RP_ERROR_ARGUMENT,
-                       "it is from a trainer of other weights, or with another optimizer");
+                       "expected %" PRIu64 " bytes for '%s', got %" PRIu64 REMEDY,
+                       r->header.data_size, r->name, header->data_size);
+    if (r->is_loaded)
+        return rp_fail(RP_ERROR_FORMAT, "it has %s of '%s' twice", kind_names[header->kind],
+                       r->name);
+    memcpy(r->data, name + header->name_size, (size_t)header->data_size);
+    r->is_loaded = true;
+    return RP_OK;
+}
 
-    for (int kind = 0; kind < RP_STATE_COUNT; kind++)
-        RP_TRY(rp_tensor_write(trainer->state[kind], 0, bytes + state_offset(trainer, kind),
-                               trainer->state[kind]->byte_size));
-    trainer->info.step_count = head.step_count;
-    trainer->info.learning_rate = head.learning_rate;
+static rp_status load_records(snapshot *s, const uint8_t *bytes, size_t end)
+{
+    for (record *r = s->records; r < s->records + s->record_count; r++)
+        RP_TRY(rp_table_add(&s->index, key_of(&r->header, r->name), r));
+
+    for (size_t at = sizeof(file_header); at < end;) {
+        record_header header;
+        if (end - at < sizeof header)
+            return fail_damaged();
+        memcpy(&header, bytes + at, sizeof header);
+        at += sizeof header;
+        if (header.name_size > end - at || header.data_size > end - at - header.name_size)
+            return fail_damaged();
+        RP_TRY(load_record(s, &header, (const char *)bytes + at));
+        at += header.name_size + (size_t)header.data_size;
+    }
+
+    for (const record *r = s->records; r < s->records + s->record_count; r++) {
+        if (!r->is_loaded)
+            return rp_fail(RP_ERROR_ARGUMENT, "it lacks %s of '%s'" REMEDY,
+                           kind_names[r->header.kind], r->name);
+    }
+    return RP_OK;
+}
+
+static rp_status load(rp_trainer *trainer, snapshot *s, const rp_mapped_file *file)
+{
+    file_header header;
+    size_t end;
+    RP_TRY(read_header(file, &header, &end));
+    RP_TRY(begin_snapshot(trainer, s));
+    RP_TRY(load_records(s, file->data, end));
+    for (int state = 0; state < RP_STATE_COUNT; state++)
+        RP_TRY(rp_tensor_write(trainer->state[state], 0, s->state[state],
+                               trainer->state[state]->byte_size));
+    trainer->info.step_count = header.step_count;
+    trainer->info.learning_rate = header.learning_rate;
     return RP_OK;
 }
 
@@ -123,53 +254,9 @@ rp_status rp_trainer_load_checkpoint(rp_trainer *trainer, const char *path)
         return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", trainer ? "path" : "trainer");
     rp_mapped_file file;
     RP_TRY(rp_file_map(path, &file));
-    rp_status status = restore(trainer, file.data, file.size);
+    snapshot s = {0};
+    rp_status status = load(trainer, &s, &file);
+    free_snapshot(&s);
     rp_file_unmap(&file);
     return status == RP_OK ? RP_OK : rp_fail_within(status, "cannot resume from '%s'", path);
-}
-
-static rp_status write_weights(const rp_trainer *trainer, const uint8_t *checkpoint,
-                               rp_proto_writer *writer)
-{
-    const rp_training *training = trainer->training;
-    const rp_model *base = training->derivation.base;
-    const void **data = rp_alloc(base->info.weight_count, sizeof *data);
-    if (!data)
-        return RP_ERROR_MEMORY;
-    memcpy(data, base->weight_data, base->info.weight_count * sizeof *data);
-    for (const rp_parameter *p = training->parameters;
-         p < training->parameters + training->parameter_count; p++)
-        data[p->weight] = checkpoint + state_offset(trainer, p->kind) + p->offset * sizeof(float);
-    rp_status status = rp_onnx_rewrite(base, data, writer);
-    rp_free(data);
-    return status;
-}
-
-// Into the file at `path`, unless that is NULL.
-static rp_status export_model(rp_trainer *trainer, const char *path, rp_model **out_model)
-{
-    uint8_t *checkpoint;
-    size_t size;
-    rp_proto_writer onnx = {0};
-    rp_status status = capture(trainer, &checkpoint, &size);
-    if (status == RP_OK)
-        status = write_weights(trainer, checkpoint, &onnx);
-    rp_free(checkpoint);
-    if (status == RP_OK)
-        status = path ? rp_file_replace(path, onnx.bytes, onnx.size)
-                      : rp_model_load_memory(onnx.bytes, onnx.size, NULL, out_model);
-    rp_free(onnx.bytes);
-    return status;
-}
-
-rp_status rp_trainer_build_model(rp_trainer *trainer, rp_model **out_model)
-{
-    if (out_model)
-        *out_model = NULL;
-    return export_model(trainer, NULL, out_model);
-}
-
-rp_status rp_trainer_save_model(rp_trainer *trainer, const char *path)
-{
-    return path ? export_model(trainer, path, NULL) : rp_fail(RP_ERROR_ARGUMENT, "path is NULL");
 }

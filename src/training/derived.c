@@ -84,6 +84,6 @@ void rp_derived_lower_base(const rp_model *model, rp_lowering *lowering, const c
     lowering->substitutes = substitutes;
     lowering->substitute_count = substitute_count;
     rp_build_check(&lowering->builder, base->importer->lower(base, lowering));
-    asked.builder.status = lowering->builder.status;
+    asked.builder = lowering->builder;
     *lowering = asked;
 }

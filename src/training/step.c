@@ -24,7 +24,7 @@ static rp_view cross_entropy(rp_builder *b, rp_view scores, rp_view classes)
     rp_view logs = rp_build_normalise(b, (rp_normalise_params){RP_NORMALISE_LOG_SOFTMAX}, scores, 1,
                                       2, RP_NO_VIEW, RP_NO_VIEW);
 
-    // The likeliest of the classes that match: for one out of range, -inf.
+    // Unlike a gather, this gives -inf for a class that is out of range, which the loss then shows.
     rp_view all = rp_along(b, rp_build_iota(b, RP_FLOAT32, rp_dim(scores, 1)), 1, each.rank);
     rp_view is_right = rp_equal(b, all, rp_build_reshape(b, classes, each));
     rp_view picked = rp_select(b, is_right, logs, rp_like(b, logs, -INFINITY));
@@ -42,8 +42,8 @@ static rp_view blend(rp_builder *b, rp_view old, double keep, rp_view latest)
     return rp_add(b, rp_times(b, old, keep), rp_times(b, latest, 1 - keep));
 }
 
-static void descend(rp_builder *b, const rp_trainer_options *o, rp_view rates, rp_view gradient,
-                    rp_view *state)
+static void apply_sgd(rp_builder *b, const rp_trainer_options *o, rp_view rates, rp_view gradient,
+                      rp_view *state)
 {
     rp_view weights = state[RP_STATE_WEIGHTS];
     if (o->weight_decay > 0)
@@ -55,8 +55,8 @@ static void descend(rp_builder *b, const rp_trainer_options *o, rp_view rates, r
         rp_sub(b, weights, rp_mul(b, gradient, rp_pick(b, rates, 0, RP_RATE_LEARNING)));
 }
 
-static void adapt(rp_builder *b, const rp_trainer_options *o, rp_view rates, rp_view gradient,
-                  rp_view *state)
+static void apply_adamw(rp_builder *b, const rp_trainer_options *o, rp_view rates, rp_view gradient,
+                        rp_view *state)
 {
     state[RP_STATE_VELOCITY] = blend(b, state[RP_STATE_VELOCITY], o->momentum, gradient);
     state[RP_STATE_ENERGY] = blend(b, state[RP_STATE_ENERGY], o->beta2, rp_square(b, gradient));
@@ -84,51 +84,64 @@ static rp_view flatten(rp_builder *b, const rp_training *t, rp_state_kind kind, 
     return count ? rp_build_concat(b, views, count, 0) : rp_filled(b, RP_FLOAT32, RP_SHAPE(0), 0);
 }
 
+// Gives each parameter its part of the state, and in `variables` the view that gets its gradient.
+static void substitute_parameters(rp_builder *b, const rp_training *t, const rp_view *state,
+                                  rp_substitute *substitutes, rp_view *variables)
+{
+    for (size_t i = 0; i < t->parameter_count; i++) {
+        const rp_parameter *p = &t->parameters[i];
+        const rp_port *weight = &t->derivation.base->weights[p->weight];
+        rp_view view = rp_slice(b, state[p->kind], 0, p->offset, p->count, 1);
+        view = rp_build_reshape(b, view, rp_port_shape(weight));
+        bool is_learned = p->kind == RP_STATE_WEIGHTS;
+        variables[i] = is_learned ? rp_build_variable(b, view) : rp_build_scalar(b, RP_FLOAT32, 0);
+        substitutes[i] =
+            (rp_substitute){weight->name, is_learned ? variables[i] : view, !is_learned};
+    }
+}
+
+static rp_view is_finite(rp_builder *b, rp_view x)
+{
+    return rp_below(b, rp_abs(b, x), INFINITY);
+}
+
 void rp_training_build_step(const rp_model *model, rp_lowering *lowering, rp_memory_pool *scratch,
                             rp_view *outputs)
 {
     const rp_training *t = model->parsed;
-    const rp_model *base = t->derivation.base;
     rp_builder *b = &lowering->builder;
-    const rp_view *inputs = lowering->inputs + base->info.input_count;
+    const rp_view *inputs = lowering->inputs + t->derivation.base->info.input_count;
+    const rp_view *state = inputs + RP_STEP_STATE;
     size_t count = t->parameter_count;
     rp_substitute *substitutes = rp_pool_alloc(scratch, count, sizeof *substitutes);
-    rp_view *views = rp_pool_alloc(scratch, count, 2 * sizeof *views);
-    if (!substitutes || !views) {
+    rp_view *variables = rp_pool_alloc(scratch, count, 3 * sizeof *variables);
+    if (!substitutes || !variables) {
         rp_build_check(b, RP_ERROR_MEMORY);
         return;
     }
+    rp_view *gradients = variables + count, *statistics = gradients + count;
 
-    for (size_t i = 0; i < count; i++) {
-        const rp_parameter *p = &t->parameters[i];
-        const rp_port *weight = &base->weights[p->weight];
-        rp_view view = rp_slice(b, inputs[RP_STEP_STATE + p->kind], 0, p->offset, p->count, 1);
-        view = rp_build_reshape(b, view, rp_port_shape(weight));
-        bool is_learned = p->kind == RP_STATE_WEIGHTS;
-        views[i] = is_learned ? rp_build_variable(b, view) : rp_build_scalar(b, RP_FLOAT32, 0);
-        substitutes[i] = (rp_substitute){weight->name, is_learned ? views[i] : view, !is_learned};
-    }
-
+    substitute_parameters(b, t, state, substitutes, variables);
     rp_view output = RP_NO_VIEW;
     rp_derived_lower_base(model, lowering, &t->options.output, 1, substitutes, count, &output);
     output = rp_build_cast(b, output, RP_FLOAT32);
     rp_view loss = (t->options.loss == RP_LOSS_CROSS_ENTROPY ? cross_entropy : mean_squared_error)(
         b, output, inputs[RP_STEP_TARGET]);
+    rp_build_gradients(b, &(rp_seed){loss, rp_like(b, loss, 1)}, 1, variables, count, gradients);
+    rp_view gradient = flatten(b, t, RP_STATE_WEIGHTS, gradients);
     outputs[RP_STEP_LOSS] = loss;
+    outputs[RP_STEP_GRADIENT_SUM] = rp_reduce_axis(b, RP_REDUCE_SUM, gradient, 0);
 
-    rp_view *gradients = views + count;
-    rp_build_gradients(b, &(rp_seed){loss, rp_like(b, loss, 1)}, 1, views, count, gradients);
     for (int kind = 0; kind < RP_STATE_COUNT; kind++)
-        outputs[kind] = inputs[RP_STEP_STATE + kind];
-    (t->options.optimizer == RP_OPTIMIZER_SGD ? descend : adapt)(
-        b, &t->options, inputs[RP_STEP_RATES], flatten(b, t, RP_STATE_WEIGHTS, gradients), outputs);
-
+        outputs[kind] = state[kind];
+    (t->options.optimizer == RP_OPTIMIZER_SGD ? apply_sgd : apply_adamw)(
+        b, &t->options, inputs[RP_STEP_RATES], gradient, outputs);
     for (size_t i = 0; i < count; i++)
-        views[i] = substitutes[i].updated.value ? substitutes[i].updated : substitutes[i].view;
-    outputs[RP_STATE_STATISTICS] = flatten(b, t, RP_STATE_STATISTICS, views);
+        statistics[i] = substitutes[i].updated.value ? substitutes[i].updated : substitutes[i].view;
+    outputs[RP_STATE_STATISTICS] = flatten(b, t, RP_STATE_STATISTICS, statistics);
 
     // One bad batch must not cost all that has been learned.
-    rp_view is_sound = rp_below(b, rp_abs(b, loss), INFINITY);
+    rp_view is_sound = rp_and(b, is_finite(b, loss), is_finite(b, outputs[RP_STEP_GRADIENT_SUM]));
     for (int kind = 0; kind < RP_STATE_COUNT; kind++)
-        outputs[kind] = rp_select(b, is_sound, outputs[kind], inputs[RP_STEP_STATE + kind]);
+        outputs[kind] = rp_select(b, is_sound, outputs[kind], state[kind]);
 }

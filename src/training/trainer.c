@@ -12,7 +12,8 @@ static const char *const input_names[RP_STEP_INPUT_COUNT] = {
     "the target", "the rates", "the weights", "the statistics", "the velocity", "the energy",
 };
 static const char *const output_names[RP_STEP_OUTPUT_COUNT] = {
-    "the next weights", "the next statistics", "the next velocity", "the next energy", "the loss",
+    "the next weights", "the next statistics", "the next velocity", "the next energy",
+    "the loss",         "the gradients' sum",
 };
 
 static rp_status check_rate(const char *name, float rate, float limit)
@@ -189,29 +190,28 @@ rp_status rp_trainer_set_input(rp_trainer *trainer, const char *name, rp_tensor 
                                 tensor);
 }
 
-static rp_status run_step(rp_trainer *trainer, float *out_loss)
+static float scalar_output(const rp_trainer *trainer, size_t index)
 {
-    rp_session *session = trainer->info.session;
-    const rp_trainer_options *options = &trainer->training->options;
-    double step = (double)trainer->info.step_count + 1;
-    float *rates = trainer->rates->data;
-    rates[RP_RATE_LEARNING] = trainer->info.learning_rate;
-    rates[RP_RATE_VELOCITY_CORRECTION] = (float)(1 / (1 - pow(options->momentum, step)));
-    rates[RP_RATE_ENERGY_CORRECTION] = (float)(1 / (1 - pow(options->beta2, step)));
-    RP_TRY(rp_session_run(session));
+    return *(const float *)rp_session_get_output(trainer->info.session, index)->data;
+}
 
-    float loss = *(const float *)rp_session_get_output(session, RP_STEP_LOSS)->data;
+// The step's graph keeps the old state in the same two cases.
+static rp_status check_step(const rp_trainer *trainer)
+{
+    uint64_t step = trainer->info.step_count + 1;
+    float loss = scalar_output(trainer, RP_STEP_LOSS);
+    bool has_classes = trainer->training->options.loss == RP_LOSS_CROSS_ENTROPY;
     if (!isfinite(loss))
         return rp_fail(RP_ERROR_ARGUMENT,
-                       "the loss of step %" PRIu64 " is %g, so the weights are unchanged: %s",
-                       trainer->info.step_count + 1, loss,
-                       options->loss == RP_LOSS_CROSS_ENTROPY
-                           ? "a class is out of range, an input is not finite, or the learning "
-                             "rate is too high"
-                           : "an input is not finite, or the learning rate is too high");
-    trainer->info.step_count++;
-    if (out_loss)
-        *out_loss = loss;
+                       "the loss of step %" PRIu64 " is %g, so the weights are unchanged: %san "
+                       "input is not finite, or the learning rate is too high",
+                       step, loss, has_classes ? "a class is out of range, " : "");
+    if (!isfinite(scalar_output(trainer, RP_STEP_GRADIENT_SUM)))
+        return rp_fail(RP_ERROR_ARGUMENT,
+                       "a gradient of step %" PRIu64 " is not finite, so the weights are "
+                       "unchanged: look for a square root or a power of 0, or lower the learning "
+                       "rate",
+                       step);
     return RP_OK;
 }
 
@@ -220,7 +220,20 @@ rp_status rp_trainer_step(rp_trainer *trainer, rp_tensor *target, float *out_los
     if (!trainer || !target)
         return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", trainer ? "target" : "trainer");
     RP_TRY(rp_session_set_input(trainer->info.session, input_names[RP_STEP_TARGET], target));
-    return run_step(trainer, out_loss);
+
+    const rp_trainer_options *options = &trainer->training->options;
+    double step = (double)trainer->info.step_count + 1;
+    float *rates = trainer->rates->data;
+    rates[RP_RATE_LEARNING] = trainer->info.learning_rate;
+    rates[RP_RATE_VELOCITY_CORRECTION] = (float)(1 / (1 - pow(options->momentum, step)));
+    rates[RP_RATE_ENERGY_CORRECTION] = (float)(1 / (1 - pow(options->beta2, step)));
+    RP_TRY(rp_session_run(trainer->info.session));
+    RP_TRY(check_step(trainer));
+
+    trainer->info.step_count++;
+    if (out_loss)
+        *out_loss = scalar_output(trainer, RP_STEP_LOSS);
+    return RP_OK;
 }
 
 rp_status rp_trainer_set_learning_rate(rp_trainer *trainer, float learning_rate)

@@ -6,8 +6,7 @@
 #include "redpoll/training.h"
 #include "training/derived.h"
 
-// The state is a few flat tensors, so that the optimizer is a few maps however many weights there
-// are.
+// The state is a few flat tensors, so the optimizer is a few maps for any number of weights.
 typedef enum rp_state_kind {
     RP_STATE_WEIGHTS,
     RP_STATE_STATISTICS, // Of batch norms.
@@ -16,15 +15,18 @@ typedef enum rp_state_kind {
     RP_STATE_COUNT,
 } rp_state_kind;
 
-// The step model's inputs after the base's own, and its outputs.
+// The step model's inputs, after the base's own.
 enum {
     RP_STEP_TARGET,
     RP_STEP_RATES,
     RP_STEP_STATE,
     RP_STEP_INPUT_COUNT = RP_STEP_STATE + RP_STATE_COUNT
 };
+
+// Its outputs, after the next state.
 enum {
     RP_STEP_LOSS = RP_STATE_COUNT,
+    RP_STEP_GRADIENT_SUM, // It is finite only if every gradient is.
     RP_STEP_OUTPUT_COUNT
 };
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/hash.h"
 #include "redpoll/network.h"
 #include "redpoll/training.h"
 #include "support.h"
+#include "training/crc32.h"
 
 // Its weights are those that make_seeds.py trains.
 static rp_trainer *make_trainer(void)
@@ -48,10 +48,10 @@ static void resume(const uint8_t *data, size_t size)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     resume(data, size);
-    rp_hash sum = {0};
+    uint32_t sum;
     uint8_t *sealed = size >= sizeof sum ? malloc(size) : NULL;
     if (sealed) {
-        rp_hash_bytes(&sum, data, size - sizeof sum);
+        sum = rp_crc32(data, size - sizeof sum);
         memcpy(mempcpy(sealed, data, size - sizeof sum), &sum, sizeof sum);
         resume(sealed, size);
     }
