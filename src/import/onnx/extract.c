@@ -148,7 +148,7 @@ static rp_status extract(extraction *e, rp_model **out_model)
     RP_TRY(choose_nodes(e));
     write_model(e);
     RP_TRY(rp_proto_writer_check(&e->writer));
-    return rp_model_load_memory(e->writer.bytes, e->writer.size, NULL, out_model);
+    return rp_model_load_like(e->model, e->writer.bytes, e->writer.size, out_model);
 }
 
 rp_status rp_onnx_extract(const rp_model *model, const rp_model_part *part, rp_model **out_model)

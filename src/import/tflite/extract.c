@@ -286,7 +286,7 @@ static rp_status extract(extraction *e, rp_model **out_model)
     RP_TRY(rp_part_mark(e->model, e->part, find_tensor, e->uses));
     RP_TRY(choose_nodes(e, is_computed));
     RP_TRY(write_model(e));
-    return rp_model_load_memory(e->writer.bytes, e->writer.size, NULL, out_model);
+    return rp_model_load_like(e->model, e->writer.bytes, e->writer.size, out_model);
 }
 
 rp_status rp_tflite_extract(const rp_model *model, const rp_model_part *part, rp_model **out_model)
