@@ -49,6 +49,16 @@ def largest_error(outputs, expected):
     return float(np.max([relative_l2(*pair) for pair in zip(outputs, expected, strict=True)]))
 
 
+def median_ms(run, seconds):
+    """For work on a GPU, of which the first runs raise the clock."""
+    times = []
+    while len(times) < 10 or sum(times) < seconds:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[len(times) // 2 :]) * 1e3
+
+
 def wait_until_idle():
     """Thread pools spin for a while after a run, and would take cores from the next runtime."""
     for _ in range(100):

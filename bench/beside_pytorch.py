@@ -12,11 +12,9 @@ import dataclasses
 import itertools
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -25,9 +23,9 @@ from torch import nn
 
 import redpoll
 import redpoll.compute
-from beside_peers import TOLERANCES, relative_l2
+from beside_peers import TOLERANCES, median_ms, relative_l2
 from export_models import SIDES, build, path_of
-from gpu_report import print_tables
+from gpu_report import models_text
 
 TORCH_TYPES = {"fp32": torch.float32, "fp16": torch.float16}
 CASES = ["vulkan,fp16,1", "vulkan,fp32,1", "opencl,fp32,1", "vulkan,fp16,32"]
@@ -36,15 +34,6 @@ import sys, numpy, redpoll
 session = redpoll.InferenceSession(*sys.argv[1:])
 session.run(None, {"input": numpy.zeros(session.get_inputs()[0].shape, "float32")})
 """
-
-
-def median_ms(run, seconds):
-    times = []
-    while len(times) < 10 or sum(times) < seconds:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[len(times) // 2 :]) * 1e3  # The first runs raise the clock.
 
 
 def fold_batch_norms(model):
@@ -201,7 +190,8 @@ def main():
                 peer = peers[row["model"], row["precision"], row["batch"]]
                 measure_tuned(row, gpus["vulkan"], peer, arguments)
                 arguments.json.write_text(json.dumps(results, indent=1) + "\n")
-    print_tables(results)
+    print(models_text(results))
+    print(f"This process compiled {sum(r['kernels_compiled'] for r in results['rows'])} kernels.")
     return 0 if all(map(is_right, results["rows"])) else 1
 
 

@@ -115,29 +115,6 @@ def measure(layer, gpu, arguments):
     return results
 
 
-def draw(rows, picture):
-    """Plots time against filter size, for layers that differ only in that."""
-    import matplotlib.pyplot as plt
-
-    figure, axes = plt.subplots(figsize=(7, 4))
-    for name in dict.fromkeys(name for row in rows for name in row["results"] if name != "default"):
-        points = [
-            (row["layer"]["filter"], row["results"][name]["microseconds"])
-            for row in rows
-            if name in row["results"]
-        ]
-        axes.loglog(*zip(*points, strict=True), marker="o", label=name)
-    sizes = [row["layer"]["filter"] for row in rows]
-    axes.set_xticks(sizes, sizes)
-    axes.set_xticks([], minor=True)
-    axes.set(xlabel="filter size", ylabel="microseconds (lower is faster)")
-    title = "{side}x{side} pixels, {inputs} to {outputs} channels".format(**rows[0]["layer"])
-    axes.set_title(f"{title}, {rows[0]['device']}", fontsize="medium")
-    axes.legend()
-    figure.tight_layout()
-    figure.savefig(picture)
-
-
 def time_layers(arguments):
     gpu = redpoll.compute.Device(arguments.device)
     columns = ["default", *arguments.algorithms]
@@ -164,16 +141,12 @@ def main():
     add("--batch", type=int, default=1)
     add("--algorithms", nargs="+", default=ALGORITHMS, metavar="NAME", help="rows, or families")
     add("--runs", type=int, default=15)
-    add("--json", type=Path, help="a file for the results")
-    add("--load", type=Path, help="take the results from such a file, and time nothing")
-    add("--chart", type=Path, help="a picture of time against filter size")
+    add("--json", type=Path, help="a file for the results, which gpu_report.py reads")
     arguments = parser.parse_args()
 
-    rows = json.loads(arguments.load.read_text()) if arguments.load else time_layers(arguments)
+    rows = time_layers(arguments)
     if arguments.json:
         arguments.json.write_text(json.dumps(rows, indent=1))
-    if arguments.chart:
-        draw(rows, arguments.chart)
     return 0 if all(row["is_right"] for row in rows) else 1
 
 

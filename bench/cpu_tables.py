@@ -5,11 +5,11 @@ Each part that the folder has results for replaces what stands between its two c
 
 import argparse
 import json
-import re
 from pathlib import Path
 from statistics import geometric_mean
 
-DOCS = Path(__file__).resolve().parent.parent / "docs"
+from page import DOCS, rewrite, table
+
 NAMES = {
     "redpoll": "Redpoll",
     "onnxruntime": "ONNX Runtime",
@@ -22,12 +22,6 @@ STARTS = {
     "redpoll": "Redpoll from Python",
     "onnxruntime": "ONNX Runtime from Python",
 }
-
-
-def table(heading, rows):
-    lines = ["| " + " | ".join(row) + " |" for row in (heading, *rows)]
-    lines.insert(1, "|---" + "|---:" * (len(heading) - 1) + "|")
-    return "\n".join(lines)
 
 
 def figure(milliseconds):
@@ -142,20 +136,14 @@ def main():
     parser.add_argument("results", type=Path, help="the folder that cpu_suite.py wrote")
     folder = parser.parse_args().results
 
-    page = DOCS / "performance.md"
-    text = page.read_text("utf-8")
     parts = [part for part in WRITERS if (folder / f"{part}.json").exists()]
     if not parts:
         parser.error(f"{folder} holds no results")
     for part in parts:
         results = dict(sorted(json.loads((folder / f"{part}.json").read_text()).items()))
-        place = re.search(rf"<!-- {part} -->\n(.*?)<!-- /{part} -->", text, re.DOTALL)
-        text = f"{text[: place.start(1)]}\n{WRITERS[part](results)}\n\n{text[place.end(1) :]}"
+        rewrite({part: WRITERS[part](results)})
         if part == "large":
             draw_chart(results, DOCS / "cpu.svg")
-    draft = page.with_suffix(".tmp")
-    draft.write_text(text, "utf-8")
-    draft.replace(page)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -105,3 +106,21 @@ def test_the_bench_of_convolutions_times_the_algorithms_that_apply(root, tmp_pat
     assert list(row["results"]) == ["default"]
     assert row["results"]["default"]["microseconds"] > 0
     assert row["results"]["default"]["error"] < 1e-5
+
+
+def test_the_report_rewrites_only_the_parts_that_were_measured(root, tmp_path, require_device):
+    def bench(script, *arguments):
+        environment = os.environ | {"PYTHONPATH": str(root / "python")}
+        command = [sys.executable, root / "bench" / script, *arguments]
+        subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=300)
+
+    before = (root / "docs/performance.md").read_text("utf-8")
+    (tmp_path / "performance.md").write_text(before, "utf-8")
+    options = ["--layers", "3", "--seconds", "0", "--json", "small_layers.json"]
+    bench("small_layers.py", "--devices", require_device("vulkan"), *options)
+    bench("gpu_report.py", ".", "--docs", ".")
+    after = (tmp_path / "performance.md").read_text("utf-8")
+    head, part, tail = re.split("<!-- /?small_layers -->", after)
+    assert before.startswith(head)
+    assert before.endswith(tail)
+    assert "| 3 products of 4x4 matrices |" in part

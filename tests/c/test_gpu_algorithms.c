@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "support/cpu_backend.h"
 #include "support/gpu_backend.h"
 #include "support/graph_check.h"
 #include "support/random_graph.h"
@@ -74,6 +75,7 @@ static bool check_algorithm(rp_gpu_backend *gpu, const rp_gpu_algorithm *row, co
         rp_graph graph;
         random_node_graph(source, some_primitive(source, row), types, 40 + 2 * (tries % 40),
                           &graph);
+        scramble_unused_strides(source, &graph);
         if (rp_node_flops(graph.nodes) < most_flops && choice_is_taken(gpu, &graph)) {
             if (gpu->traits.uses_halves && random_integer(source, 0, 2) > 0)
                 copy_operands(&graph);
