@@ -11,7 +11,6 @@ cpu_tables.py writes them into docs/performance.md. The exit status is 1 if any 
 
 import argparse
 import json
-import math
 import os
 import subprocess
 import sys
@@ -33,6 +32,8 @@ from beside_peers import (
 ROOT = Path(__file__).resolve().parent.parent
 # Rounds are short, since a shared machine's speed drifts within a second.
 ROUND_SECONDS = 0.04
+# A peer may round a quantised model in its own way, or saturate its sums.
+QUANTISED_PEER_TOLERANCE = 0.3
 ROUNDS = {"large": 9, "server": 3, "small": 15, "int8": 15, "start": 9}
 
 
@@ -63,6 +64,17 @@ def feeds_for(session, path, arguments):
     return dict(zip(names, INPUTS[path.stem](path.parent), strict=True))
 
 
+def tolerance_for(path, feeds, expected, arguments):
+    if not is_quantised(path):
+        return TOLERANCES["fp16" if expected[0].dtype == "float16" else "fp32"]
+    if path.suffix == ".tflite":
+        return 0
+    # ONNX leaves the rounding open, and random weights magnify it. It must matter less than
+    # quantising the model did.
+    original = arguments.models / path.name.replace("_int8", "")
+    return largest_error(expected, peers.expected_outputs(original, feeds))
+
+
 def measure(path, threads, arguments):
     session = redpoll.InferenceSession(path, "cpu", threads=threads)
     feeds = feeds_for(session, path, arguments)
@@ -72,19 +84,18 @@ def measure(path, threads, arguments):
         print(f"the peer cannot run {path.name}: {str(failure)[:80]}", file=sys.stderr)
         return None
     error = largest_error(session.run(None, feeds), expected)
-    # ONNX leaves a quantised model's rounding open, and random weights magnify it without bound.
-    is_checked = not (is_quantised(path) and path.suffix == ".onnx")
-    precision = "fp16" if expected[0].dtype == "float16" else "fp32"
+    tolerance = tolerance_for(path, feeds, expected, arguments)
 
     names = ["onnxruntime", "litert", *(["ncnn", "openvino"] if arguments.part == "large" else [])]
-    tolerance = math.inf if is_quantised(path) else PEER_TOLERANCE
+    peer_tolerance = QUANTISED_PEER_TOLERANCE if is_quantised(path) else PEER_TOLERANCE
     runners = {"redpoll": lambda feeds: session.run(None, feeds)}
-    runners |= open_peers(path, threads, names, feeds, expected, tolerance)
+    runners |= open_peers(path, threads, names, feeds, expected, peer_tolerance)
     times = time_alternately(runners, feeds, arguments.rounds, ROUND_SECONDS)
     return {
         "device": session.device_name,
-        "error": error if is_checked else None,
-        "correct": not is_checked or error <= TOLERANCES[precision],
+        "error": error,
+        "tolerance": tolerance,
+        "correct": error <= tolerance,
         "ms": {name: figures["median_ms"] for name, figures in times.items()},
         "versions": {n: metadata.version(PACKAGES.get(n, n)) for n in runners if n != "redpoll"},
     }
@@ -93,7 +104,7 @@ def measure(path, threads, arguments):
 def measure_start(threads, arguments):
     """Through a process of its own, since a child's peak memory starts at its parent's."""
     command = [sys.executable, ROOT / "bench/first_result.py", arguments.models / "resnet50.onnx"]
-    command += ["--tool", arguments.tool, ROOT / "demo/cat.png", "--json"]
+    command += ["--tool", arguments.tool, "--json"]
     command += [f"--threads={threads}", f"--rounds={arguments.rounds}"]
     return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 

@@ -17,6 +17,7 @@ NAMES = {
     "openvino": "OpenVINO",
     "litert": "LiteRT",
 }
+QUANTISED_ONNX = "resnet50_int8"
 STARTS = {
     "redpoll run": "`redpoll run`",
     "redpoll": "Redpoll from Python",
@@ -44,13 +45,20 @@ def caption(results):
     runs = [run for by_threads in results.values() for run in by_threads.values()]
     versions = {NAMES[name]: number for run in runs for name, number in run["versions"].items()}
     peers = ", ".join(f"{name} {number}" for name, number in versions.items())
-    error, model = max((run["error"] or 0, m) for m in results for run in results[m].values())
-    accuracy = (
-        f"The largest error is {error:.1e}, on `{model}`."
-        if error
-        else "All checked results are exact."
-    )
-    return f"{runs[0]['device']}, beside {peers}.\n{accuracy}"
+    worst = {m: max(results[m].values(), key=lambda run: run["error"]) for m in results}
+    lines = [f"{runs[0]['device']}, beside {peers}."]
+    if run := worst.pop(QUANTISED_ONNX, None):
+        lines.append(
+            f"`{QUANTISED_ONNX}` differs from ONNX Runtime's unoptimised result by "
+            f"{run['error']:.2f}, and that from the float model's by {run['tolerance']:.2f}."
+        )
+    error, model = max(((run["error"], m) for m, run in worst.items()), default=(0, None))
+    other = "other " if len(worst) < len(results) else ""
+    if error:
+        lines.append(f"The largest {other}error is {error:.1e}, on `{model}`.")
+    elif worst:
+        lines.append(f"All {other}results are exact.")
+    return "\n".join(lines)
 
 
 def beside_all(results):

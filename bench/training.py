@@ -4,6 +4,7 @@ import argparse
 import copy
 import io
 import statistics
+import sys
 import time
 import warnings
 
@@ -14,6 +15,8 @@ from torch import nn
 
 import redpoll
 from redpoll import compute
+
+LOSS_TOLERANCE = 5e-3  # Relative. Five steps lower it by several times that.
 
 
 def export(model, x):
@@ -117,11 +120,8 @@ def check(devices, count):
 
 
 def time_step(name, batch, device, threads, rounds):
-    model, x, classes = (
-        network(name),
-        torch.randn(batch, 3, 224, 224),
-        torch.randint(1000, (batch,)),
-    )
+    model = network(name)
+    x, classes = torch.randn(batch, 3, 224, 224), torch.randint(1000, (batch,))
     trainer = redpoll.Trainer(
         export(model, x), device, optimizer="sgd", momentum=0.9, threads=threads
     )
@@ -150,6 +150,8 @@ def time_step(name, batch, device, threads, rounds):
     for who in steps:
         median = statistics.median(times[who][1:])
         print(f"{name}, batch {batch}, {who}: {median:.1f} ms, loss {losses[who]:.4f}")
+    if not abs(losses[device] / losses["PyTorch"] - 1) <= LOSS_TOLERANCE:
+        sys.exit(f"after {rounds} steps, the loss on {device} is not PyTorch's")
 
 
 def main():
