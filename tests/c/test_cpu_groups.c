@@ -4,15 +4,35 @@
 #include "support/cpu_backend.h"
 #include "support/graph_check.h"
 
+typedef enum layer_kind {
+    LAYER_POOL,
+    LAYER_DEPTHWISE,
+    LAYER_GROUPED,
+    LAYER_RESIDUAL, // Of float32 only.
+    LAYER_DENSE,
+} layer_kind;
+
 static rp_view add_random_layer(random_source *source, rp_builder *b, rp_view x)
 {
-    int64_t kind = random_integer(source, 0, 3), channels = x.shape.dims[3];
-    rp_window window = random_window(source, kind != 0);
-    rp_pooling pooling = rp_build_dtype(b, x) == RP_FLOAT32 ? RP_POOL_AVERAGE : RP_POOL_MAX;
-    if (kind == 0)
-        return rp_build_pool(b, (rp_pool_params){window, pooling}, x, false);
-    return add_random_conv(source, b, x, (rp_conv_params){window, kind == 1 ? channels : 1},
-                           kind == 1 ? channels : random_integer(source, 1, 20));
+    layer_kind kind = (layer_kind)random_integer(source, LAYER_POOL, LAYER_DENSE);
+    bool is_float = rp_build_dtype(b, x) == RP_FLOAT32;
+    rp_window window = random_window(source, kind != LAYER_POOL);
+    if (kind == LAYER_POOL)
+        return rp_build_pool(b, (rp_pool_params){window, is_float ? RP_POOL_AVERAGE : RP_POOL_MAX},
+                             x, false);
+
+    int64_t channels = x.shape.dims[3];
+    if (kind == LAYER_DEPTHWISE)
+        return add_random_conv(source, b, x, (rp_conv_params){window, channels}, channels);
+    if (kind == LAYER_GROUPED && channels % 4 == 0)
+        return add_random_conv(source, b, x, (rp_conv_params){window, channels / 4}, channels);
+    int64_t outputs = random_integer(source, 0, 1) ? 8 : random_integer(source, 1, 20);
+    x = add_random_conv(source, b, x, (rp_conv_params){window, 1}, outputs);
+    if (kind != LAYER_RESIDUAL || !is_float)
+        return x;
+    x = rp_build_binary(b, RP_OP_ADD, x, rp_build_input(b, RP_FLOAT32, x.shape));
+    // The kernel does the first in its registers, and leaves the second to the interpreter.
+    return rp_build_with_scalar(b, random_integer(source, 0, 1) ? RP_OP_MAX : RP_OP_MUL, x, 0.5);
 }
 
 static void build_chain_of_images(random_source *source, rp_builder *b)
