@@ -130,6 +130,14 @@ def test_integers_are_exact_or_refused(tool):
     assert tool.read(tool.save("x.npy", np.int64([5])), [1], dtype=np.uint8).tolist() == [5]
 
 
+@pytest.mark.parametrize("name", ["x.npy", "x.raw"])
+def test_any_byte_but_zero_is_true(tool, name):
+    # Pillow gives a one-bit picture's pixels in this way.
+    mask = np.uint8([0, 1, 255]).view(bool)
+    file = tool.write(name, npy_bytes(mask) if name == "x.npy" else mask.tobytes())
+    assert tool.read(file, [3], dtype=bool).view(np.uint8).tolist() == [0, 1, 1]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.float64, np.int8, np.uint64, bool])
 def test_saved_outputs_read_back_exactly(tool, dtype):
     x = np.abs(random_array(3, 4, dtype=np.float64) * 30).astype(dtype)

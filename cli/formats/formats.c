@@ -42,6 +42,7 @@ static const char *read_raw(bytes file, const rp_port *port, const picture_setti
     if (problem)
         return format("%zu bytes of %s: %s", file.size, rp_dtype_name(port->dtype), problem);
     memcpy(rp_tensor_data(*out_tensor), file.data, file.size);
+    settle_bools(*out_tensor);
     return NULL;
 }
 

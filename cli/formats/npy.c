@@ -148,6 +148,7 @@ const char *read_npy(bytes file, const rp_port *port, const picture_settings *se
     if (rp_tensor_create(header.dtype, header.rank, header.shape, &tensor) != RP_OK)
         return format("%s", rp_last_error());
     copy_elements(&header, file.data, tensor);
+    settle_bools(tensor);
     return convert_within_kind(tensor, port->dtype, out_tensor);
 }
 

@@ -51,6 +51,14 @@ bool count_elements(size_t rank, const int64_t *shape, size_t *out_count)
     return true;
 }
 
+void settle_bools(rp_tensor *tensor)
+{
+    uint8_t *values = rp_tensor_data(tensor);
+    size_t count = rp_tensor_dtype(tensor) == RP_BOOL ? rp_tensor_element_count(tensor) : 0;
+    for (size_t i = 0; i < count; i++)
+        values[i] = values[i] != 0;
+}
+
 rp_tensor *as_doubles(const rp_tensor *tensor)
 {
     rp_tensor *doubles;

@@ -17,6 +17,9 @@ const char *port_shape_text(const rp_port *port);
 // Multiplies the dimensions that are not open. Returns false if that overflows.
 bool count_elements(size_t rank, const int64_t *shape, size_t *out_count);
 
+// In a file any byte but 0 is true, and the library takes only 1. Other types stay as they are.
+void settle_bools(rp_tensor *tensor);
+
 // Returns a new float64 tensor.
 rp_tensor *as_doubles(const rp_tensor *tensor);
 
