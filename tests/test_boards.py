@@ -109,14 +109,15 @@ def test_a_wrong_profile_is_refused(tool):
         redpoll.InferenceSession(MODEL, preview=True)
 
 
-def test_a_preview_needs_no_driver_and_matches_the_device(tool, machine, models):
+@pytest.mark.parametrize(("name", "gpu"), [("rpi4", "V3D 4.2"), ("mali-g52", "Mali-G52")])
+def test_a_preview_needs_no_driver_and_matches_the_device(tool, machine, models, name, gpu):
     def inspect(*options):
         command = ["inspect", models / "mlperf_resnet8_float.tflite", "--json", *options]
         return json.loads(tool(*command, env=machine.environment).stdout)
 
-    preview = inspect("--as", "rpi4")
-    assert (preview["device"], preview["device_name"]) == ("vulkan:0", "V3D 4.2, a preview")
-    machine.become("rpi4")
+    preview = inspect("--as", name)
+    assert (preview["device"], preview["device_name"]) == ("vulkan:0", f"{gpu}, a preview")
+    machine.become(name)
     real = inspect("-d", "vulkan")
     for key in ("layers", "placement", "arena_bytes", "packed_weight_bytes"):
         assert preview[key] == real[key]

@@ -146,7 +146,7 @@ def test_variables_that_hide_drivers(examine, machine):
     report = examine(VK_LOADER_DRIVERS_DISABLE="good*")
     report.expect("vulkan", "variable-filters", "VK_LOADER_DRIVERS_DISABLE")
     report.expect("vulkan", "driver", "offers Fake GPU")
-    report.expect("vulkan", "no-device", "VK_LOADER_DRIVERS_DISABLE")
+    report.expect("vulkan", "device-missing", "VK_LOADER_DRIVERS_DISABLE")
 
 
 def test_the_story_of_the_mali_board(examine, run_model, machine):
@@ -166,7 +166,7 @@ def test_the_story_of_the_mali_board(examine, run_model, machine):
     machine.library("opencl", "/usr/lib/mali/lost.so")
     report = examine(status=1)
     report.expect("opencl", "device-lost", "opencl:0", remedy="dmesg")
-    report.expect("auto", "default-fails", "opencl:0", remedy="-d cpu")
+    report.expect("auto", "default-failed", "opencl:0", remedy="-d cpu")
     assert "warning" in run_model("-d", "opencl,cpu")
 
 
@@ -188,7 +188,7 @@ def test_the_story_of_the_login_over_ssh(examine, machine):
         ),
         remedy="sudo usermod -aG render pi",
     )
-    report.expect("vulkan", "no-device", remedy=f"access to {NODE}")
+    report.expect("vulkan", "device-missing", remedy=f"access to {NODE}")
 
     machine.write("/etc/group", f"render:x:{RENDER}:someone,pi\n")
     examine(wrapper=UNPRIVILEGED).expect("system", "node-denied", remedy="Log in again")
@@ -264,8 +264,8 @@ def test_a_gpu_that_no_driver_serves(examine, machine, kernel_driver, vulkan, op
     machine.driver("vulkan", "empty")
     machine.driver("opencl", "empty")
     report = examine()
-    report.expect("vulkan", "no-device", remedy=vulkan)
-    report.expect("opencl", "no-device", remedy=opencl)
+    report.expect("vulkan", "device-missing", remedy=vulkan)
+    report.expect("opencl", "device-missing", remedy=opencl)
 
 
 @APIS
@@ -384,8 +384,24 @@ def test_a_device_that_fails_the_self_test(examine, machine, fault, code, text):
     report = examine(status=1)
     assert report.codes("vulkan", "failed") == [code]
     report.expect("vulkan", code, "vulkan:0", text)
-    report.expect("auto", "default-fails", remedy="REDPOLL_DENY='Fake GPU'")
+    report.expect("auto", "default-failed", remedy="REDPOLL_DENY='Fake GPU'")
     assert report.devices[0]["works"] is False
+
+
+def test_a_long_version_is_cut_and_put_on_one_line(tool, machine):
+    """It is what keeps a new driver from loading an old one's kernels."""
+    machine.opencl_library("wordy")
+    assert "driver build 1234 branch 000" in tool("devices", "--json", env=machine.environment).stdout
+
+
+def test_a_manifest_that_is_a_broken_link_is_not_hidden(examine, machine):
+    folder = machine.write("share/vulkan/icd.d/README").parent
+    (folder / "gone.json").symlink_to("nowhere")
+    machine.environment["VK_DRIVER_FILES"] = "unset"
+    machine.environment["VK_LOADER_DRIVERS_DISABLE"] = "*"
+    report = examine(XDG_DATA_HOME=machine.root / "share", XDG_DATA_DIRS="unset")
+    report.expect("vulkan", "manifest-unreadable", "gone.json")
+    assert "variable-hides-drivers" not in report.codes("vulkan")
 
 
 def test_limits_below_the_specification(examine, machine):
@@ -430,6 +446,14 @@ def test_a_program_that_cannot_start_itself_forks(examine, tool, machine):
     report.expect("opencl", "crashed", "in a fork")
 
 
+@AS_ROOT
+def test_a_privileged_program_forks(examine):
+    """Its real group is not its effective one, so it ignores the fake machine."""
+    report = examine(wrapper=["setpriv", f"--rgid={RENDER}", "--keep-groups"])
+    report.expect("cpu", "self-test")
+    assert "variable-points-nowhere" not in report.codes("vulkan")
+
+
 def test_users_add_rows_to_the_table(examine, run_model, machine):
     machine.driver("vulkan", "good")
     del machine.environment["REDPOLL_QUIRKS"]
@@ -463,7 +487,12 @@ def test_users_add_rows_to_the_table(examine, run_model, machine):
         ("reason=", "a value"),
         ("api=metal", "vulkan or opencl"),
         ("vendor=arm", "a vendor's number"),
+        ("vendor=0x1000013b5", "a vendor's number"),
         ("before=1.x", "a version"),
+        ("before=1.", "a version"),
+        ("before=1.1.5000", "a version"),
+        ("name=a name=b", "name= only once"),
+        ("deny reason=a\rb\0c", "text"),
         ("disable=float17", "a feature"),
         ("colour=red", "'colour'"),
         ("x" * 2000, "1023 bytes"),

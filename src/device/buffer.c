@@ -206,19 +206,13 @@ static rp_status transfer_staged(transfer job)
 
 static rp_status run_transfer(transfer job)
 {
-    const rp_tensor *tensor = job.range.tensor;
-    if (!tensor)
-        return rp_fail(RP_ERROR_ARGUMENT, "the tensor is NULL");
-    if (job.range.offset > tensor->byte_size ||
-        job.range.size > tensor->byte_size - job.range.offset)
-        return rp_fail(RP_ERROR_ARGUMENT, "%zu bytes at offset %zu pass the end of a tensor of %zu",
-                       job.range.size, job.range.offset, tensor->byte_size);
+    RP_TRY(rp_range_check(job.range));
+    const rp_buffer *buffer = job.range.tensor->buffer;
     if (!job.range.size)
         return RP_OK;
     if (!job.source && !job.target)
         return rp_fail(RP_ERROR_ARGUMENT, "the data is NULL");
-    return tensor->buffer && !tensor->buffer->mapped ? transfer_staged(job)
-                                                     : transfer_in_place(job);
+    return buffer && !buffer->mapped ? transfer_staged(job) : transfer_in_place(job);
 }
 
 rp_status rp_tensor_write(rp_tensor *tensor, size_t offset, const void *data, size_t size)

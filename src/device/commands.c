@@ -10,12 +10,22 @@ static rp_status check_sequence(const rp_sequence *sequence)
     return sequence ? RP_OK : rp_fail(RP_ERROR_ARGUMENT, "the sequence is NULL");
 }
 
+rp_status rp_range_check(rp_range range)
+{
+    if (!range.tensor)
+        return rp_fail(RP_ERROR_ARGUMENT, "the tensor is NULL");
+    size_t size = range.tensor->byte_size;
+    if (range.offset > size || range.size > size - range.offset)
+        return rp_fail(RP_ERROR_ARGUMENT, "%zu bytes at offset %zu pass the end of a tensor of %zu",
+                       range.size, range.offset, size);
+    return RP_OK;
+}
+
 static rp_status read_range(const rp_device *device, rp_range range, bool writes,
                             rp_operand *out_operand)
 {
+    RP_TRY(rp_range_check(range));
     const rp_tensor *tensor = range.tensor;
-    if (!tensor)
-        return rp_fail(RP_ERROR_ARGUMENT, "the tensor is NULL");
     if (!tensor->buffer)
         return rp_fail(RP_ERROR_ARGUMENT,
                        "the tensor is in host memory, not on %s: create it "
@@ -24,9 +34,6 @@ static rp_status read_range(const rp_device *device, rp_range range, bool writes
     if (tensor->buffer->device != device)
         return rp_fail(RP_ERROR_ARGUMENT, "the tensor is on %s, but the sequence is on %s",
                        tensor->buffer->device->info.spec, device->info.spec);
-    if (range.offset > tensor->byte_size || range.size > tensor->byte_size - range.offset)
-        return rp_fail(RP_ERROR_ARGUMENT, "%zu bytes at offset %zu pass the end of a tensor of %zu",
-                       range.size, range.offset, tensor->byte_size);
 
     rp_span bytes = {range.offset, range.size ? range.offset + range.size : tensor->byte_size};
     if (rp_buffer_is_image(tensor->buffer) && rp_span_size(bytes) != tensor->byte_size)

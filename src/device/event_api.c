@@ -6,6 +6,7 @@
 #include "device/callback.h"
 #include "device/device.h"
 #include "device/event.h"
+#include "device/fork.h"
 #include "device/queue.h"
 
 static rp_status create(rp_event_kind kind, rp_event *const *after, size_t count,
@@ -104,6 +105,7 @@ rp_status rp_event_wait(rp_event *event, double seconds)
 {
     if (!event)
         return rp_fail(RP_ERROR_ARGUMENT, "the event to wait for is NULL");
+    RP_TRY(rp_fork_check_device(event->device));
     double deadline = deadline_after(seconds);
 
     rp_events_lock();
@@ -122,6 +124,7 @@ rp_status rp_device_wait(rp_device *device, double seconds)
 {
     if (!device)
         return rp_fail(RP_ERROR_ARGUMENT, "the device to wait for is NULL");
+    RP_TRY(rp_fork_check_device(device));
     double deadline = deadline_after(seconds);
 
     rp_events_lock();

@@ -66,23 +66,31 @@ static void leave_batch(rp_batch *batch)
     (void)batch;
 }
 
+// No batch is made or issued on a device that is lost.
+static const rp_driver out_of_reach = {
+    .name = "inherited",
+    .buffer_size = sizeof(rp_buffer),
+    .kernel_size = sizeof(rp_kernel),
+    .close = leave_device,
+    .create_buffer = refuse_buffer,
+    .destroy_buffer = leave_buffer,
+    .create_kernel = refuse_kernel,
+    .destroy_kernel = leave_kernel,
+    .destroy_batch = leave_batch,
+};
+
+rp_status rp_fork_check_device(const rp_device *device)
+{
+    return device && device->driver == &out_of_reach ? rp_device_check_alive(device) : RP_OK;
+}
+
 void rp_fork_disown(rp_device *device)
 {
-    // No batch is made or issued on a device that is lost.
-    static const rp_driver out_of_reach = {
-        .name = "inherited",
-        .buffer_size = sizeof(rp_buffer),
-        .kernel_size = sizeof(rp_kernel),
-        .close = leave_device,
-        .create_buffer = refuse_buffer,
-        .destroy_buffer = leave_buffer,
-        .create_kernel = refuse_kernel,
-        .destroy_kernel = leave_kernel,
-        .destroy_batch = leave_batch,
-    };
-
     device->driver = &out_of_reach;
     device->lost = true;
-    for (uint32_t i = 0; i < device->info.queue_count; i++)
+    pthread_mutex_init(&device->lock, NULL);
+    for (uint32_t i = 0; i < device->info.queue_count; i++) {
         device->queues[i].worker = NULL;
+        device->queues[i].unattended = 0;
+    }
 }

@@ -16,7 +16,11 @@ extern const unsigned char rp_prelude_cl[];
 
 const char *rp_kernel_prelude(rp_api api)
 {
-    return (const char *)(api == RP_API_VULKAN ? rp_prelude_glsl : rp_prelude_cl);
+    switch (api) {
+    case RP_API_VULKAN: return (const char *)rp_prelude_glsl;
+    case RP_API_OPENCL: return (const char *)rp_prelude_cl;
+    }
+    return NULL;
 }
 
 bool rp_kernel_asks_for_group(const rp_kernel_options *options)

@@ -29,32 +29,37 @@ typedef struct cache_entry {
     rp_hash key;
 } cache_entry;
 
-rp_status rp_device_set_cache_folder(rp_device *device, const char *folder)
+static rp_status choose_folder(rp_device *device, const char *folder, bool overrides)
 {
-    if (!device || (folder && !*folder))
-        return rp_fail(RP_ERROR_ARGUMENT, device ? "the folder is empty" : "the device is NULL");
+    if (!device)
+        return rp_fail(RP_ERROR_ARGUMENT, "the device is NULL");
     char *copy = folder ? rp_strdup(folder) : NULL;
     if (folder && !copy)
         return RP_ERROR_MEMORY;
+    char *unwanted = copy;
     pthread_mutex_lock(&device->lock);
-    rp_free(device->cache_folder);
-    device->cache_folder = copy;
-    device->is_cache_folder_chosen = true;
+    if (overrides || (folder && !device->is_cache_folder_chosen)) {
+        unwanted = device->cache_folder;
+        device->cache_folder = copy;
+        device->is_cache_folder_chosen = true;
+    }
     pthread_mutex_unlock(&device->lock);
+    rp_free(unwanted);
     return RP_OK;
+}
+
+rp_status rp_device_set_cache_folder(rp_device *device, const char *folder)
+{
+    if (folder && !*folder)
+        return rp_fail(RP_ERROR_ARGUMENT, "the folder's name is empty: pass NULL for no cache");
+    return choose_folder(device, folder, true);
 }
 
 rp_status rp_device_use_user_cache(rp_device *device)
 {
-    if (!device)
-        return rp_fail(RP_ERROR_ARGUMENT, "the device is NULL");
-    pthread_mutex_lock(&device->lock);
-    bool is_chosen = device->is_cache_folder_chosen;
-    pthread_mutex_unlock(&device->lock);
     char folder[PATH_MAX];
-    if (is_chosen || !rp_user_cache_path("kernels", folder, sizeof folder))
-        return RP_OK;
-    return rp_device_set_cache_folder(device, folder);
+    bool has_cache = rp_user_cache_path("kernels", folder, sizeof folder);
+    return choose_folder(device, has_cache ? folder : NULL, false);
 }
 
 // False if the device keeps no cache.

@@ -72,7 +72,11 @@ const char *rp_device_list_get_problem(const rp_device_list *list, rp_api api)
 
 const char *rp_api_name(rp_api api)
 {
-    return api == RP_API_VULKAN ? "vulkan" : "opencl";
+    switch (api) {
+    case RP_API_VULKAN: return "vulkan";
+    case RP_API_OPENCL: return "opencl";
+    }
+    return NULL;
 }
 
 const char *rp_device_kind_name(rp_device_kind kind)

@@ -45,7 +45,7 @@ static rp_status discover(const rp_device_options *options, rp_platform **out_pl
     info->limits = assumed;
     if (profile->board.limits.tensor_bytes)
         info->limits.binding_bytes = info->limits.tensor_bytes = profile->board.limits.tensor_bytes;
-    rp_profile_apply(profile, info);
+    rp_status status = rp_device_info_settle(info, profile, &platform->quirks);
     snprintf(info->name, sizeof info->name, "%.200s, a preview", profile->board.name);
     snprintf(info->spec, sizeof info->spec, "%s:0", rp_api_name(info->api));
     info->kind = RP_DEVICE_INTEGRATED;
@@ -53,7 +53,6 @@ static rp_status discover(const rp_device_options *options, rp_platform **out_pl
     info->min_subgroup_size = info->max_subgroup_size = info->subgroup_size;
     platform->base = (rp_platform){info, 1};
 
-    rp_status status = rp_quirks_apply(info, &platform->quirks);
     if (status == RP_OK)
         *out_platform = &platform->base;
     else

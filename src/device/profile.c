@@ -7,16 +7,12 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "device/quirks.h"
 
 #define MIB (UINT64_C(1) << 20)
 
 enum {
     NEWEST_VULKAN_MINOR = 3,
-
-    ARM = 0x13b5,
-    BROADCOM = 0x14e4,
-    INTEL = 0x8086,
-    QUALCOMM = 0x5143,
 
     SMALL_STORAGE = RP_FEATURE_STORAGE_8BIT | RP_FEATURE_STORAGE_16BIT,
     SMALL_INTEGERS = RP_FEATURE_INT8 | RP_FEATURE_INT16,
@@ -36,25 +32,25 @@ enum {
 // clang-format off
 static const rp_profile profiles[] = {
     {{.profile = "rpi3", .name = "VideoCore IV GPU", .driver = "VC4CL",
-      .api = RP_API_OPENCL, 1, 2, .vendor_id = BROADCOM,
+      .api = RP_API_OPENCL, 1, 2, .vendor_id = RP_VENDOR_BROADCOM,
       .features = EMBEDDED_OPENCL | RP_FEATURE_UNIFIED_MEMORY,
       .limits = {12, {12, 12, 12}, {0}, 0, 128, 16, 64}}},
     {{.profile = "rpi4", .name = "V3D 4.2", .driver = "V3DV Mesa 21.1.6",
-      .api = RP_API_VULKAN, 1, 0, 155, .vendor_id = BROADCOM, .features = BOARD,
+      .api = RP_API_VULKAN, 1, 0, 155, .vendor_id = RP_VENDOR_BROADCOM, .features = BOARD,
       .limits = {256, {256, 256, 256}, {65535, 65535, 65535}, 16384, 128, 4, 32, 4096, 128 * MIB}}},
     {{.profile = "rpi5", .name = "V3D 7.1.7.0", .driver = "V3DV Mesa 25.0.4",
-      .api = RP_API_VULKAN, 1, 3, 305, .vendor_id = BROADCOM, .subgroup_size = 16,
+      .api = RP_API_VULKAN, 1, 3, 305, .vendor_id = RP_VENDOR_BROADCOM, .subgroup_size = 16,
       .features = BOARD | SMALL_STORAGE | (SUBGROUPS & ~RP_FEATURE_SUBGROUP_ARITHMETIC),
       .limits = {256, {256, 256, 256}, {65535, 65535, 65535}, 16384, 128, 8, 32, 4096,
                  1024 * MIB, 1024 * MIB}}},
-    {{.profile = "rpi5-mesa-main", .name = "V3D 7.1", .driver = "V3DV Mesa, in development",
-      .api = RP_API_VULKAN, 1, 3, .vendor_id = BROADCOM, .subgroup_size = 16,
+    {{.profile = "rpi5-fp16", .name = "V3D 7.1", .driver = "V3DV Mesa, in development",
+      .api = RP_API_VULKAN, 1, 3, .vendor_id = RP_VENDOR_BROADCOM, .subgroup_size = 16,
       .features = BOARD | SMALL_TYPES | SUBGROUPS,
       .limits = {256, {256, 256, 256}, {65535, 65535, 65535}, 32768, 256, 8, 32, 0,
                  1024 * MIB, 1024 * MIB}}},
 
     {{.profile = "mali-g52", .name = "Mali-G52", .driver = "Arm r26p0",
-      .api = RP_API_VULKAN, 1, 1, 131, .vendor_id = ARM, .subgroup_size = 8,
+      .api = RP_API_VULKAN, 1, 1, 131, .vendor_id = RP_VENDOR_ARM, .subgroup_size = 8,
       .features = BOARD | SMALL_TYPES | (SUBGROUPS & ~RP_FEATURE_SUBGROUP_SHUFFLE),
       .limits = {384, {384, 384, 384}, {UINT32_MAX, UINT32_MAX, UINT32_MAX}, 32768, 256, 32, 64,
                  16383, 256 * MIB, 3766149120}}, .flush_alignment = 64},
@@ -62,12 +58,12 @@ static const rp_profile profiles[] = {
       .api = RP_API_OPENCL, 2, 0, .vendor_id = 0x72120000, .features = FULL_OPENCL,
       .limits = {384, {384, 384, 384}}}},
     {{.profile = "mali-g610", .name = "Mali-G610", .driver = "Arm 13.0.0",
-      .api = RP_API_VULKAN, 1, 1, 218, .vendor_id = ARM, .subgroup_size = 16,
+      .api = RP_API_VULKAN, 1, 1, 218, .vendor_id = RP_VENDOR_ARM, .subgroup_size = 16,
       .features = BOARD | SMALL_TYPES | SUBGROUPS,
       .limits = {1024, {1024, 1024, 1024}, {UINT32_MAX, UINT32_MAX, UINT32_MAX}, 32768, 256, 32, 64,
                  32768, 256 * MIB, 8032014336}}, .flush_alignment = 64},
     {{.profile = "mali-g610-panvk", .name = "Mali-G610", .driver = "panvk Mesa 25.1.99",
-      .api = RP_API_VULKAN, 1, 2, 314, .vendor_id = ARM, .subgroup_size = 16,
+      .api = RP_API_VULKAN, 1, 2, 314, .vendor_id = RP_VENDOR_ARM, .subgroup_size = 16,
       .features = (BOARD & ~RP_FEATURE_TIMESTAMPS) | SMALL_TYPES | SUBGROUPS | RP_FEATURE_INT64,
       .limits = {1024, {1024, 1024, 1024}, {65535, 65535, 65535}, 32768, 128, 32, 4, 65536,
                  UINT32_MAX, UINT32_MAX}}},
@@ -76,37 +72,37 @@ static const rp_profile profiles[] = {
       .features = FULL_OPENCL & ~RP_FEATURE_TIMESTAMPS,
       .limits = {1024, .shared_bytes = 32768, .tensor_bytes = 7797280768}}},
     {{.profile = "mali-g710", .name = "Mali-G710", .driver = "Arm r53p0",
-      .api = RP_API_VULKAN, 1, 3, 296, .vendor_id = ARM, .subgroup_size = 16,
+      .api = RP_API_VULKAN, 1, 3, 296, .vendor_id = RP_VENDOR_ARM, .subgroup_size = 16,
       .features = BOARD | SMALL_TYPES | SUBGROUPS | RP_FEATURE_INT64,
       .limits = {1024, {1024, 1024, 1024}, {UINT32_MAX, UINT32_MAX, UINT32_MAX}, 32768, 256, 32, 64,
                  32768, 2048 * MIB, 7809126400}}, .flush_alignment = 64},
 
     {{.profile = "adreno-610", .name = "Adreno (TM) 610", .driver = "Qualcomm 512.615.91",
-      .api = RP_API_VULKAN, 1, 1, 128, .vendor_id = QUALCOMM, .subgroup_size = 64,
+      .api = RP_API_VULKAN, 1, 1, 128, .vendor_id = RP_VENDOR_QUALCOMM, .subgroup_size = 64,
       .features = BOARD | (SMALL_TYPES & ~SMALL_STORAGE) | SUBGROUPS,
       .limits = {1024, {1024, 1024, 64}, {65535, 65535, 65535}, 16384, 128, 32, 64, 16384,
                  128 * MIB, 1024 * MIB}}, .flush_alignment = 1},
     {{.profile = "adreno-640", .name = "Adreno (TM) 640", .driver = "Qualcomm 512.415.0",
-      .api = RP_API_VULKAN, 1, 1, 87, .vendor_id = QUALCOMM, .subgroup_size = 64,
+      .api = RP_API_VULKAN, 1, 1, 87, .vendor_id = RP_VENDOR_QUALCOMM, .subgroup_size = 64,
       .features = BOARD | RP_FEATURE_INT16 | RP_FEATURE_SUBGROUP_BASIC,
       .limits = {1024, {1024, 1024, 64}, {65535, 65535, 65535}, 32768, 128, 32, 64, 16384,
                  512 * MIB, 1024 * MIB}}, .flush_alignment = 1},
     {{.profile = "adreno-650", .name = "Adreno (TM) 650", .driver = "Qualcomm 512.502.0",
-      .api = RP_API_VULKAN, 1, 1, 128, .vendor_id = QUALCOMM, .subgroup_size = 64,
+      .api = RP_API_VULKAN, 1, 1, 128, .vendor_id = RP_VENDOR_QUALCOMM, .subgroup_size = 64,
       .features = BOARD | (SMALL_TYPES & ~RP_FEATURE_STORAGE_8BIT) | SUBGROUPS,
       .limits = {1024, {1024, 1024, 64}, {65535, 65535, 65535}, 32768, 128, 32, 64, 16384,
                  512 * MIB, 1024 * MIB}}, .flush_alignment = 1},
     {{.profile = "adreno-650-opencl", .name = "Adreno 650", .driver = "Qualcomm E031.37.12.01",
-      .api = RP_API_OPENCL, 2, 0, .vendor_id = QUALCOMM, .features = FULL_OPENCL,
+      .api = RP_API_OPENCL, 2, 0, .vendor_id = RP_VENDOR_QUALCOMM, .features = FULL_OPENCL,
       .limits = {1024, {1024, 1024, 1024}, {0}, 32768, 256, 32, 128, 16384, 0, 998073344}}},
 
     {{.profile = "intel-hd5500", .name = "Intel(R) HD Graphics 5500", .driver = "Mesa 25.0.2",
-      .api = RP_API_VULKAN, 1, 3, 305, .vendor_id = INTEL, .subgroup_size = 32,
+      .api = RP_API_VULKAN, 1, 3, 305, .vendor_id = RP_VENDOR_INTEL, .subgroup_size = 32,
       .features = BOARD | SMALL_TYPES | SUBGROUPS | RP_FEATURE_INT64 | RP_FEATURE_FLOAT64,
       .limits = {1024, {1024, 1024, 1024}, {65535, 65535, 65535}, 65536, 128, 32, 4, 16384,
                  1024 * MIB, 2048 * MIB}}},
     {{.profile = "intel-hd5500-opencl", .name = "Intel HD Graphics 5500", .driver = "Beignet",
-      .api = RP_API_OPENCL, 1, 2, .vendor_id = INTEL, .features = FULL_OPENCL,
+      .api = RP_API_OPENCL, 1, 2, .vendor_id = RP_VENDOR_INTEL, .features = FULL_OPENCL,
       .limits = {512, {512, 512, 512}, {0}, 65536, 256, 32, 128, 8192, 0, 2048 * MIB}}},
 
     // The least that each specification allows, with memory apart from the host's.
@@ -176,11 +172,8 @@ static void cap_limits(rp_device_limits *limits, const rp_device_limits *caps)
     limits->binding_bytes = capped(limits->binding_bytes, caps->tensor_bytes);
 }
 
-void rp_profile_apply(const rp_profile *profile, rp_device_info *info)
+static void cut_down(rp_device_info *info, const rp_device_info *board)
 {
-    if (!profile)
-        return;
-    const rp_device_info *board = &profile->board;
     memcpy(info->profile, board->profile, sizeof info->profile);
     // Stored kernels and tuning go by the name, and the board's must not serve the whole device.
     size_t length = RP_MIN(strlen(info->name), sizeof info->name - sizeof info->profile - 4);
@@ -194,6 +187,30 @@ void rp_profile_apply(const rp_profile *profile, rp_device_info *info)
     }
     cap_limits(&info->limits, &board->limits);
     info->features &= board->features;
-    if (!(info->features & RP_FEATURE_COOPERATIVE_MATRIX))
-        info->matrix_shape_count = 0;
+}
+
+// Qualcomm's drivers describe themselves in several lines.
+static void put_on_one_line(char *text)
+{
+    for (; *text; text++) {
+        if ((unsigned char)*text < ' ')
+            *text = ' ';
+    }
+}
+
+rp_status rp_device_info_settle(rp_device_info *info, const rp_profile *profile, uint32_t *quirks)
+{
+    put_on_one_line(info->name);
+    put_on_one_line(info->driver);
+    RP_TRY(rp_quirks_apply(info, quirks));
+    if (!profile)
+        return RP_OK;
+
+    // Of the board's own quirks, those count that change which kernels it would run.
+    rp_device_info board = profile->board;
+    uint32_t board_quirks = 0;
+    rp_built_in_quirks_apply(&board, &board_quirks);
+    *quirks |= board_quirks & RP_QUIRK_AVOID_SHARED_MEMORY;
+    cut_down(info, &board);
+    return RP_OK;
 }

@@ -15,6 +15,8 @@ rp_status rp_profile_find(const char *name, const rp_profile **out_profile);
 // The newest Vulkan 1.N that may be used. Accepts a NULL profile, as does the next.
 uint32_t rp_profile_vulkan_minor(const rp_profile *profile);
 
-void rp_profile_apply(const rp_profile *profile, rp_device_info *info);
+// Turns what a driver says of a device into what the library reports: applies the device's quirks,
+// adding their bits to `*quirks`, and cuts it down to the profile.
+rp_status rp_device_info_settle(rp_device_info *info, const rp_profile *profile, uint32_t *quirks);
 
 #endif

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "device/device.h"
+#include "device/fork.h"
 
 enum {
     // Enough to keep the device busy. Each needs a batch of its own.
@@ -299,6 +300,7 @@ static rp_status await(rp_event *event)
 
 rp_status rp_queue_run(const rp_submission *submission)
 {
+    RP_TRY(rp_fork_check_device(submission->recording->device));
     RP_TRY(rp_allowance_check());
     bool is_bounded = isfinite(rp_allowance_deadline());
     rp_event *event;
@@ -326,6 +328,7 @@ static bool is_busy(const rp_device *device)
 rp_status rp_queue_submit(const rp_submission *submission, rp_event **out_event)
 {
     const rp_device *device = submission->recording->device;
+    RP_TRY(rp_fork_check_device(device));
     rp_events_lock();
     uint64_t finished = device->finished;
     while (device->unfinished >= RP_MOST_UNFINISHED && device->finished == finished &&
@@ -347,6 +350,7 @@ rp_status rp_queue_submit(const rp_submission *submission, rp_event **out_event)
 
 rp_status rp_host_access_begin(rp_buffer *buffer, bool writes, rp_event **out_access)
 {
+    RP_TRY(rp_fork_check_device(buffer->device));
     rp_use use = {.buffer = buffer, .written = {0, writes ? buffer->size : 0}, .consumes = !writes};
     rp_events_lock();
     rp_event *access = rp_event_make(RP_EVENT_ACCESS, buffer->device);

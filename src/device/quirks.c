@@ -8,22 +8,15 @@
 #include "base/error.h"
 #include "base/numbers.h"
 
-enum {
-    AMD = 0x1002,
-    ARM = 0x13b5,
-    NVIDIA = 0x10de,
-    QUALCOMM = 0x5143,
-};
-
 // Only the first two rows were seen at first hand. AMD APP has none, though others deny it: AMD's
 // current drivers have the same version text.
 static const rp_quirk_row rows[] = {
-    {RP_API_OPENCL, NVIDIA, .quirks = RP_QUIRK_NO_SUB_BUFFERS,
+    {RP_API_OPENCL, RP_VENDOR_NVIDIA, .quirks = RP_QUIRK_NO_SUB_BUFFERS,
      .reason = "overlapping sub-buffers give wrong results, crashes and hangs",
      .source = "test_device_programs on an H100 with driver 580"},
     {RP_API_OPENCL, .text = "Oclgrind", .quirks = RP_QUIRK_COMPILE_SERIALLY,
      .reason = "it crashes if two threads compile at once", .source = "Oclgrind 21.10"},
-    {RP_API_OPENCL, NVIDIA, .quirks = RP_QUIRK_IGNORE_KERNEL_GROUP_LIMIT,
+    {RP_API_OPENCL, RP_VENDOR_NVIDIA, .quirks = RP_QUIRK_IGNORE_KERNEL_GROUP_LIMIT,
      .reason = "it may give 256 as a kernel's largest workgroup though more will run",
      .source = "a precaution: a group that is too large still fails when it is submitted"},
     {RP_API_OPENCL, .before_version = RP_QUIRK_VERSION(1, 2, 0), .quirks = RP_QUIRK_DENY,
@@ -32,7 +25,7 @@ static const rp_quirk_row rows[] = {
     {RP_API_OPENCL, .text = "Beignet", .quirks = RP_QUIRK_DENY,
      .reason = "Beignet is abandoned, and its local memory can fail without an error",
      .source = "intel/beignet, docs/Beignet.mdwn"},
-    {RP_API_OPENCL, AMD, "OpenCL 1.1 Mesa", .broken_features = RP_FEATURE_IMAGES,
+    {RP_API_OPENCL, RP_VENDOR_AMD, "OpenCL 1.1 Mesa", .broken_features = RP_FEATURE_IMAGES,
      .reason = "Clover is deprecated, and has no images on AMD",
      .source = "darktable issues 13485 and 16564"},
     {RP_API_OPENCL, .text = "VideoCore IV",
@@ -42,17 +35,17 @@ static const rp_quirk_row rows[] = {
      .quirks = RP_QUIRK_AVOID_SHARED_MEMORY,
      .reason = "its shared memory is ordinary memory, so staging data there wastes time",
      .source = "Arm's OpenCL guide 101574"},
-    {RP_API_VULKAN, ARM, .before_version = RP_QUIRK_VERSION(1, 0, 82),
+    {RP_API_VULKAN, RP_VENDOR_ARM, .before_version = RP_QUIRK_VERSION(1, 0, 82),
      .broken_features = RP_FEATURE_STORAGE_16BIT, .reason = "its 16-bit storage is broken",
      .source = "Tencent/ncnn, src/gpu.cpp"},
-    {RP_API_VULKAN, QUALCOMM, .before_version = RP_QUIRK_VERSION(1, 0, 66),
+    {RP_API_VULKAN, RP_VENDOR_QUALCOMM, .before_version = RP_QUIRK_VERSION(1, 0, 66),
      .quirks = RP_QUIRK_NO_KERNEL_CACHE, .reason = "its pipeline cache gets corrupted",
      .source = "Tencent/ncnn, src/gpu.cpp"},
-    {RP_API_VULKAN, QUALCOMM, .before_version = RP_QUIRK_VERSION(1, 1, 87),
+    {RP_API_VULKAN, RP_VENDOR_QUALCOMM, .before_version = RP_QUIRK_VERSION(1, 1, 87),
      .broken_features = RP_FEATURE_IMAGES,
      .reason = "copies from buffers to images ignore barriers",
      .source = "Tencent/ncnn, src/gpu.cpp"},
-    {RP_API_VULKAN, QUALCOMM, .lacking = RP_FEATURE_STORAGE_16BIT,
+    {RP_API_VULKAN, RP_VENDOR_QUALCOMM, .lacking = RP_FEATURE_STORAGE_16BIT,
      .broken_features = RP_FEATURE_FLOAT16, .reason = "its float16 arithmetic is wrong",
      .source = "Tencent/ncnn, src/gpu.cpp"},
     {RP_API_VULKAN, .text = "Turnip", .broken_features = RP_FEATURE_SUBGROUP_SIZE_CONTROL,
@@ -90,25 +83,31 @@ void rp_quirk_row_apply(const rp_quirk_row *row, rp_device_info *info, uint32_t 
         add_reason(row, info->known_faults, sizeof info->known_faults);
 }
 
+// Spaces around an item of the list do not count.
 static void apply_variable(rp_device_info *info, uint32_t *quirks)
 {
     const char *list = rp_environment("REDPOLL_DENY");
-    for (size_t length; list && *list; list += length + (list[length] == ',')) {
-        char text[128], reason[sizeof text + 32];
-        length = strcspn(list, ",");
+    for (size_t length; list && *(list += strspn(list, ", ")); list += length) {
+        for (length = strcspn(list, ","); list[length - 1] == ' ';)
+            length--;
+        char text[sizeof info->name], reason[sizeof text + 32];
         snprintf(text, sizeof text, "%.*s", (int)length, list);
         snprintf(reason, sizeof reason, "REDPOLL_DENY lists \"%s\"", text);
         rp_quirk_row row = {
             .text = text, .quirks = RP_QUIRK_DENY, .reason = reason, .source = "the environment"};
-        if (length)
-            rp_quirk_row_apply(&row, info, quirks);
+        rp_quirk_row_apply(&row, info, quirks);
     }
+}
+
+void rp_built_in_quirks_apply(rp_device_info *info, uint32_t *quirks)
+{
+    for (size_t i = 0; i < RP_COUNT_OF(rows); i++)
+        rp_quirk_row_apply(&rows[i], info, quirks);
 }
 
 rp_status rp_quirks_apply(rp_device_info *info, uint32_t *quirks)
 {
-    for (size_t i = 0; i < RP_COUNT_OF(rows); i++)
-        rp_quirk_row_apply(&rows[i], info, quirks);
+    rp_built_in_quirks_apply(info, quirks);
     apply_variable(info, quirks);
     return rp_quirk_files_apply(info, quirks);
 }

@@ -14,6 +14,16 @@ typedef enum rp_quirk {
     RP_QUIRK_AVOID_SHARED_MEMORY = 0x20,
 } rp_quirk;
 
+// The numbers by which drivers name their makers.
+enum {
+    RP_VENDOR_AMD = 0x1002,
+    RP_VENDOR_ARM = 0x13b5,
+    RP_VENDOR_BROADCOM = 0x14e4,
+    RP_VENDOR_INTEL = 0x8086,
+    RP_VENDOR_NVIDIA = 0x10de,
+    RP_VENDOR_QUALCOMM = 0x5143,
+};
+
 // A row applies to a device that meets each of the conditions that it sets.
 typedef struct rp_quirk_row {
     rp_api api;
@@ -34,6 +44,9 @@ typedef struct rp_quirk_row {
 // broken features, notes its denial and known faults, and adds bits of rp_quirk to `*quirks`. Fails
 // if a user's row is bad.
 rp_status rp_quirks_apply(rp_device_info *info, uint32_t *quirks);
+
+// Applies the built-in rows alone.
+void rp_built_in_quirks_apply(rp_device_info *info, uint32_t *quirks);
 
 // Applies one row, if it concerns the device.
 void rp_quirk_row_apply(const rp_quirk_row *row, rp_device_info *info, uint32_t *quirks);

@@ -37,6 +37,17 @@ rp_status rp_recording_copy(const rp_recording *recording, rp_recording **out_re
     return RP_OK;
 }
 
+static void unseal(rp_recording *recording)
+{
+    rp_free(recording->order);
+    rp_free(recording->uses);
+    rp_free(recording->seconds);
+    recording->order = NULL;
+    recording->uses = NULL;
+    recording->seconds = NULL;
+    recording->use_count = 0;
+}
+
 void rp_recording_release(rp_recording *recording)
 {
     if (!recording || !rp_refcount_drop(&recording->refs))
@@ -53,9 +64,7 @@ void rp_recording_release(rp_recording *recording)
     rp_device_release(recording->device);
     rp_free(recording->commands);
     rp_free(recording->operands);
-    rp_free(recording->order);
-    rp_free(recording->uses);
-    rp_free(recording->seconds);
+    unseal(recording);
     rp_free(recording);
 }
 
@@ -157,11 +166,14 @@ static void add_use(rp_recording *recording, rp_use *use, const rp_command *comm
                     const rp_operand *operand)
 {
     rp_buffer *buffer = operand->tensor->buffer;
-    bool is_first = !use->buffer;
-    use->overwritten = is_first && operand->writes && command->kind != RP_COMMAND_DISPATCH &&
-                       command->kind != RP_COMMAND_NATIVE;
-    if (is_first)
-        use->consumes = !use->overwritten;
+    bool replaces = operand->writes && command->kind != RP_COMMAND_DISPATCH &&
+                    command->kind != RP_COMMAND_NATIVE;
+    use->overwritten = replaces && !use->buffer;
+    if (use->overwritten)
+        use->replaced = operand->bytes;
+    size_t end = RP_MIN(operand->bytes.end, operand->tensor->byte_size); // Without the padding.
+    if (!replaces && (operand->bytes.begin < use->replaced.begin || end > use->replaced.end))
+        use->consumes = true;
     use->buffer = buffer;
     use->touched = hull(use->touched, operand->bytes);
     if (operand->writes) {
@@ -189,10 +201,7 @@ static rp_status add_uses(rp_recording *recording, const rp_command *command, rp
 
 static rp_status list_uses(rp_recording *recording)
 {
-    rp_free(recording->uses);
-    recording->use_count = 0;
-    recording->uses = rp_alloc(recording->operand_count, sizeof(rp_use));
-    rp_status status = recording->uses ? RP_OK : RP_ERROR_MEMORY;
+    rp_status status = RP_OK;
     rp_table by_buffer = {0};
     for (size_t i = 0; i < recording->info.command_count && status == RP_OK; i++)
         status = add_uses(recording, &recording->commands[i], &by_buffer);
@@ -202,13 +211,15 @@ static rp_status list_uses(rp_recording *recording)
 
 rp_status rp_recording_seal(rp_recording *recording)
 {
-    RP_TRY(list_uses(recording));
     size_t count = recording->info.command_count;
-    if (!recording->seconds)
-        recording->seconds = rp_alloc(recording->info.timestamp_count, sizeof(double));
-    recording->order = recording->seconds ? rp_alloc(count, sizeof(rp_command *)) : NULL;
-    if (!recording->order)
+    recording->uses = rp_alloc(recording->operand_count, sizeof(rp_use));
+    recording->seconds = rp_alloc(recording->info.timestamp_count, sizeof(double));
+    recording->order = rp_alloc(count, sizeof(rp_command *));
+    if (!recording->uses || !recording->seconds || !recording->order ||
+        list_uses(recording) != RP_OK) {
+        unseal(recording);
         return RP_ERROR_MEMORY;
+    }
     for (size_t i = 0; i < count; i++)
         recording->order[i] = &recording->commands[i];
     qsort(recording->order, count, sizeof(rp_command *), compare_levels);

@@ -48,7 +48,8 @@ typedef struct rp_use {
     rp_buffer *buffer;
     rp_span touched;
     rp_span written;  // Empty if it only reads.
-    bool consumes;    // Its first command may read what earlier work left there.
+    rp_span replaced; // By its first command, if that is a copy or a fill.
+    bool consumes;    // It may read what earlier work left there.
     bool overwritten; // Its only command replaces all of `touched`.
 } rp_use;
 
@@ -66,7 +67,7 @@ struct rp_recording {
     size_t lowest_level; // That the next command may have.
 
     // rp_recording_seal() sets these.
-    const rp_command **order; // By level.
+    const rp_command **order; // By level. NULL until it is sealed.
     rp_use *uses;
     size_t use_count;
     bool writes_mirror;
@@ -88,6 +89,7 @@ void rp_recording_release(rp_recording *recording);
 rp_status rp_recording_append(rp_recording *recording, rp_command command,
                               const rp_operand *operands, size_t operand_count);
 
+// After a failure it is as it was.
 rp_status rp_recording_seal(rp_recording *recording);
 
 rp_status rp_batch_create(const rp_recording *recording, uint32_t queue, rp_batch **out_batch);

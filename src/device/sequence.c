@@ -63,7 +63,7 @@ static rp_status make_appendable(rp_sequence *sequence)
 {
     if (!sequence->recording)
         return rp_recording_create(sequence->device, &sequence->recording);
-    if (!sequence->recording->uses)
+    if (!sequence->recording->order)
         return RP_OK;
     rp_recording *copy;
     RP_TRY(rp_recording_copy(sequence->recording, &copy));

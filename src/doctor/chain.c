@@ -193,7 +193,7 @@ void rp_doctor_walk(rp_diagnosis *d, const rp_driver *driver)
     if (!problem || has_hardware)
         return;
     if (d->device_count > first_device)
-        rp_doctor_add(d, RP_CHECK_WARNING, "only-software", driver->name,
+        rp_doctor_add(d, RP_CHECK_WARNING, "device-emulated", driver->name,
                       "its only devices are emulated on the CPU, so \"auto\" passes over them",
                       rp_doctor_advise(d, api));
     else if (!*problem || (drivers == NOT_LOADED && rp_doctor_has_failed(d, first_check)))
@@ -201,7 +201,7 @@ void rp_doctor_walk(rp_diagnosis *d, const rp_driver *driver)
     else if (has_loader && !manifests.count)
         report_no_manifest(d, driver);
     else
-        rp_doctor_add(d, RP_CHECK_FAILED, "no-device", driver->name,
+        rp_doctor_add(d, RP_CHECK_FAILED, "device-missing", driver->name,
                       rp_doctor_format(d, "%s%s", problem, printed), rp_doctor_advise(d, api));
 }
 

@@ -154,7 +154,7 @@ static void conclude(rp_diagnosis *d)
                        "a model runs on this GPU, or on the CPU where that measures faster");
     else
         rp_doctor_add(
-            d, RP_CHECK_FAILED, "default-fails", gpu->info->spec,
+            d, RP_CHECK_FAILED, "default-failed", gpu->info->spec,
             "models would run on this GPU, but it fails the self-test",
             rp_doctor_format(d, "Until it is mended, use -d cpu, or: export REDPOLL_DENY='%s'",
                              gpu->info->name));

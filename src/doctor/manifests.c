@@ -49,8 +49,11 @@ void rp_doctor_check_variables(rp_diagnosis *d, rp_api api)
 static bool is_listed(const rp_text_list *list, const char *path)
 {
     struct stat wanted, each;
-    for (size_t i = 0; stat(path, &wanted) == 0 && i < list->count; i++) {
-        if (stat(list->items[i], &each) == 0 && each.st_dev == wanted.st_dev &&
+    bool exists = stat(path, &wanted) == 0;
+    for (size_t i = 0; i < list->count; i++) {
+        if (strcmp(list->items[i], path) == 0)
+            return true;
+        if (exists && stat(list->items[i], &each) == 0 && each.st_dev == wanted.st_dev &&
             each.st_ino == wanted.st_ino)
             return true;
     }

@@ -82,14 +82,9 @@ static void shed_host(void)
 #endif
 }
 
-#if defined(__x86_64__) || defined(__i386__)
-__attribute__((force_align_arg_pointer)) // An entry point has no return address on its stack.
-#endif
-_Noreturn void
-rp_probe_main(void)
+_Noreturn void rp_probe_serve(void)
 {
-    // A program with privileges takes no such order from its environment.
-    char *order = getauxval(AT_SECURE) ? NULL : getenv(RP_PROBE_VARIABLE);
+    char *order = getenv(RP_PROBE_VARIABLE);
     struct stat pipe;
     if (!order || fstat(RP_PROBE_DESCRIPTOR, &pipe) != 0 || !S_ISFIFO(pipe.st_mode))
         _exit(CANNOT_PROBE);
@@ -115,4 +110,16 @@ rp_probe_main(void)
 #endif
     rp_probe_send(RP_RECORD_ANSWER, &answer, 1);
     _exit(EXIT_SUCCESS);
+}
+
+#if defined(__x86_64__) || defined(__i386__)
+__attribute__((force_align_arg_pointer)) // An entry point has no return address on its stack.
+#endif
+_Noreturn void
+rp_probe_main(void)
+{
+    // A program with privileges takes no such order from the environment that it started with.
+    if (getauxval(AT_SECURE))
+        _exit(CANNOT_PROBE);
+    rp_probe_serve();
 }

@@ -52,7 +52,10 @@ const char *rp_probe_run(rp_diagnosis *d, const rp_probe *probe, const char **ou
 
 // The child's side.
 
-// Does what RP_PROBE_VARIABLE asks. It is the entry point of the shared library.
+// Does what RP_PROBE_VARIABLE asks, which the caller vouches for.
+_Noreturn void rp_probe_serve(void);
+
+// The same, for a process that was started anew. It is the entry point of the shared library.
 _Noreturn void rp_probe_main(void);
 
 void rp_probe_step(const char *step);

@@ -67,7 +67,7 @@ pid_t rp_probe_spawn(char **environment, int records, int printed, bool forks)
         for (int target = STDOUT_FILENO; target <= RP_PROBE_DESCRIPTOR; target++)
             dup2(sources[target], target);
         environ = environment;
-        rp_probe_main();
+        rp_probe_serve();
     }
     if (forks)
         return id;

@@ -1,6 +1,8 @@
 // Events, and the order of submissions across sequences, queues and threads.
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 #include "support/devices.h"
@@ -95,6 +97,56 @@ static void a_failure_passes_to_every_dependent(void **state)
     rp_event_release(gate);
     release_counter(a);
     release_counter(b);
+}
+
+static void a_failure_passes_over_only_what_replaces_all_that_it_reads(void **state)
+{
+    rig *r = *state;
+    rp_tensor *words = make_words(r, RP_MEMORY_DEVICE, 2, (uint32_t[]){1, 2});
+    rp_range result = {make_words(r, RP_MEMORY_DEVICE, 2, NULL)};
+    for (size_t replaced = 1; replaced <= 2; replaced++) {
+        rp_event *gate = make_gate();
+        assert_ok(rp_sequence_fill(r->sequence, (rp_range){words}, 3));
+        assert_ok(rp_sequence_submit(r->sequence, &gate, 1, NULL));
+        rp_sequence_clear(r->sequence);
+        assert_ok(rp_sequence_fill(r->sequence, (rp_range){words, 0, replaced * 4}, 4));
+        assert_ok(rp_sequence_copy(r->sequence, (rp_range){words}, result));
+        rp_event *reader = submit_after(r->sequence, NULL);
+        rp_sequence_clear(r->sequence);
+        rp_event_release(gate);
+        assert_int_equal(rp_event_wait(reader, 60), replaced == 2 ? RP_OK : RP_ERROR_CANCELLED);
+        rp_event_release(reader);
+    }
+    rp_tensor_release(words);
+    rp_tensor_release(result.tensor);
+}
+
+static void the_child_of_a_fork_waits_for_none_of_its_parents_work(void **state)
+{
+    rig *r = *state;
+    counter c = make_counter(r, RP_MEMORY_READBACK);
+    rp_event *gate = make_gate();
+    rp_event *event = submit_after(c.on_queue[0], gate);
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(60);
+        uint32_t word;
+        const rp_status lost = RP_ERROR_DEVICE_LOST;
+        _exit(rp_sequence_run(r->sequence) != lost ||
+              rp_sequence_submit(c.on_queue[0], NULL, 0, NULL) != lost ||
+              rp_tensor_read(c.value, 0, &word, sizeof word) != lost ||
+              rp_event_signal(gate, RP_OK, NULL) != RP_OK ||
+              rp_event_wait(event, RP_FOREVER) != lost ||
+              rp_device_wait(r->device, RP_FOREVER) != lost);
+    }
+    int outcome = -1;
+    waitpid(child, &outcome, 0);
+    assert_ok(rp_event_signal(gate, RP_OK, NULL));
+    assert_int_equal(first_word(c.value), 1);
+    rp_event_release(gate);
+    rp_event_release(event);
+    release_counter(c);
+    assert_int_equal(outcome, 0);
 }
 
 static void an_abandoned_gate_cancels(void **state)
@@ -250,6 +302,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_gate_holds_back_only_what_depends_on_it),
         cmocka_unit_test(a_failure_passes_to_every_dependent),
+        cmocka_unit_test(a_failure_passes_over_only_what_replaces_all_that_it_reads),
+        cmocka_unit_test(the_child_of_a_fork_waits_for_none_of_its_parents_work),
         cmocka_unit_test(an_abandoned_gate_cancels),
         cmocka_unit_test(work_in_flight_keeps_what_it_uses),
         cmocka_unit_test(callbacks_run_once_and_may_call_the_library),

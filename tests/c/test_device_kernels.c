@@ -9,8 +9,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/numbers.h"
 #include "device/kernel_cache.h"
 #include "device/spirv/spirv.h"
+#include "device/vulkan/vulkan.h"
 #include "support/devices.h"
 
 static const struct {
@@ -149,6 +151,27 @@ static void what_the_device_lacks_is_named(void **state)
     options = (rp_kernel_options){sizeof options, .constants = &rows, .constant_count = 1};
     assert_fails(rp_kernel_create(r->device, &plain_glsl, &options, &kernel), RP_ERROR_LIMIT,
                  "bytes of shared memory");
+}
+
+static void a_group_has_no_more_subgroups_than_the_device_allows(void **state)
+{
+    const rig *r = *state;
+    const rp_device_info *info = info_of(r);
+    rp_kernel_options options = {sizeof options,
+                                 .subgroup_size = RP_MAX(info->min_subgroup_size, 1)};
+    rp_kernel *kernel;
+    if (!(info->features & RP_FEATURE_SUBGROUP_SIZE_CONTROL)) {
+        assert_fails(rp_kernel_create(r->device, &mix_kernel, &options, &kernel),
+                     RP_ERROR_UNSUPPORTED, "size of subgroups");
+        return;
+    }
+    ((rp_vulkan_device *)r->device)->features.most_subgroups = 2;
+    options.group_size[0] = 3 * options.subgroup_size;
+    assert_fails(rp_kernel_create(r->device, &mix_kernel, &options, &kernel), RP_ERROR_LIMIT,
+                 "it has 3 subgroups");
+    options.group_size[0] = 2 * options.subgroup_size;
+    assert_ok(rp_kernel_create(r->device, &mix_kernel, &options, &kernel));
+    rp_kernel_release(kernel);
 }
 
 static void bad_code_is_refused(void **state)
@@ -351,6 +374,7 @@ int main(void)
         cmocka_unit_test(the_dialect_means_the_same_on_both),
         cmocka_unit_test(plain_code_runs_as_it_is),
         cmocka_unit_test(what_the_device_lacks_is_named),
+        cmocka_unit_test(a_group_has_no_more_subgroups_than_the_device_allows),
         cmocka_unit_test(bad_code_is_refused),
         cmocka_unit_test(damaged_spirv_is_read_safely),
         cmocka_unit_test(threads_create_and_share_kernels),

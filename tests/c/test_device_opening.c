@@ -72,7 +72,7 @@ static void a_wrong_choice_says_why(void **state)
 static void a_denied_device_says_why_and_can_be_forced(void **state)
 {
     char list[300];
-    snprintf(list, sizeof list, "no such device,,%.100s", info_of(*state)->name + 1);
+    snprintf(list, sizeof list, "no such device,, %.100s ", info_of(*state)->name + 1);
     setenv("REDPOLL_DENY", list, 1);
     rp_device_list *devices;
     assert_ok(rp_device_list_create(&devices));
@@ -160,6 +160,19 @@ static void fill_natively(void *user_data, void *target)
     }
 }
 
+static void an_opencl_devices_handles_name_its_library(void **state)
+{
+    (void)state;
+    char library[] = "libOpenCL.so.1";
+    rp_device_options options = {sizeof options, .opencl_library = library};
+    rp_device *device;
+    assert_ok(rp_device_open("opencl", &options, &device));
+    library[0] = '\0';
+    assert_non_null(rp_device_get_opencl(device)->library);
+    assert_string_equal(rp_device_get_opencl(device)->library, "libOpenCL.so.1");
+    rp_device_release(device);
+}
+
 // The rig's device plays the application's, and is still in use when the adopted one has gone.
 static void an_adopted_device_runs_native_commands(void **state)
 {
@@ -207,6 +220,7 @@ int main(void)
         cmocka_unit_test(a_wrong_choice_says_why),
         cmocka_unit_test(a_denied_device_says_why_and_can_be_forced),
         cmocka_unit_test(quirks_go_by_name_version_and_features),
+        cmocka_unit_test(an_opencl_devices_handles_name_its_library),
         cmocka_unit_test(an_adopted_device_runs_native_commands),
     };
     return run_device_tests(tests, NULL);

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "device/opencl/opencl.h"
 #include "device/sequence.h"
+#include "device/vulkan/vulkan.h"
 #include "support/devices.h"
 
 static const mix_parameters increment = {.count = 1, .keep = 1, .add = 1};
@@ -150,6 +152,64 @@ static void only_dependent_bytes_get_a_barrier(void **state)
         assert_ok(rp_tensor_read(arena, i * step, &word, sizeof word));
         assert_int_equal(word, ((uint32_t[]){5, 45, 5, 54})[i]);
     }
+    rp_tensor_release(arena);
+}
+
+static VkPipelineStageFlags barrier_sources[8];
+static size_t barrier_count;
+static PFN_vkCmdPipelineBarrier real_barrier;
+
+static void note_barrier(VkCommandBuffer commands, VkPipelineStageFlags from,
+                         VkPipelineStageFlags to, VkDependencyFlags flags, uint32_t count,
+                         const VkMemoryBarrier *barriers, uint32_t buffer_count,
+                         const VkBufferMemoryBarrier *buffers, uint32_t image_count,
+                         const VkImageMemoryBarrier *images)
+{
+    barrier_sources[barrier_count++] = from;
+    real_barrier(commands, from, to, flags, count, barriers, buffer_count, buffers, image_count,
+                 images);
+}
+
+// The last dispatch reads what the second wrote, across a copy.
+static void check_that_no_barrier_leans_on_another(rig *r, rp_range a, rp_range b)
+{
+    enum {
+        COMPUTE = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+        BOTH = COMPUTE | VK_PIPELINE_STAGE_TRANSFER_BIT,
+    };
+    record_mix(r, r->sequence, a, b, increment);
+    assert_ok(rp_sequence_copy(r->sequence, b, a));
+    record_mix(r, r->sequence, b, a, increment);
+    rp_vulkan_api *vk = &((rp_vulkan_device *)r->device)->platform->vk;
+    real_barrier = vk->vkCmdPipelineBarrier;
+    vk->vkCmdPipelineBarrier = note_barrier;
+    barrier_count = 0;
+    assert_ok(rp_sequence_run(r->sequence));
+    vk->vkCmdPipelineBarrier = real_barrier;
+    const VkPipelineStageFlags expected[] = {BOTH, COMPUTE, BOTH, BOTH};
+    assert_memory_equal(barrier_sources, expected, sizeof expected);
+}
+
+static void check_that_no_part_is_bound_as_the_whole(rig *r)
+{
+    assert_ok(rp_sequence_run(r->sequence));
+    const rp_opencl_batch *batch = (rp_opencl_batch *)r->sequence->recording->idle_batches;
+    for (int i = 0; i < 2; i++)
+        assert_int_equal(!batch->sub_buffers[i], !!(r->device->quirks & RP_QUIRK_NO_SUB_BUFFERS));
+}
+
+// Software drivers forgive both faults, so this looks at the calls.
+static void parts_of_a_tensor_are_used_as_strict_drivers_need(void **state)
+{
+    rig *r = *state;
+    size_t step = info_of(r)->limits.binding_alignment;
+    rp_tensor *arena = make_words(r, RP_MEMORY_DEVICE, (int64_t)step, NULL);
+    rp_range a = {arena, 0, step}, b = {arena, step, step};
+    record_mix(r, r->sequence, b, a, increment);
+    if (is_vulkan(r))
+        check_that_no_barrier_leans_on_another(r, a, b);
+    else
+        check_that_no_part_is_bound_as_the_whole(r);
     rp_tensor_release(arena);
 }
 
@@ -313,6 +373,7 @@ int main(void)
         cmocka_unit_test(small_tensors_share_blocks_without_overlap),
         cmocka_unit_test(a_replay_sees_new_input_and_allocates_nothing),
         cmocka_unit_test(only_dependent_bytes_get_a_barrier),
+        cmocka_unit_test(parts_of_a_tensor_are_used_as_strict_drivers_need),
         cmocka_unit_test(validation_reports_a_dropped_barrier),
         cmocka_unit_test(timestamps_bracket_the_work),
         cmocka_unit_test(images_are_bound_and_copied),

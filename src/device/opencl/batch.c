@@ -25,8 +25,9 @@ static rp_status bind(rp_opencl_batch *batch, cl_kernel kernel, cl_uint argument
     const rp_opencl_api *cl = device_of(batch)->cl;
     const rp_operand *operand = &batch->base.recording->operands[operand_index];
     cl_mem memory = memory_of(operand->tensor->buffer);
-    // A kernel cannot tell where its buffer ends, only where it starts.
-    if (operand->bytes.begin && !device_of(batch)->passes_offsets) {
+    // Even at offset 0: to use a buffer at the same time as a sub-buffer of it is undefined.
+    bool is_part = operand->bytes.begin || operand->bytes.end < operand->tensor->byte_size;
+    if (is_part && !rp_opencl_passes_offsets(device_of(batch))) {
         cl_buffer_region region = {operand->bytes.begin, rp_span_size(operand->bytes)};
         cl_int error;
         memory = cl->clCreateSubBuffer(memory, 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &error);

@@ -45,8 +45,8 @@ static rp_status set_up(rp_opencl_device *device, cl_context adopted)
     uint32_t count = device->base.info.queue_count;
     for (uint32_t i = 0; i < count; i++)
         RP_TRY(create_queue(device, &device->queues[i]));
-    device->handles =
-        (rp_opencl_handles){sizeof device->handles, device->context, device->id, count};
+    device->handles = (rp_opencl_handles){sizeof device->handles, device->context, device->id,
+                                          count, device->platform->library};
     return create_queue(device, &device->service_queue);
 }
 
@@ -65,7 +65,6 @@ static rp_status make_device(rp_opencl_platform *platform, size_t index, uint32_
     device->platform = platform;
     device->cl = &platform->cl;
     device->id = platform->listings[index].id;
-    device->passes_offsets = device->base.quirks & RP_QUIRK_NO_SUB_BUFFERS;
     rp_status status = set_up(device, adopted);
     if (status == RP_OK)
         *out_device = &device->base;

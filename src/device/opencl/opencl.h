@@ -19,6 +19,7 @@ typedef struct rp_opencl_listing {
 typedef struct rp_opencl_platform {
     rp_platform base;
     rp_opencl_api cl;
+    char *library; // That the caller named, or NULL.
     const struct rp_profile *profile;
     rp_opencl_listing
         *listings; // One for each of `base.devices`, over all of OpenCL's own platforms.
@@ -35,9 +36,6 @@ typedef struct rp_opencl_device {
     rp_opencl_handles handles;
     cl_command_queue queues[RP_MAX_QUEUES]; // Each runs its commands in order.
     cl_command_queue service_queue;         // For errands that must not wait behind those.
-    // A binding's offset is a further argument of a kernel that wraps the user's, in place of a
-    // sub-buffer.
-    bool passes_offsets;
 } rp_opencl_device;
 
 // OpenCL 1.2 lets no kernel use a buffer that is mapped, so the host sees a mirror. Where memory is
@@ -91,6 +89,13 @@ typedef struct rp_opencl_batch {
     size_t marker_count;
     cl_event *dispatches; // For each command, in a run with timestamps.
 } rp_opencl_batch;
+
+// Whether a binding's offset is a further argument of a kernel that wraps the user's, in place of a
+// sub-buffer.
+static inline bool rp_opencl_passes_offsets(const rp_opencl_device *device)
+{
+    return device->base.quirks & RP_QUIRK_NO_SUB_BUFFERS;
+}
 
 // platform.c
 rp_status rp_opencl_load_platform(const char *path, const char *profile,

@@ -33,30 +33,35 @@ static uint64_t ask_number(survey s, cl_device_info what)
     return size == sizeof answer.wide ? answer.wide : answer.narrow;
 }
 
-static void ask_text(survey s, cl_device_info what, char *text, size_t size)
-{
-    if (s.cl->clGetDeviceInfo(s.id, what, size, text, NULL) != CL_SUCCESS)
-        text[0] = '\0';
-}
-
 // The caller frees the text. NULL if memory ran out.
-static char *ask_extensions(survey s)
+static char *ask_whole_text(survey s, cl_device_info what)
 {
     size_t size = 0;
-    s.cl->clGetDeviceInfo(s.id, CL_DEVICE_EXTENSIONS, 0, NULL, &size);
-    char *extensions = rp_alloc(size + 1, 1);
-    if (extensions)
-        ask_text(s, CL_DEVICE_EXTENSIONS, extensions, size + 1);
-    return extensions;
+    s.cl->clGetDeviceInfo(s.id, what, 0, NULL, &size);
+    char *text = rp_alloc(size + 1, 1);
+    if (text && s.cl->clGetDeviceInfo(s.id, what, size, text, NULL) != CL_SUCCESS)
+        text[0] = '\0';
+    return text;
+}
+
+// Keeps as much as fits. A driver gives nothing at all to a buffer that is too small.
+static rp_status ask_text(survey s, cl_device_info what, char *text, size_t size)
+{
+    char *whole = ask_whole_text(s, what);
+    if (!whole)
+        return RP_ERROR_MEMORY;
+    snprintf(text, size, "%s", whole);
+    rp_free(whole);
+    return RP_OK;
 }
 
 static rp_status read_features(survey s, rp_device_info *info)
 {
-    char *extensions = ask_extensions(s);
+    char profile[32];
+    RP_TRY(ask_text(s, CL_DEVICE_PROFILE, profile, sizeof profile));
+    char *extensions = ask_whole_text(s, CL_DEVICE_EXTENSIONS);
     if (!extensions)
         return RP_ERROR_MEMORY;
-    char profile[32];
-    ask_text(s, CL_DEVICE_PROFILE, profile, sizeof profile);
 
     info->features = RP_FEATURE_INT8 | RP_FEATURE_INT16 | RP_FEATURE_STORAGE_8BIT |
                      RP_FEATURE_STORAGE_16BIT | RP_FEATURE_TIMESTAMPS;
@@ -113,14 +118,13 @@ static rp_device_kind read_kind(survey s)
     return ask_number(s, CL_DEVICE_HOST_UNIFIED_MEMORY) ? RP_DEVICE_INTEGRATED : RP_DEVICE_DISCRETE;
 }
 
-static void read_identity(survey s, rp_device_info *info)
+static rp_status read_identity(survey s, rp_device_info *info)
 {
-    char version[160];
-    char driver[sizeof info->driver - sizeof version - sizeof ", driver"];
-    ask_text(s, CL_DEVICE_NAME, info->name, sizeof info->name);
-    ask_text(s, CL_DEVICE_VERSION, version, sizeof version);
-    ask_text(s, CL_DRIVER_VERSION, driver, sizeof driver);
-    snprintf(info->driver, sizeof info->driver, "%s, driver %s", version, driver);
+    char version[128];
+    RP_TRY(ask_text(s, CL_DEVICE_NAME, info->name, sizeof info->name));
+    RP_TRY(ask_text(s, CL_DEVICE_VERSION, version, sizeof version));
+    size_t length = (size_t)snprintf(info->driver, sizeof info->driver, "%s, driver ", version);
+    RP_TRY(ask_text(s, CL_DRIVER_VERSION, info->driver + length, sizeof info->driver - length));
 
     char *end = version + strcspn(version, "0123456789"); // "OpenCL 1.2 and then anything"
     info->api = RP_API_OPENCL;
@@ -131,6 +135,7 @@ static void read_identity(survey s, rp_device_info *info)
     info->memory_bytes = ask_number(s, CL_DEVICE_GLOBAL_MEM_SIZE);
     info->compute_units = (uint32_t)ask_number(s, CL_DEVICE_MAX_COMPUTE_UNITS);
     info->queue_count = RP_MAX_QUEUES;
+    return RP_OK;
 }
 
 rp_status rp_opencl_add_device(rp_opencl_platform *platform, cl_device_id id)
@@ -138,15 +143,14 @@ rp_status rp_opencl_add_device(rp_opencl_platform *platform, cl_device_id id)
     survey s = {&platform->cl, id};
     rp_device_info info = {0};
     rp_opencl_listing listing = {id};
-    read_identity(s, &info);
+    RP_TRY(read_identity(s, &info));
     read_limits(s, &info.limits);
     RP_TRY(read_features(s, &info));
     if (!ask_number(s, CL_DEVICE_AVAILABLE))
         snprintf(info.denial, sizeof info.denial, "its driver says that it is not available");
     else if (!ask_number(s, CL_DEVICE_COMPILER_AVAILABLE))
         snprintf(info.denial, sizeof info.denial, "its driver has no compiler");
-    RP_TRY(rp_quirks_apply(&info, &listing.quirks));
-    rp_profile_apply(platform->profile, &info);
+    RP_TRY(rp_device_info_settle(&info, platform->profile, &listing.quirks));
 
     size_t index = platform->base.device_count;
     snprintf(info.spec, sizeof info.spec, "opencl:%zu", index);
@@ -189,14 +193,14 @@ rp_status rp_opencl_list_details(const rp_platform *base, size_t index, rp_detai
     if (!s.cl->clGetDeviceInfo(s.id, CL_DEVICE_PLATFORM, sizeof(cl_platform_id), &vendor, NULL) &&
         !s.cl->clGetPlatformInfo(vendor, CL_PLATFORM_NAME, sizeof text, text, NULL))
         add("platform", text);
-    ask_text(s, CL_DEVICE_PROFILE, text, sizeof text);
+    RP_TRY(ask_text(s, CL_DEVICE_PROFILE, text, sizeof text));
     add("opencl_profile", text);
-    ask_text(s, CL_DEVICE_OPENCL_C_VERSION, text, sizeof text);
+    RP_TRY(ask_text(s, CL_DEVICE_OPENCL_C_VERSION, text, sizeof text));
     add("language", text);
     add("local_memory",
         ask_number(s, CL_DEVICE_LOCAL_MEM_TYPE) == CL_LOCAL ? "dedicated" : "global");
 
-    char *extensions = ask_extensions(s);
+    char *extensions = ask_whole_text(s, CL_DEVICE_EXTENSIONS);
     if (!extensions)
         return RP_ERROR_MEMORY;
     for (char *rest = extensions, *name; (name = strsep(&rest, " "));) {
@@ -216,6 +220,8 @@ rp_status rp_opencl_load_platform(const char *path, const char *profile,
     rp_status status = rp_profile_find(profile, &platform->profile);
     if (status == RP_OK)
         status = rp_opencl_load(path, &platform->cl);
+    if (status == RP_OK && path && !(platform->library = rp_strdup(path)))
+        status = RP_ERROR_MEMORY;
     if (status == RP_OK)
         *out_platform = platform;
     else
@@ -244,6 +250,7 @@ rp_status rp_opencl_discover(const rp_device_options *options, rp_platform **out
 void rp_opencl_forget(rp_platform *base)
 {
     rp_free(((rp_opencl_platform *)base)->listings);
+    rp_free(((rp_opencl_platform *)base)->library);
     rp_free(base->devices);
     rp_free(base);
 }

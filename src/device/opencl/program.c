@@ -12,7 +12,8 @@ static bool load_binary(const rp_opencl_device *device, rp_opencl_kernel *kernel
         return false;
     rp_opencl_signature signature;
     memcpy(&signature, compilation->cached, sizeof signature);
-    uint32_t unit = device->passes_offsets ? device->base.info.limits.binding_alignment : 0;
+    uint32_t unit =
+        rp_opencl_passes_offsets(device) ? device->base.info.limits.binding_alignment : 0;
     if (signature.offset_unit != unit)
         return false;
     const unsigned char *binary =
@@ -82,11 +83,11 @@ static rp_status compile(const rp_opencl_device *device, rp_opencl_kernel *kerne
     bool has_twin = !compilation->code->opencl && compilation->code->spirv;
     if (has_twin)
         RP_TRY(rp_opencl_signature_from_spirv(kernel, compilation));
-    if (!has_twin || !device->passes_offsets)
+    if (!has_twin || !rp_opencl_passes_offsets(device))
         RP_TRY(rp_opencl_build(device, compilation, "\n", &kernel->program));
     if (!has_twin)
         RP_TRY(rp_opencl_signature_from_program(kernel, compilation));
-    if (device->passes_offsets) {
+    if (rp_opencl_passes_offsets(device)) {
         rp_opencl_destroy_kernel(&kernel->base);
         RP_TRY(rp_opencl_build_wrapped(device, compilation, &kernel->signature, &kernel->program));
     }

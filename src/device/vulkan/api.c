@@ -172,3 +172,10 @@ rp_status rp_vulkan_check(VkResult result, const char *call)
     }
     return rp_fail(RP_ERROR_DEVICE, "%s failed with VkResult %d", call, (int)result);
 }
+
+rp_status rp_vulkan_check_creation(VkResult result, const char *call, void *handle, size_t size)
+{
+    if (result < VK_SUCCESS)
+        memset(handle, 0, size);
+    return rp_vulkan_check(result, call);
+}

@@ -136,4 +136,12 @@ rp_status rp_vulkan_check(VkResult result, const char *call);
 // Calls a function that returns a VkResult.
 #define VK_CALL(vk, function, ...) rp_vulkan_check((vk)->function(__VA_ARGS__), #function)
 
+// As rp_vulkan_check(), but a failure zeroes the `size` bytes of `handle`.
+rp_status rp_vulkan_check_creation(VkResult result, const char *call, void *handle, size_t size);
+
+// Calls a function like vkCreateFence(). A failure leaves `*out` null, where Vulkan leaves it
+// undefined, so that it is always safe to destroy.
+#define VK_CREATE(vk, function, parent, info, out) \
+    rp_vulkan_check_creation((vk)->function(parent, info, NULL, out), #function, out, sizeof *(out))
+
 #endif

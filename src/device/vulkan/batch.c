@@ -82,8 +82,8 @@ static rp_status create_sets(rp_vulkan_batch *batch)
                                        .maxSets = (uint32_t)recording->info.dispatch_count,
                                        .poolSizeCount = RP_COUNT_OF(sizes),
                                        .pPoolSizes = sizes};
-    RP_TRY(VK_CALL(device->vk, vkCreateDescriptorPool, device->handle, &info, NULL,
-                   &batch->descriptor_pool));
+    RP_TRY(VK_CREATE(device->vk, vkCreateDescriptorPool, device->handle, &info,
+                     &batch->descriptor_pool));
     batch->sets = rp_alloc(recording->info.command_count, sizeof(VkDescriptorSet));
     if (!batch->sets)
         return RP_ERROR_MEMORY;
@@ -106,7 +106,7 @@ static rp_status create_queries(rp_vulkan_batch *batch)
     VkQueryPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                   .queryType = VK_QUERY_TYPE_TIMESTAMP,
                                   .queryCount = (uint32_t)count};
-    return VK_CALL(device->vk, vkCreateQueryPool, device->handle, &info, NULL, &batch->queries);
+    return VK_CREATE(device->vk, vkCreateQueryPool, device->handle, &info, &batch->queries);
 }
 
 // A pool for each batch lets threads record at once.
@@ -117,13 +117,13 @@ rp_status rp_vulkan_create_batch(rp_batch *base)
     const rp_vulkan_api *vk = device->vk;
     VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                     .queueFamilyIndex = device->handles.queue_family};
-    RP_TRY(VK_CALL(vk, vkCreateCommandPool, device->handle, &pool, NULL, &batch->command_pool));
+    RP_TRY(VK_CREATE(vk, vkCreateCommandPool, device->handle, &pool, &batch->command_pool));
     VkCommandBufferAllocateInfo commands = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
                                             .commandPool = batch->command_pool,
                                             .commandBufferCount = 1};
     RP_TRY(VK_CALL(vk, vkAllocateCommandBuffers, device->handle, &commands, &batch->commands));
     VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-    RP_TRY(VK_CALL(vk, vkCreateFence, device->handle, &fence, NULL, &batch->fence));
+    RP_TRY(VK_CREATE(vk, vkCreateFence, device->handle, &fence, &batch->fence));
     RP_TRY(create_sets(batch));
     return create_queries(batch);
 }
@@ -148,6 +148,8 @@ typedef struct encoder {
     const uint8_t *parameters;
     VkPipeline bound;
     uint32_t timestamp_count;
+    // The stages with work that no barrier has yet put before compute work, and before transfers.
+    VkPipelineStageFlags before_compute, before_transfer;
 } encoder;
 
 static void encode_barrier(const encoder *e, VkPipelineStageFlags from, VkPipelineStageFlags to)
@@ -166,8 +168,22 @@ static void encode_barrier(const encoder *e, VkPipelineStageFlags from, VkPipeli
     e->vk->vkCmdPipelineBarrier(e->commands, from, to, 0, 1, &barrier, 0, NULL, 0, NULL);
 }
 
+// Puts all earlier work before a level whose commands run in `stages`. It names each stage that it
+// waits for, and does not count on a chain of barriers, which Arm's drivers have been seen to
+// break.
+static void begin_level(encoder *e, VkPipelineStageFlags stages)
+{
+    VkPipelineStageFlags from =
+        (stages & COMPUTE ? e->before_compute : 0) | (stages & TRANSFER ? e->before_transfer : 0);
+    encode_barrier(e, from, stages);
+    e->before_compute = stages | (stages & COMPUTE ? 0 : e->before_compute);
+    e->before_transfer = stages | (stages & TRANSFER ? 0 : e->before_transfer);
+}
+
 static void encode_dispatch(encoder *e, const rp_command *command)
 {
+    if (!command->groups[0])
+        return;
     const rp_vulkan_kernel *kernel = (const rp_vulkan_kernel *)command->kernel;
     if (e->bound != kernel->pipeline)
         e->vk->vkCmdBindPipeline(e->commands, VK_PIPELINE_BIND_POINT_COMPUTE, kernel->pipeline);
@@ -268,13 +284,12 @@ static VkPipelineStageFlags level_stages(const rp_recording *recording, size_t f
     return stages ? stages : COMPUTE;
 }
 
-// Each barrier names only the stages on its two sides. Barriers chain, so that is enough for a
-// command that depends on one several levels back. The first orders the batch after earlier ones.
 static rp_status encode(const rp_vulkan_batch *batch, const uint8_t *parameters)
 {
     const rp_vulkan_device *device = device_of(batch);
     const rp_recording *recording = batch->base.recording;
     encoder e = {device->vk, batch, batch->commands, parameters};
+    e.before_compute = e.before_transfer = COMPUTE | TRANSFER; // Of earlier batches.
     VkCommandBufferBeginInfo begin = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
     RP_TRY(VK_CALL(e.vk, vkResetCommandPool, device->handle, batch->command_pool, 0));
     RP_TRY(VK_CALL(e.vk, vkBeginCommandBuffer, e.commands, &begin));
@@ -282,13 +297,9 @@ static rp_status encode(const rp_vulkan_batch *batch, const uint8_t *parameters)
         e.vk->vkCmdResetQueryPool(e.commands, batch->queries, 0,
                                   (uint32_t)recording->info.timestamp_count);
 
-    VkPipelineStageFlags stages = COMPUTE | TRANSFER;
     for (size_t i = 0; i < recording->info.command_count; i++) {
-        if (!i || recording->order[i]->level != recording->order[i - 1]->level) {
-            VkPipelineStageFlags next = level_stages(recording, i);
-            encode_barrier(&e, stages, next);
-            stages = next;
-        }
+        if (!i || recording->order[i]->level != recording->order[i - 1]->level)
+            begin_level(&e, level_stages(recording, i));
         encode_command(&e, recording->order[i]);
     }
     for (size_t i = 0; i < recording->use_count; i++) {

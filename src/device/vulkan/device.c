@@ -67,10 +67,8 @@ static rp_status create_device(rp_vulkan_device *device, const rp_device_options
         .ppEnabledExtensionNames = extensions,
         .pEnabledFeatures = &features->core.features,
     };
-    VkDevice handle;
-    rp_status status = VK_CALL(device->vk, vkCreateDevice, device->physical, &info, NULL, &handle);
-    if (status == RP_OK)
-        device->handle = handle;
+    rp_status status =
+        VK_CREATE(device->vk, vkCreateDevice, device->physical, &info, &device->handle);
     rp_free(extensions);
     return status;
 }

@@ -251,6 +251,7 @@ static void read_later_properties(const survey *s)
     info->subgroup_size = subgroup.subgroupSize;
     info->min_subgroup_size = sizes.sType ? sizes.minSubgroupSize : subgroup.subgroupSize;
     info->max_subgroup_size = sizes.sType ? sizes.maxSubgroupSize : subgroup.subgroupSize;
+    s->features->most_subgroups = sizes.maxComputeWorkgroupSubgroups;
     if (subgroup.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT)
         s->features->subgroup_operations = subgroup.supportedOperations;
     if (!(sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT))
@@ -336,7 +337,7 @@ static void settle_features(const survey *s, uint32_t allowed)
         features->storage16.storageBuffer16BitAccess;
 }
 
-static rp_status read_all(survey *s, uint32_t allowed)
+static rp_status read_all(survey *s, const rp_profile *profile, uint32_t allowed)
 {
     read_identity(s);
     read_limits(&s->properties.limits, &s->info->limits);
@@ -346,7 +347,7 @@ static rp_status read_all(survey *s, uint32_t allowed)
     if (s->minor)
         read_later_properties(s);
     settle_features(s, allowed);
-    RP_TRY(rp_quirks_apply(s->info, &s->features->quirks));
+    RP_TRY(rp_device_info_settle(s->info, profile, &s->features->quirks));
     settle_features(s, s->info->features);
     s->info->api_minor = s->minor; // Quirks go by the driver's version, users by the usable one.
     return read_matrix_shapes(s);
@@ -370,8 +371,7 @@ rp_status rp_vulkan_describe(const rp_vulkan_platform *platform, VkPhysicalDevic
 
     rp_status status = rp_vulkan_list_extensions(s.vk, physical, &s.extensions, &s.extension_count);
     if (status == RP_OK)
-        status = read_all(&s, allowed);
-    rp_profile_apply(platform->profile, info);
+        status = read_all(&s, platform->profile, allowed);
     rp_free(s.extensions);
     return status;
 }

@@ -29,7 +29,7 @@ static VKAPI_ATTR VkBool32 VKAPI_CALL log_message(VkDebugUtilsMessageSeverityFla
 static rp_status find_validation_layer(rp_vulkan_platform *platform)
 {
     const char *wanted = rp_environment("REDPOLL_VALIDATE");
-    if (!wanted || !*wanted || strcmp(wanted, "0") == 0)
+    if (!wanted || strcmp(wanted, "1") != 0)
         return RP_OK;
 
     uint32_t count;
@@ -44,7 +44,7 @@ static rp_status find_validation_layer(rp_vulkan_platform *platform)
     }
     rp_free(layers);
     if (status == RP_OK && !platform->layer_version)
-        return rp_fail(RP_ERROR_NO_DEVICE, "REDPOLL_VALIDATE is set, but %s is not installed",
+        return rp_fail(RP_ERROR_NO_DEVICE, "REDPOLL_VALIDATE is 1, but %s is not installed",
                        validation_layer);
     return status;
 }
@@ -103,8 +103,8 @@ static rp_status create_instance(rp_vulkan_platform *platform)
         .messageType = VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT,
         .pfnUserCallback = log_message,
     };
-    return VK_CALL(vk, vkCreateDebugUtilsMessengerEXT, instance, &messenger, NULL,
-                   &platform->messenger);
+    return VK_CREATE(vk, vkCreateDebugUtilsMessengerEXT, instance, &messenger,
+                     &platform->messenger);
 }
 
 static rp_status list_devices(rp_vulkan_platform *platform)

@@ -1,4 +1,5 @@
-// Buffers and images, placed in large blocks: a driver may allow as few as 4,096 allocations.
+// Memory for buffers and images. They share large blocks, since a driver may allow as few as 4,096
+// allocations.
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "device/vulkan/vulkan.h"
@@ -84,7 +85,7 @@ static rp_status add_block(rp_vulkan_device *device, uint32_t type, VkDeviceSize
                                  .allocationSize = size,
                                  .memoryTypeIndex = type};
     VkDeviceMemory memory;
-    rp_status status = VK_CALL(device->vk, vkAllocateMemory, device->handle, &info, NULL, &memory);
+    rp_status status = VK_CREATE(device->vk, vkAllocateMemory, device->handle, &info, &memory);
     if (status != RP_OK) {
         rp_free(block);
         return status;
@@ -108,6 +109,7 @@ static bool move_in_after(rp_vulkan_block *block, rp_vulkan_buffer *before,
             return false;
     }
     buffer->block = block;
+    buffer->memory = block->memory;
     buffer->previous = before;
     buffer->next = after;
     *(before ? &before->next : &block->tenants) = block->newest = buffer;
@@ -183,9 +185,9 @@ static rp_status map(rp_vulkan_device *device, rp_vulkan_buffer *buffer)
 }
 
 // Tries the memory types from best to worst, since the best may lie in a small heap.
-static rp_status place(rp_vulkan_device *device, rp_vulkan_buffer *buffer,
-                       const VkMemoryRequirements *needs)
+rp_status rp_vulkan_place(rp_vulkan_buffer *buffer, const VkMemoryRequirements *needs)
 {
+    rp_vulkan_device *device = (rp_vulkan_device *)buffer->base.device;
     bool is_image = rp_buffer_is_image(&buffer->base);
     rp_memory memory = buffer->base.memory;
     bool unified = device->base.info.features & RP_FEATURE_UNIFIED_MEMORY;
@@ -214,114 +216,14 @@ static rp_status place(rp_vulkan_device *device, rp_vulkan_buffer *buffer,
     return status;
 }
 
-static VkFormat image_format(const rp_image_options *image)
+void rp_vulkan_vacate(rp_vulkan_buffer *buffer)
 {
-    static const struct {
-        rp_dtype dtype;
-        bool normalized;
-        VkFormat by_channels[3];
-    } formats[] = {
-        {RP_FLOAT32,
-         false,
-         {VK_FORMAT_R32_SFLOAT, VK_FORMAT_R32G32_SFLOAT, VK_FORMAT_R32G32B32A32_SFLOAT}},
-        {RP_FLOAT16,
-         false,
-         {VK_FORMAT_R16_SFLOAT, VK_FORMAT_R16G16_SFLOAT, VK_FORMAT_R16G16B16A16_SFLOAT}},
-        {RP_UINT32,
-         false,
-         {VK_FORMAT_R32_UINT, VK_FORMAT_R32G32_UINT, VK_FORMAT_R32G32B32A32_UINT}},
-        {RP_INT32, false, {VK_FORMAT_R32_SINT, VK_FORMAT_R32G32_SINT, VK_FORMAT_R32G32B32A32_SINT}},
-        {RP_UINT16,
-         false,
-         {VK_FORMAT_R16_UINT, VK_FORMAT_R16G16_UINT, VK_FORMAT_R16G16B16A16_UINT}},
-        {RP_INT16, false, {VK_FORMAT_R16_SINT, VK_FORMAT_R16G16_SINT, VK_FORMAT_R16G16B16A16_SINT}},
-        {RP_UINT8, false, {VK_FORMAT_R8_UINT, VK_FORMAT_R8G8_UINT, VK_FORMAT_R8G8B8A8_UINT}},
-        {RP_INT8, false, {VK_FORMAT_R8_SINT, VK_FORMAT_R8G8_SINT, VK_FORMAT_R8G8B8A8_SINT}},
-        {RP_UINT16,
-         true,
-         {VK_FORMAT_R16_UNORM, VK_FORMAT_R16G16_UNORM, VK_FORMAT_R16G16B16A16_UNORM}},
-        {RP_INT16,
-         true,
-         {VK_FORMAT_R16_SNORM, VK_FORMAT_R16G16_SNORM, VK_FORMAT_R16G16B16A16_SNORM}},
-        {RP_UINT8, true, {VK_FORMAT_R8_UNORM, VK_FORMAT_R8G8_UNORM, VK_FORMAT_R8G8B8A8_UNORM}},
-        {RP_INT8, true, {VK_FORMAT_R8_SNORM, VK_FORMAT_R8G8_SNORM, VK_FORMAT_R8G8B8A8_SNORM}},
-    };
-    for (size_t i = 0; i < RP_COUNT_OF(formats); i++) {
-        if (formats[i].dtype == image->dtype && formats[i].normalized == image->normalized)
-            return formats[i].by_channels[image->channels / 2];
-    }
-    return VK_FORMAT_UNDEFINED;
-}
-
-static rp_status create_image(rp_vulkan_device *device, rp_vulkan_buffer *buffer)
-{
-    const rp_vulkan_api *vk = device->vk;
-    const rp_image_options *image = &buffer->base.image;
-    VkImageCreateInfo info = {
-        .sType = VK_STRUCTURE_TYPE_IMAGE_CREATE_INFO,
-        .imageType = VK_IMAGE_TYPE_2D,
-        .format = image_format(image),
-        .extent = {image->width, image->height, 1},
-        .mipLevels = 1,
-        .arrayLayers = 1,
-        .samples = VK_SAMPLE_COUNT_1_BIT,
-        .tiling = image->linear ? VK_IMAGE_TILING_LINEAR : VK_IMAGE_TILING_OPTIMAL,
-        .usage = VK_IMAGE_USAGE_STORAGE_BIT | VK_IMAGE_USAGE_TRANSFER_SRC_BIT |
-                 VK_IMAGE_USAGE_TRANSFER_DST_BIT,
-    };
-    VkImageFormatProperties support;
-    RP_TRY(VK_CALL(vk, vkGetPhysicalDeviceImageFormatProperties, device->physical, info.format,
-                   info.imageType, info.tiling, info.usage, 0, &support));
-    RP_TRY(VK_CALL(vk, vkCreateImage, device->handle, &info, NULL, &buffer->image));
-    buffer->base.handle = (uint64_t)buffer->image;
-
-    VkMemoryRequirements needs;
-    vk->vkGetImageMemoryRequirements(device->handle, buffer->image, &needs);
-    RP_TRY(place(device, buffer, &needs));
-    RP_TRY(VK_CALL(vk, vkBindImageMemory, device->handle, buffer->image, buffer->block->memory,
-                   buffer->offset));
-    VkImageViewCreateInfo view = {.sType = VK_STRUCTURE_TYPE_IMAGE_VIEW_CREATE_INFO,
-                                  .image = buffer->image,
-                                  .viewType = VK_IMAGE_VIEW_TYPE_2D,
-                                  .format = info.format,
-                                  .subresourceRange = {VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, 1}};
-    return VK_CALL(vk, vkCreateImageView, device->handle, &view, NULL, &buffer->view);
-}
-
-rp_status rp_vulkan_create_buffer(rp_buffer *base)
-{
-    rp_vulkan_buffer *buffer = (rp_vulkan_buffer *)base;
-    rp_vulkan_device *device = (rp_vulkan_device *)base->device;
-    if (rp_buffer_is_image(base))
-        return create_image(device, buffer);
-
-    VkBufferCreateInfo info = {
-        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
-        .size = base->size,
-        .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
-                 VK_BUFFER_USAGE_TRANSFER_DST_BIT,
-    };
-    RP_TRY(VK_CALL(device->vk, vkCreateBuffer, device->handle, &info, NULL, &buffer->buffer));
-    base->handle = (uint64_t)buffer->buffer;
-    VkMemoryRequirements needs;
-    device->vk->vkGetBufferMemoryRequirements(device->handle, buffer->buffer, &needs);
-    RP_TRY(place(device, buffer, &needs));
-    return VK_CALL(device->vk, vkBindBufferMemory, device->handle, buffer->buffer,
-                   buffer->block->memory, buffer->offset);
-}
-
-void rp_vulkan_destroy_buffer(rp_buffer *base)
-{
-    rp_vulkan_buffer *buffer = (rp_vulkan_buffer *)base;
-    rp_vulkan_device *device = (rp_vulkan_device *)base->device;
-    device->vk->vkDestroyImageView(device->handle, buffer->view, NULL);
-    device->vk->vkDestroyImage(device->handle, buffer->image, NULL);
-    device->vk->vkDestroyBuffer(device->handle, buffer->buffer, NULL);
-    if (buffer->block) {
-        pthread_mutex_lock(&device->base.lock);
-        move_out(device, buffer);
-        pthread_mutex_unlock(&device->base.lock);
-    }
+    rp_vulkan_device *device = (rp_vulkan_device *)buffer->base.device;
+    if (!buffer->block)
+        return;
+    pthread_mutex_lock(&device->base.lock);
+    move_out(device, buffer);
+    pthread_mutex_unlock(&device->base.lock);
 }
 
 // False if the caches need no attention.
@@ -333,7 +235,7 @@ static bool cached_range(const rp_buffer *base, rp_span bytes, VkMappedMemoryRan
     VkDeviceSize unit = ((const rp_vulkan_device *)base->device)->flush_alignment;
     VkDeviceSize begin = bytes.begin / unit * unit;
     *out_range = (VkMappedMemoryRange){.sType = VK_STRUCTURE_TYPE_MAPPED_MEMORY_RANGE,
-                                       .memory = buffer->block->memory,
+                                       .memory = buffer->memory,
                                        .offset = buffer->offset + begin,
                                        .size = RP_ROUND_UP(bytes.end, unit) - begin};
     return true;

@@ -99,7 +99,14 @@ static rp_status check_module(const rp_vulkan_device *device, const rp_kernel_in
     if (subgroup_size && info->group_size[0] % subgroup_size)
         return rp_fail(RP_ERROR_ARGUMENT, "a workgroup %u wide is not whole subgroups of %u",
                        info->group_size[0], subgroup_size);
-    return rp_kernel_check_limits(&device->base, info);
+    RP_TRY(rp_kernel_check_limits(&device->base, info));
+
+    const uint32_t *size = info->group_size;
+    uint32_t subgroups = subgroup_size ? size[0] * size[1] * size[2] / subgroup_size : 0;
+    if (subgroups > device->features.most_subgroups)
+        return rp_fail(RP_ERROR_LIMIT, "it has %u subgroups, but the device allows %u", subgroups,
+                       device->features.most_subgroups);
+    return RP_OK;
 }
 
 static rp_status create_layouts(const rp_vulkan_device *device, rp_vulkan_kernel *kernel)
@@ -113,8 +120,8 @@ static rp_status create_layouts(const rp_vulkan_device *device, rp_vulkan_kernel
             bindings[set.bindingCount++] = (VkDescriptorSetLayoutBinding){
                 i, rp_vulkan_descriptor_type(info->access[i]), 1, VK_SHADER_STAGE_COMPUTE_BIT};
     }
-    RP_TRY(VK_CALL(device->vk, vkCreateDescriptorSetLayout, device->handle, &set, NULL,
-                   &kernel->set_layout));
+    RP_TRY(VK_CREATE(device->vk, vkCreateDescriptorSetLayout, device->handle, &set,
+                     &kernel->set_layout));
 
     VkPushConstantRange parameters = {VK_SHADER_STAGE_COMPUTE_BIT, 0,
                                       RP_ROUND_UP(info->parameter_bytes, RP_WORD_BYTES)};
@@ -123,8 +130,7 @@ static rp_status create_layouts(const rp_vulkan_device *device, rp_vulkan_kernel
                                          .pSetLayouts = &kernel->set_layout,
                                          .pushConstantRangeCount = parameters.size > 0,
                                          .pPushConstantRanges = &parameters};
-    return VK_CALL(device->vk, vkCreatePipelineLayout, device->handle, &layout, NULL,
-                   &kernel->layout);
+    return VK_CREATE(device->vk, vkCreatePipelineLayout, device->handle, &layout, &kernel->layout);
 }
 
 // All that a compilation needs only while it runs. It is too large for a small thread's stack.
@@ -168,6 +174,16 @@ static rp_status create_pipeline(const rp_vulkan_device *device, rp_vulkan_kerne
                    NULL, &kernel->pipeline);
 }
 
+static VkPipelineCache create_cache(const rp_vulkan_device *device, const void *data, size_t size)
+{
+    VkPipelineCacheCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
+                                      .initialDataSize = size,
+                                      .pInitialData = data};
+    VkPipelineCache cache;
+    VkResult result = device->vk->vkCreatePipelineCache(device->handle, &info, NULL, &cache);
+    return result == VK_SUCCESS ? cache : VK_NULL_HANDLE;
+}
+
 // Each kernel has a pipeline cache of its own. To have none is no failure.
 static VkPipelineCache open_cache(const rp_vulkan_device *device, rp_compilation *compilation)
 {
@@ -179,14 +195,11 @@ static VkPipelineCache open_cache(const rp_vulkan_device *device, rp_compilation
     bool fits = header.headerSize && header.vendorID == properties.vendorID &&
                 memcmp(header.pipelineCacheUUID, properties.pipelineCacheUUID, VK_UUID_SIZE) == 0;
 
-    VkPipelineCacheCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
-                                      .initialDataSize = fits ? compilation->cached_size : 0,
-                                      .pInitialData = fits ? compilation->cached : NULL};
-    VkPipelineCache cache;
-    if (device->vk->vkCreatePipelineCache(device->handle, &info, NULL, &cache) != VK_SUCCESS)
-        return VK_NULL_HANDLE;
-    compilation->used_cached = fits;
-    return cache;
+    // If the driver turns the old contents down, an empty cache lets new ones replace them.
+    VkPipelineCache cache =
+        fits ? create_cache(device, compilation->cached, compilation->cached_size) : VK_NULL_HANDLE;
+    compilation->used_cached = cache != VK_NULL_HANDLE;
+    return cache ? cache : create_cache(device, NULL, 0);
 }
 
 static void export_cache(const rp_vulkan_device *device, VkPipelineCache cache,
@@ -216,7 +229,7 @@ static rp_status compile(const rp_vulkan_device *device, rp_vulkan_kernel *kerne
     VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                      .pCode = work->words};
     RP_TRY(rp_spirv_prune(compilation->code, &work->spirv, work->words, &info.codeSize));
-    RP_TRY(VK_CALL(device->vk, vkCreateShaderModule, device->handle, &info, NULL, &work->module));
+    RP_TRY(VK_CREATE(device->vk, vkCreateShaderModule, device->handle, &info, &work->module));
     if (compilation->wants_result)
         work->cache = open_cache(device, compilation);
     RP_TRY(create_pipeline(device, kernel, subgroup_size, work));

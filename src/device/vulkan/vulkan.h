@@ -42,6 +42,7 @@ typedef struct rp_vulkan_features {
     VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix;
 
     VkSubgroupFeatureFlags subgroup_operations;
+    uint32_t most_subgroups; // In a workgroup, if a kernel sets their size.
     const char *extensions[RP_VULKAN_MAX_EXTENSIONS]; // That the structs above need.
     uint32_t extension_count;
     uint32_t quirks; // Bits of rp_quirk.
@@ -81,6 +82,7 @@ typedef struct rp_vulkan_buffer {
     // Its place in a block of memory.
     struct rp_vulkan_block *block;
     struct rp_vulkan_buffer *next, *previous; // By offset.
+    VkDeviceMemory memory;
     VkDeviceSize offset;
     VkDeviceSize size;
 } rp_vulkan_buffer;
@@ -130,9 +132,17 @@ uint32_t rp_vulkan_get_families(const rp_vulkan_api *vk, VkPhysicalDevice physic
 // details.c
 rp_status rp_vulkan_list_details(const rp_platform *base, size_t index, rp_detail_sink add);
 
-// memory.c
+// buffer.c
 rp_status rp_vulkan_create_buffer(rp_buffer *base);
 void rp_vulkan_destroy_buffer(rp_buffer *base);
+
+// memory.c
+
+// Gives a buffer its place in a block, and maps it if the host is to see it.
+rp_status rp_vulkan_place(rp_vulkan_buffer *buffer, const VkMemoryRequirements *needs);
+
+// Gives that place up, if it has one.
+void rp_vulkan_vacate(rp_vulkan_buffer *buffer);
 void rp_vulkan_free_blocks(rp_vulkan_device *device);
 
 // Make what the host wrote visible to the device, and the reverse.

@@ -9,9 +9,25 @@
 
 static cl_icd_dispatch real;
 
+// As Qualcomm's drivers do.
+static cl_int give_long_version(size_t size, char *value, size_t *out_size)
+{
+    char text[400];
+    snprintf(text, sizeof text, "build 1234\nbranch %0300d", 0);
+    if (out_size)
+        *out_size = strlen(text) + 1;
+    if (value && size <= strlen(text))
+        return CL_INVALID_VALUE;
+    if (value)
+        memcpy(value, text, strlen(text) + 1);
+    return CL_SUCCESS;
+}
+
 static cl_int get_device_info(cl_device_id device, cl_device_info what, size_t size, void *value,
                               size_t *out_size)
 {
+    if (what == CL_DRIVER_VERSION && has_fault("wordy"))
+        return give_long_version(size, value, out_size);
     cl_int error = real.clGetDeviceInfo(device, what, size, value, out_size);
     if (error || !value || has_fault("board"))
         return error;

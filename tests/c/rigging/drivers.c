@@ -120,6 +120,9 @@ static word fail(const hook *called, const word *arguments)
         error = is_lost ? VK_ERROR_DEVICE_LOST : VK_ERROR_OUT_OF_DEVICE_MEMORY;
     else if (called->habit->traits & BUILDS && !is_lost)
         error = CL_BUILD_PROGRAM_FAILURE;
+    // Vulkan leaves the result of a failed call undefined, unless that is a pipeline.
+    if (starts_with(called->name, "vkCreate") && !strstr(called->name, "Pipelines"))
+        memset(arguments[strstr(called->name, "Instance") ? 2 : 3], 0x5a, sizeof(word));
     if (!called->habit->argument)
         return (word)error; // NOLINT(performance-no-int-to-ptr)
     cl_int *out_error = arguments[called->habit->argument - 1];
