@@ -184,6 +184,13 @@ def test_every_type_passes_through(dtype, shape):
     assert_close(session.run(None, {"x": x})[0], x, 0)
 
 
+def test_any_byte_but_zero_is_true():
+    x = np.uint8([0, 1, 255, 2, 0]).view(bool)
+    session = redpoll.InferenceSession(make_model([node("Cast", "x", to=1)], {"x": x}), "cpu")
+    for _ in range(4):  # Repeated runs take another path.
+        assert session.run(None, {"x": x})[0].tolist() == [0, 1, 1, 1, 0]
+
+
 def test_threads_share_a_session(fast_device):
     session = redpoll.InferenceSession(MODEL, fast_device)
 

@@ -42,7 +42,10 @@ def native_dtype(dtype: np.dtype[Any]) -> int:
 
 
 def dense(array: Array) -> Array:
-    """Returns `array`, or a copy if it is strided, misaligned or in the other byte order."""
+    """Returns `array`, or a copy if the library cannot read it as it lies."""
+    # NumPy takes any byte but 0 as true, and Pillow's bilevel pictures have 255.
+    if array.dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
+        return np.array(array.view(np.uint8) != 0, order="C")
     flags = array.flags
     if flags.c_contiguous and flags.aligned and array.dtype.isnative:
         return array

@@ -31,7 +31,8 @@ class Staging:
         """Follows a usual run. Two alike in a row are worth staging."""
         arrays = {name: value for name, value in feeds.items() if type(value) is np.ndarray}
         size = sum(array.nbytes for array in (*arrays.values(), *outputs))
-        if self._has_failed or len(arrays) < len(feeds) or size > _MOST_BYTES:
+        has_bools = any(array.dtype == bool for array in arrays.values())  # They need checking.
+        if self._has_failed or len(arrays) < len(feeds) or size > _MOST_BYTES or has_bools:
             return
         latest, self._latest = self._latest, [(n, a.shape, a.dtype) for n, a in arrays.items()]
         if latest == self._latest:
