@@ -141,7 +141,9 @@ rp_status rp_vulkan_check_creation(VkResult result, const char *call, void *hand
 
 // Calls a function like vkCreateFence(). A failure leaves `*out` null, where Vulkan leaves it
 // undefined, so that it is always safe to destroy.
+// NOLINTBEGIN(bugprone-sizeof-expression): a handle may be a pointer.
 #define VK_CREATE(vk, function, parent, info, out) \
     rp_vulkan_check_creation((vk)->function(parent, info, NULL, out), #function, out, sizeof *(out))
+// NOLINTEND(bugprone-sizeof-expression)
 
 #endif
