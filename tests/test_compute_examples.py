@@ -1,6 +1,7 @@
 """The C examples of the compute API, on both GPU APIs."""
 
 import math
+import re
 import subprocess
 
 import numpy as np
@@ -80,3 +81,10 @@ def test_an_installed_package_builds_a_kernel(root, build, tmp_path, require_dev
     ):
         subprocess.run(["cmake", *arguments], check=True)
     assert subprocess.check_output([folder / "multiply", require_device("vulkan")]) == b"3 -4 12\n"
+
+
+def test_the_page_lists_the_whole_dialect(root):
+    preludes = "".join(path.read_text() for path in (root / "include/redpoll/dialect").iterdir())
+    defined = re.findall(r"^(?:#define|(?:static inline )?\w+) (\w+)[( \n]", preludes, re.M)
+    documented = re.findall(r"\w+", (root / "docs/compute.md").read_text())
+    assert set(defined) - set(documented) == {"RP_BUFFER", "RP_KERNEL_TAKING", "rp_unfolded"}
