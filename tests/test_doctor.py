@@ -391,7 +391,8 @@ def test_a_device_that_fails_the_self_test(examine, machine, fault, code, text):
 def test_a_long_version_is_cut_and_put_on_one_line(tool, machine):
     """It is what keeps a new driver from loading an old one's kernels."""
     machine.opencl_library("wordy")
-    assert "driver build 1234 branch 000" in tool("devices", "--json", env=machine.environment).stdout
+    listing = tool("devices", "--json", env=machine.environment).stdout
+    assert "driver build 1234 branch 000" in listing
 
 
 def test_a_manifest_that_is_a_broken_link_is_not_hidden(examine, machine):
