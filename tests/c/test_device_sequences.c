@@ -225,9 +225,12 @@ static void validation_reports_a_dropped_barrier(void **state)
     assert_int_equal(r->sequence->recording->commands[1].level, 1);
     r->sequence->recording->commands[1].level = 0;
     assert_ok(rp_sequence_run(r->sequence));
-    assert_int_equal(was_logged("READ-AFTER-WRITE"), is_vulkan(r));
     for (int i = 0; i < 3; i++)
         rp_tensor_release(tensors[i]);
+    bool has_layer = is_vulkan(r) && ((rp_vulkan_device *)r->device)->platform->layer_version;
+    assert_int_equal(was_logged("READ-AFTER-WRITE"), has_layer);
+    const char *setting = getenv("REDPOLL_VALIDATE");
+    assert_int_equal(has_layer, is_vulkan(r) && setting && strcmp(setting, "1") == 0);
 }
 
 static void timestamps_bracket_the_work(void **state)
