@@ -61,6 +61,10 @@ static rp_shape shape_of_slices(rp_builder *b, rp_view x, int end, rp_view flat)
 rp_view rp_gather_nd(rp_builder *b, rp_view x, rp_view indices, int batch_rank)
 {
     rp_view flat = flatten_coordinates(b, x, batch_rank, indices);
+    for (int axis = 0; axis < batch_rank; axis++)
+        rp_require(b, rp_dim(x, axis) == rp_dim(indices, axis),
+                   "the data, of shape %s, and the indices, of shape %s, differ in batch axis %d",
+                   rp_shape_text(&x.shape).text, rp_shape_text(&indices.shape).text, axis);
     if (!rp_build_ok(b))
         return RP_NO_VIEW;
     int end = batch_rank + (int)rp_dim(indices, -1);

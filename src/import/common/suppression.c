@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/allowance.h"
 #include "base/numbers.h"
 #include "import/common/tensors.h"
 
@@ -11,6 +12,14 @@ enum input {
     ORDER, // Of each class's boxes, best first.
     THRESHOLDS,
 };
+
+enum {
+    BOXES_BETWEEN_CHECKS = 256 // Each may be compared with every box before it.
+};
+
+typedef struct row {
+    int64_t batch, class_index, box;
+} row;
 
 static float area(const float *box)
 {
@@ -25,32 +34,44 @@ static bool overlaps(const float *one, const float *other, float threshold)
            area(shared) / (area(one) + area(other) - area(shared)) > threshold;
 }
 
+// Whether the box overlaps that of any row from `first` up to `end`.
+static bool is_suppressed(const float *corners, int64_t box, const row *first, const row *end,
+                          float threshold)
+{
+    for (; first < end; first++) {
+        if (overlaps(corners + 4 * box, corners + 4 * first->box, threshold))
+            return true;
+    }
+    return false;
+}
+
 static rp_status suppress(const rp_graph *graph, const rp_node *node, const void *const *inputs,
                           void *output)
 {
     (void)graph;
     const int64_t *dims = node->inputs[SCORES].shape.dims;
+    int64_t classes = dims[1], boxes = dims[2], lines = dims[0] * classes;
     const float *thresholds = inputs[THRESHOLDS];
-    int64_t most = (node->output.shape.dims[0] - 1) / (dims[0] * dims[1]);
-    int64_t(*rows)[3] = output;
-    int64_t end = 1;
-    for (int64_t line = 0; line < dims[0] * dims[1]; line++) {
-        const float *corners = (const float *)inputs[CORNERS] + line / dims[1] * dims[2] * 4;
-        const float *scores = (const float *)inputs[SCORES] + line * dims[2];
-        const int64_t *order = (const int64_t *)inputs[ORDER] + line * dims[2];
-        for (int64_t first = end, i = 0; i < dims[2] && end - first < most; i++) {
-            bool is_kept = !isnan(scores[order[i]]) && !(scores[order[i]] <= thresholds[1]);
-            for (int64_t kept = first; is_kept && kept < end; kept++)
-                is_kept =
-                    !overlaps(corners + 4 * order[i], corners + 4 * rows[kept][2], thresholds[0]);
-            if (!is_kept)
-                continue;
-            rows[end][0] = line / dims[1];
-            rows[end][1] = line % dims[1];
-            rows[end++][2] = order[i];
+    float most_overlap = thresholds[0], least_score = thresholds[1];
+    int64_t most_in_class = (node->output.shape.dims[0] - 1) / lines;
+
+    row *rows = output, *end = rows + 1;
+    for (int64_t line = 0; line < lines; line++) {
+        const float *corners = (const float *)inputs[CORNERS] + line / classes * boxes * 4;
+        const float *scores = (const float *)inputs[SCORES] + line * boxes;
+        const int64_t *order = (const int64_t *)inputs[ORDER] + line * boxes;
+        const row *first = end;
+        for (int64_t i = 0; i < boxes && end - first < most_in_class; i++) {
+            int64_t box = order[i];
+            if (scores[box] <= least_score)
+                break;
+            if (i % BOXES_BETWEEN_CHECKS == 0)
+                RP_TRY(rp_allowance_check());
+            if (!isnan(scores[box]) && !is_suppressed(corners, box, first, end, most_overlap))
+                *end++ = (row){line / classes, line % classes, box};
         }
     }
-    rows[0][0] = end - 1;
+    rows[0] = (row){end - rows - 1};
     return RP_OK;
 }
 
