@@ -4,7 +4,8 @@ redpoll_add_part(redpoll_graph
     backward_map.c
     backward_product.c
     build_axis.c
-    build_custom.c build_index.c
+    build_custom.c
+    build_index.c
     build_map.c
     build_matmul.c
     build_movement.c

@@ -21,7 +21,7 @@ rp_view rp_backward_get(rp_backward *pass, rp_view view)
 {
     rp_builder *b = pass->b;
     rp_view *sum = &pass->values[view.value].sum;
-    if (!sum->value || b->status != RP_OK)
+    if (!sum->value || !rp_build_ok(b))
         return RP_NO_VIEW;
 
     rp_view in_memory = rp_view_dense(view.value, &sum->shape);
@@ -31,7 +31,7 @@ rp_view rp_backward_get(rp_backward *pass, rp_view view)
         return gradient;
     *sum = rp_build_dense(b, *sum);
     view.value = sum->value;
-    return b->status == RP_OK ? view : RP_NO_VIEW;
+    return rp_build_ok(b) ? view : RP_NO_VIEW;
 }
 
 // In a view with its axes in memory order: an axis along which to cut it so that fewer elements
@@ -105,6 +105,6 @@ void rp_backward_add(rp_backward *pass, rp_view view, rp_view gradient)
 
     int order[RP_MAX_RANK];
     rp_view_memory_order(&view, order);
-    if (b->status == RP_OK)
+    if (rp_build_ok(b))
         add_sorted(pass, rp_view_permute(&view, order), rp_view_permute(&gradient, order));
 }

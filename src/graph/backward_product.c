@@ -34,8 +34,7 @@ void rp_backward_matmul(rp_backward *pass, const rp_node *node, rp_view gradient
         rp_backward_add(pass, weights, transposed(rp_build_matmul(b, transposed(gradient), x)));
 }
 
-// The padding after an axis that the last window really reaches. It is negative if that falls
-// short.
+// How far the last window reaches past the end of an axis. Negative if it falls short.
 static int64_t padding_reached(const rp_window *window, const rp_node *node, int i)
 {
     int64_t reach =
@@ -73,8 +72,7 @@ static rp_view unfold(const rp_window *window, const rp_node *node, rp_view padd
     return windows;
 }
 
-// The sum over these images' windows of each one times its output's gradient, as [O, KH, KW, C /
-// G].
+// The sum of each window times its output's gradient, in the shape of the conv's weights.
 static rp_view correlate(rp_builder *b, rp_view windows, rp_view gradient, int64_t groups)
 {
     const int64_t *d = windows.shape.dims;
@@ -108,7 +106,7 @@ static rp_view weight_gradient(rp_builder *b, const rp_node *node, rp_view gradi
     const rp_window *window = &node->conv.window;
     rp_view windows =
         unfold(window, node, pad_image(b, window, node, node->inputs[RP_PRODUCT_INPUT], 1, 0));
-    if (b->status != RP_OK || !rp_build_check(b, rp_shape_check(&windows.shape)))
+    if (!rp_build_ok(b) || !rp_build_check(b, rp_shape_check(&windows.shape)))
         return RP_NO_VIEW;
     int64_t batch = windows.shape.dims[BATCH];
     int64_t pieces = RP_MIN(RP_DIV_UP(rp_view_count(&windows), most_elements), batch);
@@ -182,7 +180,7 @@ static rp_view route_to_largest(rp_builder *b, const rp_node *node, const rp_vie
 {
     const int64_t *size = node->pool.window.size;
     rp_view winner = rp_build_scalar(b, RP_FLOAT32, 0);
-    for (int64_t tap = size[0] * size[1] - 1; tap >= 0 && b->status == RP_OK; tap--) {
+    for (int64_t tap = size[0] * size[1] - 1; tap >= 0 && rp_build_ok(b); tap--) {
         rp_view wins = rp_build_binary(b, RP_OP_EQUAL, node->output, tap_of(windows, tap));
         winner = rp_build_ternary(b, RP_OP_SELECT, wins,
                                   rp_build_scalar(b, RP_FLOAT32, (double)tap), winner);
@@ -200,7 +198,7 @@ void rp_backward_pool(rp_backward *pass, const rp_node *node, rp_view gradient)
     rp_view x = node->inputs[0];
     rp_view padded = pad_image(b, window, node, x, 1, -INFINITY);
     rp_view windows = unfold(window, node, padded);
-    if (b->status != RP_OK)
+    if (!rp_build_ok(b))
         return;
     if (node->pool.kind == RP_POOL_MAX)
         gradient = route_to_largest(b, node, &windows, gradient);
@@ -212,11 +210,9 @@ void rp_backward_pool(rp_backward *pass, const rp_node *node, rp_view gradient)
         return;
     }
     // The padded image is newer than the pass, so its gradient is summed in a pass of its own.
-    rp_backward inner = {b, rp_alloc(padded.value + (size_t)1, sizeof *inner.values)};
-    if (!inner.values) {
-        rp_build_check(b, RP_ERROR_MEMORY);
+    rp_backward inner = {b, rp_build_alloc(b, padded.value + (size_t)1, sizeof *inner.values)};
+    if (!inner.values)
         return;
-    }
     inner.values[padded.value].varies = true;
     rp_backward_add(&inner, windows, gradient);
     rp_backward_add(pass, x, pad_image(b, window, node, rp_backward_get(&inner, padded), -1, 0));

@@ -1,4 +1,5 @@
 // Operations along axes, whose primitives all see a tensor as [outer, axis, inner].
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/dtype.h"
@@ -65,7 +66,7 @@ static rp_view emit_along(rp_builder *b, rp_node *node, const frame *f, rp_view 
     rp_view result = rp_emit_result(b, dtype, shape, f->order, is_constant);
     node->output = apply_frame(b, f, result);
     rp_emit(b, node);
-    return b->status == RP_OK ? result : RP_NO_VIEW;
+    return rp_build_ok(b) ? result : RP_NO_VIEW;
 }
 
 static rp_view reduce_nothing(rp_builder *b, rp_reduction reduction, rp_dtype dtype, rp_shape shape)
@@ -124,8 +125,9 @@ rp_view rp_build_sort(rp_builder *b, rp_view x, int axis, int64_t count, bool de
     if (!rp_emit_accepts_axis(b, x, axis))
         return RP_NO_VIEW;
     if (count < 0 || count > x.shape.dims[axis])
-        return rp_build_fail(b, RP_ERROR_ARGUMENT, "axis %d of the shape %s has no %lld elements",
-                             axis, rp_shape_text(&x.shape).text, (long long)count);
+        return rp_build_fail(b, RP_ERROR_ARGUMENT,
+                             "axis %d of the shape %s has no %" PRId64 " elements", axis,
+                             rp_shape_text(&x.shape).text, count);
     if (rp_build_dtype(b, x) == RP_UINT64)
         return rp_build_sort(b, rp_emit_flip_top_bit(b, x), axis, count, descending);
     rp_shape shape = x.shape;

@@ -18,5 +18,5 @@ rp_view rp_build_custom(rp_builder *b, rp_custom_params params, const rp_view *i
         node.inputs[i] = inputs[i].value ? dense_and_aligned(b, inputs[i]) : RP_NO_VIEW;
     node.output = rp_emit_result(b, dtype, shape, NULL, false);
     rp_emit(b, &node);
-    return b->status == RP_OK ? node.output : RP_NO_VIEW;
+    return rp_build_ok(b) ? node.output : RP_NO_VIEW;
 }

@@ -12,7 +12,7 @@ static bool accepts_indices(rp_builder *b, rp_view x, int axis, rp_view indices)
                       rp_dtype_name(dtype));
     else if (x.shape.dims[axis] == 0 && rp_view_count(&indices) > 0)
         rp_build_fail(b, RP_ERROR_ARGUMENT, "axis %d is empty, so no index is in range", axis);
-    return b->status == RP_OK;
+    return rp_build_ok(b);
 }
 
 // Index `i` of a constant vector or scalar, counted from the start; or -1 if it is out of range.
@@ -124,5 +124,5 @@ rp_view rp_build_scatter(rp_builder *b, rp_reduction combine, rp_view x, int axi
         .index = {.extent = x.shape.dims[axis], .stride = result.strides[axis], .combine = combine},
     };
     rp_emit(b, &node);
-    return b->status == RP_OK ? result : RP_NO_VIEW;
+    return rp_build_ok(b) ? result : RP_NO_VIEW;
 }

@@ -29,8 +29,7 @@ static const rp_view *leading_input(const rp_builder *b, const rp_node *node)
     return leader;
 }
 
-// Emits a map whose inputs have `shape`. Along an axis where all of them repeat, so does the
-// result.
+// Emits a map whose inputs have `shape`. Where all of them repeat, so does the result.
 static rp_view emit_map(rp_builder *b, rp_node *node, rp_dtype dtype, rp_shape shape)
 {
     rp_shape computed = shape;

@@ -66,10 +66,10 @@ rp_shape rp_emit_plan_matmul(rp_builder *b, rp_view x, rp_view y, rp_node *out_n
 
     left = stretch_batch(b, rp_emit_unit_stride(b, left), shape);
     right = stretch_batch(b, right, shape);
-    if (b->status == RP_OK && !try_operands(&left, &right, out_node)) {
+    if (rp_build_ok(b) && !try_operands(&left, &right, out_node)) {
         left = rp_emit_arranged(b, left, NULL);
         right = rp_emit_arranged(b, right, NULL);
-        if (b->status == RP_OK)
+        if (rp_build_ok(b))
             try_operands(&left, &right, out_node);
     }
 
@@ -82,7 +82,7 @@ rp_shape rp_emit_plan_matmul(rp_builder *b, rp_view x, rp_view y, rp_node *out_n
 
 rp_view rp_emit_product(rp_builder *b, rp_node *node, rp_dtype dtype, rp_shape shape)
 {
-    if (b->status != RP_OK)
+    if (!rp_build_ok(b))
         return RP_NO_VIEW;
     const rp_view *input = &node->inputs[RP_PRODUCT_INPUT];
     if (rp_view_count(input) == 0)

@@ -85,7 +85,7 @@ static bool accepts_part(rp_builder *b, rp_view first, rp_view part, int axis)
                       rp_dtype_name(rp_build_dtype(b, first)), rp_shape_text(&first.shape).text,
                       rp_dtype_name(rp_build_dtype(b, part)), rp_shape_text(&part.shape).text,
                       axis);
-    return b->status == RP_OK;
+    return rp_build_ok(b);
 }
 
 rp_view rp_build_concat(rp_builder *b, const rp_view *parts, size_t count, int axis)
@@ -118,7 +118,7 @@ rp_view rp_build_concat(rp_builder *b, const rp_view *parts, size_t count, int a
                      rp_view_slice(&result, axis, start, parts[i].shape.dims[axis], 1));
         start += parts[i].shape.dims[axis];
     }
-    return b->status == RP_OK ? result : RP_NO_VIEW;
+    return rp_build_ok(b) ? result : RP_NO_VIEW;
 }
 
 // The element of an axis that position `i`, which may lie outside it, repeats.
@@ -176,7 +176,7 @@ static rp_view pad_with_fill(rp_builder *b, rp_view x, const int64_t *before, co
         inside = rp_view_slice(&inside, axis, before[axis], x.shape.dims[axis], 1);
     rp_emit_copy(b, fill, result);
     rp_emit_copy(b, x, inside);
-    return b->status == RP_OK ? result : RP_NO_VIEW;
+    return rp_build_ok(b) ? result : RP_NO_VIEW;
 }
 
 rp_view rp_build_pad(rp_builder *b, rp_view x, const int64_t *before, const int64_t *after,
@@ -208,7 +208,7 @@ rp_view rp_build_pad(rp_builder *b, rp_view x, const int64_t *before, const int6
 
     if (mode == RP_PAD_CONSTANT)
         return pad_with_fill(b, x, added_before, added_after, fill);
-    for (int axis = 0; axis < rank && b->status == RP_OK; axis++)
+    for (int axis = 0; axis < rank && rp_build_ok(b); axis++)
         x = pad_from_itself(b, x, axis, added_before[axis], added_after[axis], mode);
     return x;
 }

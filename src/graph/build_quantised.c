@@ -17,7 +17,7 @@ static bool accepts_bytes(rp_builder *b, rp_view x, rp_view weights)
         rp_build_fail(b, RP_ERROR_ARGUMENT, "expected int8 or uint8 operands, got %s and %s",
                       rp_dtype_name(rp_build_dtype(b, x)),
                       rp_dtype_name(rp_build_dtype(b, weights)));
-    return b->status == RP_OK;
+    return rp_build_ok(b);
 }
 
 static rp_view as_int32(rp_builder *b, rp_view x)
@@ -66,7 +66,7 @@ static rp_quantised_params output_params(const rp_quantisation *q)
 static rp_view checked_scales(rp_builder *b, rp_view scale, int64_t channels)
 {
     scale = per_channel(b, rp_build_cast(b, scale, RP_FLOAT64), channels);
-    for (int64_t c = 0; b->status == RP_OK && c < channels; c++) {
+    for (int64_t c = 0; rp_build_ok(b) && c < channels; c++) {
         double factor = rp_load_real(RP_FLOAT64, rp_graph_value(b->graph, &scale)->data, c);
         if (!isfinite(factor) || factor < 0)
             return rp_build_fail(b, RP_ERROR_FORMAT, "the scales give a factor of %g", factor);
@@ -104,7 +104,7 @@ static rp_view finish_sums(rp_builder *b, rp_view sums, const rp_quantisation *q
 static rp_view emit_quantised(rp_builder *b, rp_node *node, rp_shape shape, int64_t channels,
                               const rp_quantisation *q)
 {
-    if (b->status != RP_OK)
+    if (!rp_build_ok(b))
         return RP_NO_VIEW;
     bool is_whole = is_known_row(b, q->bias) && is_known_row(b, q->scale) &&
                     is_known_number(b, q->output_zero) &&

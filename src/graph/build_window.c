@@ -17,7 +17,7 @@ static bool accepts_image(rp_builder *b, rp_view x)
     if (rp_emit_accepts(b, x) && x.shape.rank != IMAGE_RANK)
         rp_build_fail(b, RP_ERROR_ARGUMENT, "expected 4 dimensions, got the shape %s",
                       rp_shape_text(&x.shape).text);
-    return b->status == RP_OK;
+    return rp_build_ok(b);
 }
 
 static bool is_within(int64_t number, int64_t least)
@@ -38,7 +38,7 @@ static bool accepts_window(rp_builder *b, const rp_window *window, int64_t least
                           window->size[i], window->stride[i], window->dilation[i],
                           window->pad_before[i], window->pad_after[i]);
     }
-    return b->status == RP_OK;
+    return rp_build_ok(b);
 }
 
 // The shape of the windows over the image x, which keeps its channels.
@@ -83,7 +83,7 @@ rp_shape rp_emit_plan_conv(rp_builder *b, rp_conv_params params, rp_view x, rp_v
     shape.dims[CHANNELS] = filters;
 
     // A quantised conv pads with its zero point, not with zeros.
-    if (b->status == RP_OK && rp_dtype_size(rp_build_dtype(b, x)) > 1)
+    if (rp_build_ok(b) && rp_dtype_size(rp_build_dtype(b, x)) > 1)
         rp_fold_padding(b->graph, &x, &params.window);
     out_node->conv = params;
     out_node->inputs[RP_PRODUCT_INPUT] = rp_emit_unit_stride(b, x);
@@ -220,9 +220,9 @@ rp_view rp_build_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x
     }
     node.output = rp_emit_result(b, dtype, shape, NULL,
                                  rp_emit_all_constant(b, node.inputs, RP_NODE_MAX_INPUTS));
-    if (b->status == RP_OK)
+    if (rp_build_ok(b))
         emit_phases(b, &node, window);
-    return b->status == RP_OK ? add_bias(b, node.output, bias) : RP_NO_VIEW;
+    return rp_build_ok(b) ? add_bias(b, node.output, bias) : RP_NO_VIEW;
 }
 
 rp_view rp_build_pool(rp_builder *b, rp_pool_params params, rp_view x, bool round_up)
@@ -237,7 +237,7 @@ rp_view rp_build_pool(rp_builder *b, rp_pool_params params, rp_view x, bool roun
                      window->pad_after[1];
     bool counts_zeros =
         params.kind == RP_POOL_AVERAGE_PADDED || (params.kind == RP_POOL_AVERAGE && !is_padded);
-    if (b->status == RP_OK && counts_zeros && rp_fold_padding(b->graph, &x, window))
+    if (rp_build_ok(b) && counts_zeros && rp_fold_padding(b->graph, &x, window))
         params.kind = RP_POOL_AVERAGE_PADDED;
 
     rp_node node = {.primitive = RP_PRIMITIVE_POOL, .pool = params};

@@ -36,7 +36,7 @@ bool rp_build_take_steps(rp_builder *b, uint64_t count)
     if (b->step_limit && b->steps > b->step_limit)
         rp_build_fail(b, RP_ERROR_LIMIT, "the model unrolls past the node limit of %" PRIu64,
                       b->step_limit);
-    return b->status == RP_OK && rp_build_check(b, rp_allowance_check());
+    return rp_build_ok(b) && rp_build_check(b, rp_allowance_check());
 }
 
 void *rp_build_alloc(rp_builder *b, size_t count, size_t element_size)
@@ -58,7 +58,7 @@ bool rp_build_is_constant(const rp_builder *b, rp_view x)
 
 static rp_view add_source(rp_builder *b, rp_value value, rp_shape shape)
 {
-    if (b->status != RP_OK || !rp_build_check(b, rp_shape_check(&shape)))
+    if (!rp_build_ok(b) || !rp_build_check(b, rp_shape_check(&shape)))
         return RP_NO_VIEW;
     value.count = rp_shape_count(&shape);
     rp_value_id id;
@@ -83,8 +83,7 @@ rp_view rp_build_output(rp_builder *b, rp_view x)
     if (output.value && !rp_allowance_admits(rp_value_byte_size(rp_graph_value(b->graph, &output))))
         rp_build_check(b, RP_ERROR_MEMORY);
     rp_emit_copy(b, x, output);
-    if (b->status != RP_OK ||
-        !rp_build_check(b, rp_value_list_add(&b->graph->outputs, output.value)))
+    if (!rp_build_ok(b) || !rp_build_check(b, rp_value_list_add(&b->graph->outputs, output.value)))
         return RP_NO_VIEW;
     return output;
 }

@@ -7,7 +7,7 @@ bool rp_emit_accepts(rp_builder *b, rp_view x)
 {
     if (!x.value)
         rp_build_fail(b, RP_ERROR_FORMAT, "a required input is missing");
-    return b->status == RP_OK;
+    return rp_build_ok(b);
 }
 
 bool rp_emit_accepts_axis(rp_builder *b, rp_view x, int axis)
@@ -15,7 +15,7 @@ bool rp_emit_accepts_axis(rp_builder *b, rp_view x, int axis)
     if (rp_emit_accepts(b, x) && (axis < 0 || axis >= x.shape.rank))
         rp_build_fail(b, RP_ERROR_ARGUMENT, "a tensor of shape %s has no axis %d",
                       rp_shape_text(&x.shape).text, axis);
-    return b->status == RP_OK;
+    return rp_build_ok(b);
 }
 
 bool rp_emit_all_constant(const rp_builder *b, const rp_view *views, size_t count)
@@ -33,7 +33,7 @@ rp_view rp_emit_result(rp_builder *b, rp_dtype dtype, rp_shape shape, const int 
     // Only an absent view has no type to give.
     if (dtype == RP_DTYPE_UNKNOWN)
         rp_emit_accepts(b, RP_NO_VIEW);
-    if (b->status != RP_OK || !rp_build_check(b, rp_shape_check(&shape)) ||
+    if (!rp_build_ok(b) || !rp_build_check(b, rp_shape_check(&shape)) ||
         !rp_build_check(b, rp_allowance_check()))
         return RP_NO_VIEW;
 
@@ -54,7 +54,7 @@ rp_view rp_emit_result(rp_builder *b, rp_dtype dtype, rp_shape shape, const int 
 
 void rp_emit(rp_builder *b, rp_node *node)
 {
-    if (b->status != RP_OK || rp_view_count(&node->output) == 0)
+    if (!rp_build_ok(b) || rp_view_count(&node->output) == 0)
         return;
     node->origin = b->origin;
 
@@ -76,7 +76,7 @@ rp_view rp_emit_with_result(rp_builder *b, rp_node *node, rp_dtype dtype, rp_sha
     bool is_constant = rp_emit_all_constant(b, node->inputs, RP_NODE_MAX_INPUTS);
     node->output = rp_emit_result(b, dtype, shape, order, is_constant);
     rp_emit(b, node);
-    return b->status == RP_OK ? node->output : RP_NO_VIEW;
+    return rp_build_ok(b) ? node->output : RP_NO_VIEW;
 }
 
 void rp_emit_copy(rp_builder *b, rp_view source, rp_view target)
@@ -116,5 +116,5 @@ bool rp_emit_common_shape(rp_builder *b, const rp_view *views, size_t count, rp_
         common = joined;
     }
     *out_shape = common;
-    return b->status == RP_OK && rp_build_check(b, rp_shape_check(&common));
+    return rp_build_ok(b) && rp_build_check(b, rp_shape_check(&common));
 }

@@ -6,7 +6,7 @@
 
 // A step's operand along the product's channels: a constant row, or else one number.
 typedef struct row {
-    const rp_value *value;
+    rp_value value; // A copy, since adding a constant moves the graph's.
     int64_t offset, stride;
     double number;
 } row;
@@ -23,18 +23,20 @@ typedef struct affine {
 
 static double row_at(const row *r, int64_t channel)
 {
-    if (!r->value)
+    if (!r->value.data)
         return r->number;
-    return rp_load_real(r->value->dtype, r->value->data, r->offset + channel * r->stride);
+    return rp_load_real(r->value.dtype, r->value.data, r->offset + channel * r->stride);
 }
 
 static row row_of(const rp_graph *graph, const rp_view *view, double if_absent)
 {
     if (!view->value)
         return (row){.number = if_absent};
-    return (row){rp_graph_value(graph, view), view->offset, view->strides[view->shape.rank - 1], 0};
+    return (row){*rp_graph_value(graph, view), view->offset, view->strides[view->shape.rank - 1],
+                 0};
 }
 
+// The scale is NaN if the map is not affine in the product.
 static affine affine_at(const affine_map *map, int64_t channel)
 {
     double other = row_at(&map->operands[map->x_at == 0], channel);
@@ -65,8 +67,7 @@ static bool read_map(const rp_graph *graph, const rp_node *map, int input, const
         int operand = step->operands[i];
         rp_view view;
         if (operand >= RP_PROGRAM_REGISTERS)
-            out_map->operands[i].number =
-                map->program.constants[operand - RP_PROGRAM_REGISTERS].real;
+            out_map->operands[i].number = rp_rewrite_constant(&map->program, operand);
         else if (operand == input && out_map->x_at < 0)
             out_map->x_at = i;
         else if (rp_graph_value(graph, &map->inputs[operand])->data &&
@@ -80,28 +81,19 @@ static bool read_map(const rp_graph *graph, const rp_node *map, int input, const
     return out_map->x_at >= 0;
 }
 
-static rp_status add_row(rp_graph *graph, const float *data, int64_t count, rp_view *out_view)
-{
-    rp_value_id id;
-    RP_TRY(rp_graph_add_value(graph, (rp_value){RP_FLOAT32, count, data, false}, &id));
-    *out_view = rp_view_dense(id, &RP_SHAPE(count));
-    return RP_OK;
-}
-
 // Gives `product` the scale and bias of its own followed by the map's.
 static bool compose_rows(rp_rewriter *rewriter, rp_node *product, const affine_map *map)
 {
-    rp_graph *graph = rewriter->graph;
+    rp_view *scale_view = &product->inputs[RP_PRODUCT_SCALE];
+    rp_view *bias_view = &product->inputs[RP_PRODUCT_BIAS];
+    row scale = row_of(rewriter->graph, scale_view, 1);
+    row bias = row_of(rewriter->graph, bias_view, 0);
     int64_t channels = product->output.shape.dims[3];
-    float *scales = rp_pool_alloc(&graph->constants, (size_t)channels * 2, sizeof *scales);
-    if (!scales) {
-        rewriter->status = RP_ERROR_MEMORY;
+    float *scales = rp_rewrite_add_constant(rewriter, RP_SHAPE(channels), scale_view);
+    float *biases = rp_rewrite_add_constant(rewriter, RP_SHAPE(channels), bias_view);
+    if (!scales || !biases)
         return false;
-    }
-    float *biases = scales + channels;
 
-    row scale = row_of(graph, &product->inputs[RP_PRODUCT_SCALE], 1);
-    row bias = row_of(graph, &product->inputs[RP_PRODUCT_BIAS], 0);
     bool scales_anything = false;
     for (int64_t c = 0; c < channels; c++) {
         affine next = affine_at(map, c);
@@ -112,26 +104,22 @@ static bool compose_rows(rp_rewriter *rewriter, rp_node *product, const affine_m
             return false;
         scales_anything = scales_anything || scales[c] != 1;
     }
-
-    product->inputs[RP_PRODUCT_SCALE] = (rp_view){0};
-    rewriter->status = add_row(graph, biases, channels, &product->inputs[RP_PRODUCT_BIAS]);
-    if (rewriter->status == RP_OK && scales_anything)
-        rewriter->status = add_row(graph, scales, channels, &product->inputs[RP_PRODUCT_SCALE]);
-    return rewriter->status == RP_OK;
+    if (!scales_anything)
+        *scale_view = (rp_view){0};
+    return true;
 }
 
 bool rp_fold_affine(rp_rewriter *rewriter, rp_node *node)
 {
     const rp_graph *graph = rewriter->graph;
     if (node->primitive != RP_PRIMITIVE_MAP || node->program.step_count != 1 ||
-        node->program.domain != RP_DOMAIN_FLOAT32 ||
-        rp_graph_value(graph, &node->output)->dtype != RP_FLOAT32)
+        node->program.domain != RP_DOMAIN_FLOAT32 || !rp_rewrite_is_float(graph, &node->output))
         return false;
 
     for (int i = 0; i < RP_PROGRAM_MAX_INPUTS; i++) {
         rp_node *writer = rp_rewrite_private_writer(rewriter, &node->inputs[i]);
         if (!writer || !rp_node_has_shared_weights(graph, writer) ||
-            rp_graph_value(graph, &writer->output)->dtype != RP_FLOAT32)
+            !rp_rewrite_is_float(graph, &writer->output))
             continue;
 
         rp_node merged = *writer;

@@ -93,7 +93,7 @@ bool rp_fuse_maps(rp_rewriter *rewriter, rp_node *node)
 
 static bool is_float_row(const rp_graph *graph, const rp_view *view)
 {
-    return rp_graph_value(graph, view)->dtype == RP_FLOAT32 && rp_view_is_unit_stride(view, 3);
+    return rp_rewrite_is_float(graph, view) && rp_view_is_unit_stride(view, 3);
 }
 
 static bool attach_epilogue(const rp_graph *graph, const rp_node *product, const rp_node *reader,
@@ -112,12 +112,7 @@ static bool attach_epilogue(const rp_graph *graph, const rp_node *product, const
     if (addend->value && !is_float_row(graph, addend))
         return false;
     out_merged->inputs[RP_PRODUCT_ADDEND] = *addend;
-
-    const int product_places[RP_PROGRAM_MAX_INPUTS] = {0};
-    int map_places[RP_PROGRAM_MAX_INPUTS] = {1, 1};
-    map_places[input] = -1;
-    return rp_program_compose(&product->program, product_places, &map.program, map_places,
-                              &out_merged->program);
+    return rp_rewrite_chain(&product->program, &map.program, input, &out_merged->program);
 }
 
 // A tall matmul has one axis of rows, where the map may have two that it orders otherwise for its

@@ -11,7 +11,8 @@ enum {
     MOST_FEEDERS = 3,   // In a row before one operand.
     MOST_SHARERS = 128, // Heads of queries that have their keys in common.
     MOST_BATCH_TRIES = 4096,
-    MOST_PARTS = 5 + RP_ATTENTION_MASK * MOST_FEEDERS,
+    MOST_CORE_PARTS = 5, // Matmul, map, softmax, a guard against NaN, and matmul.
+    MOST_PARTS = MOST_CORE_PARTS + 3 * MOST_FEEDERS,
 };
 
 typedef struct match {
@@ -80,8 +81,11 @@ static bool match_scores(const rp_rewriter *rewriter, const rp_node *softmax, ma
     rp_node *product = rp_rewrite_private_writer(rewriter, &softmax->inputs[0]);
     rp_node *map = is_float_map(graph, product, 2) ? product : NULL;
     int input = 0;
-    for (int i = 1; map && i >= 0 && !is_product_of_activations(graph, product); i--)
-        product = rp_rewrite_private_writer(rewriter, &map->inputs[input = i]);
+    if (map) {
+        input =
+            is_product_of_activations(graph, rp_rewrite_private_writer(rewriter, &map->inputs[1]));
+        product = rp_rewrite_private_writer(rewriter, &map->inputs[input]);
+    }
     if (!is_product_of_activations(graph, product))
         return false;
 
@@ -93,15 +97,10 @@ static bool match_scores(const rp_rewriter *rewriter, const rp_node *softmax, ma
     if (!map)
         return true;
 
-    const rp_view *mask = &map->inputs[1 - input];
-    const int unchanged[RP_PROGRAM_MAX_INPUTS] = {0};
-    int places[RP_PROGRAM_MAX_INPUTS] = {1, 1};
-    places[input] = -1;
-    m->fused.inputs[RP_ATTENTION_MASK] = *mask;
+    m->fused.inputs[RP_ATTENTION_MASK] = map->inputs[1 - input];
     m->mask_frame = map->inputs[input];
     m->first_scores = product->output;
-    return rp_program_compose(&product->program, unchanged, &map->program, places,
-                              &m->fused.program) &&
+    return rp_rewrite_chain(&product->program, &map->program, input, &m->fused.program) &&
            pass_through(m, map, input);
 }
 
@@ -225,10 +224,8 @@ static bool fold_scale(match *m)
         .steps = {{RP_OP_MUL, 0, {0, RP_PROGRAM_REGISTERS}}},
         .constants = {{.real = (float)m->scale}},
     };
-    const int first[RP_PROGRAM_MAX_INPUTS] = {0}, second[RP_PROGRAM_MAX_INPUTS] = {-1, 1};
-    return m->scale == 1 ||
-           (isnormal((float)m->scale) &&
-            rp_program_compose(&scaling, first, &m->fused.program, second, &m->fused.program));
+    return m->scale == 1 || (isnormal((float)m->scale) &&
+                             rp_rewrite_chain(&scaling, &m->fused.program, 0, &m->fused.program));
 }
 
 bool rp_fuse_attention(rp_rewriter *rewriter, rp_node *node)

@@ -11,7 +11,7 @@ typedef struct layer {
 static bool read_layer(const rp_graph *graph, const rp_node *node, layer *out_layer)
 {
     if (!node || !rp_node_has_shared_weights(graph, node) ||
-        rp_graph_value(graph, &node->inputs[RP_PRODUCT_INPUT])->dtype != RP_FLOAT32 ||
+        !rp_rewrite_is_float(graph, &node->inputs[RP_PRODUCT_INPUT]) ||
         node->inputs[RP_PRODUCT_ADDEND].value)
         return false;
 
@@ -42,20 +42,14 @@ static double constant_at(const rp_graph *graph, const rp_view *view, const int6
 }
 
 // Excite has no operand for a layer's scale, so it gets a copy of the weights with that applied.
-static rp_status apply_scale(rp_graph *graph, const rp_view *scale, rp_view *weights)
+static void apply_scale(rp_rewriter *rewriter, const rp_view *scale, rp_view *weights)
 {
-    if (!scale->value)
-        return RP_OK;
-    int64_t count = rp_view_count(weights), at[2] = {0};
-    float *scaled = rp_pool_alloc(&graph->constants, (size_t)count, sizeof *scaled);
-    if (!scaled)
-        return RP_ERROR_MEMORY;
-    for (int64_t i = 0; i < count; i++, rp_index_next(&weights->shape, at))
-        scaled[i] = (float)(constant_at(graph, weights, at) * constant_at(graph, scale, &at[1]));
-    rp_value_id id;
-    RP_TRY(rp_graph_add_value(graph, (rp_value){RP_FLOAT32, count, scaled, false}, &id));
-    *weights = rp_view_dense(id, &weights->shape);
-    return RP_OK;
+    const rp_graph *graph = rewriter->graph;
+    rp_view plain = *weights;
+    float *scaled = scale->value ? rp_rewrite_add_constant(rewriter, plain.shape, weights) : NULL;
+    int64_t at[2] = {0};
+    for (bool has_more = scaled; has_more; has_more = rp_index_next(&plain.shape, at))
+        *scaled++ = (float)(constant_at(graph, &plain, at) * constant_at(graph, scale, &at[1]));
 }
 
 // One of a map's views as [images, pixels, channels], with the map's axes in `order`.
@@ -63,13 +57,13 @@ static bool as_pixels(const rp_graph *graph, const rp_view *view, const int *ord
                       const rp_shape *shape, rp_view *out_view)
 {
     rp_view sorted = rp_view_permute(view, order);
-    return rp_graph_value(graph, view)->dtype == RP_FLOAT32 &&
-           rp_view_reshape(&sorted, shape, out_view) && rp_view_is_unit_stride(out_view, 2);
+    return rp_rewrite_is_float(graph, view) && rp_view_reshape(&sorted, shape, out_view) &&
+           rp_view_is_unit_stride(out_view, 2);
 }
 
 static bool fuse_gate(rp_rewriter *rewriter, rp_node *map, int input)
 {
-    rp_graph *graph = rewriter->graph;
+    const rp_graph *graph = rewriter->graph;
     rp_node *second = rp_rewrite_sole_writer(rewriter, &map->inputs[input]);
     layer narrow, wide;
     if (!read_layer(graph, second, &wide))
@@ -89,21 +83,17 @@ static bool fuse_gate(rp_rewriter *rewriter, rp_node *map, int input)
     rp_view gates = rp_view_insert_axis(&wide.output, 1, pixels), read;
     int order[RP_MAX_RANK];
     rp_view_memory_order(&map->output, order);
-    const int unchanged[RP_PROGRAM_MAX_INPUTS] = {0};
-    int places[RP_PROGRAM_MAX_INPUTS] = {1, 1};
-    places[input] = -1;
     if (!as_pixels(graph, &map->inputs[input], order, &gates.shape, &read) ||
         !rp_view_equal(&read, &gates) ||
         !as_pixels(graph, &map->inputs[1 - input], order, &gates.shape,
                    &fused.inputs[RP_EXCITE_IMAGE]) ||
         !as_pixels(graph, &map->output, order, &gates.shape, &fused.output) ||
-        !rp_program_compose(&second->program, unchanged, &map->program, places, &fused.program) ||
+        !rp_rewrite_chain(&second->program, &map->program, input, &fused.program) ||
         !rp_rewrite_offer(rewriter, (rp_node *[]){first, second, map}, 3, &fused))
         return false;
 
-    rewriter->status = apply_scale(graph, &narrow.scale, &map->inputs[RP_EXCITE_HIDDEN_WEIGHTS]);
-    if (rewriter->status == RP_OK)
-        rewriter->status = apply_scale(graph, &wide.scale, &map->inputs[RP_EXCITE_GATE_WEIGHTS]);
+    apply_scale(rewriter, &narrow.scale, &map->inputs[RP_EXCITE_HIDDEN_WEIGHTS]);
+    apply_scale(rewriter, &wide.scale, &map->inputs[RP_EXCITE_GATE_WEIGHTS]);
     return true;
 }
 

@@ -8,21 +8,10 @@ enum {
     MOST_ROOT_STEPS = 3 // Adding epsilon, the root, and perhaps its reciprocal.
 };
 
-static bool covers(const rp_graph *graph, const rp_view *view)
-{
-    return rp_view_covers(view, rp_graph_value(graph, view)->count);
-}
-
-// The one node that writes the viewed value, whatever else reads it; or NULL.
+// Whatever else reads the value. NULL unless it is float32.
 static rp_node *writer_of(const rp_rewriter *rewriter, const rp_view *view)
 {
-    if (!view->value || view->value >= rewriter->use_count)
-        return NULL;
-    const rp_value_use *use = &rewriter->uses[view->value];
-    bool is_whole = use->writers == 1 && use->last_writer &&
-                    rp_rewrite_is_float(rewriter->graph, view) &&
-                    covers(rewriter->graph, &use->last_writer->output);
-    return is_whole ? use->last_writer : NULL;
+    return rp_rewrite_is_float(rewriter->graph, view) ? rp_rewrite_writer(rewriter, view) : NULL;
 }
 
 static bool is_step(const rp_graph *graph, const rp_node *node, rp_op op)
@@ -39,7 +28,7 @@ static double number_at(const rp_node *map, int operand)
     return rp_rewrite_constant(&map->program, map->program.steps[0].operands[operand]);
 }
 
-// The same, or an absent view if it is one.
+// An operand of a map's one step, or an absent view if it is a constant.
 static rp_view view_at(const rp_node *map, int operand)
 {
     int place = map->program.steps[0].operands[operand];
@@ -126,9 +115,10 @@ static bool fuse_division(rp_rewriter *rewriter, rp_node *map, int side, bool is
     root r;
     const rp_node *mean = match_root(rewriter, &factor, is_reciprocal, &r);
     const rp_node *square = mean ? writer_of(rewriter, &mean->inputs[0]) : NULL;
-    if (!square || !is_square(graph, square) || !covers(graph, &mean->inputs[0]) ||
+    if (!square || !is_square(graph, square) || !rp_rewrite_is_whole(graph, &mean->inputs[0]) ||
         !rp_view_follow(&square->inputs[0], &square->output, &mean->inputs[0], &lines) ||
-        lines.value != read.value || !covers(graph, &lines) || !covers(graph, &read))
+        lines.value != read.value || !rp_rewrite_is_whole(graph, &lines) ||
+        !rp_rewrite_is_whole(graph, &read))
         return false;
 
     rp_node norm = {RP_PRIMITIVE_NORMALISE,
@@ -139,7 +129,7 @@ static bool fuse_division(rp_rewriter *rewriter, rp_node *map, int side, bool is
         !rp_view_follow(&factor, &read, &lines, &factor) || !take_repeated(&factor))
         return false;
     for (int i = 0; i < r.count; i++) {
-        if (!covers(graph, &factor) ||
+        if (!rp_rewrite_is_whole(graph, &factor) ||
             !rp_view_follow(&r.steps[i]->inputs[0], &r.steps[i]->output, &factor, &factor))
             return false;
     }
@@ -159,21 +149,10 @@ static bool is_zeros(const rp_graph *graph, const rp_view *vector)
     return is_zero;
 }
 
-static rp_status add_zeros(rp_graph *graph, int64_t count, rp_view *out_view)
-{
-    const float *zeros = rp_pool_alloc(&graph->constants, (size_t)count, sizeof *zeros);
-    if (!zeros)
-        return RP_ERROR_MEMORY;
-    rp_value_id id;
-    RP_TRY(rp_graph_add_value(graph, (rp_value){RP_FLOAT32, count, zeros, false}, &id));
-    *out_view = rp_view_dense(id, &RP_SHAPE(count));
-    return RP_OK;
-}
-
 // Input `side` of the map is a norm's result, and the other a constant along its axis.
 static bool fold_factors(rp_rewriter *rewriter, rp_node *map, int side, bool is_scale)
 {
-    rp_graph *graph = rewriter->graph;
+    const rp_graph *graph = rewriter->graph;
     rp_node *norm = rp_rewrite_private_writer(rewriter, &map->inputs[side]);
     rp_view given = map->inputs[1 - side];
     if (!norm || norm->primitive != RP_PRIMITIVE_NORMALISE ||
@@ -192,11 +171,10 @@ static bool fold_factors(rp_rewriter *rewriter, rp_node *map, int side, bool is_
         !rp_view_follow(&map->output, &map->inputs[side], &norm->output, &merged.output))
         return false;
     merged.inputs[is_scale ? 1 : 2] = vector;
-    if (is_scale)
-        rewriter->status = add_zeros(graph, vector.shape.dims[0], &merged.inputs[2]);
-    if (rewriter->status == RP_OK)
-        rp_rewrite_merge(rewriter, norm, map, &merged);
-    return rewriter->status == RP_OK;
+    if (is_scale && !rp_rewrite_add_constant(rewriter, vector.shape, &merged.inputs[2]))
+        return false;
+    rp_rewrite_merge(rewriter, norm, map, &merged);
+    return true;
 }
 
 bool rp_fuse_normalise(rp_rewriter *rewriter, rp_node *node)

@@ -144,7 +144,7 @@ static void plant_seed(rp_backward *pass, const rp_seed *seed)
 {
     rp_builder *b = pass->b;
     size_t blocked_at = pass->values[seed->output.value].blocked_at;
-    if (blocked_at && b->status == RP_OK) {
+    if (blocked_at && rp_build_ok(b)) {
         rp_build_fail(b, RP_ERROR_UNSUPPORTED, "it has no gradient");
         rp_fail_at(b->status, b->graph->nodes[blocked_at - 1].origin);
     }
@@ -155,14 +155,14 @@ static void sweep_back(rp_backward *pass, size_t node_count)
 {
     rp_builder *b = pass->b;
     const rp_model_node *origin = b->origin;
-    while (node_count-- > 0 && b->status == RP_OK) {
+    while (node_count-- > 0 && rp_build_ok(b)) {
         rp_node node = b->graph->nodes[node_count]; // A copy, since the rules add nodes.
         backward_rule rule = rule_for(&node);
         b->origin = node.origin;
         rp_view gradient = rule ? rp_backward_get(pass, node.output) : RP_NO_VIEW;
         if (gradient.value)
             rule(pass, &node, gradient);
-        if (b->status != RP_OK)
+        if (!rp_build_ok(b))
             rp_fail_at(b->status, node.origin);
     }
     b->origin = origin;
@@ -171,12 +171,9 @@ static void sweep_back(rp_backward *pass, size_t node_count)
 void rp_build_gradients(rp_builder *b, const rp_seed *seeds, size_t seed_count,
                         const rp_view *variables, size_t variable_count, rp_view *out_gradients)
 {
-    rp_backward pass = {
-        b, b->status == RP_OK ? rp_alloc(b->graph->value_count + 1, sizeof *pass.values) : NULL};
-    if (!pass.values) {
-        rp_build_check(b, RP_ERROR_MEMORY);
+    rp_backward pass = {b, rp_build_alloc(b, b->graph->value_count + 1, sizeof *pass.values)};
+    if (!pass.values)
         return;
-    }
 
     size_t node_count = b->graph->node_count;
     for (size_t i = 0; i < variable_count; i++)

@@ -25,22 +25,51 @@ static void note_depth(rp_rewriter *rewriter, const rp_node *node)
         *depth = RP_MAX(*depth, rewriter->uses[node->inputs[i].value].depth + 1);
 }
 
-rp_node *rp_rewrite_sole_writer(const rp_rewriter *rewriter, const rp_view *input)
+bool rp_rewrite_chain(const rp_program *first, const rp_program *second, int input,
+                      rp_program *out_program)
+{
+    const int unchanged[RP_PROGRAM_MAX_INPUTS] = {0};
+    int places[RP_PROGRAM_MAX_INPUTS] = {1, 1};
+    places[input] = -1;
+    return rp_program_compose(first, unchanged, second, places, out_program);
+}
+
+float *rp_rewrite_add_constant(rp_rewriter *rewriter, rp_shape shape, rp_view *out_view)
+{
+    rp_graph *graph = rewriter->graph;
+    int64_t count = rp_shape_count(&shape);
+    float *data = rp_pool_alloc(&graph->constants, (size_t)count, sizeof *data);
+    rp_value_id id;
+    rp_status status = data ? rp_graph_add_value(graph, (rp_value){RP_FLOAT32, count, data}, &id)
+                            : RP_ERROR_MEMORY;
+    if (status != RP_OK) {
+        rewriter->status = status;
+        return NULL;
+    }
+    *out_view = rp_view_dense(id, &shape);
+    return data;
+}
+
+rp_node *rp_rewrite_writer(const rp_rewriter *rewriter, const rp_view *input)
 {
     if (!input->value || input->value >= rewriter->use_count)
         return NULL;
     const rp_value_use *use = &rewriter->uses[input->value];
-    int64_t count = rp_graph_value(rewriter->graph, input)->count;
-    bool is_sole = use->readers == 1 && use->writers == 1 && use->last_writer &&
-                   rp_view_covers(&use->last_writer->output, count);
-    return is_sole ? use->last_writer : NULL;
+    bool has_one = use->writers == 1 && use->last_writer &&
+                   rp_rewrite_is_whole(rewriter->graph, &use->last_writer->output);
+    return has_one ? use->last_writer : NULL;
+}
+
+rp_node *rp_rewrite_sole_writer(const rp_rewriter *rewriter, const rp_view *input)
+{
+    rp_node *writer = rp_rewrite_writer(rewriter, input);
+    return writer && rewriter->uses[input->value].readers == 1 ? writer : NULL;
 }
 
 rp_node *rp_rewrite_private_writer(const rp_rewriter *rewriter, const rp_view *input)
 {
     rp_node *writer = rp_rewrite_sole_writer(rewriter, input);
-    return writer && rp_view_covers(input, rp_graph_value(rewriter->graph, input)->count) ? writer
-                                                                                          : NULL;
+    return writer && rp_rewrite_is_whole(rewriter->graph, input) ? writer : NULL;
 }
 
 static void remove_node(rp_rewriter *rewriter, rp_node *node)

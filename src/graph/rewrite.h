@@ -27,6 +27,12 @@ static inline bool rp_rewrite_is_float(const rp_graph *graph, const rp_view *vie
     return rp_graph_value(graph, view)->dtype == RP_FLOAT32;
 }
 
+// Whether the view has each of its value's elements once.
+static inline bool rp_rewrite_is_whole(const rp_graph *graph, const rp_view *view)
+{
+    return rp_view_covers(view, rp_graph_value(graph, view)->count);
+}
+
 // An operand of a program in a float domain, or NaN if it is a register.
 static inline double rp_rewrite_constant(const rp_program *program, int operand)
 {
@@ -34,10 +40,22 @@ static inline double rp_rewrite_constant(const rp_program *program, int operand)
                                           : program->constants[operand - RP_PROGRAM_REGISTERS].real;
 }
 
-// The node that writes all of the value that `input` views, if nothing else uses that; or NULL.
+// `first`, which has one input, and then `second`, whose input `input` is that result. If `second`
+// has another, it becomes input 1. False if the program would pass a limit.
+bool rp_rewrite_chain(const rp_program *first, const rp_program *second, int input,
+                      rp_program *out_program);
+
+// Adds a dense float32 constant of zeros for the caller to fill. NULL if that fails, which ends the
+// pass.
+float *rp_rewrite_add_constant(rp_rewriter *rewriter, rp_shape shape, rp_view *out_view);
+
+// The one node that writes the value that `input` views, if it writes all of it; or NULL.
+rp_node *rp_rewrite_writer(const rp_rewriter *rewriter, const rp_view *input);
+
+// The same, if nothing but `input` reads the value.
 rp_node *rp_rewrite_sole_writer(const rp_rewriter *rewriter, const rp_view *input);
 
-// The same, if `input` also has each of the value's elements once.
+// The same, if `input` is also the whole of the value.
 rp_node *rp_rewrite_private_writer(const rp_rewriter *rewriter, const rp_view *input);
 
 // Puts `merged` in the place of `reader`, and removes `writer`.

@@ -37,9 +37,8 @@ static bool rename_source(rp_rewriter *rewriter, rp_node *copy)
     rp_value_use *uses = rewriter->uses;
     if (!uses[source].last_writer || uses[source].readers != 1 || uses[target].writers != 1 ||
         rp_value_list_find(&graph->inputs, source) >= 0 ||
-        !rp_view_equal(&renamed, &copy->output) ||
-        !rp_view_covers(&renamed, graph->values[source].count) ||
-        !rp_view_covers(&renamed, graph->values[target].count))
+        !rp_view_equal(&renamed, &copy->output) || !rp_rewrite_is_whole(graph, &copy->inputs[0]) ||
+        !rp_rewrite_is_whole(graph, &copy->output))
         return false;
 
     uint32_t left = uses[source].writers;
