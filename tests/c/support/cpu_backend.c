@@ -54,19 +54,3 @@ rp_view add_random_conv(random_source *source, rp_builder *b, rp_view x, rp_conv
                          .scale = rp_build_scalar(b, RP_FLOAT32, 0.004)};
     return rp_build_quantised_conv(b, params, x, weights, &q);
 }
-
-static void scramble_view(random_source *source, rp_view *view)
-{
-    for (int axis = 0; axis < view->shape.rank; axis++)
-        if (view->shape.dims[axis] == 1)
-            view->strides[axis] = random_integer(source, -2, 40);
-}
-
-void scramble_unused_strides(random_source *source, rp_graph *graph)
-{
-    for (rp_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        scramble_view(source, &node->output);
-        for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
-            scramble_view(source, &node->inputs[i]);
-    }
-}

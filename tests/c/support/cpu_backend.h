@@ -19,8 +19,4 @@ rp_window random_window(random_source *source, bool may_dilate);
 rp_view add_random_conv(random_source *source, rp_builder *b, rp_view x, rp_conv_params params,
                         int64_t outputs);
 
-// The stride of an axis of size 1 means nothing. This gives each such axis a random one, so that a
-// kernel which relies on it goes wrong.
-void scramble_unused_strides(random_source *source, rp_graph *graph);
-
 #endif

@@ -11,8 +11,8 @@
 enum {
     MOST_TENSORS = 16,
     GUARD_SIZE = 256,
-    GUARD_BYTE = 0xff
-}; // As floats, the guards are NaN.
+    GUARD_BYTE = 0xff, // As floats, the guards are NaN.
+};
 
 typedef struct tensor_set {
     rp_tensor *inputs[MOST_TENSORS];

@@ -19,6 +19,10 @@ typedef enum node_types {
 void random_node_graph(random_source *source, rp_primitive primitive, node_types types,
                        int64_t extent, rp_graph *out_graph);
 
+// The stride of an axis of size 1 means nothing. This gives each such axis a random one, so that a
+// kernel which relies on it goes wrong.
+void scramble_unused_strides(random_source *source, rp_graph *graph);
+
 // Fills elements with numbers of moderate size, or with indices for an axis of `extent` if not 0.
 void random_fill(random_source *source, rp_dtype dtype, void *data, int64_t count, int64_t extent);
 
