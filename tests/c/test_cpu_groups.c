@@ -3,6 +3,7 @@
 #include "graph/passes.h"
 #include "support/cpu_backend.h"
 #include "support/graph_check.h"
+#include "support/random_graph.h"
 
 typedef enum layer_kind {
     LAYER_POOL,

@@ -163,11 +163,30 @@ static void a_value_that_is_also_an_output_is_kept(void **state)
 static void a_narrowing_cast_is_not_fused_away(void **state)
 {
     (void)state;
+    static const rp_dtype narrow[] = {RP_INT8, RP_INT64, RP_FLOAT16, RP_BOOL};
+    for (size_t i = 0; i < RP_COUNT_OF(narrow); i++) {
+        network n;
+        rp_builder *b = begin(&n, 6);
+        rp_view x = rp_build_input(b, RP_FLOAT32, RP_SHAPE(9));
+        x = rp_build_cast(b, rp_build_with_scalar(b, RP_OP_MUL, x, 99), narrow[i]);
+        rp_build_output(b, rp_build_cast(b, x, RP_FLOAT32));
+        finish(&n, "map map");
+    }
+}
+
+// On each weight, it would give NaN where the sum has terms of both signs.
+static void an_infinite_scale_stays_off_the_weights(void **state)
+{
+    (void)state;
     network n;
-    rp_builder *b = begin(&n, 6);
-    rp_view x = rp_build_with_scalar(b, RP_OP_MUL, rp_build_input(b, RP_FLOAT32, RP_SHAPE(9)), 99);
-    rp_build_output(b, rp_build_cast(b, rp_build_cast(b, x, RP_INT8), RP_FLOAT32));
-    finish(&n, "map map");
+    rp_builder *b = begin(&n, 14);
+    rp_view y = conv(&n, same_3x3, channels_last_input(&n, 3), 4);
+    channels_last_output(&n, rp_build_with_scalar(b, RP_OP_DIV, y, 0));
+    rp_subgraph part = live_part(&n.graph);
+    assert_ok(rp_graph_optimise(&part.graph, NULL));
+    assert_int_equal(part.graph.nodes[0].inputs[RP_PRODUCT_SCALE].value, 0);
+    rp_subgraph_free(&part);
+    finish(&n, "conv");
 }
 
 enum {
@@ -383,7 +402,7 @@ static rp_view random_step(network *n, rp_view x, rp_view other)
     if (!rp_shape_equal(&other.shape, &x.shape))
         other = weights(n, row);
 
-    switch (random_integer(&n->source, 0, 14)) {
+    switch (random_integer(&n->source, 0, 16)) {
     case 0: return rp_view_move_axis(&x, axis, (int)random_integer(&n->source, 0, 3));
     case 1: return rp_build_reshape(b, x, RP_SHAPE(dims[0], dims[2], dims[1], dims[3]));
     case 2: return rp_view_slice(&x, axis, dims[axis] - 1, RP_DIV_UP(dims[axis], 2), -2);
@@ -412,6 +431,11 @@ static rp_view random_step(network *n, rp_view x, rp_view other)
     case 13:
         return spelled_norm(b, x, (unsigned)random_integer(&n->source, 0, 1) << axis, 1U << axis,
                             axis % 2);
+    case 14: return rp_build_broadcast(b, rp_view_slice(&x, axis, 0, 1, 1), x.shape);
+    case 15: {
+        rp_view is_less = rp_build_binary(b, RP_OP_LESS, x, weights(n, row));
+        return rp_build_ternary(b, RP_OP_SELECT, rp_build_unary(b, RP_OP_NOT, is_less), x, other);
+    }
     default: return rp_build_binary(b, RP_OP_PRELU, x, other);
     }
 }
@@ -447,6 +471,7 @@ int main(void)
         cmocka_unit_test(a_channel_shuffle_is_one_copy),
         cmocka_unit_test(a_value_that_is_also_an_output_is_kept),
         cmocka_unit_test(a_narrowing_cast_is_not_fused_away),
+        cmocka_unit_test(an_infinite_scale_stays_off_the_weights),
         cmocka_unit_test(a_time_first_block_is_three_nodes),
         cmocka_unit_test(attention_takes_in_an_added_mask),
         cmocka_unit_test(attention_takes_in_a_selection_and_a_guard),
