@@ -39,7 +39,8 @@ static rp_primitive some_primitive(random_source *source, const rp_gpu_algorithm
 static bool needs_matrices(const rp_gpu_algorithm *row)
 {
     return row->lower == rp_gpu_lower_matrix || row->lower == rp_gpu_lower_streamed ||
-           row->lower == rp_gpu_lower_staged || row->lower == rp_gpu_lower_attention_matrix;
+           row->lower == rp_gpu_lower_staged || row->lower == rp_gpu_lower_attention_matrix ||
+           row->lower == rp_gpu_lower_attention_fragments;
 }
 
 // Puts a copy before each operand of the one node, which is then stored as halves if it can be.
@@ -170,6 +171,8 @@ static bool is_slow_to_compile(const rp_gpu_algorithm *row)
     const rp_gpu_tile *tile = &row->tile;
     if (row->lower == rp_gpu_lower_attention_matrix)
         return tile->across * tile->down > 4;
+    if (row->lower == rp_gpu_lower_attention_fragments)
+        return tile->own_columns > 2;
     uint32_t products = tile->own_rows * tile->own_columns * tile->own_depth;
     return (row->lower == rp_gpu_lower_streamed && products > 1) ||
            (row->lower == rp_gpu_lower_staged && products > 2);

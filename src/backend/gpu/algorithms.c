@@ -100,6 +100,8 @@ const rp_gpu_algorithm rp_gpu_algorithms[] = {
     {"attention_matrix_4x4", ATTENTION, rp_gpu_lower_attention_matrix, {2, 4, 1, 2}},
     {"attention_matrix_2x4", ATTENTION, rp_gpu_lower_attention_matrix, {4, 2, 1, 1}},
     {"attention_matrix_2x2", ATTENTION, rp_gpu_lower_attention_matrix, {2, 2, 1, 1}},
+    {"attention_fragments_4x4", ATTENTION, rp_gpu_lower_attention_fragments, {1, 4, 1, 4}},
+    {"attention_fragments_4x2", ATTENTION, rp_gpu_lower_attention_fragments, {1, 4, 1, 2}},
 };
 
 const size_t rp_gpu_algorithm_count = RP_COUNT_OF(rp_gpu_algorithms);

@@ -99,6 +99,7 @@ bool rp_gpu_lower_fft(rp_gpu_job *job);
 // lower_attention.c
 bool rp_gpu_lower_attention_tiled(rp_gpu_job *job);
 bool rp_gpu_lower_attention_matrix(rp_gpu_job *job);
+bool rp_gpu_lower_attention_fragments(rp_gpu_job *job);
 
 // lower_fragments.c
 bool rp_gpu_lower_streamed(rp_gpu_job *job);

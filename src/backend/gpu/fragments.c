@@ -14,7 +14,7 @@ void rp_gpu_set_matrix_shape(rp_gpu_variant *variant, rp_matrix_shape shape, uin
     variant->constants[ID_MATRIX_DEPTH] = shape.k;
 }
 
-// `report` has the indices of the inputs, and then of the weights.
+// `report` has the indices of the inputs, then of the weights, and then of the sums.
 static rp_status run_probe(rp_device *device, rp_kernel *kernel, rp_tensor *report)
 {
     const rp_range ranges[BINDING_COUNT] = {{report}, {report}, {report}, {report}};
@@ -70,11 +70,28 @@ static bool has_runs(const rp_gpu_fragments *f, uint32_t lanes, uint32_t run)
     return true;
 }
 
+static uint32_t sum_order_of(const uint8_t *inputs, const uint32_t *sums, uint32_t size)
+{
+    uint32_t order = 0;
+    for (uint32_t i = 0; i < RP_GPU_FRAGMENT_SIZE; i++) {
+        uint32_t place = 0;
+        while (place + 1 < RP_GPU_FRAGMENT_SIZE && sums[place] != inputs[i])
+            place++;
+        for (uint32_t lane_start = 0; lane_start < size; lane_start += RP_GPU_FRAGMENT_SIZE) {
+            if (sums[lane_start + place] != inputs[lane_start + i])
+                return 0;
+        }
+        order |= place << 3 * i;
+    }
+    return order;
+}
+
 static rp_gpu_fragments read_report(const uint32_t *report, rp_matrix_shape shape, uint32_t lanes)
 {
     rp_gpu_fragments f = {shape};
     uint32_t size = lanes * RP_GPU_FRAGMENT_SIZE;
     if (read_indices(report, size, f.inputs) && read_indices(report + size, size, f.weights)) {
+        f.sum_order = sum_order_of(f.inputs, report + 2 * (size_t)size, size);
         for (f.run = 1; f.run <= RP_GPU_FRAGMENT_SIZE; f.run *= 2) {
             f.chunk = shape.k / f.run * RP_GPU_FRAGMENT_SIZE;
             if (has_runs(&f, lanes, f.run))
@@ -99,7 +116,7 @@ rp_status rp_gpu_probe_fragments(rp_device *device, rp_gpu_library *library, rp_
     RP_TRY(rp_gpu_library_compile(library, device));
 
     rp_tensor *report;
-    const int64_t dims[] = {2, size};
+    const int64_t dims[] = {3, size};
     RP_TRY(rp_device_create_tensor(device, RP_MEMORY_READBACK, RP_UINT32, 2, dims, NULL, &report));
     rp_status status = run_probe(device, rp_gpu_library_find(library, &variant), report);
     if (status == RP_OK)

@@ -4,6 +4,7 @@
 // Knowing that, weights can be packed so that a lane loads its fragment of a matrix as one octet,
 // with no shared memory between. So can inputs be loaded, if a lane has the same run of depths in
 // each of its rows: a sum's terms may come in any order, so long as the weights follow it.
+// And where a lane has the same elements of sums as of inputs, one product can feed the next.
 #ifndef RP_BACKEND_GPU_FRAGMENTS_H
 #define RP_BACKEND_GPU_FRAGMENTS_H
 
@@ -21,6 +22,9 @@ typedef struct rp_gpu_fragments {
     rp_matrix_shape shape;
     uint32_t run;   // The elements that a lane has of one row of the inputs.
     uint32_t chunk; // The depth of which that row's lanes have an octet each.
+    // If a lane has the same elements of sums as of inputs: the place among its sums of each of its
+    // inputs, in three bits each. Otherwise 0.
+    uint32_t sum_order;
     // The row-major index of each element of each lane.
     uint8_t inputs[RP_GPU_MAX_MATRIX_SIZE], weights[RP_GPU_MAX_MATRIX_SIZE];
 } rp_gpu_fragments;

@@ -9,11 +9,12 @@
 #include "base/threads.h"
 
 // The build makes these from the files in kernels/.
-extern const rp_packed_kernel rp_gpu_attention_matrix_code, rp_gpu_attention_tiled_code,
-    rp_gpu_check_indices_code, rp_gpu_depthwise_code, rp_gpu_excite_code, rp_gpu_fft_code,
-    rp_gpu_gather_code, rp_gpu_gemm_direct_code, rp_gpu_gemm_integer_code, rp_gpu_gemm_matrix_code,
-    rp_gpu_gemm_staged_code, rp_gpu_gemm_streamed_code, rp_gpu_gemm_tiled_code, rp_gpu_map_code,
-    rp_gpu_map_integer_code, rp_gpu_normalise_code, rp_gpu_pool_code, rp_gpu_probe_fragments_code,
+extern const rp_packed_kernel rp_gpu_attention_fragments_code, rp_gpu_attention_matrix_code,
+    rp_gpu_attention_tiled_code, rp_gpu_check_indices_code, rp_gpu_depthwise_code,
+    rp_gpu_excite_code, rp_gpu_fft_code, rp_gpu_gather_code, rp_gpu_gemm_direct_code,
+    rp_gpu_gemm_integer_code, rp_gpu_gemm_matrix_code, rp_gpu_gemm_staged_code,
+    rp_gpu_gemm_streamed_code, rp_gpu_gemm_tiled_code, rp_gpu_map_code, rp_gpu_map_integer_code,
+    rp_gpu_normalise_code, rp_gpu_pool_code, rp_gpu_probe_fragments_code,
     rp_gpu_quantised_depthwise_code, rp_gpu_quantised_gemm_direct_code, rp_gpu_reduce_code,
     rp_gpu_resample_code, rp_gpu_scan_code, rp_gpu_scatter_code, rp_gpu_sliding_code,
     rp_gpu_sort_code, rp_gpu_sum_parts_code, rp_gpu_transpose_code, rp_gpu_widen_code,
@@ -50,6 +51,7 @@ static const rp_packed_kernel *const codes[RP_GPU_KERNEL_COUNT] = {
     [RP_GPU_GEMM_STAGED] = &rp_gpu_gemm_staged_code,
     [RP_GPU_PROBE_FRAGMENTS] = &rp_gpu_probe_fragments_code,
     [RP_GPU_ATTENTION_MATRIX] = &rp_gpu_attention_matrix_code,
+    [RP_GPU_ATTENTION_FRAGMENTS] = &rp_gpu_attention_fragments_code,
     [RP_GPU_GEMM_MATRIX] = &rp_gpu_gemm_matrix_code,
 #endif
 };
@@ -66,7 +68,8 @@ bool rp_gpu_kernel_exists(rp_gpu_kernel kernel)
 
 size_t rp_gpu_kernel_bindings(rp_gpu_kernel kernel)
 {
-    bool is_attention = kernel == RP_GPU_ATTENTION_TILED || kernel == RP_GPU_ATTENTION_MATRIX;
+    bool is_attention = kernel == RP_GPU_ATTENTION_TILED || kernel == RP_GPU_ATTENTION_MATRIX ||
+                        kernel == RP_GPU_ATTENTION_FRAGMENTS;
     return is_attention || kernel == RP_GPU_EXCITE ? MOST_BINDINGS : BINDING_COUNT;
 }
 

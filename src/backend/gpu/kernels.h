@@ -36,6 +36,7 @@ typedef enum rp_gpu_kernel {
     RP_GPU_WIDEN,
     RP_GPU_ATTENTION_TILED,
     RP_GPU_ATTENTION_MATRIX,
+    RP_GPU_ATTENTION_FRAGMENTS,
     RP_GPU_EXCITE,
     RP_GPU_KERNEL_COUNT,
 } rp_gpu_kernel;

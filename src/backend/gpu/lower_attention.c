@@ -6,10 +6,17 @@
 #include "base/numbers.h"
 
 enum {
-    MOST_RESULTS = 8,      // Matrices of a subgroup, or quads of an invocation's row.
-    MOST_HELD = 16,        // Quads or octets of the keys, or of the values, on their way.
-    SCORE_OPERATIONS = 14, // For the cost model.
+    MOST_RESULTS = 8, // Matrices across a subgroup's head, or quads of an invocation's row.
+    MOST_HELD = 16,   // Quads or octets of the keys, or of the values, on their way.
 };
+
+// Fitted to a Hopper GPU.
+typedef struct costs {
+    double score;              // Operations.
+    double block_waits, waits; // For each block, and once.
+} costs;
+
+static const costs shared_costs = {14, 2, 1}, fragment_costs = {10, 1, 5};
 
 // What a group works on, in elements.
 typedef struct block {
@@ -68,20 +75,20 @@ static rp_gpu_launch begin_attention(rp_gpu_job *job, rp_gpu_kernel kernel, cons
 }
 
 // `work` holds what an invocation does to multiply one block.
-static void add_blocks(rp_gpu_job *job, rp_gpu_launch *launch, const block *b, rp_gpu_work work)
+static void add_blocks(rp_gpu_job *job, rp_gpu_launch *launch, const block *b, const costs *c,
+                       rp_gpu_work work)
 {
     const rp_view *keys = &job->node->inputs[RP_ATTENTION_KEYS];
     double blocks = ceil((double)keys->shape.dims[2] / (double)b->keys);
     double fetches = fetches_of(b, b->key_size) + fetches_of(b, b->value_size);
     double scores = (double)(b->queries * b->keys) / b->group_size;
-    work.operations =
-        2 * SETUP_OPERATIONS +
-        blocks * (work.operations + fetches * FETCH_OPERATIONS + scores * SCORE_OPERATIONS);
+    work.operations = 2 * SETUP_OPERATIONS +
+                      blocks * (work.operations + fetches * FETCH_OPERATIONS + scores * c->score);
     work.matrix_operations *= blocks;
     work.bytes =
         blocks * fetches * (double)(b->width * (int64_t)rp_dtype_size(rp_gpu_job_dtype(job, keys)));
     work.shared_bytes = blocks * (work.shared_bytes + fetches * RP_GPU_QUAD_BYTES);
-    work.waits = 2 * blocks + 1;
+    work.waits = c->block_waits * blocks + c->waits;
     work.registers += 4 * fetches + scores;
     work.loops = blocks * (work.loops + 2 * fetches + scores);
 
@@ -117,8 +124,29 @@ bool rp_gpu_lower_attention_tiled(rp_gpu_job *job)
         .registers = 16 + 4 * rows * (double)own_quads,
         .loops = turns * (5 + rows),
     };
-    add_blocks(job, &launch, &b, work);
+    add_blocks(job, &launch, &b, &shared_costs, work);
     return true;
+}
+
+// The block of a kernel on cooperative matrices, but for its shared memory.
+static block matrix_block(const rp_gpu_job *job)
+{
+    const rp_gpu_tile *tile = &job->tile;
+    const rp_matrix_shape *matrix = &job->traits->matrix;
+    return (block){
+        .group_size = tile->across * tile->down * job->traits->subgroup_size,
+        .queries = (int64_t)tile->down * matrix->m,
+        .keys = (int64_t)tile->across * tile->own_columns * matrix->n,
+        .key_size = RP_ROUND_UP(size_of(job, RP_ATTENTION_KEYS), matrix->k),
+        .value_size = RP_ROUND_UP(size_of(job, RP_ATTENTION_VALUES), matrix->n),
+        .width = 8,
+    };
+}
+
+// The octets that a block's keys and values take in shared memory.
+static int64_t staged_octets(const block *b)
+{
+    return b->keys * ((b->key_size / 8 | 1) + (b->value_size / 8 | 1));
 }
 
 bool rp_gpu_lower_attention_matrix(rp_gpu_job *job)
@@ -128,16 +156,9 @@ bool rp_gpu_lower_attention_matrix(rp_gpu_job *job)
     uint32_t lanes = job->traits->subgroup_size;
     if (!matrix->m)
         return false;
-    block b = {
-        .group_size = tile->across * tile->down * lanes,
-        .queries = (int64_t)tile->down * matrix->m,
-        .keys = (int64_t)tile->across * tile->own_columns * matrix->n,
-        .key_size = RP_ROUND_UP(size_of(job, RP_ATTENTION_KEYS), matrix->k),
-        .value_size = RP_ROUND_UP(size_of(job, RP_ATTENTION_VALUES), matrix->n),
-        .width = 8,
-    };
-    int64_t octets = (b.queries + b.keys) * (b.key_size / 8 | 1) + b.keys * (b.value_size / 8 | 1) +
-                     b.queries * (RP_MAX(b.keys, b.value_size) / 4 | 1);
+    block b = matrix_block(job);
+    int64_t octets = staged_octets(&b) +
+                     b.queries * ((b.key_size / 8 | 1) + (RP_MAX(b.keys, b.value_size) / 4 | 1));
     b.shared_bytes = octets * RP_GPU_QUAD_BYTES + b.queries * (int64_t)sizeof(float);
     int64_t results = RP_DIV_UP(b.value_size / matrix->n, tile->across);
     int64_t sharers = b.group_size / b.queries; // Of a row, which must be in one subgroup.
@@ -155,7 +176,41 @@ bool rp_gpu_lower_attention_matrix(rp_gpu_job *job)
         .shared_bytes = 2 * (sums * depth / matrix->k + 6 * sums * tile->own_columns),
         .registers = sums * (double)(results + tile->own_columns),
         .loops = depth / matrix->k,
+        .most_groups = floor(job->traits->shared_bytes / (double)b.shared_bytes),
     };
-    add_blocks(job, &launch, &b, work);
+    add_blocks(job, &launch, &b, &shared_costs, work);
+    return true;
+}
+
+bool rp_gpu_lower_attention_fragments(rp_gpu_job *job)
+{
+    const rp_gpu_tile *tile = &job->tile;
+    const rp_gpu_fragments *fragments = &job->traits->fragments;
+    const rp_matrix_shape *matrix = &job->traits->matrix;
+    if (!matrix->m || !fragments->sum_order)
+        return false;
+    block b = matrix_block(job);
+    int64_t octets =
+        RP_MAX(staged_octets(&b), b.queries * (RP_MAX(b.key_size / 8, matrix->n / 4) | 1));
+    b.shared_bytes = octets * RP_GPU_QUAD_BYTES + matrix->n * (int64_t)sizeof(float);
+    int64_t results = b.value_size / matrix->n;
+    if (RP_MAX(results, b.key_size / matrix->k) > MOST_RESULTS || !fits(job, &b))
+        return false;
+
+    rp_gpu_launch launch = begin_attention(job, RP_GPU_ATTENTION_FRAGMENTS, &b);
+    rp_gpu_set_matrix_shape(&launch.variant, *matrix, job->traits->subgroup_size);
+    launch.variant.constants[ID_FRAGMENT_RUN] = fragments->run;
+    launch.variant.constants[ID_SUM_ORDER] = fragments->sum_order;
+    double sums = (double)(RP_GPU_FRAGMENT_SIZE * results);
+    double depth = (double)(tile->own_columns * (b.key_size + b.value_size));
+    rp_gpu_work work = {
+        .operations = sums,
+        .matrix_operations = RP_GPU_FRAGMENT_SIZE * depth,
+        .shared_bytes = RP_GPU_QUAD_BYTES * depth / matrix->k,
+        .registers = sums,
+        .loops = depth / matrix->k,
+        .most_groups = floor(job->traits->shared_bytes / (double)b.shared_bytes),
+    };
+    add_blocks(job, &launch, &b, &fragment_costs, work);
     return true;
 }

@@ -125,6 +125,7 @@ double rp_gpu_estimate(const rp_gpu_speeds *speeds, const rp_gpu_work *work, uin
 
     double queued = ceil((double)groups / speeds->units);
     double resident = floor(speeds->registers / (group_size * (BASE_REGISTERS + work->registers)));
+    resident = work->most_groups > 0 ? fmin(resident, work->most_groups) : resident;
     double waves = ceil(queued / RP_MAX(resident, 1));
     double latency = work->waits * speeds->wait_cycles + work->operations;
     return speeds->launch_seconds + hypot(queued * busy, waves * latency) / speeds->hertz;

@@ -61,6 +61,8 @@ typedef struct rp_gpu_work {
     double waits;     // Loads that cannot start until the one before has come.
     double registers; // Beyond the few that any kernel needs.
     double loops;     // Turns of loops that are not unrolled.
+    // The groups that a unit's shared memory holds, or 0 if the registers run out first.
+    double most_groups;
 } rp_gpu_work;
 
 // The time that a dispatch should take.

@@ -68,6 +68,7 @@
 #define ID_VALUE_SIZE 22
 #define ID_FIFTH_FORMAT 23 // For which ID_FORMATS has no room.
 #define ID_MASK_STEP 24
+#define ID_SUM_ORDER 25     // As in rp_gpu_fragments.
 #define ID_HIDDEN_PANELS 21 // Excite.
 
 // Bits of ID_SHORTCUTS: what a product on cooperative matrices may take for granted.
