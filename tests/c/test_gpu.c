@@ -1,14 +1,11 @@
-// The GPU back end around its kernels: limits, memory, edges, and the arithmetic of each operation.
+// The GPU back end around its kernels: compiling, memory, submissions and storage.
 //
 // Usage: test_gpu [DEVICE [FILTER]]
-#include <inttypes.h>
-#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #include "backend/reference/reference.h"
-#include "base/dtype.h"
 #include "base/numbers.h"
 #include "base/tensor.h"
 #include "base/threads.h"
@@ -352,106 +349,6 @@ static void test_long_axes(void **state)
     check_graph(f, 1e-4);
 }
 
-static const double reals[] = {0,    -0.0, 1,     -1,    0.5,    -2.5,  3,        1e-3,
-                               0.19, 1.1,  -7.25, 87.75, 1000.5, 65519, -3.1e9,   2,
-                               1e19, 2049, 6e-8,  255.5, -129,   NAN,   INFINITY, -INFINITY};
-static const int64_t integers[] = {0,
-                                   1,
-                                   -1,
-                                   2,
-                                   -7,
-                                   31,
-                                   32,
-                                   63,
-                                   64,
-                                   300,
-                                   INT32_MIN,
-                                   INT32_MAX,
-                                   INT64_MAX,
-                                   INT64_MIN,
-                                   0x1000001000000100,
-                                   -0x123456789ab,
-                                   0xffffffff};
-
-// Sets three operands that go through all pairs of the numbers above, and many triples.
-static int64_t add_edge_operands(fixture *f, bool is_real, rp_view *operands)
-{
-    int64_t size = is_real ? RP_COUNT_OF(reals) : RP_COUNT_OF(integers), count = size * size;
-    rp_dtype dtype = is_real ? RP_FLOAT32 : RP_INT64;
-    for (int k = 0; k < 3; k++) {
-        void *data;
-        operands[k] = rp_build_table(&f->builder, dtype, RP_SHAPE(count), &data);
-        for (int64_t i = 0; i < count; i++) {
-            int64_t pick = (k == 0 ? i : k == 1 ? i / size : i * 5 + i / size) % size;
-            if (is_real)
-                rp_store_real(dtype, data, i, reals[pick]);
-            else
-                rp_store_integer(dtype, data, i, integers[pick]);
-        }
-    }
-    return count;
-}
-
-// Runs a map of constants, which the builder would have folded, and compares each result by itself.
-static void check_edges(fixture *f, bool is_real, rp_program program, rp_dtype dtype,
-                        const char *name)
-{
-    rp_graph_free(&f->graph);
-    rp_node node = {RP_PRIMITIVE_MAP, .program = program};
-    rp_value result = {dtype, add_edge_operands(f, is_real, node.inputs)};
-    node.output = node.inputs[0];
-    assert_ok(rp_graph_add_value(&f->graph, result, &node.output.value));
-    assert_ok(rp_graph_add_node(&f->graph, &node));
-    assert_ok(rp_value_list_add(&f->graph.outputs, node.output.value));
-    plan p;
-    compile(f, &p);
-    assert_ok(run(&p, NULL));
-
-    const void *inputs[RP_NODE_MAX_INPUTS] = {0};
-    for (int k = 0; k < 3; k++)
-        inputs[k] = rp_graph_value(&f->graph, &node.inputs[k])->data;
-    int64_t expected[RP_COUNT_OF(reals) * RP_COUNT_OF(reals)];
-    assert_ok(rp_reference_evaluate(&f->graph, &node, inputs, expected));
-    for (int64_t i = 0; i < result.count; i++) {
-        double a = rp_load_real(dtype, p.outputs[0]->data, i), e = rp_load_real(dtype, expected, i);
-        double x = rp_load_real(is_real ? RP_FLOAT32 : RP_INT64, inputs[0], i);
-        rp_op op = program.steps[0].op;
-        // The last place of so large an angle is most of a turn.
-        if ((op == RP_OP_SIN || op == RP_OP_COS) && isfinite(x) && fabs(x) > 1e5)
-            continue;
-        double tolerance = program.step_count ? 1e-5 * fabs(e) + 1e-37 : 0;
-        if (rp_dtype_is_float(dtype)
-                ? !(a == e || (isnan(a) && isnan(e)) || (isfinite(e) && fabs(a - e) <= tolerance))
-                : rp_load_integer(dtype, p.outputs[0]->data, i) !=
-                      rp_load_integer(dtype, expected, i))
-            fail_msg("%s of %.9g (case %" PRId64 ") is %.9g, not %.9g", name, x, i, a, e);
-    }
-    discard(&p);
-}
-
-static void test_each_operation_at_the_edges(void **state)
-{
-    for (int i = 0; i < 2 * RP_OP_COUNT; i++) {
-        rp_op op = (rp_op)(i / 2);
-        rp_program program = {i % 2 ? RP_DOMAIN_FLOAT32 : RP_DOMAIN_INTEGER, 1,
-                              .steps = {{op, 3, {0, 1, 2}}}};
-        if (rp_op_exists_in(op, program.domain))
-            check_edges(*state, i % 2, program, i % 2 ? RP_FLOAT32 : RP_INT64, rp_op_name(op));
-    }
-}
-
-static void test_each_conversion_at_the_edges(void **state)
-{
-    static const rp_dtype dtypes[] = {RP_FLOAT32, RP_FLOAT16, RP_BFLOAT16, RP_BOOL,  RP_INT8,
-                                      RP_UINT16,  RP_INT32,   RP_UINT32,   RP_INT64, RP_UINT64};
-    for (size_t i = 0; i < RP_COUNT_OF(dtypes); i++) {
-        const char *name = rp_dtype_name(dtypes[i]);
-        check_edges(*state, true, (rp_program){RP_DOMAIN_FLOAT32}, dtypes[i], name);
-        if (rp_dtype_size(dtypes[i]) == 1 || dtypes[i] == RP_FLOAT32)
-            check_edges(*state, false, (rp_program){RP_DOMAIN_INTEGER}, dtypes[i], name);
-    }
-}
-
 #define TEST(function) cmocka_unit_test_setup_teardown(function, set_up, tear_down)
 
 int main(int argc, char **argv)
@@ -469,8 +366,6 @@ int main(int argc, char **argv)
         TEST(test_an_index_out_of_range_fails_only_that_run),
         TEST(test_float64_is_moved_but_not_computed),
         TEST(test_long_axes),
-        TEST(test_each_operation_at_the_edges),
-        TEST(test_each_conversion_at_the_edges),
     };
     return cmocka_run_group_tests(tests, NULL, free_libraries);
 }

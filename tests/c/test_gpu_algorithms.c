@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "support/cpu_backend.h"
 #include "support/gpu_backend.h"
 #include "support/graph_check.h"
 #include "support/random_graph.h"

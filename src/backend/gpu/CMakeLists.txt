@@ -23,10 +23,12 @@ redpoll_add_part(redpoll_gpu
     race.c
     recording.c
     rewrite.c
+    run.c
     schedule.c
     storage.c
     traits.c
     transform.c
+    transform_weights.c
     tuner.c)
 
 foreach(kernel attention_tiled check_indices depthwise excite fft gather gemm_direct gemm_integer

@@ -14,8 +14,7 @@ static bool slice_window(rp_view *input, rp_window *window, int64_t start, int64
 {
     int64_t height = input->shape.dims[1];
     int64_t first = start * window->stride[0] - window->pad_before[0];
-    int64_t end =
-        first + (count - 1) * window->stride[0] + (window->size[0] - 1) * window->dilation[0] + 1;
+    int64_t end = first + (count - 1) * window->stride[0] + rp_window_reach(window, 0);
     if (first >= height || end <= 0)
         return false;
     window->pad_before[0] = RP_MAX(-first, 0);

@@ -5,7 +5,8 @@
 //     schedule    an algorithm for each node, and the launches that it makes
 //     order       which of them can run together
 //     executable  kernels, constants and a place in the arena for what those launches use
-//     recording   the launches as sequences, which every run replays
+//     recording   the launches as sequences
+//     run         which replays those, between the caller's tensors
 #ifndef RP_BACKEND_GPU_GPU_H
 #define RP_BACKEND_GPU_GPU_H
 
@@ -61,6 +62,7 @@ typedef struct rp_gpu_submission {
 typedef struct rp_gpu_recording {
     rp_gpu_submission *submissions;
     size_t submission_count, submission_capacity;
+    bool has_timestamps; // Without them, a profile times whole submissions.
     bool is_profiled;
     size_t *marks; // If it is: the node whose work each timestamp ends.
     size_t mark_count, mark_capacity;
@@ -168,6 +170,9 @@ rp_range rp_gpu_range_of(const rp_gpu_backend *gpu, const rp_gpu_executable *exe
 
 rp_status rp_gpu_record(rp_gpu_backend *gpu, rp_gpu_executable *executable, bool is_profiled);
 void rp_gpu_recording_free(rp_gpu_recording *recording);
+
+// run.c
+
 rp_status rp_gpu_run(rp_backend *backend, rp_executable *base, rp_tensor *const *inputs,
                      rp_tensor *const *outputs, double *seconds);
 

@@ -29,9 +29,9 @@ static bool has_large_window(const rp_gpu_product *p)
 static bool stays_inside(const rp_gpu_job *job, const rp_gpu_product *p, int axis)
 {
     const rp_window *window = &p->window;
-    int64_t last = (job->node->output.shape.dims[1 + axis] - 1) * window->stride[axis] +
-                   (window->size[axis] - 1) * window->dilation[axis];
-    return window->pad_before[axis] == 0 && last < p->input.shape.dims[1 + axis];
+    int64_t end = (job->node->output.shape.dims[1 + axis] - 1) * window->stride[axis] +
+                  rp_window_reach(window, axis);
+    return window->pad_before[axis] == 0 && end <= p->input.shape.dims[1 + axis];
 }
 
 static bool applies(const rp_gpu_job *job, const rp_gpu_product *p)

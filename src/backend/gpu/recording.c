@@ -1,10 +1,8 @@
-// Recording an executable's launches once, and replaying them at each run.
-#include <inttypes.h>
+// Recording an executable's launches as sequences.
 #include <math.h>
 #include <string.h>
 
 #include "backend/gpu/gpu.h"
-#include "base/clock.h"
 #include "base/numbers.h"
 #include "device/device.h"
 
@@ -15,13 +13,7 @@ typedef struct recorder {
     rp_sequence *sequence; // Of the last submission.
     double seconds;        // Of the work in it, by the model.
     size_t node;           // That the last dispatch was for.
-    bool has_timestamps;
 } recorder;
-
-static bool has_timestamps(const rp_gpu_backend *gpu)
-{
-    return rp_device_get_info(gpu->device)->features & RP_FEATURE_TIMESTAMPS;
-}
 
 static rp_status begin_submission(recorder *r)
 {
@@ -47,19 +39,19 @@ static rp_status add_mark(recorder *r)
         return RP_ERROR_MEMORY;
     recording->marks[recording->mark_count++] = r->node;
     recording->submissions[recording->submission_count - 1].end_mark++;
-    return r->has_timestamps ? rp_sequence_timestamp(r->sequence) : RP_OK;
+    return recording->has_timestamps ? rp_sequence_timestamp(r->sequence) : RP_OK;
 }
 
-// Makes way for some work of a node. Without timestamps, a profile times whole submissions.
+// Makes way for some work of a node.
 static rp_status begin_work(recorder *r, size_t node, double seconds)
 {
-    bool is_profiled = r->recording->is_profiled;
+    bool is_profiled = r->recording->is_profiled, has_timestamps = r->recording->has_timestamps;
     bool is_full = r->seconds + seconds > r->gpu->traits.submission_seconds;
     if (is_full || node != r->node)
         RP_TRY(add_mark(r));
-    if (r->seconds > 0 && (is_full || (is_profiled && !r->has_timestamps && node != r->node)))
+    if (r->seconds > 0 && (is_full || (is_profiled && !has_timestamps && node != r->node)))
         RP_TRY(begin_submission(r));
-    if (is_profiled && r->has_timestamps && r->seconds == 0)
+    if (is_profiled && has_timestamps && r->seconds == 0)
         RP_TRY(rp_sequence_timestamp(r->sequence));
     r->seconds += seconds;
     r->node = node;
@@ -174,8 +166,8 @@ rp_status rp_gpu_record(rp_gpu_backend *gpu, rp_gpu_executable *executable, bool
     rp_gpu_recording *recording = &executable->recording;
     rp_gpu_recording_free(recording);
     recording->is_profiled = is_profiled;
-    rp_status status =
-        record_all(&(recorder){gpu, executable, recording, .has_timestamps = has_timestamps(gpu)});
+    recording->has_timestamps = rp_device_get_info(gpu->device)->features & RP_FEATURE_TIMESTAMPS;
+    rp_status status = record_all(&(recorder){gpu, executable, recording});
     if (status != RP_OK)
         rp_gpu_recording_free(recording);
     return status;
@@ -189,88 +181,4 @@ void rp_gpu_recording_free(rp_gpu_recording *recording)
     rp_free(recording->marks);
     rp_free(recording->times);
     *recording = (rp_gpu_recording){0};
-}
-
-// A tensor on this device stays there, which takes a new recording if it is not the last run's.
-static rp_status connect_port(rp_gpu_backend *gpu, rp_gpu_executable *executable, rp_gpu_port *port,
-                              rp_memory staging, rp_tensor *tensor)
-{
-    bool is_here = rp_tensor_device(tensor) == gpu->device;
-    if (!is_here && !port->staging)
-        RP_TRY(rp_gpu_allocate(gpu, staging, port->size, &port->staging));
-    rp_tensor *partner = is_here ? tensor : port->staging;
-    if (partner != port->partner) {
-        rp_tensor_release(port->partner);
-        port->partner = rp_tensor_retain(partner);
-        rp_gpu_recording_free(&executable->recording);
-    }
-    return RP_OK;
-}
-
-static rp_status run_submission(const rp_gpu_backend *gpu, const rp_gpu_recording *recording,
-                                const rp_gpu_submission *submission, double *seconds)
-{
-    double *times = recording->times;
-    size_t count = submission->end_mark - submission->first_mark;
-    if (count == 0)
-        return rp_sequence_run(submission->sequence);
-
-    times[0] = rp_clock_seconds();
-    RP_TRY(rp_sequence_run(submission->sequence));
-    times[1] = rp_clock_seconds();
-    if (has_timestamps(gpu))
-        RP_TRY(rp_sequence_read_timestamps(submission->sequence, times, count + 1));
-    for (size_t i = 0; i < count; i++)
-        seconds[recording->marks[submission->first_mark + i]] += times[i + 1] - times[i];
-    return RP_OK;
-}
-
-static rp_status report_faults(const rp_gpu_executable *executable)
-{
-    const int32_t *faults = rp_tensor_data(executable->faults);
-    for (size_t i = 0; i < executable->graph->node_count; i++) {
-        const rp_node *node = &executable->graph->nodes[i];
-        int32_t index = faults[i];
-        if (index == 0)
-            continue;
-        rp_error_set("index %" PRId32 "%s is out of range: expected %" PRId64 " to %" PRId64, index,
-                     index == INT32_MIN || index == INT32_MAX ? " or beyond" : "",
-                     -node->index.extent, node->index.extent - 1);
-        return rp_fail_at(RP_ERROR_ARGUMENT, node->origin);
-    }
-    return RP_OK;
-}
-
-rp_status rp_gpu_run(rp_backend *backend, rp_executable *base, rp_tensor *const *inputs,
-                     rp_tensor *const *outputs, double *seconds)
-{
-    rp_gpu_backend *gpu = (rp_gpu_backend *)backend;
-    rp_gpu_executable *executable = (rp_gpu_executable *)base;
-    const rp_graph *graph = executable->graph;
-    rp_gpu_port *in = executable->ports, *out = in + graph->inputs.count;
-    const rp_gpu_recording *recording = &executable->recording;
-
-    RP_TRY(rp_device_check_alive(gpu->device)); // A lost one's staging memory may be gone.
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        RP_TRY(connect_port(gpu, executable, &in[i], RP_MEMORY_UPLOAD, inputs[i]));
-        if (in[i].partner == in[i].staging)
-            RP_TRY(rp_tensor_read(inputs[i], 0, rp_tensor_data(in[i].staging), in[i].size));
-    }
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        RP_TRY(connect_port(gpu, executable, &out[i], RP_MEMORY_READBACK, outputs[i]));
-    if (recording->submission_count == 0 || recording->is_profiled != (seconds != NULL))
-        RP_TRY(rp_gpu_record(gpu, executable, seconds != NULL));
-
-    if (seconds)
-        memset(seconds, 0, graph->node_count * sizeof *seconds);
-    for (size_t i = 0; i < recording->submission_count; i++)
-        RP_TRY(run_submission(gpu, recording, &recording->submissions[i], seconds));
-    if (executable->faults)
-        RP_TRY(report_faults(executable));
-
-    for (size_t i = 0; i < graph->outputs.count; i++) {
-        if (out[i].partner == out[i].staging)
-            RP_TRY(rp_tensor_write(outputs[i], 0, rp_tensor_data(out[i].staging), out[i].size));
-    }
-    return RP_OK;
 }

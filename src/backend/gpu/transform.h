@@ -8,10 +8,6 @@
 
 #include "graph/graph.h"
 
-enum {
-    RP_GPU_LONGEST_TRANSFORM = 64
-};
-
 // Index 0 is the height and 1 the width. A zeroed struct is no transform.
 typedef struct rp_gpu_transform {
     int64_t parts;     // Of a number: 1 for Winograd's transform and 2 for Fourier's.
@@ -29,11 +25,14 @@ typedef struct rp_gpu_transform {
 // F(hop, 3), where `hop` is 2 or 4. False if it does not suit the conv.
 bool rp_gpu_plan_winograd(const rp_node *conv, int64_t hop, rp_gpu_transform *out_transform);
 
-// With tiles of `length` pixels, a power of two from 16 on. False if it does not suit the conv.
+// With tiles of `length` pixels, a power of two from 16 to 64. False if it does not suit the conv.
 bool rp_gpu_plan_fft(const rp_node *conv, int64_t length, rp_gpu_transform *out_transform);
 
 // The floats in all the points of a tile, for a transform's `channels` or `columns`.
 int64_t rp_gpu_tile_floats(const rp_gpu_transform *transform, int64_t channels);
+
+// The shape of the weights of the products.
+rp_shape rp_gpu_point_filters(const rp_gpu_transform *transform);
 
 enum {
     RP_GPU_INPUT_POINTS = 1,
