@@ -90,7 +90,7 @@ static int start_afresh(void **state)
     return 0;
 }
 
-// Computes only both ends, which is wrong, and the fastest by the model and by the clock.
+// This and the next leave out some rows, and claim to be the fastest on any device.
 static bool lower_all_but_the_middle(rp_gpu_job *job)
 {
     const rp_node *whole = job->node;
@@ -101,6 +101,7 @@ static bool lower_all_but_the_middle(rp_gpu_job *job)
         rp_gpu_lower_direct(job);
     }
     job->node = whole;
+    job->seconds /= 4;
     return true;
 }
 
@@ -114,6 +115,7 @@ static bool lower_all_but_one_row(rp_gpu_job *job)
         rp_gpu_lower_direct(job);
     }
     job->node = whole;
+    job->seconds /= 4;
     return true;
 }
 
