@@ -1,8 +1,10 @@
 """rp_model_extract(), against the runtimes whose formats it writes."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
+from onnx import TensorProto, parser
 
 import redpoll
 from oracle import assert_close, make_model, node, random_array, run_onnxruntime
@@ -63,6 +65,32 @@ def test_each_node_runs_alone(models, name):
         ours, stored = alone.run(None, feeds)
         assert_close(ours, values[result], name=result)
         assert_close(stored, feeds[reads[0]], 0)
+
+
+def test_a_part_takes_small_floats_as_such():
+    x = np.float32([0.5, -3, 20])
+    nodes = [node("Cast", "x", "small", to=TensorProto.FLOAT8E4M3FN), node("Cast", "small", to=1)]
+    model = _model.load_model(make_model(nodes, {"x": x}, opset=21), None, None)
+    feeds = {"small": x.astype(ml_dtypes.float8_e4m3fn).view(np.uint8)}
+    part = redpoll.InferenceSession(extract(model, feeds, {"y": x}), "cpu")
+    assert_close(part.run(None, feeds)[0], x, 0)
+
+
+def test_a_part_has_the_limits_of_its_model():
+    """Functions inside each other, deeper than the default allows."""
+    calls = ["Neg", *(f"local.F{i}" for i in range(60))]
+    functions = "".join(
+        f'<domain: "local", opset_import: ["": 18, "local": 1]> F{i} (p) => (q) {{ q = {op}(p) }}'
+        for i, op in enumerate(calls[:-1])
+    )
+    header = '<ir_version: 10, opset_import: ["": 18, "local": 1]>'
+    source = parser.parse_model(
+        f"{header} g (float[2] x) => (y) {{ y = {calls[-1]}(x) }} {functions}"
+    )
+    x = random_array(2)
+    model = _model.load_model(source.SerializeToString(), None, None, nesting_limit=64)
+    part = redpoll.InferenceSession(extract(model, {"x": x}, {"y": x}), "cpu", nesting_limit=64)
+    assert_close(part.run(None, {"x": x})[0], -x)
 
 
 @pytest.mark.parametrize(

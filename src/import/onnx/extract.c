@@ -102,6 +102,29 @@ static void write_input_value(extraction *e, const char *input, const rp_tensor 
     rp_proto_close(writer, node);
 }
 
+// The small types are held as bytes, so only the file can say that a tensor has one.
+static int port_type(rp_proto graph, const char *name, rp_dtype dtype)
+{
+    uint64_t number;
+    for (rp_proto value; rp_proto_take_field(&graph, &number, &value);) {
+        if ((number != GRAPH_INPUT && number != GRAPH_OUTPUT && number != GRAPH_VALUE) ||
+            !rp_proto_is_text(rp_proto_field(value, VALUE_NAME), name))
+            continue;
+        rp_proto tensor = rp_proto_field(rp_proto_field(value, VALUE_TYPE), TYPE_TENSOR);
+        int64_t declared = rp_proto_integer(tensor, TENSOR_TYPE_ELEMENT);
+        if (rp_onnx_type_of(declared)->stored == dtype)
+            return (int)declared;
+    }
+    return (int)dtype;
+}
+
+static void write_port(extraction *e, rp_proto source, uint32_t number, const char *name,
+                       const rp_tensor *value)
+{
+    rp_onnx_write_port(&e->writer, number, name, port_type(source, name, value->dtype),
+                       (size_t)value->shape.rank, value->shape.dims);
+}
+
 static void write_graph(extraction *e, rp_proto source)
 {
     const rp_model_part *part = e->part;
@@ -109,16 +132,11 @@ static void write_graph(extraction *e, rp_proto source)
     rp_proto_write_text(&e->writer, GRAPH_NAME, "part");
     copy_contents(e, source);
     for (size_t i = 0; i < part->input_count; i++) {
-        const rp_tensor *value = part->input_values[i];
-        rp_onnx_write_port(&e->writer, GRAPH_INPUT, part->inputs[i], value->dtype,
-                           (size_t)value->shape.rank, value->shape.dims);
-        write_input_value(e, part->inputs[i], value);
+        write_port(e, source, GRAPH_INPUT, part->inputs[i], part->input_values[i]);
+        write_input_value(e, part->inputs[i], part->input_values[i]);
     }
-    for (size_t i = 0; i < part->output_count; i++) {
-        const rp_tensor *value = part->output_values[i];
-        rp_onnx_write_port(&e->writer, GRAPH_OUTPUT, part->outputs[i], value->dtype,
-                           (size_t)value->shape.rank, value->shape.dims);
-    }
+    for (size_t i = 0; i < part->output_count; i++)
+        write_port(e, source, GRAPH_OUTPUT, part->outputs[i], part->output_values[i]);
     rp_proto_close(&e->writer, graph);
 }
 
