@@ -1,6 +1,7 @@
 // Operators that a user registers, as a CPU function or as a kernel.
 #include <string.h>
 
+#include "import/onnx/writer.h"
 #include "redpoll/redpoll.h"
 #include "support/testing.h"
 
@@ -12,82 +13,50 @@ enum {
 
 static const float factor = 2.5F;
 
-// Just enough of a protobuf writer.
-typedef struct message {
-    uint8_t bytes[1024];
-    size_t size;
-} message;
-
-static void put_varint(message *m, size_t value)
+// Each letter of `inputs` and `outputs` names a tensor. Nodes of our domain get the attribute
+// "factor", and a Concat gets "axis".
+static void write_node(rp_proto_writer *graph, const char *domain, const char *op,
+                       const char *inputs, const char *outputs)
 {
-    for (; value >= 0x80; value >>= 7)
-        m->bytes[m->size++] = (uint8_t)(value | 0x80);
-    m->bytes[m->size++] = (uint8_t)value;
-}
-
-static void put_number(message *m, size_t field, size_t value)
-{
-    put_varint(m, field << 3);
-    put_varint(m, value);
-}
-
-static void put_bytes(message *m, size_t field, const void *data, size_t size)
-{
-    put_varint(m, field << 3 | 2);
-    put_varint(m, size);
-    memcpy(m->bytes + m->size, data, size);
-    m->size += size;
-}
-
-static void put_text(message *m, size_t field, const char *text)
-{
-    put_bytes(m, field, text, strlen(text));
-}
-
-static void put_message(message *m, size_t field, const message *inner)
-{
-    put_bytes(m, field, inner->bytes, inner->size);
-}
-
-// Each letter of `inputs` and `outputs` names a tensor.
-static void put_node(message *graph, const char *domain, const char *op, const char *inputs,
-                     const char *outputs)
-{
-    message node = {0}, attribute = {0};
+    size_t node = rp_proto_open(graph, GRAPH_NODE);
     for (; *inputs; inputs++)
-        put_bytes(&node, 1, inputs, 1);
+        rp_proto_write_bytes(graph, NODE_INPUT, inputs, 1);
     for (; *outputs; outputs++)
-        put_bytes(&node, 2, outputs, 1);
-    put_text(&node, 4, op);
-    put_text(&node, 7, domain);
-    put_text(&attribute, 1, "factor");
-    put_bytes(&attribute, 2, &factor, sizeof factor);
-    if (*domain)
-        put_message(&node, 5, &attribute);
-    put_message(graph, 1, &node);
+        rp_proto_write_bytes(graph, NODE_OUTPUT, outputs, 1);
+    rp_proto_write_text(graph, NODE_OP, op);
+    rp_proto_write_text(graph, NODE_DOMAIN, domain);
+    if (*domain || strcmp(op, "Concat") == 0) {
+        size_t attribute = rp_proto_open(graph, NODE_ATTRIBUTE);
+        rp_proto_write_text(graph, ATTRIBUTE_NAME, *domain ? "factor" : "axis");
+        if (*domain)
+            rp_proto_write_float(graph, ATTRIBUTE_FLOAT, factor);
+        else
+            rp_proto_write_integer(graph, ATTRIBUTE_INT, 0);
+        rp_proto_close(graph, attribute);
+    }
+    rp_proto_close(graph, node);
 }
 
-// With the float32 input "x". Each letter of `outputs` names one.
-static rp_model *load(message *graph, const char *outputs)
+// With the float32 input "x". Each letter of `outputs` names one. Frees the graph.
+static rp_model *load(rp_proto_writer *graph, const char *outputs)
 {
-    message tensor = {0}, type = {0}, input = {0}, opset = {0}, model = {0};
-    put_number(&tensor, 1, RP_FLOAT32);
-    put_message(&type, 1, &tensor);
-    put_text(&input, 1, "x");
-    put_message(&input, 2, &type);
-    put_message(graph, 11, &input);
+    rp_onnx_write_port(graph, GRAPH_INPUT, "x", RP_FLOAT32, 1, (int64_t[]){COUNT});
     for (; *outputs; outputs++) {
-        message output = {0};
-        put_bytes(&output, 1, outputs, 1);
-        put_message(graph, 12, &output);
+        size_t output = rp_proto_open(graph, GRAPH_OUTPUT);
+        rp_proto_write_bytes(graph, VALUE_NAME, outputs, 1);
+        rp_proto_close(graph, output);
     }
-    put_number(&opset, 2, 17);
-    put_number(&model, 1, 8);
-    put_message(&model, 7, graph);
-    put_message(&model, 8, &opset);
-    rp_model *loaded;
-    assert_ok(rp_model_load_memory(model.bytes, model.size, NULL, &loaded));
-    return loaded;
+    rp_proto_writer file = {0};
+    rp_proto_write_bytes(&file, MODEL_GRAPH, graph->bytes, graph->size);
+    size_t opset = rp_proto_open(&file, MODEL_OPSET);
+    rp_proto_write_integer(&file, OPSET_VERSION, 17);
+    rp_proto_close(&file, opset);
+
+    rp_model *model;
+    assert_ok(rp_model_load_memory(file.bytes, file.size, NULL, &model));
+    rp_free(file.bytes);
+    rp_free(graph->bytes);
+    return model;
 }
 
 static float input_at(size_t i)
@@ -129,17 +98,10 @@ static rp_status launch_axpy(const rp_operator_call *call, const rp_operator_ten
 // The operator's result is concatenated, so a pass might try to have it written in place.
 static rp_model *axpy_model(const char *op)
 {
-    message graph = {0}, concat = {0}, axis = {0};
-    put_node(&graph, "", "Abs", "x", "a");
-    put_node(&graph, "tests", op, "xa", "b");
-    put_text(&concat, 1, "x");
-    put_text(&concat, 1, "b");
-    put_text(&concat, 2, "y");
-    put_text(&concat, 4, "Concat");
-    put_text(&axis, 1, "axis");
-    put_number(&axis, 3, 0);
-    put_message(&concat, 5, &axis);
-    put_message(&graph, 1, &concat);
+    rp_proto_writer graph = {0};
+    write_node(&graph, "", "Abs", "x", "a");
+    write_node(&graph, "tests", op, "xa", "b");
+    write_node(&graph, "", "Concat", "xb", "y");
     return load(&graph, "y");
 }
 
@@ -208,8 +170,8 @@ static rp_status compute_summary(const rp_operator_call *call, const rp_operator
 
 static rp_model *summary_model(const char *outputs)
 {
-    message graph = {0};
-    put_node(&graph, "tests", "Summary", "x", outputs);
+    rp_proto_writer graph = {0};
+    write_node(&graph, "tests", "Summary", "x", outputs);
     return load(&graph, outputs);
 }
 

@@ -21,7 +21,7 @@ redpoll_add_fuzzer(tflite fuzz_model.c work_budget.c mutate_words.c)
 string(REPEAT "0123" 64 data)
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/external/data.bin" "${data}")
 foreach(name onnx tflite)
-    target_compile_definitions(fuzz_${name} PRIVATE DATA_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/external")
+    target_compile_definitions(fuzz_${name} PRIVATE WORK_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
     target_link_options(fuzz_${name} PRIVATE
         LINKER:--wrap=rp_graph_add_value,--wrap=rp_graph_add_node,--wrap=rp_fold_node)
 endforeach()
