@@ -69,6 +69,16 @@ def test_a_timeout_ends_one_layer_that_would_take_minutes(device):
         session.run(None, {"x": x, "w": x[..., :750, :750]})
 
 
+def test_a_timeout_ends_the_suppression_of_very_many_boxes():
+    count = 400000
+    boxes = np.arange(count, dtype=np.float32)[None, :, None] + np.float32([0, 0, 1, 1])
+    feeds = {"boxes": boxes, "scores": random_array(1, 1, count)}
+    suppression = node("NonMaxSuppression", "boxes scores most")
+    model = make_model([suppression], feeds, constants={"most": [count]})
+    with pytest.raises(redpoll.TimedOutError):
+        redpoll.InferenceSession(model, "cpu", timeout=0.5).run(None, feeds)
+
+
 @pytest.mark.parametrize("timeout", [-1, float("nan"), float("inf"), "soon"])
 def test_a_timeout_must_be_seconds(timeout):
     with pytest.raises(redpoll.ArgumentError, match="timeout"):

@@ -104,6 +104,7 @@ def test_a_negative_seed_is_still_a_seed():
         (Case("Split", [(5,), [2, 2]], outputs=2), "add up to 4"),
         (Case("Einsum", [(2, 3)], {"equation": "ij->ik"}), "one that no input has"),
         (Case("GatherND", [(3, 4), [[0, 4]]], fed=2), "out of range"),
+        (Case("GatherND", [(2, 3, 4), [[[0]] * 2] * 3], {"batch_dims": 2}), "in batch axis 0"),
         (Case("Cast", [(2,)], {"to": 14}), "complex64"),
         (Case("Clip", [(2,), None, ()], opset=10), "input 2 needs opset 11"),
         (Case("Pad", [(2,), None, ()], {"pads": [1, 1]}, 10), "input 2 needs opset 11"),

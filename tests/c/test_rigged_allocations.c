@@ -5,6 +5,7 @@
 // With "extract" for the device, it does so through rp_model_extract().
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/dtype.h"
 #include "base/error.h"
@@ -152,6 +153,37 @@ static rp_status build_and_infer(const scenario *s, rp_tensor **outputs)
     return status;
 }
 
+static char checkpoint[] = "/tmp/redpoll-checkpoint-XXXXXX";
+
+// The picture is its own target, so the model must keep its shape.
+static rp_status step_and_resume(const scenario *s, rp_trainer *trainer, rp_tensor *picture,
+                                 rp_tensor **outputs)
+{
+    RP_TRY(rp_trainer_set_input(trainer, NULL, picture));
+    RP_TRY(rp_trainer_step(trainer, picture, NULL));
+    RP_TRY(rp_trainer_save_checkpoint(trainer, checkpoint));
+    RP_TRY(rp_trainer_load_checkpoint(trainer, checkpoint));
+    rp_model *trained;
+    RP_TRY(rp_trainer_build_model(trainer, &trained));
+    rp_status status = run_model(trained, s->device, outputs);
+    rp_model_release(trained);
+    return status;
+}
+
+static rp_status train(const scenario *s, rp_tensor **outputs)
+{
+    rp_trainer_options options = {sizeof options, s->device, 1, RP_LOSS_MEAN_SQUARED_ERROR};
+    rp_trainer *trainer = NULL;
+    rp_tensor *picture;
+    RP_TRY(make_input(rp_model_get_input(s->model, 0), &picture));
+    rp_status status = rp_trainer_create(s->model, &options, &trainer);
+    if (status == RP_OK)
+        status = step_and_resume(s, trainer, picture, outputs);
+    rp_trainer_release(trainer);
+    rp_tensor_release(picture);
+    return status;
+}
+
 // From the first input to the first output.
 static rp_status extract(const scenario *s, rp_tensor **outputs)
 {
@@ -196,6 +228,19 @@ static void through_gradients(void **state)
     x = rp_network_reduce(n, "Sum", rp_network_apply(n, "Tanh", x, 0), (int64_t[]){0, 1}, 2);
     rp_model *model = finish_network(n, x);
     fail_each_allocation(&(scenario){differentiate, "cpu", .model = model});
+    rp_model_release(model);
+}
+
+static void through_training(void **state)
+{
+    (void)state;
+    rp_term x;
+    rp_network *n = begin_network(RP_LAYOUT_NHWC, 4, &x);
+    rp_term filters = random_weight(n, "w", 4, (int64_t[]){3, 1, 1, 3});
+    rp_model *model = finish_network(n, rp_network_conv(n, x, filters, 0, NULL));
+    assert_int_equal(close(mkstemp(checkpoint)), 0);
+    fail_each_allocation(&(scenario){train, "cpu", .model = model});
+    unlink(checkpoint);
     rp_model_release(model);
 }
 
@@ -245,6 +290,7 @@ int main(int count, char **arguments)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(through_building),
         cmocka_unit_test(through_gradients),
+        cmocka_unit_test(through_training),
         cmocka_unit_test(through_extracting),
         cmocka_unit_test_prestate(through_a_run, "reference"),
         cmocka_unit_test_prestate(through_a_run, "cpu"),
