@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include "device/opening.h"
 #include "doctor/probe.h"
 
 // Functions of which a driver exports at least one, for its loader.
@@ -116,7 +117,7 @@ static const char *probe_listing(rp_diagnosis *d, const rp_driver *driver)
     rp_probe_step("listing the devices");
     rp_platform *platform;
     rp_status status = driver->discover(&(rp_device_options){0}, &platform);
-    if (status == RP_ERROR_ARGUMENT || status == RP_ERROR_FORMAT || status == RP_ERROR_IO) {
+    if (status != RP_OK && !rp_is_drivers_failure(status)) {
         rp_doctor_add(d, RP_CHECK_FAILED, "setting-invalid", driver->name, rp_last_error(),
                       "Correct that setting, or remove it");
         return "";

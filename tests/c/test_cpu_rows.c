@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "backend/reference/reference.h"
+#include "base/allowance.h"
 #include "base/dtype.h"
+#include "graph/builder.h"
 #include "graph/passes.h"
 #include "support/cpu_backend.h"
 #include "support/graph_check.h"
@@ -244,6 +246,30 @@ static void a_window_too_large_for_memory_is_refused(void **state)
     rp_graph_free(&graph);
 }
 
+// Each batch's one weight is padded to a vector, and the total is a multiple of 2^32 bytes.
+static void packed_weights_never_wrap_a_32_bit_size(void **state)
+{
+    (void)state;
+    rp_graph graph = {0};
+    rp_builder b = {&graph, rp_reference_evaluate};
+    rp_view x = rp_build_input(&b, RP_FLOAT32, RP_SHAPE(1 << 27, 1, 1));
+    rp_build_output(&b, rp_build_matmul(&b, x, x));
+    assert_ok(b.status);
+    assert_ok(rp_graph_optimise(&graph, NULL));
+
+    rp_cpu_backend *cpu = open_cpu(rp_cpu_level_at(0), 1);
+    cpu->host.kernels = (const rp_host_kernel *[]){&rp_cpu_matmul_gemm};
+    cpu->host.kernel_count = 1;
+    rp_allowance allowance = {.memory_limit = 1 << 30};
+    rp_allowance_begin(&allowance);
+    rp_executable *executable;
+    rp_status status = cpu->host.base.ops->compile(&cpu->host.base, &graph, &executable);
+    rp_allowance_end(&allowance, status);
+    assert_fails(status, RP_ERROR_MEMORY, "bytes");
+    close_cpu(cpu);
+    rp_graph_free(&graph);
+}
+
 static void an_unknown_level_is_refused(void **state)
 {
     (void)state;
@@ -260,6 +286,7 @@ int main(void)
         cmocka_unit_test(every_row_matches_the_reference),
         cmocka_unit_test(the_tuner_takes_the_fastest_row_that_is_right),
         cmocka_unit_test(a_window_too_large_for_memory_is_refused),
+        cmocka_unit_test(packed_weights_never_wrap_a_32_bit_size),
         cmocka_unit_test(an_unknown_level_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -75,6 +75,13 @@ void rp_step_share(const rp_host_step *step, rp_task task, size_t count, double 
 void rp_cpu_share(const rp_cpu_backend *cpu, rp_task task, void *context, size_t count,
                   double cycles);
 
+// Padding can take packed weights past a 32-bit size. This then gives one that no allocation meets.
+static inline size_t rp_size_times(size_t a, size_t b)
+{
+    size_t product;
+    return rp_checked_mul(a, b, &product) ? product : SIZE_MAX;
+}
+
 // As rp_host_share_packed(), for all that a conv or matmul has of weights, scale and bias.
 rp_status rp_step_share_weights(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new);
 

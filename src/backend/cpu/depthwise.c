@@ -133,7 +133,8 @@ static rp_status prepare(rp_host_step *step)
             rp_scratch_private(step, (size_t)step->node->output.shape.dims[2] * sizeof(void *));
     }
 
-    size_t size = (plan->float_count + RP_CHANNEL_NUMBERS * plan->number_stride) * sizeof(float);
+    size_t size =
+        rp_size_times(plan->float_count + RP_CHANNEL_NUMBERS * plan->number_stride, sizeof(float));
     RP_TRY(rp_step_share_weights(step, rp_weights_key(&weights, "depthwise"), size, &is_new));
     if (is_new && is_float)
         pack_float(&weights, step->packed);

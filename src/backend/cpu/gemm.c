@@ -218,13 +218,13 @@ static rp_status prepare(rp_host_step *step)
     plan->is_constant = rp_weights_of(step->graph, step->node, &plan->weights);
     plan->padded_columns =
         plan->is_dot ? product.columns : RP_ROUND_UP(product.columns, rp_cpu_of(step)->simd->lanes);
-    plan->problem_size = plan->padded_columns * (1 + product.taps * product.depth);
+    plan->problem_size = rp_size_times(plan->padded_columns, 1 + product.taps * product.depth);
     plan->product.panel_width = plan->is_dot ? RP_DOT_COLUMNS : rp_cpu_of(step)->simd->panel_width;
     plan->product.cycles = step->kernel->cost(step);
     plan->product.multiply = multiply_block;
     plan_blocks(step, plan);
 
-    size_t size = product.problems * plan->problem_size * sizeof(float);
+    size_t size = rp_size_times(product.problems * sizeof(float), plan->problem_size);
     if (!plan->is_constant) {
         plan->packed = rp_scratch_shared(step, size);
         return RP_OK;

@@ -165,13 +165,13 @@ static rp_status pack(rp_host_step *step)
     const quantised_plan *plan = step->state;
     const rp_product *product = &plan->product;
     size_t depth = (size_t)plan->weights.depth;
-    packing job = {step, rp_alloc(step->host->base.threads * depth, sizeof(int16_t))};
+    packing job = {step, rp_alloc(step->host->base.threads, depth * sizeof(int16_t))};
     if (!job.channels)
         return RP_ERROR_MEMORY;
     bool is_new;
-    rp_status status =
-        rp_step_share_weights(step, rp_weights_key(&plan->weights, step->kernel->name),
-                              product->problems * plan->problem_size * sizeof(int32_t), &is_new);
+    size_t size = rp_size_times(product->problems * sizeof(int32_t), plan->problem_size);
+    rp_status status = rp_step_share_weights(
+        step, rp_weights_key(&plan->weights, step->kernel->name), size, &is_new);
     if (status == RP_OK && is_new)
         rp_cpu_share(rp_cpu_of(step), pack_panels, &job,
                      product->problems * rp_product_panels(product),
@@ -284,7 +284,7 @@ static rp_status prepare(rp_host_step *step)
     plan->word_depth = word_depth_of(step);
     plan->words = RP_DIV_UP(product.taps * product.depth, plan->word_depth);
     plan->padded_columns = RP_ROUND_UP(product.columns, cpu->integer->lanes);
-    plan->problem_size = plan->padded_columns * (RP_CHANNEL_NUMBERS + plan->words);
+    plan->problem_size = rp_size_times(plan->padded_columns, RP_CHANNEL_NUMBERS + plan->words);
     plan->product = product;
     plan->product.panel_width = cpu->integer->panel_width;
     plan->product.cycles = cost(step);

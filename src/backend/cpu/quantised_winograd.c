@@ -140,9 +140,9 @@ static rp_status prepare(rp_host_step *step)
 
     size_t column_size = plan->padded_columns * sizeof(int32_t);
     bool is_new;
-    RP_TRY(rp_step_share_weights(step, rp_weights_key(&plan->weights, step->kernel->name),
-                                 (RP_CHANNEL_NUMBERS + POINTS * plan->words) * column_size,
-                                 &is_new));
+    RP_TRY(rp_step_share_weights(
+        step, rp_weights_key(&plan->weights, step->kernel->name),
+        rp_size_times(RP_CHANNEL_NUMBERS + POINTS * plan->words, column_size), &is_new));
     if (is_new) {
         memset(step->packed, 0, RP_CHANNEL_NUMBERS * column_size);
         rp_step_share(step, pack_panels, plan->panels, (double)plan->channels * 1000);

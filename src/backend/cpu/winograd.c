@@ -146,7 +146,7 @@ static size_t panel_floats(const rp_host_step *step, const geometry *g)
 
 static size_t packed_size(const geometry *g)
 {
-    return g->padded_columns * (1 + g->points * g->channels) * sizeof(float);
+    return rp_size_times(g->padded_columns * sizeof(float), 1 + g->points * g->channels);
 }
 
 static void pack_all(packing *job)
@@ -160,8 +160,8 @@ static void pack_all(packing *job)
 static rp_status pack_constants(rp_host_step *step)
 {
     const winograd_plan *plan = step->state;
-    size_t taps_size = panel_floats(step, &plan->g) * sizeof(float);
-    packing job = {step, rp_alloc_aligned(step->host->base.threads * taps_size)};
+    size_t taps_size = rp_size_times(panel_floats(step, &plan->g), sizeof(float));
+    packing job = {step, rp_alloc_aligned(rp_size_times(step->host->base.threads, taps_size))};
     if (!job.taps)
         return RP_ERROR_MEMORY;
 
