@@ -40,7 +40,7 @@ static panels panels_of(rp_host_step *step, rp_attention_operand operand, int de
     panels p = {operand, depth_axis, column_axis, (size_t)dims[depth_axis],
                 (size_t)dims[column_axis]};
     p.padded_columns = RP_ROUND_UP(p.columns, rp_cpu_of(step)->simd->lanes);
-    p.packed = rp_scratch_private(step, p.depth * p.padded_columns * sizeof(float));
+    p.packed = rp_scratch_private(step, rp_size_times(p.depth * sizeof(float), p.padded_columns));
     return p;
 }
 
@@ -66,8 +66,8 @@ static rp_status prepare(rp_host_step *step)
     size_t wanted = threads > 1 ? RP_DIV_UP(BLOCKS_PER_THREAD * threads, plan->heads) : 1;
     plan->blocks = RP_CLAMP(wanted, RP_DIV_UP(tiles, block_tiles), tiles);
     plan->held = rp_scratch_private(step, sizeof(held));
-    plan->scores =
-        rp_scratch_private(step, rp_part_limit(plan->rows, RP_TILE_ROWS, plan->blocks) * row_size);
+    plan->scores = rp_scratch_private(
+        step, rp_size_times(rp_part_limit(plan->rows, RP_TILE_ROWS, plan->blocks), row_size));
     plan->raw_mask = rp_scratch_private(step, plan->keys.columns * sizeof(double));
     plan->mask = rp_scratch_private(step, row_size);
     return RP_OK;

@@ -75,7 +75,8 @@ void rp_step_share(const rp_host_step *step, rp_task task, size_t count, double 
 void rp_cpu_share(const rp_cpu_backend *cpu, rp_task task, void *context, size_t count,
                   double cycles);
 
-// Padding can take packed weights past a 32-bit size. This then gives one that no allocation meets.
+// A tensor's bytes fit a 32-bit size, but not always when padded or repeated. A product that does
+// not fit becomes one that no allocation can meet.
 static inline size_t rp_size_times(size_t a, size_t b)
 {
     size_t product;

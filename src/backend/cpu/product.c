@@ -107,11 +107,11 @@ void rp_product_cut(rp_host_step *step, size_t rows)
     product->row_blocks = down;
     product->column_blocks = across;
     product->most_rows = rp_part_limit(product->rows, RP_TILE_ROWS, down);
-    product->table =
-        rp_scratch_private(step, (product->taps + 2) * product->most_rows * sizeof(void *));
+    product->table = rp_scratch_private(
+        step, rp_size_times((product->taps + 2) * sizeof(void *), product->most_rows));
+    size_t patch_size = product->taps * product->depth * product->element_size;
     if (product->depth != product->channels)
-        product->patches = rp_scratch_private(step, product->most_rows * product->taps *
-                                                        product->depth * product->element_size);
+        product->patches = rp_scratch_private(step, rp_size_times(product->most_rows, patch_size));
 }
 
 static rp_product_block block_at(const rp_product *product, size_t index)

@@ -293,8 +293,8 @@ static rp_status prepare(rp_host_step *step)
     size_t row_size = plan->words * sizeof(int32_t), fitting = cpu->cache_size / 2 / row_size;
     rp_product_cut(step, RP_CLAMP(fitting, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS));
     size_t rows = plan->product.most_rows;
-    plan->gathered = rp_scratch_private(step, rows * plan->words * plan->word_depth);
-    plan->staged = rp_scratch_private(step, rows * row_size);
+    plan->gathered = rp_scratch_private(step, rp_size_times(rows, plan->words * plan->word_depth));
+    plan->staged = rp_scratch_private(step, rp_size_times(rows, row_size));
     size_t sums = RP_MAX(rows * cpu->integer->panel_width, plan->padded_columns);
     plan->sums = rp_scratch_private(step, sums * sizeof(int32_t));
     return pack(step);

@@ -121,7 +121,8 @@ static void plan_blocks(rp_host_step *step, winograd_plan *plan)
     size_t tiles = rp_part_limit(plan->grid.tiles, RP_TILE_ROWS, plan->blocks);
     plan->input_stride = rp_spread_stride(tiles * plan->words);
     plan->output_stride = rp_spread_stride(tiles * width);
-    plan->input_points = rp_scratch_private(step, POINTS * plan->input_stride * sizeof(int32_t));
+    plan->input_points =
+        rp_scratch_private(step, rp_size_times(POINTS * sizeof(int32_t), plan->input_stride));
     plan->output_points = rp_scratch_private(step, POINTS * plan->output_stride * sizeof(int32_t));
     plan->sums = rp_scratch_private(step, PIXELS * tiles * width * sizeof(int32_t));
     plan->discarded = rp_scratch_private(step, plan->columns * sizeof(int32_t));

@@ -204,8 +204,10 @@ static void plan_blocks(rp_host_step *step, winograd_plan *plan)
     plan->output_stride = rp_spread_stride(held_tiles * plan->group_width);
     rp_scratch (*reserve)(rp_host_step *, size_t) =
         plan->is_staged ? rp_scratch_shared : rp_scratch_private;
-    plan->input_points = reserve(step, g->points * plan->input_stride * sizeof(float));
-    plan->output_points = reserve(step, g->points * plan->output_stride * sizeof(float));
+    plan->input_points =
+        reserve(step, rp_size_times(g->points * sizeof(float), plan->input_stride));
+    plan->output_points =
+        reserve(step, rp_size_times(g->points * sizeof(float), plan->output_stride));
 }
 
 static rp_status prepare(rp_host_step *step)
@@ -222,7 +224,8 @@ static rp_status prepare(rp_host_step *step)
     if (!plan->is_variable)
         return pack_constants(step);
     plan->variable_weights = rp_scratch_shared(step, packed_size(&g));
-    plan->variable_taps = rp_scratch_private(step, panel_floats(step, &g) * sizeof(float));
+    plan->variable_taps =
+        rp_scratch_private(step, rp_size_times(panel_floats(step, &g), sizeof(float)));
     return RP_OK;
 }
 
