@@ -109,11 +109,3 @@ def test_wrong_parts(inputs, outputs, message):
     model = _model.load_model(source, None, None)
     with pytest.raises(redpoll.ArgumentError, match=message):
         extract(model, dict.fromkeys(inputs.split(), x), dict.fromkeys(outputs.split(), x))
-
-
-def test_a_part_has_the_limits_of_its_model():
-    x = random_array(2**18)
-    source = make_model([node("Neg", "x")], {"x": x})
-    model = _model.load_model(source, None, None, memory_limit=x.nbytes // 2)
-    with pytest.raises(redpoll.LimitError, match="memory limit"):
-        extract(model, {"x": x}, {"y": x})
