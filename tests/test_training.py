@@ -139,6 +139,24 @@ def train(trainer, end):
 
 
 @pytest.mark.gpu_sample(2)
+@pytest.mark.parametrize("second", ["scale bias mean scale", "other bias mean variance"])
+def test_a_batch_norm_whose_statistic_was_merged_is_refused(second):
+    def model(second):
+        nodes = [
+            node("MatMul", "x w", "a"),
+            node("Identity", "variance", "alias"),
+            node("BatchNormalization", "a scale bias mean alias", "b"),
+            node("BatchNormalization", f"b {second}"),
+        ]
+        rows = dict.fromkeys(["scale", "other", "bias", "mean", "variance"], random_array(3) ** 2)
+        return make_model(nodes, batch(0)[0], constants=rows | {"w": random_array(5, 3)})
+
+    with pytest.raises(redpoll.UnsupportedError, match="cannot train, since its statistic"):
+        redpoll.Trainer(model(second), "cpu")
+    assert list(redpoll.Trainer(model(second), "cpu", trained="w").weights()) == ["w"]
+    assert "mean" in redpoll.Trainer(model("scale bias mean variance"), "cpu").weights()
+
+
 def test_a_checkpoint_resumes_exactly(device, tmp_path):
     train(redpoll.Trainer(MODEL, device, learning_rate=0.05), 3).save_checkpoint(tmp_path / "c")
     resumed = redpoll.Trainer(MODEL, device)

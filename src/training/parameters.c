@@ -122,12 +122,72 @@ static rp_status check_patterns(const rp_model *model, const char *const *patter
     return RP_OK;
 }
 
+static bool is_trained(const rp_trainer_options *options, const char *name)
+{
+    return (!options->trained_count ||
+            matches_any(name, options->trained, options->trained_count)) &&
+           !matches_any(name, options->frozen, options->frozen_count);
+}
+
+static bool is_batch_norm(const rp_model_node *node)
+{
+    return strcmp(node->op, "BatchNormalization") == 0;
+}
+
+// The node, if any, that uses a statistic of `norm` as something else. One layer that is called
+// twice may share it, and so may any batch norms that only read theirs.
+static const rp_model_node *find_other_user(const weight_index *index, const rp_model_node *norm,
+                                            size_t statistic, bool is_frozen)
+{
+    const rp_model *model = index->model;
+    ptrdiff_t weight = weight_at(index, norm, statistic);
+    ptrdiff_t scale = weight_at(index, norm, BATCH_NORM_SCALE);
+    for (const rp_model_node *node = model->nodes;
+         weight >= 0 && node < model->nodes + model->info.node_count; node++) {
+        for (size_t i = 0; i < node->input_count && strcmp(node->op, "Identity") != 0; i++) {
+            if (weight_at(index, node, i) != weight)
+                continue;
+            bool is_alike = is_batch_norm(node) && i == statistic &&
+                            (is_frozen || weight_at(index, node, BATCH_NORM_SCALE) == scale);
+            if (!is_alike)
+                return node;
+        }
+    }
+    return NULL;
+}
+
+// Exporters merge weights that are equal, as a new batch norm's scale and variance are. Then
+// neither could change without the other.
+static rp_status check_statistics(const weight_index *index, const rp_trainer_options *options)
+{
+    const rp_model *model = index->model;
+    for (const rp_model_node *norm = model->nodes; norm < model->nodes + model->info.node_count;
+         norm++) {
+        ptrdiff_t scale = is_batch_norm(norm) ? weight_at(index, norm, BATCH_NORM_SCALE) : -1;
+        if (scale < 0 || !is_trained(options, model->weights[scale].name))
+            continue;
+        for (size_t i = BATCH_NORM_MEAN; i <= BATCH_NORM_VARIANCE; i++) {
+            const rp_model_node *other =
+                find_other_user(index, norm, i, options->freeze_statistics);
+            if (other)
+                return rp_fail(
+                    RP_ERROR_UNSUPPORTED,
+                    "node '%s' cannot train, since its statistic '%s' is also another "
+                    "input of node '%s'. Freeze '%s', or export with no merging of equal "
+                    "weights: keep_initializers_as_inputs=True in PyTorch",
+                    norm->name, model->weights[weight_at(index, norm, i)].name, other->name,
+                    model->weights[scale].name);
+        }
+    }
+    return RP_OK;
+}
+
 static void find_statistics(const weight_index *index, role *roles)
 {
     const rp_model *model = index->model;
     for (const rp_model_node *node = model->nodes; node < model->nodes + model->info.node_count;
          node++) {
-        if (strcmp(node->op, "BatchNormalization") != 0)
+        if (!is_batch_norm(node))
             continue;
         ptrdiff_t scale = weight_at(index, node, BATCH_NORM_SCALE);
         ptrdiff_t mean = weight_at(index, node, BATCH_NORM_MEAN);
@@ -170,11 +230,10 @@ rp_status rp_training_choose_parameters(rp_training *training, const rp_trainer_
 
     weight_index index = {model};
     rp_status status = find_uses(&index, roles);
+    if (status == RP_OK)
+        status = check_statistics(&index, options);
     for (size_t i = 0; i < model->info.weight_count; i++) {
-        const char *name = model->weights[i].name;
-        if ((options->trained_count &&
-             !matches_any(name, options->trained, options->trained_count)) ||
-            matches_any(name, options->frozen, options->frozen_count))
+        if (!is_trained(options, model->weights[i].name))
             roles[i] = UNUSED;
     }
     if (!options->freeze_statistics)
