@@ -104,12 +104,12 @@ uint16_t rp_float_to_half(float value)
     return (uint16_t)(half | (signbit(value) ? 0x8000 : 0));
 }
 
-float rp_bfloat_to_float(uint16_t bfloat)
+static float bfloat_to_float(uint16_t bfloat)
 {
     return (element){.u32 = (uint32_t)bfloat << 16}.f32;
 }
 
-uint16_t rp_float_to_bfloat(float value)
+static uint16_t float_to_bfloat(float value)
 {
     uint32_t bits = (element){.f32 = value}.u32;
     return (uint16_t)(isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
@@ -152,7 +152,7 @@ double rp_load_real(rp_dtype dtype, const void *data, int64_t index)
     switch (dtype) {
     case RP_FLOAT32: return loaded.f32;
     case RP_FLOAT16: return rp_half_to_float(loaded.u16);
-    case RP_BFLOAT16: return rp_bfloat_to_float(loaded.u16);
+    case RP_BFLOAT16: return bfloat_to_float(loaded.u16);
     case RP_FLOAT64: return loaded.f64;
     case RP_UINT64: return (double)loaded.u64;
     default: return (double)rp_load_integer(dtype, data, index);
@@ -172,7 +172,7 @@ int64_t rp_load_integer(rp_dtype dtype, const void *data, int64_t index)
     case RP_UINT32: return loaded.u32;
     case RP_FLOAT32: return saturate(loaded.f32, RP_INT64);
     case RP_FLOAT16: return saturate(rp_half_to_float(loaded.u16), RP_INT64);
-    case RP_BFLOAT16: return saturate(rp_bfloat_to_float(loaded.u16), RP_INT64);
+    case RP_BFLOAT16: return saturate(bfloat_to_float(loaded.u16), RP_INT64);
     case RP_FLOAT64: return saturate(loaded.f64, RP_INT64);
     default: return loaded.i64;
     }
@@ -182,7 +182,7 @@ static element encode_real(rp_dtype dtype, double value)
 {
     switch (dtype) {
     case RP_FLOAT16: return (element){.u16 = rp_float_to_half((float)value)};
-    case RP_BFLOAT16: return (element){.u16 = rp_float_to_bfloat((float)value)};
+    case RP_BFLOAT16: return (element){.u16 = float_to_bfloat((float)value)};
     case RP_FLOAT64: return (element){.f64 = value};
     default: return (element){.f32 = (float)value};
     }

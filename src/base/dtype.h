@@ -13,11 +13,9 @@ bool rp_dtype_is_float(rp_dtype dtype);
 int64_t rp_dtype_min(rp_dtype dtype);
 int64_t rp_dtype_max(rp_dtype dtype);
 
-// Conversions to the narrow types round to nearest, ties to even.
+// Narrowing, here and in the calls below, rounds to nearest with ties to even.
 float rp_half_to_float(uint16_t half);
 uint16_t rp_float_to_half(float value);
-float rp_bfloat_to_float(uint16_t bfloat);
-uint16_t rp_float_to_bfloat(float value);
 
 // Element `index` of an array that need not be aligned. A real becomes an integer by truncation and
 // saturates, with 0 for NaN; an integer narrows by wrapping; anything but 0 is a true bool.

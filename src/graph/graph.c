@@ -100,26 +100,6 @@ bool rp_node_is_quantised(const rp_graph *graph, const rp_node *node)
     return dtype == RP_INT8 || dtype == RP_UINT8;
 }
 
-static void widen_by_indices(const rp_index_params *index, int64_t *first, int64_t *end)
-{
-    int64_t reach = (index->extent - 1) * index->stride;
-    *(reach < 0 ? first : end) += reach;
-}
-
-void rp_node_input_span(const rp_node *node, int input, int64_t *out_first, int64_t *out_end)
-{
-    rp_view_span(&node->inputs[input], out_first, out_end);
-    if (node->primitive == RP_PRIMITIVE_GATHER && input == 0)
-        widen_by_indices(&node->index, out_first, out_end);
-}
-
-void rp_node_output_span(const rp_node *node, int64_t *out_first, int64_t *out_end)
-{
-    rp_view_span(&node->output, out_first, out_end);
-    if (node->primitive == RP_PRIMITIVE_SCATTER)
-        widen_by_indices(&node->index, out_first, out_end);
-}
-
 static int64_t flops_per_result(const rp_node *node)
 {
     enum {

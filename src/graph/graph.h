@@ -40,7 +40,7 @@ typedef enum rp_primitive {
     // Running sum or product along the axis, inclusive. Both are [outer, axis, inner].
     RP_PRIMITIVE_SCAN,
     // out[i] = the element `indices[i] * stride` past data[i]. The inputs are data and indices
-    // (int32 or int64), both of out's shape. Use rp_node_input_span() for what is read.
+    // (int32 or int64), both of out's shape.
     RP_PRIMITIVE_GATHER,
     // The element `indices[i] * stride` past out[i] is combined with updates[i], in row-major
     // order. The inputs are updates and indices, both of out's shape. Earlier nodes fill the value.
@@ -280,10 +280,6 @@ static inline bool rp_node_is_product(const rp_node *node)
 bool rp_node_has_shared_weights(const rp_graph *graph, const rp_node *node);
 
 bool rp_node_is_quantised(const rp_graph *graph, const rp_node *node);
-
-// The range of a value's elements that a node may read through one input, or write.
-void rp_node_input_span(const rp_node *node, int input, int64_t *out_first, int64_t *out_end);
-void rp_node_output_span(const rp_node *node, int64_t *out_first, int64_t *out_end);
 
 uint64_t rp_node_flops(const rp_node *node);
 uint64_t rp_node_bytes(const rp_graph *graph, const rp_node *node);

@@ -1,4 +1,4 @@
-// How many processors the process may use.
+// How many processors and how much memory the process may use.
 #include <ftw.h>
 #include <sched.h>
 #include <stdio.h>
@@ -57,6 +57,14 @@ static void quotas_of_both_cgroup_versions_bind(void **state)
     assert_int_equal(rp_cgroup_processors(membership, root), 0);
     put(root, "cpu,cpuacct/cpu.cfs_quota_us", "100000\n");
     assert_int_equal(rp_cgroup_processors(membership, root), 2);
+
+    assert_int_equal(rp_cgroup_memory(membership, root), 0);
+    put(root, "memory/memory.limit_in_bytes", "6000000000\n");
+    assert_int_equal(rp_cgroup_memory(membership, root), 6000000000);
+    put(root, "self", "0::/outer/inner\n");
+    put(root, "outer/inner/memory.max", "max\n");
+    put(root, "outer/memory.max", "4096\n");
+    assert_int_equal(rp_cgroup_memory(membership, root), 4096);
     nftw(root, remove_entry, 8, FTW_DEPTH);
 }
 

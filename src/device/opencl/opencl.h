@@ -21,8 +21,8 @@ typedef struct rp_opencl_platform {
     rp_opencl_api cl;
     char *library; // That the caller named, or NULL.
     const struct rp_profile *profile;
-    rp_opencl_listing
-        *listings; // One for each of `base.devices`, over all of OpenCL's own platforms.
+    // One for each of `base.devices`, over all of OpenCL's own platforms.
+    rp_opencl_listing *listings;
     size_t listing_capacity;
     size_t device_capacity;
 } rp_opencl_platform;

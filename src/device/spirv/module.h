@@ -13,8 +13,8 @@ typedef struct rp_spirv_instruction {
 
 // What is known of one id.
 typedef struct rp_spirv_id {
-    rp_spirv_instruction
-        definition; // Its op is 0 unless it is a type, constant, variable or function.
+    // Its op is 0 unless it is a type, constant, variable or function.
+    rp_spirv_instruction definition;
 
     // Decorations. For a struct, the two counts are of members.
     bool has_spec_id;
