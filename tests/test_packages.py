@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import redpoll
-from oracle import run_onnxruntime
+from oracle import make_model, node, run_onnxruntime
 from tool import Tool
 
 
@@ -51,6 +51,16 @@ def build_with_pkg_config(prefix, folder, is_static):
 def test_pkg_config(prefix, outside, tmp_path, is_static):
     build_with_pkg_config(prefix, tmp_path, is_static)
     outside("program", not is_static)
+
+
+def test_the_example_takes_any_model(build, tmp_path):
+    feeds = {"a": np.full((1, 16), 0.5, np.float16), "b": np.zeros((), np.int64)}
+    nodes = [node("Exp", "a", "y"), node("Equal", "b b", "z")]
+    model = make_model(nodes, feeds | {"a": (np.float16, ["n", "m"])}, ["y", "z"])
+    (tmp_path / "model.onnx").write_bytes(model)
+    lines = output_of(build / "examples/run_model", tmp_path / "model.onnx").splitlines()
+    expected = run_onnxruntime(model, feeds)
+    assert lines == [f"{y.size} values, the first {float(y.flat[0]):.4f}" for y in expected]
 
 
 def test_find_package(prefix, outside, tmp_path):
