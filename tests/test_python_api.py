@@ -290,6 +290,11 @@ def test_bad_options(options, error, message):
         redpoll.InferenceSession(MODEL, **{"device": "cpu", **options})
 
 
+def test_an_empty_tuning_file_is_the_default(caplog):
+    redpoll.InferenceSession(MODEL, "cpu", tuning_file="")
+    assert not caplog.messages
+
+
 def test_bad_models(tmp_path):
     with pytest.raises(OSError, match=r"absent\.onnx"):
         redpoll.InferenceSession(tmp_path / "absent.onnx")

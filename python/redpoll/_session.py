@@ -26,9 +26,9 @@ def _portable_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     del kept["self"]
     source = kept.pop("path_or_bytes")
     if kept["data_folder"] is None and isinstance(source, str | os.PathLike):
-        kept["data_folder"] = os.path.dirname(source)
+        kept["data_folder"] = os.path.dirname(source) or os.curdir
     for name in ("data_folder", "data_root", "tuning_file"):
-        if isinstance(kept[name], str | os.PathLike):
+        if isinstance(kept[name], str | os.PathLike) and kept[name]:
             kept[name] = os.path.abspath(kept[name])
     return kept
 
