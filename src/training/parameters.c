@@ -158,17 +158,16 @@ static const rp_model_node *find_other_user(const weight_index *index, const rp_
 
 // Exporters merge weights that are equal, as a new batch norm's scale and variance are. Then
 // neither could change without the other.
-static rp_status check_statistics(const weight_index *index, const rp_trainer_options *options)
+static rp_status check_statistics(const weight_index *index, const role *roles, bool is_frozen)
 {
     const rp_model *model = index->model;
     for (const rp_model_node *norm = model->nodes; norm < model->nodes + model->info.node_count;
          norm++) {
         ptrdiff_t scale = is_batch_norm(norm) ? weight_at(index, norm, BATCH_NORM_SCALE) : -1;
-        if (scale < 0 || !is_trained(options, model->weights[scale].name))
+        if (scale < 0 || roles[scale] == UNUSED)
             continue;
         for (size_t i = BATCH_NORM_MEAN; i <= BATCH_NORM_VARIANCE; i++) {
-            const rp_model_node *other =
-                find_other_user(index, norm, i, options->freeze_statistics);
+            const rp_model_node *other = find_other_user(index, norm, i, is_frozen);
             if (other)
                 return rp_fail(
                     RP_ERROR_UNSUPPORTED,
@@ -230,12 +229,12 @@ rp_status rp_training_choose_parameters(rp_training *training, const rp_trainer_
 
     weight_index index = {model};
     rp_status status = find_uses(&index, roles);
-    if (status == RP_OK)
-        status = check_statistics(&index, options);
     for (size_t i = 0; i < model->info.weight_count; i++) {
         if (!is_trained(options, model->weights[i].name))
             roles[i] = UNUSED;
     }
+    if (status == RP_OK)
+        status = check_statistics(&index, roles, options->freeze_statistics);
     if (!options->freeze_statistics)
         find_statistics(&index, roles);
     rp_table_free(&index.ports);
