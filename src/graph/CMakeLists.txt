@@ -13,6 +13,7 @@ redpoll_add_part(redpoll_graph
     build_window.c
     builder.c
     emit.c
+    exact_sums.c
     fold_affine.c
     fold_padding.c
     fuse.c

@@ -64,6 +64,9 @@ void rp_emit(rp_builder *b, rp_node *node)
         rp_build_check(b, rp_graph_add_node(b->graph, node));
         return;
     }
+    // What will read the constant is not known yet.
+    node->needs_exact_sums =
+        rp_node_is_product(node) && rp_build_dtype(b, node->output) == RP_FLOAT32;
     const void *inputs[RP_NODE_MAX_INPUTS];
     for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
         inputs[i] = rp_graph_value(b->graph, &node->inputs[i])->data;

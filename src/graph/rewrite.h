@@ -69,6 +69,9 @@ void rp_rewrite_replace(rp_rewriter *rewriter, rp_node *node, const rp_node *rep
 bool rp_rewrite_offer(rp_rewriter *rewriter, rp_node *const *parts, size_t count,
                       const rp_node *fused);
 
+// Sets each product's `needs_exact_sums`. This goes before the rules, which keep the mark.
+rp_status rp_mark_exact_sums(rp_graph *graph);
+
 // The rules. Each is true if it changed the node, which is then worth another try.
 
 // A map that scales or shifts each channel of a product, as batch norm and biases do.

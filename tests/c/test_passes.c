@@ -189,6 +189,61 @@ static void an_infinite_scale_stays_off_the_weights(void **state)
     finish(&n, "conv");
 }
 
+// Weights of a 3x3 conv of 3 channels, whose first `coarse_filters` are multiples of `unit`.
+static rp_view partly_coarse_weights(network *n, int64_t coarse_filters, float unit)
+{
+    rp_view w = weights(n, RP_SHAPE(3, 3, 3, 3));
+    float *data = (float *)rp_graph_value(&n->graph, &w)->data;
+    for (int64_t i = 0; i < coarse_filters * 27; i++)
+        data[i] = unit * (float)random_integer(&n->source, -9, 9);
+    return w;
+}
+
+static void sums_are_exact_where_they_can_be_and_it_shows(void **state)
+{
+    (void)state;
+    enum {
+        NO_CONV = -1
+    };
+    // A conv, a step, perhaps another conv, a last step, and a sigmoid that hides the output.
+    static const struct {
+        int coarse_filters;
+        float unit;
+        rp_op step;
+        int later_coarse_filters;
+        rp_op last_step;
+        bool expected;
+    } cases[] = {
+        {3, 1, RP_OP_EXP, NO_CONV, RP_OP_ABS, true},
+        {3, 1.0F / 256, RP_OP_EXP, NO_CONV, RP_OP_ABS, true},
+        {3, 0.013F, RP_OP_ABS, NO_CONV, RP_OP_ROUND, false},
+        {0, 1, RP_OP_ABS, NO_CONV, RP_OP_FLOOR, false},
+        {1, 0, RP_OP_ABS, NO_CONV, RP_OP_FLOOR, false},
+        {1, 1, RP_OP_ABS, NO_CONV, RP_OP_FLOOR, true},
+        {1, 1, RP_OP_ABS, NO_CONV, RP_OP_NEG, false},
+        {1, 1, RP_OP_TANH, NO_CONV, RP_OP_FLOOR, false},
+        {1, 1, RP_OP_ABS, 3, RP_OP_SIGN, true},
+        {1, 1, RP_OP_ABS, 0, RP_OP_SIGN, false},
+    };
+    for (size_t i = 0; i < RP_COUNT_OF(cases); i++) {
+        network n;
+        rp_builder *b = begin(&n, 15);
+        rp_view x = rp_build_input(b, RP_FLOAT32, RP_SHAPE(1, 5, 7, 3));
+        rp_view w = partly_coarse_weights(&n, cases[i].coarse_filters, cases[i].unit);
+        x = rp_build_unary(b, cases[i].step, rp_build_conv(b, same_3x3, x, w, RP_NO_VIEW));
+        if (cases[i].later_coarse_filters != NO_CONV) {
+            w = partly_coarse_weights(&n, cases[i].later_coarse_filters, 1);
+            x = rp_build_conv(b, same_3x3, x, w, RP_NO_VIEW);
+        }
+        x = rp_build_unary(b, cases[i].last_step, x);
+        rp_build_output(b, rp_build_unary(b, RP_OP_SIGMOID, x));
+        assert_ok(rp_graph_optimise(&n.graph, NULL));
+        assert_int_equal(n.graph.nodes[0].primitive, RP_PRIMITIVE_CONV);
+        assert_int_equal(n.graph.nodes[0].needs_exact_sums, cases[i].expected);
+        rp_graph_free(&n.graph);
+    }
+}
+
 enum {
     BATCH = 2,
     HEADS = 6,
@@ -472,6 +527,7 @@ int main(void)
         cmocka_unit_test(a_value_that_is_also_an_output_is_kept),
         cmocka_unit_test(a_narrowing_cast_is_not_fused_away),
         cmocka_unit_test(an_infinite_scale_stays_off_the_weights),
+        cmocka_unit_test(sums_are_exact_where_they_can_be_and_it_shows),
         cmocka_unit_test(a_time_first_block_is_three_nodes),
         cmocka_unit_test(attention_takes_in_an_added_mask),
         cmocka_unit_test(attention_takes_in_a_selection_and_a_guard),
