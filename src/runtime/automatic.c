@@ -157,11 +157,13 @@ rp_status rp_session_rank_devices(rp_session *session, rp_backend_list *devices)
     size_t size_class = size_class_of(session);
     rp_verdict *verdict = &session->verdicts[size_class];
     if (*verdict == RP_VERDICT_OPEN) {
-        // If the trials fail, the run itself will tell why.
-        *verdict = RP_VERDICT_GPU;
         if (decide(session, size_class, verdict) != RP_OK)
             rp_log(RP_LOG_INFO, "auto: no choice was stored: %s", rp_last_error());
+        // Trials that were cut short leave the choice to the next run.
         RP_TRY(rp_allowance_check());
+        // If they failed, the run itself will tell why.
+        if (*verdict == RP_VERDICT_OPEN)
+            *verdict = RP_VERDICT_GPU;
     }
     if (*verdict == RP_VERDICT_CPU) {
         rp_backend_list_prefer(devices, session->backends.backends[1]);

@@ -107,6 +107,21 @@ static void a_gpu_that_fails_its_trial_wins_nothing(void **state)
     rp_session_release(session);
 }
 
+static void trials_that_time_out_are_held_again(void **state)
+{
+    (void)state;
+    rp_session *session = open_doubler(NULL);
+    rigged_drivers.wait_delay_us = 100000;
+    rp_tensor *x = random_tensor(1, 1, &(int64_t){5});
+    assert_ok(rp_session_set_timeout(session, 0.01));
+    assert_fails(run_with(session, x), RP_ERROR_TIMEOUT, "timeout");
+    assert_ok(rp_session_set_timeout(session, 0));
+    assert_string_equal(device_that_doubles(session, 5), "cpu");
+    rigged_drivers.wait_delay_us = 0;
+    rp_tensor_release(x);
+    rp_session_release(session);
+}
+
 int main(void)
 {
     setenv("REDPOLL_VALIDATE", "0", true);
@@ -119,6 +134,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(it_takes_the_faster_and_remembers, make_folder,
                                         remove_folder),
         cmocka_unit_test_setup_teardown(a_gpu_that_fails_its_trial_wins_nothing, make_folder,
+                                        remove_folder),
+        cmocka_unit_test_setup_teardown(trials_that_time_out_are_held_again, make_folder,
                                         remove_folder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
