@@ -49,7 +49,7 @@ typedef struct rp_session_options {
     // The time that the session may spend, as it builds plans, on measuring layers that the file
     // lacks. It adds each to the file when done.
     double tuning_seconds;
-    // Hears of each such layer, on the thread that runs. It must not run a session of this model.
+    // Hears of each such layer, on the thread that runs. It may use any session but this one.
     rp_progress_callback tuning_progress;
     void *tuning_user_data;
     // As in rp_device_options: a board such as "rpi4", to whose limits each GPU is cut down, and

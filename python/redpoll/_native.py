@@ -96,8 +96,8 @@ _LEVELS = {
     lib.RP_LOG_INFO: logging.INFO,
     lib.RP_LOG_DEBUG: logging.DEBUG,
 }
-# The library holds locks while it logs, and a handler may do anything, so messages wait here until
-# a call returns.
+# A handler may do anything, even use the session that is logging, so messages wait here until a
+# call returns.
 _pending_logs: collections.deque[tuple[int, str]] = collections.deque()
 
 

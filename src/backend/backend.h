@@ -48,7 +48,7 @@ struct rp_backend {
     bool copies_tensors;
     bool has_failed; // The runtime's mark: the latest call failed, and another device may not.
     uint64_t arena_bytes;
-    rp_weight_cache *weights; // Its caller holds the lock while it compiles or discards.
+    rp_weight_cache *weights;
 };
 
 // The session's options of these names.

@@ -28,30 +28,48 @@ static rp_status run_reference(const rp_host_step *step)
 
 static const rp_host_kernel reference_kernel = {.name = "reference", .run = run_reference};
 
+// If the bytes are new, settle() must follow once they are filled.
 static rp_status share(rp_host_backend *host, rp_hash key, size_t size, void **out_bytes,
                        bool *out_is_new)
 {
-    rp_weight_cache *cache = host->base.weights;
-    *out_bytes = rp_weight_cache_acquire(cache, key);
-    *out_is_new = !*out_bytes;
+    *out_is_new = false;
+    RP_TRY(rp_weight_cache_acquire(host->base.weights, key, out_bytes));
     if (*out_bytes)
         return RP_OK;
 
-    void *bytes = rp_slabs_alloc(&cache->slabs, size);
-    if (!bytes)
+    *out_bytes = rp_weight_cache_alloc(host->base.weights, size);
+    if (!*out_bytes) {
+        rp_weight_cache_abandon(host->base.weights, key);
         return RP_ERROR_MEMORY;
-    rp_status status = rp_weight_cache_insert(cache, key, bytes, size);
+    }
+    host->claim = (struct rp_host_claim){out_bytes, key, size};
+    *out_is_new = true;
+    return RP_OK;
+}
+
+// Lets other plans have the new bytes, if there are any and their filling ended with RP_OK.
+static rp_status settle(rp_host_backend *host, rp_status status)
+{
+    struct rp_host_claim claim = host->claim;
+    host->claim.place = NULL;
     if (status == RP_OK)
-        *out_bytes = bytes;
-    else
-        rp_slabs_free(&cache->slabs, bytes);
+        status = rp_allowance_check(); // The packing may have been cut short.
+    if (!claim.place)
+        return status;
+    if (status == RP_OK)
+        status = rp_weight_cache_publish(host->base.weights, claim.key, *claim.place, claim.size);
+    if (status != RP_OK) {
+        rp_weight_cache_free(host->base.weights, *claim.place);
+        *claim.place = NULL;
+        rp_weight_cache_abandon(host->base.weights, claim.key);
+    }
     return status;
 }
 
 static void release_shared(rp_host_backend *host, void *bytes)
 {
     if (bytes && rp_weight_cache_release(host->base.weights, bytes))
-        rp_slabs_free(&host->base.weights->slabs, bytes);
+        rp_weight_cache_free(host->base.weights, bytes);
 }
 
 rp_status rp_host_share_packed(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new)
@@ -99,7 +117,7 @@ static rp_status align_constant(rp_host_backend *host, host_executable *executab
     if (is_new)
         memcpy(executable->realigned[id], value->data, rp_value_byte_size(value));
     executable->addresses[id] = executable->realigned[id];
-    return RP_OK;
+    return settle(host, RP_OK);
 }
 
 // Finds the values' lifetimes. The graph's inputs and outputs need no place in the arena.
@@ -151,9 +169,7 @@ static rp_status prepare_step(rp_host_backend *host, host_executable *executable
 {
     const rp_node *node = &executable->graph->nodes[n];
     rp_host_step *step = &executable->steps[n];
-    if (step->kernel->prepare)
-        RP_TRY(step->kernel->prepare(step));
-    RP_TRY(rp_allowance_check()); // The packing may have been cut short.
+    RP_TRY(settle(host, step->kernel->prepare ? step->kernel->prepare(step) : RP_OK));
 
     for (int i = 0; step->kernel != &reference_kernel && i < RP_NODE_MAX_INPUTS; i++) {
         const rp_value *value = rp_graph_value(step->graph, &node->inputs[i]);
@@ -246,7 +262,7 @@ static rp_status prepare_executable(rp_host_backend *host, host_executable *exec
         rp_host_step *group = &executable->groups[n];
         rp_status status = prepare_step(host, executable, n);
         if (status == RP_OK && group->kernel)
-            status = group->kernel->prepare(group);
+            status = settle(host, group->kernel->prepare(group));
         if (status != RP_OK)
             return rp_fail_at(status, graph->nodes[n].origin);
     }

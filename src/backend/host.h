@@ -71,6 +71,13 @@ struct rp_host_backend {
     rp_winners winners;
     // One arena serves every executable, since only one runs at a time.
     uint8_t *arena;
+
+    // The new object of the weight cache that is being filled, if `place` is not NULL.
+    struct rp_host_claim {
+        void **place;
+        rp_hash key;
+        size_t size;
+    } claim;
 };
 
 // Gives a back end that has its name what it needs beside that. Destroys it on a failure.
@@ -87,7 +94,7 @@ void rp_host_discard(rp_backend *backend, rp_executable *executable);
 void rp_host_destroy(rp_backend *backend);
 
 // Points `step->packed` at the `size` aligned bytes that the weight cache has under `key`. If they
-// are new, which `out_is_new` tells, the caller fills them.
+// are new, which `out_is_new` tells, the caller fills them before its `prepare` returns.
 rp_status rp_host_share_packed(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new);
 
 #endif

@@ -1,10 +1,12 @@
 #include "backend/weight_cache.h"
 
+#include "base/allowance.h"
+#include "base/error.h"
 #include "base/memory.h"
 
 typedef struct entry {
     rp_hash key;
-    void *object;
+    void *object; // NULL while a thread has a claim on the key.
     size_t size;
     size_t references;
 } entry;
@@ -26,6 +28,7 @@ static rp_weight_cache *enroll(const rp_model *model, rp_hash identity)
         return NULL;
     }
     pthread_mutex_init(&cache->lock, NULL);
+    pthread_cond_init(&cache->settled, NULL);
     return cache;
 }
 
@@ -58,17 +61,44 @@ void rp_weight_cache_close(rp_weight_cache *cache)
         return;
     rp_table_free(&cache->by_key);
     rp_table_free(&cache->by_object);
+    pthread_cond_destroy(&cache->settled);
     pthread_mutex_destroy(&cache->lock);
     rp_free(cache);
 }
 
-void *rp_weight_cache_acquire(rp_weight_cache *cache, rp_hash key)
+static rp_status claim(rp_weight_cache *cache, rp_hash key)
 {
-    entry *found = rp_table_find(&cache->by_key, key);
+    entry *added = rp_alloc(1, sizeof *added);
+    if (!added)
+        return RP_ERROR_MEMORY;
+    *added = (entry){key, .references = 1};
+    rp_status status = rp_table_add(&cache->by_key, key, added);
+    if (status == RP_OK)
+        rp_log_postpone(); // The callback might run a session that waits for this key.
+    else
+        rp_free(added);
+    return status;
+}
+
+static rp_status find_or_claim(rp_weight_cache *cache, rp_hash key, void **out_object)
+{
+    entry *found;
+    while ((found = rp_table_find(&cache->by_key, key)) && !found->object)
+        RP_TRY(rp_allowance_wait(&cache->settled, &cache->lock));
     if (!found)
-        return NULL;
+        return claim(cache, key);
     found->references++;
-    return found->object;
+    *out_object = found->object;
+    return RP_OK;
+}
+
+rp_status rp_weight_cache_acquire(rp_weight_cache *cache, rp_hash key, void **out_object)
+{
+    *out_object = NULL;
+    pthread_mutex_lock(&cache->lock);
+    rp_status status = find_or_claim(cache, key, out_object);
+    pthread_mutex_unlock(&cache->lock);
+    return status;
 }
 
 static void forget(rp_weight_cache *cache, entry *old)
@@ -79,26 +109,54 @@ static void forget(rp_weight_cache *cache, entry *old)
     rp_free(old);
 }
 
-rp_status rp_weight_cache_insert(rp_weight_cache *cache, rp_hash key, void *object, size_t size)
+rp_status rp_weight_cache_publish(rp_weight_cache *cache, rp_hash key, void *object, size_t size)
 {
-    entry *added = rp_alloc(1, sizeof *added);
-    if (!added)
-        return RP_ERROR_MEMORY;
-    *added = (entry){key, object, size, 1};
-    cache->bytes += size;
-    rp_status status = rp_table_add(&cache->by_key, key, added);
+    pthread_mutex_lock(&cache->lock);
+    entry *claimed = rp_table_find(&cache->by_key, key);
+    rp_status status = rp_table_add(&cache->by_object, rp_table_key_of(object), claimed);
+    if (status == RP_OK) {
+        claimed->object = object;
+        claimed->size = size;
+        cache->bytes += size;
+        pthread_cond_broadcast(&cache->settled);
+    }
+    pthread_mutex_unlock(&cache->lock);
     if (status == RP_OK)
-        status = rp_table_add(&cache->by_object, rp_table_key_of(object), added);
-    if (status != RP_OK)
-        forget(cache, added);
+        rp_log_resume();
     return status;
+}
+
+void rp_weight_cache_abandon(rp_weight_cache *cache, rp_hash key)
+{
+    pthread_mutex_lock(&cache->lock);
+    forget(cache, rp_table_find(&cache->by_key, key));
+    pthread_cond_broadcast(&cache->settled);
+    pthread_mutex_unlock(&cache->lock);
+    rp_log_resume();
 }
 
 bool rp_weight_cache_release(rp_weight_cache *cache, const void *object)
 {
+    pthread_mutex_lock(&cache->lock);
     entry *found = rp_table_find(&cache->by_object, rp_table_key_of(object));
-    if (--found->references > 0)
-        return false;
-    forget(cache, found);
-    return true;
+    bool is_last = --found->references == 0;
+    if (is_last)
+        forget(cache, found);
+    pthread_mutex_unlock(&cache->lock);
+    return is_last;
+}
+
+void *rp_weight_cache_alloc(rp_weight_cache *cache, size_t size)
+{
+    pthread_mutex_lock(&cache->lock);
+    void *object = rp_slabs_alloc(&cache->slabs, size);
+    pthread_mutex_unlock(&cache->lock);
+    return object;
+}
+
+void rp_weight_cache_free(rp_weight_cache *cache, void *object)
+{
+    pthread_mutex_lock(&cache->lock);
+    rp_slabs_free(&cache->slabs, object);
+    pthread_mutex_unlock(&cache->lock);
 }

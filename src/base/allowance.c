@@ -44,6 +44,37 @@ double rp_allowance_deadline(void)
     return deadline;
 }
 
+// Nothing wakes a thread when its run is cancelled, so a wait looks again at this time.
+static struct timespec next_look(void)
+{
+    enum {
+        POLL_NANOSECONDS = 5000000,
+        SECOND = 1000000000,
+    };
+
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    long nanoseconds = now.tv_nsec + POLL_NANOSECONDS;
+    return (struct timespec){now.tv_sec + nanoseconds / SECOND, nanoseconds % SECOND};
+}
+
+rp_status rp_allowance_lock(pthread_mutex_t *lock)
+{
+    for (;;) {
+        struct timespec until = next_look();
+        if (pthread_mutex_timedlock(lock, &until) == 0)
+            return RP_OK;
+        RP_TRY(rp_allowance_check());
+    }
+}
+
+rp_status rp_allowance_wait(pthread_cond_t *condition, pthread_mutex_t *lock)
+{
+    struct timespec until = next_look();
+    pthread_cond_timedwait(condition, lock, &until);
+    return rp_allowance_check();
+}
+
 bool rp_limit_admits(uint64_t limit, uint64_t used, uint64_t size)
 {
     if (used <= limit && size <= limit - used)

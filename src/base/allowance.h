@@ -5,6 +5,7 @@
 #ifndef RP_BASE_ALLOWANCE_H
 #define RP_BASE_ALLOWANCE_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -33,6 +34,12 @@ rp_status rp_allowance_check(void);
 
 // When the time runs out, by rp_clock_seconds(), or INFINITY.
 double rp_allowance_deadline(void);
+
+// Takes a lock that others may hold for long, or fails without it as rp_allowance_check() does.
+rp_status rp_allowance_lock(pthread_mutex_t *lock);
+
+// Sleeps on `condition` for a moment at most, and then checks the allowance.
+rp_status rp_allowance_wait(pthread_cond_t *condition, pthread_mutex_t *lock);
 
 // Whether `size` bytes beside those `used` stay within `limit`. If not, it sets the error message.
 bool rp_limit_admits(uint64_t limit, uint64_t used, uint64_t size);

@@ -1,20 +1,11 @@
 #include "base/error.h"
 
-#include <pthread.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/numbers.h"
 
 static _Thread_local char last_message[RP_MESSAGE_CAPACITY];
-
-static struct {
-    pthread_mutex_t lock;
-    rp_log_callback callback;
-    void *user_data;
-    rp_log_level level;
-} logger = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 // How many bytes at `text` a terminal could take for a command.
 static size_t control_length(const char *text, bool keeps_lines)
@@ -25,10 +16,7 @@ static size_t control_length(const char *text, bool keeps_lines)
     return (first < ' ' && first != '\t' && (first != '\n' || !keeps_lines)) || first == 0x7f;
 }
 
-// Messages quote names from strangers' files, so control characters are spelt out as \xNN. Returns
-// the length of the text, which ends in "..." if it did not fit.
-static RP_PRINTF(3, 0) size_t
-    format_message(char *text, bool keeps_lines, const char *format, va_list arguments)
+size_t rp_format_message(char *text, bool keeps_lines, const char *format, va_list arguments)
 {
     char raw[RP_MESSAGE_CAPACITY];
     vsnprintf(raw, sizeof raw, format, arguments);
@@ -49,7 +37,7 @@ void rp_error_set(const char *format, ...)
     char text[RP_MESSAGE_CAPACITY]; // An argument may be the last message itself.
     va_list arguments;
     va_start(arguments, format);
-    size_t length = format_message(text, true, format, arguments);
+    size_t length = rp_format_message(text, true, format, arguments);
     va_end(arguments);
     memcpy(last_message, text, length + 1);
 }
@@ -59,7 +47,7 @@ void rp_error_prefix(const char *format, ...)
     char context[RP_MESSAGE_CAPACITY];
     va_list arguments;
     va_start(arguments, format);
-    format_message(context, false, format, arguments);
+    rp_format_message(context, false, format, arguments);
     va_end(arguments);
     rp_error_set("%s: %s", context, last_message);
 }
@@ -87,27 +75,4 @@ const char *rp_status_name(rp_status status)
         [RP_ERROR_INTERNAL] = "internal",
     };
     return (size_t)status < RP_COUNT_OF(names) ? names[status] : "unknown";
-}
-
-void rp_log_set_callback(rp_log_callback callback, void *user_data, rp_log_level level)
-{
-    pthread_mutex_lock(&logger.lock);
-    logger.callback = callback;
-    logger.user_data = user_data;
-    logger.level = level;
-    pthread_mutex_unlock(&logger.lock);
-}
-
-void rp_log(rp_log_level level, const char *format, ...)
-{
-    pthread_mutex_lock(&logger.lock);
-    if (logger.callback && level <= logger.level) {
-        char text[RP_MESSAGE_CAPACITY];
-        va_list arguments;
-        va_start(arguments, format);
-        format_message(text, true, format, arguments);
-        va_end(arguments);
-        logger.callback(logger.user_data, level, text);
-    }
-    pthread_mutex_unlock(&logger.lock);
 }

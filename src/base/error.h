@@ -2,6 +2,8 @@
 #ifndef RP_BASE_ERROR_H
 #define RP_BASE_ERROR_H
 
+#include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "redpoll/status.h"
@@ -11,6 +13,11 @@
 enum {
     RP_MESSAGE_CAPACITY = 4096
 };
+
+// Messages quote names from strangers' files, so control characters are spelt out as \xNN. Returns
+// the length of the text, which ends in "..." if it did not fit RP_MESSAGE_CAPACITY.
+size_t rp_format_message(char *text, bool keeps_lines, const char *format, va_list arguments)
+    RP_PRINTF(3, 0);
 
 void rp_error_set(const char *format, ...) RP_PRINTF(1, 2);
 void rp_error_prefix(const char *format, ...) RP_PRINTF(1, 2);
@@ -32,6 +39,11 @@ void rp_error_prefix(const char *format, ...) RP_PRINTF(1, 2);
     } while (0)
 
 void rp_log(rp_log_level level, const char *format, ...) RP_PRINTF(2, 3);
+
+// Between these two, the log's callback is not called on this thread, and messages wait. They go
+// around code that may log while it holds what other calls of the library wait for.
+void rp_log_postpone(void);
+void rp_log_resume(void);
 
 // Copies a caller's option struct, which starts with its size and may be NULL, older or newer, into
 // one of ours. Fields that the caller lacks are zero; one that we lack must be zero.

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/allowance.h"
 #include "base/memory.h"
 #include "base/spelling.h"
 #include "device/fork.h"
@@ -103,6 +104,16 @@ static void enroll(rp_device *device, bool shared)
     device->next_open = registry.devices;
     registry.devices = device;
     rp_log(RP_LOG_INFO, "%s is %s (%s)", device->info.spec, device->info.name, device->info.driver);
+}
+
+static rp_status lock_and_enroll(rp_device *device, bool shared)
+{
+    rp_log_postpone();
+    pthread_mutex_lock(&registry.lock);
+    enroll(device, shared);
+    pthread_mutex_unlock(&registry.lock);
+    rp_log_resume();
+    return RP_OK;
 }
 
 // Lower is better. A denied GPU comes before software, which must not stand in for it unnoticed.
@@ -205,13 +216,15 @@ static rp_status open_any(const char *spec, const rp_device_options *options, bo
     wanted.is_shared = is_shared;
 
     rp_status status = RP_OK;
-    pthread_mutex_lock(&registry.lock);
+    RP_TRY(rp_allowance_lock(&registry.lock));
+    rp_log_postpone();
     // Each who opens a denied device must have leave, unless they name a context that had it.
     *out_device = is_shared ? find_open(wanted, wanted.index >= FIRST_PRIVATE_INDEX) : NULL;
     if (!*out_device)
         status = wanted.driver ? open_with_driver(wanted, false, options, out_device)
                                : open_best(wanted, options, out_device);
     pthread_mutex_unlock(&registry.lock);
+    rp_log_resume();
 
     if (status == RP_ERROR_NO_DEVICE || status == RP_ERROR_DEVICE || status == RP_ERROR_DEVICE_LOST)
         rp_error_set("%s" RP_DOCTOR_ADVICE, rp_last_error());
@@ -235,10 +248,8 @@ static rp_status open_preview(const char *spec, const rp_device_options *options
         return status;
     }
     RP_TRY(rp_preview_driver.open(platform, 0, options, out_device));
-    pthread_mutex_lock(&registry.lock);
-    enroll(*out_device, true); // It keeps its spec, but no request names its driver.
-    pthread_mutex_unlock(&registry.lock);
-    return RP_OK;
+    // The device keeps its spec, but no request names its driver.
+    return lock_and_enroll(*out_device, true);
 }
 
 rp_status rp_device_terms_check(const rp_device_terms *terms)
@@ -291,14 +302,6 @@ rp_status rp_device_open(const char *spec, const rp_device_options *options, rp_
     return open_any(spec, &checked, !options, out_device);
 }
 
-static rp_status enroll_adopted(rp_device *device)
-{
-    pthread_mutex_lock(&registry.lock);
-    enroll(device, false);
-    pthread_mutex_unlock(&registry.lock);
-    return RP_OK;
-}
-
 rp_status rp_device_adopt_vulkan(const rp_vulkan_handles *handles, rp_device **out_device)
 {
     rp_vulkan_handles checked;
@@ -308,7 +311,7 @@ rp_status rp_device_adopt_vulkan(const rp_vulkan_handles *handles, rp_device **o
     if (!checked.instance || !checked.physical_device || !checked.device)
         return rp_fail(RP_ERROR_ARGUMENT, "adopting needs an instance, physical device and device");
     RP_TRY(rp_vulkan_adopt(&checked, out_device));
-    return enroll_adopted(*out_device);
+    return lock_and_enroll(*out_device, false);
 }
 
 rp_status rp_device_adopt_opencl(const rp_opencl_handles *handles, rp_device **out_device)
@@ -320,7 +323,7 @@ rp_status rp_device_adopt_opencl(const rp_opencl_handles *handles, rp_device **o
     if (!checked.context || !checked.device)
         return rp_fail(RP_ERROR_ARGUMENT, "adopting needs a context and a device");
     RP_TRY(rp_opencl_adopt(&checked, out_device));
-    return enroll_adopted(*out_device);
+    return lock_and_enroll(*out_device, false);
 }
 
 rp_device *rp_device_retain(rp_device *device)

@@ -107,18 +107,8 @@ static rp_status blame(rp_backend *backend, rp_status status)
 static rp_status compile_segment(rp_segment *segment)
 {
     rp_backend *backend = segment->backend;
-    pthread_mutex_lock(&backend->weights->lock);
-    rp_status status = backend->ops->compile(backend, &segment->part.graph, &segment->executable);
-    pthread_mutex_unlock(&backend->weights->lock);
-    return blame(backend, status);
-}
-
-static void discard_segment(rp_segment *segment)
-{
-    rp_backend *backend = segment->backend;
-    pthread_mutex_lock(&backend->weights->lock);
-    backend->ops->discard(backend, segment->executable);
-    pthread_mutex_unlock(&backend->weights->lock);
+    return blame(backend,
+                 backend->ops->compile(backend, &segment->part.graph, &segment->executable));
 }
 
 static rp_status add_segment(stage_draft *draft, size_t first, size_t end)
@@ -263,7 +253,7 @@ void rp_stage_destroy(rp_stage *stage)
     for (size_t s = 0; s < stage->segment_count; s++) {
         rp_segment *segment = &stage->segments[s];
         if (segment->executable)
-            discard_segment(segment);
+            segment->backend->ops->discard(segment->backend, segment->executable);
         for (size_t i = 0; segment->stand_ins && i < slot_count(segment); i++)
             rp_tensor_release(segment->stand_ins[i]);
         rp_subgraph_free(&segment->part);

@@ -149,6 +149,30 @@ static void test_each_device_runs_the_form_that_it_can(void **state)
     rp_session_release(session);
 }
 
+static rp_session *bystander;
+
+static rp_status release_and_launch(const rp_operator_call *call, const rp_operator_tensor *output,
+                                    rp_operator_launch *launch)
+{
+    rp_session_release(bystander);
+    bystander = NULL;
+    return launch_axpy(call, output, launch);
+}
+
+static void test_a_callback_may_release_another_session_of_its_model(void **state)
+{
+    (void)state;
+    rp_operator op = {sizeof op, "tests", "Releases", .kernel = &axpy_kernel, release_and_launch};
+    assert_ok(rp_operator_register(&op));
+    rp_model *model = axpy_model("Releases");
+    rp_session *first, *second;
+    assert_ok(run(rp_model_retain(model), "vulkan", &first));
+    bystander = first;
+    assert_ok(run(model, "vulkan", &second));
+    assert_null(bystander);
+    rp_session_release(second);
+}
+
 // Output 0 is the input's last element, and output 1 its length. There is no output 2.
 static rp_status describe_summary(const rp_operator_call *call, rp_operator_tensor *output)
 {
@@ -215,6 +239,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_each_device_runs_the_form_that_it_can),
+        cmocka_unit_test(test_a_callback_may_release_another_session_of_its_model),
         cmocka_unit_test(test_outputs_have_their_own_types_and_shapes),
         cmocka_unit_test(test_a_bad_registration_is_refused),
     };

@@ -107,7 +107,7 @@ static rp_status upload(rp_gpu_backend *gpu, rp_hash key, const void *data, size
     rp_status status = rp_tensor_write(tensor, 0, data, size);
     if (status == RP_OK)
         status =
-            rp_weight_cache_insert(gpu->base.weights, key, tensor, rp_tensor_byte_size(tensor));
+            rp_weight_cache_publish(gpu->base.weights, key, tensor, rp_tensor_byte_size(tensor));
     if (status != RP_OK) {
         rp_tensor_release(tensor);
         return status;
@@ -116,15 +116,32 @@ static rp_status upload(rp_gpu_backend *gpu, rp_hash key, const void *data, size
     return RP_OK;
 }
 
+// If this gives no tensor, the caller uploads one, and passes the result through end_claim().
+static rp_status find_or_claim(rp_gpu_backend *gpu, rp_hash key, rp_tensor **out_tensor)
+{
+    void *object;
+    rp_status status = rp_weight_cache_acquire(gpu->base.weights, key, &object);
+    *out_tensor = object;
+    return status;
+}
+
+static rp_status end_claim(rp_gpu_backend *gpu, rp_hash key, rp_status status)
+{
+    if (status != RP_OK)
+        rp_weight_cache_abandon(gpu->base.weights, key);
+    return status;
+}
+
 rp_status rp_gpu_constant_acquire(rp_gpu_backend *gpu, const rp_value *constant,
                                   rp_tensor **out_tensor)
 {
     rp_hash key = {0};
     rp_value_hash(constant, &key);
-    *out_tensor = rp_weight_cache_acquire(gpu->base.weights, key);
+    RP_TRY(find_or_claim(gpu, key, out_tensor));
     if (*out_tensor)
         return RP_OK;
-    return upload(gpu, key, constant->data, rp_value_byte_size(constant), out_tensor);
+    return end_claim(gpu, key,
+                     upload(gpu, key, constant->data, rp_value_byte_size(constant), out_tensor));
 }
 
 static rp_status upload_packed(rp_gpu_backend *gpu, rp_hash key, const rp_graph *graph,
@@ -167,11 +184,13 @@ rp_status rp_gpu_packed_acquire(rp_gpu_backend *gpu, const rp_graph *graph,
     rp_hash_number(&key, packed->order.padded_channels);
     rp_hash_number(&key, packed->order.fragments ? 1 + packed->order.is_streamed : 0);
     rp_hash_bytes(&key, &packed->transform, sizeof packed->transform);
-    *out_tensor = rp_weight_cache_acquire(gpu->base.weights, key);
+    RP_TRY(find_or_claim(gpu, key, out_tensor));
     if (*out_tensor)
         return RP_OK;
-    return packed->transform.parts ? upload_transformed(gpu, key, graph, *packed, out_tensor)
-                                   : upload_packed(gpu, key, graph, packed, out_tensor);
+    return end_claim(gpu, key,
+                     packed->transform.parts
+                         ? upload_transformed(gpu, key, graph, *packed, out_tensor)
+                         : upload_packed(gpu, key, graph, packed, out_tensor));
 }
 
 void rp_gpu_constant_release(rp_gpu_backend *gpu, rp_tensor *tensor)

@@ -1,0 +1,121 @@
+// The log. The user's callback may call into the library, as a garbage collector does unasked, so
+// no lock is held while it runs. A message that cannot be delivered at once waits in a queue.
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+
+typedef struct waiting_message {
+    struct waiting_message *next;
+    rp_log_level level;
+    char text[];
+} waiting_message;
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t call_ended;
+    rp_log_callback callback;
+    void *user_data;
+    rp_log_level level;
+    bool is_calling; // Whether a thread is in the callback. That thread empties the queue.
+    unsigned call_count;
+    waiting_message *first, *last;
+} logger = {.lock = PTHREAD_MUTEX_INITIALIZER, .call_ended = PTHREAD_COND_INITIALIZER};
+
+static _Thread_local unsigned postponements;
+static _Thread_local bool is_in_callback;
+
+static bool is_wanted(rp_log_level level)
+{
+    return logger.callback && level <= logger.level;
+}
+
+// Gives up the lock for the length of the call.
+static void deliver(rp_log_level level, const char *text)
+{
+    rp_log_callback callback = logger.callback;
+    void *user_data = logger.user_data;
+    logger.is_calling = is_in_callback = true;
+    pthread_mutex_unlock(&logger.lock);
+
+    char error[RP_MESSAGE_CAPACITY]; // The callback's own failures must not replace it.
+    snprintf(error, sizeof error, "%s", rp_last_error());
+    callback(user_data, level, text);
+    rp_error_set("%s", error);
+
+    pthread_mutex_lock(&logger.lock);
+    logger.is_calling = is_in_callback = false;
+    logger.call_count++;
+    pthread_cond_broadcast(&logger.call_ended);
+}
+
+static void deliver_queue(void)
+{
+    while (logger.first && !logger.is_calling && !postponements) {
+        waiting_message *message = logger.first;
+        logger.first = message->next;
+        if (is_wanted(message->level))
+            deliver(message->level, message->text);
+        free(message);
+    }
+}
+
+// A message for which there is no memory is dropped. rp_alloc() would replace the last error.
+static void enqueue(rp_log_level level, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    waiting_message *message = calloc(1, sizeof *message + size);
+    if (!message)
+        return;
+    message->level = level;
+    memcpy(message->text, text, size);
+    *(logger.first ? &logger.last->next : &logger.first) = message;
+    logger.last = message;
+}
+
+void rp_log(rp_log_level level, const char *format, ...)
+{
+    pthread_mutex_lock(&logger.lock);
+    if (is_wanted(level)) {
+        char text[RP_MESSAGE_CAPACITY];
+        va_list arguments;
+        va_start(arguments, format);
+        rp_format_message(text, true, format, arguments);
+        va_end(arguments);
+        if (logger.first || logger.is_calling || postponements)
+            enqueue(level, text);
+        else
+            deliver(level, text);
+        deliver_queue();
+    }
+    pthread_mutex_unlock(&logger.lock);
+}
+
+void rp_log_postpone(void)
+{
+    postponements++;
+}
+
+void rp_log_resume(void)
+{
+    postponements--;
+    pthread_mutex_lock(&logger.lock);
+    deliver_queue();
+    pthread_mutex_unlock(&logger.lock);
+}
+
+void rp_log_set_callback(rp_log_callback callback, void *user_data, rp_log_level level)
+{
+    pthread_mutex_lock(&logger.lock);
+    logger.callback = callback;
+    logger.user_data = user_data;
+    logger.level = level;
+    // Once this returns, the caller may free what the old callback uses.
+    unsigned calls = logger.call_count;
+    while (logger.is_calling && !is_in_callback && logger.call_count == calls)
+        pthread_cond_wait(&logger.call_ended, &logger.lock);
+    pthread_mutex_unlock(&logger.lock);
+}
