@@ -6,6 +6,7 @@ redpoll_add_part(redpoll_cpu
     copy.c
     cpu.c
     depthwise.c
+    direct_tiles.c
     epilogue.c
     gemm.c
     indexing.c

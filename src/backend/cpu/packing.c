@@ -1,5 +1,7 @@
 #include "backend/cpu/packing.h"
 
+#include <string.h>
+
 #include "backend/cpu/box.h"
 #include "base/dtype.h"
 
@@ -73,4 +75,17 @@ void rp_pack_variable(const rp_host_step *step, size_t batch, size_t first, size
 {
     copy_channels(step->node, step->inputs[RP_PRODUCT_WEIGHTS], (int64_t)batch, first, count, out,
                   channel_stride, depth_stride);
+}
+
+void rp_pack_filters(const rp_host_step *step, const rp_weights *weights, size_t first,
+                     size_t count, float *out)
+{
+    size_t depth = (size_t)rp_shape_product(&step->node->inputs[RP_PRODUCT_WEIGHTS].shape, 1, 4);
+    size_t width = RP_ROUND_UP(count, rp_cpu_of(step)->simd->lanes);
+    if (count < width)
+        memset(out, 0, depth * width * sizeof(float));
+    if (weights)
+        rp_pack_constant(weights, first, count, out, 1, (ptrdiff_t)width);
+    else
+        rp_pack_variable(step, 0, first, count, out, 1, (ptrdiff_t)width);
 }

@@ -71,6 +71,7 @@ typedef struct rp_window_row {
 typedef struct rp_winograd_input {
     const void *pixels[RP_WINOGRAD_MAX_SPAN * RP_WINOGRAD_MAX_SPAN]; // [span][span]
     size_t channels;                                                 // At least a vector.
+    int height, width; // Of the tile's outputs that lie inside the output.
     float *points;
     size_t point_stride;
 } rp_winograd_input;
@@ -111,7 +112,8 @@ typedef struct rp_simd {
     // `taps` is [3][3][count], and each of the points gets `count`, which is whole vectors.
     void (*winograd_weights)(int size, const float *taps, size_t count, float *points,
                              size_t point_stride);
-    void (*winograd_input)(int size, const rp_winograd_input *tile);
+    // False if the tile is not balanced, as backend/balance.h defines it.
+    bool (*winograd_input)(int size, const rp_winograd_input *tile);
     void (*winograd_output)(int size, const rp_winograd_output *tile);
 
     // `out` may be one of the inputs.

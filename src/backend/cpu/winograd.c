@@ -4,12 +4,15 @@
 // A block of tiles is transformed into points, multiplied point by point through the GEMM kernel
 // for a group of output channels, and transformed back, all within the cache. Where there are too
 // few blocks to go round, the threads share each of those three stages in turn.
+//
+// A tile that is not balanced (see backend/balance.h) is left out, and summed directly afterwards.
 #include "backend/cpu/winograd.h"
 
 #include <string.h>
 
-#include "backend/cpu/epilogue.h"
+#include "backend/cpu/direct_tiles.h"
 #include "backend/cpu/packing.h"
+#include "base/allowance.h"
 
 enum {
     FEWEST_BLOCK_TILES = 18,
@@ -35,9 +38,11 @@ typedef struct winograd_plan {
     // Points are stored as [point][tile][channel], with these strides between points.
     size_t input_stride, output_stride;
     rp_scratch input_points, output_points;
+    rp_scratch is_direct; // A bool for each tile, which the input transform sets.
+    rp_scratch taps;      // One panel of the untransformed weights.
     // Weights that are known only at run time are packed in each run.
     bool is_variable;
-    rp_scratch variable_weights, variable_taps;
+    rp_scratch variable_weights;
     float zeros[]; // One pixel, or one panel's bias.
 } winograd_plan;
 
@@ -63,6 +68,7 @@ static bool applies(const rp_host_step *step)
 {
     // Weights that vary are being trained, and gradients are too sensitive for larger tiles.
     return rp_conv_suits_winograd(&step->node->conv) && rp_step_is_float(step) &&
+           !step->node->needs_exact_sums &&
            (rp_node_has_shared_weights(step->graph, step->node) || size_of(step) == 2) &&
            geometry_of(step).channels >= rp_cpu_of(step)->simd->lanes;
 }
@@ -106,6 +112,11 @@ static float *packed_panel(const rp_host_step *step, size_t point, size_t column
            (point * g->padded_columns + column) * g->channels;
 }
 
+static const rp_weights *constant_weights(const winograd_plan *plan)
+{
+    return plan->is_variable ? NULL : &plan->weights;
+}
+
 typedef struct packing {
     const rp_host_step *step;
     float *taps; // A panel for each thread. NULL if they are in scratch.
@@ -118,18 +129,13 @@ static void pack_panels(void *context, size_t first, size_t end, uint32_t thread
     const geometry *g = &plan->g;
     const rp_simd *simd = rp_cpu_of(job->step)->simd;
     float *taps = job->taps ? job->taps + thread * TAPS * g->channels * simd->panel_width
-                            : rp_scratch_at(job->step, plan->variable_taps, thread);
+                            : rp_scratch_at(job->step, plan->taps, thread);
     float *bias = packed_bias(job->step);
     for (size_t panel = first; panel < end; panel++) {
         size_t column = panel * simd->panel_width;
         size_t count = RP_MIN(simd->panel_width, g->columns - column);
         size_t width = RP_ROUND_UP(count, simd->lanes);
-        if (count < width)
-            memset(taps, 0, TAPS * g->channels * width * sizeof(float));
-        if (plan->is_variable)
-            rp_pack_variable(job->step, 0, column, count, taps, 1, (ptrdiff_t)width);
-        else
-            rp_pack_constant(&plan->weights, column, count, taps, 1, (ptrdiff_t)width);
+        rp_pack_filters(job->step, constant_weights(plan), column, count, taps);
         simd->winograd_weights(g->grid.size, taps, g->channels * width,
                                packed_panel(job->step, 0, column), g->padded_columns * g->channels);
         for (size_t i = column; i < column + width; i++)
@@ -221,11 +227,11 @@ static rp_status prepare(rp_host_step *step)
     plan->is_variable = !rp_weights_of(step->graph, step->node, &plan->weights);
     plan->epilogue = rp_epilogue_of(step->node, true);
     plan_blocks(step, plan);
+    plan->is_direct = rp_scratch_shared(step, g.grid.tiles * sizeof(bool));
+    plan->taps = rp_scratch_private(step, rp_size_times(panel_floats(step, &g), sizeof(float)));
     if (!plan->is_variable)
         return pack_constants(step);
     plan->variable_weights = rp_scratch_shared(step, packed_size(&g));
-    plan->variable_taps =
-        rp_scratch_private(step, rp_size_times(panel_floats(step, &g), sizeof(float)));
     return RP_OK;
 }
 
@@ -240,13 +246,16 @@ static void transform_inputs(const rp_host_step *step, const patch *p)
 {
     const winograd_plan *plan = step->state;
     const geometry *g = &plan->g;
-    rp_image image = rp_input_image(step, RP_PRODUCT_INPUT);
+    rp_image image = rp_input_image(step, RP_PRODUCT_INPUT), out = rp_output_image(step);
+    bool *is_direct = rp_scratch_at(step, plan->is_direct, 0);
     rp_winograd_input tile = {.channels = g->channels, .point_stride = plan->input_stride};
     for (size_t i = 0; i < p->tiles; i++) {
         rp_corner at = rp_winograd_corner(&g->grid, p->first_tile + i);
         rp_winograd_point(step->node, &image, at, g->grid.size + 2, plan->zeros, tile.pixels);
         tile.points = p->input_points + i * g->channels;
-        rp_cpu_of(step)->simd->winograd_input(g->grid.size, &tile);
+        tile.height = (int)RP_MIN(g->grid.size, out.height - at.y);
+        tile.width = (int)RP_MIN(g->grid.size, out.width - at.x);
+        is_direct[p->first_tile + i] = !rp_cpu_of(step)->simd->winograd_input(g->grid.size, &tile);
     }
 }
 
@@ -296,7 +305,10 @@ static void transform_outputs(const rp_host_step *step, const patch *p)
         .output_strides = {rp_image_float_stride(&out, 1), rp_image_float_stride(&out, 2)},
         .activation = &plan->epilogue.activation,
     };
+    const bool *is_direct = rp_scratch_at(step, plan->is_direct, 0);
     for (size_t i = 0; i < p->tiles; i++) {
+        if (is_direct[p->first_tile + i])
+            continue;
         rp_corner at = rp_winograd_corner(&plan->g.grid, p->first_tile + i);
         const float *addend = rp_image_at(&added, at.n, at.y, at.x);
         addend = addend ? addend + p->first_column : NULL;
@@ -377,6 +389,24 @@ static void stage_outputs(void *context, size_t first, size_t end, uint32_t thre
     transform_outputs(context, &p);
 }
 
+static void convolve_unbalanced_tiles(const rp_host_step *step)
+{
+    const winograd_plan *plan = step->state;
+    const bool *is_direct = rp_scratch_at(step, plan->is_direct, 0);
+    if (!memchr(is_direct, true, plan->g.grid.tiles))
+        return;
+    rp_direct_tiles_run(&(rp_direct_tiles){
+        .step = step,
+        .grid = &plan->g.grid,
+        .is_direct = is_direct,
+        .weights = constant_weights(plan),
+        .bias = packed_bias(step),
+        .zeros = plan->zeros,
+        .epilogue = &plan->epilogue,
+        .panel = plan->taps,
+    });
+}
+
 static rp_status run(const rp_host_step *step)
 {
     const winograd_plan *plan = step->state;
@@ -392,6 +422,8 @@ static rp_status run(const rp_host_step *step)
     } else {
         rp_step_share(step, convolve_blocks, plan->blocks, block_cycles);
     }
+    RP_TRY(rp_allowance_check()); // A run that was stopped has not marked all its tiles.
+    convolve_unbalanced_tiles(step);
     return RP_OK;
 }
 

@@ -4,6 +4,9 @@
 #ifndef RP_BACKEND_CPU_SIMD_WINOGRAD_H
 #define RP_BACKEND_CPU_SIMD_WINOGRAD_H
 
+#include <float.h>
+
+#include "backend/balance.h"
 #include "backend/cpu/simd/functions.h"
 #include "base/numbers.h"
 
@@ -94,17 +97,21 @@ TEMPLATE void transform_output(int size, const vf *m, vf *out)
     out[size - 1] += m[size + 1];
 }
 
-TEMPLATE void input_tile(int size, const rp_winograd_input *tile)
+// Gives the tile's energy. The channels in which the last two vectors overlap count twice.
+TEMPLATE float input_tile(int size, const rp_winograd_input *tile)
 {
     const int span = size + 2;
     size_t channels = tile->channels, stride = tile->point_stride;
+    vf energies[2] = {{0}, {0}}; // With one, each addition would wait for the one before.
     for (size_t next = 0; next < channels; next += LANES) {
         size_t channel = RP_MIN(next, channels - LANES);
         vf columns[SPAN][SPAN], line[SPAN], points[SPAN];
         for (int x = 0; x < span; x++) {
             UNROLLED
-            for (int y = 0; y < span; y++)
+            for (int y = 0; y < span; y++) {
                 line[y] = vf_load(floats_at(tile->pixels[y * span + x], channel));
+                energies[y % 2] += line[y] * line[y];
+            }
             transform_input(size, line, columns[x]);
         }
         float *out = tile->points + channel;
@@ -118,6 +125,54 @@ TEMPLATE void input_tile(int size, const rp_winograd_input *tile)
                 vf_store(out, points[x]);
         }
     }
+    return vf_sum(energies[0] + energies[1]);
+}
+
+// The energy of the square of `side` pixels whose corner is `pixels[0]`, in a tile of that span.
+TEMPLATE float energy_of_square(const void *const *pixels, int side, int span, size_t channels)
+{
+    vf energy = {0};
+    for (int i = 0; i < side * side; i++) {
+        const float *pixel = pixels[i / side * span + i % side];
+        for (size_t channel = 0; channel < channels; channel += LANES) {
+            vf x = vf_load_some(pixel + channel, channels - channel);
+            energy += x * x;
+        }
+    }
+    return vf_sum(energy);
+}
+
+// Whether each window of the outputs from (top, left) up to (bottom, right) has `least` energy.
+static bool windows_have(const rp_winograd_input *tile, int span, int top, int left, int bottom,
+                         int right, float least)
+{
+    for (int y = top; y < bottom; y++) {
+        for (int x = left; x < right; x++) {
+            if (energy_of_square(tile->pixels + y * span + x, 3, span, tile->channels) < least)
+                return false;
+        }
+    }
+    return true;
+}
+
+// Three by three neighbouring windows have one pixel in common, which as a rule has enough energy
+// for them all. So a tile of F(6,3) is settled by four of its pixels.
+TEMPLATE bool is_balanced(int size, const rp_winograd_input *tile, float energy)
+{
+    const int span = size + 2;
+    if (!(energy >= RP_BALANCE_LEAST_ENERGY && energy <= FLT_MAX))
+        return false;
+    float least = energy * (9 / (RP_BALANCE_RANGE * (float)(span * span)));
+    for (int top = 0; top < tile->height; top += 3) {
+        for (int left = 0; left < tile->width; left += 3) {
+            int common = RP_MIN(top + 2, tile->height) * span + RP_MIN(left + 2, tile->width);
+            if (energy_of_square(tile->pixels + common, 1, span, tile->channels) < least &&
+                !windows_have(tile, span, top, left, RP_MIN(top + 3, tile->height),
+                              RP_MIN(left + 3, tile->width), least))
+                return false;
+        }
+    }
+    return true;
 }
 
 TEMPLATE void finish_pixels(int size, const rp_winograd_output *tile, ptrdiff_t y, size_t channel,
@@ -163,12 +218,12 @@ TEMPLATE void output_tile(int size, const rp_winograd_output *shared)
     }
 }
 
-static void simd_winograd_input(int size, const rp_winograd_input *tile)
+static bool simd_winograd_input(int size, const rp_winograd_input *tile)
 {
     switch (size) {
-    case 2: input_tile(2, tile); break;
-    case 4: input_tile(4, tile); break;
-    default: input_tile(6, tile); break;
+    case 2: return is_balanced(2, tile, input_tile(2, tile));
+    case 4: return is_balanced(4, tile, input_tile(4, tile));
+    default: return is_balanced(6, tile, input_tile(6, tile));
     }
 }
 
