@@ -238,8 +238,11 @@ rp_status rp_stage_run(rp_stage *stage, bool profile)
 {
     size_t done = 0;
     for (size_t s = 0; s < stage->segment_count; s++) {
-        RP_TRY(run_segment(&stage->segments[s], profile ? stage->seconds + done : NULL));
-        done += stage->segments[s].part.graph.node_count;
+        rp_segment *segment = &stage->segments[s];
+        RP_TRY(run_segment(segment, profile ? stage->seconds + done : NULL));
+        // A GPU changes a layer's kernel if the data turns out not to suit it.
+        for (size_t n = 0; n < segment->part.graph.node_count; n++)
+            stage->layers[done++].kernel = segment->executable->kernel_names[n];
     }
     for (size_t n = 0; n < stage->layer_count; n++)
         stage->layers[n].seconds = profile ? stage->seconds[n] : 0;

@@ -4,6 +4,7 @@ redpoll_add_part(redpoll_gpu
     constants.c
     cut.c
     executable.c
+    faults.c
     fragments.c
     job.c
     kernels.c
@@ -18,6 +19,7 @@ redpoll_add_part(redpoll_gpu
     lower_walk.c
     lower_window.c
     order.c
+    overflow.c
     packed_kernel.c
     product.c
     race.c
@@ -31,9 +33,9 @@ redpoll_add_part(redpoll_gpu
     transform_weights.c
     tuner.c)
 
-foreach(kernel attention_tiled check_indices depthwise excite fft gather gemm_direct gemm_integer
-               gemm_tiled map map_integer normalise pool reduce resample scan scatter sliding sort
-               sum_parts transpose winograd)
+foreach(kernel attention_tiled check_balance check_indices check_overflow depthwise excite fft
+               gather gemm_direct gemm_integer gemm_tiled map map_integer normalise pool reduce
+               resample scan scatter sliding sort sum_parts transpose winograd)
     redpoll_add_kernel(redpoll_gpu rp_gpu_${kernel}_code kernels/${kernel}.kernel PACKED)
 endforeach()
 foreach(kernel depthwise gemm_direct)

@@ -66,6 +66,9 @@ bool rp_gpu_lower_scatter(rp_gpu_job *job);
 bool rp_gpu_lower_resample(rp_gpu_job *job);
 void rp_gpu_add_copy(rp_gpu_job *job, const rp_view *from, const rp_view *to);
 
+// Reports an overflow if an element is NaN, or is larger in magnitude than `limit`.
+void rp_gpu_add_overflow_check(rp_gpu_job *job, const rp_view *view, float limit);
+
 // lower_lines.c
 bool rp_gpu_lower_reduce(rp_gpu_job *job);
 bool rp_gpu_lower_scan(rp_gpu_job *job);

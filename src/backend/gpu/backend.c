@@ -25,6 +25,7 @@ static void destroy(rp_backend *backend)
         rp_tensor_release(gpu->arenas[i]);
     rp_free(gpu->arenas);
     rp_table_free(&gpu->planned);
+    rp_table_free(&gpu->unbalanced);
     rp_winners_free(&gpu->winners);
     rp_tensor_release(gpu->nothing);
     rp_weight_cache_close(backend->weights);

@@ -1,5 +1,6 @@
 #include "backend/gpu/constants.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "backend/gpu/gpu.h"
@@ -83,7 +84,8 @@ static void pack_panel(const packing *p, int64_t first, int64_t count, void *spa
         for (int64_t i = row; i < row + count; i++) {
             float weight = p->is_quantised ? (float)(((int16_t *)spare)[i] - zeros[i - row])
                                            : ((float *)spare)[i];
-            ((uint16_t *)panel)[i] = rp_float_to_half(weight);
+            // A weight that overflows is marked as an activation would be: see overflow.h.
+            ((uint16_t *)panel)[i] = rp_float_to_half(fabsf(weight) > LARGEST_HALF ? NAN : weight);
         }
     }
     if (p->order.fragments)

@@ -7,7 +7,7 @@ static rp_status find_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable)
 {
     if (executable->faults)
         return RP_OK;
-    size_t size = executable->graph->node_count * sizeof(int32_t);
+    size_t size = (executable->graph->node_count + 1) * sizeof(int32_t);
     return rp_gpu_allocate(gpu, RP_MEMORY_READBACK, size, &executable->faults);
 }
 
@@ -161,6 +161,7 @@ rp_status rp_gpu_compile(rp_backend *backend, const rp_graph *graph, rp_executab
     rp_gpu_backend *gpu = (rp_gpu_backend *)backend;
     executable->graph = graph;
     executable->library = &gpu->library;
+    executable->revision = gpu->revision;
     rp_dtype *storage = rp_alloc(graph->value_count, sizeof *storage);
     rp_status status = build(gpu, executable, storage);
     rp_free(storage);
@@ -169,6 +170,20 @@ rp_status rp_gpu_compile(rp_backend *backend, const rp_graph *graph, rp_executab
     else
         rp_gpu_discard(backend, &executable->base);
     return status;
+}
+
+rp_status rp_gpu_rebuild(rp_gpu_backend *gpu, rp_gpu_executable *executable)
+{
+    rp_executable *base;
+    RP_TRY(rp_gpu_compile(&gpu->base, executable->graph, &base));
+    // The two change contents, and each keeps its place in the back end's list.
+    rp_gpu_executable *fresh = (rp_gpu_executable *)base, old = *executable;
+    *executable = *fresh;
+    executable->next = old.next;
+    old.next = fresh->next;
+    *fresh = old;
+    rp_gpu_discard(&gpu->base, base);
+    return RP_OK;
 }
 
 void rp_gpu_discard(rp_backend *backend, rp_executable *base)

@@ -7,6 +7,7 @@
 //     executable  kernels, constants and a place in the arena for what those launches use
 //     recording   the launches as sequences
 //     run         which replays those, between the caller's tensors
+//     faults      what the kernels have reported, which may send the graph through these again
 #ifndef RP_BACKEND_GPU_GPU_H
 #define RP_BACKEND_GPU_GPU_H
 
@@ -34,7 +35,9 @@ typedef struct rp_gpu_backend {
     size_t arena_count, arena_capacity;
     struct rp_gpu_executable *executables; // A list of all that are alive.
 
-    rp_table planned; // The model's nodes that plans have had.
+    rp_table planned;    // The model's nodes that plans have had.
+    rp_table unbalanced; // Those whose input has once been unfit for a transform.
+    unsigned revision;   // Counts the faults after which every executable must be built again.
 } rp_gpu_backend;
 
 // Where a value or an extra is.
@@ -63,6 +66,8 @@ typedef struct rp_gpu_recording {
     rp_gpu_submission *submissions;
     size_t submission_count, submission_capacity;
     bool has_timestamps; // Without them, a profile times whole submissions.
+    // Whether the last submission only copies the outputs, so that it can wait for a clean run.
+    bool delivers_apart;
     bool is_profiled;
     size_t *marks; // If it is: the node whose work each timestamp ends.
     size_t mark_count, mark_capacity;
@@ -79,9 +84,17 @@ typedef struct rp_gpu_executable {
     size_t place_count;
     rp_gpu_port *ports; // The inputs, then the outputs.
     size_t port_count;
-    rp_tensor *faults; // NULL if no index needs a check.
+    rp_tensor *faults; // NULL if no kernel reports any.
+    bool are_faults_clear;
+    unsigned revision; // The back end's, when this was built.
     rp_gpu_recording recording;
 } rp_gpu_executable;
+
+static inline bool rp_gpu_is_outdated(const rp_gpu_backend *gpu,
+                                      const rp_gpu_executable *executable)
+{
+    return executable->revision != gpu->revision;
+}
 
 // backend.c
 
@@ -160,6 +173,9 @@ rp_status rp_gpu_compile(rp_backend *backend, const rp_graph *graph,
 rp_status rp_gpu_prepare(rp_gpu_backend *gpu, rp_gpu_executable *executable,
                          const rp_dtype *storage);
 
+// Compiles an executable's graph again, in its place. A failure leaves it as it was.
+rp_status rp_gpu_rebuild(rp_gpu_backend *gpu, rp_gpu_executable *executable);
+
 void rp_gpu_discard(rp_backend *backend, rp_executable *base);
 
 // The bytes of a value or an extra from `offset` on.
@@ -171,7 +187,22 @@ rp_range rp_gpu_range_of(const rp_gpu_backend *gpu, const rp_gpu_executable *exe
 rp_status rp_gpu_record(rp_gpu_backend *gpu, rp_gpu_executable *executable, bool is_profiled);
 void rp_gpu_recording_free(rp_gpu_recording *recording);
 
+// faults.c
+
+// Before a run.
+rp_status rp_gpu_clear_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable);
+
+// After a run. If this leaves the executable outdated, the run's results are not to be used.
+rp_status rp_gpu_handle_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable);
+
+bool rp_gpu_has_met_unbalanced_input(const rp_gpu_backend *gpu, const rp_node *node);
+
 // run.c
+
+// Runs the launches, and looks at no fault. It delivers only outputs that are separate tensors on
+// this device, as the tuner's are.
+rp_status rp_gpu_replay(rp_gpu_backend *gpu, rp_gpu_executable *executable,
+                        rp_tensor *const *inputs, rp_tensor *const *outputs, double *seconds);
 
 rp_status rp_gpu_run(rp_backend *backend, rp_executable *base, rp_tensor *const *inputs,
                      rp_tensor *const *outputs, double *seconds);

@@ -1,7 +1,5 @@
 #include "backend/gpu/job.h"
 
-#include <string.h>
-
 #include "base/numbers.h"
 
 static const char TOO_LONG[] = "an axis or a window is too long for this GPU's kernels";
@@ -132,6 +130,16 @@ void rp_gpu_job_bind_strided(rp_gpu_job *job, rp_gpu_launch *launch, int binding
         launch->words[word + 1 + axis] = rp_gpu_stride(view, axis);
 }
 
+void rp_gpu_job_bind_fault(rp_gpu_job *job, rp_gpu_launch *launch, size_t index)
+{
+    rp_view faults = rp_gpu_job_add_extra(job, &(rp_gpu_extra){RP_GPU_FAULTS, RP_INT32},
+                                          RP_SHAPE((int64_t)job->graph->node_count + 1));
+    faults = rp_view_select(&faults, 0, (int64_t)index);
+    launch->words[WORD_FAULT] = rp_gpu_job_bind(job, launch, BINDING_OUTPUT, &faults);
+    launch->team = RP_GPU_FAULT_TEAM;
+    job->extra_count--; // Nothing asks for its type again.
+}
+
 void rp_gpu_job_check_extent(rp_gpu_job *job, int64_t extent)
 {
     if (extent > RP_GPU_MAX_EXTENT)
@@ -162,7 +170,9 @@ void rp_gpu_job_add(rp_gpu_job *job, rp_gpu_launch *launch, int64_t groups, rp_g
 
 rp_gpu_launch rp_gpu_job_begin(const rp_gpu_job *job, rp_gpu_kernel kernel, uint32_t group_size)
 {
-    return (rp_gpu_launch){.variant = {kernel, RP_MIN(group_size, job->traits->group_size)}};
+    rp_gpu_launch launch = {.variant = {kernel, RP_MIN(group_size, job->traits->group_size)}};
+    launch.variant.constants[ID_MARKS_OVERFLOW] = job->traits->marks_overflow;
+    return launch;
 }
 
 void rp_gpu_job_set_tile(const rp_gpu_job *job, rp_gpu_launch *launch)
@@ -204,8 +214,7 @@ int rp_gpu_job_set_program(rp_gpu_job *job, rp_gpu_launch *launch, const rp_prog
             launch->words[word++] = (int32_t)(uint32_t)bits;
             launch->words[word++] = (int32_t)(uint32_t)(bits >> 32);
         } else {
-            float real = (float)program->constants[i].real;
-            memcpy(&launch->words[word++], &real, sizeof real);
+            launch->words[word++] = rp_gpu_word_of((float)program->constants[i].real);
         }
     }
     return word;

@@ -5,6 +5,8 @@
 #ifndef RP_BACKEND_GPU_JOB_H
 #define RP_BACKEND_GPU_JOB_H
 
+#include <string.h>
+
 #include "backend/gpu/kernels.h"
 #include "backend/gpu/traits.h"
 #include "backend/gpu/transform.h"
@@ -28,10 +30,13 @@ typedef struct rp_gpu_launch {
     uint32_t team; // As in rp_dispatch.
 } rp_gpu_launch;
 
+// The team of the launches that report faults. Any other team is the id of a value.
+#define RP_GPU_FAULT_TEAM UINT32_MAX
+
 typedef enum rp_gpu_role {
     RP_GPU_SCRATCH, // It lives while its node runs.
     RP_GPU_PACKED,  // A product's weights: see constants.h.
-    RP_GPU_FAULTS,  // A word for each of the graph's nodes, in which to report a bad index.
+    RP_GPU_FAULTS,  // A word for each of the graph's nodes, and one for an overflow: see faults.c.
 } rp_gpu_role;
 
 // Memory that is not one of the graph's values. The ids of extras follow theirs.
@@ -84,6 +89,7 @@ typedef struct rp_gpu_job {
     rp_gpu_schedule *schedule; // NULL in a trial.
     rp_gpu_library *library;   // Is asked for the kernels. A trial only looks, and may have none.
     bool is_resized;           // An earlier plan had this layer.
+    bool needs_direct_sums;    // It may not go through a transform.
     int rewrites;              // That made its node. If any did, its operands may be extras.
     rp_gpu_outer outer;
 
@@ -116,6 +122,10 @@ int32_t rp_gpu_job_bind(rp_gpu_job *job, rp_gpu_launch *launch, int binding, con
 void rp_gpu_job_bind_strided(rp_gpu_job *job, rp_gpu_launch *launch, int binding, int word,
                              const rp_view *view);
 
+// Binds the word in which the kernel reports a fault: a node's index, or the count of nodes for an
+// overflow. A job may do so any number of times.
+void rp_gpu_job_bind_fault(rp_gpu_job *job, rp_gpu_launch *launch, size_t index);
+
 // Refuses the job if a kernel's ints could not count so far.
 void rp_gpu_job_check_extent(rp_gpu_job *job, int64_t extent);
 
@@ -132,6 +142,14 @@ int rp_gpu_job_set_program(rp_gpu_job *job, rp_gpu_launch *launch, const rp_prog
 
 // Makes the kernel take a binding's elements as another type.
 void rp_gpu_launch_set_format(rp_gpu_launch *launch, int binding, rp_dtype dtype);
+
+// The bits of a float, as a kernel's word.
+static inline int32_t rp_gpu_word_of(float real)
+{
+    int32_t word;
+    memcpy(&word, &real, sizeof word);
+    return word;
+}
 
 // Whether a kernel that computes in float32 loses nothing of the type.
 static inline bool rp_gpu_is_exact_as_float(rp_dtype dtype)

@@ -1,12 +1,16 @@
 // The Winograd and FFT algorithms: see transform.h.
 #include <math.h>
 
+#include "backend/balance.h"
 #include "backend/gpu/algorithms.h"
 #include "base/dtype.h"
 #include "base/numbers.h"
 
 enum {
     GROUP_SIZE = 128,
+    // The invocations that check one tile's balance.
+    WINOGRAD_CHECKERS = 32,
+    FFT_CHECKERS = 256,
     // A layer goes in bands, so that its points take no more than a share of a binding, nor more
     // than keeps each unit busy. That is 16 MiB on a board. Its weights may take twice as much.
     BINDING_SHARE = 8,
@@ -152,9 +156,7 @@ static void add_transform(const plan *p, const rp_node *band, const rp_view *poi
 static void add_products(plan *p, const rp_gpu_point_products *products)
 {
     rp_gpu_job *job = p->job;
-    rp_gpu_traits traits = *job->traits;
-    traits.uses_halves = false;
-    traits.matrix = (rp_matrix_shape){0};
+    rp_gpu_traits traits = rp_gpu_traits_in_fp32(job->traits);
     const rp_value_id values[RP_GPU_POINT_VALUES] = {
         [RP_GPU_INPUT_POINTS] = p->input_points, [RP_GPU_OUTPUT_POINTS] = p->output_points};
     rp_gpu_job inner = {
@@ -177,6 +179,46 @@ static void add_products(plan *p, const rp_gpu_point_products *products)
     job->new_kernels += inner.new_kernels;
 }
 
+// Nothing waits for this launch, so it runs beside the one before it.
+static void add_balance_check(const plan *p, const rp_node *band)
+{
+    rp_gpu_job *job = p->job;
+    const rp_gpu_transform *t = &p->transform;
+    const rp_view *input = &band->inputs[RP_PRODUCT_INPUT];
+    const int64_t *size = band->conv.window.size, *dims = band->output.shape.dims;
+    int64_t groups = band->conv.groups, channels = input->shape.dims[3] / groups, reach[2];
+    for (int i = 0; i < 2; i++)
+        reach[i] = (t->blocks[i] - 1) * t->hop[i] + t->length[i];
+    int64_t quads = reach[0] * reach[1] * RP_DIV_UP(channels, 4);
+    rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_CHECK_BALANCE,
+                                            t->parts == 1 ? WINOGRAD_CHECKERS : FFT_CHECKERS);
+
+    rp_gpu_job geometry = *job;
+    geometry.node = band;
+    geometry.tile = (rp_gpu_tile){.across = (uint32_t)t->hop[1],
+                                  .down = (uint32_t)t->hop[0],
+                                  .own_columns = (uint32_t)reach[1],
+                                  .own_rows = (uint32_t)reach[0]};
+    rp_gpu_set_window(&geometry, &launch, input, &band->conv.window, groups);
+    rp_gpu_job_bind_fault(job, &launch, job->node_index);
+    float share = (float)(size[0] * size[1]) / (float)(reach[0] * reach[1]) / RP_BALANCE_RANGE;
+    launch.words[WORD_LEAST_SHARE] = rp_gpu_word_of(share);
+    launch.words[WORD_LEAST_ENERGY] = rp_gpu_word_of(RP_BALANCE_LEAST_ENERGY);
+    launch.words[WORD_CHANNELS] = (int32_t)channels;
+    launch.words[WORD_GROUPS] = (int32_t)groups;
+    rp_gpu_job_check_extent(job, quads);
+
+    double loads = ceil((double)quads / launch.variant.group_size);
+    rp_gpu_work work = {
+        .operations = SETUP_OPERATIONS + loads * 3 * FETCH_OPERATIONS,
+        .bytes = loads * quad_bytes(p, input),
+        .waits = loads / BALANCE_BATCH + 2,
+        .loops = loads + 2 * BALANCE_SEARCH_LOADS,
+    };
+    int64_t tiles = dims[0] * RP_DIV_UP(dims[1], t->hop[0]) * RP_DIV_UP(dims[2], t->hop[1]);
+    rp_gpu_job_add(job, &launch, tiles * groups, work);
+}
+
 static void add_band(plan *p, int64_t picture, int64_t row)
 {
     const int64_t *dims = p->job->node->output.shape.dims, *hop = p->transform.hop;
@@ -194,6 +236,7 @@ static void add_band(plan *p, int64_t picture, int64_t row)
     rp_view inputs = image_of(p->input_points, products.node.inputs[RP_PRODUCT_INPUT].shape);
     rp_view outputs = image_of(p->output_points, products.node.output.shape);
     add_transform(p, &band, &inputs, true);
+    add_balance_check(p, &band);
     add_products(p, &products);
     add_transform(p, &band, &outputs, false);
 }
@@ -236,7 +279,8 @@ static bool lower(plan *p)
     rp_gpu_job *job = p->job;
     const rp_node *node = job->node;
     const rp_gpu_transform *t = &p->transform;
-    if (job->outer.job || !rp_node_has_shared_weights(job->graph, node) ||
+    if (job->outer.job || job->needs_direct_sums || node->needs_exact_sums ||
+        !rp_node_has_shared_weights(job->graph, node) ||
         rp_graph_value(job->graph, &node->inputs[RP_PRODUCT_INPUT])->dtype != RP_FLOAT32 ||
         !plan_bands(p))
         return false;

@@ -243,14 +243,20 @@ static void add_index_check(rp_gpu_job *job)
     rp_view indices = rp_view_distinct(&job->node->inputs[1]);
     if (are_known_to_be_in_range(job, &indices))
         return;
-    rp_view faults = rp_gpu_job_add_extra(job, &(rp_gpu_extra){RP_GPU_FAULTS, RP_INT32},
-                                          RP_SHAPE((int64_t)job->graph->node_count));
-    faults = rp_view_select(&faults, 0, (int64_t)job->node_index);
-
     rp_gpu_launch launch = begin_indexed(job, RP_GPU_CHECK_INDICES);
-    launch.words[WORD_FAULT] = rp_gpu_job_bind(job, &launch, BINDING_OUTPUT, &faults);
+    rp_gpu_job_bind_fault(job, &launch, job->node_index);
     walk w = {.start = INDEX_WALK_START, .width = 1};
     add_view(&w, &indices, rp_gpu_job_bind(job, &launch, BINDING_INDICES, &indices));
+    add_walk(job, launch, w);
+}
+
+void rp_gpu_add_overflow_check(rp_gpu_job *job, const rp_view *view, float limit)
+{
+    rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_CHECK_OVERFLOW, GROUP_SIZE);
+    rp_gpu_job_bind_fault(job, &launch, job->graph->node_count);
+    launch.words[WORD_LIMIT] = rp_gpu_word_of(limit);
+    walk w = {.start = OVERFLOW_WALK_START, .width = 4};
+    add_view(&w, view, rp_gpu_job_bind(job, &launch, BINDING_INPUT, view));
     add_walk(job, launch, w);
 }
 

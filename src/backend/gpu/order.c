@@ -51,7 +51,8 @@ static void place_launch(const rp_graph *graph, history *histories, rp_gpu_launc
 {
     int output = written_binding(graph, launch);
     rp_value_id target = launch->bindings[output].value;
-    launch->team = is_joined(graph, histories, target) ? target : 0;
+    if (is_joined(graph, histories, target))
+        launch->team = target;
     for (int i = 0; i < MOST_BINDINGS; i++) {
         const history *operand = &histories[launch->bindings[i].value];
         if (launch->bindings[i].value && (i != output || !launch->team))

@@ -204,7 +204,7 @@ static bool samples_match(const bench *b, const uint8_t *expected, const uint8_t
 static rp_status run_candidate(bench *b, candidate *c)
 {
     double seconds;
-    RP_TRY(rp_gpu_run(&b->gpu->base, &c->executable->base, b->inputs, &b->output, &seconds));
+    RP_TRY(rp_gpu_replay(b->gpu, c->executable, b->inputs, &b->output, &seconds));
     c->seconds = fmin(c->seconds, seconds / (double)c->repeats);
     return RP_OK;
 }

@@ -136,6 +136,19 @@ static rp_status record_port(recorder *r, const rp_gpu_port *port, bool is_input
     return rp_sequence_copy(r->sequence, is_input ? outer : inner, is_input ? inner : outer);
 }
 
+static bool overwrites_an_input(const rp_gpu_executable *executable)
+{
+    const rp_gpu_port *outputs = executable->ports + executable->graph->inputs.count;
+    for (const rp_gpu_port *out = outputs; out < executable->ports + executable->port_count;
+         out++) {
+        for (const rp_gpu_port *in = executable->ports; in < outputs; in++) {
+            if (in->partner == out->partner)
+                return true;
+        }
+    }
+    return false;
+}
+
 static rp_status record_all(recorder *r)
 {
     const rp_gpu_executable *executable = r->executable;
@@ -146,14 +159,15 @@ static rp_status record_all(recorder *r)
             can_borrow(executable, port) ? port->partner : NULL;
     }
     RP_TRY(begin_submission(r));
-    // Not by the host, since a run that timed out may still be writing there.
-    if (executable->faults)
-        RP_TRY(rp_sequence_fill(r->sequence, (rp_range){executable->faults}, 0));
     for (size_t i = 0; i < input_count; i++)
         RP_TRY(record_port(r, &executable->ports[i], true));
     for (size_t i = 0; i < executable->schedule.launch_count; i++)
         RP_TRY(record_launch(r, &executable->schedule.launches[i]));
     RP_TRY(add_mark(r));
+    // A run that reports a fault may be repeated, and so must leave its inputs as they were.
+    r->recording->delivers_apart = executable->faults && overwrites_an_input(executable);
+    if (r->recording->delivers_apart)
+        RP_TRY(begin_submission(r));
     for (size_t i = input_count; i < executable->port_count; i++)
         RP_TRY(record_port(r, &executable->ports[i], false));
 

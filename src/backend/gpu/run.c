@@ -1,5 +1,4 @@
 // A run: bringing the caller's tensors to a recording, and replaying it.
-#include <inttypes.h>
 #include <string.h>
 
 #include "backend/gpu/gpu.h"
@@ -40,32 +39,12 @@ static rp_status run_submission(const rp_gpu_recording *recording,
     return RP_OK;
 }
 
-static rp_status report_faults(const rp_gpu_executable *executable)
+rp_status rp_gpu_replay(rp_gpu_backend *gpu, rp_gpu_executable *executable,
+                        rp_tensor *const *inputs, rp_tensor *const *outputs, double *seconds)
 {
-    const int32_t *faults = rp_tensor_data(executable->faults);
-    for (size_t i = 0; i < executable->graph->node_count; i++) {
-        const rp_node *node = &executable->graph->nodes[i];
-        int32_t index = faults[i];
-        if (index == 0)
-            continue;
-        rp_error_set("index %" PRId32 "%s is out of range: expected %" PRId64 " to %" PRId64, index,
-                     index == INT32_MIN || index == INT32_MAX ? " or beyond" : "",
-                     -node->index.extent, node->index.extent - 1);
-        return rp_fail_at(RP_ERROR_ARGUMENT, node->origin);
-    }
-    return RP_OK;
-}
-
-rp_status rp_gpu_run(rp_backend *backend, rp_executable *base, rp_tensor *const *inputs,
-                     rp_tensor *const *outputs, double *seconds)
-{
-    rp_gpu_backend *gpu = (rp_gpu_backend *)backend;
-    rp_gpu_executable *executable = (rp_gpu_executable *)base;
     const rp_graph *graph = executable->graph;
     rp_gpu_port *in = executable->ports, *out = in + graph->inputs.count;
     const rp_gpu_recording *recording = &executable->recording;
-
-    RP_TRY(rp_device_check_alive(gpu->device)); // A lost one's staging memory may be gone.
     for (size_t i = 0; i < graph->inputs.count; i++) {
         RP_TRY(connect_port(gpu, executable, &in[i], RP_MEMORY_UPLOAD, inputs[i]));
         if (in[i].partner == in[i].staging)
@@ -78,14 +57,38 @@ rp_status rp_gpu_run(rp_backend *backend, rp_executable *base, rp_tensor *const 
 
     if (seconds)
         memset(seconds, 0, graph->node_count * sizeof *seconds);
-    for (size_t i = 0; i < recording->submission_count; i++)
+    for (size_t i = 0; i < recording->submission_count - recording->delivers_apart; i++)
         RP_TRY(run_submission(recording, &recording->submissions[i], seconds));
-    if (executable->faults)
-        RP_TRY(report_faults(executable));
+    return RP_OK;
+}
 
+static rp_status deliver(const rp_gpu_executable *executable, rp_tensor *const *outputs)
+{
+    const rp_graph *graph = executable->graph;
+    const rp_gpu_recording *recording = &executable->recording;
+    if (recording->delivers_apart)
+        RP_TRY(rp_sequence_run(recording->submissions[recording->submission_count - 1].sequence));
+    const rp_gpu_port *out = executable->ports + graph->inputs.count;
     for (size_t i = 0; i < graph->outputs.count; i++) {
         if (out[i].partner == out[i].staging)
             RP_TRY(rp_tensor_write(outputs[i], 0, rp_tensor_data(out[i].staging), out[i].size));
     }
     return RP_OK;
+}
+
+rp_status rp_gpu_run(rp_backend *backend, rp_executable *base, rp_tensor *const *inputs,
+                     rp_tensor *const *outputs, double *seconds)
+{
+    rp_gpu_backend *gpu = (rp_gpu_backend *)backend;
+    rp_gpu_executable *executable = (rp_gpu_executable *)base;
+    RP_TRY(rp_device_check_alive(gpu->device)); // A lost one's staging memory may be gone.
+    // Each repeat has given up a method for good, so the repeats end.
+    do {
+        if (rp_gpu_is_outdated(gpu, executable))
+            RP_TRY(rp_gpu_rebuild(gpu, executable));
+        RP_TRY(rp_gpu_clear_faults(gpu, executable));
+        RP_TRY(rp_gpu_replay(gpu, executable, inputs, outputs, seconds));
+        RP_TRY(rp_gpu_handle_faults(gpu, executable));
+    } while (rp_gpu_is_outdated(gpu, executable));
+    return deliver(executable, outputs);
 }

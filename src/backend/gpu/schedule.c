@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "backend/gpu/gpu.h"
+#include "backend/gpu/overflow.h"
 
 enum {
     MAX_CUTS = 10 // In a row, each of which doubles the pieces.
@@ -77,10 +78,10 @@ const char *rp_gpu_refusal(const rp_backend *backend, const rp_graph *graph, con
 
 // By the model. Infinite if the node is refused or would have to be cut, and 0 if a preferred
 // algorithm takes it.
-static double least_seconds(const rp_gpu_backend *gpu, const rp_graph *graph, const rp_node *node,
+static double least_seconds(const rp_gpu_traits *traits, const rp_graph *graph, const rp_node *node,
                             const char *preferred)
 {
-    rp_gpu_job job = {.traits = &gpu->traits, .graph = graph, .node = node};
+    rp_gpu_job job = {.traits = traits, .graph = graph, .node = node};
     const char *refusal;
     rp_gpu_choice choice = rp_gpu_choose(&job, preferred, &refusal);
     bool runs = !operand_refusal(&job) && choice.algorithm && rp_gpu_choice_lower(choice, &job);
@@ -92,9 +93,13 @@ static double least_seconds(const rp_gpu_backend *gpu, const rp_graph *graph, co
 bool rp_gpu_accepts_fusion(const void *backend, const rp_graph *graph, const rp_fusion *fusion)
 {
     const rp_gpu_backend *gpu = backend;
-    double fused = least_seconds(gpu, graph, fusion->fused, gpu->preferred), apart = 0;
+    // After an overflow the same graph runs in fp32.
+    rp_gpu_traits plain = rp_gpu_traits_in_fp32(&gpu->traits);
+    if (gpu->traits.uses_halves && isinf(least_seconds(&plain, graph, fusion->fused, NULL)))
+        return false;
+    double fused = least_seconds(&gpu->traits, graph, fusion->fused, gpu->preferred), apart = 0;
     for (size_t i = 0; i < fusion->part_count && apart <= fused; i++)
-        apart += least_seconds(gpu, graph, fusion->parts[i], NULL);
+        apart += least_seconds(&gpu->traits, graph, fusion->parts[i], NULL);
     return fused < apart;
 }
 
@@ -112,28 +117,45 @@ static rp_status note_planned(rp_gpu_backend *gpu, const rp_graph *graph)
     return RP_OK;
 }
 
+// `may_overflow` is as for rp_gpu_check_overflow().
+static rp_status schedule_node(const rp_gpu_backend *gpu, rp_gpu_job job, bool *may_overflow,
+                               const char **out_name)
+{
+    const rp_node *node = job.node;
+    rp_gpu_traits plain = rp_gpu_traits_in_fp32(&gpu->traits);
+    if (gpu->traits.uses_halves && rp_gpu_absorbs_own_overflow(job.graph, node))
+        job.traits = &plain;
+    job.is_resized = was_planned(gpu, node);
+    job.needs_direct_sums = rp_gpu_has_met_unbalanced_input(gpu, node);
+    const char *refusal = operand_refusal(&job);
+    refusal = refusal ? refusal : lower_node(gpu, &job, 0, out_name);
+    if (refusal)
+        return rp_fail_at(rp_fail(RP_ERROR_UNSUPPORTED, "%s", refusal), node->origin);
+    job.node = node; // A node that was cut has left none.
+    if (job.status == RP_OK && gpu->traits.marks_overflow)
+        rp_gpu_check_overflow(&job, may_overflow);
+    return job.status;
+}
+
 rp_status rp_gpu_schedule_graph(rp_gpu_backend *gpu, const rp_graph *graph, const rp_dtype *storage,
                                 const char **out_names, rp_gpu_schedule *schedule)
 {
-    for (size_t i = 0; i < graph->node_count; i++) {
-        const rp_node *node = &graph->nodes[i];
+    bool *may_overflow = rp_alloc(graph->value_count, sizeof *may_overflow);
+    rp_status status = may_overflow ? RP_OK : RP_ERROR_MEMORY;
+    for (size_t i = 0; i < graph->node_count && status == RP_OK; i++) {
         rp_gpu_job job = {
             .traits = &gpu->traits,
             .graph = graph,
             .storage = storage,
-            .node = node,
+            .node = &graph->nodes[i],
             .node_index = i,
             .schedule = schedule,
             .library = &gpu->library,
-            .is_resized = was_planned(gpu, node),
         };
-        const char *refusal = operand_refusal(&job);
-        refusal = refusal ? refusal : lower_node(gpu, &job, 0, &out_names[i]);
-        if (refusal)
-            return rp_fail_at(rp_fail(RP_ERROR_UNSUPPORTED, "%s", refusal), node->origin);
-        RP_TRY(job.status);
+        status = schedule_node(gpu, job, may_overflow, &out_names[i]);
     }
-    return note_planned(gpu, graph);
+    rp_free(may_overflow);
+    return status == RP_OK ? note_planned(gpu, graph) : status;
 }
 
 void rp_gpu_schedule_free(rp_gpu_schedule *schedule)

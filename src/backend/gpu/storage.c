@@ -82,6 +82,11 @@ static void note_uses(const rp_graph *graph, const rp_node *node, uint8_t *flags
         flags[node->output.value] |= MUST_STAY;
     if (!makes_activations(graph, node) && !pools_activations)
         flags[node->output.value] |= HAS_OTHER_WRITER;
+    // A layer's epilogue may have added a mask to its logits.
+    if (node->primitive == RP_PRIMITIVE_NORMALISE &&
+        (node->normalise.kind == RP_NORMALISE_SOFTMAX ||
+         node->normalise.kind == RP_NORMALISE_LOG_SOFTMAX))
+        flags[node->inputs[0].value] |= MUST_STAY;
     for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
         // These cannot convert what they read.
         if (node->primitive == RP_PRIMITIVE_GATHER || node->primitive == RP_PRIMITIVE_SCATTER ||

@@ -99,6 +99,7 @@ rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
         .tensor_bytes = limits->tensor_bytes,
         .divides_exactly = device->kind == RP_DEVICE_SOFTWARE && !device->profile[0],
         .uses_halves = precision == RP_PRECISION_FP16,
+        .marks_overflow = precision == RP_PRECISION_FP16,
         .subgroup_size = device->subgroup_size,
         .speeds = speeds_of(device),
         .submission_seconds = SUBMISSION_SECONDS,
@@ -110,6 +111,15 @@ rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
     if (traits.uses_halves)
         traits.matrix = best_matrix(device);
     return traits;
+}
+
+rp_gpu_traits rp_gpu_traits_in_fp32(const rp_gpu_traits *traits)
+{
+    rp_gpu_traits plain = *traits;
+    plain.uses_halves = false;
+    plain.matrix = (rp_matrix_shape){0};
+    plain.fragments = (rp_gpu_fragments){0};
+    return plain;
 }
 
 // A unit's time is set by its throughput or by the latency of its waves of groups, whichever is

@@ -33,6 +33,7 @@ typedef struct rp_gpu_traits {
     uint64_t tensor_bytes;
     bool divides_exactly;
     bool uses_halves;           // The user allows float16 storage and operands.
+    bool marks_overflow;        // So too, even for a node that multiplies in fp32: see overflow.h.
     rp_matrix_shape matrix;     // Zeroed unless cooperative matrices are to be used.
     uint32_t subgroup_size;     // For those.
     rp_gpu_fragments fragments; // Zeroed until they have been probed.
@@ -43,6 +44,9 @@ typedef struct rp_gpu_traits {
 // `quirks` are bits of rp_quirk.
 rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
                                rp_precision precision);
+
+// The same device for a node that is to multiply in fp32.
+rp_gpu_traits rp_gpu_traits_in_fp32(const rp_gpu_traits *traits);
 
 // The instructions of what many kernels do.
 enum {

@@ -33,6 +33,12 @@
 #define NORMALISE_HELD 3
 #define EXCITE_LOADS 16
 #define EXCITE_PIXELS 4
+#define BALANCE_BATCH 6
+
+// The most loads that an invocation of check_balance spends on windows before it reports a fault.
+#define BALANCE_SEARCH_LOADS 8192
+
+#define LARGEST_HALF 65504.0f
 
 // Constants, by id. Those from 0 to 15 are the steps of a program.
 #define ID_OPERATIONS 16 // Bit `op % 31` is set if a step has that operation.
@@ -61,7 +67,8 @@
 #define ID_BAND 39        // The rows of a subgroup's matrices that are finished together.
 #define ID_SHORTCUTS 40
 #define ID_FRAGMENT_RUN 41
-#define ID_COUNT 42
+#define ID_MARKS_OVERFLOW 42 // Whether a float16 output is NaN where it overflows: see overflow.h.
+#define ID_COUNT 43
 
 // Attention has these in place of a window's. Its kind is whether it gives zeros for NaN.
 #define ID_KEY_SIZE 21
@@ -195,6 +202,15 @@
 #define WORD_WINDOW_START 7 // A launch takes only these indices, whose part of the table is bound.
 #define WORD_WINDOW_LENGTH 8
 #define INDEX_WALK_START 9
+
+// Words of check_overflow, before its walk. It has WORD_FAULT too.
+#define WORD_LIMIT 1
+#define OVERFLOW_WALK_START 7
+
+// Words of check_balance. It also has WORD_FAULT, and those of a product's window and input.
+#define WORD_GROUPS 1
+#define WORD_LEAST_SHARE 2  // Of its tile's energy, that a window must have.
+#define WORD_LEAST_ENERGY 3 // Of a tile that is not all zeros.
 
 // Words of resample, before its walk.
 #define WORD_TAPS 1

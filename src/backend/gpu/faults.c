@@ -1,0 +1,86 @@
+// What the host does about the faults that kernels report.
+//
+// A bad index fails the run. The other two faults show that a fast method does not suit the data:
+// an overflow of fp16 (overflow.h), and an unbalanced tile in a transform (backend/balance.h). The
+// back end then gives that method up for the rest of the session, and the run is repeated.
+#include <inttypes.h>
+
+#include "backend/gpu/gpu.h"
+
+// A kernel only ever sets a word, so the words need clearing only after a run that was not clean.
+// The device does that, since a run that timed out may still be writing there.
+rp_status rp_gpu_clear_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable)
+{
+    bool is_needed = executable->faults && !executable->are_faults_clear;
+    executable->are_faults_clear = false;
+    if (!is_needed)
+        return RP_OK;
+    rp_sequence *sequence;
+    RP_TRY(rp_sequence_create(gpu->device, 0, &sequence));
+    rp_status status = rp_sequence_fill(sequence, (rp_range){executable->faults}, 0);
+    if (status == RP_OK)
+        status = rp_sequence_run(sequence);
+    rp_sequence_release(sequence);
+    return status;
+}
+
+static rp_status give_up_halves(rp_gpu_backend *gpu)
+{
+    rp_winners winners;
+    RP_TRY(rp_gpu_open_winners(&winners, rp_device_get_info(gpu->device), RP_PRECISION_FP32,
+                               gpu->tuning.file));
+    rp_winners_free(&gpu->winners);
+    gpu->winners = winners;
+    gpu->traits = rp_gpu_traits_in_fp32(&gpu->traits);
+    gpu->traits.marks_overflow = false;
+    rp_table_free(&gpu->planned); // No layer should keep to a kernel that it had for halves.
+    gpu->revision++;
+    rp_log(RP_LOG_WARNING,
+           "on %s a value was too large for fp16, or was NaN, so this session goes on in fp32",
+           gpu->base.device);
+    return RP_OK;
+}
+
+static rp_status give_up_transform(rp_gpu_backend *gpu, const rp_node *conv)
+{
+    gpu->revision++;
+    if (rp_gpu_has_met_unbalanced_input(gpu, conv))
+        return RP_OK;
+    rp_log(RP_LOG_INFO, "'%s' goes on with direct sums: its input has too wide a range for others",
+           conv->origin ? conv->origin->name : rp_primitive_name(conv->primitive));
+    return rp_table_add(&gpu->unbalanced, rp_table_key_of(conv->origin), gpu);
+}
+
+bool rp_gpu_has_met_unbalanced_input(const rp_gpu_backend *gpu, const rp_node *node)
+{
+    return rp_table_find(&gpu->unbalanced, rp_table_key_of(node->origin));
+}
+
+static rp_status report_index(const rp_node *node, int32_t index)
+{
+    rp_error_set("index %" PRId32 "%s is out of range: expected %" PRId64 " to %" PRId64, index,
+                 index == INT32_MIN || index == INT32_MAX ? " or beyond" : "", -node->index.extent,
+                 node->index.extent - 1);
+    return rp_fail_at(RP_ERROR_ARGUMENT, node->origin);
+}
+
+// A fault spoils what follows it, and so may cause others that the next run will not have.
+rp_status rp_gpu_handle_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable)
+{
+    if (!executable->faults)
+        return RP_OK;
+    const rp_graph *graph = executable->graph;
+    const int32_t *faults = rp_tensor_data(executable->faults);
+    if (faults[graph->node_count])
+        return give_up_halves(gpu);
+
+    for (size_t i = 0; i < graph->node_count; i++) {
+        const rp_node *node = &graph->nodes[i];
+        if (faults[i] && node->primitive == RP_PRIMITIVE_CONV)
+            RP_TRY(give_up_transform(gpu, node));
+        else if (faults[i] && !rp_gpu_is_outdated(gpu, executable))
+            return report_index(node, faults[i]);
+    }
+    executable->are_faults_clear = !rp_gpu_is_outdated(gpu, executable);
+    return RP_OK;
+}
