@@ -1,10 +1,12 @@
 // Events, and the order of submissions across sequences, queues and threads.
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "device/opencl/opencl.h"
 #include "support/devices.h"
 
 // A tensor, and on each queue a sequence that adds 1 to it.
@@ -297,6 +299,57 @@ static void the_last_submission_may_close_the_device(void **state)
     rp_event_release(event);
 }
 
+typedef struct queue_hold {
+    const rp_opencl_api *cl;
+    cl_event until;
+} queue_hold;
+
+static void hold_queue(void *user_data, void *queue)
+{
+    queue_hold *hold = user_data;
+    hold->cl->clEnqueueMarkerWithWaitList(queue, 1, &hold->until, NULL);
+}
+
+static void no_opencl_queue_uploads_a_mirror_that_another_is_reading(void **state)
+{
+    rig *r = *state;
+    if (is_vulkan(r))
+        return;
+    const rp_opencl_device *device = (const rp_opencl_device *)r->device;
+    void *library = dlopen("libOpenCL.so.1", RTLD_NOW);
+    rp_opencl_api cl = *device->cl;
+    *(void **)&cl.clCreateUserEvent = dlsym(library, "clCreateUserEvent");
+    *(void **)&cl.clSetUserEventStatus = dlsym(library, "clSetUserEventStatus");
+    queue_hold hold = {&cl, cl.clCreateUserEvent(device->context, NULL)};
+
+    rp_range source = {make_words(r, RP_MEMORY_UPLOAD, 1, (uint32_t[]){5})};
+    rp_range targets[2];
+    rp_sequence *readers[2];
+    rp_event *done[2];
+    for (uint32_t i = 0; i < 2; i++) {
+        targets[i] = (rp_range){make_words(r, RP_MEMORY_DEVICE, 1, (uint32_t[]){0})};
+        assert_ok(rp_sequence_create(r->device, i, &readers[i]));
+        assert_ok(rp_sequence_copy(readers[i], source, targets[i]));
+    }
+    rp_native_command command = {sizeof command, hold_queue, &hold, &source, 1};
+    assert_ok(rp_sequence_native(readers[0], &command));
+    for (size_t i = 0; i < 2; i++)
+        assert_ok(rp_sequence_submit(readers[i], NULL, 0, &done[i]));
+    rp_status while_held = rp_event_wait(done[1], 0.2);
+    cl.clSetUserEventStatus(hold.until, CL_COMPLETE);
+    assert_int_equal(while_held, RP_ERROR_TIMEOUT);
+
+    for (size_t i = 0; i < 2; i++) {
+        assert_ok(rp_event_wait(done[i], 60));
+        assert_int_equal(first_word(targets[i].tensor), 5);
+        rp_event_release(done[i]);
+        rp_sequence_release(readers[i]);
+        rp_tensor_release(targets[i].tensor);
+    }
+    rp_tensor_release(source.tensor);
+    cl.clReleaseEvent(hold.until);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -309,6 +362,7 @@ int main(void)
         cmocka_unit_test(callbacks_run_once_and_may_call_the_library),
         cmocka_unit_test(long_chains_on_the_host_need_no_recursion),
         cmocka_unit_test(a_long_chain_on_the_device_runs_in_flat_memory),
+        cmocka_unit_test(no_opencl_queue_uploads_a_mirror_that_another_is_reading),
         cmocka_unit_test(the_last_submission_may_close_the_device),
     };
     return run_device_tests(tests, NULL);

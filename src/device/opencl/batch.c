@@ -225,9 +225,11 @@ static rp_status sync_mirrors(const rp_opencl_batch *batch, bool to_device)
         if (!use->buffer->mirrored || !rp_span_size(bytes) || (to_device && use->overwritten))
             continue;
         uint8_t *host = (uint8_t *)use->buffer->mapped + bytes.begin;
+        const cl_event *last_use = &((const rp_opencl_buffer *)use->buffer)->last_use;
         if (to_device)
             RP_TRY(CL_CALL(cl, clEnqueueWriteBuffer, queue_of(batch), memory_of(use->buffer),
-                           CL_FALSE, bytes.begin, rp_span_size(bytes), host, 0, NULL, NULL));
+                           CL_FALSE, bytes.begin, rp_span_size(bytes), host, *last_use != NULL,
+                           *last_use ? last_use : NULL, NULL));
         else
             RP_TRY(CL_CALL(cl, clEnqueueReadBuffer, queue_of(batch), memory_of(use->buffer),
                            CL_FALSE, bytes.begin, rp_span_size(bytes), host, 0, NULL, NULL));
@@ -235,13 +237,45 @@ static rp_status sync_mirrors(const rp_opencl_batch *batch, bool to_device)
     return RP_OK;
 }
 
-static rp_status enqueue_all(rp_opencl_batch *batch, const uint8_t *parameters)
+// Batches that only read a tensor may run on two queues at once. But each uploads the tensor's
+// mirror, and OpenCL leaves it undefined to write a buffer that another queue is using. So such
+// batches take turns: each upload waits for the end of the last batch that used that mirror.
+static bool takes_turns(const rp_opencl_batch *batch)
+{
+    const rp_recording *recording = batch->base.recording;
+    for (size_t i = 0; recording->device->info.queue_count > 1 && i < recording->use_count; i++) {
+        if (recording->uses[i].buffer->mirrored)
+            return true;
+    }
+    return false;
+}
+
+static rp_status mark_last_uses(const rp_opencl_batch *batch)
+{
+    const rp_opencl_api *cl = device_of(batch)->cl;
+    const rp_recording *recording = batch->base.recording;
+    for (size_t i = 0; i < recording->use_count; i++) {
+        rp_opencl_buffer *buffer = (rp_opencl_buffer *)recording->uses[i].buffer;
+        if (!buffer->base.mirrored)
+            continue;
+        cl_event end;
+        RP_TRY(CL_CALL(cl, clEnqueueMarkerWithWaitList, queue_of(batch), 0, NULL, &end));
+        if (buffer->last_use)
+            cl->clReleaseEvent(buffer->last_use);
+        buffer->last_use = end;
+    }
+    return RP_OK;
+}
+
+static rp_status enqueue_all(rp_opencl_batch *batch, const uint8_t *parameters, bool in_turn)
 {
     const rp_recording *recording = batch->base.recording;
     RP_TRY(sync_mirrors(batch, true));
     for (size_t i = 0; i < recording->info.command_count; i++)
         RP_TRY(enqueue_command(batch, recording->order[i], parameters));
     RP_TRY(sync_mirrors(batch, false));
+    if (in_turn)
+        RP_TRY(mark_last_uses(batch));
     RP_TRY(enqueue_marker(batch));
     return CL_CALL(device_of(batch)->cl, clFlush, queue_of(batch));
 }
@@ -249,11 +283,17 @@ static rp_status enqueue_all(rp_opencl_batch *batch, const uint8_t *parameters)
 rp_status rp_opencl_issue(rp_batch *base, const uint8_t *parameters, bool changed)
 {
     rp_opencl_batch *batch = (rp_opencl_batch *)base;
-    rp_status status = enqueue_all(batch, changed ? parameters : NULL);
+    rp_opencl_device *device = (rp_opencl_device *)base->recording->device;
+    bool in_turn = takes_turns(batch);
+    if (in_turn)
+        pthread_mutex_lock(&device->mirror_lock);
+    rp_status status = enqueue_all(batch, changed ? parameters : NULL, in_turn);
     if (status != RP_OK) {
-        device_of(batch)->cl->clFinish(queue_of(batch));
+        device->cl->clFinish(queue_of(batch));
         release_markers(batch);
     }
+    if (in_turn)
+        pthread_mutex_unlock(&device->mirror_lock);
     return status;
 }
 

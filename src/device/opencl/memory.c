@@ -93,6 +93,8 @@ void rp_opencl_destroy_buffer(rp_buffer *base)
     const rp_opencl_buffer *buffer = (const rp_opencl_buffer *)base;
     const rp_opencl_device *device = (const rp_opencl_device *)base->device;
     const rp_opencl_api *cl = device->cl;
+    if (buffer->last_use)
+        cl->clReleaseEvent(buffer->last_use);
     if (buffer->pinned && base->mapped) {
         cl->clEnqueueUnmapMemObject(device->service_queue, buffer->pinned, base->mapped, 0, NULL,
                                     NULL);

@@ -36,6 +36,7 @@ typedef struct rp_opencl_device {
     rp_opencl_handles handles;
     cl_command_queue queues[RP_MAX_QUEUES]; // Each runs its commands in order.
     cl_command_queue service_queue;         // For errands that must not wait behind those.
+    pthread_mutex_t mirror_lock; // Is held while a batch takes its turn with mirrors: see batch.c.
 } rp_opencl_device;
 
 // OpenCL 1.2 lets no kernel use a buffer that is mapped, so the host sees a mirror. Where memory is
@@ -45,6 +46,7 @@ typedef struct rp_opencl_buffer {
     cl_mem memory;
     cl_mem pinned;     // What is mapped as the mirror, where memory is not unified.
     void *host_memory; // What holds the mirror, where it is.
+    cl_event last_use; // Ends the latest batch that used the mirror, if there are several queues.
 } rp_opencl_buffer;
 
 typedef enum rp_opencl_argument_kind {
