@@ -53,6 +53,29 @@ def test_pkg_config(prefix, outside, tmp_path, is_static):
     outside("program", not is_static)
 
 
+@pytest.mark.parametrize("flag", ["-static", "-static-pie"])
+def test_a_fully_static_program_passes_over_the_gpus(build, root, outside, tmp_path, flag):
+    (tmp_path / "why.c").write_text("""
+        #include <redpoll/redpoll.h>
+        #include <stdio.h>
+        int main(void) {
+            rp_device *device;
+            rp_diagnosis *diagnosis;
+            int is_refused = rp_device_open(NULL, NULL, &device) == RP_ERROR_NO_DEVICE;
+            puts(rp_last_error());
+            if (!is_refused || rp_diagnosis_create(NULL, &diagnosis))
+                return 1;
+            puts(rp_diagnosis_get_text(diagnosis));
+        }""")
+    library = [f"-I{root}/include", build / "libredpoll.a", "-lm"]
+    for name in ("run_model", "why"):
+        output_of("cc", flag, "-fPIE", f"{name}.c", "-o", name, *library, cwd=tmp_path)
+    outside("run_model", False)
+    error, diagnosis = output_of(tmp_path / "why").split("\n", 1)
+    assert "-static" in error
+    assert "-static" in diagnosis
+
+
 def test_the_example_takes_any_model(build, tmp_path):
     feeds = {"a": np.full((1, 16), 0.5, np.float16), "b": np.zeros((), np.int64)}
     nodes = [node("Exp", "a", "y"), node("Equal", "b b", "z")]

@@ -12,4 +12,7 @@ const char *rp_environment(const char *name);
 // The path of `name` in the user's cache for Redpoll. False if there is no cache.
 bool rp_user_cache_path(const char *name, char *path, size_t capacity);
 
+// Whether the program has no dynamic linker, as after `cc -static`.
+bool rp_program_is_static(void);
+
 #endif

@@ -39,6 +39,10 @@ static rp_status open_first(const rp_library_search *search, const char *const *
 
 rp_status rp_library_open(const rp_library_search *search, const char *path, void **out_library)
 {
+    // In such a program glibc's dlopen() brings in a second C library, and drivers crash in it.
+    if (rp_program_is_static())
+        return rp_fail(RP_ERROR_NO_DEVICE,
+                       "a program that is linked with -static cannot load a GPU's driver");
     const char *named[] = {path ? path : rp_environment(search->variable), NULL};
     if (named[0] && *named[0])
         return open_first(search, named, out_library);

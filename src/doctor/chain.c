@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/environment.h"
 #include "base/numbers.h"
 #include "doctor/probe.h"
 
@@ -162,6 +163,12 @@ void rp_doctor_walk(rp_diagnosis *d, const rp_driver *driver)
         rp_doctor_add(d, RP_CHECK_FAILED, "not-built", driver->name,
                       "this build of Redpoll has no GPU support, as no fully static one can",
                       "For a GPU, use a build with REDPOLL_GPU on. It needs only the C library");
+        return;
+    }
+    if (rp_program_is_static()) {
+        rp_doctor_add(d, RP_CHECK_FAILED, "program-static", driver->name,
+                      "this program is linked with -static, so it cannot load a GPU's driver",
+                      "Link it with the shared C library. It may still use libredpoll.a");
         return;
     }
     rp_probe probe = {RP_PROBE_LIBRARY, api, .subject = driver->name,
