@@ -16,7 +16,8 @@ add_library(redpoll_tool_files STATIC
     formats/numbers.c formats/picture.c formats/png.c
     support/console.c support/files.c support/report.c support/scratch.c support/tensors.c
     support/text.c)
-target_include_directories(redpoll_tool_files PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_include_directories(redpoll_tool_files PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}"
+                                              PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(redpoll_tool_files PUBLIC redpoll_static m PRIVATE PNG::PNG JPEG::JPEG)
 
 add_executable(redpoll_tool main.c command_line.c manual.c options.c

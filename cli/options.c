@@ -154,6 +154,8 @@ const option_row shared_options[] = {
      "where external data lies (default: beside the model)"},
     {"data-root", 0, FOR_MODELS, "FOLDER", parse_word, FIELD(data_root),
      "let external data lie anywhere under this folder too"},
+    {"map-files", 0, FOR_MODELS, NULL, set_flag, FIELD(map_files),
+     "save memory by mapping the model, which must not change"},
     {"timeout", 0, FOR_MODELS, "SECONDS", parse_seconds, FIELD(timeout),
      "fail if one run, with its planning, takes longer"},
     {"memory-limit", 0, FOR_MODELS, "SIZE", parse_bytes, FIELD(memory_limit),

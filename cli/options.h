@@ -43,6 +43,7 @@ typedef struct arguments {
     double timeout;
     const char *data_folder;
     const char *data_root;
+    bool map_files;
     uint64_t memory_limit;
     uint32_t node_limit;
     uint32_t nesting_limit;

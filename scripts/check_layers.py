@@ -17,6 +17,8 @@ LAYERS = (
     "src/doctor",
 )
 USERS = ("cli", "examples", "bench")
+# The one private header that the tool may use: it is plumbing that has no place in the API.
+SHARED_WITH_TOOL = Path("src/base/draft.h")
 # Only the folder on the right may include the one on the left.
 PRIVATE = {"src/device/vulkan": "src/device", "src/device/opencl": "src/device"}
 DRIVER_HEADERS = re.compile(r"(vulkan|CL)/")
@@ -38,6 +40,8 @@ def objection(source, name, target):
     if target is None:
         in_library = level(source) is not None and not source.is_relative_to("src/device")
         return "only src/device sees a GPU API" if in_library and DRIVER_HEADERS.match(name) else ""
+    if source.parts[0] == "cli" and target == SHARED_WITH_TOOL:
+        return ""
     if source.parts[0] in USERS:
         return "" if target.parts[0] in ("include", source.parts[0]) else "it is not public"
     for folder, owner in PRIVATE.items():

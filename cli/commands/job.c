@@ -14,7 +14,8 @@ job job_open(const arguments *args)
                                 .data_root = args->data_root,
                                 .nesting_limit = args->nesting_limit,
                                 .node_limit = args->node_limit,
-                                .memory_limit = args->memory_limit};
+                                .memory_limit = args->memory_limit,
+                                .map_files = args->map_files};
     check(rp_model_load(args->model, &options, &work.model));
     declare_input_file(args->model);
     const char *path;

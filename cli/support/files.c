@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/draft.h"
 #include "support/console.h"
 #include "support/scratch.h"
 
@@ -129,30 +130,30 @@ void declare_output_file(const char *path)
 
 draft draft_open(const char *path)
 {
-    draft file = {.path = path, .target = resolve(path)};
+    draft file = {.path = path};
     struct stat info;
-    bool exists = stat(path, &info) == 0;
-    if (!exists || S_ISREG(info.st_mode))
-        file.temporary = format("%s.%ld.tmp", file.target, (long)getpid());
-    file.stream = file.temporary ? fopen(file.temporary, "wbx") : fopen(path, "wb");
+    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode)) {
+        file.stream = fopen(path, "wb");
+    } else {
+        file.file = scratch_alloc(1, sizeof *file.file);
+        if (rp_draft_open(resolve(path), file.file))
+            file.stream = fdopen(dup(file.file->descriptor), "wb");
+    }
     if (!file.stream)
         fail_on("write", path, strerror(errno));
-    if (exists && file.temporary)
-        fchmod(fileno(file.stream), info.st_mode & 0777);
     return file;
 }
 
 void draft_close(draft *file, const char *problem)
 {
-    if (ferror(file->stream) || fflush(file->stream) != 0 ||
-        (file->temporary && fsync(fileno(file->stream)) != 0))
+    if (ferror(file->stream) || fflush(file->stream) != 0)
         problem = strerror(errno);
     if (fclose(file->stream) != 0 && !problem)
         problem = strerror(errno);
-    if (!problem && file->temporary && rename(file->temporary, file->target) != 0)
+    if (file->file && problem)
+        rp_draft_discard(file->file);
+    else if (file->file && !rp_draft_commit(file->file))
         problem = strerror(errno);
-    if (problem && file->temporary)
-        unlink(file->temporary);
     if (problem)
         fail_on("write", file->path, problem);
 }

@@ -34,8 +34,7 @@ void declare_cache_file(const char *path);
 typedef struct draft {
     FILE *stream;
     const char *path;
-    const char *target;    // The path with links resolved.
-    const char *temporary; // NULL for a pipe or device, which is written directly.
+    struct rp_draft *file; // NULL for a pipe or device, which is written directly.
 } draft;
 
 draft draft_open(const char *path);

@@ -34,10 +34,15 @@ typedef struct rp_model_options {
     uint64_t node_limit;    // With loops and functions unrolled. The default is a million.
     // Bytes on the host, and again on each GPU. The default is all that the process may have.
     uint64_t memory_limit;
+
+    // Map the model's file and its external data instead of reading them, which loads sooner and
+    // takes less memory. They must then not be written to while the model lives: results would be
+    // wrong, or the process get SIGBUS. Replacing them by rename is safe.
+    bool map_files;
 } rp_model_options;
 
-// Loads a model, whose format is told by its content. The file is mapped, so it must not be
-// rewritten in place while the model lives. `options` may be NULL. The caller owns one reference.
+// Loads a model, whose format is told by its content. Its files are read into memory, so they may
+// change or go once this returns. `options` may be NULL. The caller owns one reference.
 // A model with unsupported operators loads, so that it can be inspected; rp_session_create() fails.
 RP_API rp_status rp_model_load(const char *path, const rp_model_options *options,
                                rp_model **out_model);

@@ -25,6 +25,7 @@ def load_model(
     memory_limit: int = 0,
     node_limit: int = 0,
     nesting_limit: int = 0,
+    map_files: bool = False,
 ) -> Any:
     folder, root = c_path(data_folder, "data_folder"), c_path(data_root, "data_root")
     settings = options(
@@ -34,6 +35,7 @@ def load_model(
         memory_limit=count(memory_limit, "memory_limit", 64),
         node_limit=count(node_limit, "node_limit", 64),
         nesting_limit=count(nesting_limit, "nesting_limit"),
+        map_files=bool(map_files),
     )
     if isinstance(source, str | os.PathLike):
         return create("rp_model", lib.rp_model_load, c_path(source, "the model's path"), settings)

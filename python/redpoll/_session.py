@@ -97,6 +97,7 @@ class InferenceSession:
         memory_limit: int = 0,
         node_limit: int = 0,
         nesting_limit: int = 0,
+        map_files: bool = False,
     ) -> None:
         """Loads an ONNX or TFLite model.
 
@@ -104,6 +105,7 @@ class InferenceSession:
         several with commas, in order of preference. `outputs` names inner tensors to compute in
         place of the model's own outputs. `plan_limit` is how many sets of input shapes stay ready.
         `data_folder` is where external data lies. The data may leave it only for `data_root`.
+        `map_files` saves memory by mapping the model's files, which must then not be written to.
 
         Runs may spend `tuning_seconds` in all on measuring the layers that `tuning_file` lacks.
         `tuning_progress(done, total)` hears of each, and may return False to leave out the rest.
@@ -114,7 +116,8 @@ class InferenceSession:
         """
         self._options = _portable_options(locals())
         limits = memory_limit, node_limit, nesting_limit
-        self._open(load_model(path_or_bytes, data_folder, data_root, *limits), outputs, timeout)
+        model = load_model(path_or_bytes, data_folder, data_root, *limits, map_files)
+        self._open(model, outputs, timeout)
 
     def _open(self, model: Any, outputs: Sequence[str] | None, timeout: float) -> None:
         chosen = self._options

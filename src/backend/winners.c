@@ -46,14 +46,14 @@ static bool parse_line(const char *line, rp_winner *out_entry)
     return out_entry->parts > 0 && strchr(" \r\n", next);
 }
 
-// Maps the file and gives the lines after its heading. A file that is absent or empty has none, and
-// so has a damaged one in the cache. Any other that is not of this version fails.
-static rp_status open_lines(const rp_winners *winners, rp_mapped_file *out_file, text *out_lines)
+// Reads the file and gives the lines after its heading. A file that is absent or empty has none,
+// and so has a damaged one in the cache. Any other that is not of this version fails.
+static rp_status open_lines(const rp_winners *winners, rp_file_contents *out_file, text *out_lines)
 {
-    *out_file = (rp_mapped_file){0};
+    *out_file = (rp_file_contents){0};
     *out_lines = (text){""};
     if (access(winners->path, F_OK) == 0)
-        RP_TRY(rp_file_map(winners->path, out_file));
+        RP_TRY(rp_file_read(winners->path, out_file));
     if (out_file->size == 0)
         return RP_OK;
 
@@ -114,7 +114,7 @@ static rp_status append(rp_winners *winners, rp_winner *entry)
 
 static rp_status read_file(rp_winners *winners)
 {
-    rp_mapped_file file;
+    rp_file_contents file;
     text rest;
     if (open_lines(winners, &file, &rest) != RP_OK)
         rp_log(RP_LOG_WARNING, "no tuning is used: %s", rp_last_error());
@@ -125,7 +125,7 @@ static rp_status read_file(rp_winners *winners)
         if (parse_line(line, &entry))
             status = append(winners, &entry);
     }
-    rp_file_unmap(&file);
+    rp_file_free(&file);
     settle(winners);
     return status;
 }
@@ -160,12 +160,12 @@ static rp_status add_to_file(const rp_winners *winners, const rp_winner *entry)
 {
     rp_file_make_folders(winners->path);
     int lock = rp_file_lock_folder(winners->path);
-    rp_mapped_file file;
+    rp_file_contents file;
     text lines;
     rp_status status = open_lines(winners, &file, &lines);
     if (status == RP_OK)
         status = write_lines(winners->path, lines, entry);
-    rp_file_unmap(&file);
+    rp_file_free(&file);
     rp_file_unlock_folder(lock);
     return status;
 }

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +14,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/draft.h"
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/numbers.h"
 
 enum {
@@ -23,10 +24,10 @@ enum {
 };
 
 // The files whose pages may be dropped: as many of those that are mapped as fit.
-static rp_mapped_file droppable[64];
+static rp_file_contents droppable[64];
 static pthread_mutex_t droppable_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void replace_droppable(const uint8_t *old_data, rp_mapped_file file)
+static void replace_droppable(const uint8_t *old_data, rp_file_contents file)
 {
     pthread_mutex_lock(&droppable_lock);
     for (size_t i = 0; i < RP_COUNT_OF(droppable); i++) {
@@ -51,7 +52,54 @@ static rp_status check_regular(const struct stat *info, const char *path)
                    S_ISDIR(info->st_mode) ? "folder" : "pipe or device");
 }
 
-static rp_status map_descriptor(int descriptor, const char *path, rp_mapped_file *out_file)
+// One way to get the contents of an open file that is not empty.
+typedef rp_status (*loader)(int descriptor, const struct stat *info, const char *path,
+                            rp_file_contents *out_file);
+
+static rp_status map_descriptor(int descriptor, const struct stat *info, const char *path,
+                                rp_file_contents *out_file)
+{
+    void *data = mmap(NULL, (size_t)info->st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED)
+        return fail_with_errno("map", path);
+    *out_file = (rp_file_contents){data, (size_t)info->st_size, .is_mapped = true};
+    replace_droppable(NULL, *out_file);
+    return RP_OK;
+}
+
+static bool is_unchanged(int descriptor, const struct stat *before)
+{
+    struct stat now;
+    return fstat(descriptor, &now) == 0 && now.st_size == before->st_size &&
+           now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
+           now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
+}
+
+static rp_status read_descriptor(int descriptor, const struct stat *info, const char *path,
+                                 rp_file_contents *out_file)
+{
+    size_t size = (size_t)info->st_size, done = 0;
+    uint8_t *data = rp_alloc_aligned(size);
+    if (!data)
+        return rp_fail_within(RP_ERROR_MEMORY, "cannot read '%s'", path);
+    *out_file = (rp_file_contents){data, size};
+    while (done < size) {
+        ssize_t count = read(descriptor, data + done, size - done);
+        if (count < 0 && errno == EINTR)
+            continue;
+        if (count < 0)
+            return fail_with_errno("read", path);
+        if (count == 0)
+            break;
+        done += (size_t)count;
+    }
+    if (done < size || !is_unchanged(descriptor, info))
+        return rp_fail(RP_ERROR_IO, "'%s' changed while it was being read", path);
+    return RP_OK;
+}
+
+static rp_status load_descriptor(loader load, int descriptor, const char *path,
+                                 rp_file_contents *out_file)
 {
     struct stat info;
     if (fstat(descriptor, &info) != 0)
@@ -59,36 +107,42 @@ static rp_status map_descriptor(int descriptor, const char *path, rp_mapped_file
     RP_TRY(check_regular(&info, path));
     if ((uintmax_t)info.st_size > PTRDIFF_MAX)
         return rp_fail(RP_ERROR_LIMIT, "'%s' is too large for this address space", path);
-    if (info.st_size == 0)
-        return RP_OK;
-
-    void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (data == MAP_FAILED)
-        return fail_with_errno("map", path);
-    *out_file = (rp_mapped_file){data, (size_t)info.st_size};
-    replace_droppable(NULL, *out_file);
-    return RP_OK;
+    return info.st_size ? load(descriptor, &info, path, out_file) : RP_OK;
 }
 
-rp_status rp_file_map(const char *path, rp_mapped_file *out_file)
+static rp_status load_path(loader load, const char *path, rp_file_contents *out_file)
 {
-    *out_file = (rp_mapped_file){0};
+    *out_file = (rp_file_contents){0};
     // Without O_NONBLOCK, opening a pipe waits for a writer.
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0)
         return fail_with_errno("open", path);
-    rp_status status = map_descriptor(descriptor, path, out_file);
+    rp_status status = load_descriptor(load, descriptor, path, out_file);
     close(descriptor);
+    if (status != RP_OK)
+        rp_file_free(out_file);
     return status;
 }
 
-void rp_file_unmap(rp_mapped_file *file)
+rp_status rp_file_read(const char *path, rp_file_contents *out_file)
 {
-    if (file->size) {
-        replace_droppable(file->data, (rp_mapped_file){0});
+    return load_path(read_descriptor, path, out_file);
+}
+
+rp_status rp_file_map(const char *path, rp_file_contents *out_file)
+{
+    return load_path(map_descriptor, path, out_file);
+}
+
+void rp_file_free(rp_file_contents *file)
+{
+    if (file->is_mapped) {
+        replace_droppable(file->data, (rp_file_contents){0});
         munmap((void *)file->data, file->size);
+    } else {
+        rp_free((void *)file->data);
     }
-    *file = (rp_mapped_file){0};
+    *file = (rp_file_contents){0};
 }
 
 void rp_file_drop_pages(const void *data, size_t size)
@@ -119,37 +173,24 @@ static bool write_all(int descriptor, const uint8_t *data, size_t size)
         data += written;
         size -= (size_t)written;
     }
-    return fsync(descriptor) == 0;
+    return true;
 }
 
 rp_status rp_file_replace(const char *path, const void *data, size_t size)
 {
-    static atomic_uint serial;
-
     // A rename would replace even a device, such as /dev/null.
     struct stat old;
-    bool exists = stat(path, &old) == 0;
-    if (exists)
+    if (stat(path, &old) == 0)
         RP_TRY(check_regular(&old, path));
 
-    char draft[PATH_MAX];
-    if (snprintf(draft, sizeof draft, "%s.%ld-%u.tmp", path, (long)getpid(),
-                 atomic_fetch_add(&serial, 1)) >= (int)sizeof draft)
-        return rp_fail(RP_ERROR_IO, "cannot write '%s': the path is too long", path);
-    int descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (descriptor < 0)
+    rp_draft draft;
+    if (!rp_draft_open(path, &draft))
         return fail_with_errno("write", path);
-    if (exists)
-        fchmod(descriptor, old.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
-
-    rp_status status = write_all(descriptor, data, size) ? RP_OK : fail_with_errno("write", path);
-    if (close(descriptor) != 0 && status == RP_OK)
-        status = fail_with_errno("write", path);
-    if (status == RP_OK && rename(draft, path) != 0)
-        status = fail_with_errno("write", path);
-    if (status != RP_OK)
-        unlink(draft);
-    return status;
+    if (!write_all(draft.descriptor, data, size)) {
+        rp_draft_discard(&draft);
+        return fail_with_errno("write", path);
+    }
+    return rp_draft_commit(&draft) ? RP_OK : fail_with_errno("write", path);
 }
 
 void rp_file_make_folders(char *path)

@@ -2,26 +2,30 @@
 #ifndef RP_BASE_FILE_H
 #define RP_BASE_FILE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "redpoll/status.h"
 
 // A file's bytes, read-only. A zeroed struct is an empty file.
-typedef struct rp_mapped_file {
+typedef struct rp_file_contents {
     const uint8_t *data;
     size_t size;
-} rp_mapped_file;
+    bool is_mapped;
+} rp_file_contents;
 
-rp_status rp_file_map(const char *path, rp_mapped_file *out_file);
-void rp_file_unmap(rp_mapped_file *file);
+// Copies a file into memory, so that nothing that later happens to the file matters.
+rp_status rp_file_read(const char *path, rp_file_contents *out_file);
+// Takes no memory, but the bytes change with the file, and reading past a new end raises SIGBUS.
+rp_status rp_file_map(const char *path, rp_file_contents *out_file);
+void rp_file_free(rp_file_contents *file);
 
 // If the bytes lie in a file that rp_file_map() mapped, they stop counting as the process's memory
 // until they are read again. Does nothing to any other memory.
 void rp_file_drop_pages(const void *data, size_t size);
 
-// Writes a new file beside `path` and renames it, so that readers see the old or the new, whole.
-// The new one has the old one's permissions.
+// Writes through a draft (see draft.h), so that readers see the old file or the new one, whole.
 rp_status rp_file_replace(const char *path, const void *data, size_t size);
 
 // Makes the folders on the way to `path`, as far as it can. The text is as it was on return.

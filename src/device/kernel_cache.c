@@ -94,7 +94,8 @@ static rp_hash checksum(const cache_entry *entry, const void *data, size_t size)
     return sum;
 }
 
-static void offer(const cache_entry *entry, const rp_mapped_file *file, rp_compilation *compilation)
+static void offer(const cache_entry *entry, const rp_file_contents *file,
+                  rp_compilation *compilation)
 {
     rp_hash stored;
     if (file->size <= sizeof stored)
@@ -175,13 +176,13 @@ static void store(cache_entry *entry, const void *data, size_t size)
 rp_status rp_kernel_compile(rp_kernel *kernel, rp_compilation *compilation)
 {
     cache_entry entry;
-    rp_mapped_file file = {0};
+    rp_file_contents file = {0};
     compilation->wants_result = locate(kernel, &entry);
-    if (compilation->wants_result && rp_file_map(entry.path, &file) == RP_OK)
+    if (compilation->wants_result && rp_file_read(entry.path, &file) == RP_OK)
         offer(&entry, &file, compilation);
 
     rp_status status = kernel->device->driver->create_kernel(kernel, compilation);
-    rp_file_unmap(&file);
+    rp_file_free(&file);
     if (status == RP_OK) {
         bool loaded = compilation->used_cached;
         rp_device_count(kernel->device,

@@ -191,7 +191,7 @@ static rp_status apply_line(reader *r, const char *text, size_t length)
     return RP_OK;
 }
 
-static rp_status apply_lines(reader *r, const rp_mapped_file *file, const char *path)
+static rp_status apply_lines(reader *r, const rp_file_contents *file, const char *path)
 {
     for (size_t start = 0, length, number = 1; start < file->size; start += length + 1, number++) {
         const char *text = (const char *)file->data + start;
@@ -207,10 +207,10 @@ static rp_status apply_lines(reader *r, const rp_mapped_file *file, const char *
 
 static rp_status apply_file(const char *path, rp_device_info *info, uint32_t *quirks)
 {
-    rp_mapped_file file;
-    RP_TRY(rp_file_map(path, &file));
+    rp_file_contents file;
+    RP_TRY(rp_file_read(path, &file));
     rp_status status = apply_lines(&(reader){info, quirks}, &file, path);
-    rp_file_unmap(&file);
+    rp_file_free(&file);
     return status;
 }
 

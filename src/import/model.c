@@ -59,9 +59,19 @@ static rp_status parse(rp_model *model, const rp_model_options *options)
                    kind ? kind : "in no format that Redpoll knows");
 }
 
+rp_status rp_model_open_file(const rp_model_options *options, const char *path,
+                             rp_file_contents *out_file)
+{
+    rp_status status = (options->map_files ? rp_file_map : rp_file_read)(path, out_file);
+    if (status == RP_ERROR_MEMORY)
+        rp_error_set("%s. With the option map_files, the file itself takes no memory",
+                     rp_last_error());
+    return status;
+}
+
 static rp_status load_file(rp_model *model, const char *path, const rp_model_options *options)
 {
-    RP_TRY(rp_file_map(path, &model->file));
+    RP_TRY(rp_model_open_file(options, path, &model->file));
     model->bytes = model->file.data;
     model->size = model->file.size;
     model->path = rp_pool_format(&model->pool, "%s", path);
@@ -158,10 +168,10 @@ void rp_model_release(rp_model *model)
     if (model->importer && model->importer->free_parsed)
         model->importer->free_parsed(model);
     for (size_t i = 0; i < model->data_file_count; i++)
-        rp_file_unmap(&model->data_files[i].file);
+        rp_file_free(&model->data_files[i].file);
     rp_free(model->data_files);
     rp_pool_free(&model->pool);
-    rp_file_unmap(&model->file);
+    rp_file_free(&model->file);
     rp_free(model);
 }
 

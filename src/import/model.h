@@ -65,7 +65,7 @@ typedef struct rp_model_limits {
 typedef struct rp_data_file {
     const char *location; // As the model spells it.
     const char *path;     // With its links resolved.
-    rp_mapped_file file;
+    rp_file_contents file;
 } rp_data_file;
 
 struct rp_model {
@@ -73,8 +73,8 @@ struct rp_model {
     const rp_importer *importer;
     const uint8_t *bytes;
     size_t size;
-    rp_mapped_file file; // Holds `bytes` if they came from a file.
-    const char *path;    // Of that file, or NULL.
+    rp_file_contents file; // Holds `bytes` if they came from a file.
+    const char *path;      // Of that file, or NULL.
     rp_data_file *data_files;
     size_t data_file_count, data_file_capacity;
     rp_memory_pool pool;
@@ -92,6 +92,10 @@ struct rp_model {
 
 extern const rp_importer rp_onnx_importer;
 extern const rp_importer rp_tflite_importer;
+
+// Reads or maps a model's file, or one of external data, as the options say.
+rp_status rp_model_open_file(const rp_model_options *options, const char *path,
+                             rp_file_contents *out_file);
 
 // Loads a model that was made from `original`, under the same limits.
 rp_status rp_model_load_like(const rp_model *original, const void *data, size_t size,

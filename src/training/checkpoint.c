@@ -156,7 +156,7 @@ static rp_status fail_damaged(void)
 }
 
 // Checks all that is around the records, and gives where they end.
-static rp_status read_header(const rp_mapped_file *file, file_header *out_header, size_t *out_end)
+static rp_status read_header(const rp_file_contents *file, file_header *out_header, size_t *out_end)
 {
     uint32_t checksum;
     if (file->size < sizeof *out_header + sizeof checksum ||
@@ -233,7 +233,7 @@ static rp_status load_records(snapshot *s, const uint8_t *bytes, size_t end)
     return RP_OK;
 }
 
-static rp_status load(rp_trainer *trainer, snapshot *s, const rp_mapped_file *file)
+static rp_status load(rp_trainer *trainer, snapshot *s, const rp_file_contents *file)
 {
     file_header header;
     size_t end;
@@ -252,11 +252,11 @@ rp_status rp_trainer_load_checkpoint(rp_trainer *trainer, const char *path)
 {
     if (!trainer || !path)
         return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", trainer ? "path" : "trainer");
-    rp_mapped_file file;
-    RP_TRY(rp_file_map(path, &file));
+    rp_file_contents file;
+    RP_TRY(rp_file_read(path, &file));
     snapshot s = {0};
     rp_status status = load(trainer, &s, &file);
     free_snapshot(&s);
-    rp_file_unmap(&file);
+    rp_file_free(&file);
     return status == RP_OK ? RP_OK : rp_fail_within(status, "cannot resume from '%s'", path);
 }

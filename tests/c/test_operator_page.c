@@ -75,10 +75,10 @@ static void test_the_page_matches_the_tables(void **state)
     (void)state;
     size_t size;
     char *text = make_page(&size);
-    rp_mapped_file file;
-    assert_ok(rp_file_map(page_path, &file));
+    rp_file_contents file;
+    assert_ok(rp_file_read(page_path, &file));
     bool matches = file.size == size && memcmp(file.data, text, size) == 0;
-    rp_file_unmap(&file);
+    rp_file_free(&file);
     free(text);
     if (!matches)
         fail_msg("%s is out of date: run this program with --write", page_path);

@@ -248,11 +248,11 @@ static void write_text(const char *path, const char *text)
 
 static void assert_text(const char *path, const char *text)
 {
-    rp_mapped_file file;
-    assert_ok(rp_file_map(path, &file));
+    rp_file_contents file;
+    assert_ok(rp_file_read(path, &file));
     assert_int_equal(file.size, strlen(text));
     assert_memory_equal(file.data, text, file.size);
-    rp_file_unmap(&file);
+    rp_file_free(&file);
 }
 
 static rp_status add_winner(const char *path, uint64_t key, const char *name)

@@ -38,15 +38,15 @@ static void make_original(void)
     }
 }
 
-static rp_mapped_file pack(size_t size)
+static rp_file_contents pack(size_t size)
 {
     static const char script[] =
         "file(ARCHIVE_CREATE OUTPUT test_xz.xz PATHS test_xz.raw FORMAT raw COMPRESSION XZ)";
     assert_ok(rp_file_replace("test_xz.raw", original, size));
     assert_ok(rp_file_replace("test_xz.cmake", script, strlen(script)));
     assert_int_equal(system("\"" CMAKE_PROGRAM "\" -P test_xz.cmake"), 0);
-    rp_mapped_file file;
-    assert_ok(rp_file_map("test_xz.xz", &file));
+    rp_file_contents file;
+    assert_ok(rp_file_read("test_xz.xz", &file));
     assert_false(remove("test_xz.raw") || remove("test_xz.cmake") || remove("test_xz.xz"));
     return file;
 }
@@ -56,11 +56,11 @@ static void test_round_trips(void **state)
     (void)state;
     static const size_t sizes[] = {1, 77, SIZE};
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
-        rp_mapped_file file = pack(sizes[i]);
+        rp_file_contents file = pack(sizes[i]);
         assert_true(rp_xz_unpack(file.data, file.size, unpacked, sizes[i]));
         assert_memory_equal(unpacked, original, sizes[i]);
         assert_false(rp_xz_unpack(file.data, file.size, unpacked, sizes[i] - 1));
-        rp_file_unmap(&file);
+        rp_file_free(&file);
     }
 }
 
@@ -68,7 +68,7 @@ static void test_round_trips(void **state)
 static void test_damage_stays_in_bounds(void **state)
 {
     (void)state;
-    rp_mapped_file file = pack(DAMAGED_SIZE);
+    rp_file_contents file = pack(DAMAGED_SIZE);
     uint8_t *copy = malloc(file.size), *bytes = malloc(DAMAGED_SIZE);
     for (size_t at = 0; copy && at < file.size; at++) {
         memcpy(copy, file.data, file.size);
@@ -79,7 +79,7 @@ static void test_damage_stays_in_bounds(void **state)
     }
     free(copy);
     free(bytes);
-    rp_file_unmap(&file);
+    rp_file_free(&file);
 }
 
 int main(void)

@@ -110,14 +110,14 @@ static void save(const rp_model *model)
     snprintf(path, sizeof path, WORK_FOLDER "/saved-%d", (int)getpid());
     if (rp_model_save(model, path) != RP_OK)
         return;
-    rp_mapped_file file;
-    promise(rp_file_map(path, &file) == RP_OK && remove(path) == 0, "a saved model is a file");
+    rp_file_contents file;
+    promise(rp_file_read(path, &file) == RP_OK && remove(path) == 0, "a saved model is a file");
     rp_model *again;
     promise(rp_model_load_memory(file.data, file.size, NULL, &again) == RP_OK &&
                 rp_model_get_info(again)->node_count == rp_model_get_info(model)->node_count,
             "a saved model loads, with no other file");
     rp_model_release(again);
-    rp_file_unmap(&file);
+    rp_file_free(&file);
 }
 
 static void add_name(tensor_list *list, const char *name)

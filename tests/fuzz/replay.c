@@ -72,8 +72,8 @@ static void run(const uint8_t *data, size_t size)
 static void run_seed(const char *path, long mutant_count)
 {
     static uint8_t data[CAPACITY];
-    rp_mapped_file seed;
-    if (rp_file_map(path, &seed) != RP_OK)
+    rp_file_contents seed;
+    if (rp_file_read(path, &seed) != RP_OK)
         give_up(rp_last_error());
     if (seed.size == 0 || seed.size > CAPACITY)
         give_up("a seed is empty or too large");
@@ -89,7 +89,7 @@ static void run_seed(const char *path, long mutant_count)
             size = LLVMFuzzerCustomMutator(data, size, CAPACITY, (unsigned)roll(&die, UINT32_MAX));
         run(data, size);
     }
-    rp_file_unmap(&seed);
+    rp_file_free(&seed);
 }
 
 int main(int argc, char **argv)

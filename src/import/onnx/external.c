@@ -69,7 +69,7 @@ static rp_status fail_outside(const rp_onnx_parser *parser, const char *location
                    location);
 }
 
-static rp_status map_data_file(rp_onnx_parser *parser, rp_data_file *file)
+static rp_status load_data_file(rp_onnx_parser *parser, rp_data_file *file)
 {
     const char *location = file->location;
     const char *folder = parser->options->data_folder, *root = parser->options->data_root;
@@ -89,11 +89,11 @@ static rp_status map_data_file(rp_onnx_parser *parser, rp_data_file *file)
         !is_under(real, root, false))
         return fail_outside(parser, location);
     file->path = rp_pool_format(parser->pool, "%s", real);
-    return file->path ? rp_file_map(real, &file->file) : RP_ERROR_MEMORY;
+    return file->path ? rp_model_open_file(parser->options, real, &file->file) : RP_ERROR_MEMORY;
 }
 
 static rp_status open_data_file(rp_onnx_parser *parser, const char *location,
-                                rp_mapped_file *out_file)
+                                rp_file_contents *out_file)
 {
     rp_model *model = parser->model;
     if (!model)
@@ -111,7 +111,7 @@ static rp_status open_data_file(rp_onnx_parser *parser, const char *location,
                         sizeof *model->data_files))
             return RP_ERROR_MEMORY;
         model->data_files[at].location = location;
-        RP_TRY(map_data_file(parser, &model->data_files[at]));
+        RP_TRY(load_data_file(parser, &model->data_files[at]));
         model->data_file_count++;
     }
     *out_file = model->data_files[at].file;
@@ -132,7 +132,7 @@ rp_status rp_onnx_find_external(rp_onnx_parser *parser, rp_proto tensor, size_t 
         return rp_fail(RP_ERROR_FORMAT, "it takes %zu bytes, but has %" PRIu64 " in '%s'", size,
                        length, location);
 
-    rp_mapped_file file;
+    rp_file_contents file;
     RP_TRY(open_data_file(parser, location, &file));
     if (offset > file.size || size > file.size - offset)
         return rp_fail(RP_ERROR_FORMAT,
