@@ -12,8 +12,9 @@ find_package(PNG 1.6.31 REQUIRED)
 find_package(JPEG REQUIRED)
 
 add_library(redpoll_tool_files STATIC
-    formats/bmp.c formats/formats.c formats/image.c formats/jpeg.c formats/labels.c formats/npy.c
-    formats/numbers.c formats/picture.c formats/png.c
+    formats/bmp.c formats/encoding.c formats/formats.c formats/image.c formats/jpeg.c
+    formats/labels.c formats/npy.c formats/numbers.c formats/picture.c formats/png.c
+    formats/sheet.c
     support/console.c support/files.c support/report.c support/scratch.c support/tensors.c
     support/text.c)
 target_include_directories(redpoll_tool_files PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}"

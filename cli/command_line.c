@@ -40,11 +40,14 @@ static getopt_tables describe_options(const command *chosen)
     getopt_tables tables = {"-:"};
     size_t count = 0;
     for (const option_row *row = NULL; (row = next_option(chosen, row)); count++) {
-        int takes = row->value_name ? required_argument : no_argument;
+        int takes = row->value_name           ? required_argument
+                    : chosen->bit & FOR_ARMNN ? optional_argument
+                                              : no_argument;
         tables.names = scratch_extend(tables.names, count, sizeof *tables.names);
         tables.names[count] = (struct option){row->name, takes, NULL, LONG_CODE};
         if (row->letter)
-            tables.letters = format("%s%c%s", tables.letters, row->letter, takes ? ":" : "");
+            tables.letters =
+                format("%s%c%s", tables.letters, row->letter, row->value_name ? ":" : "");
     }
     tables.names = scratch_extend(tables.names, count, sizeof *tables.names);
     return tables;
@@ -78,8 +81,24 @@ static const option_row *identify(const command *chosen, int code, const char *w
     return row;
 }
 
+// Arm NN's flags take these values after an equals sign.
+static bool is_true(const option_row *row, const char *value)
+{
+    static const char *const truths[] = {"true", "True", "t", "T", "1"};
+    static const char *const falsehoods[] = {"false", "False", "f", "F", "0"};
+    for (size_t i = 0; i < COUNT_OF(truths); i++) {
+        if (strcmp(value, truths[i]) == 0)
+            return true;
+        if (strcmp(value, falsehoods[i]) == 0)
+            return false;
+    }
+    fail_usage("expected true or false after --%s=, but got '%s'", row->name, value);
+}
+
 static void apply(const option_row *row, const char *value, arguments *args)
 {
+    if (!row->value_name && value && !is_true(row, value))
+        return;
     if (row->standing == OPTION_REFUSED)
         fail_usage("--%s is not supported: %s", row->name, row->help);
     if (row->standing == OPTION_IDLE)

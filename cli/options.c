@@ -6,6 +6,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "formats/encoding.h"
 #include "support/scratch.h"
 
 const char *set_flag(const char *text, void *field)
@@ -130,6 +131,13 @@ static const char *parse_bytes(const char *text, void *field)
     return "a size, such as 512M or 1.5G";
 }
 
+const char *parse_encoding(const char *text, void *field)
+{
+    char *unused;
+    bool valid = !parse_word(text, field) && !decode_text((bytes){0}, text, &unused);
+    return valid ? NULL : "an encoding that this system has, such as latin1,";
+}
+
 const option_row shared_options[] = {
     {"input", 'i', FOR_MODELS, "[NAME=]FILE", append_word, FIELD(inputs),
      "an input. Those without a name go in the model's order.\n"
@@ -138,6 +146,8 @@ const option_row shared_options[] = {
      "save an output. {} stands for the input's name: -o out/{}.png"},
     {"shape", 0, FOR_MODELS, "[NAME=]1x3x8x8", append_word, FIELD(shapes),
      "settle an input's open dimensions"},
+    {"encoding", 0, FOR_MODELS, "NAME", parse_encoding, FIELD(settings.encoding),
+     "of text files with no byte-order mark (default UTF-8)"},
     {"device", 'd', FOR_MODELS, "LIST", parse_word, FIELD(device),
      "auto (default), cpu, reference, vulkan or opencl, with :N\n"
      "for an index. With commas, in order of preference"},
@@ -187,14 +197,14 @@ const option_row shared_options[] = {
     {"profile", 0, FOR_BENCH, NULL, set_flag, FIELD(profile), "time each layer too"},
     {"trace", 0, FOR_BENCH, "FILE", parse_word, FIELD(trace),
      "save the layers' times for Perfetto"},
-    {"mean", 0, FOR_MODELS, "M[,M,M]", parse_numbers, FIELD(picture.mean),
+    {"mean", 0, FOR_MODELS, "M[,M,M]", parse_numbers, FIELD(settings.mean),
      "a pixel of 0..255 becomes (pixel - M) / S. The default is\n"
      "0, or 128 for int8"},
-    {"std", 0, FOR_MODELS, "S[,S,S]", parse_divisors, FIELD(picture.std),
+    {"std", 0, FOR_MODELS, "S[,S,S]", parse_divisors, FIELD(settings.std),
      "see --mean. The default is 255, or 1 for integers"},
-    {"bgr", 0, FOR_MODELS, NULL, set_flag, FIELD(picture.bgr),
+    {"bgr", 0, FOR_MODELS, NULL, set_flag, FIELD(settings.bgr),
      "the model's channels are blue, green, red"},
-    {"output-range", 0, FOR_RUN, "LOW,HIGH", parse_range, FIELD(picture.output_range),
+    {"output-range", 0, FOR_RUN, "LOW,HIGH", parse_range, FIELD(settings.output_range),
      "black and white in a saved picture (default 0,1 for floats)"},
     {"labels", 0, FOR_RUN, "FILE", parse_word, FIELD(labels), "class names, one on each line"},
     {"top", 0, FOR_RUN, "N", parse_positive, FIELD(top),

@@ -49,7 +49,7 @@ typedef struct arguments {
     uint32_t nesting_limit;
     word_list shapes;
     word_list inputs;
-    picture_settings picture;
+    file_settings settings;
 
     word_list outputs;
     const char *labels;
@@ -90,7 +90,7 @@ enum {
 // Stores a value. If it is wrong, returns what was expected.
 typedef const char *value_parser(const char *text, void *field);
 
-value_parser set_flag, parse_word, parse_count, parse_positive, parse_non_negative;
+value_parser set_flag, parse_word, parse_count, parse_positive, parse_non_negative, parse_encoding;
 value_parser append_word, append_words; // To a word_list. The second splits at commas.
 
 typedef enum option_standing {

@@ -103,9 +103,9 @@ def test_quantised_values_as_floats(tool, models):
 
 
 def test_the_forms_of_text(tool, execute):
-    done = execute("-d a.txt,b.raw -w y.txt,n.npy")
+    done = execute("-d a.txt,b.raw -w n.npy,y.txt")
     assert done.stdout.startswith("===== Network Info =====\nInputs in order:\na, [1,3], Float32\n")
-    assert "\ny: 4.000000 5.000000 0.123457 \nn: -5.000000 " in done.stdout
+    assert "\nn: -5.000000 -7.000000 -0.123457 \ny: 4.000000 5.000000 0.123457 \n" in done.stdout
     assert (tool.folder / "y.txt").read_text() == "y, Float32 : 4 5 0.123457 "
     assert_close(np.load(tool.folder / "n.npy"), np.float32([[-5, -7, -0.1234567]]), 0)
 
@@ -122,6 +122,33 @@ def test_names_give_the_order_and_iterations_take_sets_in_turn(tool, execute):
     execute("-d a.txt,b.raw,b.raw,a.txt -o y -w last -I 2")
     assert (tool.folder / "last").read_text() == "y, Float32 : -4 -5 -0.123457 "
     assert "only 1 will be used" in execute("-d a.txt,b.raw,b.raw,a.txt").stderr
+
+
+def test_only_the_parser_sorts_the_outputs_by_name(tool):
+    factors = {"out:2": 2, "a": 3, "out:10": 4, "Z": 5}
+    nodes = [node("Sum", " ".join("x" * factor), [name]) for name, factor in factors.items()]
+    model = tool.model(nodes, {"x": (np.float32, [1])}, list(factors))
+    flags = ["execute-network", "-c", "CpuAcc", "-m", model, "-d", tool.write("in.txt", "1")]
+    for executor, expected in (("parser", [5, 3, 4, 2]), ("delegate", [2, 3, 4, 5])):
+        tool(*flags, "-T", executor, "-w", "0,1,2,3")
+        assert [float((tool.folder / i).read_text().split()[-1]) for i in "0123"] == expected
+        tool(*flags, "-T", executor, "-C", "0,1,2,3", "-B", "CpuRef")
+
+
+def test_a_flag_takes_true_or_false(execute):
+    for value in ("true", "True", "t", "1", "false", "False", "F", "0"):
+        done = execute(f"-d a.txt,b.raw --do-not-print-output={value} --concurrent={value}")
+        is_on = value[0] in "tT1"
+        assert ("y: " not in done.stdout, "no effect" in done.stderr) == (is_on, is_on)
+    execute("-d a.txt,b.raw --timeline-profiling=false")
+    assert "not supported" in execute("--timeline-profiling=true", status=2).stderr
+    assert "expected true or false" in execute("--fp16-turbo-mode=yes", status=2).stderr
+
+
+def test_an_encoding(tool, execute):
+    tool.write("wide.txt", "1 2 3".encode("utf-16le"))
+    assert "--encoding" in execute("-d wide.txt,wide.txt", status=1).stderr
+    assert "n: -1.000000 " in execute("-d wide.txt,wide.txt --encoding utf-16le").stdout
 
 
 def test_zeros_and_shapes(execute):

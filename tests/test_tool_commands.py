@@ -63,6 +63,7 @@ def test_help_and_version(tool):
         ("run model.onnx -i", "--input needs [NAME=]FILE"),
         ("run model.onnx --bgr=1", "--bgr takes no value"),
         ("run model.onnx --top 0", "a whole number from 1 up after --top, but got '0'"),
+        ("run model.onnx --encoding klingon", "an encoding that this system has"),
         ("run model.onnx --std 0", "other than zero"),
         ("run model.onnx --mean 1,,2", "one for each channel"),
         ("bench model.onnx -d gpu", "got 'gpu'"),
@@ -138,7 +139,6 @@ def test_run_prints_values(tool):
         ("ant\nbee\nélan", False),
         ("\ufeffant\r\n\r\nbee \r\nélan\r\n\r\n", False),
         ("ant\nbee\nélan\n".encode("utf-16"), False),
-        ("ant\nbee\nélan\n".encode("latin-1"), False),
         ("ant;bee;élan\r\n", False),
         ("ant\tbee\télan", False),
         ("ant;;\nbee;;\n;;\nélan;;\n", False),
@@ -158,6 +158,56 @@ def test_labels(tool, labels, warns):
         ["bee", "0.5"],
     ]
     assert ("warning" in done.stderr) == warns
+
+
+def labels_by_class(tool, classes, contents, *options):
+    scores = tool.save("x.npy", -np.arange(classes, dtype=np.float32))
+    options = ["--labels", tool.write("labels.txt", contents), "--top", classes, *options]
+    report = tool.json("run", tool.identity([classes]), "-d", "cpu", "-i", scores, *options)
+    return [entry["label"] for entry in report["top"]]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("latin1", ["ant", "élan"]),
+        ("cp1251", ["кот", "пёс"]),
+        ("shift_jis", ["猫", "ソファ"]),
+        ("cp1255", ["חתול", "כלב"]),
+    ],
+)
+def test_labels_in_other_encodings(tool, encoding, names):
+    contents = "\r\n".join(names).encode(encoding)
+    assert labels_by_class(tool, 2, contents, "--encoding", encoding) == names
+    message = tool.refusal("1,2", [2], "--labels", "labels.txt")
+    assert "is not UTF-8 text" in message and "--encoding" in message
+
+
+@pytest.mark.parametrize(
+    ("contents", "expected"),
+    [
+        ("0  ant\n1  bee\n3  cat\n", ["ant", "bee", None, "cat"]),
+        ("0 ant\n2 cat\n", ["ant", None, "cat", None, None]),
+        ("1 ant\n2 bee\n4 cat\n", [None, "ant", "bee", None, "cat"]),
+        ("id,name\n1,ant\n2,bee\n4,cat\n", ["ant", "bee", None, "cat"]),
+        ('Pets\n"id","name",\n"0","ant",\n,,\n"2","cat",\n"3","x",', ["ant", None, "cat", "x"]),
+        ("0: background\n1: ant\n4: cat\n", ["ant", None, None, "cat"]),
+        ("2\tant\n0\tbee\n1\tcat\n", ["bee", "cat", "ant"]),
+        ("1,ant\n2,bee\n4,cat\n", ["1,ant", "2,bee", "4,cat"]),
+        ("2 euro\n1 euro\n", ["2 euro", "1 euro"]),
+        ("0 km/h\n30 km/h\n", ["0 km/h", "30 km/h"]),
+    ],
+)
+def test_numbered_labels_go_by_their_numbers(tool, contents, expected):
+    assert labels_by_class(tool, len(expected), contents) == expected
+
+
+def test_labels_with_gaps_take_the_closest_output(tool):
+    nodes = [node("Concat", "x x", "features", axis=0), node("Neg", "x")]
+    model = tool.model(nodes, {"x": (np.float32, [3])}, ["features", "y"])
+    labels = tool.write("labels.txt", "0 ant\n2 cat\n")
+    report = tool.json("run", model, "-d", "cpu", "-i", "3,2,1", "--labels", labels, "--top", 1)
+    assert [(best["label"], best["score"]) for best in report["top"]] == [("cat", -1)]
 
 
 def test_a_blank_line_may_be_a_class(tool):

@@ -55,7 +55,19 @@ TEXTS = {
     "typeset minus": "1.5 \u22122 300\n0.25 0.005 6\n",
     "json": "[[1.5, -2, 300],\n [0.25, 0.005, 6]]",
     "utf-16": "a\tb\tc\r\n1.5\t-2\t300\r\n0.25\t0.005\t6\r\n".encode("utf-16"),
-    "latin-1": "größe,b,c\n1.5,-2,300\n0.25,0.005,6\n".encode("latin-1"),
+    "utf-16 big endian": "\ufeff1.5 -2 300\n0.25 0.005 6".encode("utf-16-be"),
+    "utf-32": "1.5 -2 300\n0.25 0.005 6".encode("utf-32"),
+    "json on one line": "[[1.5, -2, 300], [0.25, 0.005, 6]]",
+    "savetxt": "# a,b,c\n1.5e+00,-2.0e+00,3.0e+02\n2.5e-01,5.0e-03,6.0e+00\n",
+    "pandas": ",a,b,c\n0,1.5,-2.0,300.0\n1,0.25,0.005,6.0\n",
+    "pandas unnamed": ",0,1,2\n0,1.5,-2.0,300.0\n1,0.25,0.005,6.0\n",
+    "pandas shuffled": "\t0\t1\t2\n17\t1.5\t-2.0\t300.0\n4\t0.25\t0.005\t6.0\n",
+    "pandas dates": ",a,b b,c\n2024-01-01 10:00,1.5,-2,300\n2024-01-02 10:00,0.25,0.005,6\n",
+    "pandas names": ",a,b,c\nthe first of two,1.5,-2,300\nlast,0.25,0.005,6\n",
+    "write.csv": '"","V1","V2","V3"\n"1",1.5,-2,300\n"2",0.25,0.005,6\n',
+    "write.csv2": '"";"V1";"V2";"V3"\n"1";1,5;-2;300\n"2";0,25;0,005;6\n',
+    "excel": "\ufeffsep=;\r\n;;;;\r\n;a;b;c;notes\r\n;1,5;-2;300;\r\n;0,25;0,005;6;\r\n",
+    "semicolon in a title": "Run 3; final\n1.5,-2,300\n0.25,0.005,6\n",
 }
 
 
@@ -105,6 +117,67 @@ def test_text_forms(tool, kind):
 )
 def test_bad_files(tool, name, contents, message):
     assert message in tool.refusal(tool.write(name, contents), [2, 3])
+
+
+@pytest.mark.parametrize(
+    ("contents", "shape", "message"),
+    [
+        ("1,2,3,4\n5,6,7,8\n9,8,7,6\n", [4, 3], "3 rows of 4 values do not match the shape 4x3"),
+        ("1,2,3,4\n5,6,7,8\n9,8,7,6\n", [1, "n", 3], "3 rows of 4 values do not match"),
+        ("[[1,2,3,4],[5,6,7,8],[9,8,7,6]]", [4, 3], "3 rows of 4 values do not match"),
+        ("1,2,3\n5,6,7\n", ["n", 1], "2 rows of 3 values do not match"),
+        ("0,.5,6,7\n1,.5,6,7\n2,.5,6,7\n", ["n", 3], "the first column may be an index"),
+        ("id,a,b,c\n1,5,6,7\n2,5,6,7\n", [2, 3], "the first column may be an index"),
+        ("0,.5,6,7\n1,.5,6,7\n", [2, "n"], "may be an index"),
+        ('"V1"\n"1" 1.5\n"2" 2.5\n', ["n"], "may be an index"),
+        (",a,b\n0,5,6\n1,7,8\n2,9,9\n", ["n", 3], "left out as an index"),
+        (",a\n0,5\n1,7\n", ["n", 2], "left out as an index"),
+        ("0,1,2\n7,0.5,3\n", ["n", 3], "may be a heading"),
+        ("0,1,2\n7,5,3\n", ["n", 3], "may be a heading"),
+        ("0\n1.0\n2.5\n", ["n"], "may be a heading"),
+        ("1,5\n2,25\n7,5\n", ["n"], "decimal commas"),
+        ("a,b,c,d\n5,6,7,8\n", ["n", 2], "1 rows of 4 values do not match"),
+        ("a,b\n5,\n7,\n", ["n", 2], "2 rows of 1 values do not match"),
+        (",2\n4,\n", ["n", 2], "line 1 has an empty field"),
+        (",a\n0,1.5\n1,\n", ["n"], "line 3 has an empty field"),
+        ('a\n1.5\n""\n2.5\n', ["n"], "line 3 has an empty field"),
+        ('"x"\nNA\n1.5\n', ["n"], "line 2: expected a number, but got 'NA'"),
+        ("#VALUE!\n1.5\n", ["n"], "line 1: expected a number, but got '#VALUE!'"),
+        ("a,b\noops,2\n3,4\n", ["n", 2], "line 2: expected a number, but got 'oops'"),
+    ],
+)
+def test_a_table_is_never_regrouped_or_cut_short(tool, contents, shape, message):
+    assert message in tool.refusal(tool.write("x.csv", contents), shape)
+
+
+@pytest.mark.parametrize(
+    ("contents", "shape", "expected"),
+    [
+        ("1,2\n5,6\n", [1, 4], [[1, 2, 5, 6]]),
+        ("1,2\n5,6\n", ["n", 4], [[1, 2, 5, 6]]),
+        ("1,2,3\n5,6,7\n", [2, "n"], [[1, 2, 3], [5, 6, 7]]),
+        ("1,2,3,4\n5,6,7,8\n", ["n", 2, 2], [[[1, 2], [3, 4]], [[5, 6], [7, 8]]]),
+        ("1 2 3 4\n5 6", [2, 3], [[1, 2, 3], [4, 5, 6]]),
+        ("0,1\n2,3\n", ["n", 2], [[0, 1], [2, 3]]),
+        ("[[0,1],[1,0]]", ["n", 2], [[0, 1], [1, 0]]),
+        ("t,v\n0,5.5\n1,3\n", ["n", 2], [[0, 5.5], [1, 3]]),
+        ("0\n0.5\n1\n", ["n"], [0, 0.5, 1]),
+        (",0\n0,1.5\n1,2.5\n", ["n"], [1.5, 2.5]),
+        ('"";"x"\n"one row";1,5\n"and two";2,5\n', ["n", 1], [[1.5], [2.5]]),
+        (",0,1\n,7,3\n", [2, 2], [[0, 1], [7, 3]]),
+        ("Run 3; final\n1,2\n5,6\n", ["n", 2], [[1, 2], [5, 6]]),
+    ],
+)
+def test_tables_that_fit(tool, contents, shape, expected):
+    assert tool.read(tool.write("x.csv", contents), shape).tolist() == expected
+
+
+@pytest.mark.parametrize("encoding", ["latin1", "utf-16le"])
+def test_other_encodings_must_be_named(tool, encoding):
+    file = tool.write("x.csv", "größe,b\n1.5,-2\n".encode(encoding))
+    assert "--encoding" in tool.refusal(file, [2])
+    for source in (file, "1.5,-2", tool.write("marked.csv", "\ufeff1.5,-2")):
+        assert tool.read(source, [2], "--encoding", encoding).tolist() == [1.5, -2]
 
 
 def test_open_shapes(tool):

@@ -14,12 +14,12 @@ const char *choose_devices(const word_list *backends, rp_device **gpu);
 // Arm NN's name for an element type.
 const char *armnn_type_name(rp_dtype dtype);
 
-// Reads a flat list of numbers, or a .npy file, into the port's type and shape. With `are_reals`,
+// Reads a flat list of numbers, or a .npy file, into the port's type and shape. With -q,
 // the values for a quantised port are quantised.
-rp_tensor *read_armnn_input(const char *path, const rp_port *port, bool are_reals);
+rp_tensor *read_armnn_input(const char *path, const rp_port *port, const arguments *args);
 
-// The same for a file that write_armnn_output() or Arm NN wrote.
-rp_tensor *read_armnn_output(const char *path, const rp_port *port, bool are_reals);
+// The same for a file that write_armnn_output() or Arm NN wrote, where -l takes the place of -q.
+rp_tensor *read_armnn_output(const char *path, const rp_port *port, const arguments *args);
 
 // "NAME: 1.000000 2.000000 " on standard output.
 void print_armnn_output(const char *name, const rp_tensor *tensor);

@@ -25,11 +25,11 @@ typedef struct execution {
 
 // Sets of files are taken in turn, so only the last iteration to take one leaves its mark there.
 static const char *file_for(const execution *state, const word_list *files, size_t iteration,
-                            size_t output)
+                            size_t place)
 {
     size_t size = state->net.output_names.count, sets = files->count / size;
     bool is_last = sets && iteration + sets >= state->iteration_count;
-    return is_last ? files->words[iteration % sets * size + output] : NULL;
+    return is_last ? files->words[iteration % sets * size + place] : NULL;
 }
 
 static void check_sets(const execution *state, size_t count, const char *option)
@@ -92,13 +92,14 @@ static void record(execution *state, size_t iteration, const char *against, cons
     state->mismatch_count += found->too_large;
 }
 
-static void compare_output(execution *state, size_t iteration, size_t index, const rp_port *port)
+static void compare_output(execution *state, size_t iteration, size_t place, const rp_port *port)
 {
     const network *net = &state->net;
+    size_t index = net->output_order[place];
     const rp_tensor *output = rp_session_get_output(net->session, index);
-    const char *path = file_for(state, &net->flags->expected_files, iteration, index);
+    const char *path = file_for(state, &net->flags->expected_files, iteration, place);
     if (path) {
-        rp_tensor *expected = read_armnn_output(path, port, net->flags->dequantise);
+        rp_tensor *expected = read_armnn_output(path, port, net->work.args);
         difference found = measure_difference(&state->rule, port->name, output, expected);
         found.too_large &= !net->flags->is_bare || found.largest > BARE_RESOLUTION;
         record(state, iteration, path, &found);
@@ -118,13 +119,13 @@ static rp_tensor *reported_values(const network *net, size_t index, const rp_por
     return net->flags->dequantise ? dequantise(output, port) : rp_tensor_retain(output);
 }
 
-static void deliver_output(const execution *state, size_t iteration, size_t index,
+static void deliver_output(const execution *state, size_t iteration, size_t place,
                            const rp_port *port)
 {
     const network *net = &state->net;
     const armnn_arguments *flags = net->flags;
-    rp_tensor *values = reported_values(net, index, port);
-    const char *path = file_for(state, &flags->output_files, iteration, index);
+    rp_tensor *values = reported_values(net, net->output_order[place], port);
+    const char *path = file_for(state, &flags->output_files, iteration, place);
     if (path)
         write_armnn_output(path, port->name, values, flags->is_bare);
     if (!flags->is_quiet && !net->work.args->json)
@@ -145,7 +146,7 @@ static void iterate(execution *state, size_t iteration)
     double seconds = seconds_now() - start, limit = net->flags->threshold.values[0];
 
     for (size_t i = 0; i < net->output_names.count; i++) {
-        rp_port port = actual_output(net, i);
+        rp_port port = actual_output(net, net->output_order[i]);
         deliver_output(state, iteration, i, &port);
         compare_output(state, iteration, i, &port);
     }

@@ -1,5 +1,6 @@
 #include "armnn/network.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "support/console.h"
@@ -27,6 +28,27 @@ static size_t *order_inputs(const network *net)
         if (find_word(names, names->words[i]) != i)
             fail_usage("--input-name names '%s' twice", names->words[i]);
     }
+    return order;
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(**(const char **const *)left, **(const char **const *)right);
+}
+
+// The outputs, in the order of their files. Arm NN's parser executor keeps them in a map, and so
+// sorts them by the bytes of their names. Its other executors keep the model's order.
+static size_t *order_outputs(const network *net)
+{
+    const word_list *names = &net->output_names;
+    const char ***sorted = scratch_alloc(names->count, sizeof *sorted);
+    for (size_t i = 0; i < names->count; i++)
+        sorted[i] = &names->words[i];
+    if (!net->flags->output_names.count && !net->flags->is_bare)
+        qsort(sorted, names->count, sizeof *sorted, compare_names);
+    size_t *order = scratch_alloc(names->count, sizeof *order);
+    for (size_t i = 0; i < names->count; i++)
+        order[i] = (size_t)(sorted[i] - names->words);
     return order;
 }
 
@@ -73,7 +95,7 @@ static void read_inputs(network *net)
         size_t input = net->input_order[i % count];
         declare_input_file(files->words[i]);
         net->input_sets[i - i % count + input] =
-            read_armnn_input(files->words[i], &ports[input], net->flags->quantise);
+            read_armnn_input(files->words[i], &ports[input], net->work.args);
         any_is_quantised |= ports[input].scale > 0;
     }
     if (net->flags->quantise && !any_is_quantised)
@@ -106,6 +128,7 @@ void open_network(network *net, const arguments *args)
     for (size_t i = 0;
          !args->armnn.output_names.count && (port = rp_model_get_output(net->work.model, i)); i++)
         add_word(&net->output_names, port->name);
+    net->output_order = order_outputs(net);
     net->options = job_session_options(&net->work);
     net->options.device = choose_devices(&net->flags->backends, &net->gpu);
     if (args->tuning_file)

@@ -14,7 +14,8 @@ typedef struct network {
     size_t *input_order; // The model's input for each file of a set.
     size_t input_set_count;
     rp_tensor **input_sets; // Set by set, each in the model's order.
-    word_list output_names;
+    word_list output_names; // In the session's order.
+    size_t *output_order;   // The session's output for each file of a set.
 } network;
 
 // Reads the inputs, and runs the model once so that no timed run builds a plan.

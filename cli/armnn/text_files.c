@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "armnn/armnn.h"
+#include "formats/encoding.h"
 #include "support/console.h"
 #include "support/tensors.h"
 #include "support/text.h"
@@ -26,12 +27,13 @@ static bool is_numpy(const char *path)
     return kind && kind->read == read_npy;
 }
 
-static const char *parse_values(bytes file, bool is_labelled, const rp_port *port,
-                                rp_tensor **out_tensor)
+static const char *parse_values(bytes file, const char *encoding, bool is_labelled,
+                                const rp_port *port, rp_tensor **out_tensor)
 {
-    char *text = decode_text(file.data, file.size);
-    if (!text)
-        return "expected numbers as text, but the file is binary";
+    char *text;
+    const char *problem = decode_text(file, encoding, &text);
+    if (problem)
+        return problem;
     if (is_labelled && strchr(text, ':'))
         text = strrchr(text, ':') + 1;
     return read_number_list(text, SEPARATORS, port, out_tensor);
@@ -48,16 +50,18 @@ static rp_tensor *quantise(rp_tensor *doubles, const rp_port *port)
     return integers;
 }
 
-static rp_tensor *read_values(const char *path, bool is_output, const rp_port *port, bool are_reals)
+static rp_tensor *read_values(const char *path, bool is_output, const rp_port *port,
+                              const arguments *args)
 {
+    bool are_reals = is_output ? args->armnn.dequantise : args->armnn.quantise;
     bool is_quantised = port->scale > 0;
     rp_port stored = *port;
     stored.dtype = is_quantised && are_reals ? RP_FLOAT64 : port->dtype;
     scratch_mark mark = scratch_take_mark();
     rp_tensor *tensor;
-    const char *problem = is_numpy(path)
-                              ? read_npy(read_file(path), &stored, NULL, &tensor)
-                              : parse_values(read_file(path), is_output, &stored, &tensor);
+    const char *problem = is_numpy(path) ? read_npy(read_file(path), &stored, NULL, &tensor)
+                                         : parse_values(read_file(path), args->settings.encoding,
+                                                        is_output, &stored, &tensor);
     if (problem)
         fail("%s '%s' from '%s': %s%s", is_output ? "output" : "input", port->name, path, problem,
              is_quantised && !are_reals ? format(" (for floats, add %s)", is_output ? "-l" : "-q")
@@ -66,14 +70,14 @@ static rp_tensor *read_values(const char *path, bool is_output, const rp_port *p
     return stored.dtype == port->dtype ? tensor : quantise(tensor, port);
 }
 
-rp_tensor *read_armnn_input(const char *path, const rp_port *port, bool are_reals)
+rp_tensor *read_armnn_input(const char *path, const rp_port *port, const arguments *args)
 {
-    return read_values(path, false, port, are_reals);
+    return read_values(path, false, port, args);
 }
 
-rp_tensor *read_armnn_output(const char *path, const rp_port *port, bool are_reals)
+rp_tensor *read_armnn_output(const char *path, const rp_port *port, const arguments *args)
 {
-    return read_values(path, true, port, are_reals);
+    return read_values(path, true, port, args);
 }
 
 // Floats have six decimals, or else six significant digits.

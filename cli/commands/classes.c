@@ -12,11 +12,11 @@ enum {
     DEFAULT_TOP = 5
 };
 
-label_file read_labels(const char *path)
+label_file read_labels(const char *path, const char *encoding)
 {
     declare_input_file(path);
     label_file file;
-    const char *problem = parse_labels(read_file(path), &file);
+    const char *problem = parse_labels(read_file(path), encoding, &file);
     if (problem)
         fail("expected one label on each line of '%s', but %s", path, problem);
     return file;
@@ -44,10 +44,33 @@ static bool is_background(const char *label)
     return false;
 }
 
+// Each class's name by its number in the file, or NULL if the numbers cannot be the classes.
+static const char **place_by_number(const numbered_labels *list, size_t classes, bool warns)
+{
+    if (!list->names.count || list->highest > classes ||
+        (list->may_be_names && list->names.count == classes))
+        return NULL;
+    const char **names = scratch_alloc(classes + 1, sizeof *names);
+    for (size_t i = 0; i < list->names.count; i++) {
+        if (names[list->numbers[i]])
+            return NULL;
+        names[list->numbers[i]] = list->names.words[i];
+    }
+    if (list->highest == classes) // The numbers count from 1.
+        return !names[0] || is_background(names[0]) ? names + 1 : NULL;
+    if (warns && list->highest + 1 < classes)
+        warning("the labels' numbers end at %zu, so the last %zu of %zu classes have none",
+                list->highest, classes - list->highest - 1, classes);
+    return names;
+}
+
 // Either the file or the model may have a background class in front that the other lacks.
 static const char **match_labels(const label_file *file, size_t classes, bool warns)
 {
     const word_list *labels = &file->labels;
+    const char **names = place_by_number(&file->numbered, classes, warns);
+    if (names)
+        return names;
     if (labels->count == classes)
         return labels->words;
     if (file->lines.count == classes)
@@ -63,7 +86,7 @@ static const char **match_labels(const label_file *file, size_t classes, bool wa
     if (warns)
         warning("%zu labels for %zu classes: class 0 is taken for the background", labels->count,
                 classes);
-    const char **names = scratch_alloc(classes, sizeof *names);
+    names = scratch_alloc(classes, sizeof *names);
     names[0] = "background";
     memcpy(names + 1, labels->words, labels->count * sizeof *names);
     return names;
@@ -99,8 +122,9 @@ static table rank(const rp_port *port, rp_tensor *scores, size_t classes, const 
             size_t index = order[place].index;
             cell item_cell = {items > 1 ? format("item %zu", item) : "", count_cell(item).json};
             cell class_cell = {format("class %zu", index), count_cell(index).json};
-            // Without labels, the class takes their place in the text.
-            cell label = names ? text_cell(names[index]) : (cell){class_cell.text, "null"};
+            // Without a label, the class takes its place in the text.
+            cell label =
+                names && names[index] ? text_cell(names[index]) : (cell){class_cell.text, "null"};
             table_add(&best, (column[]){
                                  {"item", "Item", item_cell},
                                  {"label", "Label", label},
@@ -120,17 +144,24 @@ table rank_classes(classifier *state, const job *work, const rp_session *session
     bool warns = !state->has_warned;
     state->has_warned = true;
     word_list shapes = {0};
+    size_t chosen = 0, classes = 0;
     for (size_t i = 0; i < work->info->output_count; i++) {
-        const rp_port *port = rp_model_get_output(work->model, i);
-        rp_tensor *scores = rp_session_get_output(session, i);
-        size_t classes = class_count(scores);
-        const char **names =
-            classes && labels->words ? match_labels(&state->file, classes, warns) : NULL;
-        if (names || (classes && !labels->count))
-            return rank(port, scores, classes, names,
-                        work->args->top ? work->args->top : DEFAULT_TOP);
-        add_word(&shapes, format("'%s' is %s", port->name, tensor_shape_text(scores)));
+        const rp_tensor *scores = rp_session_get_output(session, i);
+        size_t count = class_count(scores);
+        // Numbers with gaps fit any output that is long enough, so the shortest is taken.
+        bool is_better = !classes || (state->file.numbered.names.count && count < classes);
+        if (count && is_better && (!labels->count || match_labels(&state->file, count, false))) {
+            chosen = i;
+            classes = count;
+        }
+        add_word(&shapes, format("'%s' is %s", rp_model_get_output(work->model, i)->name,
+                                 tensor_shape_text(scores)));
     }
+    if (classes)
+        return rank(rp_model_get_output(work->model, chosen),
+                    rp_session_get_output(session, chosen), classes,
+                    labels->count ? match_labels(&state->file, classes, warns) : NULL,
+                    work->args->top ? work->args->top : DEFAULT_TOP);
     fail("expected an output with a score for each %s, but %s",
          labels->count ? format("of the %zu labels in '%s'", labels->count, work->args->labels)
                        : "class",

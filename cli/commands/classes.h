@@ -6,7 +6,7 @@
 #include "formats/labels.h"
 #include "support/report.h"
 
-label_file read_labels(const char *path);
+label_file read_labels(const char *path, const char *encoding);
 
 typedef struct classifier {
     label_file file; // May be empty.

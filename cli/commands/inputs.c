@@ -67,10 +67,10 @@ rp_port *job_input_ports(const job *work)
 }
 
 static const char *parse_input(job *work, size_t index, const rp_port *port, tensor_reader *read,
-                               bytes contents)
+                               bytes contents, const file_settings *settings)
 {
     rp_tensor *tensor;
-    const char *problem = read(contents, port, &work->picture, &tensor);
+    const char *problem = read(contents, port, settings, &tensor);
     if (problem)
         return problem;
     rp_tensor_release(work->inputs[index]);
@@ -89,7 +89,7 @@ static void declare_source(job *work, const char *path)
 
 static void warn_of_idle_scaling(const job *work)
 {
-    if (!work->reads_picture && (work->picture.mean.count || work->picture.std.count))
+    if (!work->reads_picture && (work->settings.mean.count || work->settings.std.count))
         warning("--mean and --std have no effect: no input is a picture");
 }
 
@@ -111,8 +111,10 @@ static void read_input(job *work, size_t index, rp_port *port, const char *sourc
     }
 
     scratch_mark mark = scratch_take_mark();
-    bytes contents = kind ? read_file(source) : (bytes){(const uint8_t *)source, strlen(source)};
-    const char *problem = parse_input(work, index, port, kind ? kind->read : read_text, contents);
+    bytes typed = {(const uint8_t *)source, strlen(source)};
+    const char *problem =
+        kind ? parse_input(work, index, port, kind->read, read_file(source), &work->settings)
+             : parse_input(work, index, port, read_text, typed, &(file_settings){0});
     if (problem)
         fail("input '%s' from '%s': %s", port->name, source, problem);
     scratch_free_since(mark);
@@ -126,7 +128,8 @@ const char *job_read_next(job *work, const series *each, const char *file)
         return strerror(errno);
     if (!kind)
         return format("expected a file that ends in one of %s", known_extensions());
-    return parse_input(work, each->input, &each->port, kind->read, read_file(file));
+    return parse_input(work, each->input, &each->port, kind->read, read_file(file),
+                       &work->settings);
 }
 
 // A model that `compare --save` wrote holds values for its inputs: see rp_model_extract().

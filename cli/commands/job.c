@@ -8,7 +8,7 @@
 
 job job_open(const arguments *args)
 {
-    job work = {.args = args, .picture = args->picture};
+    job work = {.args = args, .settings = args->settings};
     rp_model_options options = {sizeof options,
                                 .data_folder = args->data_folder,
                                 .data_root = args->data_root,
@@ -24,7 +24,7 @@ job job_open(const arguments *args)
     if (args->tuning_file)
         declare_cache_file(args->tuning_file);
     work.info = rp_model_get_info(work.model);
-    work.picture.prefer_channels_last = strcmp(work.info->format, "onnx") != 0;
+    work.settings.prefer_channels_last = strcmp(work.info->format, "onnx") != 0;
     work.inputs = scratch_alloc(work.info->input_count, sizeof(rp_tensor *));
     return work;
 }

@@ -9,7 +9,7 @@ typedef struct job {
     const arguments *args;
     rp_model *model;
     const rp_model_info *info;
-    picture_settings picture;
+    file_settings settings;
     rp_tensor **inputs;     // One for each of the model's; NULL until it is loaded.
     const char *first_file; // Of those that inputs were read from, or NULL.
     bool reads_picture;

@@ -13,7 +13,7 @@ enum {
 void save_output(const job *work, const char *name, const rp_tensor *tensor, const char *path)
 {
     scratch_mark mark = scratch_take_mark();
-    saved_output output = {name, tensor, find_format(path), &work->picture};
+    saved_output output = {name, tensor, find_format(path), &work->settings};
     draft file = draft_open(path);
     draft_close(&file, output.format->write(file.stream, &output));
     scratch_free_since(mark);

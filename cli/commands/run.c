@@ -145,7 +145,7 @@ int run_command(const arguments *args)
     check(job_create_session(&run.work, &options, &run.session));
     run.each = job_read_inputs(&run.work);
     if (args->labels)
-        run.classes.file = read_labels(args->labels);
+        run.classes.file = read_labels(args->labels, args->settings.encoding);
     run.patterns = job_assign(&run.work, rp_model_get_output, &args->outputs, "--output");
     for (size_t i = 0; i < run.work.info->output_count; i++) {
         if (run.patterns[i])

@@ -31,7 +31,7 @@ const char *create_for_count(const rp_port *port, rp_dtype dtype, size_t count,
     return NULL;
 }
 
-static const char *read_raw(bytes file, const rp_port *port, const picture_settings *settings,
+static const char *read_raw(bytes file, const rp_port *port, const file_settings *settings,
                             rp_tensor **out_tensor)
 {
     (void)settings;
@@ -52,7 +52,7 @@ static const char *write_raw(FILE *stream, const saved_output *output)
     return NULL;
 }
 
-static const char *read_pb(bytes file, const rp_port *port, const picture_settings *settings,
+static const char *read_pb(bytes file, const rp_port *port, const file_settings *settings,
                            rp_tensor **out_tensor)
 {
     (void)settings;

@@ -19,17 +19,20 @@ typedef struct number_list {
     double values[MAX_CHANNELS];
 } number_list;
 
-// How pixels map to a tensor's values.
-typedef struct picture_settings {
+// What the command line says of the files.
+typedef struct file_settings {
+    const char *encoding; // Of text that has no byte-order mark. NULL means UTF-8.
+
+    // How pixels map to a tensor's values.
     number_list mean;
     number_list std;
     number_list output_range; // The values that become black and white.
     bool bgr;
     bool prefer_channels_last; // Where a shape could be read either way.
-} picture_settings;
+} file_settings;
 
 // A reader makes a tensor of the port's type. Files that carry no shape take the port's.
-typedef const char *tensor_reader(bytes file, const rp_port *port, const picture_settings *settings,
+typedef const char *tensor_reader(bytes file, const rp_port *port, const file_settings *settings,
                                   rp_tensor **out_tensor);
 
 typedef struct saved_output saved_output;
@@ -47,7 +50,7 @@ struct saved_output {
     const char *name;
     const rp_tensor *tensor;
     const file_format *format;
-    const picture_settings *settings;
+    const file_settings *settings;
 };
 
 // NULL if the extension, in either case, is not known.

@@ -1,8 +1,10 @@
 #include "formats/labels.h"
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "formats/encoding.h"
 #include "support/scratch.h"
 
 // A spreadsheet leaves these for its empty cells.
@@ -32,49 +34,66 @@ static label_file split(char *text, const char *delimiters)
     return file;
 }
 
-// What follows "NUMBER", and the mark after it, or NULL if the line is not of that form.
-static const char *after_number(const char *line, size_t number)
+// A cell without the separators after it, and without its quotes.
+static const char *unquote(const char *cell)
 {
-    const char *digits = format("%zu", number);
-    size_t length = strlen(digits);
-    size_t gap = strncmp(line, digits, length) == 0 ? strspn(line + length, PADDING ",:") : 0;
-    return gap && line[length + gap] ? line + length + gap : NULL;
+    int length = (int)strlen(cell);
+    while (length && cell[length - 1] == ',')
+        length--;
+    int quotes = length > 1 && cell[0] == '"' && cell[length - 1] == '"';
+    return format("%.*s", length - 2 * quotes, cell + quotes);
 }
 
-// The names alone, if each line from `start` on is numbered in turn. Otherwise nothing.
-static word_list without_numbers(const word_list *lines, size_t start)
+// Gives nothing unless each line has a number, a mark and a name. Headings may come first.
+static numbered_labels read_numbers(const word_list *lines)
 {
-    word_list names = {0};
-    // "1 euro" and "2 euro" are names, so a blank marks only a list that counts from 0.
-    const char *top = start < lines->count ? lines->words[start] : "";
-    size_t first = top[0] == '1' && top[1] != ' ';
-    for (size_t i = start; i < lines->count; i++) {
-        const char *name = after_number(lines->words[i], first + i - start);
-        if (!name)
-            return (word_list){0};
-        add_word(&names, name);
+    numbered_labels list = {.numbers = scratch_alloc(lines->count, sizeof(size_t)),
+                            .lowest = SIZE_MAX};
+    for (size_t i = 0; i < lines->count; i++) {
+        const char *digits = lines->words[i] + (lines->words[i][0] == '"');
+        size_t length = strspn(digits, "0123456789");
+        const char *mark = digits + length + (digits[length] == '"');
+        const char *name = mark + strspn(mark, PADDING ",:");
+        if (!length && (!*name || (!list.names.count && 2 * i < lines->count)))
+            continue;
+        if (!length || name == mark || !*name)
+            return (numbered_labels){0};
+        size_t number = list.numbers[list.names.count] = strtoul(digits, NULL, 10);
+        add_word(&list.names, unquote(name));
+        list.lowest = number < list.lowest ? number : list.lowest;
+        list.highest = number > list.highest ? number : list.highest;
+        list.may_be_names = *mark == ' ' && list.lowest > 0;
     }
-    return names;
+    return list;
 }
 
-const char *parse_labels(bytes file, label_file *out_file)
+static bool counts_in_turn(const numbered_labels *list)
 {
-    char *text = decode_text(file.data, file.size);
-    if (!text)
-        return "the file is binary";
+    for (size_t i = 0; i < list->names.count; i++) {
+        if (list->numbers[i] != list->lowest + i)
+            return false;
+    }
+    return list->lowest <= 1;
+}
+
+const char *parse_labels(bytes file, const char *encoding, label_file *out_file)
+{
+    char *text;
+    const char *problem = decode_text(file, encoding, &text);
+    if (problem)
+        return problem;
     *out_file = split(text, "\n");
     if (out_file->labels.count == 0)
         return "the file is empty";
     if (out_file->labels.count == 1)
         *out_file = split(format("%s", out_file->labels.words[0]), "\t;");
 
-    // A numbered list may have a heading.
-    for (size_t start = 0; start < 2; start++) {
-        word_list names = without_numbers(&out_file->labels, start);
-        if (names.count > 1) {
-            *out_file = (label_file){names, names};
-            break;
-        }
-    }
+    numbered_labels list = read_numbers(&out_file->labels);
+    if (list.names.count < 2)
+        return NULL;
+    if (!counts_in_turn(&list))
+        out_file->numbered = list;
+    else if (!list.may_be_names)
+        *out_file = (label_file){list.names, list.names};
     return NULL;
 }

@@ -126,7 +126,7 @@ static void copy_elements(const npy_header *header, const uint8_t *source, rp_te
     }
 }
 
-const char *read_npy(bytes file, const rp_port *port, const picture_settings *settings,
+const char *read_npy(bytes file, const rp_port *port, const file_settings *settings,
                      rp_tensor **out_tensor)
 {
     (void)settings;

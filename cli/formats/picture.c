@@ -54,7 +54,7 @@ static size_t element_index(const layout *axes, size_t pixel, size_t channel)
 }
 
 // The place in an RGBA pixel of a tensor's channel.
-static size_t colour_of(const layout *axes, const picture_settings *settings, size_t channel)
+static size_t colour_of(const layout *axes, const file_settings *settings, size_t channel)
 {
     return settings->bgr && axes->channels >= 3 && channel < 3 ? 2 - channel : channel;
 }
@@ -96,7 +96,7 @@ static double luma(const float *rgb)
     return 0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2];
 }
 
-static void normalise(const float *pixels, const layout *axes, const picture_settings *settings,
+static void normalise(const float *pixels, const layout *axes, const file_settings *settings,
                       const rp_port *port, float *values)
 {
     // For a quantised input, --mean and --std give the real values that its integers stand for.
@@ -130,7 +130,7 @@ static void settle_sizes(const rp_port *port, const image *picture, layout *axes
     take_sizes(axes, shape);
 }
 
-const char *read_picture(bytes file, const rp_port *port, const picture_settings *settings,
+const char *read_picture(bytes file, const rp_port *port, const file_settings *settings,
                          rp_tensor **out_tensor)
 {
     if (!port->has_shape)
@@ -166,7 +166,7 @@ const char *read_picture(bytes file, const rp_port *port, const picture_settings
 static void take_samples(const saved_output *output, const layout *axes, uint8_t *samples)
 {
     const rp_tensor *tensor = output->tensor;
-    const picture_settings *settings = output->settings;
+    const file_settings *settings = output->settings;
     number_list range = settings->output_range.count ? settings->output_range
                                                      : default_range(rp_tensor_dtype(tensor));
     double low = range.values[0], high = range.values[1];

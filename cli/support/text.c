@@ -5,16 +5,9 @@
 
 #include "support/scratch.h"
 
-enum {
-    REPLACEMENT_CHARACTER = 0xfffd,
-    FIRST_HIGH_SURROGATE = 0xd800,
-    FIRST_LOW_SURROGATE = 0xdc00,
-    PAST_SURROGATES = 0xe000,
-};
-
 static bool is_surrogate(uint32_t code)
 {
-    return code >= FIRST_HIGH_SURROGATE && code < PAST_SURROGATES;
+    return code >= 0xd800 && code < 0xe000;
 }
 
 // Returns the length of the character that starts `data`, or 0 if it is not valid UTF-8.
@@ -37,16 +30,6 @@ static size_t read_utf8(const uint8_t *data, size_t size, uint32_t *out_code)
         return 0;
     *out_code = code;
     return length;
-}
-
-static char *write_utf8(char *out, uint32_t code)
-{
-    static const uint8_t leads[] = {0x00, 0xc0, 0xe0, 0xf0};
-    int trailing = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = (char)(leads[trailing] | code >> (6 * trailing));
-    while (trailing--)
-        *out++ = (char)(0x80 | (code >> (6 * trailing) & 0x3f));
-    return out;
 }
 
 // Takes in the line separators and the marks that reverse the direction of text.
@@ -102,7 +85,7 @@ const char *json_string(const char *text)
         else if (is_control(code))
             out += sprintf(out, "\\u%04x", (unsigned)code);
         else
-            out = write_utf8(code == '"' || code == '\\' ? stpcpy(out, "\\") : out, code);
+            out = mempcpy(code == '"' || code == '\\' ? stpcpy(out, "\\") : out, text, length);
         text += length ? length : 1;
     }
     *out = '"';
@@ -131,45 +114,6 @@ size_t text_width(const char *text)
     for (; *text; text++)
         width += (*text & 0xc0) != 0x80;
     return width;
-}
-
-static size_t read_utf16(const uint8_t *data, size_t size, int high_byte, uint32_t *out_code)
-{
-    *out_code = REPLACEMENT_CHARACTER;
-    if (size < 2)
-        return size;
-    uint32_t first = (uint32_t)data[high_byte] << 8 | data[!high_byte];
-    uint32_t second = size < 4 ? 0 : (uint32_t)data[2 + high_byte] << 8 | data[2 + !high_byte];
-    if (!is_surrogate(first))
-        *out_code = first;
-    if (first >> 10 != FIRST_HIGH_SURROGATE >> 10 || second >> 10 != FIRST_LOW_SURROGATE >> 10)
-        return 2;
-    *out_code = 0x10000 + ((first & 0x3ff) << 10 | (second & 0x3ff));
-    return 4;
-}
-
-char *decode_text(const uint8_t *data, size_t size)
-{
-    enum {
-        BYTE_ORDER_MARK = 0xfeff
-    };
-    bool little = size >= 2 && data[0] == 0xff && data[1] == 0xfe;
-    bool utf16 = little || (size >= 2 && data[0] == 0xfe && data[1] == 0xff);
-    char *result = scratch_alloc(size + 1, 2);
-    char *out = result;
-    uint32_t previous = 0;
-    for (size_t at = 0; at < size;) {
-        uint32_t code;
-        size_t length = utf16 ? read_utf16(data + at, size - at, little, &code)
-                              : read_utf8(data + at, size - at, &code);
-        at += length ? length : 1; // A byte that is not UTF-8 stands for itself, as in Latin-1.
-        if (!code)
-            return NULL;
-        if (code != BYTE_ORDER_MARK && !(code == '\n' && previous == '\r'))
-            out = write_utf8(out, code == '\r' ? '\n' : code);
-        previous = code;
-    }
-    return result;
 }
 
 void add_word(word_list *list, const char *word)

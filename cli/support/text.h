@@ -21,10 +21,6 @@ const char *dot_string(const char *text);
 // The number of characters in UTF-8 text.
 size_t text_width(const char *text);
 
-// Turns a text file in UTF-8, Latin-1, or UTF-16 with a byte-order mark, into UTF-8 whose lines end
-// in "\n". Returns NULL if it is not text.
-char *decode_text(const uint8_t *data, size_t size);
-
 typedef struct word_list {
     size_t count;
     const char **words;

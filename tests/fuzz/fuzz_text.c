@@ -12,7 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         {"x", RP_UINT64, true, 2, {-1, 1}},
     };
     label_file file;
-    if (!parse_labels((bytes){data, size}, &file))
+    if (!parse_labels((bytes){data, size}, NULL, &file))
         promise(file.labels.count && file.labels.count <= file.lines.count, "a label has a line");
     for (size_t i = 0; i < COUNT_OF(ports); i++)
         read_as_input(".txt", (bytes){data, size}, &ports[i]);

@@ -48,7 +48,7 @@ static bool has_no_control_character(const char *text)
 void read_as_input(const char *extension, bytes file, const rp_port *port)
 {
     rp_tensor *tensor = NULL;
-    const char *problem = find_format(extension)->read(file, port, &(picture_settings){0}, &tensor);
+    const char *problem = find_format(extension)->read(file, port, &(file_settings){0}, &tensor);
     if (problem) {
         promise(*problem && !tensor, "a refusal has a reason and no tensor");
         promise(has_no_control_character(json_string(problem)) &&
