@@ -12,6 +12,7 @@ redpoll_add_part(redpoll_graph
     build_quantised.c
     build_window.c
     builder.c
+    constants.c
     emit.c
     exact_sums.c
     fold_affine.c
@@ -24,6 +25,7 @@ redpoll_add_part(redpoll_graph
     graph.c
     passes.c
     program.c
+    sparse_filters.c
     subgraph.c
     view.c
     write_in_place.c)

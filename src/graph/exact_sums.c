@@ -2,34 +2,15 @@
 //
 // A sum of products can be exact only if the factors have few significant bits. Trained weights use
 // all of theirs, so a product by them is never marked, and hides what happened before it.
-#include <math.h>
-
 #include "base/dtype.h"
+#include "graph/constants.h"
 #include "graph/rewrite.h"
 
-// The bits that weights may have after the binary point, and still count as coarse. A single
-// channel is allowed fewer, since a few trained halves have that many by chance.
+// The bits that one channel's weights may have after the binary point, and still count as coarse.
+// They are fewer than for a whole tensor, since a few trained halves have that many by chance.
 enum {
-    TENSOR_FRACTION_BITS = 12, // As in a binomial blur of 7 by 7.
-    CHANNEL_FRACTION_BITS = 6,
+    CHANNEL_FRACTION_BITS = 6
 };
-
-// Whether the constant is not all zeros, and is all whole multiples of 2 to the `-fraction_bits`.
-static bool is_coarse(const rp_graph *graph, const rp_view *constant, int fraction_bits)
-{
-    const rp_value *value = rp_graph_value(graph, constant);
-    rp_view distinct = rp_view_distinct(constant);
-    int64_t at[RP_MAX_RANK] = {0};
-    bool has_nonzero = false;
-    do {
-        double steps = rp_load_real(value->dtype, value->data, rp_view_locate(&distinct, at)) *
-                       (1 << fraction_bits);
-        if (steps != floor(steps))
-            return false;
-        has_nonzero = has_nonzero || steps != 0;
-    } while (rp_index_next(&distinct.shape, at));
-    return has_nonzero;
-}
 
 // Whether an operand may have coarse numbers at some index of `axis`, as any that is computed may.
 static bool may_have_coarse_channel(const rp_graph *graph, const rp_view *operand, int axis)
@@ -39,10 +20,10 @@ static bool may_have_coarse_channel(const rp_graph *graph, const rp_view *operan
     rp_view distinct = rp_view_distinct(operand);
     for (int64_t c = 0; c < distinct.shape.dims[axis]; c++) {
         rp_view channel = rp_view_select(&distinct, axis, c);
-        if (is_coarse(graph, &channel, CHANNEL_FRACTION_BITS))
+        if (rp_constant_is_coarse(graph, &channel, CHANNEL_FRACTION_BITS))
             return true;
     }
-    return is_coarse(graph, operand, TENSOR_FRACTION_BITS);
+    return rp_constant_is_coarse(graph, operand, RP_COARSE_FRACTION_BITS);
 }
 
 static bool needs_exact_sums(const rp_graph *graph, const rp_node *product, bool is_watched)
@@ -52,7 +33,7 @@ static bool needs_exact_sums(const rp_graph *graph, const rp_node *product, bool
         return false;
     if (!is_watched)
         return rp_graph_value(graph, weights)->data &&
-               is_coarse(graph, weights, TENSOR_FRACTION_BITS);
+               rp_constant_is_coarse(graph, weights, RP_COARSE_FRACTION_BITS);
     // A matmul may have its constant on the left.
     if (product->primitive == RP_PRIMITIVE_MATMUL)
         return may_have_coarse_channel(graph, weights, 3) &&
@@ -87,8 +68,7 @@ static bool watches_operand(rp_op op, int operand, bool is_result_watched)
     }
 }
 
-// The program's inputs that are watched, with bit i for input i.
-static unsigned watched_by_program(const rp_program *program, bool is_result_watched)
+unsigned rp_watched_inputs(const rp_program *program, bool is_result_watched)
 {
     unsigned registers = (unsigned)is_result_watched << rp_program_result(program);
     for (int s = program->step_count; s-- > 0;) {
@@ -111,10 +91,10 @@ static unsigned visit(const rp_graph *graph, rp_node *node, bool is_result_watch
     is_result_watched =
         is_result_watched || !rp_dtype_is_float(rp_graph_value(graph, &node->output)->dtype);
     switch (node->primitive) {
-    case RP_PRIMITIVE_MAP: return watched_by_program(&node->program, is_result_watched);
+    case RP_PRIMITIVE_MAP: return rp_watched_inputs(&node->program, is_result_watched);
     case RP_PRIMITIVE_CONV:
     case RP_PRIMITIVE_MATMUL: {
-        unsigned epilogue = watched_by_program(&node->program, is_result_watched);
+        unsigned epilogue = rp_watched_inputs(&node->program, is_result_watched);
         node->needs_exact_sums = needs_exact_sums(graph, node, epilogue & 1);
         unsigned factors = 1U << RP_PRODUCT_INPUT | 1U << RP_PRODUCT_WEIGHTS;
         return (node->needs_exact_sums && epilogue & 1 ? factors : 0) |

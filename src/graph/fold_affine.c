@@ -1,8 +1,22 @@
 // Folds x * scale + shift, with constants for each channel, into the product that computes x.
+//
+// That scales each weight instead of the sum, and lets a kernel start its sum from the bias. Where
+// this could change more than rounding, the map stays, and a later pass makes it an epilogue.
 #include <math.h>
 
 #include "base/dtype.h"
+#include "graph/constants.h"
 #include "graph/rewrite.h"
+
+// Weights are packed as halves under fp16, so scaled ones must keep to the range of normal halves.
+static const double LEAST_HALF = 0x1p-14, LARGEST_HALF = 65504;
+
+// A scale up to this is taken on trust, so that planning need not read a network's weights. It
+// overflows only weights over 1,000 as halves, or 5e36 as floats.
+static const double MODEST_SCALE = 64;
+
+// A bias from this size on rounds away half of a float's digits, and may be there to do just that.
+static const double HUGE_BIAS = 4096;
 
 // A step's operand along the product's channels: a constant row, or else one number.
 typedef struct row {
@@ -81,7 +95,35 @@ static bool read_map(const rp_graph *graph, const rp_node *map, int input, const
     return out_map->x_at >= 0;
 }
 
-// Gives `product` the scale and bias of its own followed by the map's.
+static bool has_weight_over(const rp_graph *graph, const rp_node *product, int64_t channel,
+                            double bound)
+{
+    int axis = product->primitive == RP_PRIMITIVE_CONV ? 0 : 3;
+    rp_view weights = rp_view_select(&product->inputs[RP_PRODUCT_WEIGHTS], axis, channel);
+    return rp_constant_exceeds(graph, &weights, bound);
+}
+
+// Whether the weights neither overflow nor vanish when they are scaled. Some channels may vanish,
+// since training leaves dead ones with scales of 1e-38, but not all of them.
+static bool weights_stay_in_range(const rp_graph *graph, const rp_node *product,
+                                  const float *scales, int64_t channels)
+{
+    bool shrinks = false, has_live_channel = false;
+    for (int64_t c = 0; c < channels; c++) {
+        double scale = fabsf(scales[c]);
+        if (scale == 0)
+            continue;
+        if (!isfinite(scale) ||
+            (scale > MODEST_SCALE && has_weight_over(graph, product, c, LARGEST_HALF / scale)))
+            return false;
+        shrinks = shrinks || scale < 1;
+        has_live_channel =
+            has_live_channel || has_weight_over(graph, product, c, LEAST_HALF / scale);
+    }
+    return has_live_channel || !shrinks;
+}
+
+// Gives `product` the scale and bias of its own followed by the map's. False if that is not safe.
 static bool compose_rows(rp_rewriter *rewriter, rp_node *product, const affine_map *map)
 {
     rp_view *scale_view = &product->inputs[RP_PRODUCT_SCALE];
@@ -94,19 +136,26 @@ static bool compose_rows(rp_rewriter *rewriter, rp_node *product, const affine_m
     if (!scales || !biases)
         return false;
 
-    bool scales_anything = false;
+    bool scales_anything = false, changes_scale = false;
+    bool had_bias = false, has_bias = false;
     for (int64_t c = 0; c < channels; c++) {
         affine next = affine_at(map, c);
+        double scaled_bias = row_at(&bias, c) * next.scale;
         scales[c] = (float)(row_at(&scale, c) * next.scale);
-        biases[c] = (float)(row_at(&bias, c) * next.scale + next.shift);
-        // An infinite scale on each weight would give NaN where one on their sum does not.
-        if (!isfinite(scales[c]))
+        biases[c] = (float)(scaled_bias + next.shift);
+        if (!(fabsf(biases[c]) < HUGE_BIAS))
             return false;
+        had_bias = had_bias || scaled_bias != 0;
+        has_bias = has_bias || biases[c] != 0;
         scales_anything = scales_anything || scales[c] != 1;
+        changes_scale = changes_scale || next.scale != 1;
     }
     if (!scales_anything)
         *scale_view = (rp_view){0};
-    return true;
+    // The point of (x + c) - c is its rounding.
+    bool cancels = had_bias && !has_bias;
+    return !cancels &&
+           (!changes_scale || weights_stay_in_range(rewriter->graph, product, scales, channels));
 }
 
 bool rp_fold_affine(rp_rewriter *rewriter, rp_node *node)
@@ -118,7 +167,8 @@ bool rp_fold_affine(rp_rewriter *rewriter, rp_node *node)
 
     for (int i = 0; i < RP_PROGRAM_MAX_INPUTS; i++) {
         rp_node *writer = rp_rewrite_private_writer(rewriter, &node->inputs[i]);
-        if (!writer || !rp_node_has_shared_weights(graph, writer) ||
+        // 49 / 49 is 1, but 49 times a rounded 1 / 49 is less, so exact sums take in nothing.
+        if (!writer || !rp_node_has_shared_weights(graph, writer) || writer->needs_exact_sums ||
             !rp_rewrite_is_float(graph, &writer->output))
             continue;
 

@@ -15,6 +15,10 @@ enum {
     MOST_PARTS = MOST_CORE_PARTS + 3 * MOST_FEEDERS,
 };
 
+// A factor moves from the queries or keys to the scores only if it is within this of 1, either way.
+// One that is further may be what keeps their products in range.
+static const double MODEST_FACTOR = 256;
+
 typedef struct match {
     rp_node fused;
     rp_view scores, weights;          // The softmax's result, as the two matmuls arrange it.
@@ -151,6 +155,15 @@ static bool regroup_shared(rp_view *view, int64_t queries, const rp_shape *rows)
     return true;
 }
 
+static bool can_move_factor(const match *m, rp_attention_operand operand, double factor)
+{
+    if (factor == 1)
+        return true;
+    // Moving it changes the scores' last bits, which a comparison of them would see.
+    return operand != RP_ATTENTION_VALUES && !(rp_watched_inputs(&m->fused.program, false) & 1) &&
+           fabs(factor) <= MODEST_FACTOR && fabs(factor) >= 1 / MODEST_FACTOR;
+}
+
 // Reads an operand from before the copies and scalings that feed it. False if its rows are not
 // contiguous at any of those steps.
 static bool absorb_feeders(const rp_rewriter *rewriter, match *m, rp_attention_operand operand)
@@ -162,7 +175,7 @@ static bool absorb_feeders(const rp_rewriter *rewriter, match *m, rp_attention_o
     for (int i = 0; i < MOST_FEEDERS; i++) {
         rp_node *feeder = rp_rewrite_private_writer(rewriter, view);
         double factor = factor_of(graph, feeder);
-        if (!isnormal(factor) || (operand == RP_ATTENTION_VALUES && factor != 1) ||
+        if (!can_move_factor(m, operand, factor) ||
             !rp_rewrite_is_float(graph, &feeder->inputs[0]) ||
             !rp_view_follow(&feeder->inputs[0], &feeder->output, view, view))
             break;
@@ -224,8 +237,7 @@ static bool fold_scale(match *m)
         .steps = {{RP_OP_MUL, 0, {0, RP_PROGRAM_REGISTERS}}},
         .constants = {{.real = (float)m->scale}},
     };
-    return m->scale == 1 || (isnormal((float)m->scale) &&
-                             rp_rewrite_chain(&scaling, &m->fused.program, 0, &m->fused.program));
+    return m->scale == 1 || rp_rewrite_chain(&scaling, &m->fused.program, 0, &m->fused.program);
 }
 
 bool rp_fuse_attention(rp_rewriter *rewriter, rp_node *node)

@@ -87,7 +87,8 @@ static const rp_node *match_root(const rp_rewriter *rewriter, const rp_view *fac
         out_root->epsilon = fmax(number_at(node, 0), number_at(node, 1));
         node = step_back(rewriter, out_root, node);
     }
-    return is_mean(node) && !isnan(out_root->epsilon) ? node : NULL;
+    // With no epsilon the quotients may be exact, which a norm's reciprocal would spoil.
+    return is_mean(node) && out_root->epsilon > 0 ? node : NULL;
 }
 
 // Where the lines that `norm` reads are others less their means, it reads those instead.

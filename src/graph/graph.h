@@ -207,7 +207,8 @@ typedef struct rp_node {
     rp_program program; // Of a map, attention or excite; the epilogue of a float32 product.
     rp_quantised_params quantised;
     // Of a float32 product: its terms may be whole numbers or the like, whose sum has no rounding
-    // error, and an error would show. It must add up those very terms, as Winograd and FFT do not.
+    // error, and an error would show; or many of its weights are zeros, which must keep their
+    // inputs out. It must add up those very terms, as Winograd and FFT do not.
     bool needs_exact_sums;
     union {
         rp_reduction reduction;    // Reduce and scan.

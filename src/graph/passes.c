@@ -162,5 +162,6 @@ rp_status rp_graph_optimise(rp_graph *graph, const rp_fusion_judge *judge)
     RP_TRY(rp_mark_exact_sums(graph));
     for (size_t i = 0; i < RP_COUNT_OF(rules); i++)
         RP_TRY(run_pass(graph, judge, rules[i]));
+    rp_mark_sparse_filters(graph);
     return RP_OK;
 }

@@ -72,6 +72,14 @@ bool rp_rewrite_offer(rp_rewriter *rewriter, rp_node *const *parts, size_t count
 // Sets each product's `needs_exact_sums`. This goes before the rules, which keep the mark.
 rp_status rp_mark_exact_sums(rp_graph *graph);
 
+// Sets that mark on convs with many weights of zero. This goes after the rules, since it is no
+// reason to leave a scale or a bias unfolded.
+void rp_mark_sparse_filters(rp_graph *graph);
+
+// The program's inputs in which an error of the last bit could turn an exact result into a wrong
+// one, as at a floor or a comparison. Bit i is for input i.
+unsigned rp_watched_inputs(const rp_program *program, bool is_result_watched);
+
 // The rules. Each is true if it changed the node, which is then worth another try.
 
 // A map that scales or shifts each channel of a product, as batch norm and biases do.

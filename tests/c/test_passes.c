@@ -189,6 +189,63 @@ static void an_infinite_scale_stays_off_the_weights(void **state)
     finish(&n, "conv");
 }
 
+// Training leaves channels whose scale is almost nothing, and others where it is large.
+static void a_batch_norm_folds_whatever_reads_it(void **state)
+{
+    (void)state;
+    static const float scales[] = {1e-38F, 0, -0.3F, 900};
+    static const rp_dtype results[] = {RP_FLOAT32, RP_INT32, RP_BOOL};
+    for (size_t i = 0; i < RP_COUNT_OF(results); i++) {
+        network n;
+        rp_builder *b = begin(&n, 16);
+        rp_view y = conv(&n, same_3x3, channels_last_input(&n, 3), 4);
+        y = rp_build_ternary(b, RP_OP_MUL_ADD, y,
+                             rp_build_constant(b, RP_FLOAT32, RP_SHAPE(4, 1, 1), scales),
+                             weights(&n, RP_SHAPE(4, 1, 1)));
+        channels_last_output(&n, rp_build_cast(b, y, results[i]));
+        assert_ok(rp_graph_optimise(&n.graph, NULL));
+        assert_int_not_equal(n.graph.nodes[0].inputs[RP_PRODUCT_SCALE].value, 0);
+        assert_int_equal(n.graph.nodes[0].program.step_count, 0);
+        assert_false(n.graph.nodes[0].needs_exact_sums);
+        rp_graph_free(&n.graph);
+    }
+}
+
+static void sparse_filters_are_marked_but_dead_ones_are_not(void **state)
+{
+    (void)state;
+    enum {
+        FILTERS = 16,
+        FILTER_SIZE = 3 * 3 * 8
+    };
+    // The first `zeros` of every `period` weights are zero.
+    static const struct {
+        int zeros, period;
+        bool expected;
+    } cases[] = {
+        {1, 2, true},
+        {1, 3, true},
+        {FILTER_SIZE - 1, FILTER_SIZE, true},
+        {1, 5, false},
+        {3 * FILTER_SIZE, 4 * FILTER_SIZE, false},
+    };
+    for (size_t i = 0; i < RP_COUNT_OF(cases); i++) {
+        network n;
+        rp_builder *b = begin(&n, 17);
+        rp_view w = weights(&n, RP_SHAPE(FILTERS, 3, 3, 8));
+        float *data = (float *)rp_graph_value(&n.graph, &w)->data;
+        for (int k = 0; k < FILTERS * FILTER_SIZE; k++)
+            data[k] = k % cases[i].period < cases[i].zeros ? 0 : data[k];
+        rp_view x = rp_build_input(b, RP_FLOAT32, RP_SHAPE(1, 5, 7, 8));
+        x = rp_build_conv(b, same_3x3, x, w, RP_NO_VIEW);
+        rp_build_output(b, rp_build_with_scalar(b, RP_OP_DIV, x, 3));
+        assert_ok(rp_graph_optimise(&n.graph, NULL));
+        assert_int_equal(n.graph.nodes[0].needs_exact_sums, cases[i].expected);
+        assert_int_not_equal(n.graph.nodes[0].inputs[RP_PRODUCT_SCALE].value, 0);
+        rp_graph_free(&n.graph);
+    }
+}
+
 // Weights of a 3x3 conv of 3 channels, whose first `coarse_filters` are multiples of `unit`.
 static rp_view partly_coarse_weights(network *n, int64_t coarse_filters, float unit)
 {
@@ -527,6 +584,8 @@ int main(void)
         cmocka_unit_test(a_value_that_is_also_an_output_is_kept),
         cmocka_unit_test(a_narrowing_cast_is_not_fused_away),
         cmocka_unit_test(an_infinite_scale_stays_off_the_weights),
+        cmocka_unit_test(a_batch_norm_folds_whatever_reads_it),
+        cmocka_unit_test(sparse_filters_are_marked_but_dead_ones_are_not),
         cmocka_unit_test(sums_are_exact_where_they_can_be_and_it_shows),
         cmocka_unit_test(a_time_first_block_is_three_nodes),
         cmocka_unit_test(attention_takes_in_an_added_mask),

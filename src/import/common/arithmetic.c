@@ -1,5 +1,6 @@
 // The element-wise work of tensors.h.
 #include "base/dtype.h"
+#include "graph/constants.h"
 #include "import/common/tensors.h"
 
 rp_view rp_reduce_axis(rp_builder *b, rp_reduction reduction, rp_view x, int axis)
@@ -196,6 +197,13 @@ rp_view rp_square(rp_builder *b, rp_view x)
 rp_view rp_reciprocal(rp_builder *b, rp_view x)
 {
     return rp_div(b, rp_like(b, x, 1), x);
+}
+
+bool rp_needs_true_division(const rp_builder *b, rp_view divisor)
+{
+    return rp_build_is_constant(b, divisor) && rp_view_count(&divisor) > 0 &&
+           rp_constant_is_coarse(b->graph, &divisor, RP_COARSE_FRACTION_BITS) &&
+           !rp_constant_is_powers_of_two(b->graph, &divisor);
 }
 
 rp_view rp_is_nan(rp_builder *b, rp_view x)

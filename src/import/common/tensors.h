@@ -131,6 +131,10 @@ rp_view rp_log_of(rp_builder *b, rp_view x);
 rp_view rp_sqrt(rp_builder *b, rp_view x);
 rp_view rp_square(rp_builder *b, rp_view x);
 rp_view rp_reciprocal(rp_builder *b, rp_view x);
+
+// Whether quotients by a constant may be exact where products by its reciprocal are not, as with 3.
+bool rp_needs_true_division(const rp_builder *b, rp_view divisor);
+
 rp_view rp_is_nan(rp_builder *b, rp_view x);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "graph/constants.h"
 #include "import/onnx/operators/windows.h"
 
 static rp_onnx_value describe(rp_onnx_call *c, rp_view view, const rp_onnx_scaled *description,
@@ -138,12 +139,22 @@ static int32_t code_of(const rp_builder *b, double real, rp_onnx_scaling scaling
     return (int32_t)fmin(fmax(code, INT16_MIN), INT16_MAX);
 }
 
+// Whether a sum may lie exactly between two codes, where one rounded factor would tip it either
+// way.
+static bool may_tie_exactly(const rp_builder *b, const rp_onnx_product *p, rp_onnx_scaling scaling)
+{
+    const rp_view *scale = &p->sums.scale;
+    return rp_needs_true_division(b, scaling.scale) && rp_build_is_constant(b, *scale) &&
+           rp_view_count(scale) > 0 &&
+           rp_constant_is_coarse(b->graph, scale, RP_COARSE_FRACTION_BITS);
+}
+
 static bool can_requantise(const rp_builder *b, const rp_onnx_product *p, rp_onnx_scaling scaling,
                            const rp_onnx_type *type)
 {
     bool is_byte = type->bits == 8 && (type->working == RP_INT8 || type->working == RP_UINT8);
     return is_byte && !p->offset.value && p->windows.rank <= 2 && number_of(b, scaling.scale) > 0 &&
-           !isnan(number_of(b, scaling.zero));
+           !isnan(number_of(b, scaling.zero)) && !may_tie_exactly(b, p, scaling);
 }
 
 static rp_view requantise(rp_builder *b, const rp_onnx_product *p, rp_onnx_scaling scaling,

@@ -67,12 +67,26 @@ static rp_quantisation quantisation_of(const rp_tflite_call *call, const product
     return q;
 }
 
-// Quantised weights lack their scales, which finish_real() puts on the result.
-static rp_view unscaled_weights(const rp_tflite_call *call, const product *p)
+// Whether the sums are of whole numbers, and finish_real() puts the weights' scales on them.
+static bool scales_sums(const rp_tflite_call *call, const product *p)
 {
-    if (rp_tflite_input_tensor(call, p->weights)->scales.count)
+    return rp_tflite_input_tensor(call, p->weights)->scales.count &&
+           rp_tflite_input_tensor(call, p->input)->scales.count;
+}
+
+// Under a float input, quantised weights get their scales. As whole numbers they would ask for
+// exact sums, and lose the fastest algorithms.
+static rp_view float_weights(const rp_tflite_call *call, const product *p)
+{
+    const rp_tflite_tensor *weights = rp_tflite_input_tensor(call, p->weights);
+    if (!weights->scales.count)
+        return rp_tflite_weights(call, p->weights);
+    if (scales_sums(call, p))
         return rp_tflite_centred(call, p->weights, RP_FLOAT32);
-    return rp_tflite_weights(call, p->weights);
+    if (rp_tflite_has_zero_point(weights))
+        return rp_tflite_real(call, p->weights);
+    // The scales come first to make the result a float, which spares a cast of all the weights.
+    return rp_mul(call->b, rp_tflite_scales(call->b, weights), rp_tflite_stored(call, p->weights));
 }
 
 // With a quantised input, the bias is in the steps of the sums, whatever scale the file gives it.
@@ -90,7 +104,7 @@ static rp_view real_bias(const rp_tflite_call *call, const product *p)
 static void finish_real(const rp_tflite_call *call, const product *p, rp_view sums)
 {
     rp_builder *b = call->b;
-    if (rp_tflite_input_tensor(call, p->weights)->scales.count)
+    if (scales_sums(call, p))
         sums = rp_mul(b, sums, weight_scales(call, p));
     rp_view bias = real_bias(call, p);
     if (bias.value)
@@ -138,7 +152,7 @@ static void convolve(const rp_tflite_call *call)
     product p = {0, 1, 2, fields->channel_axis, rp_tflite_byte_option(call, fields->activation)};
     bool is_integer = is_integer_product(call, &p) && fields->rank == 2;
     rp_view x = is_integer ? rp_tflite_stored(call, p.input) : rp_tflite_real(call, p.input);
-    rp_view filters = is_integer ? rp_tflite_stored(call, p.weights) : unscaled_weights(call, &p);
+    rp_view filters = is_integer ? rp_tflite_stored(call, p.weights) : float_weights(call, &p);
     int rank = fields->rank + 2;
     if (!rp_require_rank(b, x, rank, rank, "the input") ||
         !rp_require_rank(b, filters, rank, rank, "the filter"))
@@ -168,7 +182,7 @@ static void convolve_transposed(const rp_tflite_call *call, const product *p,
     bool is_integer = is_integer_product(call, p);
     rp_view x =
         is_integer ? rp_tflite_centred(call, p->input, RP_FLOAT32) : rp_tflite_real(call, p->input);
-    rp_view filters = rp_move_axis(b, rp_move_axis(b, unscaled_weights(call, p), 3, 0), 1, 3);
+    rp_view filters = rp_move_axis(b, rp_move_axis(b, float_weights(call, p), 3, 0), 1, 3);
     rp_view sums = rp_build_conv_transposed(b, (rp_conv_params){rp_windows_plane(windows), 1}, x,
                                             filters, RP_NO_VIEW);
     if (!is_integer) {
@@ -263,7 +277,7 @@ static void fully_connected(const rp_tflite_call *call)
     product p = {0, 1, 2, 0, rp_tflite_byte_option(call, ACTIVATION)};
     bool is_integer = is_integer_product(call, &p);
     rp_view x = is_integer ? rp_tflite_stored(call, p.input) : rp_tflite_real(call, p.input);
-    rp_view weights = is_integer ? rp_tflite_stored(call, p.weights) : unscaled_weights(call, &p);
+    rp_view weights = is_integer ? rp_tflite_stored(call, p.weights) : float_weights(call, &p);
     rp_tflite_refuse_option(call, WEIGHTS_FORMAT, "the shuffled format of weights");
     rp_require_rank(b, weights, 2, 2, "the weights");
 
@@ -297,7 +311,7 @@ static void batch_matmul(const rp_tflite_call *call)
     bool is_integer = is_integer_product(call, &p);
     rp_view x =
         is_integer ? rp_tflite_centred(call, p.input, RP_FLOAT32) : rp_tflite_real(call, p.input);
-    rp_view y = transposed_if(call, TRANSPOSES_Y, unscaled_weights(call, &p));
+    rp_view y = transposed_if(call, TRANSPOSES_Y, float_weights(call, &p));
     rp_view sums = rp_build_matmul(b, transposed_if(call, TRANSPOSES_X, x), y);
     if (is_integer)
         rp_tflite_set_centred(

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "graph/constants.h"
 #include "import/common/functions.h"
 #include "import/common/indexing.h"
 #include "import/common/layers.h"
@@ -114,6 +115,14 @@ static void track(rp_builder *b, rp_substitute *statistic, rp_view latest, doubl
     statistic->updated = blend(b, statistic->view, latest, momentum);
 }
 
+// Whether a mean is so many deviations from zero that it must come off before the input is scaled.
+static bool may_cancel(const rp_builder *b, rp_view scaled_centre)
+{
+    const double far = 1024;
+    return rp_build_is_constant(b, scaled_centre) && rp_view_count(&scaled_centre) > 0 &&
+           rp_constant_exceeds(b->graph, &scaled_centre, far);
+}
+
 static rp_view lower_batch_norm(rp_onnx_call *c)
 {
     rp_builder *b = c->b;
@@ -140,9 +149,15 @@ static rp_view lower_batch_norm(rp_onnx_call *c)
         track(b, running_mean, centre, momentum);
         track(b, running_variance, rp_times(b, spread, samples / fmax(samples - 1, 1)), momentum);
     }
-    rp_view scale = rp_div(b, channel_input(c, 1, x), rp_sqrt(b, rp_plus(b, spread, epsilon(c))));
-    rp_view shift = rp_sub(b, channel_input(c, 2, x), rp_mul(b, centre, scale));
-    return rp_add(b, rp_mul(b, x, scale), shift);
+    rp_view deviation = rp_sqrt(b, rp_plus(b, spread, epsilon(c)));
+    rp_view gain = channel_input(c, 1, x), bias = channel_input(c, 2, x);
+    rp_view scale = rp_div(b, gain, deviation);
+    rp_view scaled_centre = rp_mul(b, centre, scale);
+    if (rp_needs_true_division(b, deviation))
+        return rp_mul_add(b, rp_div(b, rp_sub(b, x, centre), deviation), gain, bias);
+    if (may_cancel(b, scaled_centre))
+        return rp_mul_add(b, rp_sub(b, x, centre), scale, bias);
+    return rp_add(b, rp_mul(b, x, scale), rp_sub(b, bias, scaled_centre));
 }
 
 static rp_view lower_image_scaler(rp_onnx_call *c)
