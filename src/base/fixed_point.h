@@ -3,6 +3,7 @@
 #define RP_BASE_FIXED_POINT_H
 
 #include <math.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "base/numbers.h"
@@ -41,13 +42,17 @@ static inline int32_t rp_rescale(int32_t x, rp_fixed_point factor)
     return (int32_t)((high + half - (right && high < 0)) >> right);
 }
 
-// As above, but the first step truncates, so that the product is rounded once, with ties upward.
+// As above, but the product is rounded once, with ties away from zero. Its magnitude is rescaled,
+// so x must not be INT32_MIN after the left shift.
 static inline int32_t rp_rescale_once(int32_t x, rp_fixed_point factor)
 {
     int left = RP_CLAMP(factor.shift, 0, 31);
     int right = -RP_CLAMP(factor.shift, -31, 0);
-    int64_t product = (int64_t)(int32_t)((uint32_t)x << left) * factor.multiplier;
-    return (int32_t)((product + ((int64_t)1 << (30 + right))) >> (31 + right));
+    uint32_t raised = (uint32_t)x << left;
+    bool is_negative = (int32_t)raised < 0;
+    int64_t product = (int64_t)(int32_t)(is_negative ? -raised : raised) * factor.multiplier;
+    int64_t magnitude = (product + ((int64_t)1 << (30 + right))) >> (31 + right);
+    return (int32_t)(is_negative ? -magnitude : magnitude);
 }
 
 #endif

@@ -10,6 +10,7 @@ redpoll_add_part(redpoll_graph
     build_matmul.c
     build_movement.c
     build_quantised.c
+    build_requantise.c
     build_window.c
     builder.c
     constants.c

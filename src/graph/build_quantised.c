@@ -1,8 +1,5 @@
 // Quantised products: one node where their parameters are constant, and int32 arithmetic elsewhere.
-#include <math.h>
-
 #include "base/dtype.h"
-#include "base/numbers.h"
 #include "graph/emit.h"
 
 static bool is_byte(const rp_builder *b, rp_view x)
@@ -52,52 +49,13 @@ static rp_view per_channel(rp_builder *b, rp_view x, int64_t channels)
     return rp_build_dense(b, rp_build_broadcast(b, x, RP_SHAPE(channels)));
 }
 
-static rp_quantised_params output_params(const rp_quantisation *q)
-{
-    int64_t least = rp_dtype_min(q->output_dtype);
-    int64_t most = rp_dtype_max(q->output_dtype);
-    return (rp_quantised_params){
-        .output_min = (int32_t)(q->has_range ? RP_CLAMP(q->output_min, least, most) : least),
-        .output_max = (int32_t)(q->has_range ? RP_CLAMP(q->output_max, least, most) : most),
-        .rounding = q->rounding,
-    };
-}
-
 static rp_view checked_scales(rp_builder *b, rp_view scale, int64_t channels)
 {
     scale = per_channel(b, rp_build_cast(b, scale, RP_FLOAT64), channels);
-    for (int64_t c = 0; rp_build_ok(b) && c < channels; c++) {
-        double factor = rp_load_real(RP_FLOAT64, rp_graph_value(b->graph, &scale)->data, c);
-        if (!isfinite(factor) || factor < 0)
-            return rp_build_fail(b, RP_ERROR_FORMAT, "the scales give a factor of %g", factor);
-    }
+    for (int64_t c = 0; rp_build_ok(b) && c < channels; c++)
+        rp_emit_accepts_factor(b,
+                               rp_load_real(RP_FLOAT64, rp_graph_value(b->graph, &scale)->data, c));
     return scale;
-}
-
-// From the int32 sums, for when the node could not do it.
-static rp_view requantise(rp_builder *b, rp_view sums, const rp_quantisation *q)
-{
-    if (q->output_dtype == RP_INT32)
-        return sums;
-    if (q->rounding != RP_ROUNDING_FLOAT)
-        return rp_build_fail(b, RP_ERROR_UNSUPPORTED,
-                             "quantised weights and biases must be constant");
-
-    rp_quantised_params params = output_params(q);
-    rp_view real = rp_build_binary(b, RP_OP_MUL, rp_build_cast(b, sums, RP_FLOAT32),
-                                   rp_build_cast(b, q->scale, RP_FLOAT32));
-    real = rp_build_unary(b, RP_OP_ROUND, real);
-    real = rp_build_binary(b, RP_OP_ADD, real, as_int32(b, q->output_zero));
-    real = rp_build_with_scalar(b, RP_OP_MAX, real, params.output_min);
-    real = rp_build_with_scalar(b, RP_OP_MIN, real, params.output_max);
-    return rp_build_cast(b, real, q->output_dtype);
-}
-
-static rp_view finish_sums(rp_builder *b, rp_view sums, const rp_quantisation *q)
-{
-    if (q->bias.value)
-        sums = rp_build_binary(b, RP_OP_ADD, sums, as_int32(b, q->bias));
-    return requantise(b, sums, q);
 }
 
 // Emits a planned node, whose weights and zero points are known.
@@ -106,22 +64,25 @@ static rp_view emit_quantised(rp_builder *b, rp_node *node, rp_shape shape, int6
 {
     if (!rp_build_ok(b))
         return RP_NO_VIEW;
-    bool is_whole = is_known_row(b, q->bias) && is_known_row(b, q->scale) &&
-                    is_known_number(b, q->output_zero) &&
-                    rp_view_count(&node->inputs[RP_PRODUCT_INPUT]) > 0;
-    bool rescales = is_whole && q->output_dtype != RP_INT32;
+    const rp_shape *weights = &node->inputs[RP_PRODUCT_WEIGHTS].shape;
+    int64_t depth =
+        node->primitive == RP_PRIMITIVE_CONV ? rp_shape_product(weights, 1, 4) : weights->dims[2];
+    bool rescales = q->output_dtype != RP_INT32 && is_known_row(b, q->bias) &&
+                    is_known_row(b, q->scale) && is_known_number(b, q->output_zero) &&
+                    rp_view_count(&node->inputs[RP_PRODUCT_INPUT]) > 0 &&
+                    rp_quantisation_fits_int32(b, q, depth);
 
-    node->quantised = output_params(q);
+    node->quantised = rp_emit_output_range(q);
     node->quantised.input_zero = known_number(b, q->input_zero);
     node->quantised.output_zero = rescales ? known_number(b, q->output_zero) : 0;
     rp_view scale = rescales ? q->scale : rp_build_scalar(b, RP_FLOAT64, 1);
     node->inputs[RP_PRODUCT_SCALE] = checked_scales(b, scale, channels);
     node->inputs[RP_PRODUCT_BIAS] =
-        per_channel(b, as_int32(b, is_whole ? q->bias : RP_NO_VIEW), channels);
+        per_channel(b, as_int32(b, rescales ? q->bias : RP_NO_VIEW), channels);
     node->inputs[RP_PRODUCT_WEIGHT_ZERO] = per_channel(b, as_int32(b, q->weight_zero), channels);
 
     rp_view result = rp_emit_product(b, node, rescales ? q->output_dtype : RP_INT32, shape);
-    return is_whole ? result : finish_sums(b, result, q);
+    return rescales ? result : rp_build_requantise(b, result, q);
 }
 
 // The sum of each channel's weights, which are constant and have the channels first. Every plan
@@ -160,7 +121,7 @@ static rp_view take_off_input_zero(rp_builder *b, rp_view sums, rp_view weights,
     rp_view weight_sums = rp_build_binary(b, RP_OP_SUB, channel_totals(b, weights),
                                           per_channel(b, zeros, weights.shape.dims[0]));
     rp_view excess = rp_build_binary(b, RP_OP_MUL, as_int32(b, q->input_zero), weight_sums);
-    return finish_sums(b, rp_build_binary(b, RP_OP_SUB, sums, excess), q);
+    return rp_build_requantise(b, rp_build_binary(b, RP_OP_SUB, sums, excess), q);
 }
 
 rp_view rp_build_quantised_matmul(rp_builder *b, rp_view x, rp_view weights,
@@ -172,7 +133,8 @@ rp_view rp_build_quantised_matmul(rp_builder *b, rp_view x, rp_view weights,
     if (!rp_build_is_constant(b, weights) || weights.shape.rank != 2 ||
         !is_known_row(b, q->weight_zero)) {
         rp_view left = centred(b, x, q->input_zero);
-        return finish_sums(b, rp_build_matmul(b, left, centred(b, weights, q->weight_zero)), q);
+        return rp_build_requantise(b, rp_build_matmul(b, left, centred(b, weights, q->weight_zero)),
+                                   q);
     }
 
     int64_t channels = weights.shape.dims[1];
@@ -215,7 +177,7 @@ rp_view rp_build_quantised_conv(rp_builder *b, rp_conv_params params, rp_view x,
     if (!rp_build_is_constant(b, weights) || !is_known_row(b, q->weight_zero)) {
         rp_view image = centred(b, x, q->input_zero);
         rp_view filters = centred_filters(b, weights, q->weight_zero);
-        return finish_sums(b, rp_build_conv(b, params, image, filters, RP_NO_VIEW), q);
+        return rp_build_requantise(b, rp_build_conv(b, params, image, filters, RP_NO_VIEW), q);
     }
 
     int64_t channels = weights.shape.dims[0];

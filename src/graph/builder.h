@@ -154,12 +154,13 @@ rp_view rp_build_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x
 
 // The rest of a quantised product: see rp_quantised_params. Each view has one element, or else one
 // for each output channel; one that is absent counts as zero. Where they and the weights are
-// constants, the product is one node. A matmul's `input_zero` may also be a column.
+// constants, and the bias leaves the sums room in int32, the product is one node. A matmul's
+// `input_zero` may also be a column. With fixed-point rounding, `scale` must be a constant.
 typedef struct rp_quantisation {
     rp_view input_zero;
     rp_view weight_zero;
-    rp_view bias;
     rp_dtype output_dtype; // int8 or uint8; or int32, for the bare sums, which needs nothing below.
+    rp_view bias;
     rp_view scale;
     rp_view output_zero;
     rp_rounding rounding;
@@ -172,6 +173,13 @@ rp_view rp_build_quantised_matmul(rp_builder *b, rp_view x, rp_view weights,
                                   const rp_quantisation *quantisation);
 rp_view rp_build_quantised_conv(rp_builder *b, rp_conv_params params, rp_view x, rp_view weights,
                                 const rp_quantisation *quantisation);
+
+// Whether the bias and the rescaling are sure not to overflow int32, after a sum of `depth`
+// products of bytes. Quantisers give a nearly dead channel a bias close to that limit.
+bool rp_quantisation_fits_int32(const rp_builder *b, const rp_quantisation *q, int64_t depth);
+
+// Adds the bias to bare sums and rescales them to the output's type, in wider arithmetic.
+rp_view rp_build_requantise(rp_builder *b, rp_view sums, const rp_quantisation *q);
 
 // With `round_up`, a last window that only partly fits counts, unless it starts in the padding.
 rp_view rp_build_pool(rp_builder *b, rp_pool_params params, rp_view x, bool round_up);

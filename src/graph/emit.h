@@ -54,4 +54,10 @@ bool rp_fold_padding(const rp_graph *graph, rp_view *x, rp_window *window);
 // Primitives compare with a sign. This maps uint64 to int64 in the same order, and int64 back.
 rp_view rp_emit_flip_top_bit(rp_builder *b, rp_view x);
 
+// The parameters of a quantised node, with only the output's range and the rounding set.
+rp_quantised_params rp_emit_output_range(const rp_quantisation *q);
+
+// Fails unless quantised sums can be rescaled by `factor`. True if there is no error so far.
+bool rp_emit_accepts_factor(rp_builder *b, double factor);
+
 #endif

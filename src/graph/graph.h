@@ -120,7 +120,8 @@ typedef enum rp_rounding {
 // and padding adds nothing. An int32 output is the sum itself. An int8 or uint8 one is
 //     clamp(round(sum * scale[c]) + output_zero, output_min, output_max)
 // The weights are int8 or uint8 constants that all batches share. Scale (float64), bias and
-// weight_zero (int32) are all there, as constants. There is no addend and no program.
+// weight_zero (int32) are all there, as constants. There is no addend and no program. The builder
+// gives the node no bias that could overflow a sum, and partial sums may wrap on the way.
 typedef struct rp_quantised_params {
     int32_t input_zero;
     int32_t output_zero;
@@ -192,7 +193,7 @@ typedef struct rp_normalise_params {
     float epsilon;
 } rp_normalise_params;
 
-// Both pointers last as long as the model.
+// Both pointers last as long as the session.
 typedef struct rp_custom_params {
     const struct rp_custom_ops *ops;
     const void *context;

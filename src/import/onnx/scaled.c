@@ -58,7 +58,7 @@ static rp_view sum_volume(rp_builder *b, const rp_onnx_product *p)
     zero = zero.value ? rp_along(b, zero, 0, p->weights.shape.rank) : zero;
     return rp_convolve(b, &p->windows, p->groups,
                        centred(b, p->input, p->sums.input_zero, RP_INT32),
-                       centred(b, p->weights, zero, RP_INT32), p->sums.bias);
+                       centred(b, p->weights, zero, RP_INT32), RP_NO_VIEW);
 }
 
 static rp_view emit_product(rp_builder *b, const rp_onnx_product *p, const rp_quantisation *q)
@@ -88,7 +88,7 @@ static rp_view multiply(rp_builder *b, const rp_onnx_product *p, const rp_quanti
 
 static rp_view bare_sums(rp_builder *b, const rp_onnx_product *p)
 {
-    rp_quantisation q = {p->sums.input_zero, p->sums.weight_zero, p->sums.bias, RP_INT32};
+    rp_quantisation q = {p->sums.input_zero, p->sums.weight_zero, RP_INT32};
     return multiply(b, p, &q);
 }
 
@@ -104,7 +104,9 @@ rp_view rp_onnx_product_sums(rp_builder *b, const rp_onnx_product *product)
 
 static rp_view evaluate_product(rp_builder *b, const rp_onnx_product *p)
 {
-    rp_view y = rp_mul(b, rp_build_cast(b, bare_sums(b, p), RP_FLOAT32), p->sums.scale);
+    // The bias is added in floats, since one near the limit of int32 would make the sums wrap.
+    rp_view y = rp_build_cast(b, bare_sums(b, p), RP_FLOAT32);
+    y = rp_mul(b, p->sums.bias.value ? rp_add(b, y, p->sums.bias) : y, p->sums.scale);
     y = p->offset.value ? rp_add(b, y, p->offset) : y;
     y = isinf(p->low) && p->low == -p->high ? y : rp_clamp(b, y, p->low, p->high);
     return in_model_layout(b, p, y);

@@ -112,6 +112,22 @@ static void finish_real(const rp_tflite_call *call, const product *p, rp_view su
     rp_tflite_set_real(call, 0, rp_tflite_activate(b, sums, p->activation));
 }
 
+// For sums of `depth` products of bytes, which are whole numbers in floats.
+static void finish_integers(const rp_tflite_call *call, const product *p, rp_view sums,
+                            int64_t depth)
+{
+    rp_builder *b = call->b;
+    rp_quantisation q = quantisation_of(call, p, RP_ROUNDING_FIXED_POINT);
+    sums = rp_build_cast(b, sums, RP_INT64);
+    if (!rp_quantisation_fits_int32(b, &q, depth)) {
+        rp_tflite_set_stored(call, 0, rp_build_requantise(b, sums, &q));
+        return;
+    }
+    if (q.bias.value)
+        sums = rp_add(b, sums, q.bias);
+    rp_tflite_set_centred(call, rp_tflite_rescale(b, sums, q.scale), p->activation);
+}
+
 // The fields of a conv's options, with one of each kind for each axis, in the order of the axes.
 typedef struct conv_fields {
     int rank;
@@ -191,11 +207,8 @@ static void convolve_transposed(const rp_tflite_call *call, const product *p,
     }
 
     // Floats hold these sums exactly up to 2^24, and beyond that to far less than an output's step.
-    sums = rp_build_cast(b, rp_build_unary(b, RP_OP_ROUND, sums), RP_INT64);
-    rp_view bias = rp_tflite_stored(call, p->bias);
-    if (bias.value)
-        sums = rp_add(b, sums, bias);
-    rp_tflite_set_centred(call, rp_tflite_rescale(b, sums, output_factors(call, p)), p->activation);
+    finish_integers(call, p, rp_build_unary(b, RP_OP_ROUND, sums),
+                    rp_shape_product(&filters.shape, 0, 3));
 }
 
 static void transpose_conv(const rp_tflite_call *call)
@@ -314,9 +327,7 @@ static void batch_matmul(const rp_tflite_call *call)
     rp_view y = transposed_if(call, TRANSPOSES_Y, float_weights(call, &p));
     rp_view sums = rp_build_matmul(b, transposed_if(call, TRANSPOSES_X, x), y);
     if (is_integer)
-        rp_tflite_set_centred(
-            call, rp_tflite_rescale(b, rp_build_cast(b, sums, RP_INT64), output_factors(call, &p)),
-            p.activation);
+        finish_integers(call, &p, sums, rp_dim(y, -2));
     else
         finish_real(call, &p, sums);
 }

@@ -132,12 +132,22 @@ typedef enum ending {
     END_FIXED_POINT_ONCE,
 } ending;
 
-// With no bits to shift off, the one rounding is the multiplication's.
+// `negates` has all its bits set, or none, in each lane.
+TEMPLATE vi negate_where(vi x, vi negates)
+{
+    return (vi)((vu)(x ^ negates) - (vu)negates);
+}
+
+// Rounding the magnitude takes ties away from zero. With no bits to shift off, the one rounding is
+// the multiplication's.
 TEMPLATE vi multiply_round_once(vi x, vi multiplier, vi bits, vi mask)
 {
+    vi is_negative = x >> 31;
+    x = negate_where(x, is_negative);
     vi high = vi_multiply_high(x, multiplier, false);
     vi shifted = (high >> bits) - ((high & mask) > (mask >> 1));
-    return (vi)vf_select(bits == 0, (vf)vi_multiply_high(x, multiplier, true), (vf)shifted);
+    x = (vi)vf_select(bits == 0, (vf)vi_multiply_high(x, multiplier, true), (vf)shifted);
+    return negate_where(x, is_negative);
 }
 
 // What turns one vector of columns' sums into outputs.
