@@ -254,3 +254,22 @@ def test_symbolic_dimensions_follow_the_input():
     assert session.get_inputs()[0].shape == ["batch", None]
     for x in (X, WEIGHTS, X):
         np.testing.assert_array_equal(session.run(None, {"x": x})[0], x.reshape(-1, len(x)))
+
+
+@pytest.mark.parametrize("in_function", [False, True])
+@pytest.mark.parametrize(
+    "imports",
+    ['"": 11, "": 13', '"": 13, "": 11', '"": 1, "ai.onnx": 13, "": 7', '"ai.onnx": 11, "": 13'],
+)
+def test_the_highest_import_of_a_domain_binds(imports, in_function):
+    """Softmax flattens its input until opset 13."""
+    text = f"""
+        <ir_version: 10, opset_import: [{'"": 13' if in_function else imports}, "local": 1]>
+        g (float[1, 2, 5] x) => (float[1, 2, 5] y) {{
+            y = {"local.Soft" if in_function else "Softmax<axis = 1>"}(x)
+        }}
+        <domain: "local", opset_import: [{imports}]>
+        Soft (x) => (y) {{ y = Softmax<axis = 1>(x) }}"""
+    model = onnx.parser.parse_model(text).SerializeToString()
+    (y,) = redpoll.InferenceSession(model, "cpu").run(None, {"x": X[None]})
+    oracle.assert_close(y[0], np.exp(X) / np.exp(X).sum(0))

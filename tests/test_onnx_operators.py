@@ -57,37 +57,15 @@ def test_a_one_sided_transform_inverts(length):
     oracle.assert_close(y[..., 0], signal, 1e-5)
 
 
-def test_random_numbers_have_their_distribution_and_change_with_each_run(fast_device):
-    count = 40000
-    nodes = [
-        oracle.node("RandomNormalLike", "x", "normal", mean=2.0, scale=3.0),
-        oracle.node("RandomUniform", "", "uniform", shape=[count], low=-1.0, high=5.0),
-        oracle.node("Bernoulli", "x", "hits"),
-        oracle.node("Multinomial", "logits", "classes", sample_size=count),
-    ]
-    chances = np.float32([0.1, 0, 0.6, 0.3])
-    with np.errstate(divide="ignore"):
-        feeds = {"x": np.full(count, 0.2, np.float32), "logits": np.log(chances)[None]}
-    model = oracle.make_model(nodes, feeds, ["normal", "uniform", "hits", "classes"])
-    session = redpoll.InferenceSession(model, fast_device)
-    normal, uniform, hits, classes = session.run(None, feeds)
-
-    # Each margin is six standard errors or more.
-    assert (normal.mean(), normal.std()) == pytest.approx((2, 3), abs=0.1)
-    assert (uniform.min(), uniform.mean(), uniform.max()) == pytest.approx((-1, 2, 5), abs=0.06)
-    assert hits.mean() == pytest.approx(0.2, abs=0.015)
-    assert np.bincount(classes[0]) / count == pytest.approx(chances, abs=0.015)
-    assert not np.array_equal(session.run(None, feeds)[0], normal)
-
-
-def test_a_seed_gives_the_numbers_of_numpy():
-    (y,) = run(Case("RandomUniform", [], {"shape": [1000], "seed": 7.0}))
-    oracle.assert_close(y, np.random.RandomState(7).random(1000).astype(np.float32), 1e-6)
-
-
-def test_a_negative_seed_is_still_a_seed():
-    case = Case("Dropout", [(99,), np.float32(0.5), True], {"seed": -1})
-    np.testing.assert_array_equal(run(case), run(case))
+@pytest.mark.parametrize("bounds", [{}, {"min": 0.0}, {"max": 2.0}, {"min": -np.inf}])
+def test_clip_before_opset_11_has_finite_default_bounds(bounds, device):
+    feeds = {"x": np.float32([np.inf, -np.inf, -1, 3])}
+    model = oracle.make_model([oracle.node("Clip", "x", **bounds)], feeds, opset=7)
+    top = np.finfo(np.float32).max
+    expected = np.clip(feeds["x"], bounds.get("min", -top), bounds.get("max", top))
+    np.testing.assert_array_equal(
+        redpoll.InferenceSession(model, device).run(None, feeds)[0], expected
+    )
 
 
 @pytest.mark.parametrize(

@@ -93,8 +93,8 @@ static rp_status parse_header(rp_onnx_parser *parser, rp_proto message, rp_model
     RP_TRY(import_opsets(parser, message, MODEL_OPSET, &parser->model_opsets));
     if (opsets->count == 0)
         return rp_fail(RP_ERROR_FORMAT, "the ONNX model names no opset: it may be truncated");
-    for (size_t i = opsets->count; i-- > 0;) {
-        if (!*opsets->at[i].domain)
+    for (size_t i = 0; i < opsets->count; i++) {
+        if (!*opsets->at[i].domain && opsets->at[i].version > info->version)
             info->version = opsets->at[i].version;
     }
 

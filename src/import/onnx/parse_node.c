@@ -145,17 +145,20 @@ const char *rp_onnx_parse_function_name(rp_onnx_parser *parser, rp_proto message
                           is_default ? "" : ".", parts[1], *parts[2] ? ":" : "", parts[2]);
 }
 
-// 0 if the domain is not imported.
+// The highest version at which the domain is imported, or 0 if it is not.
 static int64_t find_opset(const rp_onnx_parser *parser, rp_proto domain)
 {
     if (rp_proto_is_text(domain, "ai.onnx"))
         domain.size = 0;
     const rp_onnx_opsets lists[] = {parser->function_opsets, parser->model_opsets};
     for (const rp_onnx_opsets *list = lists; list < lists + RP_COUNT_OF(lists); list++) {
+        int64_t highest = 0;
         for (size_t i = 0; i < list->count; i++) {
             if (rp_proto_is_text(domain, list->at[i].domain))
-                return list->at[i].version;
+                highest = RP_MAX(highest, list->at[i].version);
         }
+        if (highest)
+            return highest;
     }
     return 0;
 }

@@ -1,4 +1,5 @@
 // The float operators that can work on the codes of a dequantised input.
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -154,8 +155,7 @@ static bool rectify(rp_onnx_call *c)
 static bool clip(rp_onnx_call *c)
 {
     if (!rp_onnx_takes_input(c, 1, 11))
-        return narrow_range(c, rp_onnx_float(c, "min", -INFINITY),
-                            rp_onnx_float(c, "max", INFINITY));
+        return narrow_range(c, rp_onnx_float(c, "min", -FLT_MAX), rp_onnx_float(c, "max", FLT_MAX));
     for (size_t i = 1; i <= 2; i++) {
         if (rp_onnx_has(c, i) && !rp_build_is_constant(c->b, rp_onnx_input(c, i)))
             return false;

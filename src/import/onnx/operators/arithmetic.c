@@ -1,8 +1,10 @@
 // Element-wise operators of two or more operands, and casts.
+#include <float.h>
 #include <math.h>
 
 #include "base/dtype.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/operators/atan2.h"
 
 static bool is_float(const rp_onnx_call *c, rp_view x)
 {
@@ -109,21 +111,22 @@ static rp_view lower_mean(rp_onnx_call *c)
     return rp_over(c->b, lower_fold(c), (double)c->input_count);
 }
 
-static rp_view clip_bound(rp_onnx_call *c, rp_view x, size_t input, const char *name)
+// Before opset 11 a bound is an attribute, and `fallback` is its default.
+static rp_view clip_bound(rp_onnx_call *c, rp_view x, size_t input, const char *name,
+                          float fallback)
 {
     if (rp_onnx_takes_input(c, input, 11))
         return rp_onnx_has(c, input)
                    ? rp_build_reshape(c->b, input_like(c, input, x), (rp_shape){0})
                    : RP_NO_VIEW;
-    const rp_onnx_attribute *bound = rp_onnx_attribute_of(c, name, RP_ATTRIBUTE_FLOAT);
-    return bound ? rp_like(c->b, x, bound->floats[0]) : RP_NO_VIEW;
+    return rp_like(c->b, x, rp_onnx_float(c, name, fallback));
 }
 
 static rp_view lower_clip(rp_onnx_call *c)
 {
     rp_view x = rp_onnx_input(c, 0);
-    rp_view low = clip_bound(c, x, 1, "min");
-    rp_view high = clip_bound(c, x, 2, "max");
+    rp_view low = clip_bound(c, x, 1, "min", -FLT_MAX);
+    rp_view high = clip_bound(c, x, 2, "max", FLT_MAX);
     if (low.value && high.value)
         return rp_build_ternary(c->b, RP_OP_CLAMP, x, low, high);
     x = low.value ? extremum(c, RP_OP_MAX, x, low) : x;
@@ -141,6 +144,9 @@ static rp_view lower_prelu(rp_onnx_call *c)
 
 static rp_view lower_where(rp_onnx_call *c)
 {
+    rp_view angle = rp_onnx_lower_as_atan2(c);
+    if (angle.value)
+        return angle;
     rp_view x = rp_onnx_input(c, 1);
     return rp_select(c->b, rp_onnx_input(c, 0), x, input_like(c, 2, x));
 }
