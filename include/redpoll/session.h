@@ -83,6 +83,11 @@ RP_API rp_status rp_session_set_output(rp_session *session, size_t index, rp_ten
 // the next opens a lost GPU afresh. After a failure, the contents of bound outputs are undefined.
 RP_API rp_status rp_session_run(rp_session *session);
 
+// Has the next run of `session` draw the random numbers that the latest run of `source` drew. Its
+// model must be that of `source`, or that model's gradients, which then fit the run's dropout masks
+// and noise. It has no effect if `source` has never run. Neither session may be running.
+RP_API rp_status rp_session_repeat_draws(rp_session *session, const rp_session *source);
+
 // Has each later run fail with RP_ERROR_TIMEOUT once it has taken `seconds`, planning included,
 // even if the GPU hangs. 0, the default, is no limit.
 RP_API rp_status rp_session_set_timeout(rp_session *session, double seconds);

@@ -251,19 +251,20 @@ class InferenceSession:
         """Returns a loss's gradient for each input or weight that `wrt` names.
 
         `output_grads` has its gradient for one or more outputs, by name. Asking for the same names
-        again reuses the plan.
+        again reuses the plan. Random nodes draw what they drew in the latest run.
         """
         if not isinstance(output_grads, Mapping) or not isinstance(feeds, Mapping):
             raise ArgumentError("expected dicts from names to arrays as feeds and output_grads")
         if isinstance(wrt, str):
             raise ArgumentError("expected a list of names as wrt, but got a str")
         names = tuple(output_grads), tuple(wrt)
+        seeds = {f"{name}.grad": gradient for name, gradient in output_grads.items()}
         with self._lock:
             if not self._derivative or self._derivative[0] != names:
                 self._derivative = names, self._differentiate(*names)
             derivative = self._derivative[1]
-        seeds = {f"{name}.grad": gradient for name, gradient in output_grads.items()}
-        return dict(zip(names[1], derivative.run(None, {**feeds, **seeds}), strict=True))
+            check(lib.rp_session_repeat_draws(derivative._handle, self._handle))
+            return dict(zip(names[1], derivative.run(None, {**feeds, **seeds}), strict=True))
 
     def _differentiate(self, outputs: Sequence[str], wrt: Sequence[str]) -> "InferenceSession":
         output_array, output_names = c_strings(outputs, "an output's name")

@@ -18,6 +18,12 @@ typedef struct rp_substitute {
     rp_view updated;
 } rp_substitute;
 
+// What decides the random numbers of one run.
+typedef struct rp_draws {
+    uint64_t run;     // For nodes with a seed: how many of the session's runs came before.
+    uint64_t entropy; // For the others: a number that is new for each run.
+} rp_draws;
+
 // One lowering of a model to primitives. It must be repeatable: the same input shapes and the same
 // results of `resolve` give the same graph.
 typedef struct rp_lowering rp_lowering;
@@ -32,6 +38,8 @@ struct rp_lowering {
 
     rp_substitute *substitutes;
     size_t substitute_count;
+
+    const rp_draws *draws; // The session's, which random nodes read when they run.
 
     // Returns a constant with the contents that `x` has in this run, for a shape or a branch that
     // depends on data. It costs a stop in the plan. `live` has every view that the importer may

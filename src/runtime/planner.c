@@ -171,6 +171,7 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices, r
                     .step_limit = session->model->limits.nodes},
         .output_names = session->output_names,
         .output_count = session->info.output_count,
+        .draws = &session->draws,
         .resolve = resolve,
     };
 

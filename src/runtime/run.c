@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/allowance.h"
+#include "base/clock.h"
 #include "import/model.h"
 #include "runtime/session.h"
 
@@ -173,6 +174,26 @@ static rp_status check_inputs(const rp_session *session)
     return RP_OK;
 }
 
+static uint64_t fresh_entropy(void)
+{
+    static atomic_uint calls;
+    rp_hash hash = {0};
+    rp_hash_number(&hash, (int64_t)(rp_clock_seconds() * 1e9));
+    rp_hash_number(&hash, atomic_fetch_add(&calls, 1));
+    return hash.low;
+}
+
+static rp_status run_with_next_draws(run_state *run)
+{
+    rp_session *session = run->session;
+    if (!session->repeats_draws)
+        session->draws = (rp_draws){session->run_count, fresh_entropy()};
+    RP_TRY(run_within_allowance(run));
+    session->run_count++;
+    session->repeats_draws = false;
+    return RP_OK;
+}
+
 static rp_status run_session(rp_session *session, bool profile)
 {
     if (!session)
@@ -180,7 +201,7 @@ static rp_status run_session(rp_session *session, bool profile)
     run_state run = {session, profile};
     rp_status status = check_inputs(session);
     if (status == RP_OK)
-        status = run_within_allowance(&run);
+        status = run_with_next_draws(&run);
     rp_session_describe(session, status == RP_OK ? run.last_stage : NULL);
     if (run.has_planned && !session->has_warned)
         warn_of_fallback(session);
@@ -195,6 +216,15 @@ rp_status rp_session_run(rp_session *session)
 rp_status rp_session_profile(rp_session *session)
 {
     return run_session(session, true);
+}
+
+rp_status rp_session_repeat_draws(rp_session *session, const rp_session *source)
+{
+    if (!session || !source)
+        return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", session ? "source" : "session");
+    session->draws = source->draws;
+    session->repeats_draws = source->run_count > 0;
+    return RP_OK;
 }
 
 rp_status rp_session_set_timeout(rp_session *session, double seconds)

@@ -3,6 +3,7 @@
 #define RP_RUNTIME_SESSION_H
 
 #include "base/refcount.h"
+#include "import/model.h"
 #include "runtime/plan_cache.h"
 
 enum {
@@ -30,6 +31,10 @@ struct rp_session {
     const char **output_names;
     rp_tensor **bound_outputs; // The caller's, where it gave any.
     rp_tensor **outputs;       // Those of the latest run, which the caller or a stage owns.
+
+    rp_draws draws;     // Of the run in progress, or else of the latest.
+    uint64_t run_count; // Of those that succeeded, so one that is tried again draws the same.
+    bool repeats_draws; // The next run keeps `draws` as it is.
 
     double timeout;
     atomic_bool is_running, is_cancelled;

@@ -7,6 +7,7 @@
 
 #include "base/tensor.h"
 #include "redpoll/buffer.h"
+#include "runtime/session.h"
 
 static const char *const input_names[RP_STEP_INPUT_COUNT] = {
     "the target", "the rates", "the weights", "the statistics", "the velocity", "the energy",
@@ -227,6 +228,8 @@ rp_status rp_trainer_step(rp_trainer *trainer, rp_tensor *target, float *out_los
     rates[RP_RATE_LEARNING] = trainer->info.learning_rate;
     rates[RP_RATE_VELOCITY_CORRECTION] = (float)(1 / (1 - pow(options->momentum, step)));
     rates[RP_RATE_ENERGY_CORRECTION] = (float)(1 / (1 - pow(options->beta2, step)));
+    // After a checkpoint is loaded, seeded random numbers go on from the step that it holds.
+    trainer->info.session->run_count = trainer->info.step_count;
     RP_TRY(rp_session_run(trainer->info.session));
     RP_TRY(check_step(trainer));
 

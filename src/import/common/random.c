@@ -1,9 +1,7 @@
 #include "import/common/random.h"
 
 #include <math.h>
-#include <stdatomic.h>
 
-#include "base/clock.h"
 #include "import/common/tensors.h"
 
 // Matsumoto and Nishimura's MT19937, which ONNX's reference uses through NumPy.
@@ -17,12 +15,14 @@ typedef struct twister {
     int next;
 } twister;
 
-static void sow(twister *t, uint32_t seed)
+// A key of zeros leaves the generator's usual initialisation as it is.
+static void sow(twister *t, uint32_t seed, rp_hash key)
 {
+    const uint64_t parts[] = {key.low, key.low >> 32, key.high, key.high >> 32};
     t->next = 0;
     for (uint32_t i = 0; i < STATE_WORDS; i++) {
         t->words[i] = seed;
-        seed = 1812433253U * (seed ^ seed >> 30) + i + 1;
+        seed = 1812433253U * (seed ^ seed >> 30) + i + 1 + (uint32_t)parts[i % 4];
     }
 }
 
@@ -38,23 +38,34 @@ static uint32_t draw_word(twister *t)
     return x ^ x >> 18;
 }
 
-static uint32_t fresh_seed(void)
+// The words of the constant in which a node keeps its rp_draw_site.
+enum {
+    SITE_HAS_SEED,
+    SITE_SEED,
+    SITE_IS_REPEAT,
+    SITE_PLACE_LOW,
+    SITE_PLACE_HIGH,
+    SITE_WORDS,
+};
+
+static rp_hash key_of(const int64_t *site, const rp_draws *draws)
 {
-    static atomic_uint draws;
-    rp_hash hash = {0};
-    rp_hash_number(&hash, (int64_t)(rp_clock_seconds() * 1e9));
-    rp_hash_number(&hash, atomic_fetch_add(&draws, 1));
-    return (uint32_t)hash.low;
+    rp_hash key = {0};
+    if (site[SITE_HAS_SEED] && !site[SITE_IS_REPEAT] && draws->run == 0)
+        return key;
+    rp_hash_bytes(&key, site, SITE_WORDS * sizeof *site);
+    rp_hash_number(&key, (int64_t)(site[SITE_HAS_SEED] ? draws->run : draws->entropy));
+    return key;
 }
 
 static rp_status fill(const rp_graph *graph, const rp_node *node, const void *const *inputs,
                       void *output)
 {
     (void)graph;
-    int64_t seed = *(const int64_t *)inputs[0];
+    const int64_t *site = inputs[0];
     int64_t count = rp_view_count(&node->output);
     twister t;
-    sow(&t, seed < 0 ? fresh_seed() : (uint32_t)seed);
+    sow(&t, (uint32_t)site[SITE_SEED], key_of(site, node->custom.context));
     for (int64_t i = 0; i < count; i++) {
         ((float *)output)[i] = (float)(draw_word(&t) >> 8) * 0x1p-24F;
         draw_word(&t); // It would give a float64 its low bits.
@@ -62,17 +73,22 @@ static rp_status fill(const rp_graph *graph, const rp_node *node, const void *co
     return RP_OK;
 }
 
-rp_view rp_draw_uniform(rp_builder *b, rp_shape shape, int64_t seed)
+rp_view rp_draw_uniform(rp_lowering *lowering, rp_shape shape, rp_draw_site site)
 {
     static const rp_custom_ops ops = {fill, .is_host_work = true};
-    rp_view input = rp_build_integer(b, RP_INT64, seed);
-    return rp_build_custom(b, (rp_custom_params){&ops}, &input, 1, RP_FLOAT32, shape);
+    rp_builder *b = &lowering->builder;
+    const int64_t words[SITE_WORDS] = {site.has_seed, site.seed, site.is_repeat,
+                                       (int64_t)site.place.low, (int64_t)site.place.high};
+    rp_view input = rp_build_constant(b, RP_INT64, RP_SHAPE(SITE_WORDS), words);
+    return rp_build_custom(b, (rp_custom_params){&ops, lowering->draws}, &input, 1, RP_FLOAT32,
+                           shape);
 }
 
 // By Box and Muller's transform.
-rp_view rp_draw_normal(rp_builder *b, rp_shape shape, int64_t seed)
+rp_view rp_draw_normal(rp_lowering *lowering, rp_shape shape, rp_draw_site site)
 {
-    rp_view pairs = rp_draw_uniform(b, RP_SHAPE(2, rp_shape_count(&shape)), seed);
+    rp_builder *b = &lowering->builder;
+    rp_view pairs = rp_draw_uniform(lowering, RP_SHAPE(2, rp_shape_count(&shape)), site);
     rp_view logarithm = rp_log_of(b, rp_minus_from(b, 1, rp_pick(b, pairs, 0, 0)));
     rp_view radius = rp_sqrt(b, rp_abs(b, rp_times(b, logarithm, 2)));
     rp_view cosine = rp_build_unary(b, RP_OP_COS, rp_times(b, rp_pick(b, pairs, 0, 1), 2 * M_PI));

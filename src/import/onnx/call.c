@@ -148,6 +148,16 @@ static void add_live(rp_builder *b, view_list *live, const rp_onnx_value *value)
     }
 }
 
+// The session may ask for any tensor of the main graph, and not only for the graph's outputs.
+static void add_wanted(const rp_onnx_frame *main_frame, view_list *live)
+{
+    rp_lowering *lowering = main_frame->run->lowering;
+    for (size_t i = 0; i < lowering->output_count; i++) {
+        uint32_t slot = rp_onnx_find_slot(main_frame->graph, lowering->output_names[i]);
+        add_live(&lowering->builder, live, &main_frame->values[slot]);
+    }
+}
+
 static void collect_live(const rp_onnx_call *c, view_list *live)
 {
     for (; c; c = c->frame->caller) {
@@ -158,6 +168,8 @@ static void collect_live(const rp_onnx_call *c, view_list *live)
             if (frame->graph->slots[slot].last_use >= frame->position)
                 add_live(c->b, live, &frame->values[slot]);
         }
+        if (!frame->caller)
+            add_wanted(frame, live);
     }
 }
 

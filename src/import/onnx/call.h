@@ -39,6 +39,7 @@ typedef struct rp_onnx_frame {
     struct rp_onnx_call *caller;   // The node that runs it.
     struct rp_onnx_call *function; // The call of the function that it is part of.
     int depth;
+    int64_t trip; // How many passes its caller has made before this one.
 } rp_onnx_frame;
 
 // One lowering of a model.
@@ -62,6 +63,7 @@ typedef struct rp_onnx_call {
     // What the node keeps between passes through its body.
     const rp_onnx_value *held;
     size_t held_count;
+    int64_t trip_count;
 } rp_onnx_call;
 
 typedef struct rp_onnx_list {

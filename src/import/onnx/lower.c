@@ -131,6 +131,7 @@ static void run_inner(rp_onnx_frame *frame, const rp_onnx_value *inputs, rp_onnx
     const rp_onnx_graph *graph = frame->graph;
     frame->run = frame->caller->frame->run;
     frame->depth = frame->caller->frame->depth + 1;
+    frame->trip = frame->caller->trip_count++;
     rp_builder *b = frame->caller->b;
     if (rp_build_ok(b))
         rp_build_check(b, rp_model_check_nesting(frame->run->limits, (size_t)frame->depth));
