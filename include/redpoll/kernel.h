@@ -7,6 +7,7 @@
 
 #include "redpoll/device.h"
 #include "redpoll/status.h"
+#include "redpoll/tensor.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -36,6 +37,10 @@ typedef struct rp_kernel_options {
     size_t constant_count;
     // Demands full subgroups of this size. Needs RP_FEATURE_SUBGROUP_SIZE_CONTROL.
     uint32_t subgroup_size;
+    // NULL, or the type in which each constant is given. RP_INT32, RP_UINT32 and RP_FLOAT32 are
+    // converted to the type that the code declares, and refused if that is an integer that cannot
+    // hold them. RP_DTYPE_UNKNOWN passes the bits as they are.
+    const rp_dtype *constant_types;
 } rp_kernel_options;
 
 typedef struct rp_kernel rp_kernel;
@@ -52,6 +57,7 @@ RP_API rp_kernel *rp_kernel_retain(rp_kernel *kernel);
 RP_API void rp_kernel_release(rp_kernel *kernel);
 
 #define RP_MAX_BINDINGS 32
+#define RP_MAX_PARAMETER_BYTES 256
 
 // Bits that say what a kernel declares of a binding.
 typedef enum rp_access {
@@ -67,6 +73,13 @@ typedef struct rp_kernel_info {
     uint32_t parameter_bytes;
     uint32_t binding_count;
     uint8_t access[RP_MAX_BINDINGS]; // Bits of rp_access.
+    // The rp_dtype of the scalars in each buffer. It is RP_DTYPE_UNKNOWN for an image, a struct, an
+    // OpenCL typedef, or a buffer that is declared as several types.
+    uint8_t binding_types[RP_MAX_BINDINGS];
+    // The rp_dtype of the scalar that starts at each byte of the parameters, or RP_DTYPE_UNKNOWN.
+    // OpenCL does not tell whether a struct's integers have a sign, so those may be given as
+    // signed.
+    uint8_t parameter_types[RP_MAX_PARAMETER_BYTES];
 } rp_kernel_info;
 
 // Valid as long as the kernel.

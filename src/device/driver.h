@@ -13,7 +13,6 @@
 
 enum {
     RP_MAX_QUEUES = 16,
-    RP_MAX_PARAMETER_BYTES = 256,
     // The dialect's GLSL prelude keeps the specialisation constants from here on for itself.
     RP_FIRST_RESERVED_CONSTANT = 1000,
     // Storage is padded to this, so that a kernel can take the last bytes as a word.
@@ -213,6 +212,11 @@ bool rp_kernel_asks_for_group(const rp_kernel_options *options);
 // Replaces that choice with the size that the code declares, unless `options` asks for another.
 rp_status rp_kernel_fix_group(const rp_kernel_options *options, const uint32_t declared[3],
                               uint32_t group_size[3]);
+
+// The word of constant `id`, for code that declares it as `declared`. False if the value does not
+// fit that type.
+bool rp_kernel_convert_constant(const rp_kernel_options *options, size_t id, rp_dtype declared,
+                                uint32_t *out_word);
 
 // Holds `info` against the device's limits.
 rp_status rp_kernel_check_limits(const rp_device *device, const rp_kernel_info *info);

@@ -1,7 +1,9 @@
 // Creating kernels, and sharing those that are alive.
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/dtype.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "device/kernel_cache.h"
@@ -51,6 +53,36 @@ rp_status rp_kernel_fix_group(const rp_kernel_options *options, const uint32_t d
     return RP_OK;
 }
 
+bool rp_kernel_convert_constant(const rp_kernel_options *options, size_t id, rp_dtype declared,
+                                uint32_t *out_word)
+{
+    union {
+        uint32_t bits;
+        int32_t integer;
+        float real;
+    } word;
+    memcpy(&word, (const char *)options->constants + id * sizeof word, sizeof word);
+    *out_word = word.bits;
+    rp_dtype given = options->constant_types ? options->constant_types[id] : RP_DTYPE_UNKNOWN;
+    if (!given || !declared || given == declared)
+        return true;
+
+    double value = given == RP_FLOAT32 ? (double)word.real
+                   : given == RP_INT32 ? (double)word.integer
+                                       : (double)word.bits;
+    if (declared == RP_FLOAT32 || declared == RP_FLOAT16) {
+        word.real = (float)value;
+        *out_word = declared == RP_FLOAT32 ? word.bits : rp_float_to_half(word.real);
+        return true;
+    }
+    // As in C, an integer may be written with or without its sign: -1 is a mask of all bits.
+    double range = ldexp(1, 8 * (int)rp_dtype_size(declared));
+    if (value != rint(value) || value < -range / 2 || value >= range)
+        return false;
+    *out_word = (uint32_t)(int64_t)value;
+    return true;
+}
+
 static rp_status check_limit(uint32_t needed, uint32_t limit, const char *what)
 {
     if (needed > limit)
@@ -90,6 +122,12 @@ static rp_status check_request(const rp_device_info *info, const rp_kernel_code 
     if (options->constant_count > RP_FIRST_RESERVED_CONSTANT)
         return rp_fail(RP_ERROR_LIMIT, "a kernel may have %d constants, not %zu",
                        RP_FIRST_RESERVED_CONSTANT, options->constant_count);
+    for (size_t i = 0; options->constant_types && i < options->constant_count; i++) {
+        rp_dtype type = options->constant_types[i];
+        if (type && rp_dtype_size(type) != sizeof(uint32_t))
+            return rp_fail(RP_ERROR_ARGUMENT, "constant %zu is given as %s, but must have 32 bits",
+                           i, rp_dtype_name(type));
+    }
 
     uint32_t size = options->subgroup_size;
     if (size && !(info->features & RP_FEATURE_SUBGROUP_SIZE_CONTROL))
@@ -113,6 +151,8 @@ static rp_hash make_key(rp_api api, const rp_kernel_code *code, const rp_kernel_
     rp_hash_bytes(&key, options->group_size, sizeof options->group_size);
     if (options->constant_count)
         rp_hash_bytes(&key, options->constants, options->constant_count * sizeof(uint32_t));
+    if (options->constant_types)
+        rp_hash_bytes(&key, options->constant_types, options->constant_count * sizeof(rp_dtype));
     rp_hash_number(&key, options->subgroup_size);
     return key;
 }

@@ -76,6 +76,7 @@ static bool locate(const rp_kernel *kernel, cache_entry *entry)
     rp_hash_number(&entry->key, info->features);
     rp_hash_number(&entry->key, info->limits.group_invocations);
     rp_hash_number(&entry->key, sizeof(void *));
+    rp_hash_number(&entry->key, sizeof(rp_kernel_info)); // OpenCL keeps one in the file.
 
     int length = 0;
     pthread_mutex_lock(&device->lock);

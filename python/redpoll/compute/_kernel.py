@@ -6,11 +6,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from .. import _arrays
 from .._arguments import c_optional, c_string, count
 from .._errors import ArgumentError, FormatError, UnsupportedError
 from .._native import create, ffi, lib, options, text
 from . import _values
-from ._values import Axes, Number
+from ._values import Axes, Number, Parameters
 
 # By the bits of rp_access.
 _ACCESS_NAMES = (None, "read", "write", "read-write")
@@ -35,6 +38,32 @@ class Kernel:
             _ACCESS_NAMES[access & ~lib.RP_ACCESS_IMAGE]
             for access in info.access[0 : info.binding_count]
         )
+        self._binding_types = _declared_types(info.binding_types[0 : info.binding_count])
+        self._layout = _declared_types(info.parameter_types[0 : info.parameter_bytes])
+
+    def _pack(self, parameters: Parameters) -> bytes:
+        return _values.pack(parameters, self._layout, self.parameter_bytes)
+
+    def _check_binding(self, index: int, given: np.dtype[Any]) -> None:
+        declared = self._binding_types.get(index)
+        if declared and not _can_hold(declared, given):
+            raise ArgumentError(
+                f"the kernel declares binding {index} as {declared}, but the tensor is {given}: "
+                f'make it with dtype="{declared}", or bind its bits() if that is meant'
+            )
+
+
+def _declared_types(codes: Iterable[int]) -> dict[int, np.dtype[Any]]:
+    return {index: _arrays.numpy_dtype(code) for index, code in enumerate(codes) if code}
+
+
+def _can_hold(declared: np.dtype[Any], given: np.dtype[Any]) -> bool:
+    if declared.kind == "f":
+        return given == declared
+    # Kernels read anything as bytes, and unpack narrow types from wider integers.
+    if declared.itemsize == 1 or given.itemsize <= 2:
+        return True
+    return given.kind in "iu" and given.itemsize == declared.itemsize
 
 
 @functools.lru_cache(maxsize=256)
@@ -87,6 +116,15 @@ def _code_fields(
     return {"spirv": words, "spirv_size": len(spirv)}
 
 
+def _constant_type(value: Any) -> int:
+    """The type from which the library converts a constant. Unknown passes its bits."""
+    if _values.is_python_number(value) and isinstance(value, float):
+        return int(lib.RP_FLOAT32)
+    if _values.is_python_number(value) or _values.is_signed(value):
+        return int(lib.RP_INT32 if np.any(value < 0) else lib.RP_UINT32)
+    return int(lib.RP_DTYPE_UNKNOWN)
+
+
 def create_kernel(
     device: Any,
     sources: Mapping[str, str | None],
@@ -103,6 +141,7 @@ def create_kernel(
         raise ArgumentError("expected a kernel's source as a string; SPIR-V goes in spirv=")
     if not isinstance(spirv, bytes | None):
         raise ArgumentError(f"expected SPIR-V as bytes, but got a {type(spirv).__name__}")
+    constants = list(constants)
     values = [_values.typed(constant) for constant in constants]
     if any(value.nbytes != 4 for value in values):
         raise ArgumentError(f"expected constants of 32 bits each, but got {constants!r}")
@@ -110,11 +149,13 @@ def create_kernel(
     fields = _code_fields(lib.rp_device_get_info(device), sources, spirv, defines)
     fields["name"] = c_string(name, "the name")
     fields["entry"] = c_optional(entry, "the entry point")
-    words = ffi.from_buffer(_values.pack(values))
+    words = ffi.from_buffer(b"".join(value.tobytes() for value in values))
+    types = ffi.new("rp_dtype[]", [_constant_type(constant) for constant in constants])
     settings = options(
         "rp_kernel_options",
         group_size=_values.axes(group_size, "group_size"),
         constants=words,
+        constant_types=types,
         constant_count=len(values),
         subgroup_size=count(subgroup_size, "subgroup_size"),
     )

@@ -13,7 +13,7 @@ from .._native import check, create, ffi, lib, options
 from . import _values
 from ._event import Event, handles_of
 from ._kernel import Kernel
-from ._tensor import Range, Tensor
+from ._tensor import Bits, Range, Tensor
 from ._values import Axes, Number, Parameters
 
 
@@ -28,6 +28,10 @@ def _as_range(operand: Tensor | Range) -> tuple[Any, int, int]:
     )
 
 
+def _tensor_of(operand: Tensor | Range) -> Tensor:
+    return operand.tensor if isinstance(operand, Range) else operand
+
+
 class Sequence:
     """Comes from Device.sequence(). The methods that record return it, so that calls chain.
 
@@ -37,6 +41,7 @@ class Sequence:
     def __init__(self, handle: Any) -> None:
         self._handle = handle
         self._lock = threading.RLock()
+        self._kernels: list[Kernel] = []  # Of each dispatch, to pack its later parameters.
 
     def _call(self, function: Any, *arguments: Any) -> "Sequence":
         with self._lock:
@@ -54,13 +59,18 @@ class Sequence:
     ) -> "Sequence":
         """With no `groups` or `invocations`, one invocation runs for each element of binding 0.
 
-        In `parameters`, Python's ints and floats take 32 bits and NumPy's values keep their type.
+        Python's numbers in `parameters` take the types that the kernel declares, and each tensor
+        must have that of its binding.
         """
         if not isinstance(kernel, Kernel):
             raise ArgumentError(f"expected a kernel, but got a {type(kernel).__name__}")
+        bindings = list(bindings)
         operands = [(ffi.NULL, 0, 0) if each is None else _as_range(each) for each in bindings]
+        for index, each in enumerate(bindings):
+            if not (each is None or isinstance(each, Bits) or _tensor_of(each).is_image):
+                kernel._check_binding(index, _tensor_of(each).dtype)
         ranges = ffi.new("rp_range[]", operands)
-        packed = ffi.from_buffer(_values.pack(parameters))
+        packed = ffi.from_buffer(kernel._pack(parameters))
         dispatch = options(
             "rp_dispatch",
             kernel=kernel._handle,
@@ -71,7 +81,10 @@ class Sequence:
             groups=_values.axes(groups, "groups"),
             invocations=_values.axes(invocations, "invocations"),
         )
-        return self._call(lib.rp_sequence_dispatch, dispatch)
+        with self._lock:
+            self._call(lib.rp_sequence_dispatch, dispatch)
+            self._kernels.append(kernel)
+        return self
 
     def copy(self, source: Tensor | Range, target: Tensor | Range) -> "Sequence":
         return self._call(lib.rp_sequence_copy, _as_range(source), _as_range(target))
@@ -79,7 +92,7 @@ class Sequence:
     def fill(self, target: Tensor | Range, value: Number) -> "Sequence":
         """Sets each element to `value`, whose bytes must repeat within four."""
         where = _as_range(target)
-        dtype = (target.tensor if isinstance(target, Range) else target).dtype
+        dtype = _tensor_of(target).dtype
         words = np.full(4, value, dtype).view(np.uint32)
         if (words != words[0]).any():
             raise ArgumentError(f"a fill repeats 32 bits, which cannot make the {dtype} {value}")
@@ -90,12 +103,17 @@ class Sequence:
 
     def set_parameters(self, dispatch: int, parameters: Parameters) -> "Sequence":
         """Replaces those of a dispatch, counted from 0, for later submissions."""
-        index, packed = count(dispatch, "the dispatch"), _values.pack(parameters)
-        return self._call(lib.rp_sequence_set_parameters, index, packed, len(packed))
+        index = count(dispatch, "the dispatch")
+        with self._lock:
+            if index >= len(self._kernels):
+                raise ArgumentError(f"there is no dispatch {index}: it has {len(self._kernels)}")
+            packed = self._kernels[index]._pack(parameters)
+            return self._call(lib.rp_sequence_set_parameters, index, packed, len(packed))
 
     def clear(self) -> "Sequence":
         with self._lock:
             lib.rp_sequence_clear(self._handle)
+            self._kernels.clear()
         return self
 
     def run(self) -> "Sequence":

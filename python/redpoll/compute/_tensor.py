@@ -27,6 +27,14 @@ class Range:
     offset: int
     size: int
 
+    def bits(self) -> "Range":
+        """The same bytes, which a kernel may declare as any type."""
+        return Bits(self.tensor, self.offset, self.size)
+
+
+class Bits(Range):
+    """A range whose type is not held against a kernel's."""
+
 
 class Tensor:
     """Comes from Device.tensor(), Device.empty() or Device.image()."""
@@ -59,6 +67,10 @@ class Tensor:
             if step == 1 and start < stop:
                 return Range(self, start * row_bytes, (stop - start) * row_bytes)
         raise ArgumentError(f"expected a slice of adjacent rows of {self!r}, but got {rows!r}")
+
+    def bits(self) -> Range:
+        """All its bytes, which a kernel may declare as any type."""
+        return Bits(self, 0, self.nbytes)
 
     def numpy(self) -> Array:
         """A copy of the contents, once the work that writes them has finished."""

@@ -1,11 +1,10 @@
 // Reads a built kernel's arguments as bindings and parameters.
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "device/opencl/opencl.h"
+#include "device/opencl/layout.h"
 #include "device/spirv/spirv.h"
 
 #define DIALECT_ENTRY "rp_main"
@@ -21,91 +20,6 @@ typedef struct reader {
     cl_kernel kernel;
 } reader;
 
-typedef struct layout {
-    cl_uint size;
-    cl_uint alignment;
-} layout;
-
-// Of a scalar or vector type. Its size is 0 for any other.
-static layout builtin_layout(const char *type)
-{
-    static const struct {
-        const char *name;
-        cl_uint size;
-    } scalars[] = {{"char", 1}, {"short", 2}, {"int", 4},   {"long", 8},
-                   {"half", 2}, {"float", 4}, {"double", 8}};
-    if (strncmp(type, "unsigned ", strlen("unsigned ")) == 0)
-        type += strlen("unsigned ");
-    else if (type[0] == 'u')
-        type++;
-
-    for (size_t i = 0; i < RP_COUNT_OF(scalars); i++) {
-        size_t length = strlen(scalars[i].name);
-        if (strncmp(type, scalars[i].name, length) != 0)
-            continue;
-        char *end;
-        cl_uint width = (cl_uint)strtoul(type + length, &end, 10);
-        cl_uint size = scalars[i].size * (width == 3 ? 4 : RP_MAX(width, 1));
-        if (!*end && width <= 16)
-            return (layout){size, size};
-    }
-    return (layout){0};
-}
-
-static rp_status run_probe(const rp_opencl_device *device, cl_kernel kernel, layout *out_layout)
-{
-    const rp_opencl_api *cl = device->cl;
-    cl_int error;
-    cl_mem memory =
-        cl->clCreateBuffer(device->context, CL_MEM_WRITE_ONLY, sizeof *out_layout, NULL, &error);
-    RP_TRY(rp_opencl_check(error, "clCreateBuffer"));
-    size_t one = 1;
-    error = cl->clSetKernelArg(kernel, 0, sizeof(cl_mem), &memory);
-    if (!error)
-        error = cl->clEnqueueNDRangeKernel(device->service_queue, kernel, 1, NULL, &one, &one, 0,
-                                           NULL, NULL);
-    if (!error)
-        error = cl->clEnqueueReadBuffer(device->service_queue, memory, CL_TRUE, 0,
-                                        sizeof *out_layout, out_layout, 0, NULL, NULL);
-    cl->clReleaseMemObject(memory);
-    return rp_opencl_check(error, "measuring a struct");
-}
-
-// OpenCL tells a struct's name but not its size, so a second kernel is built to ask the compiler.
-static rp_status probe_layout(const reader *r, const char *type, layout *out_layout)
-{
-    const rp_opencl_api *cl = r->device->cl;
-    char probe[4 * RP_OPENCL_MAX_NAME];
-    snprintf(probe, sizeof probe,
-             "typedef struct { char first; %s value; } rp_padded;\n"
-             "__kernel void rp_probe(__global uint *out)\n"
-             "{ out[0] = sizeof(%s); out[1] = sizeof(rp_padded) - out[0]; }\n",
-             type, type);
-    cl_program program = NULL;
-    rp_status status = rp_opencl_build(r->device, r->compilation, probe, &program);
-    if (status == RP_OK) {
-        cl_int error;
-        cl_kernel kernel = cl->clCreateKernel(program, "rp_probe", &error);
-        status = error ? rp_opencl_check(error, "clCreateKernel")
-                       : run_probe(r->device, kernel, out_layout);
-        if (kernel)
-            cl->clReleaseKernel(kernel);
-    }
-    if (program)
-        cl->clReleaseProgram(program);
-    return status;
-}
-
-static rp_status find_layout(const reader *r, const char *type, layout *out_layout)
-{
-    *out_layout = builtin_layout(type);
-    if (out_layout->size)
-        return RP_OK;
-    if (strcmp(type, "sampler_t") == 0)
-        return rp_fail(RP_ERROR_UNSUPPORTED, "declare the sampler as a constant in the source");
-    return probe_layout(r, type, out_layout);
-}
-
 static rp_opencl_argument *add_argument(rp_opencl_signature *signature,
                                         rp_opencl_argument_kind kind, const char *type)
 {
@@ -116,18 +30,22 @@ static rp_opencl_argument *add_argument(rp_opencl_signature *signature,
 }
 
 static void add_parameter(rp_opencl_signature *signature, rp_opencl_argument_kind kind,
-                          const char *type, layout value)
+                          const char *type, const rp_opencl_layout *value)
 {
-    uint32_t alignment = RP_MAX(value.alignment, 1);
+    uint32_t alignment = RP_MAX(value->alignment, 1);
     rp_opencl_argument *argument = add_argument(signature, kind, type);
     argument->offset = RP_ROUND_UP(signature->info.parameter_bytes, alignment);
-    argument->size = value.size;
-    signature->info.parameter_bytes = argument->offset + value.size;
+    argument->size = value->size;
+    signature->info.parameter_bytes = argument->offset + value->size;
+    if (argument->offset < RP_MAX_PARAMETER_BYTES)
+        memcpy(&signature->info.parameter_types[argument->offset], value->types,
+               RP_MAX_PARAMETER_BYTES - argument->offset);
     signature->parameter_alignment = RP_MAX(signature->parameter_alignment, alignment);
 }
 
 // `space` is a buffer's. With no access, the binding is a gap that takes no argument.
-static rp_status add_binding(rp_opencl_signature *signature, uint8_t access, const char *space)
+static rp_status add_binding(rp_opencl_signature *signature, uint8_t access, const char *space,
+                             rp_dtype scalar)
 {
     static const char *const image_types[] = {
         [RP_ACCESS_READ] = "__read_only image2d_t",
@@ -137,6 +55,7 @@ static rp_status add_binding(rp_opencl_signature *signature, uint8_t access, con
     uint32_t binding = signature->info.binding_count;
     if (binding == RP_MAX_BINDINGS)
         return rp_fail(RP_ERROR_LIMIT, "a kernel may have %d bindings", RP_MAX_BINDINGS);
+    signature->info.binding_types[binding] = (uint8_t)scalar;
     signature->info.access[signature->info.binding_count++] = access;
     if (access & RP_ACCESS_IMAGE)
         add_argument(signature, RP_ARGUMENT_IMAGE, image_types[access & ~RP_ACCESS_IMAGE])
@@ -157,15 +76,16 @@ rp_status rp_opencl_signature_from_spirv(rp_opencl_kernel *kernel,
 
     rp_opencl_signature *signature = &kernel->signature;
     *signature = (rp_opencl_signature){.entry = DIALECT_ENTRY};
-    layout parameters = {twin.info.parameter_bytes, twin.parameter_alignment};
+    rp_opencl_layout parameters = {twin.info.parameter_bytes, twin.parameter_alignment};
+    memcpy(parameters.types, twin.info.parameter_types, sizeof parameters.types);
     if (parameters.size) {
         parameters.size = RP_ROUND_UP(parameters.size, parameters.alignment);
-        add_parameter(signature, RP_ARGUMENT_VALUE, "rp_parameters", parameters);
+        add_parameter(signature, RP_ARGUMENT_VALUE, "rp_parameters", &parameters);
     } else {
         add_argument(signature, RP_ARGUMENT_UNUSED, "int");
     }
     for (uint32_t i = 0; i < twin.info.binding_count; i++)
-        RP_TRY(add_binding(signature, twin.info.access[i], "__global"));
+        RP_TRY(add_binding(signature, twin.info.access[i], "__global", twin.info.binding_types[i]));
     signature->info.shared_bytes = twin.info.shared_bytes;
     memcpy(signature->info.group_size, twin.info.group_size, sizeof twin.info.group_size);
     memcpy(signature->formats, twin.formats, sizeof twin.formats);
@@ -188,7 +108,7 @@ static rp_status read_image(const reader *r, cl_uint index, const char *type)
                        RP_ACCESS_IMAGE |
                            (access == CL_KERNEL_ARG_ACCESS_WRITE_ONLY ? 0 : RP_ACCESS_READ) |
                            (access == CL_KERNEL_ARG_ACCESS_READ_ONLY ? 0 : RP_ACCESS_WRITE),
-                       NULL);
+                       NULL, RP_DTYPE_UNKNOWN);
 }
 
 static rp_status read_argument(const reader *r, cl_uint index)
@@ -204,21 +124,21 @@ static rp_status read_argument(const reader *r, cl_uint index)
     if (strncmp(type, "image", strlen("image")) == 0 && strstr(type, "_t") && !strchr(type, '*'))
         return read_image(r, index, type);
     if (space == CL_KERNEL_ARG_ADDRESS_CONSTANT)
-        return add_binding(signature, RP_ACCESS_READ, "__constant");
+        return add_binding(signature, RP_ACCESS_READ, "__constant", rp_opencl_scalar_type(type));
     if (space == CL_KERNEL_ARG_ADDRESS_GLOBAL)
         return add_binding(signature,
                            RP_ACCESS_READ |
                                (qualifiers & CL_KERNEL_ARG_TYPE_CONST ? 0 : RP_ACCESS_WRITE),
-                           "__global");
+                           "__global", rp_opencl_scalar_type(type));
 
+    rp_opencl_layout value = {sizeof(cl_uint), sizeof(cl_uint), {RP_UINT32}};
     if (space == CL_KERNEL_ARG_ADDRESS_LOCAL) {
-        add_parameter(signature, RP_ARGUMENT_LOCAL, "__local float4 *", builtin_layout("uint"));
+        add_parameter(signature, RP_ARGUMENT_LOCAL, "__local float4 *", &value);
     } else if (!r->compilation->code->opencl && strcmp(type, "int") == 0) {
         add_argument(signature, RP_ARGUMENT_UNUSED, type);
     } else {
-        layout value;
-        RP_TRY(find_layout(r, type, &value));
-        add_parameter(signature, RP_ARGUMENT_VALUE, type, value);
+        RP_TRY(rp_opencl_find_layout(r->device, r->compilation, type, &value));
+        add_parameter(signature, RP_ARGUMENT_VALUE, type, &value);
     }
     return RP_OK;
 }

@@ -40,16 +40,24 @@ static char *write_poison(char *end, const struct poison *poison)
     return end;
 }
 
-// The float is written in hexadecimal with no point, which is exact in every locale.
-static char *write_constant(char *end, size_t id, const char *word)
+// An integer constant that was given a fraction is defined as this name, which means nothing.
+#define NOT_WHOLE "rp_constant_is_not_whole"
+
+// The source says only by the name that it uses whether it wants an int or a float, so both are
+// defined. The float is written in hexadecimal with no point, which is exact in every locale.
+static char *write_constant(char *end, size_t id, const rp_kernel_options *options)
 {
-    int32_t integer;
+    uint32_t word;
+    if (rp_kernel_convert_constant(options, id, RP_INT32, &word))
+        end += sprintf(end, "#define RP_CONSTANT_%zu ((int)0x%xu)\n", id, word);
+    else
+        end += sprintf(end, "#define RP_CONSTANT_%zu " NOT_WHOLE "\n", id);
+
     float real;
-    memcpy(&integer, word, sizeof integer);
-    memcpy(&real, word, sizeof real);
-    end += sprintf(end, "#define RP_CONSTANT_%zu ((int)0x%xu)\n#define RP_FLOAT_CONSTANT_%zu ", id,
-                   (uint32_t)integer, id);
-    const char *sign = integer < 0 ? "-" : "";
+    rp_kernel_convert_constant(options, id, RP_FLOAT32, &word);
+    memcpy(&real, &word, sizeof real);
+    end += sprintf(end, "#define RP_FLOAT_CONSTANT_%zu ", id);
+    const char *sign = signbit(real) ? "-" : "";
     if (!isfinite(real))
         return end + sprintf(end, "(%s%s)\n", sign, isnan(real) ? "NAN" : "INFINITY");
     int exponent;
@@ -70,7 +78,7 @@ static char *write_definitions(const rp_device *device, const rp_kernel_options 
     for (int axis = 0; axis < 3; axis++)
         end += sprintf(end, "#define RP_GROUP_SIZE_%c %u\n", "XYZ"[axis], size[axis]);
     for (size_t i = 0; i < options->constant_count; i++)
-        end = write_constant(end, i, (const char *)options->constants + i * sizeof(uint32_t));
+        end = write_constant(end, i, options);
     for (size_t i = 0; i < RP_COUNT_OF(poisons); i++) {
         if (!(device->info.features & poisons[i].feature))
             end = write_poison(end, &poisons[i]);
@@ -87,6 +95,9 @@ static rp_status explain_log(const rp_device *device, const char *log)
     }
     if (strstr(log, "cl_khr_fp16") && !(device->info.features & RP_FEATURE_FLOAT16))
         return rp_fail(RP_ERROR_UNSUPPORTED, "it needs Float16, which the device lacks:\n%s", log);
+    if (strstr(log, NOT_WHOLE))
+        return rp_fail(RP_ERROR_ARGUMENT, "an integer constant needs a whole number that fits:\n%s",
+                       log);
     if (strstr(log, "undeclared identifier 'RP_CONSTANT_") ||
         strstr(log, "undeclared identifier 'RP_FLOAT_CONSTANT_"))
         return rp_fail(RP_ERROR_ARGUMENT, "it has a constant that was not given:\n%s", log);

@@ -280,12 +280,35 @@ static void measure_struct(const rp_spirv_module *module, rp_spirv_id *id)
     id->size = saturated(size);
 }
 
+rp_dtype rp_spirv_scalar_type(const rp_spirv_module *module, rp_spirv_instruction type)
+{
+    static const rp_dtype floats[] = {[2] = RP_FLOAT16, [4] = RP_FLOAT32, [8] = RP_FLOAT64};
+    static const rp_dtype integers[][2] = {[1] = {RP_UINT8, RP_INT8},
+                                           [2] = {RP_UINT16, RP_INT16},
+                                           [4] = {RP_UINT32, RP_INT32},
+                                           [8] = {RP_UINT64, RP_INT64}};
+    uint32_t bytes = rp_spirv_operand(type, 1) / 8;
+    bytes = bytes < RP_COUNT_OF(floats) ? bytes : 0;
+    switch (type.op) {
+    case OP_TYPE_BOOL: return RP_UINT32;
+    case OP_TYPE_INT: return integers[bytes][rp_spirv_operand(type, 2) != 0];
+    case OP_TYPE_FLOAT: // A further operand names an encoding that is not IEEE's.
+        return type.count > 2 ? RP_DTYPE_UNKNOWN : floats[bytes];
+    case OP_TYPE_VECTOR:
+    case OP_TYPE_MATRIX:
+    case OP_TYPE_ARRAY:
+    case OP_TYPE_RUNTIME_ARRAY: return rp_spirv_operand_id(module, type, 1)->scalar;
+    default: return RP_DTYPE_UNKNOWN;
+    }
+}
+
 static rp_status evaluate(const rp_spirv_module *module, const rp_spirv *spirv, rp_spirv_id *id)
 {
     rp_spirv_instruction definition = id->definition;
     const rp_spirv_id *element = rp_spirv_operand_id(module, definition, 1);
     const rp_spirv_id *length = rp_spirv_operand_id(module, definition, 2);
     uint64_t count = rp_spirv_operand(definition, 2);
+    id->scalar = rp_spirv_scalar_type(module, definition);
     switch (definition.op) {
     case OP_TYPE_BOOL: id->size = id->alignment = sizeof(uint32_t); break;
     case OP_TYPE_INT:

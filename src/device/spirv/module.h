@@ -35,6 +35,7 @@ typedef struct rp_spirv_id {
     uint32_t alignment;
     bool is_known;
     uint32_t value;
+    rp_dtype scalar; // Of a type that is a scalar, or a vector, matrix or array of them.
 } rp_spirv_id;
 
 typedef struct rp_spirv_module {
@@ -52,6 +53,9 @@ rp_status rp_spirv_index(rp_spirv_module *module, const rp_kernel_code *code, rp
 
 // Works out the constants under `spirv->constants`, and the sizes of the types.
 rp_status rp_spirv_evaluate(rp_spirv_module *module, const rp_spirv *spirv);
+
+// What rp_spirv_id.scalar will be for a type. That of a scalar needs no evaluation first.
+rp_dtype rp_spirv_scalar_type(const rp_spirv_module *module, rp_spirv_instruction type);
 
 // Steps through an indexed module. `*position` starts at 0.
 bool rp_spirv_next(const rp_spirv_module *module, size_t *position, rp_spirv_instruction *out);

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "device/spirv/module.h"
+#include "device/spirv/parameters.h"
 
 // The dialect's prelude repeats the group size in three constants that can size arrays.
 enum {
@@ -71,8 +72,11 @@ static rp_status set_constants(const rp_spirv_module *module, const rp_kernel_op
             return rp_fail(RP_ERROR_UNSUPPORTED,
                            "constant %u has %u bits, but can be given only 32", id->spec_id, bits);
         rp_spirv_constant constant = {.id = id->spec_id, .size = bits / 8};
-        memcpy(&constant.value, (const char *)options->constants + id->spec_id * sizeof(uint32_t),
-               sizeof(uint32_t));
+        rp_dtype declared = rp_spirv_scalar_type(module, type);
+        if (!rp_kernel_convert_constant(options, id->spec_id, declared, &constant.value))
+            return rp_fail(RP_ERROR_ARGUMENT,
+                           "constant %u is declared as %s, so it needs a whole number that fits",
+                           id->spec_id, rp_dtype_name(declared));
         specialise(spirv, constant);
     }
     return RP_OK;
@@ -112,8 +116,15 @@ static rp_status read_image(rp_spirv_instruction type, rp_pixel_format *out_form
     return RP_OK;
 }
 
-static rp_status add_binding(const rp_spirv_id *variable, const rp_spirv_id *type, uint32_t storage,
-                             rp_kernel *kernel)
+// The scalars of a block whose only member is made of them, as a plain array is.
+static rp_dtype buffer_type(const rp_spirv_module *module, rp_spirv_instruction block)
+{
+    bool is_plain = block.op == OP_TYPE_STRUCT && block.count == 2;
+    return is_plain ? rp_spirv_operand_id(module, block, 1)->scalar : RP_DTYPE_UNKNOWN;
+}
+
+static rp_status add_binding(const rp_spirv_module *module, const rp_spirv_id *variable,
+                             const rp_spirv_id *type, uint32_t storage, rp_kernel *kernel)
 {
     uint32_t binding = variable->binding;
     if (variable->set)
@@ -135,6 +146,9 @@ static rp_status add_binding(const rp_spirv_id *variable, const rp_spirv_id *typ
     uint8_t *known = &kernel->info.access[binding];
     if (*known && (*known ^ access) & RP_ACCESS_IMAGE)
         return rp_fail(RP_ERROR_FORMAT, "it is declared as both a buffer and an image");
+    uint8_t *scalar = &kernel->info.binding_types[binding];
+    rp_dtype declared = buffer_type(module, type->definition);
+    *scalar = !*known || *scalar == declared ? declared : RP_DTYPE_UNKNOWN;
     *known |= access;
     kernel->info.binding_count = RP_MAX(kernel->info.binding_count, binding + 1);
     return RP_OK;
@@ -155,11 +169,12 @@ static rp_status add_variable(const rp_spirv_module *module, const rp_spirv_id *
     } else if (storage == STORAGE_PUSH_CONSTANT) {
         info->parameter_bytes = RP_MAX(info->parameter_bytes, type->size);
         kernel->parameter_alignment = RP_MAX(type->alignment, RP_WORD_BYTES);
+        rp_spirv_list_parameters(module, type, info->parameter_types);
     } else if (storage == STORAGE_UNIFORM_CONSTANT || storage == STORAGE_UNIFORM ||
                storage == STORAGE_STORAGE_BUFFER) {
         if (!variable->has_binding)
             return rp_fail(RP_ERROR_FORMAT, "malformed SPIR-V: a resource has no binding");
-        rp_status status = add_binding(variable, type, storage, kernel);
+        rp_status status = add_binding(module, variable, type, storage, kernel);
         if (status != RP_OK)
             return rp_fail_within(status, "binding %u", variable->binding);
     }
