@@ -75,6 +75,26 @@ static void check_dialect(rig *r, const rp_kernel_code *code)
     rp_tensor_release(visits);
 }
 
+static void precise_arithmetic_rounds_as_written(void **state)
+{
+    rig *r = *state;
+    const float x = 1.7F, given[] = {x, 0x3p22F, x * x}, expected[] = {2, 2, 0};
+    rp_tensor *values;
+    assert_ok(rp_device_create_tensor(r->device, RP_MEMORY_READBACK, RP_FLOAT32, 1, (int64_t[]){3},
+                                      given, &values));
+    rp_kernel *kernel;
+    rp_kernel_options options = {sizeof options, {1}};
+    assert_ok(rp_kernel_create(r->device, &precise_kernel, &options, &kernel));
+    rp_dispatch dispatch = {sizeof dispatch, kernel, (rp_range[]){{values}}, 1, .groups = {1}};
+    assert_ok(rp_sequence_dispatch(r->sequence, &dispatch));
+    assert_ok(rp_sequence_run(r->sequence));
+    assert_memory_equal(rp_tensor_data(values), expected, sizeof expected);
+
+    rp_sequence_clear(r->sequence);
+    rp_kernel_release(kernel);
+    rp_tensor_release(values);
+}
+
 static void the_dialect_means_the_same_on_both(void **state)
 {
     check_dialect(*state, &dialect_kernel);
@@ -372,6 +392,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_dialect_means_the_same_on_both),
+        cmocka_unit_test(precise_arithmetic_rounds_as_written),
         cmocka_unit_test(plain_code_runs_as_it_is),
         cmocka_unit_test(what_the_device_lacks_is_named),
         cmocka_unit_test(a_group_has_no_more_subgroups_than_the_device_allows),

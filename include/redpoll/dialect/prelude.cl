@@ -42,7 +42,7 @@
 #define RP_FUNCTION static inline __attribute__((always_inline))
 #define RP_STRUCT(name) typedef struct name name; struct name
 #define RP_UNROLL _Pragma("unroll")
-#define RP_PRECISE
+#define RP_PRECISE // The library turns FP_CONTRACT off for a kernel that has this word.
 
 // Where an invocation is. All are ints.
 

@@ -124,7 +124,7 @@ vec4 rp_unfolded(vec4 x) { return x; }
 #define rint roundEven
 #define rsqrt inversesqrt
 #define atan2 atan
-#define mad fma
+#define mad(a, b, c) ((a) * (b) + (c))
 #define popcount bitCount
 #define INFINITY uintBitsToFloat(0x7f800000u)
 #define NAN uintBitsToFloat(0x7fc00000u)

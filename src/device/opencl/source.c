@@ -124,9 +124,14 @@ rp_status rp_opencl_build(const rp_opencl_device *device, const rp_compilation *
     char *definitions = write_definitions(&device->base, &compilation->options);
     if (!definitions)
         return RP_ERROR_MEMORY;
-    const char *parts[] = {definitions, code->opencl ? "\n" : rp_kernel_prelude(RP_API_OPENCL),
-                           "#line 1\n", code->opencl ? code->opencl : code->portable,
-                           "\n",        suffix};
+    // OpenCL C regroups nothing, but may fuse a product with a sum. No declaration can forbid that.
+    bool is_precise = !code->opencl && strstr(code->portable, "RP_PRECISE");
+    const char *parts[] = {definitions,
+                           code->opencl ? "\n" : rp_kernel_prelude(RP_API_OPENCL),
+                           is_precise ? "#pragma OPENCL FP_CONTRACT OFF\n#line 1\n" : "#line 1\n",
+                           code->opencl ? code->opencl : code->portable,
+                           "\n",
+                           suffix};
     cl_int error;
     *out_program = device->cl->clCreateProgramWithSource(device->context, RP_COUNT_OF(parts), parts,
                                                          NULL, &error);

@@ -34,4 +34,8 @@ rp_status rp_spirv_read(const rp_compilation *compilation, rp_kernel *kernel, rp
 rp_status rp_spirv_prune(const rp_kernel_code *code, const rp_spirv *spirv, uint32_t *words,
                          size_t *out_size);
 
+// Forbids the driver to regroup any fma of a module that has been read. The module grows in place,
+// to less than twice its size, which is in bytes.
+rp_status rp_spirv_protect_fma(uint32_t *words, size_t *size);
+
 #endif

@@ -140,7 +140,7 @@ typedef struct workspace {
     uint32_t values[RP_SPIRV_MAX_CONSTANTS];
     VkShaderModule module;
     VkPipelineCache cache;
-    uint32_t words[]; // The module, pruned.
+    uint32_t words[]; // The module, as the driver gets it.
 } workspace;
 
 static rp_status create_pipeline(const rp_vulkan_device *device, rp_vulkan_kernel *kernel,
@@ -229,6 +229,7 @@ static rp_status compile(const rp_vulkan_device *device, rp_vulkan_kernel *kerne
     VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                      .pCode = work->words};
     RP_TRY(rp_spirv_prune(compilation->code, &work->spirv, work->words, &info.codeSize));
+    RP_TRY(rp_spirv_protect_fma(work->words, &info.codeSize));
     RP_TRY(VK_CREATE(device->vk, vkCreateShaderModule, device->handle, &info, &work->module));
     if (compilation->wants_result)
         work->cache = open_cache(device, compilation);
@@ -241,7 +242,7 @@ static rp_status compile(const rp_vulkan_device *device, rp_vulkan_kernel *kerne
 rp_status rp_vulkan_create_kernel(rp_kernel *base, rp_compilation *compilation)
 {
     const rp_vulkan_device *device = (const rp_vulkan_device *)base->device;
-    workspace *work = rp_alloc(1, sizeof *work + compilation->code->spirv_size);
+    workspace *work = rp_alloc(1, sizeof *work + 2 * compilation->code->spirv_size);
     if (!work)
         return RP_ERROR_MEMORY;
     rp_status status = compile(device, (rp_vulkan_kernel *)base, compilation, work);

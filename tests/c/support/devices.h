@@ -7,7 +7,7 @@
 
 // The kernels of tests/c/kernels.
 extern const rp_kernel_code dialect_kernel, mix_kernel, invert_kernel, doubles_kernel, plain_glsl,
-    plain_opencl;
+    plain_opencl, precise_kernel;
 
 // The parameters of mix_kernel, which sets target[i] = target[i] * keep + source[i] * 3 + add.
 typedef struct mix_parameters {
