@@ -53,6 +53,7 @@ static rp_view of_unary(const step *s)
     case RP_OP_ABS: return times(s, rp_build_unary(b, RP_OP_SIGN, s->a));
     case RP_OP_SQRT: return over(s, rp_build_with_scalar(b, RP_OP_MUL, s->result, 2));
     case RP_OP_EXP: return times(s, s->result);
+    case RP_OP_EXPM1: return times(s, rp_build_unary(b, RP_OP_EXP, s->a));
     case RP_OP_LOG: return over(s, s->a);
     case RP_OP_SIGMOID:
         return times(s, rp_backward_product(b, s->result, plus(s, negated(s, s->result), 1)));
@@ -159,7 +160,8 @@ static rp_view operand_view(rp_builder *b, const rp_node *node, int operand, rp_
 
 static bool may_have_infinite_slope(const step *s)
 {
-    return s->op == RP_OP_EXP || s->op == RP_OP_SQRT || s->op == RP_OP_LOG || s->op == RP_OP_POW ||
+    return s->op == RP_OP_EXP || s->op == RP_OP_EXPM1 || s->op == RP_OP_SQRT ||
+           s->op == RP_OP_LOG || s->op == RP_OP_POW ||
            (s->op == RP_OP_DIV && !rp_build_is_constant(s->b, s->second));
 }
 

@@ -57,6 +57,7 @@ static bool watches_operand(rp_op op, int operand, bool is_result_watched)
     case RP_OP_LESS_EQUAL: return true;
     case RP_OP_SELECT: return operand == 0 || is_result_watched;
     case RP_OP_EXP:
+    case RP_OP_EXPM1:
     case RP_OP_LOG:
     case RP_OP_SIGMOID:
     case RP_OP_TANH:

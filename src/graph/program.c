@@ -32,6 +32,7 @@ static const struct {
     [RP_OP_SIN] = {"sin", 1, FLOATS},
     [RP_OP_COS] = {"cos", 1, FLOATS},
     [RP_OP_ATAN] = {"atan", 1, FLOATS},
+    [RP_OP_EXPM1] = {"expm1", 1, FLOATS},
     [RP_OP_ADD] = {"add", 2, ANY},
     [RP_OP_SUB] = {"sub", 2, ANY},
     [RP_OP_MUL] = {"mul", 2, ANY},

@@ -43,6 +43,7 @@ typedef enum rp_op {
     RP_OP_SIN,
     RP_OP_COS,
     RP_OP_ATAN,
+    RP_OP_EXPM1, // exp(a) - 1, with all its digits near 0.
     // Two operands, in any domain.
     RP_OP_ADD,
     RP_OP_SUB,

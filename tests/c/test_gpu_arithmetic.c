@@ -78,10 +78,6 @@ static void check_edges(rp_backend *gpu, bool is_real, rp_program program, rp_dt
     for (int64_t i = 0; i < result.count; i++) {
         double a = rp_load_real(dtype, actual->data, i), e = rp_load_real(dtype, expected, i);
         double x = rp_load_real(is_real ? RP_FLOAT32 : RP_INT64, inputs[0], i);
-        rp_op op = program.steps[0].op;
-        // The last place of so large an angle is most of a turn.
-        if ((op == RP_OP_SIN || op == RP_OP_COS) && isfinite(x) && fabs(x) > 1e5)
-            continue;
         double tolerance = program.step_count ? 1e-5 * fabs(e) + 1e-37 : 0;
         if (rp_dtype_is_float(dtype)
                 ? !(a == e || (isnan(a) && isnan(e)) || (isfinite(e) && fabs(a - e) <= tolerance))

@@ -5,7 +5,7 @@
 
 typedef struct pool_plan {
     rp_windows windows;
-    rp_scratch scales;
+    rp_scratch counts;
     float column_counts[]; // For each output column, the taps that count toward an average.
 } pool_plan;
 
@@ -32,11 +32,11 @@ static float counted_taps(const rp_node *node, int axis, int64_t position)
 static void average_row(const rp_host_step *step, rp_windows_cursor *at)
 {
     const pool_plan *plan = step->state;
-    float *scales = rp_scratch_at(step, plan->scales, at->thread);
+    float *counts = rp_scratch_at(step, plan->counts, at->thread);
     float rows = counted_taps(step->node, 0, at->y);
     for (size_t x = 0; x < at->row.width; x++)
-        scales[x] = 1 / (rows * plan->column_counts[x]);
-    rp_cpu_of(step)->simd->pool_sum(&at->row, scales);
+        counts[x] = rows * plan->column_counts[x];
+    rp_cpu_of(step)->simd->pool_average(&at->row, counts);
 }
 
 static void maximum_row(const rp_host_step *step, rp_windows_cursor *at)
@@ -62,7 +62,7 @@ static rp_status prepare(rp_host_step *step)
     RP_TRY(rp_windows_prepare(step, &pool->window, sizeof(pool_plan) + width * sizeof(float),
                               is_average ? 0 : -INFINITY, is_average ? average_row : maximum_row));
     pool_plan *plan = step->state;
-    plan->scales = rp_scratch_private(step, width * sizeof(float));
+    plan->counts = rp_scratch_private(step, width * sizeof(float));
     for (size_t x = 0; x < width; x++)
         plan->column_counts[x] = counted_taps(step->node, 1, (int64_t)x);
     return RP_OK;

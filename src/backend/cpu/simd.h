@@ -107,7 +107,7 @@ typedef struct rp_simd {
     void (*depthwise)(const rp_window_row *row);
     void (*grouped)(const rp_window_row *row); // For at least a vector of channels.
     void (*pool_max)(const rp_window_row *row);
-    void (*pool_sum)(const rp_window_row *row, const float *scales); // One for each output pixel.
+    void (*pool_average)(const rp_window_row *row, const float *counts); // One for each pixel.
 
     // `taps` is [3][3][count], and each of the points gets `count`, which is whole vectors.
     void (*winograd_weights)(int size, const float *taps, size_t count, float *points,

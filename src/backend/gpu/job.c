@@ -35,6 +35,7 @@ static const uint8_t operations[RP_OP_COUNT] = {
     [RP_OP_SIN] = OP_SIN,
     [RP_OP_COS] = OP_COS,
     [RP_OP_ATAN] = OP_ATAN,
+    [RP_OP_EXPM1] = OP_EXPM1,
     [RP_OP_ADD] = OP_ADD,
     [RP_OP_SUB] = OP_SUB,
     [RP_OP_MUL] = OP_MUL,
@@ -186,13 +187,11 @@ void rp_gpu_job_set_tile(const rp_gpu_job *job, rp_gpu_launch *launch)
     constants[ID_OWN_DEPTH] = job->tile.own_depth;
 }
 
-static uint32_t encode_step(rp_gpu_job *job, const rp_step *step, rp_domain domain)
+static uint32_t encode_step(rp_gpu_job *job, const rp_step *step)
 {
     uint32_t word = operations[step->op];
     if (!word)
         job->refusal = "the GPU kernels lack one of its operations";
-    if (word == OP_DIV && domain == RP_DOMAIN_FLOAT32 && !job->traits->divides_exactly)
-        word = OP_DIV_REFINED;
     word |= (uint32_t)step->target << 8;
     for (int i = 0; i < rp_op_arity(step->op); i++)
         word |= (uint32_t)step->operands[i] << (12 + 4 * i);
@@ -203,7 +202,7 @@ int rp_gpu_job_set_program(rp_gpu_job *job, rp_gpu_launch *launch, const rp_prog
 {
     uint32_t *constants = launch->variant.constants;
     for (int i = 0; i < program->step_count; i++) {
-        constants[i] = encode_step(job, &program->steps[i], program->domain);
+        constants[i] = encode_step(job, &program->steps[i]);
         constants[ID_OPERATIONS] |= 1U << (constants[i] & 0xff) % 31;
     }
 

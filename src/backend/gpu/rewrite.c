@@ -143,7 +143,17 @@ static void rewrite_scan(rewriter *r, int64_t length)
     }
 }
 
-// Two reductions and two maps. A map's registers are the input, the centre and the spread.
+// The mean is taken of the distances from the first element, so a constant line's is exact.
+static void emit_centre(rewriter *r, rp_view centre, rp_view in, rp_view spare)
+{
+    rp_view origin = piece_of(&in, 1, 0, 1), distance = add_lines(r, RP_FLOAT32, 1);
+    emit_map(r, binary(RP_FLOAT32, RP_OP_SUB, 1, 0), spare, (rp_view[]){in, origin}, 2);
+    emit_along(r, RP_PRIMITIVE_REDUCE, RP_REDUCE_MEAN, distance, spare);
+    emit_map(r, binary(RP_FLOAT32, RP_OP_ADD, 1, 0), centre, (rp_view[]){origin, distance}, 2);
+}
+
+// A normalisation as reductions and maps. A map's registers are the input, the centre and the
+// spread.
 static void rewrite_normalise(rewriter *r)
 {
     const rp_step centred = {RP_OP_SUB, 0, {0, 1}};
@@ -181,9 +191,10 @@ static void rewrite_normalise(rewriter *r)
     if (kind == RP_NORMALISE_RMS)
         emit_map(r, (rp_program){RP_DOMAIN_FLOAT32, 1, 1, {{RP_OP_MOVE, 0, {SCALAR}}}}, operands[1],
                  NULL, 0);
+    else if (is_softmax)
+        emit_along(r, RP_PRIMITIVE_REDUCE, RP_REDUCE_MAX, operands[1], in);
     else
-        emit_along(r, RP_PRIMITIVE_REDUCE, is_softmax ? RP_REDUCE_MAX : RP_REDUCE_MEAN, operands[1],
-                   in);
+        emit_centre(r, operands[1], in, terms);
     emit_map(r, is_softmax ? terms_of_softmax : squares, terms, operands, 2);
     emit_along(r, RP_PRIMITIVE_REDUCE, is_softmax ? RP_REDUCE_SUM : RP_REDUCE_MEAN, operands[2],
                terms);

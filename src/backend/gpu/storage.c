@@ -17,7 +17,7 @@ static bool is_tame(const rp_program *program)
     for (const rp_step *step = program->steps; step < program->steps + program->step_count;
          step++) {
         bool is_square = step->op == RP_OP_MUL && step->operands[0] == step->operands[1];
-        if (is_square || step->op == RP_OP_POW || step->op == RP_OP_EXP)
+        if (is_square || step->op == RP_OP_POW || step->op == RP_OP_EXP || step->op == RP_OP_EXPM1)
             return false;
     }
     return true;

@@ -31,7 +31,6 @@ typedef struct rp_gpu_traits {
     uint32_t alignment; // Of a binding, and of a value in an arena.
     uint64_t binding_bytes;
     uint64_t tensor_bytes;
-    bool divides_exactly;
     bool uses_halves;           // The user allows float16 storage and operands.
     bool marks_overflow;        // So too, even for a node that multiplies in fp32: see overflow.h.
     rp_matrix_shape matrix;     // Zeroed unless cooperative matrices are to be used.

@@ -171,6 +171,15 @@ rp_status rp_reference_resample(const rp_reference_call *call)
     return for_each_line(call, resample_line);
 }
 
+// The mean is taken of the distances from the first element, so a constant line's is exact.
+static double centre_of(const line *l)
+{
+    double origin = get(l, 0).real, total = 0;
+    for (int64_t i = 0; i < l->length; i++)
+        total += get(l, i).real - origin;
+    return origin + total / (double)l->length;
+}
+
 static void normalise_line(const line *l)
 {
     rp_normalise_params params = l->call->node->normalise;
@@ -181,7 +190,7 @@ static void normalise_line(const line *l)
     if (is_softmax)
         centre = fold(l, RP_REDUCE_MAX).real;
     else if (params.kind == RP_NORMALISE_STANDARD)
-        centre = fold(l, RP_REDUCE_SUM).real / (double)l->length;
+        centre = centre_of(l);
 
     double total = 0;
     for (int64_t i = 0; i < l->length; i++) {

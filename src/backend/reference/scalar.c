@@ -31,6 +31,7 @@ double rp_reference_real_op(rp_op op, double a, double b, double c)
     case RP_OP_ROUND_HALF: return rp_half_to_float(rp_float_to_half((float)a));
     case RP_OP_SQRT: return sqrt(a);
     case RP_OP_EXP: return exp(a);
+    case RP_OP_EXPM1: return expm1(a);
     case RP_OP_LOG: return log(a);
     case RP_OP_SIGMOID: return 1 / (1 + exp(-a));
     case RP_OP_TANH: return tanh(a);

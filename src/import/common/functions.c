@@ -14,11 +14,7 @@ static int series_terms(const rp_builder *b, rp_view x)
 
 static rp_view expm1_of(rp_builder *b, rp_view x)
 {
-    rp_view sum = rp_like(b, x, 1);
-    for (int n = series_terms(b, x); n > 1; n--)
-        sum = rp_plus(b, rp_mul(b, rp_times(b, x, 1.0 / n), sum), 1);
-    return rp_select(b, rp_below(b, rp_abs(b, x), series_limit), rp_mul(b, x, sum),
-                     rp_plus(b, rp_exp(b, x), -1));
+    return rp_build_unary(b, RP_OP_EXPM1, x);
 }
 
 // The series is that of 2 atanh(x / (2 + x)).
@@ -41,7 +37,7 @@ static rp_view hard_sigmoid(rp_builder *b, rp_view x, double alpha, double beta)
 
 static rp_view elu(rp_builder *b, rp_view x, double alpha, double divisor)
 {
-    rp_view curve = rp_plus(b, rp_exp(b, rp_over(b, x, divisor)), -1);
+    rp_view curve = expm1_of(b, rp_over(b, x, divisor));
     return rp_select(b, rp_below(b, x, 0), rp_times(b, curve, alpha), x);
 }
 
@@ -101,6 +97,14 @@ static rp_view negated_where(rp_builder *b, rp_view condition, rp_view x)
     return rp_select(b, condition, rp_neg(b, x), x);
 }
 
+// Past this size, x^2 + 1 and x^2 - 1 are x^2 in any type, so asinh(x) and acosh(x) are log(2 x).
+static const double far_from_one = 1e9;
+
+static rp_view log_of_twice(rp_builder *b, rp_view x)
+{
+    return rp_plus(b, rp_log_of(b, x), M_LN2);
+}
+
 // With abs() and sign(), the gradient at 0 would be 0.
 static rp_view inverse_sinh(rp_builder *b, rp_view x)
 {
@@ -108,7 +112,7 @@ static rp_view inverse_sinh(rp_builder *b, rp_view x)
     rp_view size = negated_where(b, is_negative, x);
     rp_view square = rp_square(b, x);
     rp_view excess = rp_div(b, square, rp_plus(b, rp_sqrt(b, rp_plus(b, square, 1)), 1));
-    rp_view result = rp_select(b, rp_above(b, size, 1e9), rp_plus(b, rp_log_of(b, size), M_LN2),
+    rp_view result = rp_select(b, rp_above(b, size, far_from_one), log_of_twice(b, size),
                                log1p_of(b, rp_add(b, size, excess)));
     return negated_where(b, is_negative, result);
 }
@@ -117,12 +121,27 @@ static rp_view inverse_cosh(rp_builder *b, rp_view x)
 {
     rp_view excess = rp_plus(b, x, -1);
     rp_view root = rp_mul(b, rp_sqrt(b, excess), rp_sqrt(b, rp_plus(b, x, 1)));
-    return log1p_of(b, rp_add(b, excess, root));
+    return rp_select(b, rp_above(b, x, far_from_one), log_of_twice(b, x),
+                     log1p_of(b, rp_add(b, excess, root)));
 }
 
-static rp_view odd_part(rp_builder *b, rp_view (*function)(rp_builder *, rp_view), rp_view x)
+static rp_view inverse_tanh(rp_builder *b, rp_view x)
 {
-    return rp_times(b, rp_sub(b, function(b, x), function(b, rp_neg(b, x))), 0.5);
+    return rp_times(b, rp_sub(b, log1p_of(b, x), log1p_of(b, rp_neg(b, x))), 0.5);
+}
+
+// exp(x) overflows before sinh(x) and cosh(x) do, so these two work from half of x.
+static rp_view hyperbolic_sine(rp_builder *b, rp_view x)
+{
+    rp_view up = expm1_of(b, rp_times(b, x, 0.5)), down = expm1_of(b, rp_times(b, x, -0.5));
+    rp_view cosh_of_half = rp_plus(b, rp_times(b, rp_add(b, up, down), 0.5), 1);
+    return rp_mul(b, rp_sub(b, up, down), cosh_of_half);
+}
+
+static rp_view hyperbolic_cosine(rp_builder *b, rp_view x)
+{
+    rp_view gap = rp_sub(b, expm1_of(b, rp_times(b, x, 0.5)), expm1_of(b, rp_times(b, x, -0.5)));
+    return rp_plus(b, rp_mul(b, rp_times(b, gap, 0.5), gap), 1);
 }
 
 rp_view rp_apply(rp_builder *b, rp_function function, rp_view x)
@@ -159,12 +178,11 @@ rp_view rp_apply(rp_builder *b, rp_function function, rp_view x)
         return rp_div(b, rp_build_unary(b, RP_OP_SIN, x), rp_build_unary(b, RP_OP_COS, x));
     case RP_FUNCTION_ASIN: return arcsine(b, x);
     case RP_FUNCTION_ACOS: return arccosine(b, x);
-    case RP_FUNCTION_SINH: return odd_part(b, expm1_of, x);
-    case RP_FUNCTION_COSH:
-        return rp_times(b, rp_add(b, rp_exp(b, x), rp_exp(b, rp_neg(b, x))), 0.5);
+    case RP_FUNCTION_SINH: return hyperbolic_sine(b, x);
+    case RP_FUNCTION_COSH: return hyperbolic_cosine(b, x);
     case RP_FUNCTION_ASINH: return inverse_sinh(b, x);
     case RP_FUNCTION_ACOSH: return inverse_cosh(b, x);
-    case RP_FUNCTION_ATANH: return odd_part(b, log1p_of, x);
+    case RP_FUNCTION_ATANH: return inverse_tanh(b, x);
     case RP_FUNCTION_COUNT: break;
     }
     return rp_build_fail(b, RP_ERROR_INTERNAL, "%d is not a function", (int)function.kind);

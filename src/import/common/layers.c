@@ -1,8 +1,10 @@
 #include "import/common/layers.h"
 
+#include <float.h>
 #include <inttypes.h>
 
 #include "base/numbers.h"
+#include "import/common/functions.h"
 #include "import/common/tensors.h"
 
 static int64_t count_without_zeros(const rp_shape *shape)
@@ -89,6 +91,46 @@ rp_view rp_softmax(rp_builder *b, rp_view x, int axis)
     axis = rp_axis(b, axis, x.shape.rank);
     return rp_build_normalise(b, (rp_normalise_params){RP_NORMALISE_SOFTMAX}, x, axis, axis + 1,
                               RP_NO_VIEW, RP_NO_VIEW);
+}
+
+// A probability near 1 has lost the digits of its logarithm, so they come from the others' sum.
+rp_view rp_log_softmax(rp_builder *b, rp_view x, int first, int end)
+{
+    const double near_one = -0.125; // As a logarithm. At most one probability passes it.
+    rp_normalise_params params = {RP_NORMALISE_LOG_SOFTMAX};
+    rp_view y = rp_build_normalise(b, params, x, first, end, RP_NO_VIEW, RP_NO_VIEW);
+    if (!rp_build_ok(b))
+        return RP_NO_VIEW;
+    rp_view others = rp_replace(b, rp_exp(b, y), rp_above(b, y, near_one), 0);
+    others = rp_build_reduce(b, RP_REDUCE_SUM, others, (1U << end) - (1U << first));
+    rp_view precise =
+        rp_apply(b, (rp_function){RP_FUNCTION_LOG1P}, rp_neg(b, rp_at_most(b, others, 0.5)));
+    return rp_select(b, rp_above(b, y, near_one), precise, y);
+}
+
+// For each line, a unit in which the powers of its sizes stay in range. For squares it is a power
+// of two, and mostly 1, so that whole norms are exact. Otherwise it is the largest size, in the
+// range of normal numbers.
+static rp_view unit_of_norm(rp_builder *b, rp_view sizes, double p, unsigned axes)
+{
+    bool is_double = rp_build_dtype(b, sizes) == RP_FLOAT64;
+    rp_view peak = rp_build_reduce(b, RP_REDUCE_MAX, sizes, axes);
+    if (p != 2)
+        return is_double ? rp_clamp(b, peak, DBL_MIN, DBL_MAX)
+                         : rp_clamp(b, peak, FLT_MIN, FLT_MAX);
+    double limit = is_double ? 0x1p300 : 0x1p40, step = is_double ? 0x1p600 : 0x1p84;
+    rp_view unit = rp_replace(b, rp_like(b, peak, 1), rp_above(b, peak, limit), step);
+    return rp_replace(b, unit, rp_below(b, peak, 1 / limit), 1 / step);
+}
+
+rp_view rp_norm(rp_builder *b, rp_view x, double p, unsigned axes)
+{
+    rp_view sizes = rp_abs(b, x);
+    if (p == 1 || rp_view_count(&x) == 0)
+        return rp_build_reduce(b, RP_REDUCE_SUM, sizes, axes);
+    rp_view unit = unit_of_norm(b, sizes, p, axes);
+    rp_view powers = rp_power(b, rp_div(b, sizes, unit), p);
+    return rp_mul(b, rp_power(b, rp_build_reduce(b, RP_REDUCE_SUM, powers, axes), 1 / p), unit);
 }
 
 rp_view rp_normalise_locally(rp_builder *b, rp_view x, rp_local_norm norm)

@@ -25,6 +25,12 @@ rp_view rp_space_to_depth(rp_builder *b, rp_view x, int64_t block, rp_block_orde
 // Along one axis, which may count from the end.
 rp_view rp_softmax(rp_builder *b, rp_view x, int axis);
 
+// Along the axes from `first` up to `end`, which count from the front.
+rp_view rp_log_softmax(rp_builder *b, rp_view x, int first, int end);
+
+// The p-norm of floats over the axes whose bits are set in `axes`, which are kept with size 1.
+rp_view rp_norm(rp_builder *b, rp_view x, double p, unsigned axes);
+
 // Local response normalisation: x / (bias + alpha * the sum of the squares around x) ^ beta.
 typedef struct rp_local_norm {
     int64_t before, after; // How far the sum reaches along the last axis.

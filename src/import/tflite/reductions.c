@@ -58,13 +58,14 @@ static void cumulative_sum(const rp_tflite_call *call)
 
 static void softmax(const rp_tflite_call *call)
 {
-    rp_builder *b = call->b;
+    rp_view x = rp_times(call->b, rp_tflite_real(call, 0), rp_flat_float(call->options, 0));
+    rp_tflite_set_real(call, 0, rp_softmax(call->b, x, -1));
+}
+
+static void log_softmax(const rp_tflite_call *call)
+{
     rp_view x = rp_tflite_real(call, 0);
-    if (call->variant == RP_NORMALISE_SOFTMAX)
-        x = rp_times(b, x, rp_flat_float(call->options, 0));
-    rp_tflite_set_real(call, 0,
-                       rp_build_normalise(b, (rp_normalise_params){call->variant}, x,
-                                          x.shape.rank - 1, x.shape.rank, RP_NO_VIEW, RP_NO_VIEW));
+    rp_tflite_set_real(call, 0, rp_log_softmax(call->b, x, x.shape.rank - 1, x.shape.rank));
 }
 
 static void l2_normalise(const rp_tflite_call *call)
@@ -73,7 +74,7 @@ static void l2_normalise(const rp_tflite_call *call)
 
     rp_builder *b = call->b;
     rp_view x = rp_tflite_real(call, 0);
-    rp_view norm = rp_sqrt(b, rp_reduce_axis(b, RP_REDUCE_SUM, rp_square(b, x), -1));
+    rp_view norm = rp_norm(b, x, 2, 1U << rp_axis(b, -1, x.shape.rank));
     x = rp_div(b, x, rp_at_least(b, norm, least_norm));
     rp_tflite_set_real(call, 0, rp_tflite_activate(b, x, rp_tflite_byte_option(call, 0)));
 }
@@ -99,14 +100,14 @@ const rp_tflite_operator rp_tflite_reductions[] = {
     {"CUMSUM", cumulative_sum},
     {"L2_NORMALIZATION", l2_normalise},
     {"LOCAL_RESPONSE_NORMALIZATION", normalise_locally},
-    {"LOG_SOFTMAX", softmax, RP_NORMALISE_LOG_SOFTMAX},
+    {"LOG_SOFTMAX", log_softmax},
     {"MEAN", reduce, RP_REDUCE_MEAN},
     {"REDUCE_ALL", reduce, RP_REDUCE_MIN},
     {"REDUCE_ANY", reduce, RP_REDUCE_MAX},
     {"REDUCE_MAX", reduce, RP_REDUCE_MAX},
     {"REDUCE_MIN", reduce, RP_REDUCE_MIN},
     {"REDUCE_PROD", reduce, RP_REDUCE_PRODUCT},
-    {"SOFTMAX", softmax, RP_NORMALISE_SOFTMAX},
+    {"SOFTMAX", softmax},
     {"SUM", reduce, RP_REDUCE_SUM},
     {"TOPK_V2", top_k},
     {0},

@@ -4,6 +4,7 @@
 #include <CL/cl.h>
 #include <pthread.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <vulkan/vulkan_core.h>
@@ -73,7 +74,8 @@ typedef struct hook {
 } hook;
 
 enum {
-    MOST_HOOKS = 140
+    MOST_HOOKS = 140,
+    MOST_SOURCE_PARTS = 8,
 };
 
 driver_rigging rigged_drivers;
@@ -156,6 +158,39 @@ static void dawdle(void)
         usleep(1000);
 }
 
+static word create_rough_module(const hook *called, const word *w)
+{
+    VkShaderModuleCreateInfo info = *(const VkShaderModuleCreateInfo *)w[1];
+    uint32_t *words = roughen_spirv(info.pCode, &info.codeSize);
+    info.pCode = words;
+    word result = called->real(w[0], &info, w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9]);
+    free(words);
+    return result;
+}
+
+static word create_rough_program(const hook *called, const word *w)
+{
+    char *parts[MOST_SOURCE_PARTS];
+    cl_uint count = (cl_uint)(uintptr_t)w[1];
+    if (count > MOST_SOURCE_PARTS)
+        abort();
+    for (cl_uint i = 0; i < count; i++)
+        parts[i] = roughen_opencl(((const char **)w[2])[i]);
+    word result = called->real(w[0], w[1], parts, w[3], w[4], w[5], w[6], w[7], w[8], w[9]);
+    for (cl_uint i = 0; i < count; i++)
+        free(parts[i]);
+    return result;
+}
+
+static word pass_on(const hook *called, const word *w)
+{
+    if (rigged_drivers.computes_roughly && strcmp(called->name, "vkCreateShaderModule") == 0)
+        return create_rough_module(called, w);
+    if (rigged_drivers.computes_roughly && strcmp(called->name, "clCreateProgramWithSource") == 0)
+        return create_rough_program(called, w);
+    return called->real(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9]);
+}
+
 static word call(const hook *called, const word *w)
 {
     bool is_wait = called->habit->traits & WAITS;
@@ -164,7 +199,7 @@ static word call(const hook *called, const word *w)
         return fail(called, w);
     if (is_wait || strcmp(called->name, "vkGetFenceStatus") == 0)
         dawdle();
-    word result = called->real(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9]);
+    word result = pass_on(called, w);
     note_result(called, w, result);
     return fails ? fail(called, w) : result;
 }

@@ -5,6 +5,8 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 typedef struct host_rigging {
     atomic_long requests_left; // The allocation or new thread that takes this to 0 fails.
@@ -26,6 +28,7 @@ typedef struct driver_rigging {
     atomic_bool hangs;             // A wait for the device lasts as long as this is set.
     atomic_uint wait_delay_us;     // Added to each such wait.
     atomic_bool poses_as_hardware; // A Vulkan device says that it is an integrated GPU.
+    atomic_bool computes_roughly;  // Kernels are rewritten by the two functions below.
     atomic_long live_handles;
 } driver_rigging;
 
@@ -34,5 +37,10 @@ extern driver_rigging rigged_drivers;
 
 void fail_driver_call(long number, const char *only, driver_fault fault);
 void mend_drivers(void);
+
+// Copies of a kernel whose quotients and roots are not exact. The caller frees them. The size is in
+// bytes, and is updated.
+uint32_t *roughen_spirv(const uint32_t *words, size_t *size);
+char *roughen_opencl(const char *source);
 
 #endif

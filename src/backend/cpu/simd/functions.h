@@ -44,11 +44,19 @@ TEMPLATE vf vf_exp_negative(vf x)
 }
 
 // exp(x) - 1, for |x| < 87.
-TEMPLATE vf vf_expm1(vf x)
+TEMPLATE vf vf_expm1_moderate(vf x)
 {
     exp_parts parts = split_exp(x);
     vf scale = power_of_two(parts.exponent);
     return parts.excess * scale + (scale - 1);
+}
+
+// Half of the result is computed, since 2^exponent alone may overflow where the result does not.
+TEMPLATE vf vf_expm1(vf x)
+{
+    exp_parts parts = split_exp(vf_clamp(x, -20, 89));
+    vf scale = power_of_two(parts.exponent - 1);
+    return (parts.excess * scale + (scale - 0.5f)) * 2;
 }
 
 // numerator / (1 + exp(-x))
@@ -60,7 +68,7 @@ TEMPLATE vf vf_times_sigmoid(vf numerator, vf x)
 
 TEMPLATE vf vf_tanh(vf x)
 {
-    vf grown = vf_expm1(vf_clamp(x, -10, 10) * 2);
+    vf grown = vf_expm1_moderate(vf_clamp(x, -10, 10) * 2);
     return grown / (grown + 2);
 }
 

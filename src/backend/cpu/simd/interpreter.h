@@ -78,6 +78,7 @@ static void sweep(const rp_step *step, const operand *slots, float *out, size_t 
     case RP_OP_ROUND_HALF: SWEEP(vf_round_half(a));
     case RP_OP_SQRT: SWEEP(vf_sqrt(a));
     case RP_OP_EXP: SWEEP(vf_exp(a));
+    case RP_OP_EXPM1: SWEEP(vf_expm1(a));
     case RP_OP_LOG: SWEEP(vf_log(a));
     case RP_OP_SIGMOID: SWEEP(vf_times_sigmoid(vf_splat(1), a));
     case RP_OP_SWISH: SWEEP(vf_times_sigmoid(a, a));

@@ -30,8 +30,21 @@ TEMPLATE vf combine(rp_reduction reduction, vf a, vf b)
     }
 }
 
-// Of the elements, or of the squares of their distances from `*centre`.
-TEMPLATE float fold(rp_reduction reduction, const float *in, size_t count, const float *centre)
+// The elements' distances from a centre, or the squares of those.
+typedef struct terms {
+    float centre;
+    bool are_squared;
+} terms;
+
+static const terms elements = {0};
+
+TEMPLATE vf term_of(terms kind, vf x)
+{
+    x -= kind.centre;
+    return kind.are_squared ? x * x : x;
+}
+
+TEMPLATE float fold(rp_reduction reduction, const float *in, size_t count, terms kind)
 {
     vf identity = vf_splat(identity_of(reduction));
     vf chains[CHAINS] = {identity, identity, identity, identity};
@@ -40,14 +53,14 @@ TEMPLATE float fold(rp_reduction reduction, const float *in, size_t count, const
         UNROLLED
         for (size_t c = 0; c < CHAINS; c++) {
             vf x = vf_load(in + i + c * LANES);
-            chains[c] = combine(reduction, chains[c], centre ? (x - *centre) * (x - *centre) : x);
+            chains[c] = combine(reduction, chains[c], term_of(kind, x));
         }
     }
     vf total = combine(reduction, combine(reduction, chains[0], chains[1]),
                        combine(reduction, chains[2], chains[3]));
     for (; i < count; i += LANES) {
         vf x = vf_load_some(in + i, count - i);
-        x = centre ? (x - *centre) * (x - *centre) : x;
+        x = term_of(kind, x);
         total = combine(reduction, total, vf_select(vi_first(count - i), x, identity));
     }
 
@@ -59,21 +72,21 @@ TEMPLATE float fold(rp_reduction reduction, const float *in, size_t count, const
     return result[0];
 }
 
-TEMPLATE float long_sum(const float *in, size_t count, const float *centre)
+TEMPLATE float long_sum(const float *in, size_t count, terms kind)
 {
     double total = 0;
     for (size_t i = 0; i < count; i += RUN_LENGTH)
-        total += fold(RP_REDUCE_SUM, in + i, RP_MIN(count - i, RUN_LENGTH), centre);
+        total += fold(RP_REDUCE_SUM, in + i, RP_MIN(count - i, RUN_LENGTH), kind);
     return (float)total;
 }
 
 static float simd_reduce_row(rp_reduction reduction, const float *in, size_t count)
 {
     switch (reduction) {
-    case RP_REDUCE_PRODUCT: return fold(RP_REDUCE_PRODUCT, in, count, NULL);
-    case RP_REDUCE_MIN: return fold(RP_REDUCE_MIN, in, count, NULL);
-    case RP_REDUCE_MAX: return fold(RP_REDUCE_MAX, in, count, NULL);
-    default: return long_sum(in, count, NULL);
+    case RP_REDUCE_PRODUCT: return fold(RP_REDUCE_PRODUCT, in, count, elements);
+    case RP_REDUCE_MIN: return fold(RP_REDUCE_MIN, in, count, elements);
+    case RP_REDUCE_MAX: return fold(RP_REDUCE_MAX, in, count, elements);
+    default: return long_sum(in, count, elements);
     }
 }
 
@@ -145,9 +158,11 @@ static void normalise_row(rp_normalise_params params, const float *in, const flo
         centre = simd_reduce_row(RP_REDUCE_MAX, in, count);
         shift = -logf(sum_exponentials(in, centre, NULL, count));
     } else {
+        // The mean is taken of the distances from the first element, so a constant row's is exact.
         if (params.kind == RP_NORMALISE_STANDARD)
-            centre = simd_reduce_row(RP_REDUCE_SUM, in, count) / (float)count;
-        factor = 1 / sqrtf(long_sum(in, count, &centre) / (float)count + params.epsilon);
+            centre = in[0] + long_sum(in, count, (terms){in[0]}) / (float)count;
+        factor =
+            1 / sqrtf(long_sum(in, count, (terms){centre, true}) / (float)count + params.epsilon);
     }
 
     for (size_t i = 0; i < count; i += LANES) {
@@ -165,6 +180,19 @@ static void simd_normalise_rows(const rp_normalise_job *job)
                       job->out + i * job->out_stride, job->length);
 }
 
+// The means of lines that lie side by side, taken as normalise_row() takes one.
+TEMPLATE vf mean_of_lanes(const float *in, ptrdiff_t length, ptrdiff_t stride, size_t lanes)
+{
+    vf origin = vf_load_some(in, lanes), total = {0};
+    for (ptrdiff_t first = 0; first < length; first += RUN_LENGTH) {
+        vf sum = {0};
+        for (ptrdiff_t i = first; i < RP_MIN(first + RUN_LENGTH, length); i++)
+            sum += vf_load_some(in + i * stride, lanes) - origin;
+        total += sum;
+    }
+    return origin + total / (float)length;
+}
+
 TEMPLATE void normalise_lanes(const rp_normalise_job *job, const float *in, float *out,
                               size_t lanes)
 {
@@ -172,11 +200,10 @@ TEMPLATE void normalise_lanes(const rp_normalise_job *job, const float *in, floa
     bool is_softmax = kind == RP_NORMALISE_SOFTMAX || kind == RP_NORMALISE_LOG_SOFTMAX;
     ptrdiff_t length = (ptrdiff_t)job->length, stride = job->in_stride;
     vf centre = vf_splat(is_softmax ? -INFINITY : 0), total = {0};
-    for (ptrdiff_t i = 0; i < length && kind != RP_NORMALISE_RMS; i++) {
-        vf x = vf_load_some(in + i * stride, lanes);
-        centre = is_softmax ? vf_max(centre, x) : centre + x;
-    }
-    centre = kind == RP_NORMALISE_STANDARD ? centre / (float)length : centre;
+    for (ptrdiff_t i = 0; i < length && is_softmax; i++)
+        centre = vf_max(centre, vf_load_some(in + i * stride, lanes));
+    if (kind == RP_NORMALISE_STANDARD)
+        centre = mean_of_lanes(in, length, stride, lanes);
     for (ptrdiff_t i = 0; i < length; i++) {
         vf x = vf_load_some(in + i * stride, lanes) - centre;
         vf term = is_softmax ? vf_exp_negative(x) : x * x;

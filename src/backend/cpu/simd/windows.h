@@ -145,8 +145,8 @@ static void simd_grouped(const rp_window_row *row)
         convolve_groups(row, 4);
 }
 
-// Takes the maximum if `scales` is NULL.
-TEMPLATE void pool_pass(const rp_window_row *shared, const float *scales, size_t x, size_t count,
+// Takes the maximum if `counts` is NULL.
+TEMPLATE void pool_pass(const rp_window_row *shared, const float *counts, size_t x, size_t count,
                         size_t lanes)
 {
     const rp_window_row row = *shared;
@@ -155,7 +155,7 @@ TEMPLATE void pool_pass(const rp_window_row *shared, const float *scales, size_t
         vf results[SHORT_PASS];
         UNROLLED
         for (size_t p = 0; p < count; p++)
-            results[p] = vf_splat(scales ? 0 : -INFINITY);
+            results[p] = vf_splat(counts ? 0 : -INFINITY);
 
         for (size_t y = 0; y < row.window_rows; y++) {
             const void *const *pixels = row.pixels + y * row.columns + x * row.stride;
@@ -163,7 +163,7 @@ TEMPLATE void pool_pass(const rp_window_row *shared, const float *scales, size_t
                 UNROLLED
                 for (size_t p = 0; p < count; p++) {
                     vf value = vf_load_some(floats_at(pixels[p * row.stride], channel), lanes);
-                    results[p] = scales ? results[p] + value
+                    results[p] = counts ? results[p] + value
                                         : vf_spread_nan(vf_max(results[p], value), value);
                 }
             }
@@ -172,18 +172,18 @@ TEMPLATE void pool_pass(const rp_window_row *shared, const float *scales, size_t
         UNROLLED
         for (size_t p = 0; p < count; p++)
             vf_store_some(row.output + (ptrdiff_t)(x + p) * row.output_stride + channel,
-                          scales ? results[p] * scales[x + p] : results[p], lanes);
+                          counts ? results[p] / counts[x + p] : results[p], lanes);
     }
 }
 
-TEMPLATE void pool_row(const rp_window_row *row, const float *scales)
+TEMPLATE void pool_row(const rp_window_row *row, const float *counts)
 {
     if (row->width < SHORT_PASS || row->channels < LANES) {
         for (size_t x = 0; x < row->width; x++)
-            pool_pass(row, scales, x, 1, RP_MIN(row->channels, LANES));
+            pool_pass(row, counts, x, 1, RP_MIN(row->channels, LANES));
     } else {
         for (size_t x = 0; x < row->width; x += SHORT_PASS)
-            pool_pass(row, scales, RP_MIN(x, row->width - SHORT_PASS), SHORT_PASS, LANES);
+            pool_pass(row, counts, RP_MIN(x, row->width - SHORT_PASS), SHORT_PASS, LANES);
     }
 }
 
@@ -192,9 +192,10 @@ static void simd_pool_max(const rp_window_row *row)
     pool_row(row, NULL);
 }
 
-__attribute__((nonnull)) static void simd_pool_sum(const rp_window_row *row, const float *scales)
+__attribute__((nonnull)) static void simd_pool_average(const rp_window_row *row,
+                                                       const float *counts)
 {
-    pool_row(row, scales);
+    pool_row(row, counts);
 }
 
 #endif

@@ -120,7 +120,7 @@
 #define OP_SUB 21
 #define OP_MUL 22
 #define OP_DIV 23
-#define OP_DIV_REFINED 24 // For hardware that divides by an approximate reciprocal.
+#define OP_EXPM1 24
 #define OP_REM 25
 #define OP_POW 26
 #define OP_MIN 27

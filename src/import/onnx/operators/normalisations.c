@@ -3,7 +3,6 @@
 
 #include "base/numbers.h"
 #include "graph/constants.h"
-#include "import/common/functions.h"
 #include "import/common/indexing.h"
 #include "import/common/layers.h"
 #include "import/onnx/operators.h"
@@ -17,6 +16,18 @@ static unsigned axes_from(int first, int end)
 static rp_view mean(rp_builder *b, rp_view x, unsigned axes)
 {
     return rp_build_reduce(b, RP_REDUCE_MEAN, x, axes);
+}
+
+// As the normalise primitive takes a mean: of the distances from the first element, so that a
+// constant's is exact.
+static rp_view centre_of(rp_builder *b, rp_view x, unsigned axes)
+{
+    if (rp_view_count(&x) == 0)
+        return mean(b, x, axes);
+    rp_view origin = x;
+    for (int axis = 0; axis < x.shape.rank; axis++)
+        origin = axes >> axis & 1 ? rp_slice(b, origin, axis, 0, 1, 1) : origin;
+    return rp_add(b, origin, mean(b, rp_sub(b, x, origin), axes));
 }
 
 static rp_view variance(rp_builder *b, rp_view x, rp_view centre, unsigned axes)
@@ -37,26 +48,13 @@ static int softmax_axes(rp_onnx_call *c, rp_view x, int *out_end)
     return axis;
 }
 
-// A probability near 1 has lost the digits of its logarithm, so they come from the others' sum.
-static rp_view log_softmax(rp_builder *b, rp_view x, int first, int end)
-{
-    const double near_one = -0.125; // As a logarithm. At most one probability passes it.
-    rp_normalise_params params = {RP_NORMALISE_LOG_SOFTMAX};
-    rp_view y = rp_build_normalise(b, params, x, first, end, RP_NO_VIEW, RP_NO_VIEW);
-    rp_view others = rp_replace(b, rp_exp(b, y), rp_above(b, y, near_one), 0);
-    others = rp_build_reduce(b, RP_REDUCE_SUM, others, axes_from(first, end));
-    rp_view precise =
-        rp_apply(b, (rp_function){RP_FUNCTION_LOG1P}, rp_neg(b, rp_at_most(b, others, 0.5)));
-    return rp_select(b, rp_above(b, y, near_one), precise, y);
-}
-
 static rp_view lower_softmax(rp_onnx_call *c)
 {
     rp_view x = rp_onnx_input(c, 0);
     int end;
     int first = softmax_axes(c, x, &end);
     if (c->variant == RP_NORMALISE_LOG_SOFTMAX)
-        return log_softmax(c->b, x, first, end);
+        return rp_log_softmax(c->b, x, first, end);
     rp_normalise_params params = {RP_NORMALISE_SOFTMAX};
     return rp_build_normalise(c->b, params, x, first, end, RP_NO_VIEW, RP_NO_VIEW);
 }
@@ -222,7 +220,7 @@ static rp_view lower_layer_norm(rp_onnx_call *c)
     rp_normalise_params params = {(rp_normalisation)c->variant, epsilon(c)};
     if (params.kind == RP_NORMALISE_STANDARD && c->output_count > 1) {
         unsigned axes = axes_from(axis, x.shape.rank);
-        rp_view centre = mean(b, x, axes);
+        rp_view centre = centre_of(b, x, axes);
         rp_view deviation = rp_sqrt(b, rp_plus(b, variance(b, x, centre, axes), params.epsilon));
         rp_onnx_set_typed(c, 1, rp_build_cast(b, centre, stash->working), stash);
         rp_onnx_set_typed(c, 2, rp_build_cast(b, rp_reciprocal(b, deviation), stash->working),
@@ -243,7 +241,7 @@ static rp_view lower_mean_variance_norm(rp_onnx_call *c)
     rp_onnx_list chosen = given.at ? given : (rp_onnx_list){3, (const int64_t[]){0, 2, 3}};
     unsigned axes = rp_onnx_axis_set(c, chosen, x.shape.rank);
     axes = axes ? axes : axes_from(0, x.shape.rank);
-    rp_view centre = mean(b, x, axes);
+    rp_view centre = centre_of(b, x, axes);
     rp_view deviation = rp_sqrt(b, variance(b, x, centre, axes));
     return rp_div(b, rp_sub(b, x, centre),
                   rp_plus(b, deviation, rp_onnx_float(c, "epsilon", 1e-9F)));
@@ -255,9 +253,7 @@ static rp_view lower_lp_norm(rp_onnx_call *c)
     rp_view x = rp_onnx_input(c, 0);
     double p = (double)rp_onnx_int(c, "p", 2);
     rp_require(b, p == 1 || p == 2, "p must be 1 or 2");
-    rp_view powers = rp_power(b, rp_abs(b, x), p);
-    rp_view norm =
-        rp_power(b, rp_reduce_axis(b, RP_REDUCE_SUM, powers, rp_onnx_axis(c, x, -1)), 1 / p);
+    rp_view norm = rp_norm(b, x, p, 1U << rp_onnx_axis(c, x, -1));
     return rp_replace(b, rp_div(b, x, norm), rp_is(b, norm, 0), 0);
 }
 
@@ -321,7 +317,7 @@ static rp_view lower_cross_entropy(rp_onnx_call *c)
 {
     rp_view scores = rp_onnx_input(c, 0);
     rp_require_rank(c->b, scores, 2, RP_MAX_RANK, "the scores");
-    scores = log_softmax(c->b, scores, 1, 2);
+    scores = rp_log_softmax(c->b, scores, 1, 2);
     rp_onnx_set(c, 1, scores);
     return likelihood_loss(c, scores);
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
+#include "import/common/layers.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/operators/windows.h"
 
@@ -120,22 +121,23 @@ static rp_view lower_lp_pool(rp_onnx_call *c)
     return rp_onnx_channels_first(b, rp_power(b, sums, 1 / p));
 }
 
-static rp_view reduce_images(rp_builder *b, rp_reduction reduction, rp_view x)
+static unsigned image_axes(rp_builder *b, rp_view x)
 {
     rp_require_rank(b, x, 2, RP_MAX_RANK, "the input");
-    return rp_build_reduce(b, reduction, x, ((1U << x.shape.rank) - 1) & ~3U);
+    return ((1U << x.shape.rank) - 1) & ~3U;
 }
 
 static rp_view lower_global_pool(rp_onnx_call *c)
 {
-    return reduce_images(c->b, (rp_reduction)c->variant, rp_onnx_input(c, 0));
+    rp_view x = rp_onnx_input(c, 0);
+    return rp_build_reduce(c->b, (rp_reduction)c->variant, x, image_axes(c->b, x));
 }
 
 static rp_view lower_global_lp_pool(rp_onnx_call *c)
 {
     double p = read_order(c);
-    rp_view powers = rp_power(c->b, rp_abs(c->b, rp_onnx_input(c, 0)), p);
-    return rp_power(c->b, reduce_images(c->b, RP_REDUCE_SUM, powers), 1 / p);
+    rp_view x = rp_onnx_input(c, 0);
+    return rp_norm(c->b, x, p, image_axes(c->b, x));
 }
 
 static rp_view lower_max_unpool(rp_onnx_call *c)

@@ -36,7 +36,7 @@ static rp_view reduce(rp_builder *b, int reduction, rp_view x, unsigned axes)
 {
     switch (reduction) {
     case REDUCE_L1: return sum(b, rp_abs(b, x), axes);
-    case REDUCE_L2: return rp_sqrt(b, sum(b, rp_square(b, rp_as_float(b, x)), axes));
+    case REDUCE_L2: return rp_norm(b, rp_as_float(b, x), 2, axes);
     case REDUCE_SUM_SQUARE: return sum(b, rp_square(b, x), axes);
     case REDUCE_LOG_SUM: return rp_log_of(b, rp_as_float(b, sum(b, x, axes)));
     case REDUCE_LOG_SUM_EXP: return log_sum_exp(b, rp_as_float(b, x), axes);
