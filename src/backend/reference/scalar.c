@@ -113,8 +113,10 @@ static rp_scalar in_domain(rp_domain domain, double real)
 rp_scalar rp_reference_run_program(const rp_program *program, const rp_scalar *inputs)
 {
     rp_scalar slots[RP_PROGRAM_REGISTERS + RP_PROGRAM_MAX_CONSTANTS] = {{0}};
+    // An epilogue sees a product's float64 sum as the float32 that an unfused map would have read.
+    bool rounds = program->step_count > 0 && program->domain == RP_DOMAIN_FLOAT32;
     for (int i = 0; i < RP_PROGRAM_MAX_INPUTS; i++)
-        slots[i] = inputs[i];
+        slots[i] = rounds ? in_domain(program->domain, inputs[i].real) : inputs[i];
     for (int i = 0; i < program->constant_count; i++)
         slots[RP_PROGRAM_REGISTERS + i] = program->constants[i];
 
