@@ -74,6 +74,16 @@ def test_an_integer_takes_no_fraction(gpu, form):
             gpu.sequence().dispatch(kernel, [gpu.empty(6)], [1, wrong, 1, 1])
 
 
+def test_a_tensor_of_integers_takes_no_fraction(gpu):
+    counts = gpu.tensor([1, 2])
+    with pytest.raises(redpoll.ArgumentError, match="whole number"):
+        counts.write([0.5, 2])
+    with pytest.raises(redpoll.ArgumentError, match="whole number"):
+        gpu.sequence().fill(counts, 0.5)
+    counts.write([3.0, 4])
+    assert counts.numpy().tolist() == [3, 4]
+
+
 def test_padding_and_wide_members(gpu):
     if "float64" not in gpu.info.features:
         pytest.skip("the device has no doubles")

@@ -192,6 +192,12 @@ def test_comparing_with_another_back_end(tool):
     assert report["outputs"][0]["shape"] == [9, 9]
 
 
+def test_both_back_ends_draw_the_same_random_numbers(tool):
+    model = tool.model([node("RandomUniformLike", "x", seed=1.0)], {"x": (np.float32, [9])})
+    flags = ["execute-network", "-c", "CpuAcc", "-m", model, "-B", "CpuRef"]
+    assert [row["agrees"] for row in tool.json(*flags)["comparisons"]] == [True]
+
+
 def test_threshold(execute):
     execute("-d a.txt,b.raw -r 600000")
     assert "longer than the threshold" in execute("-d a.txt,b.raw -r 1e-9", status=1).stderr

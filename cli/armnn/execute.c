@@ -137,7 +137,8 @@ static void iterate(execution *state, size_t iteration)
 {
     network *net = &state->net;
     take_inputs(net, iteration);
-    if (state->trusted && iteration > 0 && iteration < net->input_set_count) {
+    // The trusted session keeps in step, since each run advances a model's random numbers.
+    if (state->trusted && iteration < net->input_set_count) {
         check(job_bind_inputs(&net->work, state->trusted));
         check(rp_session_run(state->trusted));
     }

@@ -150,7 +150,7 @@ table rank_classes(classifier *state, const job *work, const rp_session *session
         size_t count = class_count(scores);
         // Numbers with gaps fit any output that is long enough, so the shortest is taken.
         bool is_better = !classes || (state->file.numbered.names.count && count < classes);
-        if (count && is_better && (!labels->count || match_labels(&state->file, count, false))) {
+        if (count && is_better && (!labels->words || match_labels(&state->file, count, false))) {
             chosen = i;
             classes = count;
         }
@@ -160,7 +160,7 @@ table rank_classes(classifier *state, const job *work, const rp_session *session
     if (classes)
         return rank(rp_model_get_output(work->model, chosen),
                     rp_session_get_output(session, chosen), classes,
-                    labels->count ? match_labels(&state->file, classes, warns) : NULL,
+                    labels->words ? match_labels(&state->file, classes, warns) : NULL,
                     work->args->top ? work->args->top : DEFAULT_TOP);
     fail("expected an output with a score for each %s, but %s",
          labels->count ? format("of the %zu labels in '%s'", labels->count, work->args->labels)

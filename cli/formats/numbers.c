@@ -87,8 +87,8 @@ static const char *check_open_shape(const sheet *table, const rp_port *port)
     if (may_have_numbered_heading(table))
         return "the first row counts from 0, and may be a heading: remove it, or give the shape "
                "with --shape";
-    if (may_have_index(table) && count_elements(port->rank, port->shape, &fixed) &&
-        fixed % table->columns)
+    if (table->columns && may_have_index(table) &&
+        count_elements(port->rank, port->shape, &fixed) && fixed % table->columns)
         return "the first column counts the rows, and may be an index: remove it, or give the "
                "shape with --shape";
     return NULL;

@@ -117,8 +117,7 @@ static grid split_lines(const char *text, bool decimal_commas)
 {
     grid file = {decimal_commas};
     size_t number = 1;
-    for (char *rest = strcpy(scratch_alloc(strlen(text) + 1, 1), text), *line;
-         (line = strsep(&rest, "\n")); number++) {
+    for (char *rest = format("%s", text), *line; (line = strsep(&rest, "\n")); number++) {
         for (const char *part = line; part;)
             part = split_row(&file, part, number);
     }

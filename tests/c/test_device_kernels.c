@@ -123,6 +123,13 @@ static void plain_code_runs_as_it_is(void **state)
                  "fixed at 4x1x1, not 8x1x1");
     assert_ok(rp_kernel_create(r->device, &code, NULL, &kernel));
 
+    const rp_kernel_info *declared = rp_kernel_get_info(kernel);
+    static const uint8_t glsl_types[16] = {RP_UINT32, [4] = RP_FLOAT32};
+    static const uint8_t opencl_types[16] = {
+        RP_UINT16, [4] = RP_INT8, [8] = RP_INT32, [12] = RP_UINT32};
+    assert_memory_equal(declared->parameter_types, is_vulkan(r) ? glsl_types : opencl_types, 16);
+    assert_int_equal(declared->binding_types[0], RP_UINT32);
+
     const struct {
         uint16_t factor;
         struct {

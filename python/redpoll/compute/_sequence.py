@@ -93,6 +93,8 @@ class Sequence:
         """Sets each element to `value`, whose bytes must repeat within four."""
         where = _as_range(target)
         dtype = _tensor_of(target).dtype
+        if dtype.kind in "biu" and np.mod(value, 1):
+            raise ArgumentError(f"expected a whole number to fill {dtype} with, but got {value}")
         words = np.full(4, value, dtype).view(np.uint32)
         if (words != words[0]).any():
             raise ArgumentError(f"a fill repeats 32 bits, which cannot make the {dtype} {value}")

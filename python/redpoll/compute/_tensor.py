@@ -10,6 +10,7 @@ from .. import _arrays
 from .._arrays import Array
 from .._errors import ArgumentError
 from .._native import check, ffi, lib
+from ._values import as_elements
 
 MEMORIES = {
     "device": lib.RP_MEMORY_DEVICE,
@@ -80,7 +81,7 @@ class Tensor:
 
     def write(self, values: ArrayLike) -> None:
         """Replaces the contents, once the work that uses them has finished."""
-        array = values if isinstance(values, np.ndarray) else np.asarray(values, self.dtype)
+        array = values if isinstance(values, np.ndarray) else as_elements(values, self.dtype)
         array = _arrays.dense(array)
         if (array.dtype, array.shape) != (self.dtype, self.shape):
             raise ArgumentError(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arguments import count
 from .._arrays import Array
@@ -35,6 +36,14 @@ def typed(value: Any) -> Array:
     if isinstance(value, int) and -(2**31) <= value < 2**32:
         return np.asarray(value % 2**32, np.uint32)
     raise ArgumentError(f"expected a float, a 32-bit integer or a NumPy value, but got {value!r}")
+
+
+def as_elements(values: ArrayLike, dtype: np.dtype[Any]) -> Array:
+    """Numbers in a tensor's type. NumPy alone would drop a fraction silently."""
+    array = np.asarray(values, dtype)
+    if dtype.kind in "biu" and not np.array_equal(array, np.asarray(values, object)):
+        raise ArgumentError(f"expected whole numbers that {dtype} can hold")
+    return array
 
 
 def is_python_number(value: Any) -> bool:
