@@ -7,7 +7,7 @@ from ai_edge_litert.interpreter import OpResolverType
 from onnx import TensorProto, parser
 
 import redpoll
-from oracle import assert_close, make_model, node, random_array, run_onnxruntime
+from oracle import assert_close, make_model, node, parse_model, random_array, run_onnxruntime
 from redpoll import _arrays, _model
 from redpoll._arguments import c_strings
 from redpoll._native import create, ffi, lib, options, text
@@ -74,6 +74,30 @@ def test_a_part_takes_small_floats_as_such():
     feeds = {"small": x.astype(ml_dtypes.float8_e4m3fn).view(np.uint8)}
     part = redpoll.InferenceSession(extract(model, feeds, {"y": x}), "cpu")
     assert_close(part.run(None, feeds)[0], x, 0)
+
+
+@pytest.mark.parametrize(
+    ("source", "is_refused"),
+    [
+        ("small = Cast<to = 17>(x)", True),
+        ("zero = Constant<value = float8e5m2 {0}>() small = CastLike(x, zero)", True),
+        ("small = local.Narrow<type = 17>(x)", True),
+        ("small = Cast<to = 2>(x)", False),
+    ],
+)
+def test_a_part_does_not_guess_what_undeclared_bytes_are(source, is_refused):
+    text = f"g (float[3] x) => (float[3] y) {{ {source} y = Cast<to = 1>(small) }}"
+    if "local" in source:
+        text += """<domain: "local", opset_import: ["": 21]>
+            Narrow <type> (p) => (q) { q = Cast<to: int = @type>(p) }"""
+    model = _model.load_model(parse_model(text, 21), None, None)
+    feeds, y = {"small": np.uint8([1, 2, 60])}, np.float32([1, 2, 60])
+    if is_refused:
+        with pytest.raises(redpoll.UnsupportedError, match="whether 'small' holds bytes or small"):
+            extract(model, feeds, {"y": y})
+    else:
+        part = redpoll.InferenceSession(extract(model, feeds, {"y": y}), "cpu")
+        assert_close(part.run(None, feeds)[0], y, 0)
 
 
 def test_a_part_has_the_limits_of_its_model():

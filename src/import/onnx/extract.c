@@ -102,8 +102,9 @@ static void write_input_value(extraction *e, const char *input, const rp_tensor 
     rp_proto_close(writer, node);
 }
 
-// The small types are held as bytes, so only the file can say that a tensor has one.
-static int port_type(rp_proto graph, const char *name, rp_dtype dtype)
+// The small types are held as bytes, so only the file can say that a tensor has one. 0 if the file
+// declares no type for the tensor that is held as `dtype`.
+static int declared_type(rp_proto graph, const char *name, rp_dtype dtype)
 {
     uint64_t number;
     for (rp_proto value; rp_proto_take_field(&graph, &number, &value);) {
@@ -115,13 +116,80 @@ static int port_type(rp_proto graph, const char *name, rp_dtype dtype)
         if (rp_onnx_type_of(declared)->stored == dtype)
             return (int)declared;
     }
-    return (int)dtype;
+    return 0;
+}
+
+static bool is_small_float(const rp_onnx_type *type)
+{
+    return type->exponent_bits > 0;
+}
+
+static bool mentions_small_floats(const rp_onnx_graph *graph);
+
+static bool attribute_mentions_small_floats(const rp_onnx_attribute *attribute)
+{
+    bool names_type = strcmp(attribute->name, "to") == 0 || strstr(attribute->name, "dtype");
+    if (attribute->reference) // The function's caller may pass any type.
+        return names_type;
+    switch (attribute->kind) {
+    case RP_ATTRIBUTE_INT:
+        return names_type && is_small_float(rp_onnx_type_of(attribute->integers[0]));
+    case RP_ATTRIBUTE_SPARSE_TENSOR:
+    case RP_ATTRIBUTE_TENSOR: return is_small_float(attribute->tensor->type);
+    case RP_ATTRIBUTE_GRAPH: return mentions_small_floats(attribute->graph);
+    default: return false;
+    }
+}
+
+static bool mentions_small_floats(const rp_onnx_graph *graph)
+{
+    for (size_t i = 1; i < graph->slot_count; i++) {
+        if (graph->slots[i].initializer && is_small_float(graph->slots[i].initializer->type))
+            return true;
+    }
+    for (const rp_onnx_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        for (size_t i = 0; i < node->attribute_count; i++) {
+            if (attribute_mentions_small_floats(&node->attributes[i]))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool may_have_small_floats(const rp_onnx_document *document)
+{
+    bool may = mentions_small_floats(&document->graph);
+    for (size_t i = 0; i < document->graph.input_count; i++)
+        may = may || is_small_float(document->input_types[i]);
+    for (size_t i = 0; i < document->function_count; i++)
+        may = may || mentions_small_floats(&document->functions[i].body);
+    return may;
+}
+
+// A part that took the bits of small floats for numbers would compute something else.
+static rp_status check_input_types(const extraction *e)
+{
+    bool is_damaged = false;
+    rp_proto graph =
+        rp_proto_field((rp_proto){e->model->bytes, e->model->size, &is_damaged}, MODEL_GRAPH);
+    if (!may_have_small_floats(e->model->parsed))
+        return RP_OK;
+    for (size_t i = 0; i < e->part->input_count; i++) {
+        const char *name = e->part->inputs[i];
+        if (e->part->input_values[i]->dtype == RP_UINT8 && !declared_type(graph, name, RP_UINT8))
+            return rp_fail(RP_ERROR_UNSUPPORTED,
+                           "the file does not say whether '%s' holds bytes or small floats: "
+                           "declare its type, as onnx.shape_inference does",
+                           name);
+    }
+    return RP_OK;
 }
 
 static void write_port(extraction *e, rp_proto source, uint32_t number, const char *name,
                        const rp_tensor *value)
 {
-    rp_onnx_write_port(&e->writer, number, name, port_type(source, name, value->dtype),
+    int declared = declared_type(source, name, value->dtype);
+    rp_onnx_write_port(&e->writer, number, name, declared ? declared : (int)value->dtype,
                        (size_t)value->shape.rank, value->shape.dims);
 }
 
@@ -164,6 +232,7 @@ static rp_status extract(extraction *e, rp_model **out_model)
         return RP_ERROR_MEMORY;
     RP_TRY(rp_part_mark(e->model, e->part, find_tensor, e->uses));
     RP_TRY(choose_nodes(e));
+    RP_TRY(check_input_types(e));
     write_model(e);
     RP_TRY(rp_proto_writer_check(&e->writer));
     return rp_model_load_like(e->model, e->writer.bytes, e->writer.size, out_model);
