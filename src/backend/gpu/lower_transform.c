@@ -11,6 +11,7 @@ enum {
     // The invocations that check one tile's balance.
     WINOGRAD_CHECKERS = 32,
     FFT_CHECKERS = 256,
+    CHECKED_QUADS = 8, // That those read of a pixel at a time: a cache line.
     // A layer goes in bands, so that its points take no more than a share of a binding, nor more
     // than keeps each unit busy. That is 16 MiB on a board. Its weights may take twice as much.
     BINDING_SHARE = 8,
@@ -22,7 +23,7 @@ enum {
 static const double STREAMING_COST = 1.45;
 
 // A transform also costs memory and time to load, so it must promise this much more speed.
-static const double MARGIN = 1.1;
+static const double MARGIN = 1.05;
 
 typedef struct plan {
     rp_gpu_job *job;
@@ -179,7 +180,7 @@ static void add_products(plan *p, const rp_gpu_point_products *products)
     job->new_kernels += inner.new_kernels;
 }
 
-// Nothing waits for this launch, so it runs beside the one before it.
+// This launch needs no barrier, so it runs beside the input transform and costs only its work.
 static void add_balance_check(const plan *p, const rp_node *band)
 {
     rp_gpu_job *job = p->job;
@@ -190,15 +191,22 @@ static void add_balance_check(const plan *p, const rp_node *band)
     for (int i = 0; i < 2; i++)
         reach[i] = (t->blocks[i] - 1) * t->hop[i] + t->length[i];
     int64_t quads = reach[0] * reach[1] * RP_DIV_UP(channels, 4);
-    rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_CHECK_BALANCE,
-                                            t->parts == 1 ? WINOGRAD_CHECKERS : FFT_CHECKERS);
+    uint32_t team = t->parts == 1 ? WINOGRAD_CHECKERS : FFT_CHECKERS;
+    team = RP_MIN(team, job->traits->group_size);
+    uint32_t teams = RP_MAX(RP_MIN(GROUP_SIZE, job->traits->group_size) / team, 1);
+    uint32_t team_quads = CHECKED_QUADS;
+    while (team % team_quads || team_quads > RP_DIV_UP(channels, 4))
+        team_quads /= 2;
+    rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_CHECK_BALANCE, team * teams);
 
     rp_gpu_job geometry = *job;
     geometry.node = band;
     geometry.tile = (rp_gpu_tile){.across = (uint32_t)t->hop[1],
                                   .down = (uint32_t)t->hop[0],
+                                  .slices = team,
                                   .own_columns = (uint32_t)reach[1],
-                                  .own_rows = (uint32_t)reach[0]};
+                                  .own_rows = (uint32_t)reach[0],
+                                  .own_depth = team_quads};
     rp_gpu_set_window(&geometry, &launch, input, &band->conv.window, groups);
     rp_gpu_job_bind_fault(job, &launch, job->node_index);
     float share = (float)(size[0] * size[1]) / (float)(reach[0] * reach[1]) / RP_BALANCE_RANGE;
@@ -208,15 +216,18 @@ static void add_balance_check(const plan *p, const rp_node *band)
     launch.words[WORD_GROUPS] = (int32_t)groups;
     rp_gpu_job_check_extent(job, quads);
 
-    double loads = ceil((double)quads / launch.variant.group_size);
+    double loads = ceil((double)quads / team);
     rp_gpu_work work = {
-        .operations = SETUP_OPERATIONS + loads * 3 * FETCH_OPERATIONS,
+        .operations = SETUP_OPERATIONS + loads * FETCH_OPERATIONS,
         .bytes = loads * quad_bytes(p, input),
         .waits = loads / BALANCE_BATCH + 2,
         .loops = loads + 2 * BALANCE_SEARCH_LOADS,
     };
     int64_t tiles = dims[0] * RP_DIV_UP(dims[1], t->hop[0]) * RP_DIV_UP(dims[2], t->hop[1]);
-    rp_gpu_job_add(job, &launch, tiles * groups, work);
+    launch.words[WORD_ROWS] = (int32_t)tiles;
+    double seconds = job->seconds;
+    rp_gpu_job_add(job, &launch, RP_DIV_UP(tiles * groups, teams), work);
+    job->seconds = fmax(seconds, job->seconds - job->traits->speeds.launch_seconds);
 }
 
 static void add_band(plan *p, int64_t picture, int64_t row)
@@ -235,8 +246,8 @@ static void add_band(plan *p, int64_t picture, int64_t row)
         &p->transform, (const int64_t[]){pictures, RP_DIV_UP(rows, hop[0]), p->band[2]}, &products);
     rp_view inputs = image_of(p->input_points, products.node.inputs[RP_PRODUCT_INPUT].shape);
     rp_view outputs = image_of(p->output_points, products.node.output.shape);
-    add_transform(p, &band, &inputs, true);
     add_balance_check(p, &band);
+    add_transform(p, &band, &inputs, true);
     add_products(p, &products);
     add_transform(p, &band, &outputs, false);
 }

@@ -33,7 +33,7 @@
 #define NORMALISE_HELD 3
 #define EXCITE_LOADS 16
 #define EXCITE_PIXELS 4
-#define BALANCE_BATCH 6
+#define BALANCE_BATCH 9
 
 // The most loads that an invocation of check_balance spends on windows before it reports a fault.
 #define BALANCE_SEARCH_LOADS 8192
