@@ -1,5 +1,8 @@
-redpoll_add_part(redpoll_backend host.c memory_plan.c preview.c tuning.c weight_cache.c weights.c
-                 winners.c)
+redpoll_add_part(redpoll_backend
+    memory_plan.c preview.c
+    host/host.c
+    tuning/tuning.c tuning/winners.c
+    weights/weight_cache.c weights/weights.c)
 
 add_subdirectory(reference)
 add_subdirectory(cpu)

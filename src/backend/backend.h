@@ -2,7 +2,7 @@
 #ifndef RP_BACKEND_BACKEND_H
 #define RP_BACKEND_BACKEND_H
 
-#include "backend/weight_cache.h"
+#include "backend/weights/weight_cache.h"
 #include "device/opening.h"
 #include "graph/passes.h"
 #include "redpoll/session.h"

@@ -83,7 +83,8 @@ typedef enum rp_product_operand {
     // Of the input's type, but constant weights of a float32 product may be of any float type.
     RP_PRODUCT_WEIGHTS,
     // Optional float32 constants, one for each of out's last axis. They come only with constant
-    // weights that all batches share, and are meant to be packed with them: see backend/weights.h.
+    // weights that all batches share, and are meant to be packed with them: see
+    // backend/weights/weights.h.
     RP_PRODUCT_SCALE,
     RP_PRODUCT_BIAS,
     // Optional: the program's input 1, float32, of out's shape. Its last axis has unit stride.

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backend/winners.h"
+#include "backend/tuning/winners.h"
 #include "base/allowance.h"
 #include "base/clock.h"
 #include "base/tensor.h"

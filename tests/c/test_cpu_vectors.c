@@ -2,8 +2,8 @@
 #include <float.h>
 #include <math.h>
 
-#include "backend/cpu/epilogue.h"
-#include "backend/cpu/processor.h"
+#include "backend/cpu/support/epilogue.h"
+#include "backend/cpu/support/processor.h"
 #include "backend/reference/reference.h"
 #include "base/dtype.h"
 #include "support/testing.h"

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "backend/weight_cache.h"
+#include "backend/weights/weight_cache.h"
 #include "base/allowance.h"
 #include "support/models.h"
 

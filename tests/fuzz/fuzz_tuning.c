@@ -1,7 +1,7 @@
 // Reads a tuning file.
 #include <string.h>
 
-#include "backend/winners.h"
+#include "backend/tuning/winners.h"
 #include "support.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,35 +1,12 @@
 redpoll_add_part(redpoll_cpu
-    add_int8.c
-    attention.c
-    bands.c
-    box.c
-    copy.c
-    cpu.c
-    depthwise.c
-    direct_tiles.c
-    epilogue.c
-    gemm.c
-    indexing.c
-    lines.c
-    lookup.c
-    map_float.c
-    map_integer.c
-    matmul_int32.c
-    normalise.c
-    packing.c
-    pool.c
-    processor.c
-    product.c
-    quantised.c
-    quantised_winograd.c
-    reduce.c
-    resample.c
-    sort.c
-    sums.c
-    tiles.c
-    tuner.c
-    windows.c
-    winograd.c)
+    cpu.c tuner.c
+    conv/bands.c conv/depthwise.c conv/direct_tiles.c conv/quantised_winograd.c conv/winograd.c
+    matmul/attention.c matmul/gemm.c matmul/matmul_int32.c matmul/packing.c matmul/product.c
+    matmul/quantised.c
+    ops/add_int8.c ops/copy.c ops/indexing.c ops/lookup.c ops/map_float.c ops/map_integer.c
+    ops/normalise.c ops/pool.c ops/reduce.c ops/resample.c ops/sort.c ops/sums.c
+    support/box.c support/epilogue.c support/lines.c support/processor.c support/tiles.c
+    support/windows.c)
 
 # Compiles `source` with the flags that follow, as the function table `table`.
 function(redpoll_add_simd table source)

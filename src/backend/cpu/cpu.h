@@ -4,8 +4,8 @@
 #ifndef RP_BACKEND_CPU_CPU_H
 #define RP_BACKEND_CPU_CPU_H
 
-#include "backend/cpu/processor.h"
-#include "backend/host.h"
+#include "backend/cpu/support/processor.h"
+#include "backend/host/host.h"
 #include "base/numbers.h"
 #include "base/threads.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "backend/cpu/cpu.h"
-#include "backend/tuning.h"
+#include "backend/tuning/tuning.h"
 #include "base/allowance.h"
 #include "base/clock.h"
 #include "base/dtype.h"

@@ -12,10 +12,10 @@
 #define RP_BACKEND_GPU_GPU_H
 
 #include "backend/backend.h"
-#include "backend/gpu/algorithms.h"
+#include "backend/gpu/algorithms/algorithms.h"
 #include "backend/memory_plan.h"
-#include "backend/weights.h"
-#include "backend/winners.h"
+#include "backend/tuning/winners.h"
+#include "backend/weights/weights.h"
 #include "redpoll/compute.h"
 
 typedef struct rp_gpu_backend {

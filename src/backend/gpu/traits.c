@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "backend/gpu/kernels.h"
+#include "backend/gpu/kernels/kernels.h"
 #include "base/numbers.h"
 #include "device/quirks.h"
 

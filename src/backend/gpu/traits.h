@@ -2,7 +2,7 @@
 #ifndef RP_BACKEND_GPU_TRAITS_H
 #define RP_BACKEND_GPU_TRAITS_H
 
-#include "backend/gpu/fragments.h"
+#include "backend/gpu/kernels/fragments.h"
 #include "redpoll/device.h"
 #include "redpoll/session.h"
 

@@ -1,6 +1,6 @@
 #include "backend/reference/reference.h"
 
-#include "backend/host.h"
+#include "backend/host/host.h"
 #include "backend/reference/primitives.h"
 #include "base/allowance.h"
 

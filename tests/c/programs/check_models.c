@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "backend/cpu/processor.h"
+#include "backend/cpu/support/processor.h"
 #include "base/dtype.h"
 #include "redpoll/redpoll.h"
 #include "support/random_graph.h"

@@ -1,8 +1,8 @@
 // The float32 kernels. This file is compiled for each instruction set, with its own RP_SIMD_TABLE.
-#include "backend/cpu/simd.h"
 #include "backend/cpu/simd/gemm.h"
 #include "backend/cpu/simd/interpreter.h"
 #include "backend/cpu/simd/rows.h"
+#include "backend/cpu/simd/simd.h"
 #include "backend/cpu/simd/windows.h"
 #include "backend/cpu/simd/winograd.h"
 

@@ -2,7 +2,7 @@
 #ifndef RP_BACKEND_CPU_SIMD_FUNCTIONS_H
 #define RP_BACKEND_CPU_SIMD_FUNCTIONS_H
 
-#include "backend/cpu/simd.h"
+#include "backend/cpu/simd/simd.h"
 #include "backend/cpu/simd/vector.h"
 
 // exp(x) = 2^exponent * mantissa, and excess = mantissa - 1.

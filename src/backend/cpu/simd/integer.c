@@ -3,9 +3,9 @@
 #include "backend/cpu/simd/integer_quads.h"
 #include "backend/cpu/simd/integer_steps.h"
 #include "backend/cpu/simd/integer_winograd.h"
+#include "backend/cpu/simd/simd_integer.h"
 #include "backend/cpu/simd/tile.h"
 #include "backend/cpu/simd/vector_integer.h"
-#include "backend/cpu/simd_integer.h"
 
 TEMPLATE const char *multiply_tile(const rp_integer_gemm *gemm, size_t row, const char *upcoming,
                                    size_t rows, size_t vectors, bool in_quads)

@@ -2,9 +2,9 @@
 #ifndef RP_BACKEND_CPU_SIMD_INTEGER_QUADS_H
 #define RP_BACKEND_CPU_SIMD_INTEGER_QUADS_H
 
+#include "backend/cpu/simd/simd_integer.h"
 #include "backend/cpu/simd/tile.h"
 #include "backend/cpu/simd/vector_integer.h"
-#include "backend/cpu/simd_integer.h"
 
 #if defined(__ARM_NEON)
 

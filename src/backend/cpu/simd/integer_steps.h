@@ -2,8 +2,8 @@
 #ifndef RP_BACKEND_CPU_SIMD_INTEGER_STEPS_H
 #define RP_BACKEND_CPU_SIMD_INTEGER_STEPS_H
 
+#include "backend/cpu/simd/simd_integer.h"
 #include "backend/cpu/simd/vector_integer.h"
-#include "backend/cpu/simd_integer.h"
 #include "backend/reference/reference.h"
 #include "base/dtype.h"
 #include "base/numbers.h"

@@ -2,8 +2,8 @@
 #ifndef RP_BACKEND_CPU_SIMD_INTEGER_WINOGRAD_H
 #define RP_BACKEND_CPU_SIMD_INTEGER_WINOGRAD_H
 
+#include "backend/cpu/simd/simd_integer.h"
 #include "backend/cpu/simd/vector_integer.h"
-#include "backend/cpu/simd_integer.h"
 
 TEMPLATE void transform_line(const vs *d, size_t stride, vs *out)
 {

@@ -2,7 +2,7 @@
 #ifndef RP_BACKEND_CPU_SIMD_TILE_H
 #define RP_BACKEND_CPU_SIMD_TILE_H
 
-#include "backend/cpu/simd.h"
+#include "backend/cpu/simd/simd.h"
 #include "backend/cpu/simd/vector.h"
 
 // The sums take three quarters of the registers.

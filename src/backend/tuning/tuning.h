@@ -1,0 +1,25 @@
+// The order in which a back end's tuner takes a graph's layers, and the time that it has for them.
+#ifndef RP_BACKEND_TUNING_TUNING_H
+#define RP_BACKEND_TUNING_TUNING_H
+
+#include "backend/backend.h"
+#include "base/hash.h"
+
+typedef struct rp_tuned_layer {
+    const rp_node *node;
+    rp_hash key;
+    double estimate; // Of its time, in any unit.
+} rp_tuned_layer;
+
+typedef struct rp_tuner {
+    // Fills in the key and the estimate. False if the layer has no choice, or has a winner.
+    bool (*needs_measuring)(void *context, rp_tuned_layer *layer);
+    rp_status (*measure)(void *context, const rp_tuned_layer *layer);
+    void *context;
+} rp_tuner;
+
+// Measures the graph's distinct layers, the slowest first, and takes the time from
+// `tuning->seconds` until that is spent.
+rp_status rp_tune_layers(const rp_tuner *tuner, const rp_graph *graph, rp_tuning *tuning);
+
+#endif

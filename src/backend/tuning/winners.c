@@ -1,0 +1,253 @@
+#include "backend/tuning/winners.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/environment.h"
+#include "base/file.h"
+#include "base/numbers.h"
+
+static const char TITLE[] = "redpoll tuning ";
+
+enum {
+    VERSION = 1,
+    LINE_SIZE = 128,
+    MOST_BYTES = 4 << 20, // Past this the oldest lines go.
+};
+
+// Some of a file's bytes.
+typedef struct text {
+    const char *start;
+    size_t size;
+} text;
+
+// Takes the first line, with its end, off `rest`, and copies as much of it as fits.
+static text take_line(text *rest, char out_copy[LINE_SIZE])
+{
+    const char *end = memchr(rest->start, '\n', rest->size);
+    text line = {rest->start, end ? (size_t)(end + 1 - rest->start) : rest->size};
+    *rest = (text){rest->start + line.size, rest->size - line.size};
+    snprintf(out_copy, LINE_SIZE, "%.*s", (int)RP_MIN(line.size, LINE_SIZE), line.start);
+    return line;
+}
+
+static bool parse_line(const char *line, rp_winner *out_entry)
+{
+    char high[17], low[17], parts[5], next;
+    if (sscanf(line, "%16[0-9a-f] %16[0-9a-f] %63s %4[0-9]%c", high, low, out_entry->name, parts,
+               &next) != 5)
+        return false;
+    out_entry->key = (rp_hash){.high = strtoull(high, NULL, 16), .low = strtoull(low, NULL, 16)};
+    out_entry->parts = (int)strtol(parts, NULL, 10);
+    return out_entry->parts > 0 && strchr(" \r\n", next);
+}
+
+// Reads the file and gives the lines after its heading. A file that is absent or empty has none,
+// and so has a damaged one in the cache. Any other that is not of this version fails.
+static rp_status open_lines(const rp_winners *winners, rp_file_contents *out_file, text *out_lines)
+{
+    *out_file = (rp_file_contents){0};
+    *out_lines = (text){""};
+    if (access(winners->path, F_OK) == 0)
+        RP_TRY(rp_file_read(winners->path, out_file));
+    if (out_file->size == 0)
+        return RP_OK;
+
+    text rest = {(const char *)out_file->data, out_file->size};
+    char heading[LINE_SIZE];
+    take_line(&rest, heading);
+    bool has_title = strncmp(heading, TITLE, strlen(TITLE)) == 0;
+    long version = has_title ? strtol(heading + strlen(TITLE), NULL, 10) : 0;
+    if (version == VERSION)
+        *out_lines = rest;
+    else if (version > VERSION)
+        return rp_fail(RP_ERROR_UNSUPPORTED,
+                       "expected a tuning file of version %d, but '%s' is of version %ld", VERSION,
+                       winners->path, version);
+    else if (winners->is_named)
+        return rp_fail(RP_ERROR_FORMAT, "expected a tuning file, but '%s' does not start '%s%d'",
+                       winners->path, TITLE, VERSION);
+    return RP_OK;
+}
+
+static int compare_keys(const void *left, const void *right)
+{
+    const rp_hash *a = left, *b = right;
+    if (a->high != b->high)
+        return a->high < b->high ? -1 : 1;
+    return (a->low > b->low) - (a->low < b->low);
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    const rp_winner *a = left, *b = right;
+    int order = compare_keys(&a->key, &b->key);
+    return order ? order : (a->serial > b->serial) - (a->serial < b->serial);
+}
+
+// Sorts the entries, and keeps the latest of each key.
+static void settle(rp_winners *winners)
+{
+    if (winners->count)
+        qsort(winners->entries, winners->count, sizeof(rp_winner), compare_entries);
+    size_t kept = 0;
+    for (size_t i = 0; i < winners->count; i++) {
+        const rp_winner *entry = &winners->entries[i];
+        if (i + 1 == winners->count || !rp_hash_equal(entry->key, entry[1].key))
+            winners->entries[kept++] = *entry;
+    }
+    winners->count = kept;
+}
+
+static rp_status append(rp_winners *winners, rp_winner *entry)
+{
+    if (!rp_reserve(&winners->entries, &winners->capacity, winners->count + 1, sizeof *entry))
+        return RP_ERROR_MEMORY;
+    entry->serial = winners->next_serial++;
+    winners->entries[winners->count++] = *entry;
+    return RP_OK;
+}
+
+static rp_status read_file(rp_winners *winners)
+{
+    rp_file_contents file;
+    text rest;
+    if (open_lines(winners, &file, &rest) != RP_OK)
+        rp_log(RP_LOG_WARNING, "no tuning is used: %s", rp_last_error());
+    rp_status status = RP_OK;
+    for (char line[LINE_SIZE]; rest.size && status == RP_OK;) {
+        rp_winner entry = {0};
+        take_line(&rest, line);
+        if (parse_line(line, &entry))
+            status = append(winners, &entry);
+    }
+    rp_file_free(&file);
+    settle(winners);
+    return status;
+}
+
+// Lines that it cannot read stay as they are, since a later release may have written them.
+static rp_status write_lines(const char *path, text rest, const rp_winner *entry)
+{
+    char line[LINE_SIZE];
+    while (rest.size > MOST_BYTES)
+        take_line(&rest, line);
+    char *bytes = rp_alloc(rest.size + 2 * (size_t)LINE_SIZE, 1);
+    if (!bytes)
+        return RP_ERROR_MEMORY;
+    size_t size = (size_t)snprintf(bytes, LINE_SIZE, "%s%d\n", TITLE, VERSION);
+    while (rest.size) {
+        rp_winner old;
+        text whole = take_line(&rest, line);
+        if (parse_line(line, &old) && rp_hash_equal(old.key, entry->key))
+            continue;
+        memcpy(bytes + size, whole.start, whole.size);
+        size += whole.size;
+    }
+    size += (size_t)snprintf(bytes + size, LINE_SIZE, "%s%016" PRIx64 " %016" PRIx64 " %s %d\n",
+                             bytes[size - 1] == '\n' ? "" : "\n", entry->key.high, entry->key.low,
+                             entry->name, entry->parts);
+    rp_status status = rp_file_replace(path, bytes, size);
+    rp_free(bytes);
+    return status;
+}
+
+static rp_status add_to_file(const rp_winners *winners, const rp_winner *entry)
+{
+    rp_file_make_folders(winners->path);
+    int lock = rp_file_lock_folder(winners->path);
+    rp_file_contents file;
+    text lines;
+    rp_status status = open_lines(winners, &file, &lines);
+    if (status == RP_OK)
+        status = write_lines(winners->path, lines, entry);
+    rp_file_free(&file);
+    rp_file_unlock_folder(lock);
+    return status;
+}
+
+rp_status rp_winners_open(rp_winners *winners, rp_hash device, const char *path)
+{
+    *winners = (rp_winners){.device = device, .is_named = path && *path};
+    char usual[PATH_MAX];
+    if (!winners->is_named && !rp_user_cache_path("tuning.txt", usual, sizeof usual))
+        return RP_OK;
+    winners->path = rp_strdup(winners->is_named ? path : usual);
+    return winners->path ? read_file(winners) : RP_ERROR_MEMORY;
+}
+
+void rp_winners_free(rp_winners *winners)
+{
+    rp_free(winners->path);
+    rp_free(winners->entries);
+    *winners = (rp_winners){0};
+}
+
+const rp_winner *rp_winners_find(const rp_winners *winners, rp_hash key)
+{
+    if (!winners->count)
+        return NULL;
+    return bsearch(&key, winners->entries, winners->count, sizeof(rp_winner), compare_keys);
+}
+
+rp_status rp_winners_add(rp_winners *winners, rp_hash key, const char *name, int parts)
+{
+    rp_winner entry = {key, .parts = parts};
+    snprintf(entry.name, sizeof entry.name, "%s", name);
+    RP_TRY(append(winners, &entry));
+    settle(winners);
+    rp_status status = winners->path ? add_to_file(winners, &entry) : RP_OK;
+    if (status == RP_OK || status == RP_ERROR_MEMORY || winners->is_named)
+        return status;
+    rp_log(RP_LOG_WARNING, "measurements will not be kept: %s", rp_last_error());
+    rp_free(winners->path);
+    winners->path = NULL;
+    return RP_OK;
+}
+
+// A product's strides follow from how passes lay out its neighbours, and matter little to it.
+static void hash_operand(rp_hash *key, const rp_graph *graph, const rp_node *node,
+                         const rp_view *view)
+{
+    rp_hash_text(key, rp_dtype_name(rp_graph_value(graph, view)->dtype));
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        rp_hash_number(key, view->shape.dims[axis]);
+        if (!rp_node_is_product(node) && view->shape.dims[axis] > 1)
+            rp_hash_number(key, view->strides[axis]);
+    }
+}
+
+static void hash_window(rp_hash *key, const rp_window *window)
+{
+    for (int axis = 0; axis < 2; axis++) {
+        rp_hash_number(key, window->size[axis]);
+        rp_hash_number(key, window->stride[axis]);
+        rp_hash_number(key, window->dilation[axis]);
+    }
+}
+
+rp_hash rp_layer_key(const rp_winners *winners, const rp_graph *graph, const rp_node *node)
+{
+    rp_hash key = winners->device;
+    rp_hash_text(&key, rp_primitive_name(node->primitive));
+    hash_operand(&key, graph, node, &node->output);
+    for (int i = 0; i < 2 && node->inputs[i].value; i++)
+        hash_operand(&key, graph, node, &node->inputs[i]);
+    if (rp_node_has_shared_weights(graph, node))
+        rp_hash_text(&key, "constant");
+    if (node->primitive == RP_PRIMITIVE_CONV)
+        hash_window(&key, &node->conv.window);
+    if (node->primitive == RP_PRIMITIVE_POOL)
+        hash_window(&key, &node->pool.window);
+    return key;
+}
+
+const rp_winner *rp_winners_find_layer(const rp_winners *winners, const rp_graph *graph,
+                                       const rp_node *node)
+{
+    return winners->count ? rp_winners_find(winners, rp_layer_key(winners, graph, node)) : NULL;
+}

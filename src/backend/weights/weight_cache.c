@@ -1,0 +1,162 @@
+#include "backend/weights/weight_cache.h"
+
+#include "base/allowance.h"
+#include "base/error.h"
+#include "base/memory.h"
+
+typedef struct entry {
+    rp_hash key;
+    void *object; // NULL while a thread has a claim on the key.
+    size_t size;
+    size_t references;
+} entry;
+
+// The lock also guards each cache's count of users.
+static struct {
+    pthread_mutex_t lock;
+    rp_table caches;
+} registry = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static rp_weight_cache *enroll(const rp_model *model, rp_hash identity)
+{
+    rp_weight_cache *cache = rp_alloc(1, sizeof *cache);
+    if (!cache)
+        return NULL;
+    cache->identity = model ? identity : rp_table_key_of(cache);
+    if (rp_table_add(&registry.caches, cache->identity, cache) != RP_OK) {
+        rp_free(cache);
+        return NULL;
+    }
+    pthread_mutex_init(&cache->lock, NULL);
+    pthread_cond_init(&cache->settled, NULL);
+    return cache;
+}
+
+rp_status rp_weight_cache_open(const rp_model *model, rp_hash packer, rp_weight_cache **out_cache)
+{
+    rp_hash identity = packer;
+    rp_hash_number(&identity, (intptr_t)model);
+    pthread_mutex_lock(&registry.lock);
+    *out_cache = rp_table_find(&registry.caches, identity);
+    if (!*out_cache)
+        *out_cache = enroll(model, identity);
+    if (*out_cache)
+        (*out_cache)->users++;
+    pthread_mutex_unlock(&registry.lock);
+    return *out_cache ? RP_OK : RP_ERROR_MEMORY;
+}
+
+void rp_weight_cache_close(rp_weight_cache *cache)
+{
+    if (!cache)
+        return;
+    pthread_mutex_lock(&registry.lock);
+    bool is_last = --cache->users == 0;
+    if (is_last)
+        rp_table_remove(&registry.caches, cache->identity);
+    if (registry.caches.count == 0)
+        rp_table_free(&registry.caches);
+    pthread_mutex_unlock(&registry.lock);
+    if (!is_last)
+        return;
+    rp_table_free(&cache->by_key);
+    rp_table_free(&cache->by_object);
+    pthread_cond_destroy(&cache->settled);
+    pthread_mutex_destroy(&cache->lock);
+    rp_free(cache);
+}
+
+static rp_status claim(rp_weight_cache *cache, rp_hash key)
+{
+    entry *added = rp_alloc(1, sizeof *added);
+    if (!added)
+        return RP_ERROR_MEMORY;
+    *added = (entry){key, .references = 1};
+    rp_status status = rp_table_add(&cache->by_key, key, added);
+    if (status == RP_OK)
+        rp_log_postpone(); // The callback might run a session that waits for this key.
+    else
+        rp_free(added);
+    return status;
+}
+
+static rp_status find_or_claim(rp_weight_cache *cache, rp_hash key, void **out_object)
+{
+    entry *found;
+    while ((found = rp_table_find(&cache->by_key, key)) && !found->object)
+        RP_TRY(rp_allowance_wait(&cache->settled, &cache->lock));
+    if (!found)
+        return claim(cache, key);
+    found->references++;
+    *out_object = found->object;
+    return RP_OK;
+}
+
+rp_status rp_weight_cache_acquire(rp_weight_cache *cache, rp_hash key, void **out_object)
+{
+    *out_object = NULL;
+    pthread_mutex_lock(&cache->lock);
+    rp_status status = find_or_claim(cache, key, out_object);
+    pthread_mutex_unlock(&cache->lock);
+    return status;
+}
+
+static void forget(rp_weight_cache *cache, entry *old)
+{
+    rp_table_remove(&cache->by_key, old->key);
+    rp_table_remove(&cache->by_object, rp_table_key_of(old->object));
+    cache->bytes -= old->size;
+    rp_free(old);
+}
+
+rp_status rp_weight_cache_publish(rp_weight_cache *cache, rp_hash key, void *object, size_t size)
+{
+    pthread_mutex_lock(&cache->lock);
+    entry *claimed = rp_table_find(&cache->by_key, key);
+    rp_status status = rp_table_add(&cache->by_object, rp_table_key_of(object), claimed);
+    if (status == RP_OK) {
+        claimed->object = object;
+        claimed->size = size;
+        cache->bytes += size;
+        pthread_cond_broadcast(&cache->settled);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    if (status == RP_OK)
+        rp_log_resume();
+    return status;
+}
+
+void rp_weight_cache_abandon(rp_weight_cache *cache, rp_hash key)
+{
+    pthread_mutex_lock(&cache->lock);
+    forget(cache, rp_table_find(&cache->by_key, key));
+    pthread_cond_broadcast(&cache->settled);
+    pthread_mutex_unlock(&cache->lock);
+    rp_log_resume();
+}
+
+bool rp_weight_cache_release(rp_weight_cache *cache, const void *object)
+{
+    pthread_mutex_lock(&cache->lock);
+    entry *found = rp_table_find(&cache->by_object, rp_table_key_of(object));
+    bool is_last = --found->references == 0;
+    if (is_last)
+        forget(cache, found);
+    pthread_mutex_unlock(&cache->lock);
+    return is_last;
+}
+
+void *rp_weight_cache_alloc(rp_weight_cache *cache, size_t size)
+{
+    pthread_mutex_lock(&cache->lock);
+    void *object = rp_slabs_alloc(&cache->slabs, size);
+    pthread_mutex_unlock(&cache->lock);
+    return object;
+}
+
+void rp_weight_cache_free(rp_weight_cache *cache, void *object)
+{
+    pthread_mutex_lock(&cache->lock);
+    rp_slabs_free(&cache->slabs, object);
+    pthread_mutex_unlock(&cache->lock);
+}

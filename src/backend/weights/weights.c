@@ -1,0 +1,138 @@
+#include "backend/weights/weights.h"
+
+#include <string.h>
+
+#include "base/dtype.h"
+#include "base/numbers.h"
+
+// Weights that all batches share, as [channels, KH, KW, C]. A matmul's have one tap.
+static rp_view shared_filters(const rp_node *node)
+{
+    rp_view filters = node->inputs[RP_PRODUCT_WEIGHTS];
+    if (node->primitive == RP_PRIMITIVE_MATMUL) {
+        filters = rp_view_move_axis(&filters, 3, 0);
+        filters.shape.dims[1] = filters.shape.dims[2] = 1;
+    }
+    return filters;
+}
+
+bool rp_weights_of(const rp_graph *graph, const rp_node *node, rp_weights *out_weights)
+{
+    if (!rp_node_has_shared_weights(graph, node))
+        return false;
+    rp_shape shape = shared_filters(node).shape;
+    *out_weights = (rp_weights){graph, node, shape.dims[0], rp_shape_product(&shape, 1, 4)};
+    return true;
+}
+
+static double channel_number(const rp_weights *weights, rp_product_operand operand, int64_t channel,
+                             double if_absent)
+{
+    const rp_view *row = &weights->node->inputs[operand];
+    if (!row->value)
+        return if_absent;
+    const rp_value *value = rp_graph_value(weights->graph, row);
+    return rp_load_real(value->dtype, value->data, rp_view_locate(row, &channel));
+}
+
+static float load_weight(const rp_value *value, int64_t index)
+{
+    if (value->dtype != RP_FLOAT32)
+        return (float)rp_load_real(value->dtype, value->data, index);
+    float weight;
+    memcpy(&weight, (const char *)value->data + index * (int64_t)sizeof weight, sizeof weight);
+    return weight;
+}
+
+void rp_weights_read(const rp_weights *weights, int64_t first, int64_t count, float *out,
+                     int64_t channel_stride, int64_t depth_stride)
+{
+    // Source and target often run across each other, so the work goes in tiles that stay in cache.
+    enum {
+        TILE = 64
+    };
+
+    rp_view filters = shared_filters(weights->node);
+    const rp_value value = *rp_graph_value(weights->graph, &filters);
+    rp_shape taps = RP_SHAPE(filters.shape.dims[1], filters.shape.dims[2]);
+    int64_t width = filters.shape.dims[3];
+    int64_t step = filters.strides[3];
+    for (int64_t start = 0; start < width; start += TILE) {
+        int64_t length = RP_MIN(TILE, width - start);
+        for (int64_t c = 0; c < count; c++) {
+            float scale = (float)channel_number(weights, RP_PRODUCT_SCALE, first + c, 1);
+            float *target = out + c * channel_stride + start * depth_stride;
+            int64_t at[4] = {first + c, 0, 0, start};
+            do {
+                int64_t source = rp_view_locate(&filters, at);
+                for (int64_t i = 0; i < length; i++)
+                    target[i * depth_stride] = scale * load_weight(&value, source + i * step);
+                target += width * depth_stride;
+            } while (rp_index_next(&taps, &at[1]));
+        }
+    }
+}
+
+void rp_weights_read_integers(const rp_weights *weights, int64_t first, int64_t count, int16_t *out,
+                              int64_t channel_stride, int64_t depth_stride)
+{
+    rp_view filters = shared_filters(weights->node);
+    const rp_value *value = rp_graph_value(weights->graph, &filters);
+    const uint8_t *bytes = value->data;
+    int sign_bit = value->dtype == RP_INT8 ? 0x80 : 0;
+    rp_shape taps = RP_SHAPE(filters.shape.dims[1], filters.shape.dims[2]);
+    for (int64_t c = 0; c < count; c++) {
+        int16_t *target = out + c * channel_stride;
+        int64_t at[4] = {first + c};
+        do {
+            const uint8_t *source = bytes + rp_view_locate(&filters, at);
+            for (int64_t i = 0; i < filters.shape.dims[3]; i++, target += depth_stride)
+                *target = (int16_t)((source[i * filters.strides[3]] ^ sign_bit) - sign_bit);
+        } while (rp_index_next(&taps, &at[1]));
+    }
+}
+
+float rp_weights_bias(const rp_weights *weights, int64_t channel)
+{
+    return (float)channel_number(weights, RP_PRODUCT_BIAS, channel, 0);
+}
+
+rp_quantised_channel rp_weights_quantised_channel(const rp_weights *weights, int64_t channel)
+{
+    double scale = channel_number(weights, RP_PRODUCT_SCALE, channel, 1);
+    return (rp_quantised_channel){
+        .bias = (int32_t)channel_number(weights, RP_PRODUCT_BIAS, channel, 0),
+        .weight_zero = (int32_t)channel_number(weights, RP_PRODUCT_WEIGHT_ZERO, channel, 0),
+        .scale = (float)scale,
+        .fixed_scale = rp_fixed_point_of(scale),
+    };
+}
+
+static void hash_view(const rp_graph *graph, const rp_view *view, rp_hash *hash)
+{
+    rp_hash_number(hash, view->shape.rank);
+    if (!view->value)
+        return;
+    rp_value_hash(rp_graph_value(graph, view), hash);
+    rp_hash_number(hash, view->offset);
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        rp_hash_number(hash, view->shape.dims[axis]);
+        rp_hash_number(hash, view->shape.dims[axis] > 1 ? view->strides[axis] : 0);
+    }
+}
+
+rp_hash rp_weights_key(const rp_weights *weights, const char *packing)
+{
+    const rp_node *node = weights->node;
+    rp_view filters = shared_filters(node);
+    rp_hash hash = {0};
+    rp_hash_text(&hash, packing);
+    rp_hash_number(&hash, node->primitive == RP_PRIMITIVE_CONV ? node->conv.groups : 1);
+    rp_hash_number(&hash, rp_graph_value(weights->graph, &node->inputs[RP_PRODUCT_INPUT])->dtype);
+    rp_hash_bytes(&hash, &node->quantised, sizeof node->quantised);
+    hash_view(weights->graph, &filters, &hash);
+    hash_view(weights->graph, &node->inputs[RP_PRODUCT_SCALE], &hash);
+    hash_view(weights->graph, &node->inputs[RP_PRODUCT_BIAS], &hash);
+    hash_view(weights->graph, &node->inputs[RP_PRODUCT_WEIGHT_ZERO], &hash);
+    return hash;
+}

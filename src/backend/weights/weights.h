@@ -1,0 +1,46 @@
+// The constant weights of a conv or matmul, read for packing.
+#ifndef RP_BACKEND_WEIGHTS_WEIGHTS_H
+#define RP_BACKEND_WEIGHTS_WEIGHTS_H
+
+#include "base/fixed_point.h"
+#include "base/hash.h"
+#include "graph/graph.h"
+
+// Weights are a matrix of channels by depth. A channel is one of the output's last axis. Depth runs
+// over a conv's [KH, KW, C / groups], or a matmul's K.
+typedef struct rp_weights {
+    const rp_graph *graph;
+    const rp_node *node;
+    int64_t channels;
+    int64_t depth;
+} rp_weights;
+
+// False unless the weights are constant and all batches share them.
+bool rp_weights_of(const rp_graph *graph, const rp_node *node, rp_weights *out_weights);
+
+// Writes `count` channels from `first` on, times the node's scale, in the layout that the strides
+// give: out[(channel - first) * channel_stride + k * depth_stride]. Thread-safe.
+void rp_weights_read(const rp_weights *weights, int64_t first, int64_t count, float *out,
+                     int64_t channel_stride, int64_t depth_stride);
+
+// A channel's bias, or 0 if the node has none.
+float rp_weights_bias(const rp_weights *weights, int64_t channel);
+
+// As rp_weights_read(), for a quantised product: the stored integers, with no zero point taken off.
+void rp_weights_read_integers(const rp_weights *weights, int64_t first, int64_t count, int16_t *out,
+                              int64_t channel_stride, int64_t depth_stride);
+
+typedef struct rp_quantised_channel {
+    int32_t bias;
+    int32_t weight_zero;
+    float scale;                // For RP_ROUNDING_FLOAT.
+    rp_fixed_point fixed_scale; // For the others.
+} rp_quantised_channel;
+
+rp_quantised_channel rp_weights_quantised_channel(const rp_weights *weights, int64_t channel);
+
+// Identifies the weights, with all that is packed beside them, in a packing, whose name must tell
+// it from all others.
+rp_hash rp_weights_key(const rp_weights *weights, const char *packing);
+
+#endif
