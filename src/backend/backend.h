@@ -4,7 +4,7 @@
 
 #include "backend/weights/weight_cache.h"
 #include "device/opening.h"
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 #include "redpoll/session.h"
 
 typedef struct rp_backend rp_backend;

@@ -9,8 +9,8 @@ endforeach()
 file(CONFIGURE OUTPUT preludes.c CONTENT "${preludes}")
 
 redpoll_add_part(redpoll_device
-    buffer.c callback.c commands.c device.c event.c event_api.c fork.c kernel.c kernel_cache.c list.c
-    profile.c queue.c quirk_files.c quirks.c recording.c sequence.c
+    buffer.c sync/callback.c commands.c device.c sync/event.c sync/event_api.c sync/fork.c kernel.c kernel_cache.c list.c
+    quirks/profile.c sync/queue.c quirks/quirk_files.c quirks/quirks.c recording.c sequence.c
     "${CMAKE_CURRENT_BINARY_DIR}/preludes.c")
 if(NOT REDPOLL_GPU)
     target_sources(redpoll_device PRIVATE absent.c)

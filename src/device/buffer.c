@@ -5,8 +5,8 @@
 #include "base/dtype.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "device/queue.h"
 #include "device/sequence.h"
+#include "device/sync/queue.h"
 
 enum {
     STAGING_BYTES = 16 << 20 // A larger transfer goes in pieces.

@@ -9,10 +9,10 @@
 #include "base/allowance.h"
 #include "base/memory.h"
 #include "base/spelling.h"
-#include "device/fork.h"
 #include "device/opening.h"
-#include "device/profile.h"
-#include "device/queue.h"
+#include "device/quirks/profile.h"
+#include "device/sync/fork.h"
+#include "device/sync/queue.h"
 
 enum {
     BEST = -1,

@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "base/refcount.h"
 #include "base/tensor.h"
-#include "device/quirks.h"
+#include "device/quirks/quirks.h"
 #include "redpoll/compute.h"
 
 enum {

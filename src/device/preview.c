@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "device/profile.h"
+#include "device/quirks/profile.h"
 #include "device/spirv/spirv.h"
 
 // For the limits that a profile does not know.

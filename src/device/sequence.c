@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "device/queue.h"
+#include "device/sync/queue.h"
 
 rp_status rp_sequence_create(rp_device *device, uint32_t queue, rp_sequence **out_sequence)
 {

@@ -1,32 +1,10 @@
 redpoll_add_part(redpoll_graph
-    backward.c
-    backward_axis.c
-    backward_map.c
-    backward_product.c
-    build_axis.c
-    build_custom.c
-    build_index.c
-    build_map.c
-    build_matmul.c
-    build_movement.c
-    build_quantised.c
-    build_requantise.c
-    build_window.c
-    builder.c
-    constants.c
-    emit.c
-    exact_sums.c
-    fold_affine.c
-    fold_padding.c
-    fuse.c
-    fuse_attention.c
-    fuse_excite.c
-    fuse_normalise.c
-    gradient.c
-    graph.c
-    passes.c
-    program.c
-    sparse_filters.c
-    subgraph.c
-    view.c
-    write_in_place.c)
+    graph.c program.c subgraph.c view.c
+    build/build_axis.c build/build_custom.c build/build_index.c build/build_map.c
+    build/build_matmul.c build/build_movement.c build/build_quantised.c build/build_requantise.c
+    build/build_window.c build/builder.c build/emit.c build/fold_padding.c
+    gradient/backward.c gradient/backward_axis.c gradient/backward_map.c
+    gradient/backward_product.c gradient/gradient.c
+    passes/constants.c passes/exact_sums.c passes/fold_affine.c passes/fuse.c
+    passes/fuse_attention.c passes/fuse_excite.c passes/fuse_normalise.c passes/passes.c
+    passes/sparse_filters.c passes/write_in_place.c)

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/refcount.h"
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 #include "redpoll/model.h"
 
 // A view to use in place of one of the model's weights.

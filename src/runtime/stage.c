@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/tensor.h"
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 #include "redpoll/buffer.h"
 #include "runtime/placement.h"
 

@@ -1,6 +1,6 @@
 // The model of another's gradients.
 #include "base/dtype.h"
-#include "graph/gradient.h"
+#include "graph/gradient/gradient.h"
 #include "redpoll/training.h"
 #include "training/derived.h"
 

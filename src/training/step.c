@@ -1,7 +1,7 @@
 // The graph of a training step: the model, its loss, the gradients and the optimizer.
 #include <math.h>
 
-#include "graph/gradient.h"
+#include "graph/gradient/gradient.h"
 #include "import/common/tensors.h"
 #include "training/trainer.h"
 

@@ -1,6 +1,6 @@
 // Layers that the CPU runs as a group, against the reference.
 #include "backend/reference/reference.h"
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 #include "support/cpu_backend.h"
 #include "support/graph_check.h"
 #include "support/random_graph.h"

@@ -8,7 +8,7 @@
 #include "base/dtype.h"
 #include "base/numbers.h"
 #include "base/tensor.h"
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 #include "support/gpu_backend.h"
 
 static const double reals[] = {0,    -0.0, 1,     -1,    0.5,    -2.5,  3,        1e-3,

@@ -5,8 +5,8 @@
 
 #include "backend/reference/reference.h"
 #include "base/numbers.h"
-#include "graph/builder.h"
-#include "graph/passes.h"
+#include "graph/build/builder.h"
+#include "graph/passes/passes.h"
 #include "support/gpu_backend.h"
 #include "support/graph_check.h"
 #include "support/random_graph.h"

@@ -8,8 +8,8 @@
 #include "backend/reference/reference.h"
 #include "base/file.h"
 #include "base/numbers.h"
-#include "graph/builder.h"
-#include "graph/passes.h"
+#include "graph/build/builder.h"
+#include "graph/passes/passes.h"
 #include "support/gpu_backend.h"
 #include "support/random_graph.h"
 

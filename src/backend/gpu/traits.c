@@ -4,7 +4,7 @@
 
 #include "backend/gpu/kernels/kernels.h"
 #include "base/numbers.h"
-#include "device/quirks.h"
+#include "device/quirks/quirks.h"
 
 enum {
     LARGEST_GROUP = 256,

@@ -5,9 +5,9 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "device/fork.h"
 #include "device/opencl/opencl.h"
-#include "device/profile.h"
+#include "device/quirks/profile.h"
+#include "device/sync/fork.h"
 
 enum {
     MOST_PLATFORMS = 32,

@@ -6,7 +6,7 @@
 #include "base/environment.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "device/fork.h"
+#include "device/sync/fork.h"
 #include "device/vulkan/vulkan.h"
 
 static const char *const validation_layer = "VK_LAYER_KHRONOS_validation";

@@ -2,7 +2,7 @@
 #ifndef RP_DEVICE_VULKAN_VULKAN_H
 #define RP_DEVICE_VULKAN_VULKAN_H
 
-#include "device/profile.h"
+#include "device/quirks/profile.h"
 #include "device/recording.h"
 #include "device/vulkan/api.h"
 

@@ -2,7 +2,7 @@
 #ifndef RP_IMPORT_COMMON_EINSUM_H
 #define RP_IMPORT_COMMON_EINSUM_H
 
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 
 rp_view rp_einsum(rp_builder *b, const char *equation, const rp_view *operands, size_t count);
 

@@ -2,7 +2,7 @@
 #ifndef RP_IMPORT_COMMON_FOURIER_H
 #define RP_IMPORT_COMMON_FOURIER_H
 
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 
 // x is [..., n, 2], or [..., n, 1] if it is real. The result is [..., count, 2]: the first `count`
 // of the n frequencies. An inverse transform is not divided by n.

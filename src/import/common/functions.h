@@ -2,7 +2,7 @@
 #ifndef RP_IMPORT_COMMON_FUNCTIONS_H
 #define RP_IMPORT_COMMON_FUNCTIONS_H
 
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 
 typedef enum rp_function_kind {
     RP_FUNCTION_RELU,

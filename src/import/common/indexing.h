@@ -2,7 +2,7 @@
 #ifndef RP_IMPORT_COMMON_INDEXING_H
 #define RP_IMPORT_COMMON_INDEXING_H
 
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 
 // The last axis of `indices` has coordinates in the axes of x that follow the first `batch_rank`,
 // which the two share. The result has the slices that those name.

@@ -2,7 +2,7 @@
 #ifndef RP_IMPORT_COMMON_LAYERS_H
 #define RP_IMPORT_COMMON_LAYERS_H
 
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 
 // As rp_build_reshape(), but one size may be -1, for what the others leave.
 rp_view rp_reshape_open(rp_builder *b, rp_view x, rp_shape shape);

@@ -2,7 +2,7 @@
 #ifndef RP_IMPORT_COMMON_RESIZE_H
 #define RP_IMPORT_COMMON_RESIZE_H
 
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 
 typedef enum rp_interpolation {
     RP_INTERPOLATE_NEAREST, // Positions are whole numbers: the caller has rounded them.

@@ -3,7 +3,7 @@
 #ifndef RP_IMPORT_COMMON_SUPPRESSION_H
 #define RP_IMPORT_COMMON_SUPPRESSION_H
 
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 
 // `corners` is [batch, boxes, 4], with the two low coordinates first. `scores` is [batch, classes,
 // boxes]. Both are float32, as is `thresholds`: the overlap and the score that must be passed.

@@ -6,7 +6,7 @@
 #ifndef RP_IMPORT_COMMON_TENSORS_H
 #define RP_IMPORT_COMMON_TENSORS_H
 
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 
 // Fails with this message unless `holds`. True if there is no error so far.
 bool rp_require(rp_builder *b, bool holds, const char *format, ...) RP_PRINTF(3, 4);

@@ -3,7 +3,7 @@
 #ifndef RP_IMPORT_COMMON_WINDOWS_H
 #define RP_IMPORT_COMMON_WINDOWS_H
 
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 
 typedef struct rp_window_axis {
     int64_t size, stride, dilation, pad_before, pad_after;

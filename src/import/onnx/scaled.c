@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "graph/constants.h"
+#include "graph/passes/constants.h"
 #include "import/onnx/operators/windows.h"
 
 static rp_onnx_value describe(rp_onnx_call *c, rp_view view, const rp_onnx_scaled *description,

@@ -6,7 +6,7 @@
 #ifndef RP_IMPORT_ONNX_TYPES_H
 #define RP_IMPORT_ONNX_TYPES_H
 
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 
 // What a small float does with its largest codes.
 typedef enum rp_onnx_specials {

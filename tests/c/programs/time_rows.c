@@ -6,8 +6,8 @@
 #include "backend/cpu/cpu.h"
 #include "backend/reference/reference.h"
 #include "base/clock.h"
-#include "graph/builder.h"
-#include "graph/passes.h"
+#include "graph/build/builder.h"
+#include "graph/passes/passes.h"
 #include "support/graph_check.h"
 #include "support/random_graph.h"
 

@@ -3,7 +3,7 @@
 #define TESTS_SUPPORT_CPU_BACKEND_H
 
 #include "backend/cpu/cpu.h"
-#include "graph/builder.h"
+#include "graph/build/builder.h"
 #include "support/testing.h"
 
 // How many random cases to check of each kind. REDPOLL_TEST_CASES raises it for a long search, or

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "graph/constants.h"
+#include "graph/passes/constants.h"
 #include "import/common/indexing.h"
 #include "import/common/layers.h"
 #include "import/onnx/operators.h"

@@ -1,0 +1,104 @@
+#include "device/sync/callback.h"
+
+#include "base/memory.h"
+#include "device/sync/queue.h"
+
+struct rp_callback {
+    struct rp_callback *next;
+    rp_event_callback function;
+    void *user_data;
+};
+
+static struct {
+    pthread_cond_t wake;
+    rp_event_list due; // Holds references. An event leaves it when its last callback has returned.
+    size_t registered; // The thread runs while there are any.
+} callbacks = {.wake = PTHREAD_COND_INITIALIZER};
+
+static _Thread_local bool on_callback_thread;
+
+static void call_first(rp_event *event)
+{
+    struct rp_callback *callback = event->callbacks;
+    rp_status status = rp_event_outcome(event);
+    rp_events_unlock();
+    callback->function(callback->user_data, status);
+    rp_events_lock();
+
+    event->callbacks = callback->next;
+    rp_free(callback);
+    if (!event->callbacks) {
+        rp_event_drop(rp_event_list_pop(&callbacks.due));
+        rp_events_announce();
+    }
+}
+
+static void *run_callbacks(void *unused)
+{
+    (void)unused;
+    on_callback_thread = true;
+    for (bool more = true; more;) {
+        rp_events_lock();
+        while (!callbacks.due.first)
+            rp_events_sleep_on(&callbacks.wake);
+        call_first(callbacks.due.first);
+        more = --callbacks.registered > 0;
+        rp_events_unlock();
+    }
+    return NULL;
+}
+
+void rp_callbacks_schedule(rp_event *event)
+{
+    event->refs++;
+    rp_event_list_push(&callbacks.due, event);
+    pthread_cond_signal(&callbacks.wake);
+}
+
+bool rp_callbacks_outstanding(const rp_event *event)
+{
+    return event->callbacks && !on_callback_thread;
+}
+
+bool rp_callbacks_outstanding_on(const rp_device *device)
+{
+    const rp_event *event = callbacks.due.first;
+    while (event && event->device != device)
+        event = event->next;
+    return event && !on_callback_thread;
+}
+
+static rp_status add(rp_event *event, struct rp_callback *callback)
+{
+    if (!callbacks.registered) {
+        pthread_t thread;
+        RP_TRY(rp_thread_start(run_callbacks, NULL, &thread));
+        pthread_detach(thread);
+    }
+    callbacks.registered++;
+
+    if (event->finished && !event->callbacks)
+        rp_callbacks_schedule(event);
+    struct rp_callback **link = &event->callbacks;
+    while (*link)
+        link = &(*link)->next;
+    *link = callback;
+    return RP_OK;
+}
+
+rp_status rp_event_add_callback(rp_event *event, rp_event_callback callback, void *user_data)
+{
+    if (!event || !callback)
+        return rp_fail(RP_ERROR_ARGUMENT, "the %s is NULL", event ? "callback" : "event");
+    struct rp_callback *entry = rp_alloc(1, sizeof *entry);
+    if (!entry)
+        return RP_ERROR_MEMORY;
+    *entry = (struct rp_callback){.function = callback, .user_data = user_data};
+
+    rp_events_lock();
+    rp_status status = add(event, entry);
+    rp_events_unlock();
+    if (status != RP_OK)
+        rp_free(entry);
+    return status;
+}

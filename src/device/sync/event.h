@@ -1,0 +1,121 @@
+// The graph of unfinished work. A submission, a host event, a join and the host's access to a
+// buffer are all events; one lock, the event lock, guards them all, whatever their devices.
+//
+// An event holds no reference to those it waits for, nor they to it: each unfinished event holds
+// one to itself. So a chain frees itself from the front, one link at a time.
+#ifndef RP_DEVICE_SYNC_EVENT_H
+#define RP_DEVICE_SYNC_EVENT_H
+
+#include "device/recording.h"
+
+// That `dependent` waits for an event. It lies in the dependent, in a list of the other's.
+typedef struct rp_edge {
+    struct rp_edge *next;
+    rp_event *dependent;
+    bool passes_failure;
+} rp_edge;
+
+// That `event` uses a buffer. A reader's claim lies in the buffer's list until a writer comes.
+typedef struct rp_claim {
+    struct rp_claim *next;
+    struct rp_claim **link; // What points to it, or NULL if it is in no list.
+    rp_buffer *buffer;
+    rp_event *event;
+} rp_claim;
+
+typedef enum rp_event_kind {
+    RP_EVENT_SIGNALLED, // rp_event_signal() finishes it.
+    RP_EVENT_JOIN,      // It finishes when nothing blocks it.
+    RP_EVENT_ACCESS,    // The thread that waits until nothing blocks it finishes it.
+    RP_EVENT_SUBMISSION,
+} rp_event_kind;
+
+// The arrays that an event keeps when it is reused, so that a replay allocates nothing.
+typedef struct rp_event_arrays {
+    rp_edge *edges;
+    size_t edge_capacity;
+    rp_claim *claims;
+    size_t claim_capacity;
+    uint8_t *parameters;
+    size_t parameter_capacity;
+} rp_event_arrays;
+
+struct rp_event {
+    size_t refs;
+    rp_event_kind kind;
+    rp_device *device; // Or NULL. It holds a reference.
+    rp_event *next;    // In one rp_event_list at a time.
+
+    bool finished;
+    rp_status status; // A failure may be known before it has finished.
+    char *message;
+
+    size_t blockers; // How many of its edges are still in other events' lists.
+    size_t claim_count;
+    rp_edge *dependents;
+    rp_edge *last_dependent;
+    rp_event_arrays arrays;
+
+    struct rp_callback *callbacks; // That have not returned yet.
+
+    // Of a submission.
+    rp_queue *queue;
+    rp_recording *recording; // It holds a reference.
+    rp_batch *batch;
+    uint64_t parameter_version;
+    bool unattended;
+    bool overtakable; // The driver has it, and keeps later work on its queue behind it.
+};
+
+void rp_events_lock(void);
+
+// Also destroys the devices whose last reference went with an event.
+void rp_events_unlock(void);
+
+// For the child of a fork, where the lock's holder and its waiters do not exist.
+void rp_events_start_afresh(void);
+
+// The rest need the lock.
+
+// Sleeps until rp_events_announce(), or at most until `deadline` on the clock of base/clock.h.
+// False if the deadline had passed. INFINITY never passes.
+bool rp_events_sleep(double deadline);
+void rp_events_announce(void);
+
+// Sleeps until `condition` is signalled.
+void rp_events_sleep_on(pthread_cond_t *condition);
+
+void rp_event_list_push(rp_event_list *list, rp_event *event);
+rp_event *rp_event_list_pop(rp_event_list *list);
+
+// An unfinished event with one reference for the caller, or NULL if memory ran out.
+rp_event *rp_event_make(rp_event_kind kind, rp_device *device);
+void rp_event_drop(rp_event *event);
+
+// Frees an event that was made but never entered, or that is spare.
+void rp_event_discard(rp_event *event);
+void rp_event_free(rp_event *event);
+
+// Puts a new event behind `after`, and behind all unfinished work that conflicts with `uses`.
+rp_status rp_event_enter(rp_event *event, rp_event *const *after, size_t after_count,
+                         const rp_use *uses, size_t use_count);
+
+// Keeps the first failure.
+void rp_event_fail(rp_event *event, rp_status status, const char *message);
+
+// Unblocks the dependents on the event's own queue, which may now be issued behind it.
+void rp_event_allow_overtaking(rp_event *event);
+
+// Takes the event off its buffers, which may then be freed.
+void rp_event_drop_claims(rp_event *event);
+
+// Unblocks its dependents, and drops its reference to itself.
+void rp_event_finish(rp_event *event);
+
+// Its status, with its message as this thread's.
+rp_status rp_event_outcome(const rp_event *event);
+
+// Needs no lock.
+rp_status rp_event_check_list(rp_event *const *list, size_t count);
+
+#endif

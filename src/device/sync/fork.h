@@ -1,0 +1,21 @@
+// A driver's threads and mappings do not reach the child of a fork, where a call to it may hang or
+// crash. So the child counts the devices that it inherits as lost, and never calls that driver.
+#ifndef RP_DEVICE_SYNC_FORK_H
+#define RP_DEVICE_SYNC_FORK_H
+
+#include "device/driver.h"
+
+// Notes that the API's driver is at work in this process.
+void rp_fork_note_use(rp_api api);
+
+// Fails with RP_ERROR_NO_DEVICE if it was at work in a process that this one was forked from.
+rp_status rp_fork_check(rp_api api);
+
+// Fails with RP_ERROR_DEVICE_LOST for a device that was inherited, whose unfinished work no thread
+// will ever finish. Accepts NULL.
+rp_status rp_fork_check_device(const rp_device *device);
+
+// For the child: cuts `device` off from its driver. What that holds is left to the parent.
+void rp_fork_disown(rp_device *device);
+
+#endif

@@ -1,0 +1,48 @@
+// Queues: the way of a submission from ready to finished.
+//
+// Any thread may do the next step on a queue. A caller that waits does the steps itself, which
+// spares a thread switch; a queue's worker, started on first need, does those that nobody waits
+// for.
+#ifndef RP_DEVICE_SYNC_QUEUE_H
+#define RP_DEVICE_SYNC_QUEUE_H
+
+#include "device/sync/event.h"
+
+// With this many on a busy device, a submitter waits for one to finish, so memory stays flat.
+enum {
+    RP_MOST_UNFINISHED = 256
+};
+
+typedef struct rp_submission {
+    rp_recording *recording; // Sealed.
+    uint32_t queue;
+    const uint8_t *parameters;
+    uint64_t parameter_version; // Not 0. It changes when they do.
+    rp_event *const *after;
+    size_t after_count;
+} rp_submission;
+
+rp_status rp_queue_run(const rp_submission *submission);
+
+// `out_event` may be NULL.
+rp_status rp_queue_submit(const rp_submission *submission, rp_event **out_event);
+
+// Waits until the host may read or write a buffer, and holds back conflicting work until the end.
+rp_status rp_host_access_begin(rp_buffer *buffer, bool writes, rp_event **out_access);
+void rp_host_access_end(rp_event *access);
+
+// Ends the workers of a device that has no references left.
+void rp_queues_stop(rp_device *device);
+
+// Starts a thread that takes none of the application's signals.
+rp_status rp_thread_start(void *(*function)(void *), void *argument, pthread_t *out_thread);
+
+// These two need the event lock.
+
+// For a submission that nothing blocks any more.
+void rp_queue_make_ready(rp_event *event);
+
+// Works on the submission's queue until it has finished.
+void rp_queue_drive(rp_event *event);
+
+#endif

@@ -1,0 +1,128 @@
+// Gathering and scattering.
+#include "base/dtype.h"
+#include "graph/build/emit.h"
+
+static bool accepts_indices(rp_builder *b, rp_view x, int axis, rp_view indices)
+{
+    if (!rp_emit_accepts_axis(b, x, axis) || !rp_emit_accepts(b, indices))
+        return false;
+    rp_dtype dtype = rp_build_dtype(b, indices);
+    if (dtype != RP_INT32 && dtype != RP_INT64)
+        rp_build_fail(b, RP_ERROR_ARGUMENT, "expected int32 or int64 indices, got %s",
+                      rp_dtype_name(dtype));
+    else if (x.shape.dims[axis] == 0 && rp_view_count(&indices) > 0)
+        rp_build_fail(b, RP_ERROR_ARGUMENT, "axis %d is empty, so no index is in range", axis);
+    return rp_build_ok(b);
+}
+
+// Index `i` of a constant vector or scalar, counted from the start; or -1 if it is out of range.
+static int64_t constant_index(const rp_builder *b, const rp_view *indices, int64_t i,
+                              int64_t extent)
+{
+    const rp_value *value = rp_graph_value(b->graph, indices);
+    int64_t index = rp_load_integer(value->dtype, value->data, rp_view_locate(indices, &i));
+    if (index < -extent || index >= extent)
+        return -1;
+    return index < 0 ? index + extent : index;
+}
+
+// Evenly spaced constant indices need no gather.
+static bool take_as_view(const rp_builder *b, rp_view *x, int axis, const rp_view *indices)
+{
+    int64_t count = rp_view_count(indices);
+    if (!rp_build_is_constant(b, *indices) || indices->shape.rank > 1 || count == 0)
+        return false;
+
+    int64_t extent = x->shape.dims[axis];
+    int64_t start = constant_index(b, indices, 0, extent);
+    int64_t step = count > 1 ? constant_index(b, indices, 1, extent) - start : 1;
+    for (int64_t i = 0; i < (rp_view_is_uniform(indices) ? 1 : count); i++) {
+        int64_t index = constant_index(b, indices, i, extent);
+        if (index < 0 || index != start + i * step)
+            return false;
+    }
+    *x = indices->shape.rank ? rp_view_slice(x, axis, start, count, step)
+                             : rp_view_select(x, axis, start);
+    return true;
+}
+
+rp_view rp_build_take(rp_builder *b, rp_view x, int axis, rp_view indices)
+{
+    if (!accepts_indices(b, x, axis, indices))
+        return RP_NO_VIEW;
+    if (take_as_view(b, &x, axis, &indices))
+        return rp_build_check(b, rp_shape_check(&x.shape)) ? x : RP_NO_VIEW;
+    int index_rank = indices.shape.rank;
+    if (x.shape.rank - 1 + index_rank > RP_MAX_RANK)
+        return rp_build_fail(b, RP_ERROR_LIMIT, "the result would have over %d dimensions",
+                             RP_MAX_RANK);
+
+    rp_view data = rp_view_select(&x, axis, 0);
+    for (int i = 0; i < index_rank; i++)
+        data = rp_view_insert_axis(&data, axis + i, indices.shape.dims[i]);
+    for (int i = 0; i < data.shape.rank; i++) {
+        if (i < axis || i >= axis + index_rank)
+            indices = rp_view_insert_axis(&indices, i, data.shape.dims[i]);
+    }
+
+    int order[RP_MAX_RANK];
+    rp_view_memory_order(&x, order);
+    rp_node node = {
+        .primitive = RP_PRIMITIVE_GATHER,
+        .inputs = {data, indices},
+        .index = {.extent = x.shape.dims[axis], .stride = x.strides[axis]},
+    };
+    return rp_emit_with_result(b, &node, rp_build_dtype(b, x), data.shape,
+                               index_rank == 1 ? order : NULL);
+}
+
+// The elements of x that index 0 picks, in the shape of `indices`.
+static rp_view base_of_indices(rp_builder *b, rp_view x, int axis, rp_view indices)
+{
+    bool fits = x.shape.rank == indices.shape.rank;
+    for (int i = 0; fits && i < x.shape.rank; i++)
+        fits = i == axis || indices.shape.dims[i] <= x.shape.dims[i];
+    if (!fits)
+        return rp_build_fail(b, RP_ERROR_ARGUMENT, "indices of shape %s do not fit the shape %s",
+                             rp_shape_text(&indices.shape).text, rp_shape_text(&x.shape).text);
+    x.shape = indices.shape;
+    x.strides[axis] = 0;
+    return x;
+}
+
+rp_view rp_build_gather(rp_builder *b, rp_view x, int axis, rp_view indices)
+{
+    if (!accepts_indices(b, x, axis, indices))
+        return RP_NO_VIEW;
+    rp_node node = {
+        .primitive = RP_PRIMITIVE_GATHER,
+        .inputs = {base_of_indices(b, x, axis, indices), indices},
+        .index = {.extent = x.shape.dims[axis], .stride = x.strides[axis]},
+    };
+    return rp_emit_with_result(b, &node, rp_build_dtype(b, x), indices.shape, NULL);
+}
+
+rp_view rp_build_scatter(rp_builder *b, rp_reduction combine, rp_view x, int axis, rp_view indices,
+                         rp_view updates)
+{
+    if (!accepts_indices(b, x, axis, indices) || !rp_emit_accepts(b, updates))
+        return RP_NO_VIEW;
+    rp_dtype dtype = rp_build_dtype(b, x);
+    if (!rp_shape_equal(&updates.shape, &indices.shape) || rp_build_dtype(b, updates) != dtype)
+        return rp_build_fail(b, RP_ERROR_ARGUMENT, "expected %s updates of shape %s, got %s %s",
+                             rp_dtype_name(dtype), rp_shape_text(&indices.shape).text,
+                             rp_dtype_name(rp_build_dtype(b, updates)),
+                             rp_shape_text(&updates.shape).text);
+
+    bool is_constant = rp_emit_all_constant(b, (const rp_view[]){x, indices, updates}, 3);
+    rp_view result = rp_emit_result(b, dtype, x.shape, NULL, is_constant);
+    rp_emit_copy(b, x, result);
+    rp_node node = {
+        .primitive = RP_PRIMITIVE_SCATTER,
+        .inputs = {updates, indices},
+        .output = base_of_indices(b, result, axis, indices),
+        .index = {.extent = x.shape.dims[axis], .stride = result.strides[axis], .combine = combine},
+    };
+    rp_emit(b, &node);
+    return rp_build_ok(b) ? result : RP_NO_VIEW;
+}

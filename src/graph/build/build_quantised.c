@@ -1,0 +1,195 @@
+// Quantised products: one node where their parameters are constant, and int32 arithmetic elsewhere.
+#include "base/dtype.h"
+#include "graph/build/emit.h"
+
+static bool is_byte(const rp_builder *b, rp_view x)
+{
+    return rp_build_dtype(b, x) == RP_INT8 || rp_build_dtype(b, x) == RP_UINT8;
+}
+
+static bool accepts_bytes(rp_builder *b, rp_view x, rp_view weights)
+{
+    if (rp_emit_accepts(b, x) && rp_emit_accepts(b, weights) &&
+        (!is_byte(b, x) || !is_byte(b, weights)))
+        rp_build_fail(b, RP_ERROR_ARGUMENT, "expected int8 or uint8 operands, got %s and %s",
+                      rp_dtype_name(rp_build_dtype(b, x)),
+                      rp_dtype_name(rp_build_dtype(b, weights)));
+    return rp_build_ok(b);
+}
+
+static rp_view as_int32(rp_builder *b, rp_view x)
+{
+    return x.value ? rp_build_cast(b, x, RP_INT32) : rp_build_integer(b, RP_INT32, 0);
+}
+
+static rp_view centred(rp_builder *b, rp_view x, rp_view zero)
+{
+    return rp_build_binary(b, RP_OP_SUB, as_int32(b, x), as_int32(b, zero));
+}
+
+static bool is_known_number(const rp_builder *b, rp_view x)
+{
+    return !x.value || (rp_build_is_constant(b, x) && rp_view_count(&x) == 1);
+}
+
+static bool is_known_row(const rp_builder *b, rp_view x)
+{
+    return !x.value || (rp_build_is_constant(b, x) && x.shape.rank <= 1) || is_known_number(b, x);
+}
+
+static int32_t known_number(const rp_builder *b, rp_view x)
+{
+    const rp_value *value = rp_graph_value(b->graph, &x);
+    return x.value ? (int32_t)rp_load_integer(value->dtype, value->data, x.offset) : 0;
+}
+
+static rp_view per_channel(rp_builder *b, rp_view x, int64_t channels)
+{
+    x = rp_build_reshape(b, x, RP_SHAPE(rp_view_count(&x)));
+    return rp_build_dense(b, rp_build_broadcast(b, x, RP_SHAPE(channels)));
+}
+
+static rp_view checked_scales(rp_builder *b, rp_view scale, int64_t channels)
+{
+    scale = per_channel(b, rp_build_cast(b, scale, RP_FLOAT64), channels);
+    for (int64_t c = 0; rp_build_ok(b) && c < channels; c++)
+        rp_emit_accepts_factor(b,
+                               rp_load_real(RP_FLOAT64, rp_graph_value(b->graph, &scale)->data, c));
+    return scale;
+}
+
+// Emits a planned node, whose weights and zero points are known.
+static rp_view emit_quantised(rp_builder *b, rp_node *node, rp_shape shape, int64_t channels,
+                              const rp_quantisation *q)
+{
+    if (!rp_build_ok(b))
+        return RP_NO_VIEW;
+    const rp_shape *weights = &node->inputs[RP_PRODUCT_WEIGHTS].shape;
+    int64_t depth =
+        node->primitive == RP_PRIMITIVE_CONV ? rp_shape_product(weights, 1, 4) : weights->dims[2];
+    bool rescales = q->output_dtype != RP_INT32 && is_known_row(b, q->bias) &&
+                    is_known_row(b, q->scale) && is_known_number(b, q->output_zero) &&
+                    rp_view_count(&node->inputs[RP_PRODUCT_INPUT]) > 0 &&
+                    rp_quantisation_fits_int32(b, q, depth);
+
+    node->quantised = rp_emit_output_range(q);
+    node->quantised.input_zero = known_number(b, q->input_zero);
+    node->quantised.output_zero = rescales ? known_number(b, q->output_zero) : 0;
+    rp_view scale = rescales ? q->scale : rp_build_scalar(b, RP_FLOAT64, 1);
+    node->inputs[RP_PRODUCT_SCALE] = checked_scales(b, scale, channels);
+    node->inputs[RP_PRODUCT_BIAS] =
+        per_channel(b, as_int32(b, rescales ? q->bias : RP_NO_VIEW), channels);
+    node->inputs[RP_PRODUCT_WEIGHT_ZERO] = per_channel(b, as_int32(b, q->weight_zero), channels);
+
+    rp_view result = rp_emit_product(b, node, rescales ? q->output_dtype : RP_INT32, shape);
+    return rescales ? result : rp_build_requantise(b, result, q);
+}
+
+// The sum of each channel's weights, which are constant and have the channels first. Every plan
+// needs these, and folding would take many times as long.
+static rp_view channel_totals(rp_builder *b, rp_view weights)
+{
+    void *data;
+    rp_view totals = rp_build_table(b, RP_INT32, RP_SHAPE(weights.shape.dims[0]), &data);
+    if (!data || rp_view_count(&weights) == 0)
+        return totals;
+
+    // Both are walked in the order in which the weights lie.
+    rp_view views[] = {weights, {totals.value, 0, weights.shape, {1}}};
+    rp_views_simplify(views, 2);
+    int last = views[0].shape.rank - 1;
+    rp_shape rows = views[0].shape;
+    rows.dims[last] = 1;
+    const uint8_t *bytes = rp_graph_value(b->graph, &weights)->data;
+    uint32_t sign = rp_build_dtype(b, weights) == RP_INT8 ? 0x80 : 0;
+    int64_t at[RP_MAX_RANK] = {0};
+    do {
+        const uint8_t *row = bytes + rp_view_locate(&views[0], at);
+        uint32_t *sums = (uint32_t *)data + rp_view_locate(&views[1], at);
+        for (int64_t i = 0; i < views[0].shape.dims[last]; i++)
+            sums[i * views[1].strides[last]] += (row[i * views[0].strides[last]] ^ sign) - sign;
+    } while (rp_index_next(&rows, at));
+    return totals;
+}
+
+// For an input zero point that is not known: sum((x - zero) * w) = sum(x * w) - zero * sum(w).
+static rp_view take_off_input_zero(rp_builder *b, rp_view sums, rp_view weights,
+                                   const rp_quantisation *q)
+{
+    int64_t depth = rp_shape_product(&weights.shape, 1, weights.shape.rank);
+    rp_view zeros = rp_build_with_scalar(b, RP_OP_MUL, as_int32(b, q->weight_zero), (double)depth);
+    rp_view weight_sums = rp_build_binary(b, RP_OP_SUB, channel_totals(b, weights),
+                                          per_channel(b, zeros, weights.shape.dims[0]));
+    rp_view excess = rp_build_binary(b, RP_OP_MUL, as_int32(b, q->input_zero), weight_sums);
+    return rp_build_requantise(b, rp_build_binary(b, RP_OP_SUB, sums, excess), q);
+}
+
+rp_view rp_build_quantised_matmul(rp_builder *b, rp_view x, rp_view weights,
+                                  const rp_quantisation *quantisation)
+{
+    const rp_quantisation *q = quantisation;
+    if (!accepts_bytes(b, x, weights))
+        return RP_NO_VIEW;
+    if (!rp_build_is_constant(b, weights) || weights.shape.rank != 2 ||
+        !is_known_row(b, q->weight_zero)) {
+        rp_view left = centred(b, x, q->input_zero);
+        return rp_build_requantise(b, rp_build_matmul(b, left, centred(b, weights, q->weight_zero)),
+                                   q);
+    }
+
+    int64_t channels = weights.shape.dims[1];
+    rp_node node;
+    rp_shape shape = rp_emit_plan_matmul(b, x, weights, &node);
+    if (is_known_number(b, q->input_zero))
+        return emit_quantised(b, &node, shape, channels, q);
+
+    rp_quantisation bare = {.weight_zero = q->weight_zero, .output_dtype = RP_INT32};
+    rp_view sums = emit_quantised(b, &node, shape, channels, &bare);
+    return take_off_input_zero(b, sums, rp_view_move_axis(&weights, 1, 0), q);
+}
+
+static rp_view centred_filters(rp_builder *b, rp_view weights, rp_view zero)
+{
+    if (zero.value)
+        zero = rp_build_reshape(b, zero, RP_SHAPE(rp_view_count(&zero), 1, 1, 1));
+    return centred(b, weights, zero);
+}
+
+// Moves the window's padding into x, where it holds the zero point.
+static rp_view pad_with_zero_point(rp_builder *b, rp_view x, rp_window *window, rp_view zero)
+{
+    int64_t before[RP_MAX_RANK] = {0};
+    int64_t after[RP_MAX_RANK] = {0};
+    for (int i = 0; i < 2; i++) {
+        before[1 + i] = window->pad_before[i];
+        after[1 + i] = window->pad_after[i];
+        window->pad_before[i] = window->pad_after[i] = 0;
+    }
+    return rp_build_pad(b, x, before, after, RP_PAD_CONSTANT, zero);
+}
+
+rp_view rp_build_quantised_conv(rp_builder *b, rp_conv_params params, rp_view x, rp_view weights,
+                                const rp_quantisation *quantisation)
+{
+    const rp_quantisation *q = quantisation;
+    if (!accepts_bytes(b, x, weights))
+        return RP_NO_VIEW;
+    if (!rp_build_is_constant(b, weights) || !is_known_row(b, q->weight_zero)) {
+        rp_view image = centred(b, x, q->input_zero);
+        rp_view filters = centred_filters(b, weights, q->weight_zero);
+        return rp_build_requantise(b, rp_build_conv(b, params, image, filters, RP_NO_VIEW), q);
+    }
+
+    int64_t channels = weights.shape.dims[0];
+    bool knows_zero = is_known_number(b, q->input_zero);
+    if (!knows_zero)
+        x = pad_with_zero_point(b, x, &params.window, q->input_zero);
+    rp_node node;
+    rp_shape shape = rp_emit_plan_conv(b, params, x, weights, &node);
+    if (knows_zero)
+        return emit_quantised(b, &node, shape, channels, q);
+
+    rp_quantisation bare = {.weight_zero = q->weight_zero, .output_dtype = RP_INT32};
+    rp_view sums = emit_quantised(b, &node, shape, channels, &bare);
+    return take_off_input_zero(b, sums, weights, q);
+}

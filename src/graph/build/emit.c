@@ -1,0 +1,123 @@
+#include "graph/build/emit.h"
+
+#include "base/allowance.h"
+#include "base/numbers.h"
+
+bool rp_emit_accepts(rp_builder *b, rp_view x)
+{
+    if (!x.value)
+        rp_build_fail(b, RP_ERROR_FORMAT, "a required input is missing");
+    return rp_build_ok(b);
+}
+
+bool rp_emit_accepts_axis(rp_builder *b, rp_view x, int axis)
+{
+    if (rp_emit_accepts(b, x) && (axis < 0 || axis >= x.shape.rank))
+        rp_build_fail(b, RP_ERROR_ARGUMENT, "a tensor of shape %s has no axis %d",
+                      rp_shape_text(&x.shape).text, axis);
+    return rp_build_ok(b);
+}
+
+bool rp_emit_all_constant(const rp_builder *b, const rp_view *views, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (views[i].value && !rp_build_is_constant(b, views[i]))
+            return false;
+    }
+    return true;
+}
+
+rp_view rp_emit_result(rp_builder *b, rp_dtype dtype, rp_shape shape, const int *order,
+                       bool is_constant)
+{
+    // Only an absent view has no type to give.
+    if (dtype == RP_DTYPE_UNKNOWN)
+        rp_emit_accepts(b, RP_NO_VIEW);
+    if (!rp_build_ok(b) || !rp_build_check(b, rp_shape_check(&shape)) ||
+        !rp_build_check(b, rp_allowance_check()))
+        return RP_NO_VIEW;
+
+    rp_value value = {.dtype = dtype, .count = rp_shape_count(&shape)};
+    if (is_constant || value.count == 0) {
+        value.data = rp_pool_alloc(&b->graph->constants, (size_t)value.count, rp_dtype_size(dtype));
+        if (!rp_build_check(b, value.data ? RP_OK : RP_ERROR_MEMORY))
+            return RP_NO_VIEW;
+    }
+    // Refused here, where the node is known, and not when it has swollen an arena.
+    if (!value.data && !rp_allowance_admits(rp_value_byte_size(&value)))
+        rp_build_check(b, RP_ERROR_MEMORY);
+    rp_value_id id;
+    if (!rp_build_check(b, rp_graph_add_value(b->graph, value, &id)))
+        return RP_NO_VIEW;
+    return order ? rp_view_ordered(id, &shape, order) : rp_view_dense(id, &shape);
+}
+
+void rp_emit(rp_builder *b, rp_node *node)
+{
+    if (!rp_build_ok(b) || rp_view_count(&node->output) == 0)
+        return;
+    node->origin = b->origin;
+
+    // A result that is constant is in the graph's own pool, and is written before it is read.
+    void *constant = (void *)rp_graph_value(b->graph, &node->output)->data;
+    if (!constant) {
+        rp_build_check(b, rp_graph_add_node(b->graph, node));
+        return;
+    }
+    // What will read the constant is not known yet.
+    node->needs_exact_sums =
+        rp_node_is_product(node) && rp_build_dtype(b, node->output) == RP_FLOAT32;
+    const void *inputs[RP_NODE_MAX_INPUTS];
+    for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
+        inputs[i] = rp_graph_value(b->graph, &node->inputs[i])->data;
+    rp_build_check(b, b->evaluate(b->graph, node, inputs, constant));
+}
+
+rp_view rp_emit_with_result(rp_builder *b, rp_node *node, rp_dtype dtype, rp_shape shape,
+                            const int *order)
+{
+    bool is_constant = rp_emit_all_constant(b, node->inputs, RP_NODE_MAX_INPUTS);
+    node->output = rp_emit_result(b, dtype, shape, order, is_constant);
+    rp_emit(b, node);
+    return rp_build_ok(b) ? node->output : RP_NO_VIEW;
+}
+
+void rp_emit_copy(rp_builder *b, rp_view source, rp_view target)
+{
+    rp_node node = {.primitive = RP_PRIMITIVE_COPY, .output = target};
+    node.inputs[0] = rp_build_broadcast(b, source, target.shape);
+    rp_emit(b, &node);
+}
+
+rp_view rp_emit_arranged(rp_builder *b, rp_view x, const int *order)
+{
+    rp_node node = {.primitive = RP_PRIMITIVE_COPY, .inputs = {x}};
+    return rp_emit_with_result(b, &node, rp_build_dtype(b, x), x.shape, order);
+}
+
+rp_view rp_emit_unit_stride(rp_builder *b, rp_view x)
+{
+    if (!rp_emit_accepts_axis(b, x, 0))
+        return RP_NO_VIEW;
+    return rp_view_is_unit_stride(&x, x.shape.rank - 1) ? x : rp_emit_arranged(b, x, NULL);
+}
+
+bool rp_emit_common_shape(rp_builder *b, const rp_view *views, size_t count, rp_shape *out_shape)
+{
+    rp_shape common = {0};
+    for (size_t i = 0; i < count && rp_emit_accepts(b, views[i]); i++) {
+        const rp_shape *next = &views[i].shape;
+        rp_shape joined = {.rank = RP_MAX(common.rank, next->rank)};
+        for (int back = 1; back <= joined.rank; back++) {
+            int64_t ours = back <= common.rank ? common.dims[common.rank - back] : 1;
+            int64_t theirs = back <= next->rank ? next->dims[next->rank - back] : 1;
+            if (ours != theirs && ours != 1 && theirs != 1)
+                rp_build_fail(b, RP_ERROR_ARGUMENT, "the shapes %s and %s do not broadcast",
+                              rp_shape_text(&common).text, rp_shape_text(next).text);
+            joined.dims[joined.rank - back] = ours == 1 ? theirs : ours;
+        }
+        common = joined;
+    }
+    *out_shape = common;
+    return rp_build_ok(b) && rp_build_check(b, rp_shape_check(&common));
+}

@@ -1,0 +1,106 @@
+// What the passes share. Each looks at one node, and may merge into it the node that feeds it.
+#ifndef RP_GRAPH_PASSES_REWRITE_H
+#define RP_GRAPH_PASSES_REWRITE_H
+
+#include <math.h>
+
+#include "graph/passes/passes.h"
+
+typedef struct rp_value_use {
+    uint32_t readers; // Operands that view the value, and one more if it is an output.
+    uint32_t writers; // Nodes that write it, and one more if it is an input.
+    rp_node *last_writer;
+    bool had_readers; // When the pass began.
+    size_t depth;     // The most nodes in a row that lead to it, when the pass began.
+} rp_value_use;
+
+typedef struct rp_rewriter {
+    rp_graph *graph;
+    const rp_fusion_judge *judge;
+    rp_value_use *uses; // For each value that the pass began with.
+    size_t use_count;
+    rp_status status;
+} rp_rewriter;
+
+static inline bool rp_rewrite_is_float(const rp_graph *graph, const rp_view *view)
+{
+    return rp_graph_value(graph, view)->dtype == RP_FLOAT32;
+}
+
+// Whether the view has each of its value's elements once.
+static inline bool rp_rewrite_is_whole(const rp_graph *graph, const rp_view *view)
+{
+    return rp_view_covers(view, rp_graph_value(graph, view)->count);
+}
+
+// An operand of a program in a float domain, or NaN if it is a register.
+static inline double rp_rewrite_constant(const rp_program *program, int operand)
+{
+    return operand < RP_PROGRAM_REGISTERS ? NAN
+                                          : program->constants[operand - RP_PROGRAM_REGISTERS].real;
+}
+
+// `first`, which has one input, and then `second`, whose input `input` is that result. If `second`
+// has another, it becomes input 1. False if the program would pass a limit.
+bool rp_rewrite_chain(const rp_program *first, const rp_program *second, int input,
+                      rp_program *out_program);
+
+// Adds a dense float32 constant of zeros for the caller to fill. NULL if that fails, which ends the
+// pass.
+float *rp_rewrite_add_constant(rp_rewriter *rewriter, rp_shape shape, rp_view *out_view);
+
+// The one node that writes the value that `input` views, if it writes all of it; or NULL.
+rp_node *rp_rewrite_writer(const rp_rewriter *rewriter, const rp_view *input);
+
+// The same, if nothing but `input` reads the value.
+rp_node *rp_rewrite_sole_writer(const rp_rewriter *rewriter, const rp_view *input);
+
+// The same, if `input` is also the whole of the value.
+rp_node *rp_rewrite_private_writer(const rp_rewriter *rewriter, const rp_view *input);
+
+// Puts `merged` in the place of `reader`, and removes `writer`.
+void rp_rewrite_merge(rp_rewriter *rewriter, rp_node *writer, rp_node *reader,
+                      const rp_node *merged);
+
+// Puts `replacement` in the place of `node`. What then has no reader goes when the pass ends.
+void rp_rewrite_replace(rp_rewriter *rewriter, rp_node *node, const rp_node *replacement);
+
+// If the judge accepts, puts `fused` in the place of the last of `parts`, and removes the others.
+bool rp_rewrite_offer(rp_rewriter *rewriter, rp_node *const *parts, size_t count,
+                      const rp_node *fused);
+
+// Sets each product's `needs_exact_sums`. This goes before the rules, which keep the mark.
+rp_status rp_mark_exact_sums(rp_graph *graph);
+
+// Sets that mark on convs with many weights of zero. This goes after the rules, since it is no
+// reason to leave a scale or a bias unfolded.
+void rp_mark_sparse_filters(rp_graph *graph);
+
+// The program's inputs in which an error of the last bit could turn an exact result into a wrong
+// one, as at a floor or a comparison. Bit i is for input i.
+unsigned rp_watched_inputs(const rp_program *program, bool is_result_watched);
+
+// The rules. Each is true if it changed the node, which is then worth another try.
+
+// A map that scales or shifts each channel of a product, as batch norm and biases do.
+bool rp_fold_affine(rp_rewriter *rewriter, rp_node *node);
+
+// The last step of a norm that is spelled out, or a map that scales or shifts a norm.
+bool rp_fuse_normalise(rp_rewriter *rewriter, rp_node *node);
+
+// A map of a map.
+bool rp_fuse_maps(rp_rewriter *rewriter, rp_node *node);
+
+// A matmul of a softmax of a matmul.
+bool rp_fuse_attention(rp_rewriter *rewriter, rp_node *node);
+
+// A map of a product, which becomes its epilogue.
+bool rp_fuse_epilogue(rp_rewriter *rewriter, rp_node *node);
+
+// A map that gates an image by what two small products make.
+bool rp_fuse_excite(rp_rewriter *rewriter, rp_node *node);
+
+// A copy whose source could have been written where the copy puts it.
+bool rp_write_in_place(rp_rewriter *rewriter, rp_node *node);
+
+#endif
