@@ -11,8 +11,9 @@ LAYERS = (
     "src/device",
     "src/graph",
     "src/backend",
-    "src/import",
+    "src/model",
     "src/runtime",
+    "src/network",
     "src/training",
     "src/doctor",
 )

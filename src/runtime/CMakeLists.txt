@@ -1,2 +1,3 @@
 redpoll_add_part(redpoll_runtime
-    automatic.c binding.c devices.c folding.c placement.c plan_cache.c planner.c run.c session.c stage.c)
+    automatic.c binding.c devices.c run.c session.c
+    plan/folding.c plan/placement.c plan/plan_cache.c plan/planner.c plan/stage.c)

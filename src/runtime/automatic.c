@@ -8,7 +8,7 @@
 #include "base/allowance.h"
 #include "base/clock.h"
 #include "base/tensor.h"
-#include "import/model.h"
+#include "model/model.h"
 #include "runtime/session.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/tensor.h"
-#include "import/model.h"
+#include "model/model.h"
 #include "redpoll/buffer.h"
 #include "runtime/session.h"
 

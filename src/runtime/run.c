@@ -4,7 +4,7 @@
 
 #include "base/allowance.h"
 #include "base/clock.h"
-#include "import/model.h"
+#include "model/model.h"
 #include "runtime/session.h"
 
 // One run, through all its attempts.

@@ -5,7 +5,7 @@
 
 #include "base/numbers.h"
 #include "base/spelling.h"
-#include "import/model.h"
+#include "model/model.h"
 
 enum {
     DEFAULT_PLAN_LIMIT = 8

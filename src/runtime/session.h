@@ -3,8 +3,8 @@
 #define RP_RUNTIME_SESSION_H
 
 #include "base/refcount.h"
-#include "import/model.h"
-#include "runtime/plan_cache.h"
+#include "model/model.h"
+#include "runtime/plan/plan_cache.h"
 
 enum {
     // "auto" takes inputs as alike if their total sizes have the same logarithm to the base 4.

@@ -3,7 +3,7 @@
 #ifndef RP_TRAINING_DERIVED_H
 #define RP_TRAINING_DERIVED_H
 
-#include "import/model.h"
+#include "model/model.h"
 
 // A derived model's `parsed` starts with this.
 typedef struct rp_derivation {

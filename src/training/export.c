@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/tensor.h"
-#include "import/onnx/rewrite.h"
+#include "model/onnx/write/rewrite.h"
 #include "redpoll/buffer.h"
 #include "training/trainer.h"
 

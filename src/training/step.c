@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "graph/gradient/gradient.h"
-#include "import/common/tensors.h"
+#include "model/common/tensors.h"
 #include "training/trainer.h"
 
 static rp_view mean_of_all(rp_builder *b, rp_view x)

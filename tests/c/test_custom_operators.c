@@ -1,7 +1,7 @@
 // Operators that a user registers, as a CPU function or as a kernel.
 #include <string.h>
 
-#include "import/onnx/writer.h"
+#include "model/onnx/write/writer.h"
 #include "redpoll/redpoll.h"
 #include "support/testing.h"
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "import/onnx/operators.h"
-#include "import/tflite/operators.h"
+#include "model/onnx/operators.h"
+#include "model/tflite/operators.h"
 #include "support/testing.h"
 
 static const char page_path[] = RP_SOURCE_FOLDER "/docs/operators.md";

@@ -5,8 +5,8 @@
 #include "base/dtype.h"
 #include "base/numbers.h"
 #include "dice.h"
-#include "import/onnx/operators.h"
-#include "import/onnx/writer.h"
+#include "model/onnx/operators.h"
+#include "model/onnx/write/writer.h"
 #include "target.h"
 
 enum {

@@ -3,7 +3,7 @@
 // of work, unlike a deadline, ends each input at the same point on every machine.
 #include "work_budget.h"
 
-#include "runtime/folding.h"
+#include "runtime/plan/folding.h"
 
 enum {
     BUDGET = 1 << 20

@@ -1,0 +1,9 @@
+redpoll_add_part(redpoll_model foreign.c model.c part.c)
+add_subdirectory(common)
+add_subdirectory(onnx)
+add_subdirectory(tflite)
+
+# Lowering passes views by value, and copying them inline makes it a third of the library.
+foreach(part redpoll_model_common redpoll_onnx redpoll_tflite)
+    target_compile_options(${part} PRIVATE $<$<CONFIG:Release>:-Os>)
+endforeach()

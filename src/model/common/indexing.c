@@ -1,0 +1,108 @@
+#include "model/common/indexing.h"
+
+#include "base/dtype.h"
+#include "base/numbers.h"
+#include "model/common/tensors.h"
+
+static bool require_integers(rp_builder *b, rp_view indices)
+{
+    rp_dtype dtype = rp_build_dtype(b, indices);
+    return rp_require(b, dtype == RP_INT32 || dtype == RP_INT64,
+                      "expected indices of int32 or int64, but they are %s", rp_dtype_name(dtype));
+}
+
+// The positions, in the merged axes of x from `first` on, of the coordinates in `indices`. One that
+// is out of range along any axis is out of range as a whole, so the run fails.
+static rp_view flatten_coordinates(rp_builder *b, rp_view x, int first, rp_view indices)
+{
+    rp_require_rank(b, indices, first + 1, RP_MAX_RANK, "the indices");
+    int64_t count = rp_dim(indices, -1);
+    if (!require_integers(b, indices) ||
+        !rp_require(b, count <= x.shape.rank - first, "the indices have too many coordinates"))
+        return RP_NO_VIEW;
+    if (count == 1)
+        return rp_pick(b, indices, -1, 0);
+
+    rp_shape shape = indices.shape;
+    shape.rank--;
+    rp_view flat = rp_filled(b, RP_INT64, shape, 0);
+    rp_view is_outside = rp_build_integer(b, RP_BOOL, false);
+    for (int i = 0; i < count; i++) {
+        double size = (double)x.shape.dims[first + i];
+        rp_view index = rp_build_cast(b, rp_pick(b, indices, -1, i), RP_INT64);
+        index = rp_select(b, rp_below(b, index, 0), rp_plus(b, index, size), index);
+        is_outside =
+            rp_or(b, is_outside, rp_not(b, rp_equal(b, rp_clamp(b, index, 0, size - 1), index)));
+        flat = rp_add(b, rp_times(b, flat, size), index);
+    }
+    return rp_replace(b, flat, is_outside,
+                      (double)rp_shape_product(&x.shape, first, first + (int)count));
+}
+
+// x as [batch, coordinates, slice], and `flat` as [batch, entries, slice] to match.
+static void arrange(rp_builder *b, int batch_rank, int end, rp_view *x, rp_view *flat)
+{
+    const rp_shape *shape = &x->shape;
+    int64_t batch = rp_shape_product(shape, 0, batch_rank);
+    int64_t slice = rp_shape_product(shape, end, shape->rank);
+    int64_t entries = rp_shape_product(&flat->shape, batch_rank, flat->shape.rank);
+    *x = rp_build_reshape(b, *x, RP_SHAPE(batch, rp_shape_product(shape, batch_rank, end), slice));
+    *flat = rp_build_reshape(b, *flat, RP_SHAPE(batch, entries, 1));
+    *flat = rp_build_broadcast(b, *flat, RP_SHAPE(batch, entries, slice));
+}
+
+static rp_shape shape_of_slices(rp_builder *b, rp_view x, int end, rp_view flat)
+{
+    for (int axis = end; axis < x.shape.rank; axis++)
+        rp_append_dim(b, &flat.shape, x.shape.dims[axis]);
+    return flat.shape;
+}
+
+rp_view rp_gather_nd(rp_builder *b, rp_view x, rp_view indices, int batch_rank)
+{
+    rp_view flat = flatten_coordinates(b, x, batch_rank, indices);
+    for (int axis = 0; axis < batch_rank; axis++)
+        rp_require(b, rp_dim(x, axis) == rp_dim(indices, axis),
+                   "the data, of shape %s, and the indices, of shape %s, differ in batch axis %d",
+                   rp_shape_text(&x.shape).text, rp_shape_text(&indices.shape).text, axis);
+    if (!rp_build_ok(b))
+        return RP_NO_VIEW;
+    int end = batch_rank + (int)rp_dim(indices, -1);
+    rp_shape shape = shape_of_slices(b, x, end, flat);
+    arrange(b, batch_rank, end, &x, &flat);
+    return rp_build_reshape(b, rp_build_gather(b, x, 1, flat), shape);
+}
+
+rp_view rp_scatter_nd(rp_builder *b, rp_reduction combine, rp_view x, rp_view indices,
+                      rp_view updates)
+{
+    rp_view flat = flatten_coordinates(b, x, 0, indices);
+    if (!rp_build_ok(b))
+        return RP_NO_VIEW;
+    int end = (int)rp_dim(indices, -1);
+    rp_shape shape = x.shape;
+    rp_require_shape(b, updates, shape_of_slices(b, x, end, flat), "the updates");
+    arrange(b, 0, end, &x, &flat);
+    updates = rp_build_reshape(b, updates, flat.shape);
+    return rp_build_reshape(b, rp_build_scatter(b, combine, x, 1, flat, updates), shape);
+}
+
+rp_view rp_one_hot(rp_builder *b, rp_view indices, int axis, int64_t depth)
+{
+    indices = rp_unsqueeze(b, indices, axis);
+    rp_view places = rp_build_iota(b, rp_build_dtype(b, indices), depth);
+    return rp_equal(b, indices, rp_along(b, places, axis, indices.shape.rank));
+}
+
+rp_view rp_reverse_sequences(rp_builder *b, rp_view x, rp_view lengths, int time_axis,
+                             int batch_axis)
+{
+    int rank = x.shape.rank;
+    rp_require_shape(b, lengths, RP_SHAPE(rp_dim(x, batch_axis)), "the sequence lengths");
+    require_integers(b, lengths);
+    rp_view times = rp_build_iota(b, rp_build_dtype(b, lengths), rp_dim(x, time_axis));
+    times = rp_along(b, times, time_axis, rank);
+    rp_view mirrored = rp_sub(b, rp_plus(b, rp_along(b, lengths, batch_axis, rank), -1), times);
+    rp_view sources = rp_select(b, rp_below(b, mirrored, 0), times, mirrored);
+    return rp_build_gather(b, x, time_axis, rp_build_broadcast(b, sources, x.shape));
+}

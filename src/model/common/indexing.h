@@ -1,0 +1,22 @@
+// Indexing that takes more than one primitive. Indices may count from the end.
+#ifndef RP_MODEL_COMMON_INDEXING_H
+#define RP_MODEL_COMMON_INDEXING_H
+
+#include "graph/build/builder.h"
+
+// The last axis of `indices` has coordinates in the axes of x that follow the first `batch_rank`,
+// which the two share. The result has the slices that those name.
+rp_view rp_gather_nd(rp_builder *b, rp_view x, rp_view indices, int batch_rank);
+
+// A copy of x with `updates` combined into the slices that `indices` names.
+rp_view rp_scatter_nd(rp_builder *b, rp_reduction combine, rp_view x, rp_view indices,
+                      rp_view updates);
+
+// Bools, true where a new axis `axis` of size `depth` has the index. One out of range gives none.
+rp_view rp_one_hot(rp_builder *b, rp_view indices, int axis, int64_t depth);
+
+// Reverses the first `lengths[i]` elements along `time_axis`, for each i along `batch_axis`.
+rp_view rp_reverse_sequences(rp_builder *b, rp_view x, rp_view lengths, int time_axis,
+                             int batch_axis);
+
+#endif

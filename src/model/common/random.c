@@ -1,0 +1,96 @@
+#include "model/common/random.h"
+
+#include <math.h>
+
+#include "model/common/tensors.h"
+
+// Matsumoto and Nishimura's MT19937, which ONNX's reference uses through NumPy.
+enum {
+    STATE_WORDS = 624,
+    MIDDLE_WORD = 397,
+};
+
+typedef struct twister {
+    uint32_t words[STATE_WORDS];
+    int next;
+} twister;
+
+// A key of zeros leaves the generator's usual initialisation as it is.
+static void sow(twister *t, uint32_t seed, rp_hash key)
+{
+    const uint64_t parts[] = {key.low, key.low >> 32, key.high, key.high >> 32};
+    t->next = 0;
+    for (uint32_t i = 0; i < STATE_WORDS; i++) {
+        t->words[i] = seed;
+        seed = 1812433253U * (seed ^ seed >> 30) + i + 1 + (uint32_t)parts[i % 4];
+    }
+}
+
+static uint32_t draw_word(twister *t)
+{
+    int at = t->next;
+    t->next = (at + 1) % STATE_WORDS;
+    uint32_t x = (t->words[at] & 0x80000000U) | (t->words[t->next] & 0x7fffffffU);
+    x = t->words[at] = t->words[(at + MIDDLE_WORD) % STATE_WORDS] ^ x >> 1 ^ (x & 1) * 0x9908b0dfU;
+    x ^= x >> 11;
+    x ^= x << 7 & 0x9d2c5680U;
+    x ^= x << 15 & 0xefc60000U;
+    return x ^ x >> 18;
+}
+
+// The words of the constant in which a node keeps its rp_draw_site.
+enum {
+    SITE_HAS_SEED,
+    SITE_SEED,
+    SITE_IS_REPEAT,
+    SITE_PLACE_LOW,
+    SITE_PLACE_HIGH,
+    SITE_WORDS,
+};
+
+static rp_hash key_of(const int64_t *site, const rp_draws *draws)
+{
+    rp_hash key = {0};
+    if (site[SITE_HAS_SEED] && !site[SITE_IS_REPEAT] && draws->run == 0)
+        return key;
+    rp_hash_bytes(&key, site, SITE_WORDS * sizeof *site);
+    rp_hash_number(&key, (int64_t)(site[SITE_HAS_SEED] ? draws->run : draws->entropy));
+    return key;
+}
+
+static rp_status fill(const rp_graph *graph, const rp_node *node, const void *const *inputs,
+                      void *output)
+{
+    (void)graph;
+    const int64_t *site = inputs[0];
+    int64_t count = rp_view_count(&node->output);
+    twister t;
+    sow(&t, (uint32_t)site[SITE_SEED], key_of(site, node->custom.context));
+    for (int64_t i = 0; i < count; i++) {
+        ((float *)output)[i] = (float)(draw_word(&t) >> 8) * 0x1p-24F;
+        draw_word(&t); // It would give a float64 its low bits.
+    }
+    return RP_OK;
+}
+
+rp_view rp_draw_uniform(rp_lowering *lowering, rp_shape shape, rp_draw_site site)
+{
+    static const rp_custom_ops ops = {fill, .is_host_work = true};
+    rp_builder *b = &lowering->builder;
+    const int64_t words[SITE_WORDS] = {site.has_seed, site.seed, site.is_repeat,
+                                       (int64_t)site.place.low, (int64_t)site.place.high};
+    rp_view input = rp_build_constant(b, RP_INT64, RP_SHAPE(SITE_WORDS), words);
+    return rp_build_custom(b, (rp_custom_params){&ops, lowering->draws}, &input, 1, RP_FLOAT32,
+                           shape);
+}
+
+// By Box and Muller's transform.
+rp_view rp_draw_normal(rp_lowering *lowering, rp_shape shape, rp_draw_site site)
+{
+    rp_builder *b = &lowering->builder;
+    rp_view pairs = rp_draw_uniform(lowering, RP_SHAPE(2, rp_shape_count(&shape)), site);
+    rp_view logarithm = rp_log_of(b, rp_minus_from(b, 1, rp_pick(b, pairs, 0, 0)));
+    rp_view radius = rp_sqrt(b, rp_abs(b, rp_times(b, logarithm, 2)));
+    rp_view cosine = rp_build_unary(b, RP_OP_COS, rp_times(b, rp_pick(b, pairs, 0, 1), 2 * M_PI));
+    return rp_build_reshape(b, rp_mul(b, radius, cosine), shape);
+}

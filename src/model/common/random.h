@@ -1,0 +1,27 @@
+// Random numbers, drawn on the host.
+//
+// There is no generator to keep between draws. Each draw is a function of the run and of where in
+// the run it is, so a node that is computed again, on any device and by any plan, agrees with
+// itself.
+#ifndef RP_MODEL_COMMON_RANDOM_H
+#define RP_MODEL_COMMON_RANDOM_H
+
+#include "model/model.h"
+
+// What tells one draw from the others of its run.
+typedef struct rp_draw_site {
+    // With a seed, every session draws the same sequence, which starts with the numbers of NumPy's
+    // RandomState(seed).
+    bool has_seed;
+    uint32_t seed;
+    bool is_repeat; // A loop around the node is past its first trip.
+    rp_hash place;  // Of the trips of those loops and, if there is no seed, of the node.
+} rp_draw_site;
+
+// float32 from 0 up to 1.
+rp_view rp_draw_uniform(rp_lowering *lowering, rp_shape shape, rp_draw_site site);
+
+// float32 with mean 0 and deviation 1.
+rp_view rp_draw_normal(rp_lowering *lowering, rp_shape shape, rp_draw_site site);
+
+#endif

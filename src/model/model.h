@@ -1,0 +1,133 @@
+// The inside of a model, and what an importer gives the runtime.
+#ifndef RP_MODEL_MODEL_H
+#define RP_MODEL_MODEL_H
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/refcount.h"
+#include "graph/build/builder.h"
+#include "redpoll/model.h"
+
+// A view to use in place of one of the model's weights.
+typedef struct rp_substitute {
+    const char *name;
+    rp_view view;
+    // If a batch norm's mean and variance both have this, it uses the batch's own statistics, and
+    // the importer sets `updated` to the running ones.
+    bool is_running_statistic;
+    rp_view updated;
+} rp_substitute;
+
+// What decides the random numbers of one run.
+typedef struct rp_draws {
+    uint64_t run;     // For nodes with a seed: how many of the session's runs came before.
+    uint64_t entropy; // For the others: a number that is new for each run.
+} rp_draws;
+
+// One lowering of a model to primitives. It must be repeatable: the same input shapes and the same
+// results of `resolve` give the same graph.
+typedef struct rp_lowering rp_lowering;
+struct rp_lowering {
+    rp_builder builder;
+    const rp_view *inputs; // For each of the model's inputs, of the type that its port declares.
+
+    // The tensors to compute: any of the main graph's. Nodes that they do not need are not lowered.
+    const char *const *output_names;
+    size_t output_count;
+    rp_view *outputs; // The importer sets these, each of the type that the file gives the tensor.
+
+    rp_substitute *substitutes;
+    size_t substitute_count;
+
+    const rp_draws *draws; // The session's, which random nodes read when they run.
+
+    // Returns a constant with the contents that `x` has in this run, for a shape or a branch that
+    // depends on data. It costs a stop in the plan. `live` has every view that the importer may
+    // still use; another that is used later is computed again. Errors go to the builder.
+    rp_view (*resolve)(rp_lowering *lowering, rp_view x, const rp_view *live, size_t live_count);
+};
+
+typedef struct rp_importer {
+    // Whether the bytes begin as this format's do. They may still be damaged further on.
+    bool (*recognises)(const uint8_t *bytes, size_t size);
+    // Fills the model's public description and `parsed` from `bytes`.
+    rp_status (*parse)(rp_model *model, const rp_model_options *options);
+    // Errors name their node.
+    rp_status (*lower)(const rp_model *model, rp_lowering *lowering);
+    // Frees what `parse` made outside the model's pool, even if it failed.
+    void (*free_parsed)(rp_model *model);
+    // As the public calls, with their arguments checked. With no `save`, the bytes are copied.
+    rp_status (*extract)(const rp_model *model, const rp_model_part *part, rp_model **out_model);
+    rp_status (*save)(const rp_model *model, const char *path);
+} rp_importer;
+
+// Those of rp_model_options, with the defaults filled in.
+typedef struct rp_model_limits {
+    uint32_t nesting;
+    uint64_t nodes;
+    uint64_t host_memory;
+    uint64_t device_memory; // 0 for all that the device has.
+} rp_model_limits;
+
+// A file of external data.
+typedef struct rp_data_file {
+    const char *location; // As the model spells it.
+    const char *path;     // With its links resolved.
+    rp_file_contents file;
+} rp_data_file;
+
+struct rp_model {
+    rp_refcount refs;
+    const rp_importer *importer;
+    const uint8_t *bytes;
+    size_t size;
+    rp_file_contents file; // Holds `bytes` if they came from a file.
+    const char *path;      // Of that file, or NULL.
+    rp_data_file *data_files;
+    size_t data_file_count, data_file_capacity;
+    rp_memory_pool pool;
+    rp_model_limits limits;
+
+    rp_model_info info;
+    rp_port *inputs;
+    rp_port *outputs;
+    rp_port *weights;
+    const void **weight_data;
+    rp_model_node *nodes;
+    const char *unsupported; // Why it cannot run, where no node is to blame, or NULL.
+    void *parsed;            // The importer's own.
+};
+
+extern const rp_importer rp_onnx_importer;
+extern const rp_importer rp_tflite_importer;
+
+// Reads or maps a model's file, or one of external data, as the options say.
+rp_status rp_model_open_file(const rp_model_options *options, const char *path,
+                             rp_file_contents *out_file);
+
+// Loads a model that was made from `original`, under the same limits.
+rp_status rp_model_load_like(const rp_model *original, const void *data, size_t size,
+                             rp_model **out_model);
+
+// Fails if `depth` branches, bodies and functions inside each other are too many.
+rp_status rp_model_check_nesting(const rp_model_limits *limits, size_t depth);
+rp_status rp_model_check_node_count(const rp_model_limits *limits, size_t count);
+
+// Makes room to list `count` weights, and lists one if it is of a float type.
+rp_status rp_model_reserve_weights(rp_model *model, size_t count);
+void rp_model_list_weight(rp_model *model, const char *name, rp_dtype dtype, const rp_shape *shape,
+                          const void *data);
+
+// NULL names the input of a model that has one. A failure lists those that there are.
+rp_status rp_model_find_input(const rp_model *model, const char *name, size_t *out_index);
+
+// Where the port of that name is among `count`, or -1.
+ptrdiff_t rp_port_find(const rp_port *ports, size_t count, const char *name);
+// The name among them that is most like a misspelt one, or NULL.
+const char *rp_port_suggest(const rp_port *ports, size_t count, const char *name);
+rp_shape rp_port_shape(const rp_port *port);
+
+// Fails with one message that lists every unsupported operator, if there is any.
+rp_status rp_model_check_support(const rp_model *model);
+
+#endif

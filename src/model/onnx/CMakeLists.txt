@@ -1,0 +1,14 @@
+redpoll_add_part(redpoll_onnx
+    importer.c operators.c protobuf.c types.c
+    lower/atan2.c lower/attributes.c lower/call.c lower/custom.c lower/lower.c lower/qdq.c
+    lower/scaled.c lower/windows.c
+    operators/arithmetic.c operators/attention.c operators/control.c operators/convolutions.c
+    operators/functions.c operators/grams.c operators/indexing.c operators/normalisations.c
+    operators/packing.c operators/pools.c operators/products.c operators/quantised.c
+    operators/random.c operators/recurrent.c operators/reductions.c operators/resizing.c
+    operators/sampling.c operators/sequences.c operators/shapes.c operators/signals.c
+    operators/sources.c
+    operators/microsoft/microsoft.c operators/microsoft/transformers.c
+    parse/describe.c parse/external.c parse/order.c parse/parse_graph.c parse/parse_node.c
+    parse/parse_tensor.c
+    write/extract.c write/rewrite.c write/writer.c)

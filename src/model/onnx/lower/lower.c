@@ -1,0 +1,216 @@
+// Lowering a model: walking its graphs, and calling each node's operator or function.
+#include "base/numbers.h"
+#include "model/onnx/lower/scaled.h"
+#include "model/onnx/operators.h"
+
+static void run_inner(rp_onnx_frame *frame, const rp_onnx_value *inputs, rp_onnx_value *outputs);
+
+static void call_function(rp_onnx_call *c)
+{
+    const rp_onnx_graph *body = &c->node->function->body;
+    rp_require(c->b, c->input_count <= body->input_count && c->output_count <= body->output_count,
+               "it has more inputs or outputs than its function");
+    rp_onnx_value *values =
+        rp_onnx_scratch(c, RP_MAX(body->input_count, body->output_count), sizeof *values);
+    if (!values)
+        return;
+    for (size_t i = 0; i < c->input_count; i++)
+        values[i] = *rp_onnx_operand(c, i);
+    run_inner(&(rp_onnx_frame){.graph = body, .caller = c, .function = c}, values, values);
+    for (size_t i = 0; i < c->output_count; i++)
+        rp_onnx_set_value(c, i, values[i]);
+}
+
+static void check_all_was_handled(rp_onnx_call *c)
+{
+    const rp_onnx_node *node = c->node;
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        if (!(c->attributes_read >> i & 1))
+            rp_build_fail(c->b, RP_ERROR_UNSUPPORTED,
+                          "the attribute '%s' is not supported in opset %d",
+                          node->attributes[i].name, c->opset);
+    }
+    for (size_t i = 0; i < c->output_count; i++) {
+        if (node->outputs[i] && !c->frame->values[node->outputs[i]].type)
+            rp_build_fail(c->b, RP_ERROR_UNSUPPORTED, "its output %zu ('%s') is not supported", i,
+                          node->about.outputs[i]);
+    }
+}
+
+static void call_operator(rp_onnx_call *c)
+{
+    const rp_onnx_operator *op = c->node->op;
+    for (size_t i = 0; i < (size_t)op->least_inputs; i++) {
+        if (!rp_onnx_has(c, i))
+            rp_build_fail(c->b, RP_ERROR_FORMAT, "its input %zu is missing", i);
+    }
+    if (c->input_count > op->most_inputs)
+        rp_build_fail(c->b, RP_ERROR_FORMAT, "it has %zu inputs, but takes at most %zu",
+                      c->input_count, op->most_inputs);
+    if (!rp_build_ok(c->b))
+        return;
+    c->variant = op->variant;
+    bool is_done = rp_onnx_operand(c, 0)->scaled && rp_onnx_lower_in_integers(c);
+    rp_view first = is_done ? RP_NO_VIEW : op->lower(c);
+    if (first.value)
+        rp_onnx_set(c, 0, first);
+    check_all_was_handled(c);
+}
+
+rp_view rp_onnx_lower_as(rp_onnx_call *c, const char *name, int opset, rp_onnx_value *inputs,
+                         size_t input_count)
+{
+    if (!rp_build_ok(c->b))
+        return RP_NO_VIEW;
+    const rp_onnx_operator *op = rp_onnx_find_operator(name);
+    rp_onnx_call inner = *c;
+    inner.opset = opset;
+    inner.variant = op->variant;
+    inner.substitutes = inputs;
+    inner.input_count = input_count;
+    rp_view first = op->lower(&inner);
+    c->attributes_read = inner.attributes_read;
+    c->scratch = inner.scratch;
+    return first;
+}
+
+static void lower_node(rp_onnx_frame *frame, const rp_onnx_node *node)
+{
+    rp_onnx_run *run = frame->run;
+    rp_builder *b = &run->lowering->builder;
+    rp_onnx_call call = {b,
+                         frame,
+                         node,
+                         node->opset,
+                         .input_count = node->about.input_count,
+                         .output_count = node->about.output_count};
+    const rp_model_node *outer_origin = b->origin;
+    b->origin = node->origin;
+    if (node->about.unsupported)
+        rp_build_fail(b, RP_ERROR_UNSUPPORTED, "%s", node->about.unsupported);
+    else if (rp_build_take_steps(b, 1) && node->op)
+        call_operator(&call);
+    else if (rp_build_ok(b))
+        call_function(&call);
+    b->origin = outer_origin;
+    rp_pool_free(&call.scratch);
+
+    if (!rp_build_ok(b) && !run->has_named_node) {
+        rp_fail_at(b->status, node->origin);
+        run->has_named_node = true;
+    }
+}
+
+// The caller frees `frame->values`.
+static bool enter(rp_onnx_frame *frame)
+{
+    rp_builder *b = &frame->run->lowering->builder;
+    const rp_onnx_graph *graph = frame->graph;
+    frame->values = rp_build_alloc(b, graph->slot_count, sizeof *frame->values);
+    if (!frame->values)
+        return false;
+    for (size_t slot = 1; slot < graph->slot_count; slot++) {
+        if (graph->slots[slot].initializer)
+            frame->values[slot] = rp_onnx_constant_value(b, graph->slots[slot].initializer);
+    }
+    return true;
+}
+
+// `is_needed` has an entry for each position, or is NULL if all nodes are.
+static void lower_nodes(rp_onnx_frame *frame, const bool *is_needed)
+{
+    const rp_builder *b = &frame->run->lowering->builder;
+    while (++frame->position <= frame->graph->node_count && rp_build_ok(b)) {
+        if (!is_needed || is_needed[frame->position])
+            lower_node(frame, &frame->graph->nodes[frame->position - 1]);
+    }
+}
+
+static void run_inner(rp_onnx_frame *frame, const rp_onnx_value *inputs, rp_onnx_value *outputs)
+{
+    const rp_onnx_graph *graph = frame->graph;
+    frame->run = frame->caller->frame->run;
+    frame->depth = frame->caller->frame->depth + 1;
+    frame->trip = frame->caller->trip_count++;
+    rp_builder *b = frame->caller->b;
+    if (rp_build_ok(b))
+        rp_build_check(b, rp_model_check_nesting(frame->run->limits, (size_t)frame->depth));
+    if (!rp_build_take_steps(b, 1) || !enter(frame))
+        return;
+    for (size_t i = 0; i < graph->input_count; i++)
+        frame->values[graph->inputs[i]] = inputs[i];
+    lower_nodes(frame, NULL);
+    for (size_t i = 0; i < graph->output_count; i++)
+        outputs[i] = *rp_onnx_value_at(frame, graph->outputs[i]);
+    rp_free(frame->values);
+}
+
+void rp_onnx_run_graph(rp_onnx_call *c, const rp_onnx_graph *graph, const rp_onnx_value *inputs,
+                       rp_onnx_value *outputs)
+{
+    rp_onnx_frame frame = {
+        .graph = graph, .outer = c->frame, .caller = c, .function = c->frame->function};
+    run_inner(&frame, inputs, outputs);
+}
+
+static rp_status mark_needed(const rp_onnx_graph *graph, const rp_lowering *lowering,
+                             bool *is_needed)
+{
+    for (size_t i = 0; i < lowering->output_count; i++) {
+        uint32_t slot = rp_onnx_find_slot(graph, lowering->output_names[i]);
+        if (!slot)
+            return rp_fail(RP_ERROR_ARGUMENT, "the model has no tensor named '%s'",
+                           lowering->output_names[i]);
+        is_needed[graph->slots[slot].producer] = true;
+    }
+    for (size_t position = graph->node_count; position > 0; position--) {
+        const rp_onnx_node *node = &graph->nodes[position - 1];
+        for (size_t i = 0; is_needed[position] && i < node->read_count; i++)
+            is_needed[graph->slots[node->reads[i]].producer] = true;
+    }
+    return RP_OK;
+}
+
+static rp_status give_outputs(const rp_onnx_frame *frame, rp_lowering *lowering)
+{
+    rp_builder *b = &lowering->builder;
+    for (size_t i = 0; i < lowering->output_count; i++) {
+        const char *name = lowering->output_names[i];
+        lowering->outputs[i] =
+            rp_onnx_stored(b, &frame->values[rp_onnx_find_slot(frame->graph, name)]);
+        if (!rp_build_ok(b))
+            return rp_fail_within(b->status, "output '%s'", name);
+    }
+    return RP_OK;
+}
+
+static rp_status lower_main(const rp_onnx_document *document, rp_onnx_frame *frame, bool *is_needed)
+{
+    rp_lowering *lowering = frame->run->lowering;
+    const rp_onnx_graph *graph = frame->graph;
+    RP_TRY(mark_needed(graph, lowering, is_needed));
+    if (!enter(frame))
+        return lowering->builder.status;
+    for (size_t i = 0; i < graph->input_count; i++)
+        frame->values[graph->inputs[i]] =
+            rp_onnx_tensor_value(lowering->inputs[i], document->input_types[i]);
+    for (size_t i = 0; i < lowering->substitute_count; i++) {
+        const rp_substitute *substitute = &lowering->substitutes[i];
+        frame->values[rp_onnx_find_slot(graph, substitute->name)].view = substitute->view;
+    }
+    lower_nodes(frame, is_needed);
+    RP_TRY(lowering->builder.status);
+    return give_outputs(frame, lowering);
+}
+
+rp_status rp_onnx_lower(const rp_model *model, rp_lowering *lowering)
+{
+    const rp_onnx_document *document = model->parsed;
+    rp_onnx_run run = {lowering, &model->limits};
+    rp_onnx_frame frame = {&run, &document->graph};
+    bool *is_needed = rp_pool_alloc(&run.pool, document->graph.node_count + 1, sizeof *is_needed);
+    rp_status status = is_needed ? lower_main(document, &frame, is_needed) : RP_ERROR_MEMORY;
+    rp_free(frame.values);
+    rp_pool_free(&run.pool);
+    return status;
+}

@@ -1,0 +1,60 @@
+#include "model/onnx/operators.h"
+
+#include <string.h>
+
+const rp_onnx_family rp_onnx_families[] = {
+    {"Arithmetic, logic and casts", rp_onnx_arithmetic},
+    {"Activations and other functions", rp_onnx_functions},
+    {"Constants and ranges", rp_onnx_sources},
+    {"Shapes and movement", rp_onnx_shapes},
+    {"Indexing", rp_onnx_indexing},
+    {"Reductions, scans and sorting", rp_onnx_reductions},
+    {"Normalisation and losses", rp_onnx_normalisations},
+    {"Matrix products", rp_onnx_products},
+    {"Convolution", rp_onnx_convolutions},
+    {"Pooling", rp_onnx_pools},
+    {"Resizing", rp_onnx_resizing},
+    {"Sampling and regions", rp_onnx_sampling},
+    {"Recurrent layers", rp_onnx_recurrent},
+    {"Attention", rp_onnx_attention},
+    {"Signals", rp_onnx_signals},
+    {"N-grams", rp_onnx_grams},
+    {"Random numbers", rp_onnx_random},
+    {"Control flow", rp_onnx_control},
+    {"Sequences and optionals", rp_onnx_sequences},
+    {"Quantisation", rp_onnx_quantised},
+    {"Bit packing", rp_onnx_packing},
+    {"ONNX Runtime's quantised operators", rp_onnx_microsoft},
+    {"ONNX Runtime's fused encoder layers", rp_onnx_transformers},
+    {0},
+};
+
+const rp_onnx_refusal rp_onnx_refusals[] = {
+    {"String", "Redpoll has no strings"},
+    {"Regex", "Redpoll has no strings"},
+    {"ImageDecoder", "Redpoll takes pictures already decoded"},
+    {"DequantizePacked", "GGUF's block formats are not supported"},
+    {"ai.onnx.ml.", "Redpoll has no classical machine learning"},
+    {"ai.onnx.preview.training.", "ONNX's training operators are not supported"},
+    {0},
+};
+
+const rp_onnx_operator *rp_onnx_find_operator(const char *name)
+{
+    for (const rp_onnx_family *family = rp_onnx_families; family->title; family++) {
+        for (const rp_onnx_operator *op = family->rows; op->name; op++) {
+            if (*op->name == *name && strcmp(op->name, name) == 0)
+                return op;
+        }
+    }
+    return NULL;
+}
+
+const char *rp_onnx_why_unsupported(const char *name)
+{
+    for (const rp_onnx_refusal *refusal = rp_onnx_refusals; refusal->prefix; refusal++) {
+        if (strncmp(name, refusal->prefix, strlen(refusal->prefix)) == 0)
+            return refusal->reason;
+    }
+    return "Redpoll does not have this operator";
+}

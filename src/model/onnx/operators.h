@@ -1,0 +1,58 @@
+// The table of operators. Each family keeps its rows in a file under operators/.
+#ifndef RP_MODEL_ONNX_OPERATORS_H
+#define RP_MODEL_ONNX_OPERATORS_H
+
+#include <limits.h>
+
+#include "model/onnx/lower/call.h"
+
+enum {
+    RP_ANY_NUMBER = INT_MAX
+};
+
+typedef struct rp_onnx_operator {
+    const char *name; // After its domain and a dot, if that is not the default one.
+    int since;        // The first opset that has it.
+    int least_inputs;
+    size_t most_inputs;
+    rp_view (*lower)(rp_onnx_call *c);
+    int variant;      // Tells apart the operators that share a lowering.
+    const char *note; // A limit or a cost, for the documentation.
+} rp_onnx_operator;
+
+typedef struct rp_onnx_family {
+    const char *title;
+    const rp_onnx_operator *rows; // Up to one that has no name.
+} rp_onnx_family;
+
+// Up to one that has no title.
+extern const rp_onnx_family rp_onnx_families[];
+
+extern const rp_onnx_operator rp_onnx_arithmetic[], rp_onnx_functions[], rp_onnx_sources[],
+    rp_onnx_shapes[], rp_onnx_indexing[], rp_onnx_reductions[], rp_onnx_normalisations[],
+    rp_onnx_products[], rp_onnx_convolutions[], rp_onnx_pools[], rp_onnx_resizing[],
+    rp_onnx_recurrent[], rp_onnx_control[], rp_onnx_sequences[], rp_onnx_sampling[],
+    rp_onnx_signals[], rp_onnx_attention[], rp_onnx_packing[], rp_onnx_quantised[],
+    rp_onnx_microsoft[], rp_onnx_random[], rp_onnx_grams[], rp_onnx_transformers[];
+
+// Each is NULL if there is no such row: of ours, or of those that users have registered.
+const rp_onnx_operator *rp_onnx_find_operator(const char *name);
+const rp_onnx_operator *rp_onnx_find_custom(const char *name);
+
+// Operators that are left out on purpose, by the start of their names.
+typedef struct rp_onnx_refusal {
+    const char *prefix, *reason;
+} rp_onnx_refusal;
+
+extern const rp_onnx_refusal rp_onnx_refusals[];
+
+// A static phrase, for an operator that has no row.
+const char *rp_onnx_why_unsupported(const char *name);
+
+// The note of operators that ONNX has dropped, and that old models still have.
+#define RP_NOTE_DROPPED "Dropped from ONNX at opset 10"
+
+// The note of operators whose result has a shape that depends on their data.
+#define RP_NOTE_DATA_SHAPE "Its data decides its shape"
+
+#endif

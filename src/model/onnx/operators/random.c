@@ -1,0 +1,113 @@
+// Operators that draw random numbers.
+#include "model/common/random.h"
+
+#include <math.h>
+
+#include "model/common/layers.h"
+#include "model/onnx/operators.h"
+
+// `seed` is NULL if the node has none. Nodes with one seed draw alike, as they do elsewhere.
+static rp_draw_site site_of(const rp_onnx_call *c, const uint32_t *seed)
+{
+    rp_draw_site site = {seed != NULL, seed ? *seed : 0};
+    for (; c; c = c->frame->caller) {
+        site.is_repeat = site.is_repeat || c->frame->trip > 0;
+        rp_hash_number(&site.place, c->frame->trip);
+        rp_hash_number(&site.place, seed ? 0 : (int64_t)c->frame->position);
+    }
+    return site;
+}
+
+// For the operators whose seed is a float.
+static rp_draw_site read_site(rp_onnx_call *c)
+{
+    double seed = rp_onnx_float(c, "seed", NAN);
+    return site_of(c, isfinite(seed) ? &(uint32_t){(uint32_t)fmod(fabs(seed), 0x1p32)} : NULL);
+}
+
+static rp_lowering *lowering_of(const rp_onnx_call *c)
+{
+    return c->frame->run->lowering;
+}
+
+static rp_view give_as(rp_onnx_call *c, rp_view x, const rp_onnx_type *fallback)
+{
+    const rp_onnx_type *type = rp_onnx_type_attribute(c, "dtype", fallback);
+    return rp_onnx_set_typed(c, 0, rp_build_cast(c->b, x, type->working), type);
+}
+
+enum distribution {
+    UNIFORM,
+    NORMAL,
+};
+
+static rp_view lower_random(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    bool is_like = c->input_count > 0;
+    if (!is_like)
+        rp_onnx_required(c, "shape", RP_ATTRIBUTE_INTS);
+    rp_shape shape =
+        is_like ? rp_onnx_elements(c, 0).shape : rp_onnx_list_shape(c, rp_onnx_ints(c, "shape"));
+    bool is_normal = c->variant == NORMAL;
+    double offset = rp_onnx_float(c, is_normal ? "mean" : "low", 0);
+    double scale = is_normal ? rp_onnx_float(c, "scale", 1) : rp_onnx_float(c, "high", 1) - offset;
+    rp_view x = (is_normal ? rp_draw_normal : rp_draw_uniform)(lowering_of(c), shape, read_site(c));
+    return give_as(c, rp_plus(b, rp_times(b, x, scale), offset),
+                   is_like ? rp_onnx_operand(c, 0)->type : rp_onnx_type_of(RP_FLOAT32));
+}
+
+static rp_view lower_bernoulli(rp_onnx_call *c)
+{
+    rp_view chances = rp_onnx_input(c, 0);
+    rp_view hits =
+        rp_less(c->b, rp_draw_uniform(lowering_of(c), chances.shape, read_site(c)), chances);
+    return give_as(c, hits, rp_onnx_operand(c, 0)->type);
+}
+
+// A sample is the number of classes whose running total a uniform number has passed.
+static rp_view lower_multinomial(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    rp_view logits = rp_onnx_input(c, 0);
+    rp_require_rank(b, logits, 2, 2, "the input");
+    rp_view totals = rp_build_scan(b, RP_REDUCE_SUM, rp_softmax(b, logits, 1), 1);
+    totals = rp_unsqueeze(b, totals, 1);
+    rp_shape shape = RP_SHAPE(rp_dim(logits, 0), rp_onnx_int(c, "sample_size", 1), 1);
+    rp_view draws = rp_mul(b, rp_draw_uniform(lowering_of(c), shape, read_site(c)),
+                           rp_slice(b, totals, 2, rp_dim(totals, 2) - 1, 1, 1));
+    rp_view passed = rp_build_cast(b, rp_less_equal(b, totals, draws), RP_INT32);
+    return give_as(c, rp_pick(b, rp_reduce_axis(b, RP_REDUCE_SUM, passed, 2), 2, 0),
+                   rp_onnx_type_of(RP_INT32));
+}
+
+static rp_view lower_dropout(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    // Runtimes have always run the old forms as in inference, whatever their attributes say.
+    rp_onnx_int(c, "is_test", 0);
+    rp_onnx_float(c, "ratio", 0.5F);
+    const rp_onnx_attribute *given = rp_onnx_attribute_of(c, "seed", RP_ATTRIBUTE_INT);
+    rp_draw_site site = site_of(c, given ? &(uint32_t){(uint32_t)given->integers[0]} : NULL);
+    double ratio = rp_onnx_input_int(c, 2, 0) ? rp_onnx_input_real(c, 1, 0.5) : 0;
+    rp_require(b, ratio >= 0 && ratio < 1, "its ratio is %g", ratio);
+    rp_view x = rp_onnx_input(c, 0);
+    if (ratio == 0) {
+        rp_onnx_set(c, 1, rp_filled(b, c->opset < 10 ? rp_build_dtype(b, x) : RP_BOOL, x.shape, 1));
+        return x;
+    }
+    rp_view is_dropped = rp_below(b, rp_draw_uniform(lowering_of(c), x.shape, site), ratio);
+    rp_onnx_set(c, 1, rp_not(b, is_dropped));
+    return rp_replace(b, rp_times(b, x, 1 / (1 - ratio)), is_dropped, 0);
+}
+
+const rp_onnx_operator rp_onnx_random[] = {
+    {"Bernoulli", 15, 1, 1, lower_bernoulli},
+    {"Dropout", 1, 1, 3, lower_dropout, 0, "Random only with `training_mode`"},
+    {"Multinomial", 7, 1, 1, lower_multinomial},
+    {"RandomNormal", 1, 0, 0, lower_random, NORMAL},
+    {"RandomNormalLike", 1, 1, 1, lower_random, NORMAL},
+    {"RandomUniform", 1, 0, 0, lower_random, UNIFORM},
+    {"RandomUniformLike", 1, 1, 1, lower_random, UNIFORM},
+    {0},
+};

@@ -1,0 +1,123 @@
+// Operators that make a tensor from attributes or shapes.
+#include <math.h>
+
+#include "base/dtype.h"
+#include "base/numbers.h"
+#include "model/onnx/operators.h"
+
+static rp_onnx_value attribute_value(rp_builder *b, const rp_onnx_attribute *attribute)
+{
+    rp_onnx_attribute_kind kind = attribute->kind;
+    if (kind == RP_ATTRIBUTE_TENSOR || kind == RP_ATTRIBUTE_SPARSE_TENSOR)
+        return rp_onnx_constant_value(b, attribute->tensor);
+    bool is_float = kind == RP_ATTRIBUTE_FLOAT || kind == RP_ATTRIBUTE_FLOATS;
+    rp_onnx_tensor tensor = {
+        .type = rp_onnx_type_of(is_float ? RP_FLOAT32 : RP_INT64),
+        .shape = {kind >= RP_ATTRIBUTE_FLOATS, {(int64_t)attribute->count}},
+        .data = is_float ? (const void *)attribute->floats : attribute->integers,
+    };
+    return rp_onnx_constant_value(b, &tensor);
+}
+
+static rp_view lower_constant(rp_onnx_call *c)
+{
+    static const struct {
+        const char *name;
+        rp_onnx_attribute_kind kind;
+    } forms[] = {
+        {"value", RP_ATTRIBUTE_TENSOR},      {"sparse_value", RP_ATTRIBUTE_SPARSE_TENSOR},
+        {"value_float", RP_ATTRIBUTE_FLOAT}, {"value_floats", RP_ATTRIBUTE_FLOATS},
+        {"value_int", RP_ATTRIBUTE_INT},     {"value_ints", RP_ATTRIBUTE_INTS},
+    };
+    for (size_t i = 0; i < RP_COUNT_OF(forms); i++) {
+        const rp_onnx_attribute *attribute = rp_onnx_attribute_of(c, forms[i].name, forms[i].kind);
+        if (attribute)
+            return rp_onnx_set_value(c, 0, attribute_value(c->b, attribute));
+    }
+    return rp_build_fail(c->b, RP_ERROR_UNSUPPORTED, "it has no value that is a number");
+}
+
+static rp_view lower_constant_of_shape(rp_onnx_call *c)
+{
+    rp_shape shape = rp_onnx_input_shape(c, 0);
+    const rp_onnx_attribute *given = rp_onnx_attribute_of(c, "value", RP_ATTRIBUTE_TENSOR);
+    if (!given)
+        return rp_filled(c->b, RP_FLOAT32, shape, 0);
+    rp_onnx_value value = attribute_value(c->b, given);
+    rp_view element = rp_build_reshape(c->b, rp_onnx_working(c->b, &value), (rp_shape){0});
+    return rp_onnx_set_typed(c, 0, rp_build_broadcast(c->b, element, shape), value.type);
+}
+
+static rp_view lower_eye_like(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    rp_view x = rp_onnx_elements(c, 0);
+    const rp_onnx_type *type = rp_onnx_type_attribute(c, "dtype", rp_onnx_operand(c, 0)->type);
+    rp_require_rank(b, x, 2, 2, "the input");
+    rp_view offsets = rp_sub(b, rp_build_iota(b, RP_INT64, rp_dim(x, 1)),
+                             rp_unsqueeze(b, rp_build_iota(b, RP_INT64, rp_dim(x, 0)), 1));
+    rp_view eye = rp_equal(b, offsets, rp_build_integer(b, RP_INT64, rp_onnx_int(c, "k", 0)));
+    return rp_onnx_set_typed(c, 0, rp_build_cast(b, eye, type->working), type);
+}
+
+static int64_t count_integers(int64_t start, int64_t limit, int64_t delta)
+{
+    if (delta > 0 ? limit <= start : limit >= start)
+        return 0;
+    uint64_t span =
+        delta > 0 ? (uint64_t)limit - (uint64_t)start : (uint64_t)start - (uint64_t)limit;
+    uint64_t step = delta > 0 ? (uint64_t)delta : -(uint64_t)delta;
+    return (int64_t)RP_MIN((span - 1) / step + 1, (uint64_t)INT64_MAX);
+}
+
+static rp_view lower_range(rp_onnx_call *c)
+{
+    rp_builder *b = c->b;
+    double start = rp_onnx_input_real(c, 0, 0);
+    double limit = rp_onnx_input_real(c, 1, 0);
+    double delta = rp_onnx_input_real(c, 2, 0);
+    rp_onnx_int(c, "stash_type", 1); // Narrow floats always work as float32.
+    const rp_onnx_type *type = rp_onnx_operand(c, 0)->type;
+    rp_require(b, rp_onnx_operand(c, 1)->type == type && rp_onnx_operand(c, 2)->type == type,
+               "its inputs differ in type");
+    if (!rp_require(b, delta != 0, "its step is 0") || delta == 0)
+        return RP_NO_VIEW;
+
+    rp_dtype dtype = type->working;
+    double steps = dtype == RP_FLOAT32 ? (float)(limit - start) / delta : (limit - start) / delta;
+    int64_t count = rp_dtype_is_float(dtype)
+                        ? (int64_t)fmin(fmax(ceil(steps), 0), 0x1p62)
+                        : count_integers(rp_onnx_input_int(c, 0, 0), rp_onnx_input_int(c, 1, 0),
+                                         rp_onnx_input_int(c, 2, 1));
+    rp_view offsets = rp_mul(b, rp_build_iota(b, dtype, count), rp_onnx_input(c, 2));
+    return rp_build_reshape(b, rp_add(b, offsets, rp_onnx_input(c, 0)), RP_SHAPE(count));
+}
+
+static int clamp_axis(int64_t axis, int rank)
+{
+    return (int)RP_CLAMP(axis < 0 ? axis + rank : axis, 0, rank);
+}
+
+static rp_view lower_shape(rp_onnx_call *c)
+{
+    rp_shape shape = rp_onnx_elements(c, 0).shape;
+    int start = clamp_axis(rp_onnx_int(c, "start", 0), shape.rank);
+    int end = clamp_axis(rp_onnx_int(c, "end", shape.rank), shape.rank);
+    return rp_build_constant(c->b, RP_INT64, RP_SHAPE(RP_MAX(end - start, 0)), shape.dims + start);
+}
+
+static rp_view lower_size(rp_onnx_call *c)
+{
+    rp_view x = rp_onnx_elements(c, 0);
+    return rp_build_integer(c->b, RP_INT64, rp_view_count(&x));
+}
+
+const rp_onnx_operator rp_onnx_sources[] = {
+    {"Constant", 1, 0, 0, lower_constant},
+    {"ConstantOfShape", 9, 1, 1, lower_constant_of_shape},
+    {"EyeLike", 9, 1, 1, lower_eye_like},
+    {"Range", 11, 3, 3, lower_range},
+    {"Shape", 1, 1, 1, lower_shape},
+    {"Size", 1, 1, 1, lower_size},
+    {0},
+};

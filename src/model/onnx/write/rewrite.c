@@ -1,0 +1,145 @@
+#include "model/onnx/write/rewrite.h"
+
+#include "base/dtype.h"
+#include "base/numbers.h"
+
+// The messages on the way from a model to its tensors.
+typedef enum message_kind {
+    MODEL,
+    FUNCTION,
+    MAIN_GRAPH,
+    GRAPH,
+    NODE,
+    ATTRIBUTE,
+    SPARSE,
+    TENSOR,
+} message_kind;
+
+typedef struct nested_field {
+    message_kind outer;
+    uint32_t number;
+    message_kind inner;
+} nested_field;
+
+static const nested_field *find_nested(message_kind outer, uint64_t number)
+{
+    static const nested_field fields[] = {
+        {MODEL, MODEL_GRAPH, MAIN_GRAPH},
+        {MODEL, MODEL_FUNCTION, FUNCTION},
+        {FUNCTION, FUNCTION_NODE, NODE},
+        {FUNCTION, FUNCTION_DEFAULT, ATTRIBUTE},
+        {GRAPH, GRAPH_NODE, NODE},
+        {GRAPH, GRAPH_INITIALIZER, TENSOR},
+        {GRAPH, GRAPH_SPARSE_INITIALIZER, SPARSE},
+        {NODE, NODE_ATTRIBUTE, ATTRIBUTE},
+        {ATTRIBUTE, ATTRIBUTE_TENSOR, TENSOR},
+        {ATTRIBUTE, ATTRIBUTE_SPARSE_TENSOR, SPARSE},
+        {ATTRIBUTE, ATTRIBUTE_GRAPH, GRAPH},
+        {SPARSE, SPARSE_VALUES, TENSOR},
+        {SPARSE, SPARSE_INDICES, TENSOR},
+    };
+    outer = outer == MAIN_GRAPH ? GRAPH : outer;
+    for (size_t i = 0; i < RP_COUNT_OF(fields); i++) {
+        if (fields[i].outer == outer && fields[i].number == number)
+            return &fields[i];
+    }
+    return NULL;
+}
+
+typedef struct rewriting {
+    const rp_model *model;
+    const void *const *weight_data;
+    rp_proto_writer *writer;
+} rewriting;
+
+// False if this field of the main graph is not a weight that has changed.
+static bool write_changed_weight(const rewriting *r, message_kind kind, rp_proto message)
+{
+    if ((kind != TENSOR && kind != SPARSE) || r->weight_data == r->model->weight_data)
+        return false;
+    const rp_model *model = r->model;
+    rp_proto name = rp_proto_field(
+        kind == SPARSE ? rp_proto_field(message, SPARSE_VALUES) : message, TENSOR_NAME);
+    for (size_t i = 0; i < model->info.weight_count; i++) {
+        const rp_port *weight = &model->weights[i];
+        if (r->weight_data[i] == model->weight_data[i] || !rp_proto_is_text(name, weight->name))
+            continue;
+        rp_shape shape = rp_port_shape(weight);
+        rp_onnx_write_tensor(r->writer, GRAPH_INITIALIZER, weight->name, weight->dtype, &shape,
+                             r->weight_data[i],
+                             (size_t)rp_shape_count(&shape) * rp_dtype_size(weight->dtype));
+        return true;
+    }
+    return false;
+}
+
+static void write_external_data(const rewriting *r, rp_proto tensor)
+{
+    const rp_onnx_document *document = r->model->parsed;
+    for (const rp_onnx_external *each = document->externals; each; each = each->next) {
+        if (each->message == tensor.data)
+            rp_proto_write_bytes(r->writer, TENSOR_RAW, each->data, each->size);
+    }
+}
+
+static void write_contents(const rewriting *r, message_kind kind, rp_proto message, size_t depth);
+
+// `depth` counts graphs. The parser passes over one that nothing uses, however deep it goes.
+static void write_message(const rewriting *r, message_kind outer, uint32_t number, rp_proto field,
+                          size_t depth)
+{
+    const nested_field *nested = find_nested(outer, number);
+    if (!nested || depth > r->model->limits.nesting) {
+        rp_proto_write_bytes(r->writer, number, field.data, field.size);
+    } else if (outer != MAIN_GRAPH || !write_changed_weight(r, nested->inner, field)) {
+        size_t opened = rp_proto_open(r->writer, number);
+        write_contents(r, nested->inner, field, depth + (nested->inner == GRAPH));
+        rp_proto_close(r->writer, opened);
+    }
+}
+
+static void write_contents(const rewriting *r, message_kind kind, rp_proto message, size_t depth)
+{
+    uint64_t number;
+    rp_proto rest = message, field;
+    for (const uint8_t *start = rest.data; rp_proto_take_field(&rest, &number, &field);
+         start = rest.data) {
+        if (find_nested(kind, number))
+            write_message(r, kind, (uint32_t)number, field, depth);
+        else if (kind != TENSOR || (number != TENSOR_EXTERNAL_DATA && number != TENSOR_LOCATION))
+            rp_proto_write_raw(r->writer, start, (size_t)(rest.data - start));
+    }
+    if (kind == TENSOR)
+        write_external_data(r, message);
+}
+
+void rp_onnx_rewrite_model_field(const rp_model *model, uint32_t number, rp_proto field,
+                                 rp_proto_writer *writer)
+{
+    write_message(&(rewriting){model, model->weight_data, writer}, MODEL, number, field, 0);
+}
+
+void rp_onnx_rewrite_graph_field(const rp_model *model, uint32_t number, rp_proto field,
+                                 rp_proto_writer *writer)
+{
+    write_message(&(rewriting){model, model->weight_data, writer}, MAIN_GRAPH, number, field, 0);
+}
+
+rp_status rp_onnx_rewrite(const rp_model *model, const void *const *weight_data,
+                          rp_proto_writer *writer)
+{
+    bool is_damaged = false;
+    write_contents(&(rewriting){model, weight_data, writer}, MODEL,
+                   (rp_proto){model->bytes, model->size, &is_damaged}, 0);
+    return rp_proto_writer_check(writer);
+}
+
+rp_status rp_onnx_save(const rp_model *model, const char *path)
+{
+    rp_proto_writer writer = {0};
+    rp_status status = rp_onnx_rewrite(model, model->weight_data, &writer);
+    if (status == RP_OK)
+        status = rp_file_replace(path, writer.bytes, writer.size);
+    rp_free(writer.bytes);
+    return status;
+}

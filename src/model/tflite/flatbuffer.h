@@ -1,0 +1,54 @@
+// A bounds-checked reader of FlatBuffers, and of the FlexBuffers maps that hold custom options.
+//
+// A read that would leave the bytes marks the reader as damaged and gives zero, or an empty table
+// or vector, so a caller can read on and check once.
+#ifndef RP_MODEL_TFLITE_FLATBUFFER_H
+#define RP_MODEL_TFLITE_FLATBUFFER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "redpoll/tensor.h"
+
+typedef struct rp_flat_reader {
+    const uint8_t *bytes;
+    size_t size;
+    bool is_damaged;
+    uint64_t claimed; // Bytes, by rp_flat_claim().
+} rp_flat_reader;
+
+// A table or vector at position 0 is absent: all its fields have their defaults.
+typedef struct rp_flat_table {
+    rp_flat_reader *reader;
+    uint64_t position;
+} rp_flat_table;
+
+typedef struct rp_flat_vector {
+    const uint8_t *data; // Need not be aligned.
+    size_t count;
+} rp_flat_vector;
+
+rp_flat_table rp_flat_root(rp_flat_reader *reader);
+
+// Fields are numbered from 0, in the schema's order. `type` is that of a scalar or an element.
+int64_t rp_flat_integer(rp_flat_table table, int field, rp_dtype type, int64_t if_absent);
+float rp_flat_float(rp_flat_table table, int field);
+rp_flat_table rp_flat_child(rp_flat_table table, int field);
+rp_flat_vector rp_flat_array(rp_flat_table table, int field, rp_dtype type);
+
+// As rp_flat_array(), for one that the caller will copy or walk. Tables may share a vector, so a
+// small file could ask for any amount of that: far more than the file holds counts as damage.
+rp_flat_vector rp_flat_claim(rp_flat_table table, int field, rp_dtype type);
+
+// A vector of tables.
+size_t rp_flat_child_count(rp_flat_table table, int field);
+rp_flat_table rp_flat_child_at(rp_flat_table table, int field, size_t index);
+
+// The bytes of a table's list of fields, and its own.
+void rp_flat_table_bytes(rp_flat_table table, rp_flat_vector *out_list, rp_flat_vector *out_body);
+
+// The number or bool under `key` in a FlexBuffers map, or `if_absent`.
+double rp_flex_number(rp_flat_reader *map, const char *key, double if_absent);
+
+#endif

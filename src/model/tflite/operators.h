@@ -1,0 +1,130 @@
+// Lowering TFLite's operators.
+//
+// An operator sees each input in one of two ways. As stored, a quantised tensor is integers; that
+// suits movement and the arithmetic that must match TFLite's to the bit. As real numbers, it has
+// been dequantised, and the result is quantised again for the output.
+#ifndef RP_MODEL_TFLITE_OPERATORS_H
+#define RP_MODEL_TFLITE_OPERATORS_H
+
+#include "model/common/tensors.h"
+#include "model/common/windows.h"
+#include "model/tflite/document.h"
+
+// One node as it is lowered. Errors go to the builder.
+typedef struct rp_tflite_call {
+    rp_lowering *lowering;
+    rp_builder *b;
+    const rp_tflite_document *document;
+    rp_view *views; // Of each tensor so far.
+    rp_view *live;  // Room for as many.
+    const size_t *last_reader;
+    size_t position; // Of the node.
+    const rp_tflite_node *node;
+    rp_flat_table options;
+    int variant; // From the operator's row.
+} rp_tflite_call;
+
+typedef struct rp_tflite_operator {
+    const char *name;
+    void (*lower)(const rp_tflite_call *call);
+    int variant; // Tells apart the operators that share a function: an rp_op, say.
+    // Whether it takes quantised weights even when its activations are floats.
+    bool is_hybrid;
+} rp_tflite_operator;
+
+typedef struct rp_tflite_family {
+    const char *title;
+    const rp_tflite_operator *rows; // Up to one that has no name.
+} rp_tflite_family;
+
+// Up to one that has no title.
+extern const rp_tflite_family rp_tflite_families[];
+
+extern const rp_tflite_operator rp_tflite_arithmetic[], rp_tflite_detection[], rp_tflite_indexing[],
+    rp_tflite_movement[], rp_tflite_products[], rp_tflite_recurrent[], rp_tflite_reductions[],
+    rp_tflite_windows[];
+
+// NULL for a code or name that Redpoll does not know.
+const char *rp_tflite_builtin_name(int64_t code);
+const rp_tflite_operator *rp_tflite_find_operator(const char *name);
+
+// Operands. One that is absent has a description of zeros, and an absent view.
+
+const rp_tflite_tensor *rp_tflite_input_tensor(const rp_tflite_call *call, size_t i);
+const rp_tflite_tensor *rp_tflite_output_tensor(const rp_tflite_call *call, size_t i);
+rp_view rp_tflite_stored(const rp_tflite_call *call, size_t i);
+
+// As stored, but half-precision weights stay so, for a product to pack.
+rp_view rp_tflite_weights(const rp_tflite_call *call, size_t i);
+
+// A constant with the contents that x has in this run. Unless x is one, that stops the plan.
+rp_view rp_tflite_resolve(const rp_tflite_call *call, rp_view x);
+
+// Resolves an input that holds up to `capacity` integers. Returns how many.
+int rp_tflite_integers(const rp_tflite_call *call, size_t i, int64_t *out_integers, int capacity);
+rp_shape rp_tflite_shape_input(const rp_tflite_call *call, size_t i);
+int64_t rp_tflite_integer_input(const rp_tflite_call *call, size_t i);
+
+// `x` has the output's type, and its scale and zero point.
+void rp_tflite_set_stored(const rp_tflite_call *call, size_t i, rp_view x);
+
+// Sets an output of indices or sizes, which may have any width.
+void rp_tflite_set_integers(const rp_tflite_call *call, size_t i, rp_view x);
+
+// Options. A field is its position in the operator's table in TFLite's schema.
+
+static inline int64_t rp_tflite_int_option(const rp_tflite_call *call, int field, int64_t if_absent)
+{
+    return rp_flat_integer(call->options, field, RP_INT32, if_absent);
+}
+
+// For bools and enumerations.
+static inline int rp_tflite_byte_option(const rp_tflite_call *call, int field)
+{
+    return (int)rp_flat_integer(call->options, field, RP_UINT8, 0);
+}
+
+// Fails as unsupported if such an option is set. `what` is what it asks for.
+void rp_tflite_refuse_option(const rp_tflite_call *call, int field, const char *what);
+
+// Sets the padding of a window that slides over `size` elements. Every operator with a window has
+// the kind of padding as its first option.
+void rp_tflite_pad_window(const rp_tflite_call *call, rp_window_axis *axis, int64_t size);
+
+// Quantisation and fused activations
+
+typedef enum rp_tflite_activation {
+    RP_TFLITE_LINEAR,
+    RP_TFLITE_RELU,
+    RP_TFLITE_RELU_N1_TO_1,
+    RP_TFLITE_RELU6,
+    RP_TFLITE_TANH,
+} rp_tflite_activation;
+
+bool rp_tflite_is_quantised_byte(const rp_tflite_tensor *tensor);
+
+// Constants that broadcast along the tensor's channel axis.
+rp_view rp_tflite_scales(rp_builder *b, const rp_tflite_tensor *tensor);
+rp_view rp_tflite_zero_points(rp_builder *b, const rp_tflite_tensor *tensor);
+
+// An input less its zero point, in `dtype`.
+rp_view rp_tflite_centred(const rp_tflite_call *call, size_t i, rp_dtype dtype);
+
+rp_view rp_tflite_real(const rp_tflite_call *call, size_t i);
+rp_view rp_tflite_activate(rp_builder *b, rp_view real, int activation);
+void rp_tflite_set_real(const rp_tflite_call *call, size_t i, rp_view real);
+
+// Input `i` in the scale and zero point of the first output.
+rp_view rp_tflite_like_output(const rp_tflite_call *call, size_t i);
+
+// int64 `x` times `factors` (float64 constants), as TFLite does it in fixed point.
+rp_view rp_tflite_rescale(rp_builder *b, rp_view x, rp_view factors);
+
+// The stored values to which an activation clamps the first output.
+void rp_tflite_output_range(const rp_tflite_call *call, int activation, int32_t *out_min,
+                            int32_t *out_max);
+
+// Sets the first output from whole numbers in its scale that lack its zero point.
+void rp_tflite_set_centred(const rp_tflite_call *call, rp_view x, int activation);
+
+#endif

@@ -1,0 +1,255 @@
+// Element-wise operators.
+#include <math.h>
+
+#include "base/dtype.h"
+#include "model/common/functions.h"
+#include "model/tflite/operators.h"
+
+// Flags on an rp_op in a row's variant.
+enum {
+    OP_MASK = 0xff,
+    SWAPPED = 0x100,
+    NEGATED = 0x200,
+    FUSES_ACTIVATION = 0x400
+};
+
+static void unary(const rp_tflite_call *call)
+{
+    rp_tflite_set_real(call, 0, rp_build_unary(call->b, call->variant, rp_tflite_real(call, 0)));
+}
+
+static void apply(const rp_tflite_call *call, rp_function function)
+{
+    rp_tflite_set_real(call, 0, rp_apply(call->b, function, rp_tflite_real(call, 0)));
+}
+
+static void named_function(const rp_tflite_call *call)
+{
+    apply(call, (rp_function){call->variant, .alpha = 1});
+}
+
+static void leaky_relu(const rp_tflite_call *call)
+{
+    apply(call, (rp_function){RP_FUNCTION_LEAKY_RELU, rp_flat_float(call->options, 0)});
+}
+
+static void gelu(const rp_tflite_call *call)
+{
+    bool is_approximate = rp_tflite_byte_option(call, 0);
+    apply(call, (rp_function){is_approximate ? RP_FUNCTION_GELU_TANH : RP_FUNCTION_GELU});
+}
+
+static void relu_0_to_1(const rp_tflite_call *call)
+{
+    rp_tflite_set_real(call, 0, rp_clamp(call->b, rp_tflite_real(call, 0), 0, 1));
+}
+
+static void square(const rp_tflite_call *call)
+{
+    rp_tflite_set_real(call, 0, rp_square(call->b, rp_tflite_real(call, 0)));
+}
+
+static void reciprocal_root(const rp_tflite_call *call)
+{
+    rp_tflite_set_real(call, 0, rp_reciprocal(call->b, rp_sqrt(call->b, rp_tflite_real(call, 0))));
+}
+
+static double input_scale(const rp_tflite_call *call, size_t i)
+{
+    return rp_tflite_scale(rp_tflite_input_tensor(call, i));
+}
+
+static double output_scale(const rp_tflite_call *call)
+{
+    return rp_tflite_scale(rp_tflite_output_tensor(call, 0));
+}
+
+// Whether every operand is bytes with one scale, for which TFLite's arithmetic is in fixed point.
+static bool is_fixed_point(const rp_tflite_call *call)
+{
+    for (size_t i = 0; i <= call->node->inputs.count; i++) {
+        const rp_tflite_tensor *tensor =
+            i ? rp_tflite_input_tensor(call, i - 1) : rp_tflite_output_tensor(call, 0);
+        if (!rp_tflite_is_quantised_byte(tensor) || tensor->scales.count != 1)
+            return false;
+    }
+    return true;
+}
+
+static rp_view rescale(rp_builder *b, rp_view x, double factor)
+{
+    return rp_tflite_rescale(b, x, rp_build_scalar(b, RP_FLOAT64, factor));
+}
+
+// The variant is an activation. QUANTIZE is the linear one.
+static void clamp(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    if (!is_fixed_point(call)) {
+        rp_tflite_set_real(call, 0, rp_tflite_activate(b, rp_tflite_real(call, 0), call->variant));
+        return;
+    }
+    rp_view x = rp_tflite_centred(call, 0, RP_INT64);
+    rp_tflite_set_centred(call, rescale(b, x, input_scale(call, 0) / output_scale(call)),
+                          call->variant);
+}
+
+static void dequantise(const rp_tflite_call *call)
+{
+    rp_view half = rp_tflite_weights(call, 0);
+    if (rp_build_dtype(call->b, half) == RP_FLOAT16 && rp_build_is_constant(call->b, half))
+        rp_tflite_set_stored(call, 0, half);
+    else
+        rp_tflite_set_real(call, 0, rp_as_float(call->b, rp_tflite_real(call, 0)));
+}
+
+static void cast(const rp_tflite_call *call)
+{
+    rp_dtype dtype = rp_tflite_output_tensor(call, 0)->dtype;
+    if (rp_require(call->b, dtype != RP_DTYPE_UNKNOWN, "it has no output"))
+        rp_tflite_set_stored(call, 0, rp_build_cast(call->b, rp_tflite_stored(call, 0), dtype));
+}
+
+static void binary(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    size_t first = call->variant & SWAPPED ? 1 : 0;
+    rp_view x = rp_tflite_real(call, first);
+    x = rp_build_binary(b, call->variant & OP_MASK, x, rp_tflite_real(call, 1 - first));
+    if (call->variant & NEGATED)
+        x = rp_not(b, x);
+    if (call->variant & FUSES_ACTIVATION)
+        x = rp_tflite_activate(b, x, rp_tflite_byte_option(call, 0));
+    rp_tflite_set_real(call, 0, x);
+}
+
+// Both sides go to a common scale that is finer by 20 bits, and their sum from there to the
+// output's.
+static void add_or_subtract(const rp_tflite_call *call)
+{
+    if (!is_fixed_point(call)) {
+        binary(call);
+        return;
+    }
+    rp_builder *b = call->b;
+    const double headroom = 0x1p20;
+    double common = 2 * fmax(input_scale(call, 0), input_scale(call, 1));
+    rp_view sides[2];
+    for (size_t i = 0; i < 2; i++) {
+        rp_view widened = rp_times(b, rp_tflite_centred(call, i, RP_INT64), headroom);
+        sides[i] = rescale(b, widened, input_scale(call, i) / common);
+    }
+    rp_view sum = rp_build_binary(b, call->variant & OP_MASK, sides[0], sides[1]);
+    rp_tflite_set_centred(call, rescale(b, sum, common / (headroom * output_scale(call))),
+                          rp_tflite_byte_option(call, 0));
+}
+
+static void multiply(const rp_tflite_call *call)
+{
+    if (!is_fixed_point(call)) {
+        binary(call);
+        return;
+    }
+    rp_builder *b = call->b;
+    rp_view product = rp_tflite_centred(call, 0, RP_INT64);
+    product = rp_mul(b, product, rp_tflite_centred(call, 1, RP_INT64));
+    float factor =
+        (float)input_scale(call, 0) * (float)input_scale(call, 1) / (float)output_scale(call);
+    rp_tflite_set_centred(call, rescale(b, product, factor), rp_tflite_byte_option(call, 0));
+}
+
+static void add_all(const rp_tflite_call *call)
+{
+    rp_view sum = rp_tflite_real(call, 0);
+    for (size_t i = 1; i < call->node->inputs.count; i++)
+        sum = rp_add(call->b, sum, rp_tflite_real(call, i));
+    rp_tflite_set_real(call, 0, sum);
+}
+
+static void squared_difference(const rp_tflite_call *call)
+{
+    rp_view x = rp_tflite_real(call, 0);
+    rp_tflite_set_real(call, 0, rp_square(call->b, rp_sub(call->b, x, rp_tflite_real(call, 1))));
+}
+
+static void floor_modulo(const rp_tflite_call *call)
+{
+    rp_view x = rp_tflite_real(call, 0);
+    rp_tflite_set_real(call, 0, rp_modulo(call->b, x, rp_tflite_real(call, 1)));
+}
+
+static void floor_divide(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_view x = rp_tflite_real(call, 0);
+    rp_view y = rp_tflite_real(call, 1);
+    if (rp_dtype_is_float(rp_build_dtype(b, x)))
+        rp_tflite_set_real(call, 0, rp_build_unary(b, RP_OP_FLOOR, rp_div(b, x, y)));
+    else
+        rp_tflite_set_real(call, 0, rp_div(b, rp_sub(b, x, rp_modulo(b, x, y)), y));
+}
+
+// In the older operator, a vector of conditions picks whole slices along the first axis.
+static void choose(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_view condition = rp_tflite_stored(call, 0);
+    rp_view x = rp_tflite_like_output(call, 1);
+    if (call->variant && condition.shape.rank == 1 && x.shape.rank > 1)
+        condition = rp_along(b, condition, 0, x.shape.rank);
+    rp_tflite_set_stored(call, 0, rp_select(b, condition, x, rp_tflite_like_output(call, 2)));
+}
+
+const rp_tflite_operator rp_tflite_arithmetic[] = {
+    {"ABS", unary, RP_OP_ABS},
+    {"ADD", add_or_subtract, RP_OP_ADD | FUSES_ACTIVATION},
+    {"ADD_N", add_all},
+    {"BITWISE_XOR", binary, RP_OP_BIT_XOR},
+    {"CAST", cast},
+    {"CEIL", unary, RP_OP_CEIL},
+    {"COS", unary, RP_OP_COS},
+    {"DEQUANTIZE", dequantise},
+    {"DIV", binary, RP_OP_DIV | FUSES_ACTIVATION},
+    {"ELU", named_function, RP_FUNCTION_ELU},
+    {"EQUAL", binary, RP_OP_EQUAL},
+    {"EXP", unary, RP_OP_EXP},
+    {"FLOOR", unary, RP_OP_FLOOR},
+    {"FLOOR_DIV", floor_divide},
+    {"FLOOR_MOD", floor_modulo},
+    {"GELU", gelu},
+    {"GREATER", binary, RP_OP_LESS | SWAPPED},
+    {"GREATER_EQUAL", binary, RP_OP_LESS_EQUAL | SWAPPED},
+    {"HARD_SWISH", named_function, RP_FUNCTION_HARD_SWISH},
+    {"LEAKY_RELU", leaky_relu},
+    {"LESS", binary, RP_OP_LESS},
+    {"LESS_EQUAL", binary, RP_OP_LESS_EQUAL},
+    {"LOG", unary, RP_OP_LOG},
+    {"LOGICAL_AND", binary, RP_OP_MIN},
+    {"LOGICAL_NOT", unary, RP_OP_NOT},
+    {"LOGICAL_OR", binary, RP_OP_MAX},
+    {"LOGISTIC", unary, RP_OP_SIGMOID},
+    {"MAXIMUM", binary, RP_OP_MAX},
+    {"MINIMUM", binary, RP_OP_MIN},
+    {"MUL", multiply, RP_OP_MUL | FUSES_ACTIVATION},
+    {"NEG", unary, RP_OP_NEG},
+    {"NOT_EQUAL", binary, RP_OP_EQUAL | NEGATED},
+    {"POW", binary, RP_OP_POW},
+    {"PRELU", binary, RP_OP_PRELU},
+    {"QUANTIZE", clamp, RP_TFLITE_LINEAR},
+    {"RELU", clamp, RP_TFLITE_RELU},
+    {"RELU6", clamp, RP_TFLITE_RELU6},
+    {"RELU_0_TO_1", relu_0_to_1},
+    {"RELU_N1_TO_1", clamp, RP_TFLITE_RELU_N1_TO_1},
+    {"ROUND", unary, RP_OP_ROUND},
+    {"RSQRT", reciprocal_root},
+    {"SELECT", choose, true},
+    {"SELECT_V2", choose, false},
+    {"SIGN", unary, RP_OP_SIGN},
+    {"SIN", unary, RP_OP_SIN},
+    {"SQRT", unary, RP_OP_SQRT},
+    {"SQUARE", square},
+    {"SQUARED_DIFFERENCE", squared_difference},
+    {"SUB", add_or_subtract, RP_OP_SUB | FUSES_ACTIVATION},
+    {"TANH", unary, RP_OP_TANH},
+    {0},
+};

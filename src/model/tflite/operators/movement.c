@@ -1,0 +1,332 @@
+// Operators that rearrange elements, or make them from a shape.
+#include <math.h>
+
+#include "base/numbers.h"
+#include "model/common/layers.h"
+#include "model/tflite/operators.h"
+
+static void set_output(const rp_tflite_call *call, rp_view x)
+{
+    rp_tflite_set_stored(call, 0, x);
+}
+
+static rp_shape new_shape(const rp_tflite_call *call)
+{
+    rp_view given = rp_tflite_stored(call, 1);
+    if (given.shape.rank == 1)
+        return rp_tflite_shape_input(call, 1);
+
+    rp_shape shape = {0};
+    rp_flat_vector dims = rp_flat_array(call->options, 0, RP_INT32);
+    for (size_t i = 0; i < dims.count; i++)
+        rp_append_dim(call->b, &shape, rp_tflite_index(dims, i));
+    // Old converters wrote a scalar's shape as [0].
+    return shape.rank == 1 && shape.dims[0] == 0 ? (rp_shape){0} : shape;
+}
+
+static void reshape(const rp_tflite_call *call)
+{
+    rp_view x = rp_tflite_stored(call, 0);
+    set_output(call, rp_reshape_open(call->b, x, new_shape(call)));
+}
+
+static void squeeze(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_view x = rp_tflite_stored(call, 0);
+    rp_flat_vector listed = rp_flat_array(call->options, 0, RP_INT32);
+    unsigned axes = 0;
+    for (size_t i = 0; i < listed.count; i++)
+        axes |= 1U << rp_axis(b, rp_tflite_index(listed, i), x.shape.rank);
+    set_output(call, listed.count ? rp_drop_axes(b, x, axes) : rp_squeeze(b, x));
+}
+
+static void expand_dims(const rp_tflite_call *call)
+{
+    rp_view x = rp_tflite_stored(call, 0);
+    set_output(call, rp_unsqueeze(call->b, x, (int)rp_tflite_integer_input(call, 1)));
+}
+
+static void transpose(const rp_tflite_call *call)
+{
+    rp_view x = rp_tflite_stored(call, 0);
+    rp_shape listed = rp_tflite_shape_input(call, 1);
+    int order[RP_MAX_RANK] = {0};
+    unsigned seen = 0;
+    for (int i = 0; i < listed.rank; i++) {
+        order[i] = rp_axis(call->b, listed.dims[i], x.shape.rank);
+        seen |= 1U << order[i];
+    }
+    if (rp_require(call->b, listed.rank == x.shape.rank && seen + 1 == 1U << listed.rank,
+                   "expected an order of %d axes, got %s", x.shape.rank,
+                   rp_shape_text(&listed).text))
+        set_output(call, rp_view_permute(&x, order));
+}
+
+static void reverse(const rp_tflite_call *call)
+{
+    rp_view x = rp_tflite_stored(call, 0);
+    rp_shape axes = rp_tflite_shape_input(call, 1);
+    for (int i = 0; i < axes.rank; i++)
+        x = rp_reverse(call->b, x, (int)axes.dims[i]);
+    set_output(call, x);
+}
+
+static void broadcast_to(const rp_tflite_call *call)
+{
+    rp_view x = rp_tflite_stored(call, 0);
+    set_output(call, rp_build_broadcast(call->b, x, rp_tflite_shape_input(call, 1)));
+}
+
+static void tile(const rp_tflite_call *call)
+{
+    rp_view x = rp_tflite_stored(call, 0);
+    set_output(call, rp_tile(call->b, x, rp_tflite_shape_input(call, 1)));
+}
+
+// Joins all the inputs, in the output's scale, by rp_stack() or rp_build_concat().
+static void join(const rp_tflite_call *call, int axis,
+                 rp_view (*joiner)(rp_builder *, const rp_view *, size_t, int))
+{
+    size_t count = call->node->inputs.count;
+    rp_view *parts = rp_build_alloc(call->b, count, sizeof *parts);
+    if (!parts)
+        return;
+    for (size_t i = 0; i < count; i++)
+        parts[i] = rp_tflite_like_output(call, i);
+    set_output(call, joiner(call->b, parts, count, axis));
+    rp_free(parts);
+}
+
+static void concatenate(const rp_tflite_call *call)
+{
+    enum {
+        AXIS,
+        ACTIVATION
+    };
+
+    rp_tflite_refuse_option(call, ACTIVATION, "a fused activation");
+    int rank = rp_tflite_weights(call, 0).shape.rank;
+    join(call, rp_axis(call->b, rp_tflite_int_option(call, AXIS, 0), rank), rp_build_concat);
+}
+
+// The options of PACK and UNPACK.
+enum {
+    PACK_COUNT,
+    PACK_AXIS
+};
+
+static void pack(const rp_tflite_call *call)
+{
+    join(call, (int)rp_tflite_int_option(call, PACK_AXIS, 0), rp_stack);
+}
+
+static void unpack(const rp_tflite_call *call)
+{
+    rp_view x = rp_tflite_stored(call, 0);
+    int axis = rp_axis(call->b, rp_tflite_int_option(call, PACK_AXIS, 0), x.shape.rank);
+    size_t count = call->node->outputs.count;
+    rp_require(call->b, rp_dim(x, axis) == (int64_t)count,
+               "axis %d of the shape %s does not have %zu elements", axis,
+               rp_shape_text(&x.shape).text, count);
+    for (size_t i = 0; i < count; i++)
+        rp_tflite_set_stored(call, i, rp_pick(call->b, x, axis, (int64_t)i));
+}
+
+static void split_evenly(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_view x = rp_tflite_stored(call, 1);
+    int axis = rp_axis(b, rp_tflite_integer_input(call, 0), x.shape.rank);
+    size_t count = call->node->outputs.count;
+    x = rp_split_axis(b, x, axis, (int64_t)count);
+    for (size_t i = 0; i < count; i++)
+        rp_tflite_set_stored(call, i, rp_pick(b, x, axis, (int64_t)i));
+}
+
+static void split_by_sizes(const rp_tflite_call *call)
+{
+    enum {
+        MOST_PARTS = 512
+    };
+
+    rp_builder *b = call->b;
+    rp_view x = rp_tflite_stored(call, 0);
+    int64_t sizes[MOST_PARTS];
+    int count = rp_tflite_integers(call, 1, sizes, MOST_PARTS);
+    int axis = rp_axis(b, rp_tflite_integer_input(call, 2), x.shape.rank);
+
+    // One size may be -1, for the rest.
+    int64_t rest = rp_dim(x, axis);
+    for (int i = 0; i < count; i++)
+        rest -= RP_MAX(sizes[i], 0);
+    int64_t start = 0;
+    for (int i = 0; i < count; i++) {
+        int64_t size = sizes[i] == -1 ? rest : sizes[i];
+        rp_tflite_set_stored(call, (size_t)i, rp_slice(b, x, axis, start, size, 1));
+        start += size;
+    }
+    rp_require(b, start == rp_dim(x, axis), "the sizes do not add up to axis %d of the shape %s",
+               axis, rp_shape_text(&x.shape).text);
+}
+
+typedef struct margins {
+    int64_t before[RP_MAX_RANK], after[RP_MAX_RANK];
+} margins;
+
+// Reads a pair of amounts for each of `count` axes, from axis `first` on.
+static margins read_margins(const rp_tflite_call *call, size_t input, int first, int count,
+                            int sign)
+{
+    int64_t pairs[2 * RP_MAX_RANK];
+    int given = rp_tflite_integers(call, input, pairs, 2 * RP_MAX_RANK);
+    margins result = {0};
+    rp_require(call->b, given == 2 * count, "expected %d amounts of padding, got %d", 2 * count,
+               given);
+    for (int i = 0; i + 1 < given && rp_build_ok(call->b); i += 2) {
+        result.before[first + i / 2] = sign * pairs[i];
+        result.after[first + i / 2] = sign * pairs[i + 1];
+    }
+    return result;
+}
+
+static rp_view pad_with(const rp_tflite_call *call, rp_view x, const margins *m, rp_padding mode,
+                        rp_view fill)
+{
+    const rp_tflite_tensor *input = rp_tflite_input_tensor(call, 0);
+    if (!fill.value && x.value)
+        fill = rp_build_integer(call->b, input->dtype, rp_tflite_zero_point(input));
+    return rp_build_pad(call->b, x, m->before, m->after, mode, fill);
+}
+
+static void pad(const rp_tflite_call *call)
+{
+    rp_view x = rp_tflite_stored(call, 0);
+    margins m = read_margins(call, 1, 0, x.shape.rank, 1);
+    rp_padding mode = call->variant;
+    if (mode == RP_PAD_REFLECT && rp_tflite_byte_option(call, 0))
+        mode = RP_PAD_SYMMETRIC;
+    set_output(call, pad_with(call, x, &m, mode, rp_tflite_stored(call, 2)));
+}
+
+// The block has a size for each axis after the batch.
+static rp_shape read_block(const rp_tflite_call *call, rp_view x)
+{
+    rp_shape block = rp_tflite_shape_input(call, 1);
+    bool fits =
+        rp_require(call->b, block.rank < x.shape.rank, "a block of %s does not fit the shape %s",
+                   rp_shape_text(&block).text, rp_shape_text(&x.shape).text);
+    for (int i = 0; i < block.rank; i++)
+        fits = rp_require(call->b, block.dims[i] > 0, "a block's size must be positive");
+    return fits ? block : (rp_shape){0};
+}
+
+static void space_to_batch(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_view x = rp_tflite_stored(call, 0);
+    rp_shape block = read_block(call, x);
+    margins m = read_margins(call, 2, 1, block.rank, 1);
+    x = pad_with(call, x, &m, RP_PAD_CONSTANT, RP_NO_VIEW);
+    for (int axis = block.rank; axis > 0; axis--) {
+        x = rp_split_axis(b, x, axis, rp_dim(x, axis) / block.dims[axis - 1]);
+        rp_require(b, rp_dim(x, axis + 1) == block.dims[axis - 1],
+                   "the block does not divide axis %d", axis);
+        x = rp_merge_axes(b, rp_move_axis(b, x, axis + 1, 0), 0, 2);
+    }
+    set_output(call, x);
+}
+
+static void batch_to_space(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_view x = rp_tflite_stored(call, 0);
+    rp_shape block = read_block(call, x);
+    margins m = read_margins(call, 2, 1, block.rank, -1);
+    for (int axis = 1; axis <= block.rank; axis++) {
+        x = rp_move_axis(b, rp_split_axis(b, x, 0, block.dims[axis - 1]), 0, axis + 1);
+        x = rp_merge_axes(b, x, axis, axis + 2);
+    }
+    set_output(call, pad_with(call, x, &m, RP_PAD_CONSTANT, RP_NO_VIEW));
+}
+
+static void depth_to_space(const rp_tflite_call *call)
+{
+    int64_t block = rp_tflite_int_option(call, 0, 0);
+    set_output(call,
+               rp_depth_to_space(call->b, rp_tflite_stored(call, 0), block, RP_BLOCK_OUTSIDE));
+}
+
+static void space_to_depth(const rp_tflite_call *call)
+{
+    int64_t block = rp_tflite_int_option(call, 0, 0);
+    set_output(call,
+               rp_space_to_depth(call->b, rp_tflite_stored(call, 0), block, RP_BLOCK_OUTSIDE));
+}
+
+static void shape_of(const rp_tflite_call *call)
+{
+    rp_shape shape = rp_tflite_weights(call, 0).shape;
+    rp_tflite_set_integers(call, 0,
+                           rp_build_constant(call->b, RP_INT64, RP_SHAPE(shape.rank), shape.dims));
+}
+
+static void rank_of(const rp_tflite_call *call)
+{
+    set_output(call, rp_build_integer(call->b, RP_INT32, rp_tflite_weights(call, 0).shape.rank));
+}
+
+static void fill(const rp_tflite_call *call)
+{
+    rp_shape shape = rp_tflite_shape_input(call, 0);
+    set_output(call, rp_build_broadcast(call->b, rp_tflite_like_output(call, 1), shape));
+}
+
+static void zeros_like(const rp_tflite_call *call)
+{
+    rp_view x = rp_tflite_real(call, 0);
+    rp_tflite_set_real(call, 0, rp_build_broadcast(call->b, rp_like(call->b, x, 0), x.shape));
+}
+
+static void range(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_view start = rp_tflite_stored(call, 0);
+    rp_view step = rp_tflite_stored(call, 2);
+    rp_view span = rp_sub(b, rp_tflite_stored(call, 1), start);
+    rp_view known = rp_tflite_resolve(call, rp_stack(b, (rp_view[]){span, step}, 2, 0));
+    double steps = rp_real_at(b, known, 0) / rp_real_at(b, known, 1);
+    double count = ceil(rp_build_dtype(b, start) == RP_FLOAT32 ? (float)steps : steps);
+    if (rp_require(b, count >= 0 && count <= INT32_MAX,
+                   "the step does not lead from the start to the limit"))
+        set_output(call, rp_mul_add(b, rp_build_iota(b, rp_build_dtype(b, start), (int64_t)count),
+                                    step, start));
+}
+
+const rp_tflite_operator rp_tflite_movement[] = {
+    {"BATCH_TO_SPACE_ND", batch_to_space},
+    {"BROADCAST_TO", broadcast_to},
+    {"CONCATENATION", concatenate},
+    {"DEPTH_TO_SPACE", depth_to_space},
+    {"EXPAND_DIMS", expand_dims},
+    {"FILL", fill},
+    {"MIRROR_PAD", pad, RP_PAD_REFLECT},
+    {"PACK", pack},
+    {"PAD", pad, RP_PAD_CONSTANT},
+    {"PADV2", pad, RP_PAD_CONSTANT},
+    {"RANGE", range},
+    {"RANK", rank_of},
+    {"RESHAPE", reshape},
+    {"REVERSE_V2", reverse},
+    {"SHAPE", shape_of},
+    {"SPACE_TO_BATCH_ND", space_to_batch},
+    {"SPACE_TO_DEPTH", space_to_depth},
+    {"SPLIT", split_evenly},
+    {"SPLIT_V", split_by_sizes},
+    {"SQUEEZE", squeeze},
+    {"TILE", tile},
+    {"TRANSPOSE", transpose},
+    {"UNPACK", unpack},
+    {"ZEROS_LIKE", zeros_like},
+    {0},
+};

@@ -1,0 +1,1 @@
+redpoll_add_part(redpoll_network network.c)

@@ -1,0 +1,56 @@
+#include "runtime/plan/folding.h"
+
+#include "backend/reference/reference.h"
+
+// Less is done sooner than a kernel is chosen and prepared.
+static const uint64_t worthwhile_bytes = 1 << 11;
+static const uint64_t worthwhile_flops = 1 << 12;
+
+static rp_status run_on(rp_backend *backend, const rp_graph *graph, rp_tensor *output)
+{
+    rp_executable *executable;
+    RP_TRY(backend->ops->compile(backend, graph, &executable));
+    rp_status status = backend->ops->run(backend, executable, NULL, &output, NULL);
+    backend->ops->discard(backend, executable);
+    return status;
+}
+
+rp_status rp_fold_node(const rp_graph *graph, const rp_node *node, const void *const *inputs,
+                       void *output)
+{
+    if (rp_node_bytes(graph, node) < worthwhile_bytes && rp_node_flops(node) < worthwhile_flops)
+        return rp_reference_evaluate(graph, node, inputs, output);
+
+    rp_folded_graph *folded = (rp_folded_graph *)graph;
+    if (!folded->cpu)
+        RP_TRY(rp_cpu_backend_create(&(rp_backend_options){.threads = 1}, &folded->cpu));
+
+    // A graph of this node alone. Value 1 is its output, and its inputs follow.
+    rp_value values[2 + RP_NODE_MAX_INPUTS] = {[1] = *rp_graph_value(graph, &node->output)};
+    rp_node lone = *node;
+    rp_graph part = {values, 2, .nodes = &lone, 1, .outputs = {&lone.output.value, 1}};
+    values[1].data = NULL;
+    lone.output.value = 1;
+    lone.origin = NULL; // The importer names the node.
+    for (rp_view *input = lone.inputs; input < lone.inputs + RP_NODE_MAX_INPUTS; input++) {
+        if (input->value) {
+            values[part.value_count] = *rp_graph_value(graph, input);
+            input->value = (rp_value_id)part.value_count++;
+        }
+    }
+
+    rp_tensor *tensor;
+    RP_TRY(rp_tensor_wrap(values[1].dtype, 1, &values[1].count, output,
+                          rp_value_byte_size(&values[1]), &tensor));
+    rp_status status = run_on(folded->cpu, &part, tensor);
+    rp_tensor_release(tensor);
+    return status;
+}
+
+void rp_folded_graph_free(rp_folded_graph *folded)
+{
+    if (folded->cpu)
+        folded->cpu->ops->destroy(folded->cpu);
+    rp_graph_free(&folded->graph);
+    folded->cpu = NULL;
+}

@@ -1,0 +1,192 @@
+// Lowers a model for the inputs at hand, and makes the stages that the plan cache lacks.
+//
+// Lowering always starts from the top. Its first questions were answered by stages that have just
+// run; each later one gets a new stage, which runs at once.
+#include <string.h>
+
+#include "backend/reference/reference.h"
+#include "base/tensor.h"
+#include "model/model.h"
+#include "runtime/plan/folding.h"
+#include "runtime/session.h"
+
+typedef struct planner {
+    rp_lowering lowering; // First, so that its callback can find the rest.
+    rp_session *session;
+    const rp_backend_list *devices;
+    bool profile;
+    rp_folded_graph whole;
+    rp_memory_pool pool;
+    rp_slot *slots; // By value: where it is to be had, or NULL.
+    size_t slot_capacity;
+    rp_value_list targets, live;
+
+    rp_stage **replayed; // The stages that ran before this lowering, last first.
+    size_t replays_left;
+    rp_stage *reached;
+} planner;
+
+rp_hash rp_session_key_after(const rp_session *session, const rp_stage *stage)
+{
+    rp_hash key = {0};
+    if (stage->answer) {
+        rp_hash_bytes(&key, (*stage->answer)->data, (*stage->answer)->byte_size);
+        return key;
+    }
+    for (size_t i = 0; i < session->model->info.input_count; i++) {
+        const rp_tensor *input = session->inputs[i];
+        rp_hash_bytes(&key, input->shape.dims, (size_t)input->shape.rank * sizeof(int64_t));
+    }
+    return key;
+}
+
+static rp_status reserve_slots(planner *p)
+{
+    bool reserved =
+        rp_reserve(&p->slots, &p->slot_capacity, p->whole.graph.value_count + 1, sizeof(rp_slot));
+    return reserved ? RP_OK : RP_ERROR_MEMORY;
+}
+
+static rp_status add_stage(planner *p, bool is_last)
+{
+    rp_session *session = p->session;
+    rp_stage *stage;
+    RP_TRY(rp_stage_create(p->devices, &p->whole.graph, &p->targets, &p->live, is_last, p->slots,
+                           &stage));
+    rp_plan_cache_insert(&session->plans, p->reached, rp_session_key_after(session, p->reached),
+                         stage);
+    p->reached = stage;
+    p->targets.count = p->live.count = 0;
+    return RP_OK;
+}
+
+static rp_status answer(planner *p, rp_value_id question, const rp_view *live, size_t live_count)
+{
+    RP_TRY(reserve_slots(p));
+    if (p->replays_left) {
+        const rp_stage *stage = p->replayed[--p->replays_left];
+        for (size_t i = 0; i < stage->carried_count; i++)
+            p->slots[stage->carried[i].value] = stage->carried[i].slot;
+        return RP_OK;
+    }
+
+    RP_TRY(rp_value_list_add(&p->targets, question));
+    for (size_t i = 0; i < live_count; i++)
+        RP_TRY(rp_value_list_add(&p->live, live[i].value));
+    RP_TRY(add_stage(p, false));
+    p->reached->answer = p->slots[question];
+    return rp_stage_run(p->reached, p->profile);
+}
+
+static rp_view resolve(rp_lowering *lowering, rp_view x, const rp_view *live, size_t live_count)
+{
+    planner *p = (planner *)lowering;
+    rp_builder *b = &lowering->builder;
+    if (b->status != RP_OK)
+        return RP_NO_VIEW;
+    if (rp_build_is_constant(b, x))
+        return x;
+    if (x.value && rp_view_count(&x) == 0)
+        return rp_build_constant(b, rp_build_dtype(b, x), x.shape, NULL);
+
+    rp_view question = rp_build_output(b, x);
+    if (!question.value || !rp_build_check(b, answer(p, question.value, live, live_count)))
+        return RP_NO_VIEW;
+    return rp_build_constant(b, rp_build_dtype(b, x), x.shape, (*p->slots[question.value])->data);
+}
+
+static rp_status list_replays(planner *p)
+{
+    for (const rp_stage *stage = p->reached; stage->parent; stage = stage->parent)
+        p->replays_left++;
+    p->replayed = rp_pool_alloc(&p->pool, p->replays_left, sizeof(rp_stage *));
+    if (!p->replayed)
+        return RP_ERROR_MEMORY;
+    rp_stage **next = p->replayed;
+    for (rp_stage *stage = p->reached; stage->parent; stage = stage->parent)
+        *next++ = stage;
+    return RP_OK;
+}
+
+static rp_status lower(planner *p)
+{
+    rp_session *session = p->session;
+    const rp_model *model = session->model;
+    rp_builder *b = &p->lowering.builder;
+    rp_view *inputs = rp_pool_alloc(&p->pool, model->info.input_count, sizeof *inputs);
+    p->lowering.inputs = inputs;
+    p->lowering.outputs = rp_pool_alloc(&p->pool, p->lowering.output_count, sizeof(rp_view));
+    if (!inputs || !p->lowering.outputs)
+        return RP_ERROR_MEMORY;
+
+    for (size_t i = 0; i < model->info.input_count; i++) {
+        inputs[i] = rp_build_input(b, session->inputs[i]->dtype, session->inputs[i]->shape);
+        RP_TRY(b->status);
+        RP_TRY(reserve_slots(p));
+        p->slots[inputs[i].value] = &session->inputs[i];
+    }
+    RP_TRY(model->importer->lower(model, &p->lowering));
+    return b->status;
+}
+
+static rp_status add_last_stage(planner *p)
+{
+    rp_builder *b = &p->lowering.builder;
+    size_t count = p->lowering.output_count;
+    rp_view *results = p->lowering.outputs;
+    b->origin = NULL;
+    for (size_t i = 0; i < count; i++) {
+        results[i] = rp_build_output(b, results[i]);
+        if (b->status != RP_OK)
+            return rp_fail_within(b->status, "output '%s'", p->lowering.output_names[i]);
+        RP_TRY(reserve_slots(p));
+        RP_TRY(rp_value_list_add(&p->targets, results[i].value));
+        p->slots[results[i].value] = &p->session->outputs[i];
+    }
+    RP_TRY(reserve_slots(p));
+
+    // Allocated first, since a stage in the cache must be whole.
+    rp_stage_output *outputs = rp_alloc(count, sizeof *outputs);
+    rp_status status = outputs ? add_stage(p, true) : RP_ERROR_MEMORY;
+    if (status != RP_OK) {
+        rp_free(outputs);
+        return status;
+    }
+    for (size_t i = 0; i < count; i++)
+        outputs[i] = (rp_stage_output){rp_build_dtype(b, results[i]), results[i].shape};
+    p->reached->outputs = outputs;
+    p->reached->output_count = count;
+    return RP_OK;
+}
+
+rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices, rp_stage *reached,
+                          bool profile, rp_stage **out_last_stage)
+{
+    planner p = {.session = session, .devices = devices, .profile = profile, .reached = reached};
+    // The reference is the oracle of the CPU's kernels, so it must not rest on them.
+    bool is_reference = strcmp(devices->backends[0]->device, "reference") == 0;
+    p.lowering = (rp_lowering){
+        .builder = {.graph = &p.whole.graph,
+                    .evaluate = is_reference ? rp_reference_evaluate : rp_fold_node,
+                    .step_limit = session->model->limits.nodes},
+        .output_names = session->output_names,
+        .output_count = session->info.output_count,
+        .draws = &session->draws,
+        .resolve = resolve,
+    };
+
+    rp_status status = list_replays(&p);
+    if (status == RP_OK)
+        status = lower(&p);
+    if (status == RP_OK)
+        status = add_last_stage(&p);
+    *out_last_stage = status == RP_OK ? p.reached : NULL;
+
+    rp_free(p.slots);
+    rp_free(p.targets.ids);
+    rp_free(p.live.ids);
+    rp_pool_free(&p.pool);
+    rp_folded_graph_free(&p.whole);
+    rp_plan_cache_trim(&session->plans, session->options.plan_limit);
+    return status;
+}
