@@ -21,14 +21,15 @@ target_include_directories(redpoll_tool_files PUBLIC "${CMAKE_CURRENT_SOURCE_DIR
                                               PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(redpoll_tool_files PUBLIC redpoll_static m PRIVATE PNG::PNG JPEG::JPEG)
 
-add_executable(redpoll_tool main.c command_line.c manual.c options.c
-    armnn/backends.c armnn/details.c armnn/execute.c armnn/flags.c armnn/network.c
-    armnn/text_files.c
-    commands/bench.c commands/classes.c commands/compare.c commands/dataflow.c commands/devices.c
-    commands/difference.c commands/doctor.c commands/dot.c commands/excerpt.c commands/inputs.c
-    commands/inspect.c
-    commands/job.c commands/layers.c commands/outputs.c commands/ports.c commands/run.c
-    commands/series.c commands/tune.c)
+add_executable(redpoll_tool
+    command_line.c main.c manual.c options.c
+    ../frontends/armnn/backends.c ../frontends/armnn/details.c ../frontends/armnn/execute.c
+    ../frontends/armnn/flags.c ../frontends/armnn/network.c ../frontends/armnn/text_files.c
+    commands/bench.c commands/compare.c commands/devices.c commands/doctor.c commands/inspect.c
+    commands/run.c commands/tune.c
+    job/classes.c job/dataflow.c job/difference.c job/dot.c job/excerpt.c job/inputs.c job/job.c
+    job/layers.c job/outputs.c job/ports.c job/series.c)
+target_include_directories(redpoll_tool PRIVATE "${PROJECT_SOURCE_DIR}/frontends")
 target_link_libraries(redpoll_tool PRIVATE redpoll_tool_files)
 target_compile_definitions(redpoll_tool PRIVATE HAS_MATRIX_KERNELS=${REDPOLL_HAS_MATRIX_KERNELS})
 set_target_properties(redpoll_tool PROPERTIES OUTPUT_NAME redpoll

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "commands/commands.h"
-#include "commands/job.h"
-#include "commands/layers.h"
+#include "job/job.h"
+#include "job/layers.h"
 #include "support/console.h"
 #include "support/text.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "commands/commands.h"
-#include "commands/excerpt.h"
+#include "job/excerpt.h"
 #include "support/console.h"
 
 enum {

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "commands/commands.h"
-#include "commands/dot.h"
-#include "commands/job.h"
-#include "commands/layers.h"
+#include "job/dot.h"
+#include "job/job.h"
+#include "job/layers.h"
 #include "support/console.h"
 
 // The outcome of running the model once.

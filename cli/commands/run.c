@@ -1,9 +1,9 @@
 #include <stdlib.h>
 
-#include "commands/classes.h"
 #include "commands/commands.h"
-#include "commands/outputs.h"
-#include "commands/series.h"
+#include "job/classes.h"
+#include "job/outputs.h"
+#include "job/series.h"
 #include "support/console.h"
 
 typedef struct runner {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "commands/commands.h"
-#include "commands/job.h"
+#include "job/job.h"
 #include "support/console.h"
 #include "support/report.h"
 

@@ -1,6 +1,6 @@
 // How far a tensor is from one that is trusted, and whether that is too far.
-#ifndef CLI_COMMANDS_DIFFERENCE_H
-#define CLI_COMMANDS_DIFFERENCE_H
+#ifndef CLI_JOB_DIFFERENCE_H
+#define CLI_JOB_DIFFERENCE_H
 
 #include "options.h"
 #include "support/report.h"

@@ -1,4 +1,4 @@
-#include "commands/layers.h"
+#include "job/layers.h"
 
 uint64_t total_flops(const rp_session *session)
 {

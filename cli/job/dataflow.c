@@ -1,4 +1,4 @@
-#include "commands/dataflow.h"
+#include "job/dataflow.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "commands/classes.h"
+#include "job/classes.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "commands/series.h"
+#include "job/series.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 // A model and its inputs, as the command line gives them.
-#ifndef CLI_COMMANDS_JOB_H
-#define CLI_COMMANDS_JOB_H
+#ifndef CLI_JOB_JOB_H
+#define CLI_JOB_JOB_H
 
 #include "options.h"
 #include "redpoll/redpoll.h"

@@ -1,6 +1,6 @@
-#include "commands/dot.h"
+#include "job/dot.h"
 
-#include "commands/dataflow.h"
+#include "job/dataflow.h"
 #include "support/scratch.h"
 #include "support/tensors.h"
 #include "support/text.h"

@@ -1,4 +1,4 @@
-#include "commands/difference.h"
+#include "job/difference.h"
 
 #include <math.h>
 #include <string.h>

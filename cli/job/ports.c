@@ -2,7 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "commands/job.h"
+#include "job/job.h"
 #include "support/console.h"
 #include "support/text.h"
 

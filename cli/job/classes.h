@@ -1,9 +1,9 @@
 // A classifier's best classes, for --top and --labels.
-#ifndef CLI_COMMANDS_CLASSES_H
-#define CLI_COMMANDS_CLASSES_H
+#ifndef CLI_JOB_CLASSES_H
+#define CLI_JOB_CLASSES_H
 
-#include "commands/job.h"
 #include "formats/labels.h"
+#include "job/job.h"
 #include "support/report.h"
 
 label_file read_labels(const char *path, const char *encoding);

@@ -1,8 +1,8 @@
 // A run's outputs, saved and described.
-#ifndef CLI_COMMANDS_OUTPUTS_H
-#define CLI_COMMANDS_OUTPUTS_H
+#ifndef CLI_JOB_OUTPUTS_H
+#define CLI_JOB_OUTPUTS_H
 
-#include "commands/job.h"
+#include "job/job.h"
 #include "support/report.h"
 
 // In the format that the path's extension names.

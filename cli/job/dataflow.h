@@ -1,6 +1,6 @@
 // Which node of a model's main graph feeds which. It lies in scratch memory.
-#ifndef CLI_COMMANDS_DATAFLOW_H
-#define CLI_COMMANDS_DATAFLOW_H
+#ifndef CLI_JOB_DATAFLOW_H
+#define CLI_JOB_DATAFLOW_H
 
 #include "options.h"
 

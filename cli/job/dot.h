@@ -1,5 +1,5 @@
-#ifndef CLI_COMMANDS_DOT_H
-#define CLI_COMMANDS_DOT_H
+#ifndef CLI_JOB_DOT_H
+#define CLI_JOB_DOT_H
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 // Reports on the layers of a session's latest run.
-#ifndef CLI_COMMANDS_LAYERS_H
-#define CLI_COMMANDS_LAYERS_H
+#ifndef CLI_JOB_LAYERS_H
+#define CLI_JOB_LAYERS_H
 
 #include "redpoll/session.h"
 #include "support/report.h"

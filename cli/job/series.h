@@ -1,6 +1,6 @@
 // Many files for one input, and the names of what is saved for each.
-#ifndef CLI_COMMANDS_SERIES_H
-#define CLI_COMMANDS_SERIES_H
+#ifndef CLI_JOB_SERIES_H
+#define CLI_JOB_SERIES_H
 
 #include "options.h"
 

@@ -1,4 +1,4 @@
-#include "commands/job.h"
+#include "job/job.h"
 
 #include <string.h>
 #include <time.h>

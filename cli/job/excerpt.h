@@ -1,10 +1,10 @@
 // The layer at which two devices part, as a small model for a bug report.
-#ifndef CLI_COMMANDS_EXCERPT_H
-#define CLI_COMMANDS_EXCERPT_H
+#ifndef CLI_JOB_EXCERPT_H
+#define CLI_JOB_EXCERPT_H
 
-#include "commands/dataflow.h"
-#include "commands/difference.h"
-#include "commands/job.h"
+#include "job/dataflow.h"
+#include "job/difference.h"
+#include "job/job.h"
 
 // Checks the path before any work.
 void declare_excerpt(const job *work, const char *path);

@@ -1,4 +1,4 @@
-#include "commands/excerpt.h"
+#include "job/excerpt.h"
 
 #include <strings.h>
 

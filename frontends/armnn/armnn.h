@@ -2,7 +2,7 @@
 #ifndef CLI_ARMNN_ARMNN_H
 #define CLI_ARMNN_ARMNN_H
 
-#include "commands/job.h"
+#include "job/job.h"
 #include "redpoll/device.h"
 
 extern const option_row armnn_options[];

@@ -1,4 +1,4 @@
-#include "commands/outputs.h"
+#include "job/outputs.h"
 
 #include <math.h>
 #include <string.h>

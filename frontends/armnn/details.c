@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "armnn/network.h"
-#include "commands/dataflow.h"
-#include "commands/dot.h"
-#include "commands/layers.h"
+#include "job/dataflow.h"
+#include "job/dot.h"
+#include "job/layers.h"
 #include "support/console.h"
 #include "support/text.h"
 

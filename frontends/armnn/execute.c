@@ -3,8 +3,8 @@
 
 #include "armnn/network.h"
 #include "commands/commands.h"
-#include "commands/difference.h"
-#include "commands/outputs.h"
+#include "job/difference.h"
+#include "job/outputs.h"
 #include "support/console.h"
 #include "support/tensors.h"
 

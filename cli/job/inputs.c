@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "commands/job.h"
-#include "commands/series.h"
+#include "job/job.h"
+#include "job/series.h"
 #include "support/console.h"
 #include "support/tensors.h"
 #include "support/text.h"
