@@ -57,7 +57,7 @@ def models_of(part, arguments):
 def feeds_for(session, path, arguments):
     if path.suffix != ".onnx" or path.parent != arguments.real:
         return random_feeds(session, {})
-    sys.path.append(str(ROOT / "tests"))
+    sys.path.append(str(ROOT / "tests/support"))
     from real_models import INPUTS
 
     names = [port.name for port in session.get_inputs()]

@@ -20,7 +20,7 @@ if [ $# -gt 0 ]; then
 else
     # Those two examine and link the binaries, to which gcov adds symbols.
     make BUILD=$REDPOLL_BUILD CMAKE_FLAGS="$flags" VENV="$venv" test \
-        PYTEST_FLAGS="--ignore tests/test_packages.py --ignore tests/test_structure.py" || status=$?
+        PYTEST_FLAGS="--ignore tests/python/project/test_packages.py --ignore tests/python/project/test_structure.py" || status=$?
 fi
 
 # A file that is compiled for several instruction sets counts once.

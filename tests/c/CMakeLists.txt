@@ -1,7 +1,7 @@
 find_library(CMOCKA_LIBRARY cmocka REQUIRED)
 
 # Each test_*.c is one program, and may use the library's insides. The other files support them.
-file(GLOB tests CONFIGURE_DEPENDS test_*.c)
+file(GLOB tests CONFIGURE_DEPENDS */test_*.c)
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 
 add_subdirectory(kernels)

@@ -18,7 +18,7 @@ from onnx.backend.test.case.node import collect_testcases
 from PIL import Image
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "python")]
+sys.path[:0] = map(str, [ROOT / "python", ROOT / "tests/support", *ROOT.glob("tests/python/*")])
 os.environ.setdefault("REDPOLL_LIBRARY", str(ROOT / "build/libredpoll.so"))
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 

@@ -17,7 +17,7 @@ from redpoll import backend
 
 LISTED = [
     line.split()
-    for line in (Path(__file__).parent / "data/onnx_node_tests.txt").read_text().splitlines()
+    for line in (Path(__file__).parents[2] / "data/onnx_node_tests.txt").read_text().splitlines()
     if line and not line.startswith("#")
 ]
 

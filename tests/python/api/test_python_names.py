@@ -7,7 +7,7 @@ from pathlib import Path
 import redpoll
 from redpoll import backend, compute
 
-LIST = Path(__file__).parent / "data/python_names.txt"
+LIST = Path(__file__).parents[2] / "data/python_names.txt"
 BACKEND_NAMES = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 

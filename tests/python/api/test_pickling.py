@@ -59,7 +59,7 @@ def test_every_option_is_kept(monkeypatch):
 
 
 def test_a_pickle_of_version_1_opens():
-    stored = (Path(__file__).parent / "data/version_1.pickle").read_bytes()
+    stored = (Path(__file__).parents[2] / "data/version_1.pickle").read_bytes()
     assert b"redpoll._" not in stored
     session = pickle.loads(stored)
     assert (session.device, session.timeout) == ("reference", 600)

@@ -187,7 +187,10 @@ def test_the_real_models(root, models, machine, name):
     api = machine.become(name)
     chosen = f"{api} and (matches_onnxruntime or real_model_matches_litert)"
     command = [sys.executable, "-m", "pytest", "--quiet", "-p", "no:cacheprovider"]
-    command += ["tests/test_real_onnx_models.py", "tests/test_tflite_models.py"]
+    command += [
+        "tests/python/onnx/test_real_onnx_models.py",
+        "tests/python/tflite/test_tflite_models.py",
+    ]
     command += ["-k", chosen if EXHAUSTIVE else f"{chosen} and {SAMPLES[name]}"]
     settings = {"REDPOLL_EXHAUSTIVE": "1", "REDPOLL_MODELS": str(models), "CI": "1"}
     status, output = run(command, machine.environment | settings, cwd=root)

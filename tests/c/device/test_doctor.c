@@ -1,4 +1,4 @@
-// The doctor in an awkward host program. tests/test_doctor.py has what it finds.
+// The doctor in an awkward host program. tests/python/devices/test_doctor.py has what it finds.
 #include <fcntl.h>
 #include <math.h>
 #include <pthread.h>

@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-BOARDS = json.loads((Path(__file__).parent / "data/device_limits.json").read_text())["boards"]
+BOARDS = json.loads((Path(__file__).parents[1] / "data/device_limits.json").read_text())["boards"]
 SUBGROUP_BITS = [
     "basic",
     "vote",

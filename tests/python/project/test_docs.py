@@ -21,7 +21,7 @@ import redpoll
 import tflite_oracle
 from oracle import make_model, node, random_array
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[3]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("*/README.md")), *sorted(ROOT.glob("docs/*.md"))]
 PAGES = [page for page in PAGES if not page.parent.name.startswith((".", "build"))]
 USES_REDPOLL = re.compile(r"(build/)?(redpoll|ExecuteNetwork) |cc |\./|python examples/")
