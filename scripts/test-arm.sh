@@ -55,7 +55,7 @@ armhf) kind='' qemu=qemu-arm-static triple=arm-linux-gnueabihf build=$PWD/build-
     exit 2
     ;;
 esac
-tests="test_cpu_rows test_cpu_groups test_cpu_vectors"
+tests="test_cpu_algorithms test_cpu_groups test_cpu_vectors"
 TARGETS="$tests check_models ${more-}" scripts/cross-build.sh "$1" $kind -DREDPOLL_WERROR=ON \
     -DREDPOLL_TESTS=ON
 

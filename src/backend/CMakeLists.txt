@@ -1,7 +1,7 @@
 redpoll_add_part(redpoll_backend
     memory_plan.c preview.c
     host/host.c
-    tuning/tuning.c tuning/winners.c
+    tuning/tuning.c tuning/results.c
     weights/weight_cache.c weights/weights.c)
 
 add_subdirectory(reference)

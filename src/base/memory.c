@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/numbers.h"
 
 // Tells AddressSanitizer where each allocation in a pool ends, and leaves a gap after it.
@@ -41,12 +41,12 @@ static void *report_lack(double size)
     return NULL;
 }
 
-// False, with the message set, if the size overflows or the thread's allowance forbids it.
+// False, with the message set, if the size overflows or the thread's budget forbids it.
 static bool admit(size_t count, size_t element_size, size_t *out_size)
 {
     if (!rp_checked_mul(count, element_size, out_size) || *out_size > PTRDIFF_MAX / 2)
         return report_lack((double)count * (double)element_size);
-    return rp_allowance_admits(*out_size);
+    return rp_budget_admits(*out_size);
 }
 
 static void *account(void *memory, size_t size)
@@ -54,7 +54,7 @@ static void *account(void *memory, size_t size)
     if (!memory)
         return report_lack((double)size);
     atomic_fetch_add_explicit(&allocation_count, 1, memory_order_relaxed);
-    rp_allowance_count((int64_t)malloc_usable_size(memory));
+    rp_budget_count((int64_t)malloc_usable_size(memory));
     return memory;
 }
 
@@ -89,7 +89,7 @@ char *rp_strdup(const char *text)
 
 void rp_free(void *memory)
 {
-    rp_allowance_count(-(int64_t)malloc_usable_size(memory));
+    rp_budget_count(-(int64_t)malloc_usable_size(memory));
     free(memory);
 }
 
@@ -105,7 +105,7 @@ bool rp_reserve(void *array, size_t *capacity, size_t needed, size_t element_siz
     elements = admit(grown, element_size, &size) ? account(realloc(elements, size), size) : NULL;
     if (!elements)
         return false;
-    rp_allowance_count(-(int64_t)old_size);
+    rp_budget_count(-(int64_t)old_size);
 
     memset(elements + *capacity * element_size, 0, size - *capacity * element_size);
     memcpy(array, &elements, sizeof elements);

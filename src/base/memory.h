@@ -1,5 +1,5 @@
 // Host allocation. All of the library's goes through here, and counts against the thread's
-// allowance. A call that fails sets the error message: its caller just returns RP_ERROR_MEMORY.
+// budget. A call that fails sets the error message: its caller just returns RP_ERROR_MEMORY.
 #ifndef RP_BASE_MEMORY_H
 #define RP_BASE_MEMORY_H
 

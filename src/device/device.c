@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/memory.h"
 #include "base/spelling.h"
 #include "device/opening.h"
@@ -216,7 +216,7 @@ static rp_status open_any(const char *spec, const rp_device_options *options, bo
     wanted.is_shared = is_shared;
 
     rp_status status = RP_OK;
-    RP_TRY(rp_allowance_lock(&registry.lock));
+    RP_TRY(rp_budget_lock(&registry.lock));
     rp_log_postpone();
     // Each who opens a denied device must have leave, unless they name a context that had it.
     *out_device = is_shared ? find_open(wanted, wanted.index >= FIRST_PRIVATE_INDEX) : NULL;

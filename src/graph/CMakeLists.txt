@@ -6,5 +6,5 @@ redpoll_add_part(redpoll_graph
     gradient/backward.c gradient/backward_axis.c gradient/backward_map.c
     gradient/backward_product.c gradient/gradient.c
     passes/constants.c passes/exact_sums.c passes/fold_affine.c passes/fuse.c
-    passes/fuse_attention.c passes/fuse_excite.c passes/fuse_normalise.c passes/passes.c
+    passes/fuse_attention.c passes/fuse_squeeze_excite.c passes/fuse_normalise.c passes/passes.c
     passes/sparse_filters.c passes/write_in_place.c)

@@ -78,7 +78,7 @@ const char *rp_primitive_name(rp_primitive primitive)
         [RP_PRIMITIVE_RESAMPLE] = "resample",
         [RP_PRIMITIVE_NORMALISE] = "normalise",
         [RP_PRIMITIVE_ATTENTION] = "attention",
-        [RP_PRIMITIVE_EXCITE] = "excite",
+        [RP_PRIMITIVE_SQUEEZE_EXCITE] = "excite",
         [RP_PRIMITIVE_CUSTOM] = "custom",
     };
     return names[primitive];
@@ -115,7 +115,7 @@ static int64_t flops_per_result(const rp_node *node)
     case RP_PRIMITIVE_RESAMPLE: return 2 * node->inputs[1].shape.dims[1];
     case RP_PRIMITIVE_NORMALISE: return NORMALISE_FLOPS;
     case RP_PRIMITIVE_SCAN: return 1;
-    case RP_PRIMITIVE_EXCITE: {
+    case RP_PRIMITIVE_SQUEEZE_EXCITE: {
         int64_t factors = rp_view_count(&node->inputs[RP_EXCITE_HIDDEN_WEIGHTS]) +
                           rp_view_count(&node->inputs[RP_EXCITE_GATE_WEIGHTS]);
         return node->program.step_count + 2 * factors / rp_shape_product(&node->output.shape, 1, 3);

@@ -69,7 +69,7 @@ typedef enum rp_primitive {
     // out [N, P, C] = program(gate, image), where gate [N, C] comes from a summary of each image:
     //     gate = hidden_program(summary x hidden weights + hidden bias) x gate weights + gate bias
     // See rp_excite_operand. It is made as attention is, and has the same types and strides.
-    RP_PRIMITIVE_EXCITE,
+    RP_PRIMITIVE_SQUEEZE_EXCITE,
     // Whatever its rp_custom_ops do. Each operand is a whole, dense value, aligned for its type. An
     // input may be empty.
     RP_PRIMITIVE_CUSTOM,

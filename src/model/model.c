@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/dtype.h"
 #include "base/machine.h"
 #include "base/numbers.h"
@@ -119,11 +119,10 @@ static rp_status load(const char *path, const void *data, size_t size,
         return RP_ERROR_MEMORY;
     rp_refcount_init(&model->refs);
     model->limits = limits_of(&options);
-    rp_allowance allowance = {.memory_limit = model->limits.host_memory};
-    rp_allowance_begin(&allowance);
-    rp_status status =
-        rp_allowance_end(&allowance, path ? load_file(model, path, &options)
-                                          : load_memory(model, data, size, &options));
+    rp_budget budget = {.memory_limit = model->limits.host_memory};
+    rp_budget_begin(&budget);
+    rp_status status = rp_budget_end(&budget, path ? load_file(model, path, &options)
+                                                   : load_memory(model, data, size, &options));
     if (status == RP_OK)
         *out_model = model;
     else

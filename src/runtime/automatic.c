@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backend/tuning/winners.h"
-#include "base/allowance.h"
+#include "backend/tuning/results.h"
+#include "base/budget.h"
 #include "base/clock.h"
 #include "base/tensor.h"
 #include "model/model.h"
@@ -70,7 +70,7 @@ static rp_status time_device(const rp_session *session, const rp_backend *backen
     if (status == RP_OK && trial->info.fallback)
         status = rp_fail(RP_ERROR_DEVICE, "%s", trial->info.fallback);
     rp_session_release(trial);
-    return status == RP_ERROR_TIMEOUT ? rp_allowance_check() : status;
+    return status == RP_ERROR_TIMEOUT ? rp_budget_check() : status;
 }
 
 static rp_status measure(const rp_session *session, rp_verdict *out_verdict)
@@ -81,7 +81,7 @@ static rp_status measure(const rp_session *session, rp_verdict *out_verdict)
     // A CPU that is far behind need not finish.
     timing limits = {fmax(2 * gpu.first_run, 1), 2 * gpu.best_run};
     RP_TRY(time_device(session, backends[1], limits, &cpu));
-    RP_TRY(rp_allowance_check());
+    RP_TRY(rp_budget_check());
 
     *out_verdict = cpu.best_run < gpu.best_run ? RP_VERDICT_CPU : RP_VERDICT_GPU;
     rp_log(RP_LOG_INFO, "auto: a run takes %.3g ms on %s, and %s%.3g ms on the CPU",
@@ -110,10 +110,10 @@ static void hash_contest(const rp_session *session, size_t size_class, rp_hash *
         rp_hash_text(key, session->output_names[i]);
 }
 
-static rp_status recall_or_measure(const rp_session *session, rp_winners *winners, rp_hash key,
-                                   rp_verdict *out_verdict)
+static rp_status recall_or_measure(const rp_session *session, rp_tuning_results *winners,
+                                   rp_hash key, rp_verdict *out_verdict)
 {
-    const rp_winner *known = rp_winners_find(winners, key);
+    const rp_winner *known = rp_tuning_results_find(winners, key);
     for (rp_verdict verdict = RP_VERDICT_GPU; known && verdict <= RP_VERDICT_CPU; verdict++) {
         if (strcmp(known->name, verdict_names[verdict]) == 0) {
             *out_verdict = verdict;
@@ -121,18 +121,18 @@ static rp_status recall_or_measure(const rp_session *session, rp_winners *winner
         }
     }
     RP_TRY(measure(session, out_verdict));
-    return rp_winners_add(winners, key, verdict_names[*out_verdict], 1);
+    return rp_tuning_results_add(winners, key, verdict_names[*out_verdict], 1);
 }
 
 static rp_status decide(const rp_session *session, size_t size_class, rp_verdict *out_verdict)
 {
     rp_hash key = {0};
     hash_contest(session, size_class, &key);
-    rp_winners winners;
-    rp_status status = rp_winners_open(&winners, key, session->options.tuning_file);
+    rp_tuning_results winners;
+    rp_status status = rp_tuning_results_open(&winners, key, session->options.tuning_file);
     if (status == RP_OK)
         status = recall_or_measure(session, &winners, key, out_verdict);
-    rp_winners_free(&winners);
+    rp_tuning_results_free(&winners);
     return status;
 }
 
@@ -160,7 +160,7 @@ rp_status rp_session_rank_devices(rp_session *session, rp_backend_list *devices)
         if (decide(session, size_class, verdict) != RP_OK)
             rp_log(RP_LOG_INFO, "auto: no choice was stored: %s", rp_last_error());
         // Trials that were cut short leave the choice to the next run.
-        RP_TRY(rp_allowance_check());
+        RP_TRY(rp_budget_check());
         // If they failed, the run itself will tell why.
         if (*verdict == RP_VERDICT_OPEN)
             *verdict = RP_VERDICT_GPU;

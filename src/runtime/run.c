@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/clock.h"
 #include "model/model.h"
 #include "runtime/session.h"
@@ -147,10 +147,10 @@ static int64_t host_bytes_held(const rp_backend_list *list)
     return (int64_t)bytes;
 }
 
-static rp_status run_within_allowance(run_state *run)
+static rp_status run_within_budget(run_state *run)
 {
     rp_session *session = run->session;
-    rp_allowance allowance = {
+    rp_budget budget = {
         .seconds = session->timeout,
         .is_cancelled = &session->is_cancelled,
         .memory_limit = session->model->limits.host_memory,
@@ -158,8 +158,8 @@ static rp_status run_within_allowance(run_state *run)
     };
     session->is_cancelled = false;
     session->is_running = true;
-    rp_allowance_begin(&allowance);
-    rp_status status = rp_allowance_end(&allowance, run_on_first_that_works(run));
+    rp_budget_begin(&budget);
+    rp_status status = rp_budget_end(&budget, run_on_first_that_works(run));
     session->is_running = false;
     return status;
 }
@@ -188,7 +188,7 @@ static rp_status run_with_next_draws(run_state *run)
     rp_session *session = run->session;
     if (!session->repeats_draws)
         session->draws = (rp_draws){session->run_count, fresh_entropy()};
-    RP_TRY(run_within_allowance(run));
+    RP_TRY(run_within_budget(run));
     session->run_count++;
     session->repeats_draws = false;
     return RP_OK;

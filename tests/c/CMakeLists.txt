@@ -43,7 +43,7 @@ target_compile_definitions(test_operator_page PRIVATE RP_SOURCE_FOLDER="${PROJEC
 target_compile_definitions(test_xz PRIVATE CMAKE_PROGRAM="${CMAKE_COMMAND}")
 
 # Programs that take arguments, and that CTest does not run.
-foreach(name check_models time_rows)
+foreach(name check_models time_algorithms)
     add_executable(${name} programs/${name}.c)
     target_link_libraries(${name} PRIVATE test_support)
 endforeach()

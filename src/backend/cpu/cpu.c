@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/allowance.h"
+#include "base/budget.h"
 
 enum {
     LEAST_SHARE_CYCLES = 2000,
@@ -67,7 +67,7 @@ void rp_cpu_share(const rp_cpu_backend *cpu, rp_task task, void *context, size_t
         return;
     }
     size_t length = threads * (size_t)RP_CLAMP(SLICE_CYCLES / cycles, 1, SLICE_CYCLES);
-    for (slice part = {task, context}; part.start < count && rp_allowance_check() == RP_OK;
+    for (slice part = {task, context}; part.start < count && rp_budget_check() == RP_OK;
          part.start += length)
         share_evenly(cpu, do_in_slice, &part, RP_MIN(length, count - part.start), cycles);
 }
@@ -177,7 +177,8 @@ rp_status rp_cpu_backend_create(const rp_backend_options *options, rp_backend **
     rp_hash_text(&identity, backend->device_name);
     rp_hash_number(&identity, backend->threads);
     rp_hash_number(&identity, (int64_t)cpu->cache_size);
-    rp_status status = rp_winners_open(&cpu->host.winners, identity, options->tuning.file);
+    rp_status status =
+        rp_tuning_results_open(&cpu->host.tuning_results, identity, options->tuning.file);
     if (status == RP_OK)
         return rp_host_open(&cpu->host, options, out_backend);
     destroy(backend);

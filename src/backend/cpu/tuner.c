@@ -5,7 +5,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/tuning/tuning.h"
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/clock.h"
 #include "base/dtype.h"
 #include "base/tensor.h"
@@ -68,11 +68,11 @@ static void list_candidates(trial *t, const rp_node *node)
 static bool needs_measuring(void *context, rp_tuned_layer *layer)
 {
     trial *t = context;
-    const rp_winners *winners = &t->cpu->host.winners;
+    const rp_tuning_results *winners = &t->cpu->host.tuning_results;
     list_candidates(t, layer->node);
     layer->key = rp_layer_key(winners, t->whole, layer->node);
     layer->estimate = t->candidates->estimate;
-    return t->candidate_count > 1 && !rp_winners_find(winners, layer->key);
+    return t->candidate_count > 1 && !rp_tuning_results_find(winners, layer->key);
 }
 
 static void fill_with_noise(rp_tensor *tensor, uint32_t state)
@@ -164,7 +164,7 @@ static rp_status time_candidate(trial *t, candidate *c)
     rp_cpu_share(t->cpu, read_lines, t->clutter, t->clutter_size / RP_ALIGNMENT, 4);
     RP_TRY(rp_host_run(&t->cpu->host.base, c->executable, t->tensors, t->tensors, &seconds));
     c->seconds = fmin(c->seconds, seconds);
-    return rp_allowance_check();
+    return rp_budget_check();
 }
 
 static rp_status race(trial *t, const rp_tuned_layer *layer)
@@ -186,7 +186,7 @@ static rp_status race(trial *t, const rp_tuned_layer *layer)
         if (c->seconds < winner->seconds && c->seconds * least_gain < first->seconds)
             winner = c;
     }
-    return rp_winners_add(&t->cpu->host.winners, layer->key, (*winner->row)->name, 1);
+    return rp_tuning_results_add(&t->cpu->host.tuning_results, layer->key, (*winner->row)->name, 1);
 }
 
 static rp_status measure(void *context, const rp_tuned_layer *layer)

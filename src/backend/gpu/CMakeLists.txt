@@ -9,7 +9,7 @@ redpoll_add_part(redpoll_gpu
     compile/schedule.c compile/storage.c
     kernels/fragments.c kernels/kernels.c kernels/packed_kernel.c
     run/faults.c run/recording.c run/run.c
-    tune/race.c tune/tuner.c)
+    tune/benchmark.c tune/tuner.c)
 
 foreach(path attention/attention_tiled conv/check_balance conv/depthwise conv/fft conv/pool
              conv/sliding conv/winograd elementwise/check_overflow elementwise/map

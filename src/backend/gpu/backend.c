@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "backend/gpu/gpu.h"
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/environment.h"
 #include "base/numbers.h"
 #include "device/driver.h"
@@ -26,7 +26,7 @@ static void destroy(rp_backend *backend)
     rp_free(gpu->arenas);
     rp_table_free(&gpu->planned);
     rp_table_free(&gpu->unbalanced);
-    rp_winners_free(&gpu->winners);
+    rp_tuning_results_free(&gpu->tuning_results);
     rp_tensor_release(gpu->nothing);
     rp_weight_cache_close(backend->weights);
     rp_gpu_library_free(&gpu->library);
@@ -59,7 +59,8 @@ static rp_status set_up(rp_gpu_backend *gpu, const char *device, const rp_backen
     uint64_t all = RP_MAX(info->memory_bytes, options->host_memory);
     gpu->memory_limit = options->memory_limit ? options->memory_limit : all;
     RP_TRY(rp_weight_cache_open(options->model, rp_table_key_of(gpu->device), &gpu->base.weights));
-    RP_TRY(rp_gpu_open_winners(&gpu->winners, info, options->precision, options->tuning.file));
+    RP_TRY(rp_gpu_open_tuning_results(&gpu->tuning_results, info, options->precision,
+                                      options->tuning.file));
     RP_TRY(rp_gpu_probe_fragments(gpu->device, &gpu->library, gpu->traits.matrix,
                                   gpu->traits.subgroup_size, &gpu->traits.fragments));
     return rp_gpu_allocate(gpu, RP_MEMORY_DEVICE, RP_GPU_QUAD_BYTES, &gpu->nothing);

@@ -14,7 +14,7 @@
 #include "backend/backend.h"
 #include "backend/gpu/algorithms/algorithms.h"
 #include "backend/memory_plan.h"
-#include "backend/tuning/winners.h"
+#include "backend/tuning/results.h"
 #include "backend/weights/weights.h"
 #include "redpoll/compute.h"
 
@@ -24,7 +24,7 @@ typedef struct rp_gpu_backend {
     rp_gpu_traits traits;
     const char *preferred; // The algorithms to use wherever one applies, or NULL.
     char forced[RP_GPU_NAME_SIZE];
-    rp_winners winners;
+    rp_tuning_results tuning_results;
     rp_tuning tuning; // Its `seconds` are those that are left.
     rp_gpu_library library;
     uint64_t memory_limit;
@@ -108,21 +108,21 @@ rp_status rp_gpu_allocate(rp_gpu_backend *gpu, rp_memory memory, uint64_t size,
 rp_status rp_gpu_choose_storage(const rp_gpu_traits *traits, const rp_graph *graph,
                                 rp_dtype *out_storage);
 
-// race.c
+// benchmark.c
 
 // Finds the fastest of some choices that apply to the trial's layer, among those that compute it
 // rightly. There is no winner if no two agree. Their kernels go into the trial's library.
-rp_status rp_gpu_race(rp_gpu_backend *gpu, const rp_gpu_job *trial, const rp_gpu_choice *choices,
-                      size_t count, rp_gpu_choice *out_winner);
+rp_status rp_gpu_benchmark(rp_gpu_backend *gpu, const rp_gpu_job *trial,
+                           const rp_gpu_choice *choices, size_t count, rp_gpu_choice *out_winner);
 
 // tuner.c
 
 // `path` may be NULL for the default.
-rp_status rp_gpu_open_winners(rp_winners *winners, const rp_device_info *device,
-                              rp_precision precision, const char *path);
+rp_status rp_gpu_open_tuning_results(rp_tuning_results *winners, const rp_device_info *device,
+                                     rp_precision precision, const char *path);
 
 // No choice unless the trial's layer has a winner that applies to it.
-rp_gpu_choice rp_gpu_winner_for(const rp_winners *winners, const rp_gpu_job *trial);
+rp_gpu_choice rp_gpu_winner_for(const rp_tuning_results *winners, const rp_gpu_job *trial);
 
 // Adds winners for the layers that have none, the slowest first, until the time is spent.
 rp_status rp_gpu_tune(rp_gpu_backend *gpu, const rp_graph *graph, const rp_dtype *storage);

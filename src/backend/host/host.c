@@ -4,7 +4,7 @@
 
 #include "backend/memory_plan.h"
 #include "backend/reference/reference.h"
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/numbers.h"
@@ -53,7 +53,7 @@ static rp_status settle(rp_host_backend *host, rp_status status)
     struct rp_host_claim claim = host->claim;
     host->claim.place = NULL;
     if (status == RP_OK)
-        status = rp_allowance_check(); // The packing may have been cut short.
+        status = rp_budget_check(); // The packing may have been cut short.
     if (!claim.place)
         return status;
     if (status == RP_OK)
@@ -86,7 +86,8 @@ const char *rp_host_refusal(const rp_backend *backend, const rp_graph *graph, co
 
 static const rp_host_kernel *choose_kernel(rp_host_step *step)
 {
-    const rp_winner *winner = rp_winners_find_layer(&step->host->winners, step->graph, step->node);
+    const rp_winner *winner =
+        rp_tuning_results_find_layer(&step->host->tuning_results, step->graph, step->node);
     const rp_host_kernel *best = &reference_kernel;
     double best_cost = 0;
     for (size_t i = 0; i < step->host->kernel_count; i++) {
@@ -340,7 +341,7 @@ rp_status rp_host_run(rp_backend *backend, rp_executable *executable, rp_tensor 
         double start = seconds ? rp_clock_seconds() : 0;
         rp_status status = step->kernel->run(step);
         if (status == RP_OK)
-            status = rp_allowance_check();
+            status = rp_budget_check();
         if (status != RP_OK)
             return rp_fail_at(status, step->node->origin);
         if (seconds)
@@ -383,7 +384,7 @@ void rp_host_destroy(rp_backend *backend)
 {
     rp_host_backend *host = (rp_host_backend *)backend;
     rp_weight_cache_close(backend->weights);
-    rp_winners_free(&host->winners);
+    rp_tuning_results_free(&host->tuning_results);
     rp_free(host->arena);
     rp_free(host);
 }

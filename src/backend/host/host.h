@@ -4,7 +4,7 @@
 #define RP_BACKEND_HOST_HOST_H
 
 #include "backend/backend.h"
-#include "backend/tuning/winners.h"
+#include "backend/tuning/results.h"
 #include "backend/weights/weights.h"
 
 typedef struct rp_host_backend rp_host_backend;
@@ -68,7 +68,7 @@ struct rp_host_backend {
     size_t kernel_count;
     const rp_host_grouping *const *groupings;
     size_t grouping_count;
-    rp_winners winners;
+    rp_tuning_results tuning_results;
     // One arena serves every executable, since only one runs at a time.
     uint8_t *arena;
 

@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "backend/reference/primitives.h"
-#include "base/allowance.h"
+#include "base/budget.h"
 
 typedef struct line {
     const rp_reference_call *call;
@@ -47,7 +47,7 @@ static rp_status for_each_line(const rp_reference_call *call, void (*work)(const
     for (l.outer = 0; l.outer < in->view->shape.dims[0]; l.outer++) {
         for (l.inner = 0; l.inner < in->view->shape.dims[2]; l.inner++)
             work(&l);
-        RP_TRY(rp_allowance_check());
+        RP_TRY(rp_budget_check());
     }
     return RP_OK;
 }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "backend/reference/primitives.h"
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/dtype.h"
 #include "base/fixed_point.h"
 
@@ -203,8 +203,8 @@ static bool next_tap(const rp_shape *taps, int64_t *tap)
     enum {
         TAPS_BETWEEN_CHECKS = 1 << 16
     };
-    return rp_index_next(taps, tap) && ((tap[0] * taps->dims[1] + tap[1]) % TAPS_BETWEEN_CHECKS ||
-                                        rp_allowance_check() == RP_OK);
+    return rp_index_next(taps, tap) &&
+           ((tap[0] * taps->dims[1] + tap[1]) % TAPS_BETWEEN_CHECKS || rp_budget_check() == RP_OK);
 }
 
 rp_status rp_reference_conv(const rp_reference_call *call)

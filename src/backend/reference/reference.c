@@ -2,12 +2,12 @@
 
 #include "backend/host/host.h"
 #include "backend/reference/primitives.h"
-#include "base/allowance.h"
+#include "base/budget.h"
 
 bool rp_reference_next(const rp_reference_call *call, int64_t *at)
 {
     const rp_shape *shape = &call->output.view->shape;
-    return rp_index_next(shape, at) && (at[shape->rank - 1] || rp_allowance_check() == RP_OK);
+    return rp_index_next(shape, at) && (at[shape->rank - 1] || rp_budget_check() == RP_OK);
 }
 
 rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
@@ -27,7 +27,7 @@ rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
         [RP_PRIMITIVE_RESAMPLE] = rp_reference_resample,
         [RP_PRIMITIVE_NORMALISE] = rp_reference_normalise,
         [RP_PRIMITIVE_ATTENTION] = rp_reference_attention,
-        [RP_PRIMITIVE_EXCITE] = rp_reference_excite,
+        [RP_PRIMITIVE_SQUEEZE_EXCITE] = rp_reference_excite,
     };
 
     if (node->primitive == RP_PRIMITIVE_CUSTOM)
@@ -42,7 +42,7 @@ rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
                 (rp_operand){view, rp_graph_value(graph, view)->dtype, (void *)inputs[i]};
     }
     RP_TRY(kernels[node->primitive](&call));
-    return rp_allowance_check();
+    return rp_budget_check();
 }
 
 rp_status rp_reference_backend_create(const rp_backend_options *options, rp_backend **out_backend)

@@ -5,7 +5,7 @@
 #include "graph/graph.h"
 
 // Runs any node, of any type. Each pointer is to element 0 of an operand's value, and need not be
-// aligned. It fails for an index out of range, and when the thread's allowance runs out.
+// aligned. It fails for an index out of range, and when the thread's budget runs out.
 rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
                                 const void *const *inputs, void *output);
 

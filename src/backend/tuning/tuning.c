@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/clock.h"
 
 static int slower_first(const void *left, const void *right)
@@ -34,7 +34,7 @@ static rp_status measure_layers(const rp_tuner *tuner, const rp_tuned_layer *lay
                                 rp_tuning *tuning)
 {
     for (size_t i = 0; i < count && tuning->seconds > 0; i++) {
-        RP_TRY(rp_allowance_check());
+        RP_TRY(rp_budget_check());
         double start = rp_clock_seconds();
         rp_status status = tuner->measure(tuner->context, &layers[i]);
         if (status != RP_OK)

@@ -1,6 +1,6 @@
 #include "backend/weights/weight_cache.h"
 
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/error.h"
 #include "base/memory.h"
 
@@ -84,7 +84,7 @@ static rp_status find_or_claim(rp_weight_cache *cache, rp_hash key, void **out_o
 {
     entry *found;
     while ((found = rp_table_find(&cache->by_key, key)) && !found->object)
-        RP_TRY(rp_allowance_wait(&cache->settled, &cache->lock));
+        RP_TRY(rp_budget_wait(&cache->settled, &cache->lock));
     if (!found)
         return claim(cache, key);
     found->references++;

@@ -27,7 +27,7 @@ rp_status rp_weight_cache_open(const rp_model *model, rp_hash packer, rp_weight_
 void rp_weight_cache_close(rp_weight_cache *cache);
 
 // Gives the object under `key`, with one more reference. If another thread is making it, this waits
-// within the allowance. If it succeeds with NULL, the caller has a claim on the key: it makes the
+// within the budget. If it succeeds with NULL, the caller has a claim on the key: it makes the
 // object, and must then publish or abandon it before it acquires another.
 rp_status rp_weight_cache_acquire(rp_weight_cache *cache, rp_hash key, void **out_object);
 

@@ -1,7 +1,7 @@
 // Kernels as programs, built from source or loaded from the cache.
 #include <string.h>
 
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/memory.h"
 #include "device/opencl/opencl.h"
 
@@ -119,7 +119,7 @@ rp_status rp_opencl_create_kernel(rp_kernel *base, rp_compilation *compilation)
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (!(base->device->quirks & RP_QUIRK_COMPILE_SERIALLY))
         return create(base, compilation);
-    RP_TRY(rp_allowance_lock(&lock));
+    RP_TRY(rp_budget_lock(&lock));
     rp_status status = create(base, compilation);
     pthread_mutex_unlock(&lock);
     return status;

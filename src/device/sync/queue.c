@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "device/device.h"
@@ -274,7 +274,7 @@ static void start_unattended(rp_event *event)
 }
 
 // A driver's wait has no limit, so the worker does that waiting.
-static rp_status await_within_allowance(rp_event *event)
+static rp_status await_within_budget(rp_event *event)
 {
     rp_queue *queue = event->queue;
     start_unattended(event);
@@ -283,11 +283,11 @@ static rp_status await_within_allowance(rp_event *event)
         if (queue->abandoned_at > 0 && now - queue->abandoned_at > hang_seconds)
             return rp_fail(RP_ERROR_DEVICE, "%s hangs: it has finished nothing for %.0f s",
                            event->device->info.spec, now - queue->abandoned_at);
-        rp_status status = rp_allowance_check();
+        rp_status status = rp_budget_check();
         if (status == RP_ERROR_TIMEOUT && queue->abandoned_at == 0)
             queue->abandoned_at = now;
         RP_TRY(status);
-        rp_events_sleep(fmin(rp_allowance_deadline(), now + cancellation_poll_seconds));
+        rp_events_sleep(fmin(rp_budget_deadline(), now + cancellation_poll_seconds));
     }
     return rp_event_outcome(event);
 }
@@ -301,13 +301,13 @@ static rp_status await(rp_event *event)
 rp_status rp_queue_run(const rp_submission *submission)
 {
     RP_TRY(rp_fork_check_device(submission->recording->device));
-    RP_TRY(rp_allowance_check());
-    bool is_bounded = isfinite(rp_allowance_deadline());
+    RP_TRY(rp_budget_check());
+    bool is_bounded = isfinite(rp_budget_deadline());
     rp_event *event;
     rp_events_lock();
     rp_status status = enqueue(submission, is_bounded, &event);
     if (status == RP_OK) {
-        status = is_bounded ? await_within_allowance(event) : await(event);
+        status = is_bounded ? await_within_budget(event) : await(event);
         rp_event_drop(event);
     }
     rp_events_unlock();

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/dtype.h"
 #include "graph/build/emit.h"
 
@@ -36,7 +36,7 @@ bool rp_build_take_steps(rp_builder *b, uint64_t count)
     if (b->step_limit && b->steps > b->step_limit)
         rp_build_fail(b, RP_ERROR_LIMIT, "the model unrolls past the node limit of %" PRIu64,
                       b->step_limit);
-    return rp_build_ok(b) && rp_build_check(b, rp_allowance_check());
+    return rp_build_ok(b) && rp_build_check(b, rp_budget_check());
 }
 
 void *rp_build_alloc(rp_builder *b, size_t count, size_t element_size)
@@ -80,7 +80,7 @@ rp_view rp_build_output(rp_builder *b, rp_view x)
     if (!rp_emit_accepts(b, x))
         return RP_NO_VIEW;
     rp_view output = add_source(b, (rp_value){.dtype = rp_build_dtype(b, x)}, x.shape);
-    if (output.value && !rp_allowance_admits(rp_value_byte_size(rp_graph_value(b->graph, &output))))
+    if (output.value && !rp_budget_admits(rp_value_byte_size(rp_graph_value(b->graph, &output))))
         rp_build_check(b, RP_ERROR_MEMORY);
     rp_emit_copy(b, x, output);
     if (!rp_build_ok(b) || !rp_build_check(b, rp_value_list_add(&b->graph->outputs, output.value)))

@@ -1,6 +1,6 @@
 #include "graph/build/emit.h"
 
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/numbers.h"
 
 bool rp_emit_accepts(rp_builder *b, rp_view x)
@@ -34,7 +34,7 @@ rp_view rp_emit_result(rp_builder *b, rp_dtype dtype, rp_shape shape, const int 
     if (dtype == RP_DTYPE_UNKNOWN)
         rp_emit_accepts(b, RP_NO_VIEW);
     if (!rp_build_ok(b) || !rp_build_check(b, rp_shape_check(&shape)) ||
-        !rp_build_check(b, rp_allowance_check()))
+        !rp_build_check(b, rp_budget_check()))
         return RP_NO_VIEW;
 
     rp_value value = {.dtype = dtype, .count = rp_shape_count(&shape)};
@@ -44,7 +44,7 @@ rp_view rp_emit_result(rp_builder *b, rp_dtype dtype, rp_shape shape, const int 
             return RP_NO_VIEW;
     }
     // Refused here, where the node is known, and not when it has swollen an arena.
-    if (!value.data && !rp_allowance_admits(rp_value_byte_size(&value)))
+    if (!value.data && !rp_budget_admits(rp_value_byte_size(&value)))
         rp_build_check(b, RP_ERROR_MEMORY);
     rp_value_id id;
     if (!rp_build_check(b, rp_graph_add_value(b->graph, value, &id)))

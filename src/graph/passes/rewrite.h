@@ -98,7 +98,7 @@ bool rp_fuse_attention(rp_rewriter *rewriter, rp_node *node);
 bool rp_fuse_epilogue(rp_rewriter *rewriter, rp_node *node);
 
 // A map that gates an image by what two small products make.
-bool rp_fuse_excite(rp_rewriter *rewriter, rp_node *node);
+bool rp_fuse_squeeze_excite(rp_rewriter *rewriter, rp_node *node);
 
 // A copy whose source could have been written where the copy puts it.
 bool rp_write_in_place(rp_rewriter *rewriter, rp_node *node);

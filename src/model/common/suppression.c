@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/numbers.h"
 #include "model/common/tensors.h"
 
@@ -66,7 +66,7 @@ static rp_status suppress(const rp_graph *graph, const rp_node *node, const void
             if (scores[box] <= least_score)
                 break;
             if (i % BOXES_BETWEEN_CHECKS == 0)
-                RP_TRY(rp_allowance_check());
+                RP_TRY(rp_budget_check());
             if (!isnan(scores[box]) && !is_suppressed(corners, box, first, end, most_overlap))
                 *end++ = (row){line / classes, line % classes, box};
         }

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "backend/weights/weight_cache.h"
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "support/models.h"
 
 enum {
@@ -133,7 +133,7 @@ static void the_log_may_close_a_device_while_another_opens(void **state)
 
 typedef struct waiter {
     rp_weight_cache *cache;
-    rp_allowance allowance;
+    rp_budget budget;
     rp_status status;
     void *object;
 } waiter;
@@ -143,12 +143,12 @@ static const rp_hash key = {1, 2};
 static void *wait_for_key(void *argument)
 {
     waiter *w = argument;
-    rp_allowance_begin(&w->allowance);
-    w->status = rp_allowance_end(&w->allowance, rp_weight_cache_acquire(w->cache, key, &w->object));
+    rp_budget_begin(&w->budget);
+    w->status = rp_budget_end(&w->budget, rp_weight_cache_acquire(w->cache, key, &w->object));
     return NULL;
 }
 
-static void a_weight_is_made_once_and_waits_for_it_keep_to_the_allowance(void **state)
+static void a_weight_is_made_once_and_waits_for_it_keep_to_the_budget(void **state)
 {
     (void)state;
     rp_weight_cache *cache;
@@ -184,7 +184,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(progress_may_release_create_and_run_other_sessions, "cpu"),
         cmocka_unit_test(the_log_may_release_create_and_run_other_sessions),
-        cmocka_unit_test(a_weight_is_made_once_and_waits_for_it_keep_to_the_allowance),
+        cmocka_unit_test(a_weight_is_made_once_and_waits_for_it_keep_to_the_budget),
         cmocka_unit_test_prestate(progress_may_release_create_and_run_other_sessions, "vulkan"),
         cmocka_unit_test_prestate(the_log_may_close_a_device_while_another_opens, "vulkan"),
     };

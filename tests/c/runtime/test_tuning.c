@@ -159,7 +159,7 @@ static const char *winner_among(fixture *f, bool (*const *lowers)(rp_gpu_job *),
     rp_gpu_job trial = {&f->gpu->traits, &f->graph, f->storage, f->graph.nodes,
                         .library = &f->gpu->library};
     rp_gpu_choice winner;
-    assert_ok(rp_gpu_race(f->gpu, &trial, choices, honest + count, &winner));
+    assert_ok(rp_gpu_benchmark(f->gpu, &trial, choices, honest + count, &winner));
     return winner.algorithm ? winner.algorithm->name : "none";
 }
 
@@ -227,8 +227,8 @@ static void test_a_file_of_version_1_is_read(void **state)
     fixture *f = *state;
     const char *path = RP_SOURCE_FOLDER "/tests/data/version_1.tuning";
     for (rp_precision precision = RP_PRECISION_FP32; precision <= RP_PRECISION_FP16; precision++) {
-        rp_winners winners;
-        assert_ok(rp_gpu_open_winners(&winners, &board, precision, path));
+        rp_tuning_results winners;
+        assert_ok(rp_gpu_open_tuning_results(&winners, &board, precision, path));
         for (size_t i = 0; i < RP_COUNT_OF(expected); i++) {
             rp_gpu_job trial = {&f->gpu->traits, &f->graph, .node = &f->graph.nodes[i]};
             rp_gpu_choice choice = rp_gpu_winner_for(&winners, &trial);
@@ -236,7 +236,7 @@ static void test_a_file_of_version_1_is_read(void **state)
             if (choice.algorithm)
                 assert_string_equal(rp_gpu_choice_name(choice), expected[i]);
         }
-        rp_winners_free(&winners);
+        rp_tuning_results_free(&winners);
     }
     assert_string_equal(warnings, "");
 }
@@ -257,11 +257,11 @@ static void assert_text(const char *path, const char *text)
 
 static rp_status add_winner(const char *path, uint64_t key, const char *name)
 {
-    rp_winners winners;
-    rp_status status = rp_winners_open(&winners, (rp_hash){0}, path);
+    rp_tuning_results winners;
+    rp_status status = rp_tuning_results_open(&winners, (rp_hash){0}, path);
     if (status == RP_OK)
-        status = rp_winners_add(&winners, (rp_hash){key}, name, 1);
-    rp_winners_free(&winners);
+        status = rp_tuning_results_add(&winners, (rp_hash){key}, name, 1);
+    rp_tuning_results_free(&winners);
     return status;
 }
 
@@ -272,11 +272,11 @@ static void test_lines_that_cannot_be_read_are_kept(void **state)
 {
     const char *path = ((fixture *)*state)->path;
     write_text(path, HEADING "0 1 old 1\n# a note\n0 3 old 1\n0 1 later 2 more\r\n0 2 cut 1");
-    rp_winners winners;
-    assert_ok(rp_winners_open(&winners, (rp_hash){0}, path));
+    rp_tuning_results winners;
+    assert_ok(rp_tuning_results_open(&winners, (rp_hash){0}, path));
     assert_int_equal(winners.count, 2);
-    assert_string_equal(rp_winners_find(&winners, (rp_hash){1})->name, "later");
-    rp_winners_free(&winners);
+    assert_string_equal(rp_tuning_results_find(&winners, (rp_hash){1})->name, "later");
+    rp_tuning_results_free(&winners);
 
     assert_ok(add_winner(path, 3, "new"));
     assert_text(path, HEADING "0 1 old 1\n# a note\n0 1 later 2 more\r\n0 2 cut 1\n" NEW_LINE);
@@ -335,10 +335,10 @@ static void test_concurrent_writers_lose_nothing(void **state)
     }
     for (int i = 0; i < WRITERS; i++)
         pthread_join(writers[i].thread, NULL);
-    rp_winners winners;
-    assert_ok(rp_winners_open(&winners, (rp_hash){0}, path));
+    rp_tuning_results winners;
+    assert_ok(rp_tuning_results_open(&winners, (rp_hash){0}, path));
     assert_int_equal(winners.count, WRITERS * WRITES);
-    rp_winners_free(&winners);
+    rp_tuning_results_free(&winners);
 }
 
 #define TEST(function) cmocka_unit_test_teardown(function, start_afresh)

@@ -1,4 +1,4 @@
-"""The tuner, from the tool and from Python. tests/c/runtime/test_tuning.c has its race and its file."""
+"""The tuner, from the tool and from Python. Its insides are in tests/c/runtime/test_tuning.c."""
 
 import os
 import pty

@@ -12,7 +12,7 @@
 
 #include "backend/cpu/conv/direct_tiles.h"
 #include "backend/cpu/matmul/packing.h"
-#include "base/allowance.h"
+#include "base/budget.h"
 
 enum {
     FEWEST_BLOCK_TILES = 18,
@@ -422,7 +422,7 @@ static rp_status run(const rp_host_step *step)
     } else {
         rp_step_share(step, convolve_blocks, plan->blocks, block_cycles);
     }
-    RP_TRY(rp_allowance_check()); // A run that was stopped has not marked all its tiles.
+    RP_TRY(rp_budget_check()); // A run that was stopped has not marked all its tiles.
     convolve_unbalanced_tiles(step);
     return RP_OK;
 }

@@ -90,8 +90,8 @@ const rp_gpu_algorithm rp_gpu_algorithms[] = {
     {"streamed_1x1x4", GEMM, rp_gpu_lower_streamed, {1, 1, 4, 1, 1, 1}, "streamed_1x1x4_split"},
 
     // Named for the channels of a group.
-    {"excite_32", FOR(RP_PRIMITIVE_EXCITE), rp_gpu_lower_excite, {8, 32}},
-    {"excite_128", FOR(RP_PRIMITIVE_EXCITE), rp_gpu_lower_excite, {32, 8}},
+    {"excite_32", FOR(RP_PRIMITIVE_SQUEEZE_EXCITE), rp_gpu_lower_excite, {8, 32}},
+    {"excite_128", FOR(RP_PRIMITIVE_SQUEEZE_EXCITE), rp_gpu_lower_excite, {32, 8}},
 
     // Named for the queries and keys of a group's block: in elements, and then in matrices.
     {"attention_32x64", ATTENTION, rp_gpu_lower_attention_tiled, {16, 16, 1, 1, 2}},

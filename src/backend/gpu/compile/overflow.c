@@ -65,7 +65,7 @@ static bool absorbs(const rp_graph *graph, const rp_node *node, int input)
     case RP_PRIMITIVE_ATTENTION:
         return node->zeroes_nan || (input != RP_ATTENTION_VALUES &&
                                     program_absorbs(program, input == RP_ATTENTION_MASK));
-    case RP_PRIMITIVE_EXCITE:
+    case RP_PRIMITIVE_SQUEEZE_EXCITE:
         return program_absorbs(program, input == RP_EXCITE_IMAGE) ||
                (input != RP_EXCITE_IMAGE && program_absorbs(&node->hidden_program, 0));
     // A scatter does pass a NaN on, but its output's view does not say where to.
@@ -77,7 +77,7 @@ static bool absorbs(const rp_graph *graph, const rp_node *node, int input)
 
 bool rp_gpu_absorbs_own_overflow(const rp_graph *graph, const rp_node *node)
 {
-    if (node->primitive == RP_PRIMITIVE_EXCITE)
+    if (node->primitive == RP_PRIMITIVE_SQUEEZE_EXCITE)
         return absorbs(graph, node, RP_EXCITE_SUMMARY);
     return rp_node_is_product(node) && absorbs(graph, node, RP_PRODUCT_INPUT);
 }
@@ -109,7 +109,7 @@ void rp_gpu_check_overflow(rp_gpu_job *job, bool *may_overflow)
     const rp_node *node = job->node;
     bool is_attention = node->primitive == RP_PRIMITIVE_ATTENTION;
     bool multiplies =
-        is_attention || node->primitive == RP_PRIMITIVE_EXCITE || rp_node_is_product(node);
+        is_attention || node->primitive == RP_PRIMITIVE_SQUEEZE_EXCITE || rp_node_is_product(node);
     bool is_float = rp_dtype_is_float(rp_gpu_job_dtype(job, &node->output));
     bool writes_overflow = rp_gpu_job_dtype(job, &node->output) == RP_FLOAT16 ||
                            (multiplies && is_float && job->traits->uses_halves);

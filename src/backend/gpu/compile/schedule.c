@@ -40,7 +40,7 @@ static const char *lower_node(const rp_gpu_backend *gpu, rp_gpu_job *job, int cu
     const char *refusal;
     rp_gpu_choice choice = {0};
     if (!gpu->preferred && !job->rewrites)
-        choice = rp_gpu_winner_for(&gpu->winners, &trial);
+        choice = rp_gpu_winner_for(&gpu->tuning_results, &trial);
     if (!choice.algorithm)
         choice = rp_gpu_choose(&trial, gpu->preferred, &refusal);
     if (choice.algorithm) {

@@ -33,7 +33,7 @@ static bool writes_quads(const rp_node *node)
 {
     rp_view out = node->output;
     if (!rp_node_is_product(node) && node->primitive != RP_PRIMITIVE_POOL &&
-        node->primitive != RP_PRIMITIVE_ATTENTION && node->primitive != RP_PRIMITIVE_EXCITE)
+        node->primitive != RP_PRIMITIVE_ATTENTION && node->primitive != RP_PRIMITIVE_SQUEEZE_EXCITE)
         rp_views_simplify(&out, 1);
     int last = out.shape.rank - 1;
     int64_t bits = out.offset | out.shape.dims[last];
@@ -60,7 +60,7 @@ static bool can_write_halves(const rp_node *node)
     case RP_PRIMITIVE_MATMUL:
     case RP_PRIMITIVE_CONV:
     case RP_PRIMITIVE_ATTENTION:
-    case RP_PRIMITIVE_EXCITE:
+    case RP_PRIMITIVE_SQUEEZE_EXCITE:
     case RP_PRIMITIVE_POOL:
     case RP_PRIMITIVE_RESAMPLE:
     case RP_PRIMITIVE_NORMALISE: return writes_quads(node);

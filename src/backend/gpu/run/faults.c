@@ -26,11 +26,11 @@ rp_status rp_gpu_clear_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable
 
 static rp_status give_up_halves(rp_gpu_backend *gpu)
 {
-    rp_winners winners;
-    RP_TRY(rp_gpu_open_winners(&winners, rp_device_get_info(gpu->device), RP_PRECISION_FP32,
-                               gpu->tuning.file));
-    rp_winners_free(&gpu->winners);
-    gpu->winners = winners;
+    rp_tuning_results winners;
+    RP_TRY(rp_gpu_open_tuning_results(&winners, rp_device_get_info(gpu->device), RP_PRECISION_FP32,
+                                      gpu->tuning.file));
+    rp_tuning_results_free(&gpu->tuning_results);
+    gpu->tuning_results = winners;
     gpu->traits = rp_gpu_traits_in_fp32(&gpu->traits);
     gpu->traits.marks_overflow = false;
     rp_table_free(&gpu->planned); // No layer should keep to a kernel that it had for halves.

@@ -8,20 +8,20 @@ enum {
     MAX_CHOICES = 512
 };
 
-rp_status rp_gpu_open_winners(rp_winners *winners, const rp_device_info *device,
-                              rp_precision precision, const char *path)
+rp_status rp_gpu_open_tuning_results(rp_tuning_results *winners, const rp_device_info *device,
+                                     rp_precision precision, const char *path)
 {
     rp_hash identity = {0};
     rp_hash_text(&identity, device->name);
     rp_hash_text(&identity, device->driver);
     rp_hash_number(&identity, device->api);
     rp_hash_number(&identity, precision);
-    return rp_winners_open(winners, identity, path);
+    return rp_tuning_results_open(winners, identity, path);
 }
 
-rp_gpu_choice rp_gpu_winner_for(const rp_winners *winners, const rp_gpu_job *trial)
+rp_gpu_choice rp_gpu_winner_for(const rp_tuning_results *winners, const rp_gpu_job *trial)
 {
-    const rp_winner *found = rp_winners_find_layer(winners, trial->graph, trial->node);
+    const rp_winner *found = rp_tuning_results_find_layer(winners, trial->graph, trial->node);
     rp_gpu_choice named = found ? rp_gpu_choice_named(found->name) : (rp_gpu_choice){0};
     if (!named.algorithm || found->parts < named.parts ||
         found->parts > (named.parts > 1 ? RP_GPU_MAX_PARTS : 1))
@@ -61,8 +61,8 @@ static bool needs_measuring(void *context, rp_tuned_layer *layer)
 {
     tuner *t = context;
     layer->estimate = list_choices(t, layer->node);
-    layer->key = rp_layer_key(&t->gpu->winners, t->trial.graph, layer->node);
-    return t->choice_count > 1 && !rp_gpu_winner_for(&t->gpu->winners, &t->trial).algorithm;
+    layer->key = rp_layer_key(&t->gpu->tuning_results, t->trial.graph, layer->node);
+    return t->choice_count > 1 && !rp_gpu_winner_for(&t->gpu->tuning_results, &t->trial).algorithm;
 }
 
 static rp_status measure(void *context, const rp_tuned_layer *layer)
@@ -70,10 +70,11 @@ static rp_status measure(void *context, const rp_tuned_layer *layer)
     tuner *t = context;
     list_choices(t, layer->node);
     rp_gpu_choice winner;
-    RP_TRY(rp_gpu_race(t->gpu, &t->trial, t->choices, t->choice_count, &winner));
+    RP_TRY(rp_gpu_benchmark(t->gpu, &t->trial, t->choices, t->choice_count, &winner));
     if (!winner.algorithm)
         return RP_OK;
-    return rp_winners_add(&t->gpu->winners, layer->key, rp_gpu_choice_name(winner), winner.parts);
+    return rp_tuning_results_add(&t->gpu->tuning_results, layer->key, rp_gpu_choice_name(winner),
+                                 winner.parts);
 }
 
 rp_status rp_gpu_tune(rp_gpu_backend *gpu, const rp_graph *graph, const rp_dtype *storage)

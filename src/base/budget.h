@@ -1,9 +1,9 @@
 // The time and memory that one call of the library may spend.
 //
-// An allowance belongs to the thread that begins it, so that allocation, waits and long loops at
+// A budget belongs to the thread that begins it, so that allocation, waits and long loops at
 // any depth can keep to it. With none begun, everything is allowed.
-#ifndef RP_BASE_ALLOWANCE_H
-#define RP_BASE_ALLOWANCE_H
+#ifndef RP_BASE_BUDGET_H
+#define RP_BASE_BUDGET_H
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -13,7 +13,7 @@
 #include "redpoll/status.h"
 
 // Zero means no limit.
-typedef struct rp_allowance {
+typedef struct rp_budget {
     double seconds;
     const atomic_bool *is_cancelled; // Any thread may set it.
     uint64_t memory_limit;
@@ -21,33 +21,33 @@ typedef struct rp_allowance {
 
     double deadline;
     bool refused_memory;
-    struct rp_allowance *outer; // Whose time still binds.
-} rp_allowance;
+    struct rp_budget *outer; // Whose time still binds.
+} rp_budget;
 
-void rp_allowance_begin(rp_allowance *allowance);
+void rp_budget_begin(rp_budget *budget);
 
 // Gives the call's `status`, but RP_ERROR_LIMIT for a lack of memory that was the limit's doing.
-rp_status rp_allowance_end(rp_allowance *allowance, rp_status status);
+rp_status rp_budget_end(rp_budget *budget, rp_status status);
 
 // Fails with RP_ERROR_CANCELLED or RP_ERROR_TIMEOUT once the work should stop, and from then on.
-rp_status rp_allowance_check(void);
+rp_status rp_budget_check(void);
 
 // When the time runs out, by rp_clock_seconds(), or INFINITY.
-double rp_allowance_deadline(void);
+double rp_budget_deadline(void);
 
-// Takes a lock that others may hold for long, or fails without it as rp_allowance_check() does.
-rp_status rp_allowance_lock(pthread_mutex_t *lock);
+// Takes a lock that others may hold for long, or fails without it as rp_budget_check() does.
+rp_status rp_budget_lock(pthread_mutex_t *lock);
 
-// Sleeps on `condition` for a moment at most, and then checks the allowance.
-rp_status rp_allowance_wait(pthread_cond_t *condition, pthread_mutex_t *lock);
+// Sleeps on `condition` for a moment at most, and then checks the budget.
+rp_status rp_budget_wait(pthread_cond_t *condition, pthread_mutex_t *lock);
 
 // Whether `size` bytes beside those `used` stay within `limit`. If not, it sets the error message.
 bool rp_limit_admits(uint64_t limit, uint64_t used, uint64_t size);
 
-// The same for the thread's allowance.
-bool rp_allowance_admits(uint64_t size);
+// The same for the thread's budget.
+bool rp_budget_admits(uint64_t size);
 
 // Counts bytes that were allocated or, if `change` is negative, freed.
-void rp_allowance_count(int64_t change);
+void rp_budget_count(int64_t change);
 
 #endif

@@ -2,8 +2,8 @@
 //
 // docs/gpu.md gives the file's format. Its keys are part of that, so rp_hash and all that goes
 // into a key must stay as they are.
-#ifndef RP_BACKEND_TUNING_WINNERS_H
-#define RP_BACKEND_TUNING_WINNERS_H
+#ifndef RP_BACKEND_TUNING_RESULTS_H
+#define RP_BACKEND_TUNING_RESULTS_H
 
 #include "backend/backend.h"
 #include "base/hash.h"
@@ -16,30 +16,31 @@ typedef struct rp_winner {
     size_t serial; // Of two with one key, the later counts.
 } rp_winner;
 
-typedef struct rp_winners {
+typedef struct rp_tuning_results {
     char *path;    // NULL if there is nowhere to keep them.
     bool is_named; // By the user. Otherwise it is in the cache.
     rp_hash device;
     rp_winner *entries; // Sorted by key. Those of other devices too.
     size_t count, capacity, next_serial;
-} rp_winners;
+} rp_tuning_results;
 
 // `device` is a hash of all about the device that its speed depends on. `path` may be NULL for the
 // default, and the file need not exist.
-rp_status rp_winners_open(rp_winners *winners, rp_hash device, const char *path);
-void rp_winners_free(rp_winners *winners);
+rp_status rp_tuning_results_open(rp_tuning_results *winners, rp_hash device, const char *path);
+void rp_tuning_results_free(rp_tuning_results *winners);
 
 // A layer's operation, types and shapes. It leaves out what a later release's passes may change:
 // what is fused into the layer, and where it lies.
-rp_hash rp_layer_key(const rp_winners *winners, const rp_graph *graph, const rp_node *node);
+rp_hash rp_layer_key(const rp_tuning_results *winners, const rp_graph *graph, const rp_node *node);
 
 // NULL if there is no winner.
-const rp_winner *rp_winners_find(const rp_winners *winners, rp_hash key);
-const rp_winner *rp_winners_find_layer(const rp_winners *winners, const rp_graph *graph,
-                                       const rp_node *node);
+const rp_winner *rp_tuning_results_find(const rp_tuning_results *winners, rp_hash key);
+const rp_winner *rp_tuning_results_find_layer(const rp_tuning_results *winners,
+                                              const rp_graph *graph, const rp_node *node);
 
 // Adds a layer's winner, here and to the file as it is now. If that cannot be written, a file that
 // was named is an error, and the cache only a warning.
-rp_status rp_winners_add(rp_winners *winners, rp_hash key, const char *name, int parts);
+rp_status rp_tuning_results_add(rp_tuning_results *winners, rp_hash key, const char *name,
+                                int parts);
 
 #endif

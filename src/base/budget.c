@@ -1,4 +1,4 @@
-#include "base/allowance.h"
+#include "base/budget.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -7,39 +7,39 @@
 #include "base/error.h"
 #include "base/numbers.h"
 
-static _Thread_local rp_allowance *current;
+static _Thread_local rp_budget *current;
 
-void rp_allowance_begin(rp_allowance *allowance)
+void rp_budget_begin(rp_budget *budget)
 {
-    allowance->deadline = allowance->seconds > 0 ? rp_clock_seconds() + allowance->seconds : 0;
-    allowance->outer = current;
-    current = allowance;
+    budget->deadline = budget->seconds > 0 ? rp_clock_seconds() + budget->seconds : 0;
+    budget->outer = current;
+    current = budget;
 }
 
-rp_status rp_allowance_end(rp_allowance *allowance, rp_status status)
+rp_status rp_budget_end(rp_budget *budget, rp_status status)
 {
-    current = allowance->outer;
-    return status == RP_ERROR_MEMORY && allowance->refused_memory ? RP_ERROR_LIMIT : status;
+    current = budget->outer;
+    return status == RP_ERROR_MEMORY && budget->refused_memory ? RP_ERROR_LIMIT : status;
 }
 
-rp_status rp_allowance_check(void)
+rp_status rp_budget_check(void)
 {
-    for (const rp_allowance *allowance = current; allowance; allowance = allowance->outer) {
-        if (allowance->is_cancelled && atomic_load(allowance->is_cancelled))
+    for (const rp_budget *budget = current; budget; budget = budget->outer) {
+        if (budget->is_cancelled && atomic_load(budget->is_cancelled))
             return rp_fail(RP_ERROR_CANCELLED, "the run was cancelled");
-        if (allowance->deadline > 0 && rp_clock_seconds() >= allowance->deadline)
+        if (budget->deadline > 0 && rp_clock_seconds() >= budget->deadline)
             return rp_fail(RP_ERROR_TIMEOUT, "the run did not finish within its timeout of %g s",
-                           allowance->seconds);
+                           budget->seconds);
     }
     return RP_OK;
 }
 
-double rp_allowance_deadline(void)
+double rp_budget_deadline(void)
 {
     double deadline = INFINITY;
-    for (const rp_allowance *allowance = current; allowance; allowance = allowance->outer) {
-        if (allowance->deadline > 0)
-            deadline = fmin(deadline, allowance->deadline);
+    for (const rp_budget *budget = current; budget; budget = budget->outer) {
+        if (budget->deadline > 0)
+            deadline = fmin(deadline, budget->deadline);
     }
     return deadline;
 }
@@ -58,21 +58,21 @@ static struct timespec next_look(void)
     return (struct timespec){now.tv_sec + nanoseconds / SECOND, nanoseconds % SECOND};
 }
 
-rp_status rp_allowance_lock(pthread_mutex_t *lock)
+rp_status rp_budget_lock(pthread_mutex_t *lock)
 {
     for (;;) {
         struct timespec until = next_look();
         if (pthread_mutex_timedlock(lock, &until) == 0)
             return RP_OK;
-        RP_TRY(rp_allowance_check());
+        RP_TRY(rp_budget_check());
     }
 }
 
-rp_status rp_allowance_wait(pthread_cond_t *condition, pthread_mutex_t *lock)
+rp_status rp_budget_wait(pthread_cond_t *condition, pthread_mutex_t *lock)
 {
     struct timespec until = next_look();
     pthread_cond_timedwait(condition, lock, &until);
-    return rp_allowance_check();
+    return rp_budget_check();
 }
 
 bool rp_limit_admits(uint64_t limit, uint64_t used, uint64_t size)
@@ -85,7 +85,7 @@ bool rp_limit_admits(uint64_t limit, uint64_t used, uint64_t size)
     return false;
 }
 
-bool rp_allowance_admits(uint64_t size)
+bool rp_budget_admits(uint64_t size)
 {
     if (!current || !current->memory_limit ||
         rp_limit_admits(current->memory_limit, (uint64_t)RP_MAX(current->memory_used, 0), size))
@@ -94,7 +94,7 @@ bool rp_allowance_admits(uint64_t size)
     return false;
 }
 
-void rp_allowance_count(int64_t change)
+void rp_budget_count(int64_t change)
 {
     if (current)
         current->memory_used += change;

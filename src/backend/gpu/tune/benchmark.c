@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "backend/gpu/gpu.h"
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/clock.h"
 #include "base/dtype.h"
 #include "base/numbers.h"
@@ -251,7 +251,7 @@ static rp_status survive(bench *b, candidate *c, rp_status status)
 {
     if (status == RP_OK || status == RP_ERROR_DEVICE_LOST)
         return status;
-    RP_TRY(rp_allowance_check());
+    RP_TRY(rp_budget_check());
     pass_over(b, c, rp_last_error());
     return RP_OK;
 }
@@ -330,8 +330,8 @@ static rp_status race(bench *b, rp_gpu_choice *out_winner)
     return RP_OK;
 }
 
-rp_status rp_gpu_race(rp_gpu_backend *gpu, const rp_gpu_job *trial, const rp_gpu_choice *choices,
-                      size_t count, rp_gpu_choice *out_winner)
+rp_status rp_gpu_benchmark(rp_gpu_backend *gpu, const rp_gpu_job *trial,
+                           const rp_gpu_choice *choices, size_t count, rp_gpu_choice *out_winner)
 {
     *out_winner = (rp_gpu_choice){0};
     bench *b = rp_alloc(1, sizeof *b + count * sizeof(candidate));

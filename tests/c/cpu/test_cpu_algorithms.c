@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "backend/reference/reference.h"
-#include "base/allowance.h"
+#include "base/budget.h"
 #include "base/dtype.h"
 #include "graph/build/builder.h"
 #include "graph/passes/passes.h"
@@ -216,7 +216,7 @@ static void the_tuner_takes_the_fastest_row_that_is_right(void **state)
     rp_cpu_backend *cpu = open_cpu(rp_cpu_level_at(0), 2);
     cpu->host.kernels = (const rp_host_kernel *[]){&wrong, &slow, gemm};
     cpu->host.kernel_count = 3;
-    rp_winners_free(&cpu->host.winners); // So that no file keeps them.
+    rp_tuning_results_free(&cpu->host.tuning_results); // So that no file keeps them.
 
     random_source source = {9};
     rp_graph graph;
@@ -260,11 +260,11 @@ static void packed_weights_never_wrap_a_32_bit_size(void **state)
     rp_cpu_backend *cpu = open_cpu(rp_cpu_level_at(0), 1);
     cpu->host.kernels = (const rp_host_kernel *[]){&rp_cpu_matmul_gemm};
     cpu->host.kernel_count = 1;
-    rp_allowance allowance = {.memory_limit = 1 << 30};
-    rp_allowance_begin(&allowance);
+    rp_budget budget = {.memory_limit = 1 << 30};
+    rp_budget_begin(&budget);
     rp_executable *executable;
     rp_status status = cpu->host.base.ops->compile(&cpu->host.base, &graph, &executable);
-    rp_allowance_end(&allowance, status);
+    rp_budget_end(&budget, status);
     assert_fails(status, RP_ERROR_MEMORY, "bytes");
     close_cpu(cpu);
     rp_graph_free(&graph);

@@ -1,4 +1,4 @@
-#include "backend/tuning/winners.h"
+#include "backend/tuning/results.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -48,7 +48,8 @@ static bool parse_line(const char *line, rp_winner *out_entry)
 
 // Reads the file and gives the lines after its heading. A file that is absent or empty has none,
 // and so has a damaged one in the cache. Any other that is not of this version fails.
-static rp_status open_lines(const rp_winners *winners, rp_file_contents *out_file, text *out_lines)
+static rp_status open_lines(const rp_tuning_results *winners, rp_file_contents *out_file,
+                            text *out_lines)
 {
     *out_file = (rp_file_contents){0};
     *out_lines = (text){""};
@@ -90,7 +91,7 @@ static int compare_entries(const void *left, const void *right)
 }
 
 // Sorts the entries, and keeps the latest of each key.
-static void settle(rp_winners *winners)
+static void settle(rp_tuning_results *winners)
 {
     if (winners->count)
         qsort(winners->entries, winners->count, sizeof(rp_winner), compare_entries);
@@ -103,7 +104,7 @@ static void settle(rp_winners *winners)
     winners->count = kept;
 }
 
-static rp_status append(rp_winners *winners, rp_winner *entry)
+static rp_status append(rp_tuning_results *winners, rp_winner *entry)
 {
     if (!rp_reserve(&winners->entries, &winners->capacity, winners->count + 1, sizeof *entry))
         return RP_ERROR_MEMORY;
@@ -112,7 +113,7 @@ static rp_status append(rp_winners *winners, rp_winner *entry)
     return RP_OK;
 }
 
-static rp_status read_file(rp_winners *winners)
+static rp_status read_file(rp_tuning_results *winners)
 {
     rp_file_contents file;
     text rest;
@@ -156,7 +157,7 @@ static rp_status write_lines(const char *path, text rest, const rp_winner *entry
     return status;
 }
 
-static rp_status add_to_file(const rp_winners *winners, const rp_winner *entry)
+static rp_status add_to_file(const rp_tuning_results *winners, const rp_winner *entry)
 {
     rp_file_make_folders(winners->path);
     int lock = rp_file_lock_folder(winners->path);
@@ -170,9 +171,9 @@ static rp_status add_to_file(const rp_winners *winners, const rp_winner *entry)
     return status;
 }
 
-rp_status rp_winners_open(rp_winners *winners, rp_hash device, const char *path)
+rp_status rp_tuning_results_open(rp_tuning_results *winners, rp_hash device, const char *path)
 {
-    *winners = (rp_winners){.device = device, .is_named = path && *path};
+    *winners = (rp_tuning_results){.device = device, .is_named = path && *path};
     char usual[PATH_MAX];
     if (!winners->is_named && !rp_user_cache_path("tuning.txt", usual, sizeof usual))
         return RP_OK;
@@ -180,21 +181,22 @@ rp_status rp_winners_open(rp_winners *winners, rp_hash device, const char *path)
     return winners->path ? read_file(winners) : RP_ERROR_MEMORY;
 }
 
-void rp_winners_free(rp_winners *winners)
+void rp_tuning_results_free(rp_tuning_results *winners)
 {
     rp_free(winners->path);
     rp_free(winners->entries);
-    *winners = (rp_winners){0};
+    *winners = (rp_tuning_results){0};
 }
 
-const rp_winner *rp_winners_find(const rp_winners *winners, rp_hash key)
+const rp_winner *rp_tuning_results_find(const rp_tuning_results *winners, rp_hash key)
 {
     if (!winners->count)
         return NULL;
     return bsearch(&key, winners->entries, winners->count, sizeof(rp_winner), compare_keys);
 }
 
-rp_status rp_winners_add(rp_winners *winners, rp_hash key, const char *name, int parts)
+rp_status rp_tuning_results_add(rp_tuning_results *winners, rp_hash key, const char *name,
+                                int parts)
 {
     rp_winner entry = {key, .parts = parts};
     snprintf(entry.name, sizeof entry.name, "%s", name);
@@ -230,7 +232,7 @@ static void hash_window(rp_hash *key, const rp_window *window)
     }
 }
 
-rp_hash rp_layer_key(const rp_winners *winners, const rp_graph *graph, const rp_node *node)
+rp_hash rp_layer_key(const rp_tuning_results *winners, const rp_graph *graph, const rp_node *node)
 {
     rp_hash key = winners->device;
     rp_hash_text(&key, rp_primitive_name(node->primitive));
@@ -246,8 +248,9 @@ rp_hash rp_layer_key(const rp_winners *winners, const rp_graph *graph, const rp_
     return key;
 }
 
-const rp_winner *rp_winners_find_layer(const rp_winners *winners, const rp_graph *graph,
-                                       const rp_node *node)
+const rp_winner *rp_tuning_results_find_layer(const rp_tuning_results *winners,
+                                              const rp_graph *graph, const rp_node *node)
 {
-    return winners->count ? rp_winners_find(winners, rp_layer_key(winners, graph, node)) : NULL;
+    return winners->count ? rp_tuning_results_find(winners, rp_layer_key(winners, graph, node))
+                          : NULL;
 }

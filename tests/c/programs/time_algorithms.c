@@ -71,7 +71,8 @@ int main(int argc, char **argv)
     for (int i = 0; i < ARGUMENT_COUNT; i++) {
         numbers[i] = argc == ARGUMENT_COUNT + 1 ? strtol(argv[i + 1], NULL, 10) : 0;
         if (numbers[i] <= 0) {
-            fputs("usage: time_rows SIDE INPUTS OUTPUTS WINDOW STRIDE GROUPS THREADS\n", stderr);
+            fputs("usage: time_algorithms SIDE INPUTS OUTPUTS WINDOW STRIDE GROUPS THREADS\n",
+                  stderr);
             return 2;
         }
     }

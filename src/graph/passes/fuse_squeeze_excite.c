@@ -72,7 +72,7 @@ static bool fuse_gate(rp_rewriter *rewriter, rp_node *map, int input)
     if (!read_layer(graph, first, &narrow) || !rp_view_equal(&narrow.output, &wide.input))
         return false;
 
-    rp_node fused = {RP_PRIMITIVE_EXCITE, map->origin, .hidden_program = first->program};
+    rp_node fused = {RP_PRIMITIVE_SQUEEZE_EXCITE, map->origin, .hidden_program = first->program};
     fused.inputs[RP_EXCITE_SUMMARY] = narrow.input;
     fused.inputs[RP_EXCITE_HIDDEN_WEIGHTS] = narrow.weights;
     fused.inputs[RP_EXCITE_HIDDEN_BIAS] = first->inputs[RP_PRODUCT_BIAS];
@@ -97,7 +97,7 @@ static bool fuse_gate(rp_rewriter *rewriter, rp_node *map, int input)
     return true;
 }
 
-bool rp_fuse_excite(rp_rewriter *rewriter, rp_node *node)
+bool rp_fuse_squeeze_excite(rp_rewriter *rewriter, rp_node *node)
 {
     return node->primitive == RP_PRIMITIVE_MAP && node->program.domain == RP_DOMAIN_FLOAT32 &&
            node->inputs[1].value && !node->inputs[2].value &&
