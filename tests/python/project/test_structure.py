@@ -67,21 +67,41 @@ def test_the_stripped_library_is_under_three_megabytes(build, tmp_path):
     assert (tmp_path / "stripped").stat().st_size < 3_000_000
 
 
+LOW = {"src/base/low.h": "", "src/base/low.c": "void rp_low(void)\n{\n    rp_middle();\n}\n"}
+HIGH = {"src/graph/high.h": "", "src/graph/passes/pass.c": "int rp_pass(int x)\n{\n}\n"}
+
+
 @pytest.mark.parametrize(
-    ("source", "include", "allowed"),
+    ("source", "text", "complaint"),
     [
-        ("src/graph/a.c", '"base/low.h"', True),
-        ("src/base/a.c", '"graph/high.h"', False),
-        ("src/base/a.c", '"../graph/high.h"', False),
-        ("src/graph/a.c", "<vulkan/vulkan.h>", False),
-        ("cli/a.c", "<base/low.h>", False),
+        ("src/graph/a.c", '#include "base/low.h"', None),
+        ("src/graph/a.c", "int y = rp_pass(1);", None),
+        ("src/base/a.c", '#include "graph/high.h"', "higher layer"),
+        ("src/base/a.c", '#include "../graph/high.h"', "higher layer"),
+        ("src/graph/build/a.c", "int y = rp_pass(1);", "higher layer"),
+        ("src/unknown/a.c", '#include "base/low.h"', "no layer"),
+        ("src/graph/a.c", "#include <vulkan/vulkan.h>", "only src/device"),
+        ("src/graph/a.c", "#include <pthread.h>", "only src/base/os"),
+        ("src/base/os/a.c", "#include <pthread.h>", None),
+        ("cli/a.c", "#include <base/low.h>", "not public"),
+        ("src/base/a.c", "void rp_middle(void)\n{\n    rp_low();\n}", "circle"),
+        ("src/base/a.c", "void rp_middle(void)\n{\n    // rp_low();\n}", None),
     ],
 )
-def test_layer_check(root, tmp_path, source, include, allowed):
-    files = {"src/base/low.h": "", "src/graph/high.h": "", source: f"#include {include}\n"}
-    for name, text in files.items():
+def test_layer_check(root, tmp_path, source, text, complaint):
+    for name, content in (LOW | HIGH | {source: text}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+        (tmp_path / name).write_text(content)
     command = [sys.executable, root / "scripts/check_layers.py", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, source in done.stderr) == ((0, False) if allowed else (1, True))
+    assert done.returncode == bool(complaint), done.stderr
+    assert not complaint or (complaint in done.stderr and source in done.stderr)
+
+
+@pytest.mark.parametrize("count", [25, 26])
+def test_the_layer_check_limits_the_files_of_a_folder(root, tmp_path, count):
+    (tmp_path / "tests").mkdir()
+    for number in range(count):
+        (tmp_path / f"tests/{number}.py").touch()
+    done = subprocess.run([sys.executable, root / "scripts/check_layers.py", tmp_path])
+    assert done.returncode == (count > 25)
