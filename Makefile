@@ -5,7 +5,7 @@
 # make deb      makes a Debian package in build-deb/
 # make abi      adds new public names to tests/data/abi.txt
 #
-# REDPOLL_MODELS names a folder of real models for the tests: see docs/testing.md.
+# REDPOLL_MODELS names a folder of real models for the tests: see docs/internals/testing.md.
 
 BUILD ?= build
 PREFIX ?= /usr/local

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: fuzz.sh TARGET [LIBFUZZER_OPTION...]
-# Builds a fuzzer in build-fuzz with Clang, and runs it. docs/testing.md lists the targets.
+# Builds a fuzzer in build-fuzz with Clang, and runs it. docs/internals/testing.md lists the targets.
 # Without -max_total_time=SECONDS or -runs=N it runs until it finds a fault.
 set -eu
 cd "$(dirname "$0")/.."

@@ -22,7 +22,7 @@ import tflite_oracle
 from oracle import make_model, node, random_array
 
 ROOT = Path(__file__).resolve().parents[3]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("*/README.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("*/README.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 PAGES = [page for page in PAGES if not page.parent.name.startswith((".", "build"))]
 USES_REDPOLL = re.compile(r"(build/)?(redpoll|ExecuteNetwork) |cc |\./|python examples/")
 REAL_MODEL = re.compile(r"yunet\S+|selfie\S+")
@@ -153,4 +153,4 @@ def test_links_lead_somewhere():
             assert target.exists(), f"{page.name}: {path}"
             assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
             reached |= {target} if page.parent == ROOT else set()
-    assert set(ROOT.glob("docs/*.md")) <= reached
+    assert set(ROOT.glob("docs/**/*.md")) <= reached

@@ -84,7 +84,7 @@ def test_the_manual_has_every_key_and_option(root):
     assert set(re.findall(r"`(\w+)`", in_tables)) <= keys
 
     # The help of execute-network is its own manual.
-    manual = "".join(path.read_text() for path in root.glob("docs/*.md"))
+    manual = "".join(path.read_text() for path in root.glob("docs/**/*.md"))
     words = [line.split() for line in listed(root, "option")]
     options = {option for _, command, option, *_ in words if command != "execute-network"}
     assert options <= set(re.findall(r"(?<=`)--?[\w-]+", manual))
