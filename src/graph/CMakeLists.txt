@@ -1,8 +1,8 @@
 redpoll_add_part(redpoll_graph
     graph.c program.c subgraph.c view.c
-    build/build_axis.c build/build_custom.c build/build_index.c build/build_map.c
-    build/build_matmul.c build/build_movement.c build/build_quantised.c build/build_requantise.c
-    build/build_window.c build/builder.c build/emit.c build/fold_padding.c
+    build/axis.c build/custom.c build/index.c build/map.c
+    build/matmul.c build/movement.c build/quantised.c build/requantise.c
+    build/window.c build/builder.c build/emit.c build/fold_padding.c
     gradient/backward.c gradient/backward_axis.c gradient/backward_map.c
     gradient/backward_product.c gradient/gradient.c
     passes/constants.c passes/exact_sums.c passes/fold_affine.c passes/fuse.c

@@ -1,6 +1,6 @@
 redpoll_add_part(redpoll_onnx
-    importer.c operators.c protobuf.c types.c
-    lower/atan2.c lower/attributes.c lower/call.c lower/custom.c lower/lower.c lower/qdq.c
+    custom.c importer.c operators.c protobuf.c types.c
+    lower/atan2.c lower/attributes.c lower/call.c lower/lower.c lower/qdq.c
     lower/scaled.c lower/windows.c
     operators/arithmetic.c operators/attention.c operators/control.c operators/convolutions.c
     operators/functions.c operators/grams.c operators/indexing.c operators/normalisations.c
@@ -9,6 +9,6 @@ redpoll_add_part(redpoll_onnx
     operators/sampling.c operators/sequences.c operators/shapes.c operators/signals.c
     operators/sources.c
     operators/microsoft/microsoft.c operators/microsoft/transformers.c
-    parse/describe.c parse/external.c parse/order.c parse/parse_graph.c parse/parse_node.c
-    parse/parse_tensor.c
+    parse/describe.c parse/external.c parse/order.c parse/graph.c parse/node.c
+    parse/tensor.c
     write/extract.c write/rewrite.c write/writer.c)
