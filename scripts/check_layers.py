@@ -19,7 +19,7 @@ LAYERS = {
     "src": "base device graph backend model runtime network training doctor",
     "src/device": "quirks spirv sync vulkan opencl",
     "src/graph": "build passes gradient",
-    "src/backend": "weights tuning host reference cpu gpu",
+    "src/backend": "weights tuning reference host cpu gpu",
     "src/backend/cpu": "simd support matmul ops conv",
     "src/backend/gpu": "kernels algorithms compile run tune",
     "src/model": "common onnx tflite",

@@ -1,17 +1,16 @@
-#include "backend/cpu/cpu.h"
-
+// The CPU back end: the host executor, with a table of fast algorithms and a pool of threads.
 #include <stdio.h>
 
-#include "base/budget.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/step.h"
+#include "backend/cpu/tuner.h"
 
 enum {
-    LEAST_SHARE_CYCLES = 2000,
-    PIECES_PER_THREAD = 16,   // Enough to even out cores of unequal speed.
-    SLICE_CYCLES = 200000000, // For each thread, between two looks at whether the run should stop.
+    LEAST_SHARE_CYCLES = 2000
 };
 
-// Of rows that cost the same, the earlier runs.
-static const rp_host_kernel *const kernels[] = {
+// Where two algorithms have the same cost for a node, the earlier entry runs it.
+static const rp_host_algorithm *const algorithms[] = {
     &rp_cpu_conv_gemm,      &rp_cpu_conv_dot,     &rp_cpu_winograd_2,  &rp_cpu_winograd_4,
     &rp_cpu_winograd_6,     &rp_cpu_depthwise,    &rp_cpu_grouped,     &rp_cpu_matmul_gemm,
     &rp_cpu_matmul_dot,     &rp_cpu_conv_int8,    &rp_cpu_conv_int16,  &rp_cpu_winograd_int16,
@@ -23,86 +22,6 @@ static const rp_host_kernel *const kernels[] = {
 };
 
 static const rp_host_grouping *const groupings[] = {&rp_cpu_bands, &rp_cpu_lookup};
-
-bool rp_step_always(const rp_host_step *step)
-{
-    (void)step;
-    return true;
-}
-
-bool rp_step_is_float(const rp_host_step *step)
-{
-    return rp_step_dtype(step, &step->node->inputs[0]) == RP_FLOAT32 &&
-           rp_step_dtype(step, &step->node->output) == RP_FLOAT32;
-}
-
-// Work that would not give two threads a worthwhile piece each stays on this one.
-static void share_evenly(const rp_cpu_backend *cpu, rp_task task, void *context, size_t count,
-                         double cycles)
-{
-    size_t worthwhile = (size_t)(cpu->least_share / RP_MAX(cycles, 1.0)) + 1;
-    size_t even = count / ((size_t)cpu->host.base.threads * PIECES_PER_THREAD);
-    size_t grain = count < 2 * worthwhile - 1 ? count : RP_MAX(worthwhile, even);
-    rp_threads_run(cpu->threads, task, context, count, grain);
-}
-
-typedef struct slice {
-    rp_task task;
-    void *context;
-    size_t start;
-} slice;
-
-static void do_in_slice(void *context, size_t first, size_t end, uint32_t thread)
-{
-    const slice *part = context;
-    part->task(part->context, part->start + first, part->start + end, thread);
-}
-
-void rp_cpu_share(const rp_cpu_backend *cpu, rp_task task, void *context, size_t count,
-                  double cycles)
-{
-    size_t threads = cpu->host.base.threads;
-    if ((double)count * cycles <= (double)threads * SLICE_CYCLES) {
-        share_evenly(cpu, task, context, count, cycles);
-        return;
-    }
-    size_t length = threads * (size_t)RP_CLAMP(SLICE_CYCLES / cycles, 1, SLICE_CYCLES);
-    for (slice part = {task, context}; part.start < count && rp_budget_check() == RP_OK;
-         part.start += length)
-        share_evenly(cpu, do_in_slice, &part, RP_MIN(length, count - part.start), cycles);
-}
-
-void rp_step_share(const rp_host_step *step, rp_task task, size_t count, double cycles)
-{
-    rp_cpu_share(rp_cpu_of(step), task, (void *)step, count, cycles);
-}
-
-rp_status rp_step_share_weights(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new)
-{
-    step->packed_inputs = 1U << RP_PRODUCT_WEIGHTS | 1U << RP_PRODUCT_SCALE |
-                          1U << RP_PRODUCT_BIAS | 1U << RP_PRODUCT_WEIGHT_ZERO;
-    return rp_host_share_packed(step, key, size, out_is_new);
-}
-
-// A total that overflows becomes one that no allocation can meet.
-static size_t reserve(size_t *total, size_t size)
-{
-    const size_t too_much = PTRDIFF_MAX;
-    size_t offset = *total;
-    bool fits = size < too_much && RP_ROUND_UP(size, RP_ALIGNMENT) < too_much - offset;
-    *total = fits ? offset + RP_ROUND_UP(size, RP_ALIGNMENT) : too_much;
-    return offset;
-}
-
-rp_scratch rp_scratch_shared(rp_host_step *step, size_t size)
-{
-    return (rp_scratch){reserve(&step->scratch_size, size), false};
-}
-
-rp_scratch rp_scratch_private(rp_host_step *step, size_t size)
-{
-    return (rp_scratch){reserve(&step->private_size, size), true};
-}
 
 static bool accepts_fusion(const void *backend, const rp_graph *graph, const rp_fusion *fusion)
 {
@@ -159,8 +78,8 @@ rp_status rp_cpu_backend_create(const rp_backend_options *options, rp_backend **
 
     *cpu = (rp_cpu_backend){
         .host.base = {.ops = &ops, .device = "cpu", .threads = rp_threads_count(threads)},
-        .host.kernels = kernels,
-        .host.kernel_count = RP_COUNT_OF(kernels),
+        .host.algorithms = algorithms,
+        .host.algorithm_count = RP_COUNT_OF(algorithms),
         .host.groupings = groupings,
         .host.grouping_count = RP_COUNT_OF(groupings),
         .threads = threads,

@@ -3,12 +3,13 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/tuner.h"
 #include "backend/tuning/tuning.h"
 #include "base/budget.h"
 #include "base/clock.h"
 #include "base/dtype.h"
 #include "base/tensor.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     MOST_CANDIDATES = 8,
@@ -23,7 +24,7 @@ static const double least_gain = 1.02;    // Less may be noise.
 static const double tolerance = 1e-4;
 
 typedef struct candidate {
-    const rp_host_kernel *const *row;
+    const rp_host_algorithm *const *row;
     double estimate, seconds;
     rp_executable *executable; // NULL if it is not in the race.
 } candidate;
@@ -49,12 +50,12 @@ static void list_candidates(trial *t, const rp_node *node)
     rp_host_backend *host = &t->cpu->host;
     candidate *list = t->candidates;
     size_t count = 0;
-    for (size_t i = 0; i < host->kernel_count && count < MOST_CANDIDATES; i++) {
-        const rp_host_kernel *row = host->kernels[i];
+    for (size_t i = 0; i < host->algorithm_count && count < MOST_CANDIDATES; i++) {
+        const rp_host_algorithm *row = host->algorithms[i];
         rp_host_step step = {host, t->whole, node, row};
         if (row->primitive != node->primitive || !row->cost || !row->applies(&step))
             continue;
-        candidate entry = {&host->kernels[i], row->cost(&step), INFINITY};
+        candidate entry = {&host->algorithms[i], row->cost(&step), INFINITY};
         size_t place = count++;
         for (; place > 0 && list[place - 1].estimate > entry.estimate; place--)
             list[place] = list[place - 1];
@@ -130,13 +131,13 @@ static void withdraw(trial *t, candidate *c)
 static rp_status enter(trial *t, candidate *c)
 {
     rp_host_backend *host = &t->cpu->host;
-    const rp_host_kernel *const *table = host->kernels;
-    size_t row_count = host->kernel_count;
-    host->kernels = c->row;
-    host->kernel_count = 1;
+    const rp_host_algorithm *const *table = host->algorithms;
+    size_t row_count = host->algorithm_count;
+    host->algorithms = c->row;
+    host->algorithm_count = 1;
     rp_status status = rp_host_compile(&host->base, &t->graph, &c->executable);
-    host->kernels = table;
-    host->kernel_count = row_count;
+    host->algorithms = table;
+    host->algorithm_count = row_count;
     RP_TRY(status);
 
     rp_tensor *output = t->tensors[0];

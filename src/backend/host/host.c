@@ -26,7 +26,7 @@ static rp_status run_reference(const rp_host_step *step)
     return rp_reference_evaluate(step->graph, step->node, step->inputs, step->output);
 }
 
-static const rp_host_kernel reference_kernel = {.name = "reference", .run = run_reference};
+static const rp_host_algorithm reference_algorithm = {.name = "reference", .run = run_reference};
 
 // If the bytes are new, settle() must follow once they are filled.
 static rp_status share(rp_host_backend *host, rp_hash key, size_t size, void **out_bytes,
@@ -84,21 +84,21 @@ const char *rp_host_refusal(const rp_backend *backend, const rp_graph *graph, co
     return lacks_function ? "it has only a GPU kernel" : NULL;
 }
 
-static const rp_host_kernel *choose_kernel(rp_host_step *step)
+static const rp_host_algorithm *choose_algorithm(rp_host_step *step)
 {
     const rp_winner *winner =
         rp_tuning_results_find_layer(&step->host->tuning_results, step->graph, step->node);
-    const rp_host_kernel *best = &reference_kernel;
+    const rp_host_algorithm *best = &reference_algorithm;
     double best_cost = 0;
-    for (size_t i = 0; i < step->host->kernel_count; i++) {
-        const rp_host_kernel *kernel = step->kernel = step->host->kernels[i];
-        if (kernel->primitive != step->node->primitive || !kernel->applies(step))
+    for (size_t i = 0; i < step->host->algorithm_count; i++) {
+        const rp_host_algorithm *algorithm = step->algorithm = step->host->algorithms[i];
+        if (algorithm->primitive != step->node->primitive || !algorithm->applies(step))
             continue;
-        if (winner && strcmp(winner->name, kernel->name) == 0)
-            return kernel;
-        double cost = kernel->cost ? kernel->cost(step) : 0;
-        if (best == &reference_kernel || cost < best_cost) {
-            best = kernel;
+        if (winner && strcmp(winner->name, algorithm->name) == 0)
+            return algorithm;
+        double cost = algorithm->cost ? algorithm->cost(step) : 0;
+        if (best == &reference_algorithm || cost < best_cost) {
+            best = algorithm;
             best_cost = cost;
         }
     }
@@ -139,8 +139,8 @@ static void list_steps(rp_host_backend *host, host_executable *executable)
                       rp_view_covers(&node->output, rp_graph_value(graph, &node->output)->count);
         rp_host_step *step = &executable->steps[n];
         *step = (rp_host_step){host, graph, node, .reach = is_own ? block->last - n : SIZE_MAX};
-        step->kernel = choose_kernel(step);
-        executable->base.kernel_names[n] = step->kernel->name;
+        step->algorithm = choose_algorithm(step);
+        executable->base.kernel_names[n] = step->algorithm->name;
     }
 }
 
@@ -149,15 +149,15 @@ static size_t form_group(rp_host_backend *host, host_executable *executable, siz
 {
     const rp_graph *graph = executable->graph;
     for (size_t i = 0; i < host->grouping_count; i++) {
-        const rp_host_kernel *kernel = &host->groupings[i]->kernel;
+        const rp_host_algorithm *algorithm = &host->groupings[i]->algorithm;
         size_t count = host->groupings[i]->take(&executable->steps[n], graph->node_count - n);
         if (!count)
             continue;
         executable->groups[n] = (rp_host_step){
-            host, graph, &graph->nodes[n + count - 1], kernel, .members = &executable->steps[n],
+            host, graph, &graph->nodes[n + count - 1], algorithm, .members = &executable->steps[n],
             count};
         for (size_t member = n; member < n + count; member++) {
-            executable->base.kernel_names[member] = kernel->name;
+            executable->base.kernel_names[member] = algorithm->name;
             if (member + 1 < n + count)
                 executable->blocks[graph->nodes[member].output.value].size = 0;
         }
@@ -170,9 +170,9 @@ static rp_status prepare_step(rp_host_backend *host, host_executable *executable
 {
     const rp_node *node = &executable->graph->nodes[n];
     rp_host_step *step = &executable->steps[n];
-    RP_TRY(settle(host, step->kernel->prepare ? step->kernel->prepare(step) : RP_OK));
+    RP_TRY(settle(host, step->algorithm->prepare ? step->algorithm->prepare(step) : RP_OK));
 
-    for (int i = 0; step->kernel != &reference_kernel && i < RP_NODE_MAX_INPUTS; i++) {
+    for (int i = 0; step->algorithm != &reference_algorithm && i < RP_NODE_MAX_INPUTS; i++) {
         const rp_value *value = rp_graph_value(step->graph, &node->inputs[i]);
         if (step->packed_inputs >> i & 1)
             rp_file_drop_pages(value->data, rp_value_byte_size(value));
@@ -262,8 +262,8 @@ static rp_status prepare_executable(rp_host_backend *host, host_executable *exec
     for (size_t n = 0; n < graph->node_count; n++) {
         rp_host_step *group = &executable->groups[n];
         rp_status status = prepare_step(host, executable, n);
-        if (status == RP_OK && group->kernel)
-            status = settle(host, group->kernel->prepare(group));
+        if (status == RP_OK && group->algorithm)
+            status = settle(host, group->algorithm->prepare(group));
         if (status != RP_OK)
             return rp_fail_at(status, graph->nodes[n].origin);
     }
@@ -333,13 +333,13 @@ rp_status rp_host_run(rp_backend *backend, rp_executable *executable, rp_tensor 
         self->addresses[graph->outputs.ids[i]] = outputs[i]->data;
 
     for (size_t n = 0; n < graph->node_count; n += RP_MAX(self->groups[n].member_count, 1)) {
-        rp_host_step *step = self->groups[n].kernel ? &self->groups[n] : &self->steps[n];
+        rp_host_step *step = self->groups[n].algorithm ? &self->groups[n] : &self->steps[n];
         bind_operands(self, step, arena);
         for (size_t i = 0; i < step->member_count; i++)
             bind_operands(self, &step->members[i], arena);
 
         double start = seconds ? rp_clock_seconds() : 0;
-        rp_status status = step->kernel->run(step);
+        rp_status status = step->algorithm->run(step);
         if (status == RP_OK)
             status = rp_budget_check();
         if (status != RP_OK)

@@ -14,7 +14,7 @@ typedef struct rp_host_step {
     rp_host_backend *host;
     const rp_graph *graph;
     const rp_node *node;
-    const struct rp_host_kernel *kernel;
+    const struct rp_host_algorithm *algorithm;
 
     // The last step that reads the output is this many further on. SIZE_MAX unless this step
     // alone writes the value, and only the graph's own nodes read it.
@@ -43,7 +43,7 @@ typedef struct rp_host_step {
 
 // A row of the algorithm table. Of the rows that apply to a node, the tuner's winner or else the
 // cheapest runs it; if none does, the reference runs it.
-typedef struct rp_host_kernel {
+typedef struct rp_host_algorithm {
     const char *name;
     rp_primitive primitive;
     bool (*applies)(const rp_host_step *step);
@@ -52,20 +52,20 @@ typedef struct rp_host_kernel {
     rp_status (*run)(const rp_host_step *step);
     // Optional: does the output's image rows from `first` up to `end`, counted over all images.
     void (*run_rows)(const rp_host_step *step, size_t first, size_t end, uint32_t thread);
-} rp_host_kernel;
+} rp_host_algorithm;
 
 // A way to run a group of steps.
 typedef struct rp_host_grouping {
     // How many of the `most` steps from `first` on it takes. They have their kernels and are not
     // yet prepared. No step after the group may read what a member but the last writes.
     size_t (*take)(rp_host_step *first, size_t most);
-    rp_host_kernel kernel; // Its name, `prepare` and `run`.
+    rp_host_algorithm algorithm; // Its name, `prepare` and `run`.
 } rp_host_grouping;
 
 struct rp_host_backend {
     rp_backend base;
-    const rp_host_kernel *const *kernels;
-    size_t kernel_count;
+    const rp_host_algorithm *const *algorithms;
+    size_t algorithm_count;
     const rp_host_grouping *const *groupings;
     size_t grouping_count;
     rp_tuning_results tuning_results;

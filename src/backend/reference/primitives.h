@@ -2,6 +2,7 @@
 #ifndef RP_BACKEND_REFERENCE_PRIMITIVES_H
 #define RP_BACKEND_REFERENCE_PRIMITIVES_H
 
+#include "base/budget.h"
 #include "graph/graph.h"
 
 typedef struct rp_operand {
@@ -37,8 +38,13 @@ rp_scalar rp_reference_combine(rp_reduction reduction, rp_dtype dtype, rp_scalar
 // Runs a program on RP_PROGRAM_MAX_INPUTS inputs.
 rp_scalar rp_reference_run_program(const rp_program *program, const rp_scalar *inputs);
 
-// rp_index_next() over the output, which also ends at a row's end if the run should stop.
-bool rp_reference_next(const rp_reference_call *call, int64_t *at);
+// Advances `at` to the output's next element. Returns false after the last one, and also at the end
+// of a row if the run is cancelled or out of time.
+static inline bool rp_reference_next(const rp_reference_call *call, int64_t *at)
+{
+    const rp_shape *shape = &call->output.view->shape;
+    return rp_index_next(shape, at) && (at[shape->rank - 1] || rp_budget_check() == RP_OK);
+}
 
 rp_status rp_reference_map(const rp_reference_call *call);
 rp_status rp_reference_copy(const rp_reference_call *call);

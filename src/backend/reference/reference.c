@@ -1,14 +1,7 @@
 #include "backend/reference/reference.h"
 
-#include "backend/host/host.h"
 #include "backend/reference/primitives.h"
 #include "base/budget.h"
-
-bool rp_reference_next(const rp_reference_call *call, int64_t *at)
-{
-    const rp_shape *shape = &call->output.view->shape;
-    return rp_index_next(shape, at) && (at[shape->rank - 1] || rp_budget_check() == RP_OK);
-}
 
 rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
                                 const void *const *inputs, void *output)
@@ -43,22 +36,4 @@ rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
     }
     RP_TRY(kernels[node->primitive](&call));
     return rp_budget_check();
-}
-
-rp_status rp_reference_backend_create(const rp_backend_options *options, rp_backend **out_backend)
-{
-    static const rp_backend_ops ops = {
-        .refusal = rp_host_refusal,
-        .compile = rp_host_compile,
-        .run = rp_host_run,
-        .discard = rp_host_discard,
-        .destroy = rp_host_destroy,
-    };
-
-    *out_backend = NULL;
-    rp_host_backend *host = rp_alloc(1, sizeof *host);
-    if (!host)
-        return RP_ERROR_MEMORY;
-    host->base = (rp_backend){&ops, .device = "reference", .device_name = "plain C", .threads = 1};
-    return rp_host_open(host, options, out_backend);
 }

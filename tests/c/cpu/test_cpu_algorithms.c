@@ -12,6 +12,7 @@
 #include "support/cpu_backend.h"
 #include "support/graph_check.h"
 #include "support/random_graph.h"
+#include "backend/cpu/algorithms.h"
 
 enum {
     MOST_ATTEMPTS = 5000,
@@ -119,7 +120,7 @@ static void avoid_least_weight(const rp_graph *graph, const rp_node *node)
 }
 
 // False if the row takes none of many random nodes.
-static bool find_case(random_source *source, rp_cpu_backend *cpu, const rp_host_kernel *row,
+static bool find_case(random_source *source, rp_cpu_backend *cpu, const rp_host_algorithm *row,
                       rp_graph *out_graph)
 {
     for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
@@ -153,7 +154,7 @@ static bool find_case(random_source *source, rp_cpu_backend *cpu, const rp_host_
     return false;
 }
 
-static void check_row(const rp_cpu_level *level, const rp_host_kernel *const *row, uint64_t seed)
+static void check_row(const rp_cpu_level *level, const rp_host_algorithm *const *row, uint64_t seed)
 {
     random_source source = {seed};
     for (int i = 0; i < cpu_case_count(); i++) {
@@ -161,8 +162,8 @@ static void check_row(const rp_cpu_level *level, const rp_host_kernel *const *ro
         rp_cpu_backend *cpu = open_cpu(level, (uint32_t)random_integer(&source, 1, 3));
         cpu->cache_size = (size_t)4096 << random_integer(&source, 0, 7);
         cpu->least_share = 1;
-        cpu->host.kernels = row;
-        cpu->host.kernel_count = 1;
+        cpu->host.algorithms = row;
+        cpu->host.algorithm_count = 1;
         cpu->host.grouping_count = 0;
 
         rp_graph graph;
@@ -183,8 +184,8 @@ static void every_row_matches_the_reference(void **state)
     for (size_t i = 0; (level = rp_cpu_level_at(i)); i++) {
         print_message("level %s\n", level->name);
         rp_cpu_backend *cpu = open_cpu(level, 1);
-        for (size_t k = 0; k < cpu->host.kernel_count; k++)
-            check_row(level, &cpu->host.kernels[k], 1000 * i + k);
+        for (size_t k = 0; k < cpu->host.algorithm_count; k++)
+            check_row(level, &cpu->host.algorithms[k], 1000 * i + k);
         close_cpu(cpu);
     }
 }
@@ -209,13 +210,13 @@ static rp_status do_nothing(const rp_host_step *step)
 static void the_tuner_takes_the_fastest_row_that_is_right(void **state)
 {
     (void)state;
-    const rp_host_kernel *gemm = &rp_cpu_conv_gemm;
-    rp_host_kernel slow = {"slow",        gemm->primitive, gemm->applies,
+    const rp_host_algorithm *gemm = &rp_cpu_conv_gemm;
+    rp_host_algorithm slow = {"slow",        gemm->primitive, gemm->applies,
                            half_the_cost, gemm->prepare,   run_slowly};
-    rp_host_kernel wrong = {"wrong", gemm->primitive, gemm->applies, gemm->cost, NULL, do_nothing};
+    rp_host_algorithm wrong = {"wrong", gemm->primitive, gemm->applies, gemm->cost, NULL, do_nothing};
     rp_cpu_backend *cpu = open_cpu(rp_cpu_level_at(0), 2);
-    cpu->host.kernels = (const rp_host_kernel *[]){&wrong, &slow, gemm};
-    cpu->host.kernel_count = 3;
+    cpu->host.algorithms = (const rp_host_algorithm *[]){&wrong, &slow, gemm};
+    cpu->host.algorithm_count = 3;
     rp_tuning_results_free(&cpu->host.tuning_results); // So that no file keeps them.
 
     random_source source = {9};
@@ -258,8 +259,8 @@ static void packed_weights_never_wrap_a_32_bit_size(void **state)
     assert_ok(rp_graph_optimise(&graph, NULL));
 
     rp_cpu_backend *cpu = open_cpu(rp_cpu_level_at(0), 1);
-    cpu->host.kernels = (const rp_host_kernel *[]){&rp_cpu_matmul_gemm};
-    cpu->host.kernel_count = 1;
+    cpu->host.algorithms = (const rp_host_algorithm *[]){&rp_cpu_matmul_gemm};
+    cpu->host.algorithm_count = 1;
     rp_budget budget = {.memory_limit = 1 << 30};
     rp_budget_begin(&budget);
     rp_executable *executable;

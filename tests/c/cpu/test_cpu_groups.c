@@ -4,6 +4,7 @@
 #include "support/cpu_backend.h"
 #include "support/graph_check.h"
 #include "support/random_graph.h"
+#include "backend/cpu/algorithms.h"
 
 typedef enum layer_kind {
     LAYER_POOL,
@@ -80,7 +81,7 @@ static bool has_group(rp_cpu_backend *cpu, const rp_graph *graph, const rp_host_
     assert_ok(cpu->host.base.ops->compile(&cpu->host.base, graph, &executable));
     bool is_found = false;
     for (size_t n = 0; n < graph->node_count; n++)
-        is_found |= executable->kernel_names[n] == grouping->kernel.name;
+        is_found |= executable->kernel_names[n] == grouping->algorithm.name;
     cpu->host.base.ops->discard(&cpu->host.base, executable);
     return is_found;
 }

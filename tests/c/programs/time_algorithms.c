@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/host/host.h"
 #include "backend/reference/reference.h"
 #include "base/clock.h"
 #include "graph/build/builder.h"
@@ -83,9 +83,9 @@ int main(int argc, char **argv)
     assert_ok(rp_cpu_backend_create(&(rp_backend_options){.threads = numbers[THREADS]}, &backend));
 
     rp_host_backend *host = (rp_host_backend *)backend;
-    const rp_host_kernel *const *end = host->kernels + host->kernel_count;
-    for (host->kernel_count = 1; host->kernels < end; host->kernels++) {
-        const rp_host_kernel *row = *host->kernels;
+    const rp_host_algorithm *const *end = host->algorithms + host->algorithm_count;
+    for (host->algorithm_count = 1; host->algorithms < end; host->algorithms++) {
+        const rp_host_algorithm *row = *host->algorithms;
         rp_host_step step = {host, &graph, graph.nodes, row};
         if (row->primitive != RP_PRIMITIVE_CONV || !row->applies(&step))
             continue;

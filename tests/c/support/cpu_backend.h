@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_CPU_BACKEND_H
 #define TESTS_SUPPORT_CPU_BACKEND_H
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/support/step.h"
 #include "graph/build/builder.h"
 #include "support/testing.h"
 

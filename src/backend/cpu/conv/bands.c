@@ -3,7 +3,9 @@
 //
 // A thread walks down the last member's output, and has each member before it compute the rows that
 // are needed next. Rows that two threads need, both compute.
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/support/step.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     MOST_MEMBERS = 6,
@@ -55,7 +57,7 @@ static size_t row_size(const rp_host_step *step)
 
 static bool can_be_member(const rp_host_step *step)
 {
-    return step->kernel->run_rows && row_count(step) <= INT32_MAX &&
+    return step->algorithm->run_rows && row_count(step) <= INT32_MAX &&
            (step->node->primitive == RP_PRIMITIVE_POOL ||
             rp_node_has_shared_weights(step->graph, step->node));
 }
@@ -134,7 +136,7 @@ static void produce(const rp_host_step *members, size_t index, size_t first, siz
             produce(members, index - 1,
                     RP_MAX(image + (size_t)RP_CLAMP(top, 0, input_height), done->next[index - 1]),
                     image + (size_t)bottom, done, thread);
-        step->kernel->run_rows(step, first, first + rows, thread);
+        step->algorithm->run_rows(step, first, first + rows, thread);
         done->next[index] = first + rows;
     }
 }

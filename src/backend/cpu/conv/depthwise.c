@@ -3,6 +3,7 @@
 #include "backend/cpu/matmul/quantised.h"
 #include "backend/cpu/support/epilogue.h"
 #include "backend/cpu/support/windows.h"
+#include "backend/cpu/algorithms.h"
 
 enum {
     MOST_EXACT_TAPS = (1 << 24) / (255 * 255)
@@ -27,7 +28,7 @@ static bool has_its_groups(const rp_host_step *step)
     int64_t lanes = (int64_t)rp_cpu_of(step)->simd->lanes;
     if (channels != step->node->inputs[RP_PRODUCT_INPUT].shape.dims[3])
         return false;
-    if (step->kernel == &rp_cpu_depthwise || step->kernel == &rp_cpu_depthwise_int8)
+    if (step->algorithm == &rp_cpu_depthwise || step->algorithm == &rp_cpu_depthwise_int8)
         return width == 1;
     return step->node->conv.groups > 1 && width >= 4 && lanes % width == 0 && channels >= lanes;
 }
@@ -143,7 +144,7 @@ static rp_status prepare(rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_depthwise = {
+const rp_host_algorithm rp_cpu_depthwise = {
     .name = "depthwise",
     .primitive = RP_PRIMITIVE_CONV,
     .applies = float_applies,
@@ -153,7 +154,7 @@ const rp_host_kernel rp_cpu_depthwise = {
     .run_rows = rp_windows_run_rows,
 };
 
-const rp_host_kernel rp_cpu_depthwise_int8 = {
+const rp_host_algorithm rp_cpu_depthwise_int8 = {
     .name = "depthwise_int8",
     .primitive = RP_PRIMITIVE_CONV,
     .applies = quantised_applies,
@@ -163,7 +164,7 @@ const rp_host_kernel rp_cpu_depthwise_int8 = {
     .run_rows = rp_windows_run_rows,
 };
 
-const rp_host_kernel rp_cpu_grouped = {
+const rp_host_algorithm rp_cpu_grouped = {
     .name = "grouped",
     .primitive = RP_PRIMITIVE_CONV,
     .applies = float_applies,
@@ -173,7 +174,7 @@ const rp_host_kernel rp_cpu_grouped = {
     .run_rows = rp_windows_run_rows,
 };
 
-const rp_host_kernel rp_cpu_grouped_int8 = {
+const rp_host_algorithm rp_cpu_grouped_int8 = {
     .name = "grouped_int8",
     .primitive = RP_PRIMITIVE_CONV,
     .applies = quantised_applies,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backend/cpu/matmul/packing.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     SIDE = 3,

@@ -3,6 +3,8 @@
 // exactly four times the true ones.
 #include "backend/cpu/conv/winograd.h"
 #include "backend/cpu/matmul/quantised.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     POINTS = 16,
@@ -142,7 +144,7 @@ static rp_status prepare(rp_host_step *step)
     size_t column_size = plan->padded_columns * sizeof(int32_t);
     bool is_new;
     RP_TRY(rp_step_share_weights(
-        step, rp_weights_key(&plan->weights, step->kernel->name),
+        step, rp_weights_key(&plan->weights, step->algorithm->name),
         rp_size_times(RP_CHANNEL_NUMBERS + POINTS * plan->words, column_size), &is_new));
     if (is_new) {
         memset(step->packed, 0, RP_CHANNEL_NUMBERS * column_size);
@@ -234,7 +236,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_winograd_int16 = {
+const rp_host_algorithm rp_cpu_winograd_int16 = {
     .name = "winograd_int16",
     .primitive = RP_PRIMITIVE_CONV,
     .applies = applies,

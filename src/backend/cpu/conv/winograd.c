@@ -13,6 +13,8 @@
 #include "backend/cpu/conv/direct_tiles.h"
 #include "backend/cpu/matmul/packing.h"
 #include "base/budget.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     FEWEST_BLOCK_TILES = 18,
@@ -48,7 +50,7 @@ typedef struct winograd_plan {
 
 static int size_of(const rp_host_step *step)
 {
-    return step->kernel == &rp_cpu_winograd_2 ? 2 : step->kernel == &rp_cpu_winograd_4 ? 4 : 6;
+    return step->algorithm == &rp_cpu_winograd_2 ? 2 : step->algorithm == &rp_cpu_winograd_4 ? 4 : 6;
 }
 
 static geometry geometry_of(const rp_host_step *step)
@@ -173,7 +175,7 @@ static rp_status pack_constants(rp_host_step *step)
 
     bool is_new;
     rp_status status = rp_step_share_weights(
-        step, rp_weights_key(&plan->weights, step->kernel->name), packed_size(&plan->g), &is_new);
+        step, rp_weights_key(&plan->weights, step->algorithm->name), packed_size(&plan->g), &is_new);
     if (status == RP_OK && is_new)
         pack_all(&job);
     rp_free(job.taps);
@@ -427,7 +429,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_winograd_2 = {
+const rp_host_algorithm rp_cpu_winograd_2 = {
     .name = "winograd_2",
     .primitive = RP_PRIMITIVE_CONV,
     .applies = applies,
@@ -436,7 +438,7 @@ const rp_host_kernel rp_cpu_winograd_2 = {
     .run = run,
 };
 
-const rp_host_kernel rp_cpu_winograd_4 = {
+const rp_host_algorithm rp_cpu_winograd_4 = {
     .name = "winograd_4",
     .primitive = RP_PRIMITIVE_CONV,
     .applies = applies,
@@ -445,7 +447,7 @@ const rp_host_kernel rp_cpu_winograd_4 = {
     .run = run,
 };
 
-const rp_host_kernel rp_cpu_winograd_6 = {
+const rp_host_algorithm rp_cpu_winograd_6 = {
     .name = "winograd_6",
     .primitive = RP_PRIMITIVE_CONV,
     .applies = applies,

@@ -3,9 +3,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/support/step.h"
 #include "backend/cpu/support/box.h"
 #include "backend/cpu/support/epilogue.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     MOST_BLOCK_ROWS = 48,
@@ -209,7 +211,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_attention = {
+const rp_host_algorithm rp_cpu_attention = {
     .name = "attention",
     .primitive = RP_PRIMITIVE_ATTENTION,
     .applies = rp_step_always,

@@ -7,6 +7,8 @@
 #include "backend/cpu/matmul/packing.h"
 #include "backend/cpu/matmul/product.h"
 #include "backend/cpu/support/epilogue.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     MOST_DOT_COLUMNS = 12,
@@ -28,7 +30,7 @@ typedef struct gemm_plan {
 
 static bool is_dot(const rp_host_step *step)
 {
-    return step->kernel == &rp_cpu_conv_dot || step->kernel == &rp_cpu_matmul_dot;
+    return step->algorithm == &rp_cpu_conv_dot || step->algorithm == &rp_cpu_matmul_dot;
 }
 
 static bool applies(const rp_host_step *step)
@@ -220,7 +222,7 @@ static rp_status prepare(rp_host_step *step)
         plan->is_dot ? product.columns : RP_ROUND_UP(product.columns, rp_cpu_of(step)->simd->lanes);
     plan->problem_size = rp_size_times(plan->padded_columns, 1 + product.taps * product.depth);
     plan->product.panel_width = plan->is_dot ? RP_DOT_COLUMNS : rp_cpu_of(step)->simd->panel_width;
-    plan->product.cycles = step->kernel->cost(step);
+    plan->product.cycles = step->algorithm->cost(step);
     plan->product.multiply = multiply_block;
     plan_blocks(step, plan);
 
@@ -229,7 +231,7 @@ static rp_status prepare(rp_host_step *step)
         plan->packed = rp_scratch_shared(step, size);
         return RP_OK;
     }
-    rp_hash key = rp_weights_key(&plan->weights, step->kernel->name);
+    rp_hash key = rp_weights_key(&plan->weights, step->algorithm->name);
     bool is_new;
     RP_TRY(rp_step_share_weights(step, key, size, &is_new));
     if (is_new)
@@ -245,7 +247,7 @@ static rp_status run(const rp_host_step *step)
     return rp_product_run(step);
 }
 
-const rp_host_kernel rp_cpu_conv_gemm = {
+const rp_host_algorithm rp_cpu_conv_gemm = {
     .name = "gemm",
     .primitive = RP_PRIMITIVE_CONV,
     .applies = applies,
@@ -255,7 +257,7 @@ const rp_host_kernel rp_cpu_conv_gemm = {
     .run_rows = rp_product_run_rows,
 };
 
-const rp_host_kernel rp_cpu_conv_dot = {
+const rp_host_algorithm rp_cpu_conv_dot = {
     .name = "dot",
     .primitive = RP_PRIMITIVE_CONV,
     .applies = dot_applies,
@@ -265,7 +267,7 @@ const rp_host_kernel rp_cpu_conv_dot = {
     .run_rows = rp_product_run_rows,
 };
 
-const rp_host_kernel rp_cpu_matmul_gemm = {
+const rp_host_algorithm rp_cpu_matmul_gemm = {
     .name = "gemm",
     .primitive = RP_PRIMITIVE_MATMUL,
     .applies = applies,
@@ -274,7 +276,7 @@ const rp_host_kernel rp_cpu_matmul_gemm = {
     .run = run,
 };
 
-const rp_host_kernel rp_cpu_matmul_dot = {
+const rp_host_algorithm rp_cpu_matmul_dot = {
     .name = "dot",
     .primitive = RP_PRIMITIVE_MATMUL,
     .applies = dot_applies,

@@ -1,6 +1,8 @@
 // The int32 matmul, which is what a quantised one becomes when its weights are not constant.
 #include "backend/cpu/support/box.h"
 #include "backend/cpu/support/image.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 // The weights are made dense first, as [batch][depth][column].
 static int32_t *dense_weights(const rp_host_step *step, size_t batch)
@@ -62,7 +64,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_matmul_int32 = {
+const rp_host_algorithm rp_cpu_matmul_int32 = {
     .name = "matmul_int32",
     .primitive = RP_PRIMITIVE_MATMUL,
     .applies = applies,

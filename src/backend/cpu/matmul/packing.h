@@ -2,7 +2,7 @@
 #ifndef RP_BACKEND_CPU_MATMUL_PACKING_H
 #define RP_BACKEND_CPU_MATMUL_PACKING_H
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/support/step.h"
 
 // As rp_weights_read(), with vector transposes.
 void rp_pack_constant(const rp_weights *weights, size_t first, size_t count, float *out,

@@ -1,4 +1,5 @@
 #include "backend/cpu/matmul/product.h"
+#include "backend/cpu/support/sharing.h"
 
 #include <string.h>
 

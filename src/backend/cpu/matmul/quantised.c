@@ -8,6 +8,8 @@
 
 #include "backend/cpu/matmul/product.h"
 #include "base/dtype.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     FEWEST_BLOCK_ROWS = 24,
@@ -67,7 +69,7 @@ static bool quads_apply(const rp_host_step *step)
 
 static size_t word_depth_of(const rp_host_step *step)
 {
-    return step->kernel->applies == quads_apply ? QUAD : PAIR;
+    return step->algorithm->applies == quads_apply ? QUAD : PAIR;
 }
 
 static double cost(const rp_host_step *step)
@@ -171,7 +173,7 @@ static rp_status pack(rp_host_step *step)
     bool is_new;
     size_t size = rp_size_times(product->problems * sizeof(int32_t), plan->problem_size);
     rp_status status = rp_step_share_weights(
-        step, rp_weights_key(&plan->weights, step->kernel->name), size, &is_new);
+        step, rp_weights_key(&plan->weights, step->algorithm->name), size, &is_new);
     if (status == RP_OK && is_new)
         rp_cpu_share(rp_cpu_of(step), pack_panels, &job,
                      product->problems * rp_product_panels(product),
@@ -300,7 +302,7 @@ static rp_status prepare(rp_host_step *step)
     return pack(step);
 }
 
-const rp_host_kernel rp_cpu_conv_int16 = {
+const rp_host_algorithm rp_cpu_conv_int16 = {
     .name = "gemm_int16",
     .primitive = RP_PRIMITIVE_CONV,
     .applies = rp_step_is_quantised,
@@ -310,7 +312,7 @@ const rp_host_kernel rp_cpu_conv_int16 = {
     .run_rows = rp_product_run_rows,
 };
 
-const rp_host_kernel rp_cpu_conv_int8 = {
+const rp_host_algorithm rp_cpu_conv_int8 = {
     .name = "gemm_int8",
     .primitive = RP_PRIMITIVE_CONV,
     .applies = quads_apply,
@@ -320,7 +322,7 @@ const rp_host_kernel rp_cpu_conv_int8 = {
     .run_rows = rp_product_run_rows,
 };
 
-const rp_host_kernel rp_cpu_matmul_int16 = {
+const rp_host_algorithm rp_cpu_matmul_int16 = {
     .name = "gemm_int16",
     .primitive = RP_PRIMITIVE_MATMUL,
     .applies = rp_step_is_quantised,
@@ -329,7 +331,7 @@ const rp_host_kernel rp_cpu_matmul_int16 = {
     .run = rp_product_run,
 };
 
-const rp_host_kernel rp_cpu_matmul_int8 = {
+const rp_host_algorithm rp_cpu_matmul_int8 = {
     .name = "gemm_int8",
     .primitive = RP_PRIMITIVE_MATMUL,
     .applies = quads_apply,

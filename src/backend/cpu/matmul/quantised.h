@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/support/step.h"
 
 // Fills one channel's column of a table of rp_channel_number rows.
 static inline void rp_quantised_numbers(const rp_node *node, const rp_quantised_channel *channel,

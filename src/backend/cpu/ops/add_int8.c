@@ -3,6 +3,8 @@
 #include <math.h>
 
 #include "backend/cpu/support/tiles.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     OPERANDS = 3,
@@ -114,12 +116,12 @@ static void add_tiles(void *context, size_t first, size_t end, uint32_t thread)
     const rp_tiling *tiling = &plan->tiling;
     uint8_t(*buffers)[TILE_CAPACITY] = rp_scratch_at(step, tiling->workspace, thread);
     for (size_t index = first; index < end; index++) {
-        rp_tile tile = rp_tile_at(step, index);
-        const uint8_t *a = rp_tile_read(tiling, &tile, 1, buffers[1]);
-        const uint8_t *b = rp_tile_read(tiling, &tile, 2, buffers[2]);
-        uint8_t *results = rp_tile_target(tiling, &tile, buffers[0]);
+        rp_cpu_tile tile = rp_cpu_tile_at(step, index);
+        const uint8_t *a = rp_cpu_tile_read(tiling, &tile, 1, buffers[1]);
+        const uint8_t *b = rp_cpu_tile_read(tiling, &tile, 2, buffers[2]);
+        uint8_t *results = rp_cpu_tile_target(tiling, &tile, buffers[0]);
         rp_cpu_of(step)->integer->add_bytes(&plan->sum, a, b, results, tile.count);
-        rp_tile_write(tiling, &tile, results);
+        rp_cpu_tile_write(tiling, &tile, results);
     }
 }
 
@@ -131,7 +133,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_add_int8 = {
+const rp_host_algorithm rp_cpu_add_int8 = {
     .name = "add_int8",
     .primitive = RP_PRIMITIVE_MAP,
     .applies = applies,

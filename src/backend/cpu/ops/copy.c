@@ -1,5 +1,7 @@
 // The copy, a tile at a time, so that a transpose stays in the cache.
 #include "backend/cpu/support/tiles.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     TILE_CAPACITY = 4096
@@ -16,7 +18,7 @@ static void copy_tiles(void *context, size_t first, size_t end, uint32_t thread)
     const rp_host_step *step = context;
     const rp_tiling *tiling = step->state;
     for (size_t index = first; index < end; index++) {
-        rp_tile tile = rp_tile_at(step, index);
+        rp_cpu_tile tile = rp_cpu_tile_at(step, index);
         rp_copy_box(rp_dtype_size(tiling->dtypes[0]), tile.size, tile.starts[0], tiling->strides[0],
                     tile.starts[1], tiling->strides[1]);
     }
@@ -29,7 +31,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_copy = {
+const rp_host_algorithm rp_cpu_copy = {
     .name = "copy",
     .primitive = RP_PRIMITIVE_COPY,
     .applies = rp_step_always,

@@ -4,6 +4,8 @@
 
 #include "backend/cpu/support/tiles.h"
 #include "backend/reference/reference.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     TILE_CAPACITY = 4096
@@ -40,7 +42,7 @@ static rp_status fail_at_index(const rp_host_step *step)
 }
 
 // `at` is where each operand's row starts, from the start of the tile. False for a bad index.
-static inline bool gather_row(const rp_host_step *step, const rp_tile *tile, const ptrdiff_t *at,
+static inline bool gather_row(const rp_host_step *step, const rp_cpu_tile *tile, const ptrdiff_t *at,
                               ptrdiff_t element_size)
 {
     const rp_tiling *tiling = step->state;
@@ -72,7 +74,7 @@ static void gather_tiles(void *context, size_t first, size_t end, uint32_t threa
     const rp_tiling *tiling = job->step->state;
     ptrdiff_t element_size = (ptrdiff_t)rp_dtype_size(tiling->dtypes[OUTPUT]);
     for (size_t index = first; index < end; index++) {
-        rp_tile tile = rp_tile_at(job->step, index);
+        rp_cpu_tile tile = rp_cpu_tile_at(job->step, index);
         for (size_t row = 0; row < tile.size[0] * tile.size[1]; row++) {
             ptrdiff_t at[INDICES + 1];
             for (int i = OUTPUT; i <= INDICES; i++)
@@ -99,7 +101,7 @@ static rp_status run_gather(const rp_host_step *step)
     return atomic_load(&job.has_failed) ? fail_at_index(step) : RP_OK;
 }
 
-const rp_host_kernel rp_cpu_gather = {
+const rp_host_algorithm rp_cpu_gather = {
     .name = "gather",
     .primitive = RP_PRIMITIVE_GATHER,
     .applies = rp_step_always,
@@ -156,7 +158,7 @@ static rp_status run_scatter(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_scatter = {
+const rp_host_algorithm rp_cpu_scatter = {
     .name = "scatter",
     .primitive = RP_PRIMITIVE_SCATTER,
     .applies = scatter_applies,

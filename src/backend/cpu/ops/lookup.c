@@ -6,6 +6,8 @@
 #include "backend/cpu/ops/map_integer.h"
 #include "backend/cpu/support/epilogue.h"
 #include "backend/cpu/support/tiles.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     MOST_MEMBERS = 8,
@@ -51,8 +53,8 @@ static int origin_of(wiring *wires, const rp_host_step *members, size_t count, c
 static bool wire_member(wiring *wires, const rp_host_step *members, size_t index)
 {
     const rp_node *node = members[index].node;
-    const rp_host_kernel *kernel = members[index].kernel;
-    if ((kernel != &rp_cpu_map_float && kernel != &rp_cpu_map_integer) ||
+    const rp_host_algorithm *algorithm = members[index].algorithm;
+    if ((algorithm != &rp_cpu_map_float && algorithm != &rp_cpu_map_integer) ||
         !rp_shape_equal(&node->output.shape, &members->node->output.shape))
         return false;
     for (int i = 0; i < rp_map_input_count(node); i++) {
@@ -149,7 +151,7 @@ static void fill_table(const rp_host_step *group, const wiring *wires, workspace
 static rp_hash key_of(const rp_host_step *group, const wiring *wires)
 {
     rp_hash key = {0};
-    rp_hash_text(&key, group->kernel->name);
+    rp_hash_text(&key, group->algorithm->name);
     rp_hash_bytes(&key, wires->origins, sizeof wires->origins);
     for (int i = 0; i < wires->source_count; i++)
         rp_hash_number(&key, rp_step_dtype(group, &wires->sources[i]));
@@ -202,13 +204,13 @@ static void look_up_tiles(void *context, size_t first, size_t end, uint32_t thre
     const rp_tiling *tiling = group->state;
     uint8_t(*buffers)[TILE_CAPACITY] = rp_scratch_at(group, tiling->workspace, thread);
     for (size_t index = first; index < end; index++) {
-        rp_tile tile = rp_tile_at(group, index);
+        rp_cpu_tile tile = rp_cpu_tile_at(group, index);
         const uint8_t *sources[MOST_SOURCES] = {NULL};
         for (int i = 1; i < tiling->operand_count; i++)
-            sources[i - 1] = rp_tile_read(tiling, &tile, i, buffers[i]);
-        uint8_t *out = rp_tile_target(tiling, &tile, buffers[0]);
+            sources[i - 1] = rp_cpu_tile_read(tiling, &tile, i, buffers[i]);
+        uint8_t *out = rp_cpu_tile_target(tiling, &tile, buffers[0]);
         rp_cpu_of(group)->integer->look_up(group->packed, sources[0], sources[1], out, tile.count);
-        rp_tile_write(tiling, &tile, out);
+        rp_cpu_tile_write(tiling, &tile, out);
     }
 }
 

@@ -3,6 +3,8 @@
 
 #include "backend/cpu/support/epilogue.h"
 #include "backend/cpu/support/tiles.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     TILE_CAPACITY = 2048
@@ -27,7 +29,7 @@ typedef struct workspace {
     uint64_t raw[TILE_CAPACITY]; // Elements of another type, on their way in or out.
 } workspace;
 
-static const float *read_input(const rp_simd *simd, const rp_tiling *tiling, const rp_tile *tile,
+static const float *read_input(const rp_simd *simd, const rp_tiling *tiling, const rp_cpu_tile *tile,
                                int operand, workspace *space)
 {
     staging *stage = &space->operands[operand];
@@ -41,8 +43,8 @@ static const float *read_input(const rp_simd *simd, const rp_tiling *tiling, con
 
     stage->start = tile->starts[operand];
     if (tiling->dtypes[operand] == RP_FLOAT32)
-        return stage->data = rp_tile_read(tiling, tile, operand, stage->floats);
-    simd->to_float(tiling->dtypes[operand], rp_tile_read(tiling, tile, operand, space->raw),
+        return stage->data = rp_cpu_tile_read(tiling, tile, operand, stage->floats);
+    simd->to_float(tiling->dtypes[operand], rp_cpu_tile_read(tiling, tile, operand, space->raw),
                    stage->floats, tile->count);
     return stage->data = stage->floats;
 }
@@ -58,19 +60,19 @@ static void map_tiles(void *context, size_t first, size_t end, uint32_t thread)
         space->operands[i].start = NULL;
 
     for (size_t index = first; index < end; index++) {
-        rp_tile tile = rp_tile_at(step, index);
+        rp_cpu_tile tile = rp_cpu_tile_at(step, index);
         const float *inputs[RP_PROGRAM_MAX_INPUTS];
         for (int i = 1; i < tiling->operand_count; i++)
             inputs[i - 1] = read_input(simd, tiling, &tile, i, space);
 
-        void *results = rp_tile_target(tiling, &tile, space->raw);
+        void *results = rp_cpu_tile_target(tiling, &tile, space->raw);
         if (tiling->dtypes[0] == RP_FLOAT32) {
             simd->evaluate(&plan->program, inputs, results, tile.count);
         } else {
             simd->evaluate(&plan->program, inputs, space->operands[0].floats, tile.count);
             simd->from_float(tiling->dtypes[0], space->operands[0].floats, results, tile.count);
         }
-        rp_tile_write(tiling, &tile, results);
+        rp_cpu_tile_write(tiling, &tile, results);
     }
 }
 
@@ -96,7 +98,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_map_float = {
+const rp_host_algorithm rp_cpu_map_float = {
     .name = "map",
     .primitive = RP_PRIMITIVE_MAP,
     .applies = applies,

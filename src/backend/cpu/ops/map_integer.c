@@ -2,6 +2,8 @@
 #include "backend/cpu/ops/map_integer.h"
 
 #include "backend/cpu/support/tiles.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     TILE_CAPACITY = RP_INTEGER_SLOT_LENGTH
@@ -44,14 +46,14 @@ static void map_tiles(void *context, size_t first, size_t end, uint32_t thread)
                           tiling->box[0] * tiling->box[1] * tiling->box[2]);
 
     for (size_t index = first; index < end; index++) {
-        rp_tile tile = rp_tile_at(step, index);
+        rp_cpu_tile tile = rp_cpu_tile_at(step, index);
         for (int i = 1; i < tiling->operand_count; i++)
-            simd->widen(tiling->dtypes[i], rp_tile_read(tiling, &tile, i, space->raw),
+            simd->widen(tiling->dtypes[i], rp_cpu_tile_read(tiling, &tile, i, space->raw),
                         space->integers.slots[i - 1], tile.count);
         const int64_t *wide = rp_integer_slots_run(&space->integers, simd, program, tile.count);
-        void *results = rp_tile_target(tiling, &tile, space->raw);
+        void *results = rp_cpu_tile_target(tiling, &tile, space->raw);
         simd->narrow(tiling->dtypes[0], wide, results, tile.count);
-        rp_tile_write(tiling, &tile, results);
+        rp_cpu_tile_write(tiling, &tile, results);
     }
 }
 
@@ -76,7 +78,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_map_integer = {
+const rp_host_algorithm rp_cpu_map_integer = {
     .name = "map_integer",
     .primitive = RP_PRIMITIVE_MAP,
     .applies = applies,

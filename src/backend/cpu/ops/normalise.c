@@ -1,5 +1,6 @@
 // Softmax, and layer and RMS norms, of float32.
 #include "backend/cpu/support/lines.h"
+#include "backend/cpu/algorithms.h"
 
 static void normalise_strips(void *context, size_t first, size_t end, uint32_t thread)
 {
@@ -46,7 +47,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_normalise = {
+const rp_host_algorithm rp_cpu_normalise = {
     .name = "normalise",
     .primitive = RP_PRIMITIVE_NORMALISE,
     .applies = rp_step_is_float,

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "backend/cpu/support/windows.h"
+#include "backend/cpu/algorithms.h"
 
 typedef struct pool_plan {
     rp_windows windows;
@@ -68,7 +69,7 @@ static rp_status prepare(rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_pool = {
+const rp_host_algorithm rp_cpu_pool = {
     .name = "pool",
     .primitive = RP_PRIMITIVE_POOL,
     .applies = applies,

@@ -2,6 +2,8 @@
 #include <math.h>
 
 #include "backend/cpu/support/lines.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 // Long lines that lie side by side are first reduced in runs of this many elements. That keeps a
 // sum accurate, and gives all threads a share even of one strip.
@@ -95,7 +97,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_reduce = {
+const rp_host_algorithm rp_cpu_reduce = {
     .name = "reduce",
     .primitive = RP_PRIMITIVE_REDUCE,
     .applies = rp_step_is_float,
@@ -152,7 +154,7 @@ static rp_status run_arg_reduce(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_arg_reduce = {
+const rp_host_algorithm rp_cpu_arg_reduce = {
     .name = "arg_reduce",
     .primitive = RP_PRIMITIVE_REDUCE,
     .applies = arg_reduce_applies,

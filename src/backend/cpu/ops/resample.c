@@ -1,5 +1,7 @@
 // Resampling of float32 along the middle axis of [outer, axis, inner].
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/support/step.h"
+#include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     DATA,
@@ -57,7 +59,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_resample = {
+const rp_host_algorithm rp_cpu_resample = {
     .name = "resample",
     .primitive = RP_PRIMITIVE_RESAMPLE,
     .applies = rp_step_is_float,

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "backend/cpu/support/lines.h"
+#include "backend/cpu/algorithms.h"
 
 static uint64_t key_of(float x, size_t index, bool descending)
 {
@@ -80,7 +81,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_sort = {
+const rp_host_algorithm rp_cpu_sort = {
     .name = "sort",
     .primitive = RP_PRIMITIVE_SORT,
     .applies = applies,

@@ -1,5 +1,6 @@
 // Running sums, and sums of integers.
 #include "backend/cpu/support/lines.h"
+#include "backend/cpu/algorithms.h"
 
 // The running sums of a strip, stored at each element for a scan and otherwise at the end.
 static void sum_strip(const rp_host_step *step, const rp_strip *strip, rp_dtype dtype)
@@ -64,7 +65,7 @@ static rp_status run(const rp_host_step *step)
     return RP_OK;
 }
 
-const rp_host_kernel rp_cpu_sum_integer = {
+const rp_host_algorithm rp_cpu_sum_integer = {
     .name = "sum_integer",
     .primitive = RP_PRIMITIVE_REDUCE,
     .applies = is_integer_sum,
@@ -72,7 +73,7 @@ const rp_host_kernel rp_cpu_sum_integer = {
     .run = run,
 };
 
-const rp_host_kernel rp_cpu_scan = {
+const rp_host_algorithm rp_cpu_scan = {
     .name = "scan",
     .primitive = RP_PRIMITIVE_SCAN,
     .applies = scan_applies,

@@ -2,7 +2,7 @@
 #ifndef RP_BACKEND_CPU_SUPPORT_IMAGE_H
 #define RP_BACKEND_CPU_SUPPORT_IMAGE_H
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/support/step.h"
 
 typedef struct rp_image {
     char *data; // NULL if the operand is absent.

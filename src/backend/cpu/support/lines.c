@@ -1,4 +1,5 @@
 #include "backend/cpu/support/lines.h"
+#include "backend/cpu/support/sharing.h"
 
 enum {
     SHORT_LINE = 24

@@ -4,7 +4,7 @@
 #ifndef RP_BACKEND_CPU_SUPPORT_LINES_H
 #define RP_BACKEND_CPU_SUPPORT_LINES_H
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/support/step.h"
 #include "backend/cpu/support/box.h"
 
 enum {

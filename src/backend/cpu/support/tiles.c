@@ -67,11 +67,11 @@ rp_status rp_tiling_prepare(rp_host_step *step, size_t size, size_t capacity)
     return RP_OK;
 }
 
-rp_tile rp_tile_at(const rp_host_step *step, size_t index)
+rp_cpu_tile rp_cpu_tile_at(const rp_host_step *step, size_t index)
 {
     const rp_tiling *tiling = step->state;
     const rp_shape *shape = &tiling->views[0].shape;
-    rp_tile tile = {.count = 1};
+    rp_cpu_tile tile = {.count = 1};
     int64_t offsets[RP_TILING_MAX_OPERANDS] = {0};
     for (int axis = shape->rank - 1, side = RP_BOX_RANK - 1; axis >= 0; axis--, side--) {
         size_t start = 0;
@@ -96,7 +96,7 @@ rp_tile rp_tile_at(const rp_host_step *step, size_t index)
 }
 
 // Whether an operand's part of a tile is one run of memory, in row-major order.
-static bool is_dense(const rp_tiling *tiling, const rp_tile *tile, int operand)
+static bool is_dense(const rp_tiling *tiling, const rp_cpu_tile *tile, int operand)
 {
     size_t stride = 1;
     for (int side = RP_BOX_RANK - 1; side >= 0; stride *= tile->size[side--])
@@ -105,7 +105,7 @@ static bool is_dense(const rp_tiling *tiling, const rp_tile *tile, int operand)
     return true;
 }
 
-const void *rp_tile_read(const rp_tiling *tiling, const rp_tile *tile, int operand, void *buffer)
+const void *rp_cpu_tile_read(const rp_tiling *tiling, const rp_cpu_tile *tile, int operand, void *buffer)
 {
     if (is_dense(tiling, tile, operand))
         return tile->starts[operand];
@@ -115,12 +115,12 @@ const void *rp_tile_read(const rp_tiling *tiling, const rp_tile *tile, int opera
     return buffer;
 }
 
-void *rp_tile_target(const rp_tiling *tiling, const rp_tile *tile, void *buffer)
+void *rp_cpu_tile_target(const rp_tiling *tiling, const rp_cpu_tile *tile, void *buffer)
 {
     return is_dense(tiling, tile, 0) ? tile->starts[0] : buffer;
 }
 
-void rp_tile_write(const rp_tiling *tiling, const rp_tile *tile, const void *results)
+void rp_cpu_tile_write(const rp_tiling *tiling, const rp_cpu_tile *tile, const void *results)
 {
     if (results == tile->starts[0])
         return;

@@ -2,7 +2,7 @@
 #ifndef RP_BACKEND_CPU_SUPPORT_TILES_H
 #define RP_BACKEND_CPU_SUPPORT_TILES_H
 
-#include "backend/cpu/cpu.h"
+#include "backend/cpu/support/step.h"
 #include "backend/cpu/support/box.h"
 
 enum {
@@ -29,11 +29,11 @@ typedef struct rp_tiling {
     rp_scratch workspace; // For the kernel to reserve.
 } rp_tiling;
 
-typedef struct rp_tile {
+typedef struct rp_cpu_tile {
     size_t size[RP_BOX_RANK];
     size_t count;
     char *starts[RP_TILING_MAX_OPERANDS];
-} rp_tile;
+} rp_cpu_tile;
 
 // Cuts the step's operands into tiles of at most `capacity` elements. Its state is still zeroed.
 void rp_tiling_cut(rp_host_step *step, size_t capacity);
@@ -41,15 +41,15 @@ void rp_tiling_cut(rp_host_step *step, size_t capacity);
 // The same, after making a state of `size` bytes.
 rp_status rp_tiling_prepare(rp_host_step *step, size_t size, size_t capacity);
 
-rp_tile rp_tile_at(const rp_host_step *step, size_t index);
+rp_cpu_tile rp_cpu_tile_at(const rp_host_step *step, size_t index);
 
 // An input's part of a tile as one run: where it lies, or else in `buffer`.
-const void *rp_tile_read(const rp_tiling *tiling, const rp_tile *tile, int operand, void *buffer);
+const void *rp_cpu_tile_read(const rp_tiling *tiling, const rp_cpu_tile *tile, int operand, void *buffer);
 
 // Where to compute a tile's results as one run: in the output, or else in `buffer`.
-void *rp_tile_target(const rp_tiling *tiling, const rp_tile *tile, void *buffer);
+void *rp_cpu_tile_target(const rp_tiling *tiling, const rp_cpu_tile *tile, void *buffer);
 
 // Spreads the results from that place over the output, unless they are there already.
-void rp_tile_write(const rp_tiling *tiling, const rp_tile *tile, const void *results);
+void rp_cpu_tile_write(const rp_tiling *tiling, const rp_cpu_tile *tile, const void *results);
 
 #endif

@@ -1,4 +1,5 @@
 #include "backend/cpu/support/windows.h"
+#include "backend/cpu/support/sharing.h"
 
 #include <inttypes.h>
 

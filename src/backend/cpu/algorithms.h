@@ -1,0 +1,26 @@
+// The CPU's algorithms. Each is defined in conv/, matmul/ or ops/, and is an entry of the table in
+// cpu.c. An algorithm plans, blocks and shares out the work; its inner loops are in simd/.
+#ifndef RP_BACKEND_CPU_ALGORITHMS_H
+#define RP_BACKEND_CPU_ALGORITHMS_H
+
+#include "backend/host/host.h"
+
+// Float32 products.
+extern const rp_host_algorithm rp_cpu_conv_gemm, rp_cpu_conv_dot, rp_cpu_winograd_2, rp_cpu_winograd_4,
+    rp_cpu_winograd_6, rp_cpu_depthwise, rp_cpu_grouped, rp_cpu_matmul_gemm, rp_cpu_matmul_dot,
+    rp_cpu_attention;
+// Integer products.
+extern const rp_host_algorithm rp_cpu_conv_int8, rp_cpu_conv_int16, rp_cpu_winograd_int16,
+    rp_cpu_depthwise_int8, rp_cpu_grouped_int8, rp_cpu_matmul_int8, rp_cpu_matmul_int16,
+    rp_cpu_matmul_int32;
+// Element by element.
+extern const rp_host_algorithm rp_cpu_add_int8, rp_cpu_map_float, rp_cpu_map_integer, rp_cpu_copy,
+    rp_cpu_gather, rp_cpu_scatter;
+// Over windows and along lines.
+extern const rp_host_algorithm rp_cpu_pool, rp_cpu_resample, rp_cpu_normalise, rp_cpu_reduce,
+    rp_cpu_arg_reduce, rp_cpu_sum_integer, rp_cpu_scan, rp_cpu_sort;
+
+// Ways to run neighbouring nodes as one.
+extern const rp_host_grouping rp_cpu_bands, rp_cpu_lookup;
+
+#endif
