@@ -113,7 +113,7 @@ static void hash_contest(const rp_session *session, size_t size_class, rp_hash *
 static rp_status recall_or_measure(const rp_session *session, rp_tuning_results *winners,
                                    rp_hash key, rp_verdict *out_verdict)
 {
-    const rp_winner *known = rp_tuning_results_find(winners, key);
+    const rp_tuning_result *known = rp_tuning_results_find(winners, key);
     for (rp_verdict verdict = RP_VERDICT_GPU; known && verdict <= RP_VERDICT_CPU; verdict++) {
         if (strcmp(known->name, verdict_names[verdict]) == 0) {
             *out_verdict = verdict;

@@ -3,13 +3,13 @@
 #include <math.h>
 #include <string.h>
 
+#include "backend/cpu/support/sharing.h"
 #include "backend/cpu/tuner.h"
 #include "backend/tuning/tuning.h"
 #include "base/budget.h"
 #include "base/clock.h"
 #include "base/dtype.h"
 #include "base/tensor.h"
-#include "backend/cpu/support/sharing.h"
 
 enum {
     MOST_CANDIDATES = 8,

@@ -86,7 +86,7 @@ const char *rp_host_refusal(const rp_backend *backend, const rp_graph *graph, co
 
 static const rp_host_algorithm *choose_algorithm(rp_host_step *step)
 {
-    const rp_winner *winner =
+    const rp_tuning_result *winner =
         rp_tuning_results_find_layer(&step->host->tuning_results, step->graph, step->node);
     const rp_host_algorithm *best = &reference_algorithm;
     double best_cost = 0;

@@ -35,7 +35,7 @@ static text take_line(text *rest, char out_copy[LINE_SIZE])
     return line;
 }
 
-static bool parse_line(const char *line, rp_winner *out_entry)
+static bool parse_line(const char *line, rp_tuning_result *out_entry)
 {
     char high[17], low[17], parts[5], next;
     if (sscanf(line, "%16[0-9a-f] %16[0-9a-f] %63s %4[0-9]%c", high, low, out_entry->name, parts,
@@ -48,13 +48,13 @@ static bool parse_line(const char *line, rp_winner *out_entry)
 
 // Reads the file and gives the lines after its heading. A file that is absent or empty has none,
 // and so has a damaged one in the cache. Any other that is not of this version fails.
-static rp_status open_lines(const rp_tuning_results *winners, rp_file_contents *out_file,
+static rp_status open_lines(const rp_tuning_results *results, rp_file_contents *out_file,
                             text *out_lines)
 {
     *out_file = (rp_file_contents){0};
     *out_lines = (text){""};
-    if (access(winners->path, F_OK) == 0)
-        RP_TRY(rp_file_read(winners->path, out_file));
+    if (access(results->path, F_OK) == 0)
+        RP_TRY(rp_file_read(results->path, out_file));
     if (out_file->size == 0)
         return RP_OK;
 
@@ -68,10 +68,10 @@ static rp_status open_lines(const rp_tuning_results *winners, rp_file_contents *
     else if (version > VERSION)
         return rp_fail(RP_ERROR_UNSUPPORTED,
                        "expected a tuning file of version %d, but '%s' is of version %ld", VERSION,
-                       winners->path, version);
-    else if (winners->is_named)
+                       results->path, version);
+    else if (results->is_named)
         return rp_fail(RP_ERROR_FORMAT, "expected a tuning file, but '%s' does not start '%s%d'",
-                       winners->path, TITLE, VERSION);
+                       results->path, TITLE, VERSION);
     return RP_OK;
 }
 
@@ -85,54 +85,54 @@ static int compare_keys(const void *left, const void *right)
 
 static int compare_entries(const void *left, const void *right)
 {
-    const rp_winner *a = left, *b = right;
+    const rp_tuning_result *a = left, *b = right;
     int order = compare_keys(&a->key, &b->key);
     return order ? order : (a->serial > b->serial) - (a->serial < b->serial);
 }
 
 // Sorts the entries, and keeps the latest of each key.
-static void settle(rp_tuning_results *winners)
+static void settle(rp_tuning_results *results)
 {
-    if (winners->count)
-        qsort(winners->entries, winners->count, sizeof(rp_winner), compare_entries);
+    if (results->count)
+        qsort(results->entries, results->count, sizeof(rp_tuning_result), compare_entries);
     size_t kept = 0;
-    for (size_t i = 0; i < winners->count; i++) {
-        const rp_winner *entry = &winners->entries[i];
-        if (i + 1 == winners->count || !rp_hash_equal(entry->key, entry[1].key))
-            winners->entries[kept++] = *entry;
+    for (size_t i = 0; i < results->count; i++) {
+        const rp_tuning_result *entry = &results->entries[i];
+        if (i + 1 == results->count || !rp_hash_equal(entry->key, entry[1].key))
+            results->entries[kept++] = *entry;
     }
-    winners->count = kept;
+    results->count = kept;
 }
 
-static rp_status append(rp_tuning_results *winners, rp_winner *entry)
+static rp_status append(rp_tuning_results *results, rp_tuning_result *entry)
 {
-    if (!rp_reserve(&winners->entries, &winners->capacity, winners->count + 1, sizeof *entry))
+    if (!rp_reserve(&results->entries, &results->capacity, results->count + 1, sizeof *entry))
         return RP_ERROR_MEMORY;
-    entry->serial = winners->next_serial++;
-    winners->entries[winners->count++] = *entry;
+    entry->serial = results->next_serial++;
+    results->entries[results->count++] = *entry;
     return RP_OK;
 }
 
-static rp_status read_file(rp_tuning_results *winners)
+static rp_status read_file(rp_tuning_results *results)
 {
     rp_file_contents file;
     text rest;
-    if (open_lines(winners, &file, &rest) != RP_OK)
+    if (open_lines(results, &file, &rest) != RP_OK)
         rp_log(RP_LOG_WARNING, "no tuning is used: %s", rp_last_error());
     rp_status status = RP_OK;
     for (char line[LINE_SIZE]; rest.size && status == RP_OK;) {
-        rp_winner entry = {0};
+        rp_tuning_result entry = {0};
         take_line(&rest, line);
         if (parse_line(line, &entry))
-            status = append(winners, &entry);
+            status = append(results, &entry);
     }
     rp_file_free(&file);
-    settle(winners);
+    settle(results);
     return status;
 }
 
 // Lines that it cannot read stay as they are, since a later release may have written them.
-static rp_status write_lines(const char *path, text rest, const rp_winner *entry)
+static rp_status write_lines(const char *path, text rest, const rp_tuning_result *entry)
 {
     char line[LINE_SIZE];
     while (rest.size > MOST_BYTES)
@@ -142,7 +142,7 @@ static rp_status write_lines(const char *path, text rest, const rp_winner *entry
         return RP_ERROR_MEMORY;
     size_t size = (size_t)snprintf(bytes, LINE_SIZE, "%s%d\n", TITLE, VERSION);
     while (rest.size) {
-        rp_winner old;
+        rp_tuning_result old;
         text whole = take_line(&rest, line);
         if (parse_line(line, &old) && rp_hash_equal(old.key, entry->key))
             continue;
@@ -157,57 +157,57 @@ static rp_status write_lines(const char *path, text rest, const rp_winner *entry
     return status;
 }
 
-static rp_status add_to_file(const rp_tuning_results *winners, const rp_winner *entry)
+static rp_status add_to_file(const rp_tuning_results *results, const rp_tuning_result *entry)
 {
-    rp_file_make_folders(winners->path);
-    int lock = rp_file_lock_folder(winners->path);
+    rp_file_make_folders(results->path);
+    int lock = rp_file_lock_folder(results->path);
     rp_file_contents file;
     text lines;
-    rp_status status = open_lines(winners, &file, &lines);
+    rp_status status = open_lines(results, &file, &lines);
     if (status == RP_OK)
-        status = write_lines(winners->path, lines, entry);
+        status = write_lines(results->path, lines, entry);
     rp_file_free(&file);
     rp_file_unlock_folder(lock);
     return status;
 }
 
-rp_status rp_tuning_results_open(rp_tuning_results *winners, rp_hash device, const char *path)
+rp_status rp_tuning_results_open(rp_tuning_results *results, rp_hash device, const char *path)
 {
-    *winners = (rp_tuning_results){.device = device, .is_named = path && *path};
+    *results = (rp_tuning_results){.device = device, .is_named = path && *path};
     char usual[PATH_MAX];
-    if (!winners->is_named && !rp_user_cache_path("tuning.txt", usual, sizeof usual))
+    if (!results->is_named && !rp_user_cache_path("tuning.txt", usual, sizeof usual))
         return RP_OK;
-    winners->path = rp_strdup(winners->is_named ? path : usual);
-    return winners->path ? read_file(winners) : RP_ERROR_MEMORY;
+    results->path = rp_strdup(results->is_named ? path : usual);
+    return results->path ? read_file(results) : RP_ERROR_MEMORY;
 }
 
-void rp_tuning_results_free(rp_tuning_results *winners)
+void rp_tuning_results_free(rp_tuning_results *results)
 {
-    rp_free(winners->path);
-    rp_free(winners->entries);
-    *winners = (rp_tuning_results){0};
+    rp_free(results->path);
+    rp_free(results->entries);
+    *results = (rp_tuning_results){0};
 }
 
-const rp_winner *rp_tuning_results_find(const rp_tuning_results *winners, rp_hash key)
+const rp_tuning_result *rp_tuning_results_find(const rp_tuning_results *results, rp_hash key)
 {
-    if (!winners->count)
+    if (!results->count)
         return NULL;
-    return bsearch(&key, winners->entries, winners->count, sizeof(rp_winner), compare_keys);
+    return bsearch(&key, results->entries, results->count, sizeof(rp_tuning_result), compare_keys);
 }
 
-rp_status rp_tuning_results_add(rp_tuning_results *winners, rp_hash key, const char *name,
+rp_status rp_tuning_results_add(rp_tuning_results *results, rp_hash key, const char *name,
                                 int parts)
 {
-    rp_winner entry = {key, .parts = parts};
+    rp_tuning_result entry = {key, .parts = parts};
     snprintf(entry.name, sizeof entry.name, "%s", name);
-    RP_TRY(append(winners, &entry));
-    settle(winners);
-    rp_status status = winners->path ? add_to_file(winners, &entry) : RP_OK;
-    if (status == RP_OK || status == RP_ERROR_MEMORY || winners->is_named)
+    RP_TRY(append(results, &entry));
+    settle(results);
+    rp_status status = results->path ? add_to_file(results, &entry) : RP_OK;
+    if (status == RP_OK || status == RP_ERROR_MEMORY || results->is_named)
         return status;
     rp_log(RP_LOG_WARNING, "measurements will not be kept: %s", rp_last_error());
-    rp_free(winners->path);
-    winners->path = NULL;
+    rp_free(results->path);
+    results->path = NULL;
     return RP_OK;
 }
 
@@ -232,9 +232,9 @@ static void hash_window(rp_hash *key, const rp_window *window)
     }
 }
 
-rp_hash rp_layer_key(const rp_tuning_results *winners, const rp_graph *graph, const rp_node *node)
+rp_hash rp_layer_key(const rp_tuning_results *results, const rp_graph *graph, const rp_node *node)
 {
-    rp_hash key = winners->device;
+    rp_hash key = results->device;
     rp_hash_text(&key, rp_primitive_name(node->primitive));
     hash_operand(&key, graph, node, &node->output);
     for (int i = 0; i < 2 && node->inputs[i].value; i++)
@@ -248,9 +248,9 @@ rp_hash rp_layer_key(const rp_tuning_results *winners, const rp_graph *graph, co
     return key;
 }
 
-const rp_winner *rp_tuning_results_find_layer(const rp_tuning_results *winners,
-                                              const rp_graph *graph, const rp_node *node)
+const rp_tuning_result *rp_tuning_results_find_layer(const rp_tuning_results *results,
+                                                     const rp_graph *graph, const rp_node *node)
 {
-    return winners->count ? rp_tuning_results_find(winners, rp_layer_key(winners, graph, node))
+    return results->count ? rp_tuning_results_find(results, rp_layer_key(results, graph, node))
                           : NULL;
 }

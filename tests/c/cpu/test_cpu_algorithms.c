@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "backend/cpu/algorithms.h"
 #include "backend/reference/reference.h"
 #include "base/budget.h"
 #include "base/dtype.h"
@@ -12,7 +13,6 @@
 #include "support/cpu_backend.h"
 #include "support/graph_check.h"
 #include "support/random_graph.h"
-#include "backend/cpu/algorithms.h"
 
 enum {
     MOST_ATTEMPTS = 5000,
@@ -212,8 +212,9 @@ static void the_tuner_takes_the_fastest_row_that_is_right(void **state)
     (void)state;
     const rp_host_algorithm *gemm = &rp_cpu_conv_gemm;
     rp_host_algorithm slow = {"slow",        gemm->primitive, gemm->applies,
-                           half_the_cost, gemm->prepare,   run_slowly};
-    rp_host_algorithm wrong = {"wrong", gemm->primitive, gemm->applies, gemm->cost, NULL, do_nothing};
+                              half_the_cost, gemm->prepare,   run_slowly};
+    rp_host_algorithm wrong = {"wrong", gemm->primitive, gemm->applies, gemm->cost,
+                               NULL,    do_nothing};
     rp_cpu_backend *cpu = open_cpu(rp_cpu_level_at(0), 2);
     cpu->host.algorithms = (const rp_host_algorithm *[]){&wrong, &slow, gemm};
     cpu->host.algorithm_count = 3;

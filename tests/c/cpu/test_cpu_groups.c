@@ -1,10 +1,10 @@
 // Layers that the CPU runs as a group, against the reference.
+#include "backend/cpu/algorithms.h"
 #include "backend/reference/reference.h"
 #include "graph/passes/passes.h"
 #include "support/cpu_backend.h"
 #include "support/graph_check.h"
 #include "support/random_graph.h"
-#include "backend/cpu/algorithms.h"
 
 typedef enum layer_kind {
     LAYER_POOL,

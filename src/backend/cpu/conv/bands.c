@@ -3,9 +3,9 @@
 //
 // A thread walks down the last member's output, and has each member before it compute the rows that
 // are needed next. Rows that two threads need, both compute.
-#include "backend/cpu/support/step.h"
 #include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
+#include "backend/cpu/support/step.h"
 
 enum {
     MOST_MEMBERS = 6,

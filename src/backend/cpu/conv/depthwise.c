@@ -1,9 +1,9 @@
 // Convolution that is depthwise, or whose groups are no wider than a vector. A quantised one is
 // summed in float32 too, which is exact for its few taps and has the faster multiplier.
+#include "backend/cpu/algorithms.h"
 #include "backend/cpu/matmul/quantised.h"
 #include "backend/cpu/support/epilogue.h"
 #include "backend/cpu/support/windows.h"
-#include "backend/cpu/algorithms.h"
 
 enum {
     MOST_EXACT_TAPS = (1 << 24) / (255 * 255)

@@ -1,9 +1,9 @@
 // Quantised 3x3 convolution by Winograd's F(2,3), which takes 16 multiplications for 4 outputs in
 // place of 36. With the weights' transform doubled, every point is an int16 and the sums are
 // exactly four times the true ones.
+#include "backend/cpu/algorithms.h"
 #include "backend/cpu/conv/winograd.h"
 #include "backend/cpu/matmul/quantised.h"
-#include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
 
 enum {

@@ -10,11 +10,11 @@
 
 #include <string.h>
 
+#include "backend/cpu/algorithms.h"
 #include "backend/cpu/conv/direct_tiles.h"
 #include "backend/cpu/matmul/packing.h"
-#include "base/budget.h"
-#include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
+#include "base/budget.h"
 
 enum {
     FEWEST_BLOCK_TILES = 18,
@@ -50,7 +50,9 @@ typedef struct winograd_plan {
 
 static int size_of(const rp_host_step *step)
 {
-    return step->algorithm == &rp_cpu_winograd_2 ? 2 : step->algorithm == &rp_cpu_winograd_4 ? 4 : 6;
+    return step->algorithm == &rp_cpu_winograd_2   ? 2
+           : step->algorithm == &rp_cpu_winograd_4 ? 4
+                                                   : 6;
 }
 
 static geometry geometry_of(const rp_host_step *step)
@@ -174,8 +176,9 @@ static rp_status pack_constants(rp_host_step *step)
         return RP_ERROR_MEMORY;
 
     bool is_new;
-    rp_status status = rp_step_share_weights(
-        step, rp_weights_key(&plan->weights, step->algorithm->name), packed_size(&plan->g), &is_new);
+    rp_status status =
+        rp_step_share_weights(step, rp_weights_key(&plan->weights, step->algorithm->name),
+                              packed_size(&plan->g), &is_new);
     if (status == RP_OK && is_new)
         pack_all(&job);
     rp_free(job.taps);

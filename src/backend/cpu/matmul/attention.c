@@ -3,11 +3,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cpu/support/step.h"
+#include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/box.h"
 #include "backend/cpu/support/epilogue.h"
-#include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
+#include "backend/cpu/support/step.h"
 
 enum {
     MOST_BLOCK_ROWS = 48,

@@ -4,10 +4,10 @@
 // are packed once, and others at each run.
 #include <string.h>
 
+#include "backend/cpu/algorithms.h"
 #include "backend/cpu/matmul/packing.h"
 #include "backend/cpu/matmul/product.h"
 #include "backend/cpu/support/epilogue.h"
-#include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
 
 enum {

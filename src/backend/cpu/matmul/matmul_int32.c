@@ -1,7 +1,7 @@
 // The int32 matmul, which is what a quantised one becomes when its weights are not constant.
+#include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/box.h"
 #include "backend/cpu/support/image.h"
-#include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
 
 // The weights are made dense first, as [batch][depth][column].

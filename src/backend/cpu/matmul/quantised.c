@@ -6,10 +6,10 @@
 // on fetching weights.
 #include "backend/cpu/matmul/quantised.h"
 
-#include "backend/cpu/matmul/product.h"
-#include "base/dtype.h"
 #include "backend/cpu/algorithms.h"
+#include "backend/cpu/matmul/product.h"
 #include "backend/cpu/support/sharing.h"
+#include "base/dtype.h"
 
 enum {
     FEWEST_BLOCK_ROWS = 24,

@@ -2,9 +2,9 @@
 // one pass here, where the interpreter would make a dozen.
 #include <math.h>
 
-#include "backend/cpu/support/tiles.h"
 #include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
+#include "backend/cpu/support/tiles.h"
 
 enum {
     OPERANDS = 3,

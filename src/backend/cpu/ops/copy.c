@@ -1,7 +1,7 @@
 // The copy, a tile at a time, so that a transpose stays in the cache.
-#include "backend/cpu/support/tiles.h"
 #include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
+#include "backend/cpu/support/tiles.h"
 
 enum {
     TILE_CAPACITY = 4096

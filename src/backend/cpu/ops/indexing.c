@@ -2,10 +2,10 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#include "backend/cpu/support/tiles.h"
-#include "backend/reference/reference.h"
 #include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
+#include "backend/cpu/support/tiles.h"
+#include "backend/reference/reference.h"
 
 enum {
     TILE_CAPACITY = 4096
@@ -42,8 +42,8 @@ static rp_status fail_at_index(const rp_host_step *step)
 }
 
 // `at` is where each operand's row starts, from the start of the tile. False for a bad index.
-static inline bool gather_row(const rp_host_step *step, const rp_cpu_tile *tile, const ptrdiff_t *at,
-                              ptrdiff_t element_size)
+static inline bool gather_row(const rp_host_step *step, const rp_cpu_tile *tile,
+                              const ptrdiff_t *at, ptrdiff_t element_size)
 {
     const rp_tiling *tiling = step->state;
     rp_index_params params = step->node->index;

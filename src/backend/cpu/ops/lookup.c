@@ -3,11 +3,11 @@
 #include <stdalign.h>
 #include <string.h>
 
+#include "backend/cpu/algorithms.h"
 #include "backend/cpu/ops/map_integer.h"
 #include "backend/cpu/support/epilogue.h"
-#include "backend/cpu/support/tiles.h"
-#include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
+#include "backend/cpu/support/tiles.h"
 
 enum {
     MOST_MEMBERS = 8,

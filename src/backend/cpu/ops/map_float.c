@@ -1,10 +1,10 @@
 // Maps in the float32 domain.
 #include <stdalign.h>
 
-#include "backend/cpu/support/epilogue.h"
-#include "backend/cpu/support/tiles.h"
 #include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/epilogue.h"
 #include "backend/cpu/support/sharing.h"
+#include "backend/cpu/support/tiles.h"
 
 enum {
     TILE_CAPACITY = 2048
@@ -29,8 +29,8 @@ typedef struct workspace {
     uint64_t raw[TILE_CAPACITY]; // Elements of another type, on their way in or out.
 } workspace;
 
-static const float *read_input(const rp_simd *simd, const rp_tiling *tiling, const rp_cpu_tile *tile,
-                               int operand, workspace *space)
+static const float *read_input(const rp_simd *simd, const rp_tiling *tiling,
+                               const rp_cpu_tile *tile, int operand, workspace *space)
 {
     staging *stage = &space->operands[operand];
     bool is_held = stage->start == tile->starts[operand];

@@ -1,9 +1,9 @@
 // Maps in the integer domain: masks, indices and casts.
 #include "backend/cpu/ops/map_integer.h"
 
-#include "backend/cpu/support/tiles.h"
 #include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
+#include "backend/cpu/support/tiles.h"
 
 enum {
     TILE_CAPACITY = RP_INTEGER_SLOT_LENGTH

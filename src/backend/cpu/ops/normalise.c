@@ -1,6 +1,6 @@
 // Softmax, and layer and RMS norms, of float32.
-#include "backend/cpu/support/lines.h"
 #include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/lines.h"
 
 static void normalise_strips(void *context, size_t first, size_t end, uint32_t thread)
 {

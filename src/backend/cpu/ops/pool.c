@@ -1,8 +1,8 @@
 // Pooling of float32, and maximum pooling of bytes.
 #include <math.h>
 
-#include "backend/cpu/support/windows.h"
 #include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/windows.h"
 
 typedef struct pool_plan {
     rp_windows windows;

@@ -1,8 +1,8 @@
 // Reductions of float32.
 #include <math.h>
 
-#include "backend/cpu/support/lines.h"
 #include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/lines.h"
 #include "backend/cpu/support/sharing.h"
 
 // Long lines that lie side by side are first reduced in runs of this many elements. That keeps a

@@ -1,7 +1,7 @@
 // Resampling of float32 along the middle axis of [outer, axis, inner].
-#include "backend/cpu/support/step.h"
 #include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
+#include "backend/cpu/support/step.h"
 
 enum {
     DATA,

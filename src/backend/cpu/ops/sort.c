@@ -5,8 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "backend/cpu/support/lines.h"
 #include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/lines.h"
 
 static uint64_t key_of(float x, size_t index, bool descending)
 {

@@ -1,6 +1,6 @@
 // Running sums, and sums of integers.
-#include "backend/cpu/support/lines.h"
 #include "backend/cpu/algorithms.h"
+#include "backend/cpu/support/lines.h"
 
 // The running sums of a strip, stored at each element for a scan and otherwise at the end.
 static void sum_strip(const rp_host_step *step, const rp_strip *strip, rp_dtype dtype)

@@ -4,8 +4,8 @@
 #ifndef RP_BACKEND_CPU_SUPPORT_LINES_H
 #define RP_BACKEND_CPU_SUPPORT_LINES_H
 
-#include "backend/cpu/support/step.h"
 #include "backend/cpu/support/box.h"
+#include "backend/cpu/support/step.h"
 
 enum {
     RP_WIDE_STRIP = 128, // Lines, where vectors run across them.

@@ -53,11 +53,12 @@ static inline size_t rp_size_times(size_t a, size_t b)
     return rp_checked_mul(a, b, &product) ? product : SIZE_MAX;
 }
 
-// Calls rp_host_share_packed() for a conv or matmul that packs all its constants (the weights, their
-// zero points, the scale and the bias), and marks those inputs as packed.
+// Calls rp_host_share_packed() for a conv or matmul that packs all its constants (the weights,
+// their zero points, the scale and the bias), and marks those inputs as packed.
 rp_status rp_step_share_weights(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new);
 
-// The cycles that it takes to bring `count` float weights from memory, beyond what prefetching hides.
+// The cycles that it takes to bring `count` float weights from memory, beyond what prefetching
+// hides.
 static inline double rp_fetch_cycles(double count)
 {
     return count / 2;
@@ -69,7 +70,8 @@ typedef struct rp_scratch {
     bool is_private;
 } rp_scratch;
 
-// An algorithm's `prepare` reserves parts with these, and its `run` finds them with rp_scratch_at().
+// An algorithm's `prepare` reserves parts with these, and its `run` finds them with
+// rp_scratch_at().
 rp_scratch rp_scratch_shared(rp_host_step *step, size_t size);
 rp_scratch rp_scratch_private(rp_host_step *step, size_t size);
 

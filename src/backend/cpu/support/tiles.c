@@ -105,7 +105,8 @@ static bool is_dense(const rp_tiling *tiling, const rp_cpu_tile *tile, int opera
     return true;
 }
 
-const void *rp_cpu_tile_read(const rp_tiling *tiling, const rp_cpu_tile *tile, int operand, void *buffer)
+const void *rp_cpu_tile_read(const rp_tiling *tiling, const rp_cpu_tile *tile, int operand,
+                             void *buffer)
 {
     if (is_dense(tiling, tile, operand))
         return tile->starts[operand];

@@ -2,8 +2,8 @@
 #ifndef RP_BACKEND_CPU_SUPPORT_TILES_H
 #define RP_BACKEND_CPU_SUPPORT_TILES_H
 
-#include "backend/cpu/support/step.h"
 #include "backend/cpu/support/box.h"
+#include "backend/cpu/support/step.h"
 
 enum {
     RP_TILING_MAX_OPERANDS = RP_PROGRAM_MAX_INPUTS + 1
@@ -44,7 +44,8 @@ rp_status rp_tiling_prepare(rp_host_step *step, size_t size, size_t capacity);
 rp_cpu_tile rp_cpu_tile_at(const rp_host_step *step, size_t index);
 
 // An input's part of a tile as one run: where it lies, or else in `buffer`.
-const void *rp_cpu_tile_read(const rp_tiling *tiling, const rp_cpu_tile *tile, int operand, void *buffer);
+const void *rp_cpu_tile_read(const rp_tiling *tiling, const rp_cpu_tile *tile, int operand,
+                             void *buffer);
 
 // Where to compute a tile's results as one run: in the output, or else in `buffer`.
 void *rp_cpu_tile_target(const rp_tiling *tiling, const rp_cpu_tile *tile, void *buffer);

@@ -21,7 +21,8 @@ rp_status rp_gpu_open_tuning_results(rp_tuning_results *winners, const rp_device
 
 rp_gpu_choice rp_gpu_winner_for(const rp_tuning_results *winners, const rp_gpu_job *trial)
 {
-    const rp_winner *found = rp_tuning_results_find_layer(winners, trial->graph, trial->node);
+    const rp_tuning_result *found =
+        rp_tuning_results_find_layer(winners, trial->graph, trial->node);
     rp_gpu_choice named = found ? rp_gpu_choice_named(found->name) : (rp_gpu_choice){0};
     if (!named.algorithm || found->parts < named.parts ||
         found->parts > (named.parts > 1 ? RP_GPU_MAX_PARTS : 1))
