@@ -17,6 +17,7 @@ from pathlib import Path
 LAYERS = {
     "": "include src cli frontends",
     "src": "base device graph backend model runtime network training doctor",
+    "src/base": "os containers",
     "src/device": "quirks spirv sync vulkan opencl",
     "src/graph": "build passes gradient",
     "src/backend": "weights tuning reference host cpu gpu",
@@ -30,13 +31,21 @@ LAYERS = {
 USERS = ("cli", "frontends", "examples", "bench")
 # The one private header that the tool may use: it is plumbing that has no place in the API.
 SHARED_WITH_TOOL = Path("src/base/os/draft.h")
+SYSTEM_FOLDERS = ("src/base/os", "src/doctor")
 # The library's system headers that only some folders may include.
 CONFINED = (
     (re.compile(r"(vulkan|CL)/"), ("src/device",)),
     (
-        re.compile(r"sys/|linux/|(dirent|dlfcn|fcntl|poll|pthread|sched|signal|time|unistd)\.h"),
-        ("src/base/os", "src/doctor"),
+        re.compile(
+            r"sys/|linux/|(dirent|dlfcn|fcntl|link|malloc|poll|pthread|sched|signal|time|unistd)\.h"
+        ),
+        SYSTEM_FOLDERS,
     ),
+)
+# The ways to the operating system that need none of those headers.
+SYSTEM_CALL = re.compile(
+    r"\b(?:pthread_\w+|(?:fopen|freopen|tmpfile|remove|rename|realpath|system|popen|posix_memalign"
+    r"|(?:secure_)?getenv)(?=\())"
 )
 MOST_FILES = 25
 
@@ -120,6 +129,13 @@ def find_confined_headers(texts: dict[Path, str]) -> Iterator[str]:
                     yield f"{source} may not include {name}: only {' and '.join(folders)} may"
 
 
+def find_system_calls(texts: dict[Path, str]) -> Iterator[str]:
+    for source, text in texts.items():
+        if source.parts[0] == "src" and not any(map(source.is_relative_to, SYSTEM_FOLDERS)):
+            for name in sorted(set(SYSTEM_CALL.findall(STRING.sub("", text)))):
+                yield f"{source} may not use {name}: src/base/os has the library's way to do that"
+
+
 def find_circles(dependencies: Dependencies) -> Iterator[str]:
     remaining = {source: sorted(targets) for source, targets in dependencies.items()}
     while True:
@@ -155,6 +171,7 @@ def find_violations(root: Path) -> Iterator[str]:
             if reason := objection(source, target):
                 yield f"{source} may not use {target}: {reason}"
     yield from find_confined_headers(texts)
+    yield from find_system_calls(texts)
     yield from find_circles(dependencies)
     yield from find_crowded_folders(root)
 

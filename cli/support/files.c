@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/draft.h"
+#include "base/os/draft.h"
 #include "support/console.h"
 #include "support/scratch.h"
 

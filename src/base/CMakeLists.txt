@@ -1,3 +1,3 @@
-redpoll_add_part(redpoll_base budget.c draft.c dtype.c environment.c error.c file.c hash.c
-                 log.c machine.c memory.c shape.c slabs.c spelling.c table.c tensor.c threads.c
-                 version.c xz.c)
+redpoll_add_part(redpoll_base
+    budget.c dtype.c error.c file.c log.c memory.c shape.c spelling.c tensor.c threads.c version.c
+    containers/hash.c containers/slabs.c containers/table.c os/draft.c os/linux.c os/posix.c xz.c)

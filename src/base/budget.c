@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/os/clock.h"
 
 static _Thread_local rp_budget *current;
 
@@ -44,34 +44,19 @@ double rp_budget_deadline(void)
     return deadline;
 }
 
-// Nothing wakes a thread when its run is cancelled, so a wait looks again at this time.
-static struct timespec next_look(void)
-{
-    enum {
-        POLL_NANOSECONDS = 5000000,
-        SECOND = 1000000000,
-    };
+// Nothing wakes a thread when its run is cancelled, so a wait checks the budget this often.
+static const double poll_seconds = 0.005;
 
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    long nanoseconds = now.tv_nsec + POLL_NANOSECONDS;
-    return (struct timespec){now.tv_sec + nanoseconds / SECOND, nanoseconds % SECOND};
-}
-
-rp_status rp_budget_lock(pthread_mutex_t *lock)
+rp_status rp_budget_lock(rp_mutex *lock)
 {
-    for (;;) {
-        struct timespec until = next_look();
-        if (pthread_mutex_timedlock(lock, &until) == 0)
-            return RP_OK;
+    while (!rp_mutex_lock_within(lock, poll_seconds))
         RP_TRY(rp_budget_check());
-    }
+    return RP_OK;
 }
 
-rp_status rp_budget_wait(pthread_cond_t *condition, pthread_mutex_t *lock)
+rp_status rp_budget_wait(rp_condition *condition, rp_mutex *lock)
 {
-    struct timespec until = next_look();
-    pthread_cond_timedwait(condition, lock, &until);
+    rp_condition_wait_until(condition, lock, rp_clock_seconds() + poll_seconds);
     return rp_budget_check();
 }
 

@@ -5,11 +5,11 @@
 #ifndef RP_BASE_BUDGET_H
 #define RP_BASE_BUDGET_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/os/lock.h"
 #include "redpoll/status.h"
 
 // Zero means no limit.
@@ -36,10 +36,10 @@ rp_status rp_budget_check(void);
 double rp_budget_deadline(void);
 
 // Takes a lock that others may hold for long, or fails without it as rp_budget_check() does.
-rp_status rp_budget_lock(pthread_mutex_t *lock);
+rp_status rp_budget_lock(rp_mutex *lock);
 
 // Sleeps on `condition` for a moment at most, and then checks the budget.
-rp_status rp_budget_wait(pthread_cond_t *condition, pthread_mutex_t *lock);
+rp_status rp_budget_wait(rp_condition *condition, rp_mutex *lock);
 
 // Whether `size` bytes beside those `used` stay within `limit`. If not, it sets the error message.
 bool rp_limit_admits(uint64_t limit, uint64_t used, uint64_t size);

@@ -6,6 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/os/filesystem.h"
 #include "redpoll/status.h"
 
 // A file's bytes, read-only. A zeroed struct is an empty file.
@@ -30,10 +31,5 @@ rp_status rp_file_replace(const char *path, const void *data, size_t size);
 
 // Makes the folders on the way to `path`, as far as it can. The text is as it was on return.
 void rp_file_make_folders(char *path);
-
-// Has those who would change a file in the folder of `path` take turns, whether threads or
-// processes. After some seconds, or on a file system with no locks, it goes on without one.
-int rp_file_lock_folder(const char *path);
-void rp_file_unlock_folder(int lock);
 
 #endif

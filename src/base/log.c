@@ -1,12 +1,12 @@
 // The log. The user's callback may call into the library, as a garbage collector does unasked, so
 // no lock is held while it runs. A message that cannot be delivered at once waits in a queue.
-#include <pthread.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "base/os/lock.h"
 
 typedef struct waiting_message {
     struct waiting_message *next;
@@ -15,15 +15,15 @@ typedef struct waiting_message {
 } waiting_message;
 
 static struct {
-    pthread_mutex_t lock;
-    pthread_cond_t call_ended;
+    rp_mutex lock;
+    rp_condition call_ended;
     rp_log_callback callback;
     void *user_data;
     rp_log_level level;
     bool is_calling; // Whether a thread is in the callback. That thread empties the queue.
     unsigned call_count;
     waiting_message *first, *last;
-} logger = {.lock = PTHREAD_MUTEX_INITIALIZER, .call_ended = PTHREAD_COND_INITIALIZER};
+} logger = {.lock = RP_MUTEX_INITIALIZER, .call_ended = RP_CONDITION_INITIALIZER};
 
 static _Thread_local unsigned postponements;
 static _Thread_local bool is_in_callback;
@@ -39,17 +39,17 @@ static void deliver(rp_log_level level, const char *text)
     rp_log_callback callback = logger.callback;
     void *user_data = logger.user_data;
     logger.is_calling = is_in_callback = true;
-    pthread_mutex_unlock(&logger.lock);
+    rp_mutex_unlock(&logger.lock);
 
     char error[RP_MESSAGE_CAPACITY]; // The callback's own failures must not replace it.
     snprintf(error, sizeof error, "%s", rp_last_error());
     callback(user_data, level, text);
     rp_error_set("%s", error);
 
-    pthread_mutex_lock(&logger.lock);
+    rp_mutex_lock(&logger.lock);
     logger.is_calling = is_in_callback = false;
     logger.call_count++;
-    pthread_cond_broadcast(&logger.call_ended);
+    rp_condition_broadcast(&logger.call_ended);
 }
 
 static void deliver_queue(void)
@@ -78,7 +78,7 @@ static void enqueue(rp_log_level level, const char *text)
 
 void rp_log(rp_log_level level, const char *format, ...)
 {
-    pthread_mutex_lock(&logger.lock);
+    rp_mutex_lock(&logger.lock);
     if (is_wanted(level)) {
         char text[RP_MESSAGE_CAPACITY];
         va_list arguments;
@@ -91,7 +91,7 @@ void rp_log(rp_log_level level, const char *format, ...)
             deliver(level, text);
         deliver_queue();
     }
-    pthread_mutex_unlock(&logger.lock);
+    rp_mutex_unlock(&logger.lock);
 }
 
 void rp_log_postpone(void)
@@ -102,20 +102,20 @@ void rp_log_postpone(void)
 void rp_log_resume(void)
 {
     postponements--;
-    pthread_mutex_lock(&logger.lock);
+    rp_mutex_lock(&logger.lock);
     deliver_queue();
-    pthread_mutex_unlock(&logger.lock);
+    rp_mutex_unlock(&logger.lock);
 }
 
 void rp_log_set_callback(rp_log_callback callback, void *user_data, rp_log_level level)
 {
-    pthread_mutex_lock(&logger.lock);
+    rp_mutex_lock(&logger.lock);
     logger.callback = callback;
     logger.user_data = user_data;
     logger.level = level;
     // Once this returns, the caller may free what the old callback uses.
     unsigned calls = logger.call_count;
     while (logger.is_calling && !is_in_callback && logger.call_count == calls)
-        pthread_cond_wait(&logger.call_ended, &logger.lock);
-    pthread_mutex_unlock(&logger.lock);
+        rp_condition_wait(&logger.call_ended, &logger.lock);
+    rp_mutex_unlock(&logger.lock);
 }

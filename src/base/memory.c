@@ -1,16 +1,15 @@
 #include "base/memory.h"
 
-#include <malloc.h>
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/budget.h"
 #include "base/numbers.h"
+#include "base/os/pages.h"
 
 // Tells AddressSanitizer where each allocation in a pool ends, and leaves a gap after it.
 #ifdef RP_SANITIZED
@@ -54,7 +53,7 @@ static void *account(void *memory, size_t size)
     if (!memory)
         return report_lack((double)size);
     atomic_fetch_add_explicit(&allocation_count, 1, memory_order_relaxed);
-    rp_budget_count((int64_t)malloc_usable_size(memory));
+    rp_budget_count((int64_t)rp_heap_block_size(memory));
     return memory;
 }
 
@@ -69,14 +68,10 @@ void *rp_alloc_aligned(size_t size)
     if (!admit(size, 1, &size))
         return NULL;
     bool huge = size >= (size_t)2 * HUGE_PAGE_SIZE;
-    void *memory = NULL;
-    if (posix_memalign(&memory, huge ? HUGE_PAGE_SIZE : RP_ALIGNMENT, RP_MAX(size, 1)) != 0)
-        memory = NULL;
-#ifdef MADV_HUGEPAGE
+    void *memory = rp_heap_alloc_aligned(RP_MAX(size, 1), huge ? HUGE_PAGE_SIZE : RP_ALIGNMENT);
     // Weights and arenas are streamed through, which small pages turn into TLB misses.
     if (memory && huge)
-        madvise(memory, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE, MADV_HUGEPAGE);
-#endif
+        rp_pages_prefer_huge(memory, size / HUGE_PAGE_SIZE * HUGE_PAGE_SIZE);
     return account(memory, size);
 }
 
@@ -89,7 +84,7 @@ char *rp_strdup(const char *text)
 
 void rp_free(void *memory)
 {
-    rp_budget_count(-(int64_t)malloc_usable_size(memory));
+    rp_budget_count(-(int64_t)rp_heap_block_size(memory));
     free(memory);
 }
 
@@ -101,7 +96,7 @@ bool rp_reserve(void *array, size_t *capacity, size_t needed, size_t element_siz
     size_t grown = RP_MAX(needed, *capacity * 2 + 8);
     unsigned char *elements;
     memcpy(&elements, array, sizeof elements);
-    size_t size, old_size = malloc_usable_size(elements);
+    size_t size, old_size = rp_heap_block_size(elements);
     elements = admit(grown, element_size, &size) ? account(realloc(elements, size), size) : NULL;
     if (!elements)
         return false;

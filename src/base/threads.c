@@ -1,19 +1,17 @@
 #include "base/threads.h"
 
 #include <math.h>
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/clock.h"
-#include "base/machine.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/os/clock.h"
+#include "base/os/lock.h"
+#include "base/os/machine.h"
+#include "base/os/thread.h"
 
 // Each thread has a share of a job's pieces, in a cache line of its own, so that a job starts and
 // ends with few lines passing between cores. A thread takes pieces from the front of its share and
@@ -48,7 +46,7 @@ typedef struct share {
 typedef struct member {
     share share;
     rp_threads *pool;
-    pthread_t thread;
+    rp_thread thread;
 } member;
 
 struct rp_threads {
@@ -59,9 +57,9 @@ struct rp_threads {
     alignas(RP_ALIGNMENT) atomic_uint sleepers;
     uint32_t started;               // With the caller; 0 before the first job.
     double rest_start, latest_rest; // In seconds. The first is 0 during work.
-    pid_t owner;                    // The child of a fork has none of the workers.
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    long owner;                     // The child of a fork has none of the workers.
+    rp_mutex lock;
+    rp_condition wake;
     unsigned alarms; // How often the sleepers have been woken. The lock guards it.
     member members[];
 };
@@ -70,7 +68,7 @@ struct rp_threads {
 static void spin(unsigned round)
 {
     if (round % SPINS_BEFORE_YIELD == 0)
-        sched_yield();
+        rp_thread_yield();
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -131,17 +129,18 @@ static bool spin_for_news(member *self)
 static void sleep_until_news(member *self)
 {
     rp_threads *pool = self->pool;
-    pthread_mutex_lock(&pool->lock);
+    rp_mutex_lock(&pool->lock);
     atomic_fetch_add(&pool->sleepers, 1);
     for (unsigned alarms = pool->alarms; alarms == pool->alarms && !has_news(self);)
-        pthread_cond_wait(&pool->wake, &pool->lock);
-    pthread_mutex_unlock(&pool->lock);
+        rp_condition_wait(&pool->wake, &pool->lock);
+    rp_mutex_unlock(&pool->lock);
 }
 
 static void *work(void *argument)
 {
     member *self = argument;
     rp_threads *pool = self->pool;
+    rp_thread_allow_fault_handlers();
     while (!atomic_load(&pool->is_stopping)) {
         take_all_pieces(pool, (uint32_t)(self - pool->members));
         if (!spin_for_news(self))
@@ -152,33 +151,32 @@ static void *work(void *argument)
 
 static void start_workers(rp_threads *pool)
 {
-    // Workers inherit the mask, and the application's signals are not theirs to handle.
-    sigset_t blocked, previous;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-    pool->owner = getpid();
+    pool->owner = rp_process_id();
     for (pool->started = 1; pool->started < pool->count; pool->started++) {
         member *worker = &pool->members[pool->started];
         worker->pool = pool;
-        if (pthread_create(&worker->thread, NULL, work, worker) != 0) {
+        if (rp_thread_start(work, worker, &worker->thread) != 0) {
             rp_log(RP_LOG_WARNING, "only %u of %u threads started", pool->started, pool->count);
             break;
         }
     }
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
 static void wake_sleepers(rp_threads *pool)
 {
     // Through this exchange, a worker that is about to sleep either is seen or sees its news.
-    if (atomic_exchange(&pool->sleepers, 0) == 0 || pool->owner != getpid())
+    if (atomic_exchange(&pool->sleepers, 0) == 0 || pool->owner != rp_process_id())
         return;
-    pthread_mutex_lock(&pool->lock);
+    rp_mutex_lock(&pool->lock);
     pool->alarms++;
-    pthread_mutex_unlock(&pool->lock);
-    pthread_cond_broadcast(&pool->wake);
+    rp_mutex_unlock(&pool->lock);
+    rp_condition_broadcast(&pool->wake);
+}
+
+static uint32_t default_count(void)
+{
+    uint32_t processors = rp_machine_processors();
+    return RP_MIN(processors, (uint32_t)RP_MAX_THREADS);
 }
 
 rp_status rp_threads_create(uint32_t count, rp_threads **out_threads)
@@ -188,7 +186,7 @@ rp_status rp_threads_create(uint32_t count, rp_threads **out_threads)
         return rp_fail(RP_ERROR_ARGUMENT, "expected at most %d threads, got %u", RP_MAX_THREADS,
                        count);
     if (count == 0)
-        count = rp_machine_processors();
+        count = default_count();
 
     size_t size = sizeof(rp_threads) + count * sizeof(member);
     rp_threads *pool = rp_alloc_aligned(size);
@@ -197,8 +195,8 @@ rp_status rp_threads_create(uint32_t count, rp_threads **out_threads)
     memset(pool, 0, size);
     pool->count = count;
     pool->latest_rest = INFINITY;
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wake, NULL);
+    rp_mutex_init(&pool->lock);
+    rp_condition_init(&pool->wake);
     *out_threads = pool;
     return RP_OK;
 }
@@ -207,13 +205,13 @@ void rp_threads_destroy(rp_threads *threads)
 {
     if (!threads)
         return;
-    if (!threads->started || threads->owner == getpid()) {
+    if (!threads->started || threads->owner == rp_process_id()) {
         atomic_store(&threads->is_stopping, true);
         wake_sleepers(threads);
         for (uint32_t i = 1; i < threads->started; i++)
-            pthread_join(threads->members[i].thread, NULL);
-        pthread_cond_destroy(&threads->wake);
-        pthread_mutex_destroy(&threads->lock);
+            rp_thread_join(threads->members[i].thread);
+        rp_condition_destroy(&threads->wake);
+        rp_mutex_destroy(&threads->lock);
     }
     rp_free(threads);
 }
@@ -266,7 +264,7 @@ void rp_threads_run(rp_threads *threads, rp_task task, void *context, size_t cou
     for (uint32_t i = 0; i < threads->count; i++) {
         for (unsigned round = 1; atomic_load(&threads->members[i].share.unfinished); round++) {
             spin(round);
-            if (round % SPINS_BEFORE_YIELD == 0 && threads->owner != getpid())
+            if (round % SPINS_BEFORE_YIELD == 0 && threads->owner != rp_process_id())
                 return;
         }
     }

@@ -29,10 +29,10 @@ typedef struct request {
 } request;
 
 static struct {
-    pthread_mutex_t lock;
+    rp_mutex lock;
     rp_device *devices; // Holds no references.
     unsigned private_count;
-} registry = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} registry = {.lock = RP_MUTEX_INITIALIZER};
 
 static bool parse_for_driver(const char *spec, const rp_driver *driver, request *out_request)
 {
@@ -97,7 +97,7 @@ static void enroll(rp_device *device, bool shared)
 {
     rp_fork_note_use(device->driver->api);
     rp_refcount_init(&device->refs);
-    pthread_mutex_init(&device->lock, NULL);
+    rp_mutex_init(&device->lock);
     if (!shared)
         snprintf(device->info.spec, sizeof device->info.spec, "%s:%u", device->driver->name,
                  FIRST_PRIVATE_INDEX + registry.private_count++);
@@ -109,9 +109,9 @@ static void enroll(rp_device *device, bool shared)
 static rp_status lock_and_enroll(rp_device *device, bool shared)
 {
     rp_log_postpone();
-    pthread_mutex_lock(&registry.lock);
+    rp_mutex_lock(&registry.lock);
     enroll(device, shared);
-    pthread_mutex_unlock(&registry.lock);
+    rp_mutex_unlock(&registry.lock);
     rp_log_resume();
     return RP_OK;
 }
@@ -223,7 +223,7 @@ static rp_status open_any(const char *spec, const rp_device_options *options, bo
     if (!*out_device)
         status = wanted.driver ? open_with_driver(wanted, false, options, out_device)
                                : open_best(wanted, options, out_device);
-    pthread_mutex_unlock(&registry.lock);
+    rp_mutex_unlock(&registry.lock);
     rp_log_resume();
 
     if (status == RP_ERROR_NO_DEVICE || status == RP_ERROR_DEVICE || status == RP_ERROR_DEVICE_LOST)
@@ -345,22 +345,22 @@ rp_status rp_device_check_alive(const rp_device *device)
 
 void rp_devices_disown_all(void)
 {
-    pthread_mutex_init(&registry.lock, NULL);
+    rp_mutex_init(&registry.lock);
     for (rp_device *device = registry.devices; device; device = device->next_open)
         rp_fork_disown(device);
 }
 
 void rp_device_destroy(rp_device *device)
 {
-    pthread_mutex_lock(&registry.lock);
+    rp_mutex_lock(&registry.lock);
     rp_device **link = &registry.devices;
     while (*link != device)
         link = &(*link)->next_open;
     *link = device->next_open;
-    pthread_mutex_unlock(&registry.lock);
+    rp_mutex_unlock(&registry.lock);
 
     rp_queues_stop(device);
-    pthread_mutex_destroy(&device->lock);
+    rp_mutex_destroy(&device->lock);
     rp_free(device->cache_folder);
     device->driver->close(device);
 }

@@ -3,9 +3,8 @@
 #ifndef RP_DEVICE_DRIVER_H
 #define RP_DEVICE_DRIVER_H
 
-#include <pthread.h>
-
-#include "base/hash.h"
+#include "base/containers/hash.h"
+#include "base/os/lock.h"
 #include "base/refcount.h"
 #include "base/tensor.h"
 #include "device/quirks/quirks.h"
@@ -60,7 +59,7 @@ struct rp_device {
     bool best_of_all;
 
     // `lock` guards these, and what the driver shares between buffers.
-    pthread_mutex_t lock;
+    rp_mutex lock;
     rp_kernel *kernels; // Holds no references.
     char *cache_folder;
     bool is_cache_folder_chosen;
@@ -192,15 +191,12 @@ rp_status rp_opencl_adopt(const rp_opencl_handles *handles, rp_device **out_devi
 // What the layer offers the drivers.
 
 // Opens `path` or, if that is NULL, the first candidate that serves. If none does, the message has
-// each reason. The handle is for dlsym().
+// each reason. The handle is for rp_dynlib_find().
 rp_status rp_library_open(const rp_library_search *search, const char *path, void **out_library);
 
 // Fails with the news that the loader has no driver, and names any of `variables`, a list that ends
 // in NULL, that tells it where to look.
 rp_status rp_library_fail_no_driver(const char *api, const char *const *variables);
-
-// Keeps each loaded library that exports `symbol` for the life of the process.
-void rp_library_keep_loaded(const char *symbol);
 
 // The group that `options` asks for, or the default where it asks for none.
 void rp_kernel_choose_group(const rp_device *device, const rp_kernel_options *options,

@@ -160,11 +160,11 @@ static rp_hash make_key(rp_api api, const rp_kernel_code *code, const rp_kernel_
 // A new reference to the kernel with `key`, or NULL.
 static rp_kernel *find_alive(rp_device *device, rp_hash key)
 {
-    pthread_mutex_lock(&device->lock);
+    rp_mutex_lock(&device->lock);
     rp_kernel *kernel = device->kernels;
     while (kernel && !(rp_hash_equal(kernel->key, key) && rp_refcount_add_if_alive(&kernel->refs)))
         kernel = kernel->next;
-    pthread_mutex_unlock(&device->lock);
+    rp_mutex_unlock(&device->lock);
     return kernel;
 }
 
@@ -198,10 +198,10 @@ static rp_status create(rp_device *device, const char *name, rp_compilation *com
         return status;
     }
 
-    pthread_mutex_lock(&device->lock);
+    rp_mutex_lock(&device->lock);
     kernel->next = device->kernels;
     device->kernels = kernel;
-    pthread_mutex_unlock(&device->lock);
+    rp_mutex_unlock(&device->lock);
     *out_kernel = kernel;
     return RP_OK;
 }
@@ -235,12 +235,12 @@ void rp_kernel_release(rp_kernel *kernel)
 {
     if (!kernel || !rp_refcount_drop(&kernel->refs))
         return;
-    pthread_mutex_lock(&kernel->device->lock);
+    rp_mutex_lock(&kernel->device->lock);
     rp_kernel **link = &kernel->device->kernels;
     while (*link != kernel)
         link = &(*link)->next;
     *link = kernel->next;
-    pthread_mutex_unlock(&kernel->device->lock);
+    rp_mutex_unlock(&kernel->device->lock);
     destroy(kernel);
 }
 

@@ -1,18 +1,14 @@
 #include "device/kernel_cache.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <time.h>
-#include <unistd.h>
 
-#include "base/environment.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/os/clock.h"
+#include "base/os/environment.h"
 
 enum {
     KEY_DIGITS = 32,
@@ -37,13 +33,13 @@ static rp_status choose_folder(rp_device *device, const char *folder, bool overr
     if (folder && !copy)
         return RP_ERROR_MEMORY;
     char *unwanted = copy;
-    pthread_mutex_lock(&device->lock);
+    rp_mutex_lock(&device->lock);
     if (overrides || (folder && !device->is_cache_folder_chosen)) {
         unwanted = device->cache_folder;
         device->cache_folder = copy;
         device->is_cache_folder_chosen = true;
     }
-    pthread_mutex_unlock(&device->lock);
+    rp_mutex_unlock(&device->lock);
     rp_free(unwanted);
     return RP_OK;
 }
@@ -79,12 +75,12 @@ static bool locate(const rp_kernel *kernel, cache_entry *entry)
     rp_hash_number(&entry->key, sizeof(rp_kernel_info)); // OpenCL keeps one in the file.
 
     int length = 0;
-    pthread_mutex_lock(&device->lock);
+    rp_mutex_lock(&device->lock);
     if (device->cache_folder && !(device->quirks & RP_QUIRK_NO_KERNEL_CACHE))
         length =
             snprintf(entry->path, sizeof entry->path, "%s/%016" PRIx64 "%016" PRIx64 ".%s",
                      device->cache_folder, entry->key.high, entry->key.low, device->driver->name);
-    pthread_mutex_unlock(&device->lock);
+    rp_mutex_unlock(&device->lock);
     return length > 0 && (size_t)length < sizeof entry->path;
 }
 
@@ -112,9 +108,9 @@ static void offer(const cache_entry *entry, const rp_file_contents *file,
 
 static void note_use(const cache_entry *entry)
 {
-    struct stat info;
-    if (stat(entry->path, &info) == 0 && time(NULL) - info.st_mtime > FRESH_SECONDS)
-        utimensat(AT_FDCWD, entry->path, NULL, 0);
+    rp_file_info info;
+    if (rp_path_describe(entry->path, &info) && rp_clock_date() - info.modified > FRESH_SECONDS)
+        rp_path_touch(entry->path);
 }
 
 // Drafts that a killed process left count too. A user's own files in the folder do not.
@@ -125,38 +121,43 @@ static bool is_on_shelf(const char *name, const char *newest)
             strncmp(name + KEY_DIGITS, ".opencl", 7) == 0);
 }
 
-// Removes the shelf's least recently used file if the shelf is too full. False if it removed none.
-static bool remove_oldest(DIR *folder, const char *newest)
+// What one pass over the cache's folder learns about a shelf.
+typedef struct shelf_survey {
+    const char *folder;
+    const char *newest; // The name of the file that was just stored, which is never removed.
+    uint64_t bytes;
+    char oldest[PATH_MAX]; // The path of the least recently used of the other files, or "".
+    int64_t oldest_time;
+} shelf_survey;
+
+static void survey_file(void *context, const char *name)
 {
-    char oldest[NAME_MAX + 1] = "";
-    time_t oldest_time = 0;
-    int64_t bytes = 0;
-    rewinddir(folder);
-    for (const struct dirent *file; (file = readdir(folder));) {
-        struct stat info;
-        if (!is_on_shelf(file->d_name, newest) ||
-            fstatat(dirfd(folder), file->d_name, &info, 0) != 0)
-            continue;
-        bytes += info.st_size;
-        if (strcmp(file->d_name, newest) != 0 && (!*oldest || info.st_mtime < oldest_time)) {
-            snprintf(oldest, sizeof oldest, "%s", file->d_name);
-            oldest_time = info.st_mtime;
-        }
+    shelf_survey *survey = context;
+    char path[PATH_MAX];
+    rp_file_info info;
+    if (!is_on_shelf(name, survey->newest) ||
+        snprintf(path, sizeof path, "%s/%s", survey->folder, name) >= PATH_MAX ||
+        !rp_path_describe(path, &info))
+        return;
+    survey->bytes += info.size;
+    if (strcmp(name, survey->newest) != 0 &&
+        (!*survey->oldest || info.modified < survey->oldest_time)) {
+        memcpy(survey->oldest, path, sizeof path);
+        survey->oldest_time = info.modified;
     }
-    return bytes > SHELF_BYTES && unlinkat(dirfd(folder), oldest, 0) == 0;
 }
 
+// Removes the least recently used files of the entry's shelf, until the shelf is not too full.
 static void trim_shelf(cache_entry *entry)
 {
     char *slash = strrchr(entry->path, '/');
     *slash = '\0';
-    DIR *folder = opendir(entry->path);
+    shelf_survey survey;
+    do {
+        survey = (shelf_survey){.folder = entry->path, .newest = slash + 1};
+        rp_folder_list(survey.folder, survey_file, &survey);
+    } while (survey.bytes > SHELF_BYTES && rp_path_remove(survey.oldest));
     *slash = '/';
-    if (!folder)
-        return;
-    while (remove_oldest(folder, slash + 1))
-        continue;
-    closedir(folder);
 }
 
 static void store(cache_entry *entry, const void *data, size_t size)

@@ -1,12 +1,9 @@
-#include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/environment.h"
 #include "base/error.h"
+#include "base/os/dynlib.h"
+#include "base/os/environment.h"
 #include "device/driver.h"
 
 // A library is never closed: drivers leave threads and exit handlers behind.
@@ -16,8 +13,8 @@ static rp_status open_first(const rp_library_search *search, const char *const *
     char reasons[RP_MESSAGE_CAPACITY / 2] = "";
     size_t absent = 0;
     for (size_t i = 0; names[i]; i++) {
-        *out_library = dlopen(names[i], RTLD_NOW | RTLD_LOCAL);
-        const char *reason = *out_library ? search->find_missing(*out_library) : dlerror();
+        *out_library = rp_dynlib_open(names[i]);
+        const char *reason = *out_library ? search->find_missing(*out_library) : rp_dynlib_error();
         if (!reason)
             return RP_OK;
 
@@ -46,7 +43,7 @@ rp_status rp_library_open(const rp_library_search *search, const char *path, voi
     const char *named[] = {path ? path : rp_environment(search->variable), NULL};
     if (named[0] && *named[0])
         return open_first(search, named, out_library);
-    *out_library = RTLD_DEFAULT;
+    *out_library = rp_dynlib_program();
     if (search->prefers_linked && !search->find_missing(*out_library))
         return RP_OK;
     return open_first(search, search->names, out_library);
@@ -64,30 +61,4 @@ rp_status rp_library_fail_no_driver(const char *api, const char *const *variable
     if (*settings)
         return rp_fail(RP_ERROR_NO_DEVICE, "no %s driver was found with%s", api, settings);
     return rp_fail(RP_ERROR_NO_DEVICE, "no %s driver is installed", api);
-}
-
-typedef struct library_cursor {
-    size_t to_skip;
-    char path[PATH_MAX];
-} library_cursor;
-
-static int copy_path(struct dl_phdr_info *info, size_t size, void *data)
-{
-    (void)size;
-    library_cursor *cursor = data;
-    if (cursor->to_skip--)
-        return 0;
-    snprintf(cursor->path, sizeof cursor->path, "%s", info->dlpi_name ? info->dlpi_name : "");
-    return 1;
-}
-
-// One library at a time, since dlopen() may not be called from within the iteration.
-void rp_library_keep_loaded(const char *symbol)
-{
-    library_cursor cursor = {0};
-    for (size_t i = 1; dl_iterate_phdr(copy_path, &cursor); cursor.to_skip = i++) {
-        void *library = cursor.path[0] ? dlopen(cursor.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-        if (library && !dlsym(library, symbol))
-            dlclose(library);
-    }
 }

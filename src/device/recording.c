@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "base/containers/table.h"
 #include "base/memory.h"
 #include "base/numbers.h"
-#include "base/table.h"
 
 enum {
     // A command is taken to depend on all that came further back, which keeps recording linear.

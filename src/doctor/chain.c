@@ -2,8 +2,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/environment.h"
 #include "base/numbers.h"
+#include "base/os/dynlib.h"
+#include "base/os/environment.h"
 #include "doctor/probe.h"
 
 // What every primitive's plainest kernel needs.

@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/numbers.h"
+#include "base/os/clock.h"
 #include "doctor/probe.h"
 #include "doctor/spawn.h"
 

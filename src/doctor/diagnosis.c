@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/environment.h"
 #include "base/numbers.h"
+#include "base/os/environment.h"
 #include "doctor/probe.h"
 
 enum {

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/environment.h"
 #include "base/numbers.h"
+#include "base/os/environment.h"
 #include "doctor/doctor.h"
 
 #define OPENCL_FOLDER "/etc/OpenCL/vendors"

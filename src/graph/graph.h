@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/hash.h"
+#include "base/containers/hash.h"
 #include "base/memory.h"
 #include "graph/program.h"
 #include "graph/view.h"

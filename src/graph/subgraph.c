@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "base/containers/table.h"
 #include "base/numbers.h"
-#include "base/table.h"
 
 // What is known of one of the whole graph's values.
 typedef struct value_role {

@@ -6,8 +6,8 @@
 
 #include "base/budget.h"
 #include "base/dtype.h"
-#include "base/machine.h"
 #include "base/numbers.h"
+#include "base/os/machine.h"
 #include "base/spelling.h"
 #include "model/foreign.h"
 

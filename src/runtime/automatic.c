@@ -6,7 +6,7 @@
 
 #include "backend/tuning/results.h"
 #include "base/budget.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "base/tensor.h"
 #include "model/model.h"
 #include "runtime/session.h"

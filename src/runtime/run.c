@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/budget.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "model/model.h"
 #include "runtime/session.h"
 

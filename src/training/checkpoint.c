@@ -4,8 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/containers/table.h"
 #include "base/numbers.h"
-#include "base/table.h"
 #include "base/tensor.h"
 #include "redpoll/buffer.h"
 #include "training/crc32.h"

@@ -2,8 +2,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/containers/table.h"
 #include "base/numbers.h"
-#include "base/table.h"
 #include "training/trainer.h"
 
 typedef enum role {

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/containers/hash.h"
 #include "base/file.h"
-#include "base/hash.h"
 #include "base/numbers.h"
 #include "dice.h"
 #include "redpoll/redpoll.h"

@@ -10,8 +10,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "base/containers/hash.h"
 #include "base/file.h"
-#include "base/hash.h"
 #include "base/numbers.h"
 #include "dice.h"
 #include "target.h"

@@ -7,8 +7,8 @@
 #include "backend/cpu/tuner.h"
 #include "backend/tuning/tuning.h"
 #include "base/budget.h"
-#include "base/clock.h"
 #include "base/dtype.h"
+#include "base/os/clock.h"
 #include "base/tensor.h"
 
 enum {

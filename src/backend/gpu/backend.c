@@ -3,8 +3,8 @@
 
 #include "backend/gpu/gpu.h"
 #include "base/budget.h"
-#include "base/environment.h"
 #include "base/numbers.h"
+#include "base/os/environment.h"
 #include "device/driver.h"
 
 rp_status rp_gpu_allocate(rp_gpu_backend *gpu, rp_memory memory, uint64_t size,

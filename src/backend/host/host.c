@@ -5,9 +5,9 @@
 #include "backend/memory_plan.h"
 #include "backend/reference/reference.h"
 #include "base/budget.h"
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/os/clock.h"
 #include "base/tensor.h"
 
 typedef struct host_executable {

@@ -5,11 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/environment.h"
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/os/environment.h"
 
 static const char TITLE[] = "redpoll tuning ";
 
@@ -53,7 +52,7 @@ static rp_status open_lines(const rp_tuning_results *results, rp_file_contents *
 {
     *out_file = (rp_file_contents){0};
     *out_lines = (text){""};
-    if (access(results->path, F_OK) == 0)
+    if (rp_path_exists(results->path))
         RP_TRY(rp_file_read(results->path, out_file));
     if (out_file->size == 0)
         return RP_OK;

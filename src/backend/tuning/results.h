@@ -6,7 +6,7 @@
 #define RP_BACKEND_TUNING_RESULTS_H
 
 #include "backend/backend.h"
-#include "base/hash.h"
+#include "base/containers/hash.h"
 
 // It comes from a file: the back end checks that it names an algorithm which applies.
 typedef struct rp_tuning_result {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/budget.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 
 static int slower_first(const void *left, const void *right)
 {

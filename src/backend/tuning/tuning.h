@@ -3,7 +3,7 @@
 #define RP_BACKEND_TUNING_TUNING_H
 
 #include "backend/backend.h"
-#include "base/hash.h"
+#include "base/containers/hash.h"
 
 typedef struct rp_tuned_layer {
     const rp_node *node;

@@ -13,9 +13,9 @@ typedef struct entry {
 
 // The lock also guards each cache's count of users.
 static struct {
-    pthread_mutex_t lock;
+    rp_mutex lock;
     rp_table caches;
-} registry = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} registry = {.lock = RP_MUTEX_INITIALIZER};
 
 static rp_weight_cache *enroll(const rp_model *model, rp_hash identity)
 {
@@ -27,8 +27,8 @@ static rp_weight_cache *enroll(const rp_model *model, rp_hash identity)
         rp_free(cache);
         return NULL;
     }
-    pthread_mutex_init(&cache->lock, NULL);
-    pthread_cond_init(&cache->settled, NULL);
+    rp_mutex_init(&cache->lock);
+    rp_condition_init(&cache->settled);
     return cache;
 }
 
@@ -36,13 +36,13 @@ rp_status rp_weight_cache_open(const rp_model *model, rp_hash packer, rp_weight_
 {
     rp_hash identity = packer;
     rp_hash_number(&identity, (intptr_t)model);
-    pthread_mutex_lock(&registry.lock);
+    rp_mutex_lock(&registry.lock);
     *out_cache = rp_table_find(&registry.caches, identity);
     if (!*out_cache)
         *out_cache = enroll(model, identity);
     if (*out_cache)
         (*out_cache)->users++;
-    pthread_mutex_unlock(&registry.lock);
+    rp_mutex_unlock(&registry.lock);
     return *out_cache ? RP_OK : RP_ERROR_MEMORY;
 }
 
@@ -50,19 +50,19 @@ void rp_weight_cache_close(rp_weight_cache *cache)
 {
     if (!cache)
         return;
-    pthread_mutex_lock(&registry.lock);
+    rp_mutex_lock(&registry.lock);
     bool is_last = --cache->users == 0;
     if (is_last)
         rp_table_remove(&registry.caches, cache->identity);
     if (registry.caches.count == 0)
         rp_table_free(&registry.caches);
-    pthread_mutex_unlock(&registry.lock);
+    rp_mutex_unlock(&registry.lock);
     if (!is_last)
         return;
     rp_table_free(&cache->by_key);
     rp_table_free(&cache->by_object);
-    pthread_cond_destroy(&cache->settled);
-    pthread_mutex_destroy(&cache->lock);
+    rp_condition_destroy(&cache->settled);
+    rp_mutex_destroy(&cache->lock);
     rp_free(cache);
 }
 
@@ -95,9 +95,9 @@ static rp_status find_or_claim(rp_weight_cache *cache, rp_hash key, void **out_o
 rp_status rp_weight_cache_acquire(rp_weight_cache *cache, rp_hash key, void **out_object)
 {
     *out_object = NULL;
-    pthread_mutex_lock(&cache->lock);
+    rp_mutex_lock(&cache->lock);
     rp_status status = find_or_claim(cache, key, out_object);
-    pthread_mutex_unlock(&cache->lock);
+    rp_mutex_unlock(&cache->lock);
     return status;
 }
 
@@ -111,16 +111,16 @@ static void forget(rp_weight_cache *cache, entry *old)
 
 rp_status rp_weight_cache_publish(rp_weight_cache *cache, rp_hash key, void *object, size_t size)
 {
-    pthread_mutex_lock(&cache->lock);
+    rp_mutex_lock(&cache->lock);
     entry *claimed = rp_table_find(&cache->by_key, key);
     rp_status status = rp_table_add(&cache->by_object, rp_table_key_of(object), claimed);
     if (status == RP_OK) {
         claimed->object = object;
         claimed->size = size;
         cache->bytes += size;
-        pthread_cond_broadcast(&cache->settled);
+        rp_condition_broadcast(&cache->settled);
     }
-    pthread_mutex_unlock(&cache->lock);
+    rp_mutex_unlock(&cache->lock);
     if (status == RP_OK)
         rp_log_resume();
     return status;
@@ -128,35 +128,35 @@ rp_status rp_weight_cache_publish(rp_weight_cache *cache, rp_hash key, void *obj
 
 void rp_weight_cache_abandon(rp_weight_cache *cache, rp_hash key)
 {
-    pthread_mutex_lock(&cache->lock);
+    rp_mutex_lock(&cache->lock);
     forget(cache, rp_table_find(&cache->by_key, key));
-    pthread_cond_broadcast(&cache->settled);
-    pthread_mutex_unlock(&cache->lock);
+    rp_condition_broadcast(&cache->settled);
+    rp_mutex_unlock(&cache->lock);
     rp_log_resume();
 }
 
 bool rp_weight_cache_release(rp_weight_cache *cache, const void *object)
 {
-    pthread_mutex_lock(&cache->lock);
+    rp_mutex_lock(&cache->lock);
     entry *found = rp_table_find(&cache->by_object, rp_table_key_of(object));
     bool is_last = --found->references == 0;
     if (is_last)
         forget(cache, found);
-    pthread_mutex_unlock(&cache->lock);
+    rp_mutex_unlock(&cache->lock);
     return is_last;
 }
 
 void *rp_weight_cache_alloc(rp_weight_cache *cache, size_t size)
 {
-    pthread_mutex_lock(&cache->lock);
+    rp_mutex_lock(&cache->lock);
     void *object = rp_slabs_alloc(&cache->slabs, size);
-    pthread_mutex_unlock(&cache->lock);
+    rp_mutex_unlock(&cache->lock);
     return object;
 }
 
 void rp_weight_cache_free(rp_weight_cache *cache, void *object)
 {
-    pthread_mutex_lock(&cache->lock);
+    rp_mutex_lock(&cache->lock);
     rp_slabs_free(&cache->slabs, object);
-    pthread_mutex_unlock(&cache->lock);
+    rp_mutex_unlock(&cache->lock);
 }

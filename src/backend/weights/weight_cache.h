@@ -3,16 +3,16 @@
 #ifndef RP_BACKEND_WEIGHTS_WEIGHT_CACHE_H
 #define RP_BACKEND_WEIGHTS_WEIGHT_CACHE_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/slabs.h"
-#include "base/table.h"
+#include "base/containers/slabs.h"
+#include "base/containers/table.h"
+#include "base/os/lock.h"
 #include "redpoll/model.h"
 
 typedef struct rp_weight_cache {
-    pthread_mutex_t lock;   // Guards the tables and the slabs, and is never held between calls.
-    pthread_cond_t settled; // Tells that a claim has ended.
+    rp_mutex lock;        // Guards the tables and the slabs, and is never held between calls.
+    rp_condition settled; // Tells that a claim has ended.
     rp_table by_key, by_object;
     rp_slabs slabs; // For objects in host memory.
     atomic_size_t bytes;

@@ -2,8 +2,8 @@
 #ifndef RP_BACKEND_WEIGHTS_WEIGHTS_H
 #define RP_BACKEND_WEIGHTS_WEIGHTS_H
 
+#include "base/containers/hash.h"
 #include "base/fixed_point.h"
-#include "base/hash.h"
 #include "graph/graph.h"
 
 // Weights are a matrix of channels by depth. A channel is one of the output's last axis. Depth runs

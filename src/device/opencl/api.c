@@ -1,9 +1,9 @@
 #include "device/opencl/api.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/os/dynlib.h"
 #include "device/driver.h"
 
 #if UINTPTR_MAX > UINT32_MAX
@@ -86,7 +86,8 @@ typedef void *(*pointer_loader)(const char *name);
 // The library of Google's Pixel phones must be switched on, and then hands out its own functions.
 static pointer_loader find_pixel_loader(void *library)
 {
-    void *symbols[] = {dlsym(library, "enableOpenCL"), dlsym(library, "loadOpenCLPointer")};
+    void *symbols[] = {rp_dynlib_find(library, "enableOpenCL"),
+                       rp_dynlib_find(library, "loadOpenCLPointer")};
     if (!symbols[0] || !symbols[1])
         return NULL;
     void (*enable)(void);
@@ -102,7 +103,8 @@ static const char *find_functions(void *library, rp_opencl_api *cl)
 {
     pointer_loader loader = find_pixel_loader(library);
     for (size_t i = 0; i < RP_COUNT_OF(entries); i++) {
-        void *function = loader ? loader(entries[i].name) : dlsym(library, entries[i].name);
+        void *function =
+            loader ? loader(entries[i].name) : rp_dynlib_find(library, entries[i].name);
         if (!function)
             return entries[i].name;
         memcpy((char *)cl + entries[i].offset, &function, sizeof function);

@@ -286,14 +286,14 @@ rp_status rp_opencl_issue(rp_batch *base, const uint8_t *parameters, bool change
     rp_opencl_device *device = (rp_opencl_device *)base->recording->device;
     bool in_turn = takes_turns(batch);
     if (in_turn)
-        pthread_mutex_lock(&device->mirror_lock);
+        rp_mutex_lock(&device->mirror_lock);
     rp_status status = enqueue_all(batch, changed ? parameters : NULL, in_turn);
     if (status != RP_OK) {
         device->cl->clFinish(queue_of(batch));
         release_markers(batch);
     }
     if (in_turn)
-        pthread_mutex_unlock(&device->mirror_lock);
+        rp_mutex_unlock(&device->mirror_lock);
     return status;
 }
 

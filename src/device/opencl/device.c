@@ -11,7 +11,7 @@ static void close_device(rp_device *base)
         device->cl->clReleaseCommandQueue(device->service_queue);
     if (device->context)
         device->cl->clReleaseContext(device->context);
-    pthread_mutex_destroy(&device->mirror_lock);
+    rp_mutex_destroy(&device->mirror_lock);
     rp_opencl_forget(&device->platform->base);
     rp_free(device);
 }
@@ -66,7 +66,7 @@ static rp_status make_device(rp_opencl_platform *platform, size_t index, uint32_
     device->platform = platform;
     device->cl = &platform->cl;
     device->id = platform->listings[index].id;
-    pthread_mutex_init(&device->mirror_lock, NULL);
+    rp_mutex_init(&device->mirror_lock);
     rp_status status = set_up(device, adopted);
     if (status == RP_OK)
         *out_device = &device->base;

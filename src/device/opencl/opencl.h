@@ -36,7 +36,7 @@ typedef struct rp_opencl_device {
     rp_opencl_handles handles;
     cl_command_queue queues[RP_MAX_QUEUES]; // Each runs its commands in order.
     cl_command_queue service_queue;         // For errands that must not wait behind those.
-    pthread_mutex_t mirror_lock; // Is held while a batch takes its turn with mirrors: see batch.c.
+    rp_mutex mirror_lock; // Is held while a batch takes its turn with mirrors: see batch.c.
 } rp_opencl_device;
 
 // OpenCL 1.2 lets no kernel use a buffer that is mapped, so the host sees a mirror. Where memory is

@@ -234,12 +234,12 @@ rp_status rp_opencl_discover(const rp_device_options *options, rp_platform **out
     RP_TRY(rp_fork_check(RP_API_OPENCL));
     rp_fork_note_use(RP_API_OPENCL); // Its drivers start threads even to list their devices.
     // Some drivers set themselves up in the first listing, and not safely against a second.
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static rp_mutex lock = RP_MUTEX_INITIALIZER;
     rp_opencl_platform *platform;
     RP_TRY(rp_opencl_load_platform(options->opencl_library, options->device_profile, &platform));
-    pthread_mutex_lock(&lock);
+    rp_mutex_lock(&lock);
     rp_status status = list_devices(platform);
-    pthread_mutex_unlock(&lock);
+    rp_mutex_unlock(&lock);
     if (status == RP_OK)
         *out_platform = &platform->base;
     else

@@ -116,12 +116,12 @@ static rp_status create(rp_kernel *base, rp_compilation *compilation)
 
 rp_status rp_opencl_create_kernel(rp_kernel *base, rp_compilation *compilation)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static rp_mutex lock = RP_MUTEX_INITIALIZER;
     if (!(base->device->quirks & RP_QUIRK_COMPILE_SERIALLY))
         return create(base, compilation);
     RP_TRY(rp_budget_lock(&lock));
     rp_status status = create(base, compilation);
-    pthread_mutex_unlock(&lock);
+    rp_mutex_unlock(&lock);
     return status;
 }
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/environment.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/os/environment.h"
 #include "device/quirks/quirks.h"
 
 #define MIB (UINT64_C(1) << 20)

@@ -4,12 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/os/environment.h"
 #include "device/quirks/quirks.h"
 
 #define HEADING "redpoll quirks 1"
@@ -219,7 +218,7 @@ static rp_status apply_if_present(const char *root, const char *below, rp_device
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s%s/redpoll/quirks.txt", root, below);
-    return access(path, F_OK) == 0 ? apply_file(path, info, quirks) : RP_OK;
+    return rp_path_exists(path) ? apply_file(path, info, quirks) : RP_OK;
 }
 
 rp_status rp_quirk_files_apply(rp_device_info *info, uint32_t *quirks)

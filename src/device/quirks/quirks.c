@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/environment.h"
 #include "base/error.h"
 #include "base/numbers.h"
+#include "base/os/environment.h"
 
 // Only the first two rows were seen at first hand. AMD APP has none, though others deny it: AMD's
 // current drivers have the same version text.

@@ -10,10 +10,10 @@ struct rp_callback {
 };
 
 static struct {
-    pthread_cond_t wake;
+    rp_condition wake;
     rp_event_list due; // Holds references. An event leaves it when its last callback has returned.
     size_t registered; // The thread runs while there are any.
-} callbacks = {.wake = PTHREAD_COND_INITIALIZER};
+} callbacks = {.wake = RP_CONDITION_INITIALIZER};
 
 static _Thread_local bool on_callback_thread;
 
@@ -52,7 +52,7 @@ void rp_callbacks_schedule(rp_event *event)
 {
     event->refs++;
     rp_event_list_push(&callbacks.due, event);
-    pthread_cond_signal(&callbacks.wake);
+    rp_condition_signal(&callbacks.wake);
 }
 
 bool rp_callbacks_outstanding(const rp_event *event)
@@ -71,9 +71,9 @@ bool rp_callbacks_outstanding_on(const rp_device *device)
 static rp_status add(rp_event *event, struct rp_callback *callback)
 {
     if (!callbacks.registered) {
-        pthread_t thread;
-        RP_TRY(rp_thread_start(run_callbacks, NULL, &thread));
-        pthread_detach(thread);
+        rp_thread thread;
+        RP_TRY(rp_start_device_thread(run_callbacks, NULL, &thread));
+        rp_thread_detach(thread);
     }
     callbacks.registered++;
 

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/os/clock.h"
 #include "device/device.h"
 #include "device/sync/callback.h"
 #include "device/sync/queue.h"
@@ -14,22 +14,18 @@ enum {
 };
 
 static struct {
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
+    rp_mutex lock;
+    rp_condition changed;
     bool initialized;
     rp_device *unused_devices;
-} events = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} events = {.lock = RP_MUTEX_INITIALIZER};
 
 void rp_events_lock(void)
 {
-    pthread_mutex_lock(&events.lock);
+    rp_mutex_lock(&events.lock);
     if (events.initialized)
         return;
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&events.changed, &attributes);
-    pthread_condattr_destroy(&attributes);
+    rp_condition_init(&events.changed);
     events.initialized = true;
 }
 
@@ -37,7 +33,7 @@ void rp_events_unlock(void)
 {
     rp_device *device = events.unused_devices;
     events.unused_devices = NULL;
-    pthread_mutex_unlock(&events.lock);
+    rp_mutex_unlock(&events.lock);
     while (device) {
         rp_device *next = device->next_unused;
         rp_device_destroy(device);
@@ -47,7 +43,7 @@ void rp_events_unlock(void)
 
 void rp_events_start_afresh(void)
 {
-    pthread_mutex_init(&events.lock, NULL);
+    rp_mutex_init(&events.lock);
     events.initialized = false;
 }
 
@@ -57,20 +53,18 @@ bool rp_events_sleep(double deadline)
     double now = rp_clock_seconds();
     if (now >= deadline)
         return false;
-    double until = fmin(deadline, now + longest_sleep);
-    struct timespec time = {(time_t)until, (long)((until - floor(until)) * 1e9)};
-    pthread_cond_timedwait(&events.changed, &events.lock, &time);
+    rp_condition_wait_until(&events.changed, &events.lock, fmin(deadline, now + longest_sleep));
     return true;
 }
 
 void rp_events_announce(void)
 {
-    pthread_cond_broadcast(&events.changed);
+    rp_condition_broadcast(&events.changed);
 }
 
-void rp_events_sleep_on(pthread_cond_t *condition)
+void rp_events_sleep_on(rp_condition *condition)
 {
-    pthread_cond_wait(condition, &events.lock);
+    rp_condition_wait(condition, &events.lock);
 }
 
 void rp_event_list_push(rp_event_list *list, rp_event *event)

@@ -77,13 +77,13 @@ void rp_events_start_afresh(void);
 
 // The rest need the lock.
 
-// Sleeps until rp_events_announce(), or at most until `deadline` on the clock of base/clock.h.
+// Sleeps until rp_events_announce(), or at most until `deadline` on rp_clock_seconds().
 // False if the deadline had passed. INFINITY never passes.
 bool rp_events_sleep(double deadline);
 void rp_events_announce(void);
 
 // Sleeps until `condition` is signalled.
-void rp_events_sleep_on(pthread_cond_t *condition);
+void rp_events_sleep_on(rp_condition *condition);
 
 void rp_event_list_push(rp_event_list *list, rp_event *event);
 rp_event *rp_event_list_pop(rp_event_list *list);

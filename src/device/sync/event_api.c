@@ -1,8 +1,8 @@
 // The public face of events.
 #include <math.h>
 
-#include "base/clock.h"
 #include "base/error.h"
+#include "base/os/clock.h"
 #include "device/device.h"
 #include "device/sync/callback.h"
 #include "device/sync/event.h"

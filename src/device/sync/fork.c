@@ -1,6 +1,7 @@
 #include "device/sync/fork.h"
 
 #include "base/error.h"
+#include "base/os/thread.h"
 #include "device/device.h"
 #include "device/sync/event.h"
 
@@ -16,13 +17,13 @@ static void enter_child(void)
 
 static void watch(void)
 {
-    pthread_atfork(NULL, NULL, enter_child);
+    rp_process_on_fork(enter_child);
 }
 
 void rp_fork_note_use(rp_api api)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch);
+    static rp_once once = RP_ONCE_INITIALIZER;
+    rp_call_once(&once, watch);
     used |= 1U << api;
 }
 
@@ -88,7 +89,7 @@ void rp_fork_disown(rp_device *device)
 {
     device->driver = &out_of_reach;
     device->lost = true;
-    pthread_mutex_init(&device->lock, NULL);
+    rp_mutex_init(&device->lock);
     for (uint32_t i = 0; i < device->info.queue_count; i++) {
         device->queues[i].worker = NULL;
         device->queues[i].unattended = 0;

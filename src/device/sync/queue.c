@@ -1,12 +1,11 @@
 #include "device/sync/queue.h"
 
 #include <math.h>
-#include <signal.h>
 #include <string.h>
 
 #include "base/budget.h"
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/os/clock.h"
 #include "device/device.h"
 #include "device/sync/fork.h"
 
@@ -21,8 +20,8 @@ static const double cancellation_poll_seconds = 0.01;
 
 // It lies apart from the device, which the worker itself may be the one to destroy.
 struct rp_worker {
-    pthread_t thread;
-    pthread_cond_t wake;
+    rp_thread thread;
+    rp_condition wake;
     rp_queue *queue; // NULL tells it to end.
 };
 
@@ -33,7 +32,7 @@ static void notify(rp_queue *queue)
 {
     rp_events_announce();
     if (queue->unattended)
-        pthread_cond_signal(&queue->worker->wake);
+        rp_condition_signal(&queue->worker->wake);
 }
 
 void rp_queue_make_ready(rp_event *event)
@@ -177,19 +176,14 @@ static void *work(void *argument)
             rp_events_sleep_on(&worker->wake);
         rp_events_unlock();
     }
-    pthread_cond_destroy(&worker->wake);
+    rp_condition_destroy(&worker->wake);
     rp_free(worker);
     return NULL;
 }
 
-rp_status rp_thread_start(void *(*function)(void *), void *argument, pthread_t *out_thread)
+rp_status rp_start_device_thread(void *(*function)(void *), void *argument, rp_thread *out_thread)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(out_thread, NULL, function, argument);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = rp_thread_start(function, argument, out_thread);
     return error ? rp_fail(RP_ERROR_MEMORY, "cannot start a thread: %s", strerror(error)) : RP_OK;
 }
 
@@ -198,8 +192,8 @@ static rp_status start_worker(rp_queue *queue)
     struct rp_worker *worker = rp_alloc(1, sizeof *worker);
     if (!worker)
         return RP_ERROR_MEMORY;
-    *worker = (struct rp_worker){.wake = PTHREAD_COND_INITIALIZER, .queue = queue};
-    rp_status status = rp_thread_start(work, worker, &worker->thread);
+    *worker = (struct rp_worker){.wake = RP_CONDITION_INITIALIZER, .queue = queue};
+    rp_status status = rp_start_device_thread(work, worker, &worker->thread);
     if (status == RP_OK)
         queue->worker = worker;
     else
@@ -210,15 +204,15 @@ static rp_status start_worker(rp_queue *queue)
 static void stop_worker(struct rp_worker *worker)
 {
     rp_events_lock();
-    pthread_t thread = worker->thread;
+    rp_thread thread = worker->thread;
     worker->queue = NULL;
-    pthread_cond_signal(&worker->wake);
+    rp_condition_signal(&worker->wake);
     rp_events_unlock();
     // A worker cannot join itself, and two that joined each other would never end.
     if (on_worker_thread)
-        pthread_detach(thread);
+        rp_thread_detach(thread);
     else
-        pthread_join(thread, NULL);
+        rp_thread_join(thread);
 }
 
 void rp_queues_stop(rp_device *device)

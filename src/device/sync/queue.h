@@ -6,6 +6,7 @@
 #ifndef RP_DEVICE_SYNC_QUEUE_H
 #define RP_DEVICE_SYNC_QUEUE_H
 
+#include "base/os/thread.h"
 #include "device/sync/event.h"
 
 // With this many on a busy device, a submitter waits for one to finish, so memory stays flat.
@@ -35,7 +36,7 @@ void rp_host_access_end(rp_event *access);
 void rp_queues_stop(rp_device *device);
 
 // Starts a thread that takes none of the application's signals.
-rp_status rp_thread_start(void *(*function)(void *), void *argument, pthread_t *out_thread);
+rp_status rp_start_device_thread(void *(*function)(void *), void *argument, rp_thread *out_thread);
 
 // These two need the event lock.
 

@@ -1,9 +1,9 @@
 #include "device/vulkan/api.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/os/dynlib.h"
 #include "device/driver.h"
 
 typedef struct entry {
@@ -116,7 +116,7 @@ static const char *load(rp_vulkan_api *vk, VkInstance instance, const entry *ent
 
 static const char *find_missing(void *library)
 {
-    return dlsym(library, "vkGetInstanceProcAddr") ? NULL : "vkGetInstanceProcAddr";
+    return rp_dynlib_find(library, "vkGetInstanceProcAddr") ? NULL : "vkGetInstanceProcAddr";
 }
 
 const rp_library_search rp_vulkan_library = {
@@ -129,7 +129,7 @@ rp_status rp_vulkan_load(rp_vulkan_api *vk)
 {
     void *library;
     RP_TRY(rp_library_open(&rp_vulkan_library, NULL, &library));
-    void *symbol = dlsym(library, "vkGetInstanceProcAddr");
+    void *symbol = rp_dynlib_find(library, "vkGetInstanceProcAddr");
     memcpy(&vk->vkGetInstanceProcAddr, &symbol, sizeof symbol);
     load(vk, VK_NULL_HANDLE, global_entries, RP_COUNT_OF(global_entries));
     if (!vk->vkCreateInstance || !vk->vkEnumerateInstanceExtensionProperties ||

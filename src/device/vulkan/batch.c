@@ -1,9 +1,9 @@
 // Recordings as command buffers.
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/os/clock.h"
 #include "device/vulkan/vulkan.h"
 
 enum {
@@ -326,10 +326,10 @@ rp_status rp_vulkan_issue(rp_batch *base, const uint8_t *parameters, bool change
                          .commandBufferCount = 1,
                          .pCommandBuffers = &batch->commands};
     uint32_t queue = base->queue % device->queue_count;
-    pthread_mutex_lock(&device->queues[queue].lock);
+    rp_mutex_lock(&device->queues[queue].lock);
     rp_status status =
         VK_CALL(device->vk, vkQueueSubmit, device->queues[queue].handle, 1, &info, batch->fence);
-    pthread_mutex_unlock(&device->queues[queue].lock);
+    rp_mutex_unlock(&device->queues[queue].lock);
     return status;
 }
 

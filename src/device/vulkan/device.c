@@ -10,7 +10,7 @@ static void close_device(rp_device *base)
     rp_vulkan_device *device = (rp_vulkan_device *)base;
     rp_vulkan_free_blocks(device);
     for (uint32_t i = 0; i < device->queue_count; i++)
-        pthread_mutex_destroy(&device->queues[i].lock);
+        rp_mutex_destroy(&device->queues[i].lock);
     if (device->handle && !device->platform->adopted)
         device->vk->vkDestroyDevice(device->handle, NULL);
     rp_vulkan_forget(&device->platform->base);
@@ -93,7 +93,7 @@ static rp_status take_queues(rp_vulkan_device *device)
     for (uint32_t i = 0; i < device->queue_count; i++) {
         device->vk->vkGetDeviceQueue(device->handle, handles->queue_family,
                                      handles->first_queue + i, &device->queues[i].handle);
-        pthread_mutex_init(&device->queues[i].lock, NULL);
+        rp_mutex_init(&device->queues[i].lock);
     }
     return RP_OK;
 }

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/environment.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/os/dynlib.h"
+#include "base/os/environment.h"
 #include "device/sync/fork.h"
 #include "device/vulkan/vulkan.h"
 
@@ -90,8 +91,8 @@ static rp_status create_instance(rp_vulkan_platform *platform)
     platform->instance = instance;
     // The loader would unload drivers and layers with the instance. They leak when it does, and are
     // slow to load again.
-    rp_library_keep_loaded("vk_icdGetInstanceProcAddr");
-    rp_library_keep_loaded("vkNegotiateLoaderLayerInterfaceVersion");
+    rp_dynlib_keep_loaded("vk_icdGetInstanceProcAddr");
+    rp_dynlib_keep_loaded("vkNegotiateLoaderLayerInterfaceVersion");
     RP_TRY(rp_vulkan_load_instance(vk, instance));
     if (!validate)
         return RP_OK;

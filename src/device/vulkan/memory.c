@@ -205,14 +205,14 @@ rp_status rp_vulkan_place(rp_vulkan_buffer *buffer, const VkMemoryRequirements *
     if (type < 0)
         return rp_fail(RP_ERROR_UNSUPPORTED, "the device has no memory that suits it");
     rp_status status = RP_ERROR_MEMORY;
-    pthread_mutex_lock(&device->base.lock);
+    rp_mutex_lock(&device->base.lock);
     for (; status == RP_ERROR_MEMORY && type >= 0; type = choose_type(device, memory, candidates)) {
         status = place_in_type(device, buffer, (uint32_t)type, RP_MAX(needs->alignment, unit));
         candidates &= ~(UINT32_C(1) << type);
     }
     if (status == RP_OK && memory != RP_MEMORY_DEVICE)
         status = map(device, buffer);
-    pthread_mutex_unlock(&device->base.lock);
+    rp_mutex_unlock(&device->base.lock);
     return status;
 }
 
@@ -221,9 +221,9 @@ void rp_vulkan_vacate(rp_vulkan_buffer *buffer)
     rp_vulkan_device *device = (rp_vulkan_device *)buffer->base.device;
     if (!buffer->block)
         return;
-    pthread_mutex_lock(&device->base.lock);
+    rp_mutex_lock(&device->base.lock);
     move_out(device, buffer);
-    pthread_mutex_unlock(&device->base.lock);
+    rp_mutex_unlock(&device->base.lock);
 }
 
 // False if the caches need no attention.

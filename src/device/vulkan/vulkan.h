@@ -63,7 +63,7 @@ typedef struct rp_vulkan_device {
     // The layer's queues take turns on these if there are more of them.
     struct {
         VkQueue handle;
-        pthread_mutex_t lock;
+        rp_mutex lock;
     } queues[RP_MAX_QUEUES];
     uint32_t queue_count;
 

@@ -1,10 +1,10 @@
 // The operators that users register.
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/dtype.h"
 #include "base/numbers.h"
+#include "base/os/lock.h"
 #include "model/onnx/operators.h"
 
 _Static_assert(RP_MAX_OPERATOR_INPUTS <= RP_NODE_MAX_INPUTS, "a node must hold the inputs");
@@ -18,7 +18,7 @@ typedef struct registration {
     char name[];
 } registration;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static rp_mutex lock = RP_MUTEX_INITIALIZER;
 static registration *registrations;
 
 typedef struct callback_state {
@@ -140,21 +140,21 @@ static const rp_onnx_operator *find_locked(const char *name)
 
 const rp_onnx_operator *rp_onnx_find_custom(const char *name)
 {
-    pthread_mutex_lock(&lock);
+    rp_mutex_lock(&lock);
     const rp_onnx_operator *row = find_locked(name);
-    pthread_mutex_unlock(&lock);
+    rp_mutex_unlock(&lock);
     return row;
 }
 
 static rp_status insert(registration *entry)
 {
-    pthread_mutex_lock(&lock);
+    rp_mutex_lock(&lock);
     bool is_taken = rp_onnx_find_operator(entry->name) || find_locked(entry->name);
     if (!is_taken) {
         entry->next = registrations;
         registrations = entry;
     }
-    pthread_mutex_unlock(&lock);
+    rp_mutex_unlock(&lock);
     if (!is_taken)
         return RP_OK;
     rp_error_set("there is already an operator named '%s'", entry->name);

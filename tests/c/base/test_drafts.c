@@ -11,8 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/draft.h"
 #include "base/file.h"
+#include "base/os/draft.h"
 #include "support/testing.h"
 
 static bool needs_names;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "base/machine.h"
+#include "base/os/machine.h"
 #include "support/testing.h"
 
 static void the_count_follows_the_affinity_mask(void **state)

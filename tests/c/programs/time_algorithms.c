@@ -5,7 +5,7 @@
 
 #include "backend/host/host.h"
 #include "backend/reference/reference.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "graph/build/builder.h"
 #include "graph/passes/passes.h"
 #include "support/graph_check.h"

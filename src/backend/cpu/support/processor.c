@@ -1,13 +1,11 @@
 #include "backend/cpu/support/processor.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
-#include <unistd.h>
 
-#include "base/environment.h"
 #include "base/numbers.h"
+#include "base/os/environment.h"
+#include "base/os/processor.h"
 
 #if defined(__x86_64__)
 
@@ -49,7 +47,7 @@ static const rp_cpu_level levels[] = {
 
 static bool has_dot_product(void)
 {
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+    return rp_processor_has(RP_PROCESSOR_DOT_PRODUCT);
 }
 
 static const rp_cpu_level levels[] = {
@@ -61,7 +59,7 @@ static const rp_cpu_level levels[] = {
 
 static bool has_neon(void)
 {
-    return getauxval(AT_HWCAP) & HWCAP_ARM_NEON;
+    return rp_processor_has(RP_PROCESSOR_NEON);
 }
 
 static const rp_cpu_level levels[] = {
@@ -109,38 +107,10 @@ rp_status rp_cpu_level_choose(const rp_cpu_level **out_level)
     return RP_OK;
 }
 
-static bool read_cache_file(const char *name, char *line, int capacity)
-{
-    char path[96];
-    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index2/%s", name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    bool has_line = fgets(line, capacity, file);
-    fclose(file);
-    return has_line;
-}
-
-// On Arm, a cluster's cores may share it. They are listed as "0" or "0-3".
-static long cache_size_from_kernel(void)
-{
-    char size[32], cores[32];
-    if (!read_cache_file("size", size, sizeof size) ||
-        !read_cache_file("shared_cpu_list", cores, sizeof cores))
-        return 0;
-    const char *last = strchr(cores, '-');
-    return strtol(size, NULL, 10) * 1024 / (last ? strtol(last + 1, NULL, 10) + 1 : 1);
-}
-
 size_t rp_cpu_cache_size(void)
 {
-    long size = 0;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-    size = sysconf(_SC_LEVEL2_CACHE_SIZE);
-#endif
-    if (size <= 0)
-        size = cache_size_from_kernel();
-    return size > 0 ? (size_t)RP_CLAMP(size, 128 << 10, 2 << 20) : 256 << 10;
+    size_t size = rp_processor_cache_size();
+    return size ? RP_CLAMP(size, 128 << 10, 2 << 20) : 256 << 10;
 }
 
 rp_cpu_name_string rp_cpu_name(void)

@@ -3,7 +3,7 @@
 #define RP_BACKEND_GPU_KERNELS_KERNELS_H
 
 #include "backend/gpu/kernels/include/interface.h"
-#include "base/hash.h"
+#include "base/containers/hash.h"
 #include "redpoll/kernel.h"
 
 typedef enum rp_gpu_kernel {

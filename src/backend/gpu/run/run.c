@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "backend/gpu/gpu.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "device/device.h"
 
 // A tensor on this device stays there, which takes a new recording if it is not the last run's.

@@ -8,9 +8,9 @@
 
 #include "backend/gpu/gpu.h"
 #include "base/budget.h"
-#include "base/clock.h"
 #include "base/dtype.h"
 #include "base/numbers.h"
+#include "base/os/clock.h"
 
 enum {
     MAX_REPEATS = 32,

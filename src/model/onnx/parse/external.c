@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "base/os/filesystem.h"
 #include "model/onnx/parse/parser.h"
 
 // The text under `key`, or "". NULL if memory runs out.
@@ -47,7 +48,7 @@ static bool climbs_out(const char *location)
 static bool is_under(const char *path, const char *other, bool is_file)
 {
     char folder[PATH_MAX];
-    if (!other || !realpath(other, folder))
+    if (!other || !rp_path_resolve(other, folder))
         return false;
     size_t length = strlen(folder);
     while (length && is_file && folder[length - 1] != '/')
@@ -81,7 +82,7 @@ static rp_status load_data_file(rp_onnx_parser *parser, rp_data_file *file)
     if (!path)
         return RP_ERROR_MEMORY;
     char real[PATH_MAX];
-    if (!realpath(path, real))
+    if (!rp_path_resolve(path, real))
         return rp_fail(RP_ERROR_IO, "cannot open its external data '%s' in '%s': %s", location,
                        folder, strerror(errno));
     // A download cache links both the model and its data to files that lie together elsewhere.

@@ -1,7 +1,7 @@
 // GraphProto and FunctionProto: naming values and linking nodes to them.
 #include <string.h>
 
-#include "base/table.h"
+#include "base/containers/table.h"
 #include "model/onnx/parse/parser.h"
 
 // Where the two kinds of message keep their parts. No field has the number 0.

@@ -1,6 +1,6 @@
 // A 128-bit hash for cache keys. It is not cryptographic.
-#ifndef RP_BASE_HASH_H
-#define RP_BASE_HASH_H
+#ifndef RP_BASE_CONTAINERS_HASH_H
+#define RP_BASE_CONTAINERS_HASH_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 // A draft is a new file that takes the place of a path only once it is complete, so that readers
 // see the old file or the new one, whole. The tool shares this code with the library.
-#ifndef RP_BASE_DRAFT_H
-#define RP_BASE_DRAFT_H
+#ifndef RP_BASE_OS_DRAFT_H
+#define RP_BASE_OS_DRAFT_H
 
 #include <limits.h>
 #include <stdbool.h>

@@ -1,5 +1,5 @@
 // Open addressing with linear probing, in a power of two of slots that is at most half full.
-#include "base/table.h"
+#include "base/containers/table.h"
 
 #include "base/memory.h"
 

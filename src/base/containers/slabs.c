@@ -1,4 +1,4 @@
-#include "base/slabs.h"
+#include "base/containers/slabs.h"
 
 #include "base/memory.h"
 #include "base/numbers.h"

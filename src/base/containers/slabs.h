@@ -1,7 +1,7 @@
 // Long-lived blocks of memory. Large ones are cut from slabs that can have huge pages, since
 // faulting in small ones takes longer than packing weights into them.
-#ifndef RP_BASE_SLABS_H
-#define RP_BASE_SLABS_H
+#ifndef RP_BASE_CONTAINERS_SLABS_H
+#define RP_BASE_CONTAINERS_SLABS_H
 
 #include <stddef.h>
 #include <stdint.h>

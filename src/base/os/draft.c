@@ -2,7 +2,7 @@
 // name until just before its rename. Some file systems, such as FAT and NFS, need a name from the
 // start. Either way the writer holds a lock on its draft, which dies with the process, and the next
 // draft for that path removes those that nobody holds.
-#include "base/draft.h"
+#include "base/os/draft.h"
 
 #include <errno.h>
 #include <fcntl.h>

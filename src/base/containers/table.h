@@ -1,8 +1,8 @@
 // A table of pointers by hash.
-#ifndef RP_BASE_TABLE_H
-#define RP_BASE_TABLE_H
+#ifndef RP_BASE_CONTAINERS_TABLE_H
+#define RP_BASE_CONTAINERS_TABLE_H
 
-#include "base/hash.h"
+#include "base/containers/hash.h"
 #include "redpoll/status.h"
 
 // A zeroed struct is an empty table.
