@@ -1,0 +1,1 @@
+#include "base/os/clock.h" // This header has moved.

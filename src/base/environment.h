@@ -1,0 +1,1 @@
+#include "base/os/environment.h" // This header has moved.

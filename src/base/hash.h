@@ -1,0 +1,1 @@
+#include "base/containers/hash.h" // This header has moved.

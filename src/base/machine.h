@@ -1,0 +1,1 @@
+#include "base/os/machine.h" // This header has moved.

@@ -1,0 +1,1 @@
+#include "base/containers/slabs.h" // This header has moved.

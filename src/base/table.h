@@ -1,0 +1,1 @@
+#include "base/containers/table.h" // This header has moved.
