@@ -3,6 +3,7 @@ project(redpoll VERSION 1.0.0 LANGUAGES C
         DESCRIPTION "Runs ONNX and TFLite models on any GPU or CPU")
 
 option(REDPOLL_GPU "Support GPUs (needs glslang, and the Vulkan and OpenCL headers)" ON)
+option(REDPOLL_DOCTOR "Build the doctor, which explains why a GPU is not in use" ON)
 option(REDPOLL_TOOL "Build the redpoll command (needs libpng and libjpeg)" ON)
 option(REDPOLL_TESTS "Build the C tests (needs cmocka)" OFF)
 option(REDPOLL_FUZZ "Instrument for libFuzzer and build the fuzzers (needs Clang)" OFF)

@@ -9,8 +9,11 @@ endforeach()
 file(CONFIGURE OUTPUT preludes.c CONTENT "${preludes}")
 
 redpoll_add_part(redpoll_device
-    buffer.c sync/callback.c commands.c device.c sync/event.c sync/event_api.c sync/fork.c kernel.c kernel_cache.c list.c
-    quirks/profile.c sync/queue.c quirks/quirk_files.c quirks/quirks.c recording.c sequence.c
+    buffer.c commands.c device.c kernel.c kernel_cache.c kernel_support.c list.c names.c opening.c
+    recording.c registry.c sequence.c
+    quirks/profile.c quirks/quirk_files.c quirks/quirks.c quirks/rule.c
+    sync/callback.c sync/event.c sync/event_api.c sync/event_list.c sync/fork.c sync/lock.c
+    sync/queue.c sync/worker.c
     "${CMAKE_CURRENT_BINARY_DIR}/preludes.c")
 if(NOT REDPOLL_GPU)
     target_sources(redpoll_device PRIVATE absent.c)

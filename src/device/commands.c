@@ -1,5 +1,6 @@
 // Checks each command before it is recorded, so that a driver sees only valid ones.
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/numbers.h"
@@ -84,7 +85,7 @@ static rp_status read_binding(const rp_kernel *kernel, size_t index, rp_range ra
     return RP_OK;
 }
 
-rp_status rp_kernel_check_parameters(const rp_kernel *kernel, const void *parameters, size_t size)
+static rp_status check_parameters(const rp_kernel *kernel, const void *parameters, size_t size)
 {
     size_t exact = kernel->info.parameter_bytes;
     if (size != exact && size != RP_ROUND_UP(exact, RP_MAX(kernel->parameter_alignment, 1)))
@@ -150,7 +151,7 @@ static rp_status append_dispatch(rp_sequence *sequence, const rp_dispatch *dispa
     if (count != kernel->info.binding_count || count != dispatch->binding_count)
         return rp_fail(RP_ERROR_ARGUMENT, "expected %u bindings, but got %zu",
                        kernel->info.binding_count, count);
-    RP_TRY(rp_kernel_check_parameters(kernel, dispatch->parameters, dispatch->parameter_size));
+    RP_TRY(check_parameters(kernel, dispatch->parameters, dispatch->parameter_size));
 
     rp_operand operands[RP_MAX_BINDINGS];
     for (size_t i = 0; i < count; i++) {
@@ -173,6 +174,27 @@ rp_status rp_sequence_dispatch(rp_sequence *sequence, const rp_dispatch *dispatc
         return rp_fail(RP_ERROR_ARGUMENT, "the dispatch has no kernel");
     rp_status status = append_dispatch(sequence, &checked);
     return status == RP_OK ? RP_OK : rp_fail_within(status, "%s", checked.kernel->name);
+}
+
+rp_status rp_sequence_set_parameters(rp_sequence *sequence, size_t dispatch, const void *parameters,
+                                     size_t size)
+{
+    RP_TRY(check_sequence(sequence));
+    size_t count = rp_sequence_get_info(sequence)->dispatch_count;
+    if (dispatch >= count)
+        return rp_fail(RP_ERROR_ARGUMENT, "there is no dispatch %zu: the sequence has %zu",
+                       dispatch, count);
+    const rp_command *command = &sequence->recording->commands[sequence->dispatches[dispatch]];
+    rp_status status = check_parameters(command->kernel, parameters, size);
+    if (status != RP_OK)
+        return rp_fail_within(status, "%s", command->kernel->name);
+
+    size = command->kernel->info.parameter_bytes;
+    if (size && memcmp(sequence->parameters + command->parameter_offset, parameters, size) != 0) {
+        memcpy(sequence->parameters + command->parameter_offset, parameters, size);
+        sequence->parameter_version++;
+    }
+    return RP_OK;
 }
 
 static rp_status check_image_copy(const rp_operand *image, const rp_operand *other)

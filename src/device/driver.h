@@ -52,6 +52,7 @@ struct rp_device {
     uint32_t quirks; // Bits of rp_quirk.
     atomic_uint_least64_t counters[RP_COUNTER_KERNELS_LOADED + 1];
     atomic_bool lost;
+    const char *why_lost; // NULL unless a fork was the cause.
 
     // The registry's lock guards these.
     rp_device *next_open;

@@ -92,28 +92,6 @@ rp_status rp_sequence_append(rp_sequence *sequence, rp_command command, const rp
     return rp_recording_append(recording, command, operands, operand_count);
 }
 
-rp_status rp_sequence_set_parameters(rp_sequence *sequence, size_t dispatch, const void *parameters,
-                                     size_t size)
-{
-    if (!sequence)
-        return rp_fail(RP_ERROR_ARGUMENT, "the sequence is NULL");
-    size_t count = rp_sequence_get_info(sequence)->dispatch_count;
-    if (dispatch >= count)
-        return rp_fail(RP_ERROR_ARGUMENT, "there is no dispatch %zu: the sequence has %zu",
-                       dispatch, count);
-    const rp_command *command = &sequence->recording->commands[sequence->dispatches[dispatch]];
-    rp_status status = rp_kernel_check_parameters(command->kernel, parameters, size);
-    if (status != RP_OK)
-        return rp_fail_within(status, "%s", command->kernel->name);
-
-    size = command->kernel->info.parameter_bytes;
-    if (size && memcmp(sequence->parameters + command->parameter_offset, parameters, size) != 0) {
-        memcpy(sequence->parameters + command->parameter_offset, parameters, size);
-        sequence->parameter_version++;
-    }
-    return RP_OK;
-}
-
 static rp_status prepare(rp_sequence *sequence, rp_submission *out_submission)
 {
     if (!sequence)

@@ -24,6 +24,4 @@ rp_status rp_sequence_append(rp_sequence *sequence, rp_command command, const rp
 // Fails unless the range has a tensor and lies within it.
 rp_status rp_range_check(rp_range range);
 
-rp_status rp_kernel_check_parameters(const rp_kernel *kernel, const void *parameters, size_t size);
-
 #endif

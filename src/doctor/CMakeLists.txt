@@ -1,6 +1,12 @@
-redpoll_add_part(redpoll_doctor
-    chain.c child.c diagnosis.c libraries.c manifests.c nodes.c probe.c self_test.c spawn.c
-    system.c text.c)
+redpoll_add_part(redpoll_doctor outcome.c)
+if(NOT REDPOLL_DOCTOR)
+    target_sources(redpoll_doctor PRIVATE absent.c)
+    return()
+endif()
+
+target_sources(redpoll_doctor PRIVATE
+    chain.c checks.c child.c diagnosis.c libraries.c manifests.c nodes.c pipe.c probe.c report.c
+    self_test.c spawn.c strings.c system.c)
 if(REDPOLL_GPU)
     target_sources(redpoll_doctor PRIVATE loading.c)
     target_compile_definitions(redpoll_doctor PRIVATE RP_HAS_GPU)

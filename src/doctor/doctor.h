@@ -42,7 +42,7 @@ struct rp_diagnosis {
     const struct rp_gpu_family *family;
 };
 
-// diagnosis.c
+// strings.c
 
 // In the diagnosis's pool.
 const char *rp_doctor_format(rp_diagnosis *d, const char *format, ...) RP_PRINTF(2, 3);
@@ -58,13 +58,15 @@ const char *rp_doctor_read(rp_diagnosis *d, const char *path);
 // The variable's value, or NULL if it is unset or empty.
 const char *rp_doctor_variable(const char *name);
 
+// checks.c
+
 void rp_doctor_add(rp_diagnosis *d, rp_check_outcome outcome, const char *code, const char *subject,
                    const char *message, const char *remedy);
 void rp_doctor_pass(rp_diagnosis *d, const char *code, const char *subject, const char *message);
 // Whether a check from number `first` on has failed.
 bool rp_doctor_has_failed(const rp_diagnosis *d, size_t first);
 
-// text.c
+// report.c
 void rp_doctor_write_text(rp_diagnosis *d);
 
 // system.c

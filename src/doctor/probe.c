@@ -1,7 +1,6 @@
 // What a probe does, in its own process.
 #include "doctor/probe.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -13,50 +12,12 @@
 
 #include "base/numbers.h"
 
-enum {
-    CANNOT_PROBE = 127
-};
-
-static unsigned step_seconds;
-
-static void send_bytes(const void *bytes, size_t size)
-{
-    for (size_t sent = 0; sent < size;) {
-        ssize_t written = write(RP_PROBE_DESCRIPTOR, (const char *)bytes + sent, size - sent);
-        if (written < 0 && errno != EINTR)
-            _exit(CANNOT_PROBE);
-        sent += (size_t)RP_MAX(written, 0);
-    }
-}
-
-void rp_probe_send(rp_record_kind kind, const char *const *texts, size_t count)
-{
-    rp_record_header header = {kind};
-    for (size_t i = 0; i < count; i++)
-        header.size += (uint32_t)strlen(texts[i]) + 1;
-    send_bytes(&header, sizeof header);
-    for (size_t i = 0; i < count; i++)
-        send_bytes(texts[i], strlen(texts[i]) + 1);
-}
-
-void rp_probe_step(const char *step)
-{
-    alarm(2 * step_seconds + 60); // In case the parent is gone.
-    rp_probe_send(RP_RECORD_STEP, &step, 1);
-}
-
-void rp_probe_send_device(const rp_device_info *info)
-{
-    send_bytes(&(rp_record_header){RP_RECORD_DEVICE, sizeof *info}, sizeof(rp_record_header));
-    send_bytes(info, sizeof *info);
-}
-
 // Such as the validation layer's. They reach the parent as what the driver printed.
 static void pass_on_error(void *unused, rp_log_level level, const char *message)
 {
     (void)unused, (void)level;
     if (write(STDERR_FILENO, message, strlen(message)) < 0)
-        _exit(CANNOT_PROBE);
+        _exit(RP_CANNOT_PROBE);
 }
 
 static void leave_at_once(void)
@@ -87,7 +48,7 @@ _Noreturn void rp_probe_serve(void)
     char *order = getenv(RP_PROBE_VARIABLE);
     struct stat pipe;
     if (!order || fstat(RP_PROBE_DESCRIPTOR, &pipe) != 0 || !S_ISFIFO(pipe.st_mode))
-        _exit(CANNOT_PROBE);
+        _exit(RP_CANNOT_PROBE);
     shed_host();
 
     const char *root = rp_doctor_variable("REDPOLL_DOCTOR_ROOT");
@@ -95,7 +56,7 @@ _Noreturn void rp_probe_serve(void)
     rp_probe probe = {0};
     probe.kind = (rp_probe_kind)strtol(order, &order, 10);
     probe.api = (rp_api)strtol(order, &order, 10);
-    step_seconds = (unsigned)strtoul(order, &order, 10);
+    rp_probe_set_step_limit((unsigned)strtoul(order, &order, 10));
     probe.argument = rp_doctor_format(&d, "%s", order + (*order == ' '));
     const char *answer = "";
     unsetenv(RP_PROBE_VARIABLE);
@@ -120,6 +81,6 @@ rp_probe_main(void)
 {
     // A program with privileges takes no such order from the environment that it started with.
     if (getauxval(AT_SECURE))
-        _exit(CANNOT_PROBE);
+        _exit(RP_CANNOT_PROBE);
     rp_probe_serve();
 }

@@ -12,7 +12,8 @@
 #define RP_PROBE_NO_DEVICE "it loads, but finds no device of its own"
 
 enum {
-    RP_PROBE_DESCRIPTOR = 3
+    RP_PROBE_DESCRIPTOR = 3, // The probe's end of the pipe.
+    RP_CANNOT_PROBE = 127,   // The exit status of a process that cannot serve as a probe.
 };
 
 typedef enum rp_probe_kind {
@@ -58,7 +59,11 @@ _Noreturn void rp_probe_serve(void);
 // The same, for a process that was started anew. It is the entry point of the shared library.
 _Noreturn void rp_probe_main(void);
 
+// Tells the parent what the probe does next. A probe whose parent has died ends itself, well after
+// the limit for one step.
 void rp_probe_step(const char *step);
+void rp_probe_set_step_limit(unsigned seconds);
+
 void rp_probe_send(rp_record_kind kind, const char *const *texts, size_t count);
 void rp_probe_send_device(const rp_device_info *info);
 

@@ -1,4 +1,4 @@
-// The user's rows of the quirk table. docs/troubleshooting.md gives their format.
+// The user's rules of the quirk table. docs/troubleshooting.md gives their format.
 #include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
@@ -95,8 +95,8 @@ typedef enum key {
     KEY_COUNT
 } key;
 
-// `given` has a bit for each key that the row has had.
-static rp_status parse_setting(const char *name, const char *value, rp_quirk_row *row,
+// `given` has a bit for each key that the rule has had.
+static rp_status parse_setting(const char *name, const char *value, rp_quirk_rule *rule,
                                unsigned *given)
 {
     static const char *const names[] = {"api",    "vendor", "name",    "before",
@@ -105,33 +105,33 @@ static rp_status parse_setting(const char *name, const char *value, rp_quirk_row
     while (k < KEY_COUNT && strcmp(name, names[k]) != 0)
         k++;
     if (k < LACKING && *given >> k & 1)
-        return rp_fail(RP_ERROR_FORMAT, "a row may have %s= only once", name);
+        return rp_fail(RP_ERROR_FORMAT, "a rule may have %s= only once", name);
     *given |= 1U << k;
 
     switch (k) {
-    case API: return parse_api(value, &row->api);
-    case VENDOR: return parse_vendor(value, &row->vendor);
-    case NAME: row->text = value; return RP_OK;
-    case BEFORE: return parse_version(value, &row->before_version);
-    case REASON: row->reason = value; return RP_OK;
-    case SOURCE: row->source = value; return RP_OK;
-    case LACKING: return parse_feature(value, &row->lacking);
-    case DISABLE: return parse_feature(value, &row->broken_features);
+    case API: return parse_api(value, &rule->api);
+    case VENDOR: return parse_vendor(value, &rule->vendor);
+    case NAME: rule->text = value; return RP_OK;
+    case BEFORE: return parse_version(value, &rule->before_version);
+    case REASON: rule->reason = value; return RP_OK;
+    case SOURCE: rule->source = value; return RP_OK;
+    case LACKING: return parse_feature(value, &rule->lacking);
+    case DISABLE: return parse_feature(value, &rule->broken_features);
     default: return refuse("api, vendor, name, before, lacking, disable, reason or source", name);
     }
 }
 
-static rp_status parse_word(char *word, rp_quirk_row *row, unsigned *given)
+static rp_status parse_word(char *word, rp_quirk_rule *rule, unsigned *given)
 {
     char *value = strchr(word, '=');
     if (value) {
         *value++ = '\0';
-        return *value ? parse_setting(word, value, row, given)
+        return *value ? parse_setting(word, value, rule, given)
                       : refuse("a value after the =", word);
     }
     for (size_t i = 0; i < RP_COUNT_OF(actions); i++) {
         if (strcmp(word, actions[i].word) == 0) {
-            row->quirks |= actions[i].quirk;
+            rule->quirks |= actions[i].quirk;
             return RP_OK;
         }
     }
@@ -139,7 +139,7 @@ static rp_status parse_word(char *word, rp_quirk_row *row, unsigned *given)
 }
 
 // Cuts `line` into words where it lies, and drops their quotes.
-static rp_status parse_row(char *line, rp_quirk_row *row)
+static rp_status parse_rule(char *line, rp_quirk_rule *rule)
 {
     unsigned given = 0;
     while (*(line += strspn(line, BLANKS))) {
@@ -153,9 +153,9 @@ static rp_status parse_row(char *line, rp_quirk_row *row)
         }
         line += *line != '\0';
         *end = '\0';
-        RP_TRY(is_quoted ? refuse("a closing quote", word) : parse_word(word, row, &given));
+        RP_TRY(is_quoted ? refuse("a closing quote", word) : parse_word(word, rule, &given));
     }
-    return row->reason ? RP_OK : rp_fail(RP_ERROR_FORMAT, "the row lacks its reason=\"...\"");
+    return rule->reason ? RP_OK : rp_fail(RP_ERROR_FORMAT, "the row lacks its reason=\"...\"");
 }
 
 // A file on its way to being applied to one device.
@@ -184,9 +184,9 @@ static rp_status apply_line(reader *r, const char *text, size_t length)
         r->has_heading = true;
         return strcmp(line, HEADING) == 0 ? RP_OK : refuse("'" HEADING "'", line);
     }
-    rp_quirk_row row = {.source = r->place};
-    RP_TRY(parse_row(line, &row));
-    rp_quirk_row_apply(&row, r->info, r->quirks);
+    rp_quirk_rule rule = {.source = r->place};
+    RP_TRY(parse_rule(line, &rule));
+    rp_quirk_rule_apply(&rule, r->info, r->quirks);
     return RP_OK;
 }
 

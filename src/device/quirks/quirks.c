@@ -8,9 +8,9 @@
 #include "base/numbers.h"
 #include "base/os/environment.h"
 
-// Only the first two rows were seen at first hand. AMD APP has none, though others deny it: AMD's
+// Only the first two rules were seen at first hand. AMD APP has none, though others deny it: AMD's
 // current drivers have the same version text.
-static const rp_quirk_row rows[] = {
+static const rp_quirk_rule rules[] = {
     {RP_API_OPENCL, RP_VENDOR_NVIDIA, .quirks = RP_QUIRK_NO_SUB_BUFFERS,
      .reason = "overlapping sub-buffers give wrong results, crashes and hangs",
      .source = "test_device_programs on an H100 with driver 580"},
@@ -53,36 +53,6 @@ static const rp_quirk_row rows[] = {
      .source = "Tencent/ncnn, src/gpu.cpp"},
 };
 
-static bool applies(const rp_quirk_row *row, const rp_device_info *info)
-{
-    uint32_t version = RP_QUIRK_VERSION(info->api_major, info->api_minor, info->api_patch);
-    return (!row->api || row->api == info->api) &&
-           (!row->vendor || row->vendor == info->vendor_id) &&
-           (!row->text || strcasestr(info->name, row->text) ||
-            strcasestr(info->driver, row->text)) &&
-           (!row->before_version || version < row->before_version) &&
-           !(row->lacking & info->features);
-}
-
-static void add_reason(const rp_quirk_row *row, char *text, size_t capacity)
-{
-    size_t length = strlen(text);
-    snprintf(text + length, capacity - length, "%s%s (%s)", length ? "; " : "", row->reason,
-             row->source);
-}
-
-void rp_quirk_row_apply(const rp_quirk_row *row, rp_device_info *info, uint32_t *quirks)
-{
-    if (!applies(row, info))
-        return;
-    *quirks |= row->quirks;
-    info->features &= ~row->broken_features;
-    if (row->quirks & RP_QUIRK_DENY)
-        add_reason(row, info->denial, sizeof info->denial);
-    else
-        add_reason(row, info->known_faults, sizeof info->known_faults);
-}
-
 // Spaces around an item of the list do not count.
 static void apply_variable(rp_device_info *info, uint32_t *quirks)
 {
@@ -93,16 +63,16 @@ static void apply_variable(rp_device_info *info, uint32_t *quirks)
         char text[sizeof info->name], reason[sizeof text + 32];
         snprintf(text, sizeof text, "%.*s", (int)length, list);
         snprintf(reason, sizeof reason, "REDPOLL_DENY lists \"%s\"", text);
-        rp_quirk_row row = {
+        rp_quirk_rule rule = {
             .text = text, .quirks = RP_QUIRK_DENY, .reason = reason, .source = "the environment"};
-        rp_quirk_row_apply(&row, info, quirks);
+        rp_quirk_rule_apply(&rule, info, quirks);
     }
 }
 
 void rp_built_in_quirks_apply(rp_device_info *info, uint32_t *quirks)
 {
-    for (size_t i = 0; i < RP_COUNT_OF(rows); i++)
-        rp_quirk_row_apply(&rows[i], info, quirks);
+    for (size_t i = 0; i < RP_COUNT_OF(rules); i++)
+        rp_quirk_rule_apply(&rules[i], info, quirks);
 }
 
 rp_status rp_quirks_apply(rp_device_info *info, uint32_t *quirks)

@@ -24,8 +24,8 @@ enum {
     RP_VENDOR_QUALCOMM = 0x5143,
 };
 
-// A row applies to a device that meets each of the conditions that it sets.
-typedef struct rp_quirk_row {
+// A rule applies to a device that meets each of the conditions that it sets.
+typedef struct rp_quirk_rule {
     rp_api api;
     uint32_t vendor;
     const char *text;        // In the name of the device or of its driver, in any case.
@@ -36,22 +36,22 @@ typedef struct rp_quirk_row {
     uint32_t broken_features;
     const char *reason;
     const char *source;
-} rp_quirk_row;
+} rp_quirk_rule;
 
 #define RP_QUIRK_VERSION(major, minor, patch) ((major) << 22 | (minor) << 12 | (patch))
 
-// Applies the built-in rows and the user's to a device as its driver describes it: takes away
+// Applies the built-in rules and the user's to a device as its driver describes it: takes away
 // broken features, notes its denial and known faults, and adds bits of rp_quirk to `*quirks`. Fails
-// if a user's row is bad.
+// if a user's rule is bad.
 rp_status rp_quirks_apply(rp_device_info *info, uint32_t *quirks);
 
-// Applies the built-in rows alone.
+// Applies the built-in rules alone.
 void rp_built_in_quirks_apply(rp_device_info *info, uint32_t *quirks);
 
-// Applies one row, if it concerns the device.
-void rp_quirk_row_apply(const rp_quirk_row *row, rp_device_info *info, uint32_t *quirks);
+// Applies one rule, if it concerns the device.
+void rp_quirk_rule_apply(const rp_quirk_rule *rule, rp_device_info *info, uint32_t *quirks);
 
-// Applies the rows of the user's files.
+// Applies the rules of the user's files.
 rp_status rp_quirk_files_apply(rp_device_info *info, uint32_t *quirks);
 
 // Whether `allow` or REDPOLL_ALLOW_DENIED overrides denials.

@@ -1,7 +1,7 @@
 #include "device/sync/callback.h"
 
 #include "base/memory.h"
-#include "device/sync/queue.h"
+#include "device/sync/worker.h"
 
 struct rp_callback {
     struct rp_callback *next;
@@ -9,12 +9,7 @@ struct rp_callback {
     void *user_data;
 };
 
-static struct {
-    rp_condition wake;
-    rp_event_list due; // Holds references. An event leaves it when its last callback has returned.
-    size_t registered; // The thread runs while there are any.
-} callbacks = {.wake = RP_CONDITION_INITIALIZER};
-
+static size_t registered; // How many callbacks have yet to return. Their thread ends at zero.
 static _Thread_local bool on_callback_thread;
 
 static void call_first(rp_event *event)
@@ -28,7 +23,7 @@ static void call_first(rp_event *event)
     event->callbacks = callback->next;
     rp_free(callback);
     if (!event->callbacks) {
-        rp_event_drop(rp_event_list_pop(&callbacks.due));
+        rp_event_drop(rp_event_list_pop(rp_events_due()));
         rp_events_announce();
     }
 }
@@ -39,20 +34,12 @@ static void *run_callbacks(void *unused)
     on_callback_thread = true;
     for (bool more = true; more;) {
         rp_events_lock();
-        while (!callbacks.due.first)
-            rp_events_sleep_on(&callbacks.wake);
-        call_first(callbacks.due.first);
-        more = --callbacks.registered > 0;
+        rp_events_await_due();
+        call_first(rp_events_due()->first);
+        more = --registered > 0;
         rp_events_unlock();
     }
     return NULL;
-}
-
-void rp_callbacks_schedule(rp_event *event)
-{
-    event->refs++;
-    rp_event_list_push(&callbacks.due, event);
-    rp_condition_signal(&callbacks.wake);
 }
 
 bool rp_callbacks_outstanding(const rp_event *event)
@@ -62,7 +49,7 @@ bool rp_callbacks_outstanding(const rp_event *event)
 
 bool rp_callbacks_outstanding_on(const rp_device *device)
 {
-    const rp_event *event = callbacks.due.first;
+    const rp_event *event = rp_events_due()->first;
     while (event && event->device != device)
         event = event->next;
     return event && !on_callback_thread;
@@ -70,15 +57,15 @@ bool rp_callbacks_outstanding_on(const rp_device *device)
 
 static rp_status add(rp_event *event, struct rp_callback *callback)
 {
-    if (!callbacks.registered) {
+    if (!registered) {
         rp_thread thread;
         RP_TRY(rp_start_device_thread(run_callbacks, NULL, &thread));
         rp_thread_detach(thread);
     }
-    callbacks.registered++;
+    registered++;
 
     if (event->finished && !event->callbacks)
-        rp_callbacks_schedule(event);
+        rp_event_make_due(event);
     struct rp_callback **link = &event->callbacks;
     while (*link)
         link = &(*link)->next;

@@ -5,9 +5,6 @@
 
 #include "device/sync/event.h"
 
-// Has the callbacks of a finished event called.
-void rp_callbacks_schedule(rp_event *event);
-
 // Whether a wait should go on for the callbacks of a finished event, or of a device's. Never in a
 // callback, which would be waiting for itself.
 bool rp_callbacks_outstanding(const rp_event *event);

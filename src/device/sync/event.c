@@ -1,87 +1,31 @@
 #include "device/sync/event.h"
 
-#include <math.h>
-
 #include "base/memory.h"
-#include "base/os/clock.h"
 #include "device/device.h"
-#include "device/sync/callback.h"
-#include "device/sync/queue.h"
+#include "device/sync/worker.h"
 
 // The most that a device keeps: enough for a submitter that runs as far ahead as it may.
 enum {
     SPARE_EVENTS = RP_MOST_UNFINISHED + 32
 };
 
-static struct {
-    rp_mutex lock;
-    rp_condition changed;
-    bool initialized;
-    rp_device *unused_devices;
-} events = {.lock = RP_MUTEX_INITIALIZER};
+// The devices whose last reference went with an event. They cannot be destroyed under the lock.
+static rp_device *unused_devices;
 
-void rp_events_lock(void)
-{
-    rp_mutex_lock(&events.lock);
-    if (events.initialized)
-        return;
-    rp_condition_init(&events.changed);
-    events.initialized = true;
-}
+// The finished events whose callbacks have not all returned, and what wakes the callbacks' thread.
+static rp_event_list due;
+static rp_condition became_due = RP_CONDITION_INITIALIZER;
 
 void rp_events_unlock(void)
 {
-    rp_device *device = events.unused_devices;
-    events.unused_devices = NULL;
-    rp_mutex_unlock(&events.lock);
+    rp_device *device = unused_devices;
+    unused_devices = NULL;
+    rp_events_unlock_only();
     while (device) {
         rp_device *next = device->next_unused;
         rp_device_destroy(device);
         device = next;
     }
-}
-
-void rp_events_start_afresh(void)
-{
-    rp_mutex_init(&events.lock);
-    events.initialized = false;
-}
-
-bool rp_events_sleep(double deadline)
-{
-    const double longest_sleep = 3600; // Keeps any deadline within a time_t.
-    double now = rp_clock_seconds();
-    if (now >= deadline)
-        return false;
-    rp_condition_wait_until(&events.changed, &events.lock, fmin(deadline, now + longest_sleep));
-    return true;
-}
-
-void rp_events_announce(void)
-{
-    rp_condition_broadcast(&events.changed);
-}
-
-void rp_events_sleep_on(rp_condition *condition)
-{
-    rp_condition_wait(condition, &events.lock);
-}
-
-void rp_event_list_push(rp_event_list *list, rp_event *event)
-{
-    event->next = NULL;
-    *(list->count++ ? &list->last->next : &list->first) = event;
-    list->last = event;
-}
-
-rp_event *rp_event_list_pop(rp_event_list *list)
-{
-    rp_event *event = list->first;
-    if (event) {
-        list->first = event->next;
-        list->count--;
-    }
-    return event;
 }
 
 rp_event *rp_event_make(rp_event_kind kind, rp_device *device)
@@ -95,14 +39,6 @@ rp_event *rp_event_make(rp_event_kind kind, rp_device *device)
     return event;
 }
 
-void rp_event_free(rp_event *event)
-{
-    rp_free(event->arrays.edges);
-    rp_free(event->arrays.claims);
-    rp_free(event->arrays.parameters);
-    rp_free(event);
-}
-
 void rp_event_discard(rp_event *event)
 {
     rp_device *device = event->device;
@@ -113,8 +49,8 @@ void rp_event_discard(rp_event *event)
         rp_event_free(event);
 
     if (device && rp_refcount_drop(&device->refs)) {
-        device->next_unused = events.unused_devices;
-        events.unused_devices = device;
+        device->next_unused = unused_devices;
+        unused_devices = device;
     }
 }
 
@@ -235,6 +171,13 @@ void rp_event_drop_claims(rp_event *event)
     }
 }
 
+// Hands a submission that nothing blocks any more to its queue.
+static void make_ready(rp_event *event)
+{
+    rp_event_list_push(&event->queue->ready, event);
+    rp_queue_notify(event->queue);
+}
+
 void rp_event_allow_overtaking(rp_event *event)
 {
     event->overtakable = true;
@@ -245,8 +188,26 @@ void rp_event_allow_overtaking(rp_event *event)
         if (edge->dependent->queue != event->queue)
             append_dependent(event, edge);
         else if (--edge->dependent->blockers == 0)
-            rp_queue_make_ready(edge->dependent);
+            make_ready(edge->dependent);
     }
+}
+
+void rp_event_make_due(rp_event *event)
+{
+    event->refs++;
+    rp_event_list_push(&due, event);
+    rp_condition_signal(&became_due);
+}
+
+rp_event_list *rp_events_due(void)
+{
+    return &due;
+}
+
+void rp_events_await_due(void)
+{
+    while (!due.first)
+        rp_events_sleep_on(&became_due);
 }
 
 // Joins that finish in turn go on a list, so that a chain of any length needs no recursion.
@@ -264,11 +225,11 @@ void rp_event_finish(rp_event *event)
             if (dependent->kind == RP_EVENT_JOIN)
                 rp_event_list_push(&finishing, dependent);
             else if (dependent->kind == RP_EVENT_SUBMISSION)
-                rp_queue_make_ready(dependent);
+                make_ready(dependent);
         }
         event->dependents = NULL;
         if (event->callbacks)
-            rp_callbacks_schedule(event);
+            rp_event_make_due(event);
         rp_event_drop(event);
     }
     rp_events_announce();

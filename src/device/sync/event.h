@@ -7,6 +7,13 @@
 #define RP_DEVICE_SYNC_EVENT_H
 
 #include "device/recording.h"
+#include "device/sync/lock.h"
+
+// When a busy device has this many unfinished submissions, a submitter waits for one to finish, so
+// that memory stays bounded.
+enum {
+    RP_MOST_UNFINISHED = 256
+};
 
 // That `dependent` waits for an event. It lies in the dependent, in a list of the other's.
 typedef struct rp_edge {
@@ -67,23 +74,10 @@ struct rp_event {
     bool overtakable; // The driver has it, and keeps later work on its queue behind it.
 };
 
-void rp_events_lock(void);
-
-// Also destroys the devices whose last reference went with an event.
+// Gives up the event lock, and then destroys the devices whose last reference went with an event.
 void rp_events_unlock(void);
 
-// For the child of a fork, where the lock's holder and its waiters do not exist.
-void rp_events_start_afresh(void);
-
-// The rest need the lock.
-
-// Sleeps until rp_events_announce(), or at most until `deadline` on rp_clock_seconds().
-// False if the deadline had passed. INFINITY never passes.
-bool rp_events_sleep(double deadline);
-void rp_events_announce(void);
-
-// Sleeps until `condition` is signalled.
-void rp_events_sleep_on(rp_condition *condition);
+// The caller of the rest holds the event lock.
 
 void rp_event_list_push(rp_event_list *list, rp_event *event);
 rp_event *rp_event_list_pop(rp_event_list *list);
@@ -111,6 +105,12 @@ void rp_event_drop_claims(rp_event *event);
 
 // Unblocks its dependents, and drops its reference to itself.
 void rp_event_finish(rp_event *event);
+
+// A finished event is due until its last callback has returned, and the list of due events holds a
+// reference to it. callback.c waits for that list to have an event, and takes events off it.
+void rp_event_make_due(rp_event *event);
+rp_event_list *rp_events_due(void);
+void rp_events_await_due(void);
 
 // Its status, with its message as this thread's.
 rp_status rp_event_outcome(const rp_event *event);

@@ -3,37 +3,19 @@
 #include "base/error.h"
 #include "base/os/thread.h"
 #include "device/device.h"
-#include "device/sync/event.h"
+#include "device/registry.h"
+#include "device/sync/lock.h"
 
-// Each has a bit for each API.
+static const char explanation[] =
+    "its driver was in use before this process was forked, and does not survive "
+    "that: fork first, or start workers with exec (\"spawn\" in Python)";
+
+// Sets of APIs, a bit for each: those that this process has used, and those that an ancestor had.
 static atomic_uint used, inherited;
 
-static void enter_child(void)
+static bool is_inherited(rp_api api)
 {
-    inherited = used;
-    rp_events_start_afresh();
-    rp_devices_disown_all();
-}
-
-static void watch(void)
-{
-    rp_process_on_fork(enter_child);
-}
-
-void rp_fork_note_use(rp_api api)
-{
-    static rp_once once = RP_ONCE_INITIALIZER;
-    rp_call_once(&once, watch);
-    used |= 1U << api;
-}
-
-rp_status rp_fork_check(rp_api api)
-{
-    if (!(inherited >> api & 1))
-        return RP_OK;
-    return rp_fail(RP_ERROR_NO_DEVICE,
-                   "its driver was in use before this process was forked, and does not survive "
-                   "that: fork first, or start workers with exec (\"spawn\" in Python)");
+    return inherited >> api & 1;
 }
 
 static rp_status refuse_buffer(rp_buffer *buffer)
@@ -85,13 +67,41 @@ rp_status rp_fork_check_device(const rp_device *device)
     return device && device->driver == &out_of_reach ? rp_device_check_alive(device) : RP_OK;
 }
 
-void rp_fork_disown(rp_device *device)
+// Cuts a device off from its driver. What the driver holds for it is left to the parent.
+static void disown(rp_device *device)
 {
     device->driver = &out_of_reach;
     device->lost = true;
+    device->why_lost = is_inherited(device->info.api) ? explanation : NULL;
     rp_mutex_init(&device->lock);
     for (uint32_t i = 0; i < device->info.queue_count; i++) {
         device->queues[i].worker = NULL;
         device->queues[i].unattended = 0;
     }
+}
+
+static void enter_child(void)
+{
+    inherited = used;
+    rp_events_start_afresh();
+    rp_registry_start_afresh();
+    for (rp_device *device = rp_registry_first(); device; device = device->next_open)
+        disown(device);
+}
+
+static void watch(void)
+{
+    rp_process_on_fork(enter_child);
+}
+
+void rp_fork_note_use(rp_api api)
+{
+    static rp_once once = RP_ONCE_INITIALIZER;
+    rp_call_once(&once, watch);
+    used |= 1U << api;
+}
+
+rp_status rp_fork_check(rp_api api)
+{
+    return is_inherited(api) ? rp_fail(RP_ERROR_NO_DEVICE, "%s", explanation) : RP_OK;
 }

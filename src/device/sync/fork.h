@@ -15,7 +15,4 @@ rp_status rp_fork_check(rp_api api);
 // will ever finish. Accepts NULL.
 rp_status rp_fork_check_device(const rp_device *device);
 
-// For the child: cuts `device` off from its driver. What that holds is left to the parent.
-void rp_fork_disown(rp_device *device);
-
 #endif

@@ -8,6 +8,7 @@
 #include "base/os/clock.h"
 #include "device/device.h"
 #include "device/sync/fork.h"
+#include "device/sync/worker.h"
 
 enum {
     // Enough to keep the device busy. Each needs a batch of its own.
@@ -17,29 +18,6 @@ enum {
 // Work that is still there this long after a wait for it ran out means that the device hangs.
 static const double hang_seconds = 2;
 static const double cancellation_poll_seconds = 0.01;
-
-// It lies apart from the device, which the worker itself may be the one to destroy.
-struct rp_worker {
-    rp_thread thread;
-    rp_condition wake;
-    rp_queue *queue; // NULL tells it to end.
-};
-
-static _Thread_local bool on_worker_thread;
-
-// Tells those who might take the queue's next step that there may be one.
-static void notify(rp_queue *queue)
-{
-    rp_events_announce();
-    if (queue->unattended)
-        rp_condition_signal(&queue->worker->wake);
-}
-
-void rp_queue_make_ready(rp_event *event)
-{
-    rp_event_list_push(&event->queue->ready, event);
-    notify(event->queue);
-}
 
 static rp_status issue_batch(const rp_event *event, rp_batch **batch)
 {
@@ -85,7 +63,7 @@ static void issue_next(rp_queue *queue)
     // The next batch would upload a mirror's old contents before this one had brought them back.
     if (event->status == RP_OK && !recording->writes_mirror)
         rp_event_allow_overtaking(event);
-    notify(queue);
+    rp_queue_notify(queue);
 }
 
 // Dependents may have been issued behind a batch that then fails, so its failure is the device's.
@@ -135,7 +113,7 @@ static void finish_first(rp_queue *queue)
     queue->unattended -= event->unattended;
     event->device->unfinished--;
     event->device->finished++;
-    notify(queue);
+    rp_queue_notify(queue);
     rp_event_finish(event);
 }
 
@@ -165,10 +143,8 @@ void rp_queue_drive(rp_event *event)
     }
 }
 
-static void *work(void *argument)
+static void work(rp_worker *worker)
 {
-    struct rp_worker *worker = argument;
-    on_worker_thread = true;
     for (bool running = true; running;) {
         rp_events_lock();
         running = worker->queue != NULL;
@@ -176,53 +152,6 @@ static void *work(void *argument)
             rp_events_sleep_on(&worker->wake);
         rp_events_unlock();
     }
-    rp_condition_destroy(&worker->wake);
-    rp_free(worker);
-    return NULL;
-}
-
-rp_status rp_start_device_thread(void *(*function)(void *), void *argument, rp_thread *out_thread)
-{
-    int error = rp_thread_start(function, argument, out_thread);
-    return error ? rp_fail(RP_ERROR_MEMORY, "cannot start a thread: %s", strerror(error)) : RP_OK;
-}
-
-static rp_status start_worker(rp_queue *queue)
-{
-    struct rp_worker *worker = rp_alloc(1, sizeof *worker);
-    if (!worker)
-        return RP_ERROR_MEMORY;
-    *worker = (struct rp_worker){.wake = RP_CONDITION_INITIALIZER, .queue = queue};
-    rp_status status = rp_start_device_thread(work, worker, &worker->thread);
-    if (status == RP_OK)
-        queue->worker = worker;
-    else
-        rp_free(worker);
-    return status;
-}
-
-static void stop_worker(struct rp_worker *worker)
-{
-    rp_events_lock();
-    rp_thread thread = worker->thread;
-    worker->queue = NULL;
-    rp_condition_signal(&worker->wake);
-    rp_events_unlock();
-    // A worker cannot join itself, and two that joined each other would never end.
-    if (on_worker_thread)
-        rp_thread_detach(thread);
-    else
-        rp_thread_join(thread);
-}
-
-void rp_queues_stop(rp_device *device)
-{
-    for (uint32_t i = 0; i < device->info.queue_count; i++) {
-        if (device->queues[i].worker)
-            stop_worker(device->queues[i].worker);
-    }
-    while (device->spare_events.first)
-        rp_event_free(rp_event_list_pop(&device->spare_events));
 }
 
 static rp_status enqueue(const rp_submission *submission, bool unattended, rp_event **out_event)
@@ -231,7 +160,7 @@ static rp_status enqueue(const rp_submission *submission, bool unattended, rp_ev
     rp_device *device = recording->device;
     rp_queue *queue = &device->queues[submission->queue];
     if (unattended && !queue->worker)
-        RP_TRY(start_worker(queue));
+        RP_TRY(rp_worker_start(queue, work));
     rp_event *event = rp_event_make(RP_EVENT_SUBMISSION, device);
     if (!event)
         return RP_ERROR_MEMORY;
@@ -264,7 +193,7 @@ static void start_unattended(rp_event *event)
     if (can_issue(event->queue))
         issue_next(event->queue);
     else if (!event->blockers)
-        notify(event->queue);
+        rp_queue_notify(event->queue);
 }
 
 // A driver's wait has no limit, so the worker does that waiting.

@@ -6,13 +6,7 @@
 #ifndef RP_DEVICE_SYNC_QUEUE_H
 #define RP_DEVICE_SYNC_QUEUE_H
 
-#include "base/os/thread.h"
 #include "device/sync/event.h"
-
-// With this many on a busy device, a submitter waits for one to finish, so memory stays flat.
-enum {
-    RP_MOST_UNFINISHED = 256
-};
 
 typedef struct rp_submission {
     rp_recording *recording; // Sealed.
@@ -32,18 +26,7 @@ rp_status rp_queue_submit(const rp_submission *submission, rp_event **out_event)
 rp_status rp_host_access_begin(rp_buffer *buffer, bool writes, rp_event **out_access);
 void rp_host_access_end(rp_event *access);
 
-// Ends the workers of a device that has no references left.
-void rp_queues_stop(rp_device *device);
-
-// Starts a thread that takes none of the application's signals.
-rp_status rp_start_device_thread(void *(*function)(void *), void *argument, rp_thread *out_thread);
-
-// These two need the event lock.
-
-// For a submission that nothing blocks any more.
-void rp_queue_make_ready(rp_event *event);
-
-// Works on the submission's queue until it has finished.
+// Takes the steps of a submission's queue until it has finished. The caller holds the event lock.
 void rp_queue_drive(rp_event *event);
 
 #endif
