@@ -28,6 +28,7 @@ static const entry optional_entries[] = {
     ENTRY(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR),
     ENTRY(vkGetPhysicalDeviceFeatures2),
     ENTRY(vkGetPhysicalDeviceProperties2),
+    ENTRY(vkSetDebugUtilsObjectNameEXT),
 };
 
 static const entry required_entries[] = {

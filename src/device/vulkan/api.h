@@ -51,6 +51,7 @@ typedef struct rp_vulkan_api {
         vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR;
     PFN_vkGetPhysicalDeviceFeatures2 vkGetPhysicalDeviceFeatures2;
     PFN_vkGetPhysicalDeviceProperties2 vkGetPhysicalDeviceProperties2;
+    PFN_vkSetDebugUtilsObjectNameEXT vkSetDebugUtilsObjectNameEXT;
 
     PFN_vkAllocateCommandBuffers vkAllocateCommandBuffers;
     PFN_vkAllocateDescriptorSets vkAllocateDescriptorSets;

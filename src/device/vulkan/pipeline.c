@@ -174,6 +174,17 @@ static rp_status create_pipeline(const rp_vulkan_device *device, rp_vulkan_kerne
                    NULL, &kernel->pipeline);
 }
 
+// The validation layer's messages then say which kernel they concern.
+static rp_status name_pipeline(const rp_vulkan_device *device, const rp_vulkan_kernel *kernel)
+{
+    VkDebugUtilsObjectNameInfoEXT info = {.sType =
+                                              VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT,
+                                          .objectType = VK_OBJECT_TYPE_PIPELINE,
+                                          .objectHandle = (uint64_t)kernel->pipeline,
+                                          .pObjectName = kernel->base.name};
+    return VK_CALL(device->vk, vkSetDebugUtilsObjectNameEXT, device->handle, &info);
+}
+
 static VkPipelineCache create_cache(const rp_vulkan_device *device, const void *data, size_t size)
 {
     VkPipelineCacheCreateInfo info = {.sType = VK_STRUCTURE_TYPE_PIPELINE_CACHE_CREATE_INFO,
@@ -236,7 +247,7 @@ static rp_status compile(const rp_vulkan_device *device, rp_vulkan_kernel *kerne
     RP_TRY(create_pipeline(device, kernel, subgroup_size, work));
     if (work->cache && !compilation->used_cached)
         export_cache(device, work->cache, compilation);
-    return RP_OK;
+    return device->platform->layer_version ? name_pipeline(device, kernel) : RP_OK;
 }
 
 rp_status rp_vulkan_create_kernel(rp_kernel *base, rp_compilation *compilation)

@@ -152,6 +152,7 @@ rp_gpu_choice rp_gpu_choice_named(const char *name)
 
 bool rp_gpu_choice_lower(rp_gpu_choice choice, rp_gpu_job *job)
 {
+    job->algorithm = choice.algorithm->name;
     job->tile = choice.algorithm->tile;
     job->parts = choice.parts;
     return choice.algorithm->lower(job) && !job->refusal;

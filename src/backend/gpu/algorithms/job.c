@@ -152,6 +152,7 @@ void rp_gpu_job_add(rp_gpu_job *job, rp_gpu_launch *launch, int64_t groups, rp_g
     uint32_t group_size = launch->variant.group_size;
     if (work.loops > RP_GPU_MAX_LOOPS || groups * group_size > INT32_MAX)
         job->refusal = TOO_LONG;
+    launch->variant.algorithm = job->algorithm;
     launch->groups = groups;
     launch->node = job->node_index;
     launch->seconds = rp_gpu_estimate(&job->traits->speeds, &work, group_size, groups);

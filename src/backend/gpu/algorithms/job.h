@@ -84,6 +84,7 @@ typedef struct rp_gpu_job {
     const rp_dtype *storage; // The type in which each value is kept, or NULL for its own.
     const rp_node *node;
     size_t node_index;
+    const char *algorithm;
     rp_gpu_tile tile;
     int parts;                 // How many ways to split the depth or the axis.
     rp_gpu_schedule *schedule; // NULL in a trial.

@@ -130,9 +130,14 @@ static void compile_entries(void *context, size_t first, size_t end, uint32_t th
             .subgroup_size = next->variant.subgroup_size,
         };
         const rp_kernel_code *custom = next->variant.custom;
-        rp_status status =
-            rp_kernel_create(work->device, custom ? custom : &work->codes[next->variant.kernel],
-                             custom ? NULL : &options, &next->kernel);
+        rp_kernel_code code = work->codes[next->variant.kernel];
+        char name[64];
+        if (!custom && next->variant.algorithm) {
+            snprintf(name, sizeof name, "%s for %s", code.name, next->variant.algorithm);
+            code.name = name;
+        }
+        rp_status status = rp_kernel_create(work->device, custom ? custom : &code,
+                                            custom ? NULL : &options, &next->kernel);
         if (status != RP_OK && !atomic_flag_test_and_set(&work->has_failed)) {
             work->status = status;
             snprintf(work->message, sizeof work->message, "%s", rp_last_error());

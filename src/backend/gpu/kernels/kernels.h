@@ -55,6 +55,7 @@ typedef struct rp_gpu_variant {
     uint32_t subgroup_size; // 0 for any.
     uint32_t constants[ID_COUNT];
     const rp_kernel_code *custom; // A user's kernel, which is compiled as it is. Usually NULL.
+    const char *algorithm; // The first that asked for it, or NULL. It only goes into the name.
 } rp_gpu_variant;
 
 // A zeroed struct is an empty library.
