@@ -9,26 +9,33 @@
 
 typedef struct rp_backend rp_backend;
 
-// A graph that one back end has made ready. Each back end's own struct starts with this.
+typedef enum rp_backend_kind {
+    RP_BACKEND_GPU,
+    RP_BACKEND_CPU,
+    RP_BACKEND_REFERENCE,
+} rp_backend_kind;
+
+// A graph that one back end has compiled. Each back end's own executable starts with this struct.
 typedef struct rp_executable {
-    const char **kernel_names; // For each node of the graph. The strings are static.
+    const char **kernel_names; // For each node, the static name of what runs it.
 } rp_executable;
 
 typedef struct rp_backend_ops {
-    // NULL if the back end can run `node`; otherwise a static phrase that says why not.
+    // Returns NULL if the back end can run `node`, and otherwise a static phrase that says why not.
     const char *(*refusal)(const rp_backend *backend, const rp_graph *graph, const rp_node *node);
 
-    // Whether it has a kernel for the fused node that beats the parts. `backend` is an rp_backend.
-    // NULL if it has no such kernels.
+    // Optional: tells whether the back end runs a fused node faster than the nodes that it would
+    // replace. `backend` is an rp_backend.
     bool (*accepts_fusion)(const void *backend, const rp_graph *graph, const rp_fusion *fusion);
 
-    // Chooses kernels, packs weights, and allocates all that a run needs. `graph` and its
-    // constants outlive the executable.
+    // Chooses algorithms, packs weights, and allocates all that a run needs. `graph` and its
+    // constants must outlive the executable.
     rp_status (*compile)(rp_backend *backend, const rp_graph *graph,
                          rp_executable **out_executable);
 
-    // Runs to the end. The tensors match the graph's lists in type and element count. Unless it is
-    // NULL, `seconds` receives the time of each node.
+    // Runs the executable, and returns when it has finished. The tensors must match the graph's
+    // inputs and outputs in type and element count. Unless `seconds` is NULL, it receives the time
+    // of each node.
     rp_status (*run)(rp_backend *backend, rp_executable *executable, rp_tensor *const *inputs,
                      rp_tensor *const *outputs, double *seconds);
 
@@ -36,22 +43,26 @@ typedef struct rp_backend_ops {
     void (*destroy)(rp_backend *backend);
 } rp_backend_ops;
 
-// Each back end's own struct starts with this.
+// Each back end's own struct starts with this one.
 struct rp_backend {
     const rp_backend_ops *ops;
-    char device[32];       // "cpu", "vulkan:0"
-    char device_name[256]; // Its maker's name for it.
-    const char *driver;    // Of a GPU.
-    uint32_t threads;      // 0 on a GPU.
-    // It reads all its inputs before it writes an output, and takes tensors in any memory. One that
-    // does not gets host tensors, of which no output shares memory with another value.
+    rp_backend_kind kind;
+    char device[32];       // As a device list names it: "cpu", "vulkan:0".
+    char device_name[256]; // The maker's name for the device.
+    const char *driver;    // The name of a GPU's driver.
+    uint32_t threads;      // How many CPU threads compute. A GPU back end has none.
+    // True if the back end takes tensors in any memory, and reads all its inputs before it writes
+    // an output. Otherwise it is given host tensors, and no output shares memory with another
+    // tensor.
     bool copies_tensors;
-    bool has_failed; // The runtime's mark: the latest call failed, and another device may not.
+    // The runtime sets this if the latest call failed for a reason that another device might not
+    // have.
+    bool has_failed;
     uint64_t arena_bytes;
     rp_weight_cache *weights;
 };
 
-// The session's options of these names.
+// The session's options tuning_file, tuning_seconds, tuning_progress and tuning_user_data.
 typedef struct rp_tuning {
     const char *file;
     double seconds;
@@ -63,9 +74,11 @@ typedef struct rp_backend_options {
     rp_precision precision;
     uint32_t threads; // 0 for as many as the process may use.
     rp_tuning tuning;
-    const rp_model *model; // Whose other back ends it shares weights with, or NULL.
-    uint64_t memory_limit; // On a GPU, or 0 for all that it has.
-    uint64_t host_memory;  // That the session may use, and a GPU's driver may borrow.
+    // The back end shares packed weights with the others of this model. With NULL it shares none.
+    const rp_model *model;
+    uint64_t memory_limit; // The bytes of a GPU's memory that may be used, or 0 for all.
+    // The bytes of host memory that the session may use, some of which a GPU's driver may borrow.
+    uint64_t host_memory;
     rp_device_terms terms;
 } rp_backend_options;
 
@@ -77,7 +90,7 @@ rp_status rp_cpu_backend_create(const rp_backend_options *options, rp_backend **
 rp_status rp_gpu_backend_create(const char *device, const rp_backend_options *options,
                                 rp_backend **out_backend);
 
-// Takes the place of that call if `options->terms.preview` is set.
+// Takes the place of rp_gpu_backend_create() if `options->terms.preview` is set.
 rp_status rp_preview_backend_create(const char *device, const rp_backend_options *options,
                                     rp_backend **out_backend);
 

@@ -7,8 +7,9 @@
 
 enum {
     OFFSET_BITS = 48,
-    // A block with more rivals goes above them all, which keeps the time linear in any graph.
-    MOST_RIVALS = 512,
+    // Two blocks conflict if they live at the same time. A block with more conflicts than this goes
+    // above them all, with no search for a gap, which keeps the time linear in any graph.
+    MOST_CONFLICTS = 512,
 };
 
 static void note_use(const rp_graph *graph, rp_block *blocks, rp_value_id id, size_t node)
@@ -52,11 +53,11 @@ static position position_of(size_t arena, uint64_t offset)
     return (uint64_t)arena << OFFSET_BITS | offset;
 }
 
-// A node of a binary tree over time, whose leaves are the graph's nodes.
+// A period of time, as a node of a binary tree whose leaves are the graph's nodes.
 typedef struct period {
-    size_t reach;       // One past the latest `last` of the placed blocks that start in it.
-    position whole_top; // The highest end of those that live through all of it,
-    position any_top;   // and of those that live in any of it.
+    size_t reach;       // One past the latest `last` of the placed blocks that start in the period.
+    position whole_top; // The highest end of the blocks that live through the whole period.
+    position any_top;   // The highest end of the blocks that live in any part of it.
 } period;
 
 // The blocks that have a place so far, indexed to find those that live at a given time.
@@ -65,10 +66,10 @@ typedef struct placer {
     uint64_t alignment, arena_limit;
     period *periods; // The root is 1, and the children of n are 2n and 2n + 1.
     size_t leaf_count;
-    rp_block **starting; // For each leaf, a list of those that start there,
-    rp_block **next;     // linked by the block's index.
-    rp_block *rivals[MOST_RIVALS];
-    size_t rival_count, looked_at;
+    rp_block **starting; // For each leaf, the head of a list of the blocks that start there.
+    rp_block **next;     // For each block, the next one in its list.
+    rp_block *conflicts[MOST_CONFLICTS];
+    size_t conflict_count, looked_at;
 } placer;
 
 static void note_top(placer *p, size_t n, size_t first, size_t width, const rp_block *block,
@@ -108,19 +109,20 @@ static void note_placed(placer *p, rp_block *block)
              position_of(block->arena, RP_ROUND_UP(block->offset + block->size, p->alignment)));
 }
 
-// Collects the placed blocks that live at the same time as `block`. False if they are too many.
-static bool find_rivals(placer *p, size_t n, size_t first, size_t width, const rp_block *block)
+// Collects the placed blocks that live at the same time as `block`. Returns false if there are too
+// many.
+static bool find_conflicts(placer *p, size_t n, size_t first, size_t width, const rp_block *block)
 {
     if (first > block->last || p->periods[n].reach <= block->first)
         return true;
     if (width > 1)
-        return find_rivals(p, 2 * n, first, width / 2, block) &&
-               find_rivals(p, 2 * n + 1, first + width / 2, width / 2, block);
+        return find_conflicts(p, 2 * n, first, width / 2, block) &&
+               find_conflicts(p, 2 * n + 1, first + width / 2, width / 2, block);
     for (rp_block *other = p->starting[first]; other; other = p->next[other - p->blocks]) {
-        if (p->looked_at++ == MOST_RIVALS)
+        if (p->looked_at++ == MOST_CONFLICTS)
             return false;
         if (other->last >= block->first)
-            p->rivals[p->rival_count++] = other;
+            p->conflicts[p->conflict_count++] = other;
     }
     return true;
 }
@@ -132,15 +134,15 @@ static int lower_first(const void *left, const void *right)
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-// The start of the tightest gap that takes `block` in its arena, among the rivals, which are in
-// order of offset. Past them all if no gap does.
+// Returns the start of the tightest gap that takes `block` in its arena, between the conflicting
+// blocks, which are in order of offset. If no gap does, returns the offset past them all.
 static uint64_t tightest_gap(const placer *p, const rp_block *block)
 {
     uint64_t free_from = 0;
     uint64_t best_offset = 0;
     uint64_t best_size = UINT64_MAX;
-    for (size_t i = 0; i < p->rival_count; i++) {
-        const rp_block *other = p->rivals[i];
+    for (size_t i = 0; i < p->conflict_count; i++) {
+        const rp_block *other = p->conflicts[i];
         if (other->arena != block->arena)
             continue;
         if (other->offset >= free_from + block->size && other->offset - free_from < best_size) {
@@ -159,9 +161,9 @@ static bool fits_arena(const placer *p, const rp_block *block)
 
 static void place_block(placer *p, rp_block *block)
 {
-    p->rival_count = p->looked_at = 0;
-    if (find_rivals(p, 1, 0, p->leaf_count, block)) {
-        qsort(p->rivals, p->rival_count, sizeof(rp_block *), lower_first);
+    p->conflict_count = p->looked_at = 0;
+    if (find_conflicts(p, 1, 0, p->leaf_count, block)) {
+        qsort(p->conflicts, p->conflict_count, sizeof(rp_block *), lower_first);
         for (block->offset = tightest_gap(p, block); !fits_arena(p, block);
              block->offset = tightest_gap(p, block))
             block->arena++;

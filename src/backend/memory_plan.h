@@ -6,8 +6,8 @@
 
 typedef struct rp_block {
     uint64_t size;      // 0 for a block that needs no place.
-    size_t first, last; // The nodes from which and through which it lives.
-    size_t arena;       // Set by rp_blocks_place(), as is the next.
+    size_t first, last; // The first and the last node during which the block lives.
+    size_t arena;       // rp_blocks_place() sets `arena` and `offset`.
     uint64_t offset;
 } rp_block;
 
@@ -19,7 +19,7 @@ void rp_blocks_of_graph(const rp_graph *graph, rp_block *out_blocks);
 // if it would end past `arena_limit`, which no block's size may exceed.
 rp_status rp_blocks_place(rp_block *blocks, size_t count, uint64_t alignment, uint64_t arena_limit);
 
-// The bytes that an arena needs, or 0 if it is past the last.
+// Returns the bytes that an arena needs, or 0 if no block was placed in it.
 uint64_t rp_blocks_arena_size(const rp_block *blocks, size_t count, size_t arena);
 
 #endif

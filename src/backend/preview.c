@@ -1,5 +1,6 @@
-// A preview of a board. The GPU back end plans for the board's profile, on a device that runs
-// nothing, and the CPU does the work. So a plan that depends on data is still the board's.
+// The back end that previews a board on another machine. The GPU back end plans for the board's
+// profile, on a device that runs nothing, and the CPU computes the results. So even a plan that
+// depends on data is the one that the board would make.
 #include "backend/backend.h"
 #include "base/memory.h"
 
@@ -94,7 +95,7 @@ rp_status rp_preview_backend_create(const char *device, const rp_backend_options
     if (!p)
         return RP_ERROR_MEMORY;
     rp_backend_options own = *options;
-    own.model = NULL; // The two share weights with no other, so need no lock.
+    own.model = NULL; // The two back ends share weights with no other session.
     own.tuning.seconds = 0;
     rp_status status = rp_gpu_backend_create(device, &own, &p->planner);
     if (status == RP_OK)

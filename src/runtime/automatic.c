@@ -56,7 +56,7 @@ static rp_status time_device(const rp_session *session, const rp_backend *backen
     options.device = backend->device;
     options.tuning_seconds = 0;
     char devices[sizeof backend->device + sizeof ",cpu"];
-    if (rp_backend_is_gpu(backend)) {
+    if (backend->kind == RP_BACKEND_GPU) {
         snprintf(devices, sizeof devices, "%s,cpu", backend->device);
         options.device = devices;
     }

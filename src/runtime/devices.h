@@ -28,9 +28,4 @@ void rp_backend_list_close(rp_backend_list *list);
 void rp_backend_list_prefer(rp_backend_list *list, rp_backend *backend);
 void rp_backend_list_remove(rp_backend_list *list, const rp_backend *backend);
 
-static inline bool rp_backend_is_gpu(const rp_backend *backend)
-{
-    return backend->threads == 0;
-}
-
 #endif

@@ -141,7 +141,7 @@ static int64_t host_bytes_held(const rp_backend_list *list)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < list->count; i++) {
-        if (!rp_backend_is_gpu(list->backends[i]))
+        if (list->backends[i]->kind != RP_BACKEND_GPU)
             bytes += list->backends[i]->arena_bytes + list->backends[i]->weights->bytes;
     }
     return (int64_t)bytes;

@@ -131,10 +131,11 @@ static rp_status open_session(rp_trainer *trainer, const rp_trainer_options *opt
     RP_TRY(rp_tensor_create(RP_FLOAT32, 1, &(int64_t){RP_RATE_COUNT}, &trainer->rates));
     RP_TRY(rp_session_set_input(trainer->info.session, input_names[RP_STEP_RATES], trainer->rates));
 
-    // Only a GPU has an index.
-    const char *spec = rp_session_get_info(trainer->info.session)->device;
+    // On a GPU, the state stays in device memory from step to step.
+    const rp_backend *first = trainer->info.session->backends.backends[0];
     rp_device *device = NULL;
-    rp_status status = strchr(spec, ':') ? rp_device_open(spec, NULL, &device) : RP_OK;
+    rp_status status =
+        first->kind == RP_BACKEND_GPU ? rp_device_open(first->device, NULL, &device) : RP_OK;
     for (int kind = 0; kind < RP_STATE_COUNT && status == RP_OK; kind++)
         status = create_state(trainer, kind, device);
     rp_device_release(device);

@@ -77,7 +77,7 @@ rp_status rp_cpu_backend_create(const rp_backend_options *options, rp_backend **
     }
 
     *cpu = (rp_cpu_backend){
-        .host.base = {.ops = &ops, .device = "cpu", .threads = rp_threads_count(threads)},
+        .host.base = {&ops, RP_BACKEND_CPU, .device = "cpu", .threads = rp_threads_count(threads)},
         .host.algorithms = algorithms,
         .host.algorithm_count = RP_COUNT_OF(algorithms),
         .host.groupings = groupings,

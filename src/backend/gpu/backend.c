@@ -83,6 +83,7 @@ rp_status rp_gpu_backend_create(const char *device, const rp_backend_options *op
     if (!gpu)
         return RP_ERROR_MEMORY;
     gpu->base.ops = &ops;
+    gpu->base.kind = RP_BACKEND_GPU;
     gpu->base.copies_tensors = true;
     rp_status status = set_up(gpu, device, options);
     if (status == RP_OK)

@@ -1,5 +1,5 @@
-// Running a graph in host memory, from a table of kernels. The reference and CPU back ends are this
-// with different tables.
+// The host executor, which runs a graph in host memory with a table of algorithms. The CPU back end
+// gives it a table of fast ones, and the reference back end an empty table.
 #ifndef RP_BACKEND_HOST_HOST_H
 #define RP_BACKEND_HOST_HOST_H
 
@@ -9,58 +9,77 @@
 
 typedef struct rp_host_backend rp_host_backend;
 
-// One node of an executable, or a group of neighbouring ones that run as one.
+// A step runs one node of an executable. A group is a step that runs several neighbouring nodes as
+// one, and has their steps as its members.
 typedef struct rp_host_step {
     rp_host_backend *host;
     const rp_graph *graph;
-    const rp_node *node;
+    const rp_node *node; // For a group, its last member's.
     const struct rp_host_algorithm *algorithm;
 
-    // The last step that reads the output is this many further on. SIZE_MAX unless this step
-    // alone writes the value, and only the graph's own nodes read it.
+    // How many steps further on the output is last read. This is SIZE_MAX if another step writes to
+    // the same value, or if the value is an input or an output of the graph.
     size_t reach;
-    // Of a group, whose node is its last member's. The values between members have no memory.
+    // Only a group has members. The values that pass between them get no place in the arena.
     struct rp_host_step *members;
     size_t member_count;
-    // Of a member: if not 0, its first input or its output is a ring of this many image rows.
+    // A member's first input, or its output, may be a ring buffer that holds only this many rows of
+    // the image. 0 means the whole image.
     size_t input_ring, output_ring;
 
-    // Set by `prepare`.
-    void *state;            // The kernel's own. It is freed with rp_free().
-    size_t scratch_size;    // Memory that is needed only while the step runs.
-    size_t private_size;    // The same for each thread.
+    // The algorithm's `prepare` sets these.
+    void *state;            // Whatever the algorithm keeps. The executor frees it with rp_free().
+    size_t scratch_size;    // The bytes that the step needs only while it runs.
+    size_t private_size;    // The bytes of such memory that each thread needs for itself.
     unsigned packed_inputs; // A bit for each constant input that `run` does not read.
     void *packed;           // See rp_host_share_packed().
 
-    // Set before each `run`. Each operand points to element 0 of its value, aligned for its type.
+    // The executor sets these before each `run`. An operand points to element 0 of its value, and
+    // is aligned for its type. Scratch memory is aligned to RP_ALIGNMENT.
     const void *inputs[RP_NODE_MAX_INPUTS];
     void *output;
-    void *scratch; // Aligned to RP_ALIGNMENT, as is the next.
-    // The first thread's. Each keeps to one place in all steps, which so stays in its own cache.
-    void *private_scratch;
-    size_t private_offset, private_stride; // These two are set once.
+    void *scratch;
+    void *private_scratch; // The first thread's. The next thread's is `private_stride` bytes on.
+
+    // The executor sets these once, when it lays out the arena. A thread's private scratch is in
+    // the same region for all steps, so that it stays in that core's cache.
+    size_t scratch_offset, private_offset, private_stride;
 } rp_host_step;
 
-// A row of the algorithm table. Of the rows that apply to a node, the tuner's winner or else the
-// cheapest runs it; if none does, the reference runs it.
+// An entry of the table of algorithms. Among those that apply to a node, the one that a tuning
+// result names runs it, or else the one of least cost. If none applies, the reference runs the
+// node.
 typedef struct rp_host_algorithm {
-    const char *name;
+    const char *name; // Profiles show it and tuning files store it, so it must not change.
     rp_primitive primitive;
     bool (*applies)(const rp_host_step *step);
-    double (*cost)(const rp_host_step *step); // Estimated cycles. NULL counts as 0.
-    rp_status (*prepare)(rp_host_step *step); // May be NULL.
+    // Optional: estimates the cycles of a run. Without it the cost is 0, and nothing is tuned.
+    double (*cost)(const rp_host_step *step);
+    // Optional: packs weights and reserves scratch memory, once.
+    rp_status (*prepare)(rp_host_step *step);
     rp_status (*run)(const rp_host_step *step);
-    // Optional: does the output's image rows from `first` up to `end`, counted over all images.
+    // Optional: computes the output's rows from `first` up to `end`, counted over all images, on
+    // the calling thread. An algorithm that has this can be a member of a chain of convolutions.
     void (*run_rows)(const rp_host_step *step, size_t first, size_t end, uint32_t thread);
+    // Tells apart the entries that share their functions. The algorithm's file says what it means.
+    int variant;
 } rp_host_algorithm;
 
-// A way to run a group of steps.
+// A way to run neighbouring steps as a group.
 typedef struct rp_host_grouping {
-    // How many of the `most` steps from `first` on it takes. They have their kernels and are not
-    // yet prepared. No step after the group may read what a member but the last writes.
+    // Returns how many steps, from `first` on and `most` at most, become a group, or 0 for no
+    // group. The steps have their algorithms, and are not yet prepared. Only the last member's
+    // output may be read by a step after the group.
     size_t (*take)(rp_host_step *first, size_t most);
-    rp_host_algorithm algorithm; // Its name, `prepare` and `run`.
+    rp_host_algorithm algorithm; // Only its `name`, `prepare` and `run` are used.
 } rp_host_grouping;
+
+// New bytes for the weight cache, which the back end is still filling.
+typedef struct rp_host_claim {
+    void **place; // Where the pointer to the bytes is kept, or NULL if there is no claim.
+    rp_hash key;
+    size_t size;
+} rp_host_claim;
 
 struct rp_host_backend {
     rp_backend base;
@@ -71,16 +90,11 @@ struct rp_host_backend {
     rp_tuning_results tuning_results;
     // One arena serves every executable, since only one runs at a time.
     uint8_t *arena;
-
-    // The new object of the weight cache that is being filled, if `place` is not NULL.
-    struct rp_host_claim {
-        void **place;
-        rp_hash key;
-        size_t size;
-    } claim;
+    rp_host_claim claim;
 };
 
-// Gives a back end that has its name what it needs beside that. Destroys it on a failure.
+// Finishes creating a back end whose `ops` and `device_name` are set, by opening its weight cache.
+// If that fails, the back end is destroyed.
 rp_status rp_host_open(rp_host_backend *host, const rp_backend_options *options,
                        rp_backend **out_backend);
 
@@ -93,8 +107,13 @@ rp_status rp_host_run(rp_backend *backend, rp_executable *executable, rp_tensor 
 void rp_host_discard(rp_backend *backend, rp_executable *executable);
 void rp_host_destroy(rp_backend *backend);
 
-// Points `step->packed` at the `size` aligned bytes that the weight cache has under `key`. If they
-// are new, which `out_is_new` tells, the caller fills them before its `prepare` returns.
+// Compiles as rp_host_compile() does, but runs every node with `forced`, unless that is NULL. The
+// algorithm must apply to them all.
+rp_status rp_host_compile_with(rp_backend *backend, const rp_graph *graph,
+                               const rp_host_algorithm *forced, rp_executable **out_executable);
+
+// Points `step->packed` at the `size` aligned bytes that the weight cache has under `key`. If
+// `out_is_new` becomes true, the caller must fill them before its `prepare` returns.
 rp_status rp_host_share_packed(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new);
 
 #endif

@@ -16,6 +16,7 @@ rp_status rp_reference_backend_create(const rp_backend_options *options, rp_back
     rp_host_backend *host = rp_alloc(1, sizeof *host);
     if (!host)
         return RP_ERROR_MEMORY;
-    host->base = (rp_backend){&ops, .device = "reference", .device_name = "plain C", .threads = 1};
+    host->base = (rp_backend){&ops, RP_BACKEND_REFERENCE, .device = "reference",
+                              .device_name = "plain C", .threads = 1};
     return rp_host_open(host, options, out_backend);
 }

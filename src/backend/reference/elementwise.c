@@ -18,7 +18,7 @@ rp_status rp_reference_map(const rp_reference_call *call)
     return RP_OK;
 }
 
-// Moves bits, so that even a NaN's payload survives.
+// Copies an element's bits, so that even a NaN's payload survives.
 static void move_element(const rp_operand *from, int64_t source, const rp_operand *to,
                          int64_t target)
 {
@@ -38,7 +38,8 @@ rp_status rp_reference_copy(const rp_reference_call *call)
     return RP_OK;
 }
 
-// Where the index at `at` leads, from the element that `base` has there.
+// Reads the index at `at`, and gives the position that it leads to from the element of `base` at
+// `at`.
 static rp_status follow_index(const rp_reference_call *call, const rp_view *base, const int64_t *at,
                               int64_t *out_position)
 {

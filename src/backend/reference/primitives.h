@@ -17,13 +17,14 @@ typedef struct rp_reference_call {
     rp_operand output;
 } rp_reference_call;
 
-// float64 for the float types, so that sums are more exact than those of the kernels under test.
+// The domain in which the reference computes on a type. It is float64 for all float types, so that
+// sums are more exact than those of the kernels under test.
 rp_domain rp_reference_domain(rp_dtype dtype);
 
 rp_scalar rp_reference_load(const rp_operand *operand, int64_t position, rp_domain domain);
 void rp_reference_store(const rp_operand *operand, int64_t position, rp_domain domain, rp_scalar x);
 
-// The same, by indices into the operand's view.
+// These load and store an element by its indices in the operand's view.
 rp_scalar rp_reference_get(const rp_operand *operand, const int64_t *indices, rp_domain domain);
 void rp_reference_set(const rp_operand *operand, const int64_t *indices, rp_domain domain,
                       rp_scalar x);
@@ -31,7 +32,7 @@ void rp_reference_set(const rp_operand *operand, const int64_t *indices, rp_doma
 // Whether a comes before b in ascending order, in which NaN is last.
 bool rp_reference_precedes(rp_dtype dtype, rp_scalar a, rp_scalar b);
 
-// One more element in a sum, mean, product, min, max or last.
+// Takes one more element into a running sum, mean, product, min, max or last.
 rp_scalar rp_reference_combine(rp_reduction reduction, rp_dtype dtype, rp_scalar so_far,
                                rp_scalar next);
 
@@ -57,7 +58,7 @@ rp_status rp_reference_resample(const rp_reference_call *call);
 rp_status rp_reference_normalise(const rp_reference_call *call);
 rp_status rp_reference_matmul(const rp_reference_call *call);
 rp_status rp_reference_attention(const rp_reference_call *call);
-rp_status rp_reference_excite(const rp_reference_call *call);
+rp_status rp_reference_squeeze_excite(const rp_reference_call *call);
 rp_status rp_reference_conv(const rp_reference_call *call);
 rp_status rp_reference_pool(const rp_reference_call *call);
 

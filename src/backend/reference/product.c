@@ -1,4 +1,5 @@
-// Matmul, what is made of it, and the primitives that slide a window: conv and pool.
+// Matmul, the fused nodes that are made of matmuls, and the primitives that slide a window: conv
+// and pool.
 #include <math.h>
 #include <string.h>
 
@@ -7,7 +8,7 @@
 #include "base/dtype.h"
 #include "base/fixed_point.h"
 
-// A run of an operand's elements.
+// Evenly spaced elements of an operand.
 typedef struct run {
     const rp_operand *operand;
     int64_t start, stride;
@@ -20,7 +21,7 @@ static run run_from(const rp_operand *operand, const int64_t *at, int axis)
 
 static double real_in(run r, int64_t i)
 {
-    // All the time of a model goes here, so the usual type does without the general load.
+    // Nearly all of a model's time is spent here, so float32 skips the general load.
     int64_t position = r.start + i * r.stride;
     if (r.operand->dtype != RP_FLOAT32)
         return rp_load_real(r.operand->dtype, r.operand->data, position);
@@ -103,7 +104,8 @@ rp_status rp_reference_matmul(const rp_reference_call *call)
     return RP_OK;
 }
 
-// Fills `weights` with the softmax of the scores of the query that `at` gives. False if it is NaN.
+// Fills `weights` with the softmax of the scores of the query at `at`. Returns false if the softmax
+// is NaN.
 static bool weigh_keys(const rp_reference_call *call, const int64_t *at, double *weights)
 {
     const rp_operand *keys = &call->inputs[RP_ATTENTION_KEYS];
@@ -168,7 +170,7 @@ static double gate_of(const rp_reference_call *call, int64_t image, int64_t chan
     return gate;
 }
 
-rp_status rp_reference_excite(const rp_reference_call *call)
+rp_status rp_reference_squeeze_excite(const rp_reference_call *call)
 {
     const int64_t *dims = call->output.view->shape.dims;
     for (int64_t i = 0; i < dims[0] * dims[2]; i++) {
@@ -183,8 +185,8 @@ rp_status rp_reference_excite(const rp_reference_call *call)
     return RP_OK;
 }
 
-// Sets the row and column of `pixel` to where `tap` of the window for output `at` falls. True if
-// that is inside the image.
+// Sets the row and column of `pixel` to where `tap` of the window for output `at` falls. Returns
+// true if that is inside the image.
 static bool find_pixel(const rp_window *window, const rp_shape *image, const int64_t *at,
                        const int64_t *tap, int64_t *pixel)
 {
@@ -197,7 +199,8 @@ static bool find_pixel(const rp_window *window, const rp_shape *image, const int
     return is_inside;
 }
 
-// Padding lets a tiny model have a window of any size, so even one result may need stopping.
+// Advances to the window's next tap. Padding lets a tiny model have a window of any size, so the
+// budget is checked even within one output.
 static bool next_tap(const rp_shape *taps, int64_t *tap)
 {
     enum {

@@ -20,7 +20,7 @@ rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
         [RP_PRIMITIVE_RESAMPLE] = rp_reference_resample,
         [RP_PRIMITIVE_NORMALISE] = rp_reference_normalise,
         [RP_PRIMITIVE_ATTENTION] = rp_reference_attention,
-        [RP_PRIMITIVE_SQUEEZE_EXCITE] = rp_reference_excite,
+        [RP_PRIMITIVE_SQUEEZE_EXCITE] = rp_reference_squeeze_excite,
     };
 
     if (node->primitive == RP_PRIMITIVE_CUSTOM)

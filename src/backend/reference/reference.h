@@ -1,4 +1,5 @@
-// The primitives in plain C: the oracle for every other kernel, and what folds constants.
+// The primitives in plain C. They are the oracle for every other kernel, and they fold small
+// constants.
 #ifndef RP_BACKEND_REFERENCE_REFERENCE_H
 #define RP_BACKEND_REFERENCE_REFERENCE_H
 
@@ -9,7 +10,7 @@
 rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
                                 const void *const *inputs, void *output);
 
-// One step of a program.
+// These compute one step of a program.
 double rp_reference_real_op(rp_op op, double a, double b, double c);
 int64_t rp_reference_integer_op(rp_op op, int64_t a, int64_t b, int64_t c);
 

@@ -15,7 +15,7 @@ static const char TITLE[] = "redpoll tuning ";
 enum {
     VERSION = 1,
     LINE_SIZE = 128,
-    MOST_BYTES = 4 << 20, // Past this the oldest lines go.
+    MOST_BYTES = 4 << 20, // When the file grows past this size, its oldest lines are dropped.
 };
 
 // Some of a file's bytes.
@@ -45,8 +45,9 @@ static bool parse_line(const char *line, rp_tuning_result *out_entry)
     return out_entry->parts > 0 && strchr(" \r\n", next);
 }
 
-// Reads the file and gives the lines after its heading. A file that is absent or empty has none,
-// and so has a damaged one in the cache. Any other that is not of this version fails.
+// Reads the file and gives the lines after its heading. A file that is absent or empty has no
+// lines, and a damaged one in the cache folder counts as empty. Any other file that is not of this
+// version is an error.
 static rp_status open_lines(const rp_tuning_results *results, rp_file_contents *out_file,
                             text *out_lines)
 {
@@ -90,7 +91,7 @@ static int compare_entries(const void *left, const void *right)
 }
 
 // Sorts the entries, and keeps the latest of each key.
-static void settle(rp_tuning_results *results)
+static void sort_and_deduplicate(rp_tuning_results *results)
 {
     if (results->count)
         qsort(results->entries, results->count, sizeof(rp_tuning_result), compare_entries);
@@ -126,11 +127,12 @@ static rp_status read_file(rp_tuning_results *results)
             status = append(results, &entry);
     }
     rp_file_free(&file);
-    settle(results);
+    sort_and_deduplicate(results);
     return status;
 }
 
-// Lines that it cannot read stay as they are, since a later release may have written them.
+// Writes the lines in `rest` with `entry` in place of any that has its key. Lines that cannot be
+// parsed are kept, since a later release may have written them.
 static rp_status write_lines(const char *path, text rest, const rp_tuning_result *entry)
 {
     char line[LINE_SIZE];
@@ -200,7 +202,7 @@ rp_status rp_tuning_results_add(rp_tuning_results *results, rp_hash key, const c
     rp_tuning_result entry = {key, .parts = parts};
     snprintf(entry.name, sizeof entry.name, "%s", name);
     RP_TRY(append(results, &entry));
-    settle(results);
+    sort_and_deduplicate(results);
     rp_status status = results->path ? add_to_file(results, &entry) : RP_OK;
     if (status == RP_OK || status == RP_ERROR_MEMORY || results->is_named)
         return status;
@@ -210,7 +212,8 @@ rp_status rp_tuning_results_add(rp_tuning_results *results, rp_hash key, const c
     return RP_OK;
 }
 
-// A product's strides follow from how passes lay out its neighbours, and matter little to it.
+// The strides of a conv or matmul are left out of the key: they follow from how the passes lay out
+// its neighbours, and matter little to its speed.
 static void hash_operand(rp_hash *key, const rp_graph *graph, const rp_node *node,
                          const rp_view *view)
 {

@@ -1,4 +1,4 @@
-// The algorithms that measured fastest, and the file that keeps them.
+// Tuning results: the algorithm that measured fastest for each layer, and the file that keeps them.
 //
 // docs/gpu.md gives the file's format. Its keys are part of that, so rp_hash and all that goes
 // into a key must stay as they are.
@@ -8,38 +8,40 @@
 #include "backend/backend.h"
 #include "base/containers/hash.h"
 
-// It comes from a file: the back end checks that it names an algorithm which applies.
+// One result. It may come from a file, so the back end must check that `name` is an algorithm that
+// applies.
 typedef struct rp_tuning_result {
     rp_hash key;
     char name[64];
     int parts;
-    size_t serial; // Of two with one key, the later counts.
+    size_t serial; // Of two results with one key, the one with the higher serial counts.
 } rp_tuning_result;
 
 typedef struct rp_tuning_results {
-    char *path;    // NULL if there is nowhere to keep them.
-    bool is_named; // By the user. Otherwise it is in the cache.
+    char *path;    // The file, or NULL if there is nowhere to keep the results.
+    bool is_named; // Whether the user named the file. Otherwise it is in the cache folder.
     rp_hash device;
-    rp_tuning_result *entries; // Sorted by key. Those of other devices too.
+    rp_tuning_result *entries; // Sorted by key. They include other devices' results.
     size_t count, capacity, next_serial;
 } rp_tuning_results;
 
-// `device` is a hash of all about the device that its speed depends on. `path` may be NULL for the
-// default, and the file need not exist.
+// Reads the results in the file at `path`, which need not exist, or in the default file if `path`
+// is NULL. `device` is a hash of everything about the device that its speed depends on.
 rp_status rp_tuning_results_open(rp_tuning_results *results, rp_hash device, const char *path);
 void rp_tuning_results_free(rp_tuning_results *results);
 
-// A layer's operation, types and shapes. It leaves out what a later release's passes may change:
-// what is fused into the layer, and where it lies.
+// Returns a hash of the device, and of a layer's operation, types and shapes. It leaves out what a
+// later release's passes may change: what is fused into the layer, and where its tensors lie.
 rp_hash rp_layer_key(const rp_tuning_results *results, const rp_graph *graph, const rp_node *node);
 
-// NULL if there is no winner.
+// These return NULL if there is no such result.
 const rp_tuning_result *rp_tuning_results_find(const rp_tuning_results *results, rp_hash key);
 const rp_tuning_result *rp_tuning_results_find_layer(const rp_tuning_results *results,
                                                      const rp_graph *graph, const rp_node *node);
 
-// Adds a layer's winner, here and to the file as it is now. If that cannot be written, a file that
-// was named is an error, and the cache only a warning.
+// Adds a result, in memory and to the file, which is read again since another process may have
+// added to it. Failing to write is an error if the user named the file, and otherwise only a
+// warning.
 rp_status rp_tuning_results_add(rp_tuning_results *results, rp_hash key, const char *name,
                                 int parts);
 

@@ -11,7 +11,8 @@ static int slower_first(const void *left, const void *right)
     return (a->estimate < b->estimate) - (a->estimate > b->estimate);
 }
 
-// Each one's estimate is that of all the nodes that have its key.
+// Lists the distinct layers that need measuring, the slowest first. A layer's estimate is the sum
+// over all the nodes that have its key.
 static size_t list_layers(const rp_tuner *tuner, const rp_graph *graph, rp_tuned_layer *layers)
 {
     size_t count = 0;

@@ -8,18 +8,19 @@
 typedef struct rp_tuned_layer {
     const rp_node *node;
     rp_hash key;
-    double estimate; // Of its time, in any unit.
+    double estimate; // The layer's estimated time, in any unit.
 } rp_tuned_layer;
 
 typedef struct rp_tuner {
-    // Fills in the key and the estimate. False if the layer has no choice, or has a winner.
+    // Fills in the layer's key and estimate. Returns false if the layer has no choice of
+    // algorithms, or already has a tuning result.
     bool (*needs_measuring)(void *context, rp_tuned_layer *layer);
     rp_status (*measure)(void *context, const rp_tuned_layer *layer);
     void *context;
 } rp_tuner;
 
-// Measures the graph's distinct layers, the slowest first, and takes the time from
-// `tuning->seconds` until that is spent.
+// Measures the graph's distinct layers, the slowest first. The time is subtracted from
+// `tuning->seconds`, and no layer is begun once that is spent.
 rp_status rp_tune_layers(const rp_tuner *tuner, const rp_graph *graph, rp_tuning *tuning);
 
 #endif

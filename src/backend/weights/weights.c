@@ -5,7 +5,8 @@
 #include "base/dtype.h"
 #include "base/numbers.h"
 
-// Weights that all batches share, as [channels, KH, KW, C]. A matmul's have one tap.
+// Views the weights that all batches share as [channels, KH, KW, C]. A matmul's weights have one
+// tap.
 static rp_view shared_filters(const rp_node *node)
 {
     rp_view filters = node->inputs[RP_PRODUCT_WEIGHTS];
@@ -47,7 +48,7 @@ static float load_weight(const rp_value *value, int64_t index)
 void rp_weights_read(const rp_weights *weights, int64_t first, int64_t count, float *out,
                      int64_t channel_stride, int64_t depth_stride)
 {
-    // Source and target often run across each other, so the work goes in tiles that stay in cache.
+    // The source and the target are often transposed, so the work goes in tiles that stay in cache.
     enum {
         TILE = 64
     };

@@ -15,7 +15,7 @@ typedef struct rp_weights {
     int64_t depth;
 } rp_weights;
 
-// False unless the weights are constant and all batches share them.
+// Returns false unless the weights are constant and all batches share them.
 bool rp_weights_of(const rp_graph *graph, const rp_node *node, rp_weights *out_weights);
 
 // Writes `count` channels from `first` on, times the node's scale, in the layout that the strides
@@ -26,7 +26,8 @@ void rp_weights_read(const rp_weights *weights, int64_t first, int64_t count, fl
 // A channel's bias, or 0 if the node has none.
 float rp_weights_bias(const rp_weights *weights, int64_t channel);
 
-// As rp_weights_read(), for a quantised product: the stored integers, with no zero point taken off.
+// Reads a quantised product's weights as rp_weights_read() does, but as the stored integers, with
+// no zero point subtracted.
 void rp_weights_read_integers(const rp_weights *weights, int64_t first, int64_t count, int16_t *out,
                               int64_t channel_stride, int64_t depth_stride);
 
@@ -34,13 +35,13 @@ typedef struct rp_quantised_channel {
     int32_t bias;
     int32_t weight_zero;
     float scale;                // For RP_ROUNDING_FLOAT.
-    rp_fixed_point fixed_scale; // For the others.
+    rp_fixed_point fixed_scale; // For the other roundings.
 } rp_quantised_channel;
 
 rp_quantised_channel rp_weights_quantised_channel(const rp_weights *weights, int64_t channel);
 
-// Identifies the weights, with all that is packed beside them, in a packing, whose name must tell
-// it from all others.
+// Returns the weight cache's key for these weights, with all that is packed beside them. `packing`
+// names the layout, and must differ from the name of every other layout.
 rp_hash rp_weights_key(const rp_weights *weights, const char *packing);
 
 #endif

@@ -6,7 +6,7 @@ static rp_status place_node(const rp_backend_list *list, const rp_graph *graph, 
     *out_placement = (rp_placement){0};
     if (node->primitive == RP_PRIMITIVE_CUSTOM && node->custom.ops->is_host_work) {
         out_placement->backend =
-            rp_backend_is_gpu(list->backends[0]) ? list->host : list->backends[0];
+            list->backends[0]->kind == RP_BACKEND_GPU ? list->host : list->backends[0];
         return RP_OK;
     }
     for (size_t i = 0; i < list->count; i++) {

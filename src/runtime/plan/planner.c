@@ -2,8 +2,6 @@
 //
 // Lowering always starts from the top. Its first questions were answered by stages that have just
 // run; each later one gets a new stage, which runs at once.
-#include <string.h>
-
 #include "backend/reference/reference.h"
 #include "base/tensor.h"
 #include "model/model.h"
@@ -164,7 +162,7 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices, r
 {
     planner p = {.session = session, .devices = devices, .profile = profile, .reached = reached};
     // The reference is the oracle of the CPU's kernels, so it must not rest on them.
-    bool is_reference = strcmp(devices->backends[0]->device, "reference") == 0;
+    bool is_reference = devices->backends[0]->kind == RP_BACKEND_REFERENCE;
     p.lowering = (rp_lowering){
         .builder = {.graph = &p.whole.graph,
                     .evaluate = is_reference ? rp_reference_evaluate : rp_fold_node,

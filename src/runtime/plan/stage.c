@@ -98,7 +98,7 @@ static rp_layer describe_layer(const rp_segment *segment, size_t n, const char *
 // Marks a GPU for a failure that is its own, and not the caller's or the model's.
 static rp_status blame(rp_backend *backend, rp_status status)
 {
-    backend->has_failed = rp_backend_is_gpu(backend) && status != RP_OK &&
+    backend->has_failed = backend->kind == RP_BACKEND_GPU && status != RP_OK &&
                           status != RP_ERROR_ARGUMENT && status != RP_ERROR_IO &&
                           status != RP_ERROR_TIMEOUT && status != RP_ERROR_CANCELLED;
     return status;

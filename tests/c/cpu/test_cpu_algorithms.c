@@ -1,5 +1,5 @@
-// Every row of the CPU's kernel table, at every level that this processor has, against the
-// reference; and how a level and a row are chosen.
+// Checks every algorithm of the CPU against the reference, at every instruction-set level that this
+// processor has, and checks how a level and an algorithm are chosen.
 #include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -81,7 +81,7 @@ static void make_narrow_conv(random_source *source, bool is_depthwise, rp_graph 
     assert_ok(rp_graph_optimise(out_graph, NULL));
 }
 
-// As ONNX's importer gives it. Random programs are never that.
+// Makes the node a quantised sum as the ONNX importer spells it, which a random program never is.
 static void make_quantised_sum(random_source *source, rp_graph *graph, rp_node *node)
 {
     enum {
@@ -110,7 +110,7 @@ static void make_quantised_sum(random_source *source, rp_graph *graph, rp_node *
     }
 }
 
-// As most quantisers do.
+// Replaces the lowest value of the weights' type, which most quantisers never use.
 static void avoid_least_weight(const rp_graph *graph, const rp_node *node)
 {
     const rp_value *weights = rp_graph_value(graph, &node->inputs[RP_PRODUCT_WEIGHTS]);
@@ -119,25 +119,26 @@ static void avoid_least_weight(const rp_graph *graph, const rp_node *node)
         bytes[i] += bytes[i] == (weights->dtype == RP_INT8 ? 0x80 : 0);
 }
 
-// False if the row takes none of many random nodes.
-static bool find_case(random_source *source, rp_cpu_backend *cpu, const rp_host_algorithm *row,
-                      rp_graph *out_graph)
+// Makes a graph of one random node that the algorithm applies to. Returns false if many attempts
+// find none.
+static bool find_case(random_source *source, rp_cpu_backend *cpu,
+                      const rp_host_algorithm *algorithm, rp_graph *out_graph)
 {
     for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
         node_types types = (node_types)random_integer(source, TYPES_FLOAT32, TYPES_QUANTISED);
-        bool is_depthwise = row == &rp_cpu_depthwise && random_integer(source, 0, 15) == 0;
-        if (is_depthwise || row == &rp_cpu_grouped || row == &rp_cpu_grouped_int8)
+        bool is_depthwise = algorithm == &rp_cpu_depthwise && random_integer(source, 0, 15) == 0;
+        if (is_depthwise || algorithm == &rp_cpu_grouped || algorithm == &rp_cpu_grouped_int8)
             make_narrow_conv(source, is_depthwise, out_graph);
         else
-            random_node_graph(source, row->primitive, types, random_integer(source, 8, 90),
+            random_node_graph(source, algorithm->primitive, types, random_integer(source, 8, 90),
                               out_graph);
         rp_node *node = &out_graph->nodes[0];
         if (rp_node_is_quantised(out_graph, node) && random_integer(source, 0, 1))
             avoid_least_weight(out_graph, node);
-        if (row == &rp_cpu_add_int8)
+        if (algorithm == &rp_cpu_add_int8)
             make_quantised_sum(source, out_graph, node);
         if (rp_node_flops(node) > MOST_FLOPS ||
-            !row->applies(&(rp_host_step){&cpu->host, out_graph, node, row})) {
+            !algorithm->applies(&(rp_host_step){&cpu->host, out_graph, node, algorithm})) {
             rp_graph_free(out_graph);
             continue;
         }
@@ -154,7 +155,8 @@ static bool find_case(random_source *source, rp_cpu_backend *cpu, const rp_host_
     return false;
 }
 
-static void check_row(const rp_cpu_level *level, const rp_host_algorithm *const *row, uint64_t seed)
+static void check_algorithm(const rp_cpu_level *level, const rp_host_algorithm *const *algorithm,
+                            uint64_t seed)
 {
     random_source source = {seed};
     for (int i = 0; i < cpu_case_count(); i++) {
@@ -162,22 +164,22 @@ static void check_row(const rp_cpu_level *level, const rp_host_algorithm *const 
         rp_cpu_backend *cpu = open_cpu(level, (uint32_t)random_integer(&source, 1, 3));
         cpu->cache_size = (size_t)4096 << random_integer(&source, 0, 7);
         cpu->least_share = 1;
-        cpu->host.algorithms = row;
+        cpu->host.algorithms = algorithm;
         cpu->host.algorithm_count = 1;
         cpu->host.grouping_count = 0;
 
         rp_graph graph;
-        assert_true(find_case(&source, cpu, *row, &graph));
+        assert_true(find_case(&source, cpu, *algorithm, &graph));
         if (i % 2)
             scramble_unused_strides(&source, &graph);
         assert_string_equal(assert_same_results(&source, &cpu->host.base, &graph, &graph, 1e-4),
-                            (*row)->name);
+                            (*algorithm)->name);
         rp_graph_free(&graph);
         close_cpu(cpu);
     }
 }
 
-static void every_row_matches_the_reference(void **state)
+static void every_algorithm_matches_the_reference(void **state)
 {
     (void)state;
     const rp_cpu_level *level;
@@ -185,7 +187,7 @@ static void every_row_matches_the_reference(void **state)
         print_message("level %s\n", level->name);
         rp_cpu_backend *cpu = open_cpu(level, 1);
         for (size_t k = 0; k < cpu->host.algorithm_count; k++)
-            check_row(level, &cpu->host.algorithms[k], 1000 * i + k);
+            check_algorithm(level, &cpu->host.algorithms[k], 1000 * i + k);
         close_cpu(cpu);
     }
 }
@@ -207,7 +209,7 @@ static rp_status do_nothing(const rp_host_step *step)
     return RP_OK;
 }
 
-static void the_tuner_takes_the_fastest_row_that_is_right(void **state)
+static void the_tuner_takes_the_fastest_algorithm_that_is_right(void **state)
 {
     (void)state;
     const rp_host_algorithm *gemm = &rp_cpu_conv_gemm;
@@ -218,7 +220,7 @@ static void the_tuner_takes_the_fastest_row_that_is_right(void **state)
     rp_cpu_backend *cpu = open_cpu(rp_cpu_level_at(0), 2);
     cpu->host.algorithms = (const rp_host_algorithm *[]){&wrong, &slow, gemm};
     cpu->host.algorithm_count = 3;
-    rp_tuning_results_free(&cpu->host.tuning_results); // So that no file keeps them.
+    rp_tuning_results_free(&cpu->host.tuning_results); // This keeps the results out of any file.
 
     random_source source = {9};
     rp_graph graph;
@@ -285,8 +287,8 @@ static void an_unknown_level_is_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_row_matches_the_reference),
-        cmocka_unit_test(the_tuner_takes_the_fastest_row_that_is_right),
+        cmocka_unit_test(every_algorithm_matches_the_reference),
+        cmocka_unit_test(the_tuner_takes_the_fastest_algorithm_that_is_right),
         cmocka_unit_test(a_window_too_large_for_memory_is_refused),
         cmocka_unit_test(packed_weights_never_wrap_a_32_bit_size),
         cmocka_unit_test(an_unknown_level_is_refused),

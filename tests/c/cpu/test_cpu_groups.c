@@ -10,7 +10,7 @@ typedef enum layer_kind {
     LAYER_POOL,
     LAYER_DEPTHWISE,
     LAYER_GROUPED,
-    LAYER_RESIDUAL, // Of float32 only.
+    LAYER_RESIDUAL, // Only for float32.
     LAYER_DENSE,
 } layer_kind;
 
@@ -33,14 +33,15 @@ static rp_view add_random_layer(random_source *source, rp_builder *b, rp_view x)
     if (kind != LAYER_RESIDUAL || !is_float)
         return x;
     x = rp_build_binary(b, RP_OP_ADD, x, rp_build_input(b, RP_FLOAT32, x.shape));
-    // The kernel does the first in its registers, and leaves the second to the interpreter.
+    // The kernel computes a max in its registers, and leaves a product to the interpreter.
     return rp_build_with_scalar(b, random_integer(source, 0, 1) ? RP_OP_MAX : RP_OP_MUL, x, 0.5);
 }
 
 static void build_chain_of_images(random_source *source, rp_builder *b)
 {
     int64_t images = random_integer(source, 1, 2), height = random_integer(source, 30, 70);
-    if (random_integer(source, 0, 2) == 0) { // As a batch of one-dimensional convolutions has.
+    // A batch of one-dimensional convolutions has this shape.
+    if (random_integer(source, 0, 2) == 0) {
         images = height;
         height = 1;
     }

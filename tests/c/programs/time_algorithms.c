@@ -1,4 +1,5 @@
-// Checks and times each row of the CPU's table that can run one convolution, beside its estimate.
+// Checks and times each algorithm of the CPU's table that can run one convolution, beside its
+// estimate.
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,7 +23,7 @@ typedef enum argument {
     ARGUMENT_COUNT,
 } argument;
 
-static const double seconds_for_each_row = 0.3;
+static const double seconds_for_each_algorithm = 0.3;
 
 static void build_conv(random_source *source, const int64_t *n, rp_graph *graph)
 {
@@ -54,7 +55,7 @@ static double least_seconds(random_source *source, rp_backend *backend, const rp
     rp_executable *executable;
     assert_ok(backend->ops->compile(backend, graph, &executable));
 
-    double least = INFINITY, end = rp_clock_seconds() + seconds_for_each_row;
+    double least = INFINITY, end = rp_clock_seconds() + seconds_for_each_algorithm;
     for (double start; (start = rp_clock_seconds()) < end;) {
         assert_ok(backend->ops->run(backend, executable, &input, &output, NULL));
         least = fmin(least, rp_clock_seconds() - start);
@@ -85,14 +86,15 @@ int main(int argc, char **argv)
     rp_host_backend *host = (rp_host_backend *)backend;
     const rp_host_algorithm *const *end = host->algorithms + host->algorithm_count;
     for (host->algorithm_count = 1; host->algorithms < end; host->algorithms++) {
-        const rp_host_algorithm *row = *host->algorithms;
-        rp_host_step step = {host, &graph, graph.nodes, row};
-        if (row->primitive != RP_PRIMITIVE_CONV || !row->applies(&step))
+        const rp_host_algorithm *algorithm = *host->algorithms;
+        rp_host_step step = {host, &graph, graph.nodes, algorithm};
+        if (algorithm->primitive != RP_PRIMITIVE_CONV || !algorithm->applies(&step))
             continue;
         assert_same_results(&source, backend, &graph, &graph, 1e-4);
         double seconds = least_seconds(&source, backend, &graph);
-        printf("%-12s %10.0f cycles estimated %10.1f us %7.1f GFLOP/s\n", row->name,
-               row->cost(&step), seconds * 1e6, (double)rp_node_flops(graph.nodes) / seconds / 1e9);
+        printf("%-12s %10.0f cycles estimated %10.1f us %7.1f GFLOP/s\n", algorithm->name,
+               algorithm->cost(&step), seconds * 1e6,
+               (double)rp_node_flops(graph.nodes) / seconds / 1e9);
     }
     backend->ops->destroy(backend);
     rp_graph_free(&graph);

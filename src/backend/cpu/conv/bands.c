@@ -1,8 +1,9 @@
-// A chain of convolutions and pools, run a few image rows at a time, so that the images between
-// them never leave the cache. Such an image is a ring of rows that each thread has for itself.
+// A chain of convolutions and pools that runs a *band* of a few image rows at a time, so that the
+// images between its members never leave the cache. Each thread keeps such an image in a ring
+// buffer of its own.
 //
-// A thread walks down the last member's output, and has each member before it compute the rows that
-// are needed next. Rows that two threads need, both compute.
+// A thread walks down the last member's output, and has each earlier member compute the rows that
+// are needed next. A row that two threads need is computed by both.
 #include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/sharing.h"
 #include "backend/cpu/support/step.h"
@@ -14,7 +15,7 @@ enum {
 };
 
 typedef struct bands_plan {
-    rp_scratch rings[MOST_MEMBERS]; // For each member's output but the last's.
+    rp_scratch rings[MOST_MEMBERS]; // The output of each member but the last.
     rp_scratch progress;
     double row_cycles;
 } bands_plan;
@@ -30,7 +31,7 @@ static const rp_window *window_of(const rp_host_step *step)
     return node->primitive == RP_PRIMITIVE_CONV ? &node->conv.window : &node->pool.window;
 }
 
-// The input rows that so many output rows reach over.
+// Returns how many input rows the windows of `rows` output rows cover.
 static int64_t rows_under(const rp_host_step *step, size_t rows)
 {
     const rp_window *window = window_of(step);
@@ -71,21 +72,21 @@ static bool feeds_next(const rp_host_step *step)
            step[1].node->inputs[RP_PRODUCT_ADDEND].value != image->value;
 }
 
-// As they are packed: quantised ones at worst as int16.
+// Returns the bytes of the step's packed weights. Quantised weights are at worst packed as int16.
 static double weight_size(const rp_host_step *step)
 {
     const rp_view *weights = &step->node->inputs[RP_PRODUCT_WEIGHTS];
     return weights->value ? (double)rp_view_count(weights) * (rp_step_is_float(step) ? 4 : 2) : 0;
 }
 
-// A link pays if the image would not stay in the threads' caches, the rings and weights of the
-// whole chain will, and few rows are computed twice.
+// A step joins the chain if the image before it is too large for the threads' caches, the ring
+// buffers and weights of the whole chain fit in them, and few rows are computed twice.
 static size_t take(rp_host_step *first, size_t most)
 {
     if (!can_be_member(first))
         return 0;
     double cache = (double)rp_cpu_of(first)->cache_size, threads = first->host->base.threads;
-    double held = weight_size(first); // Bytes.
+    double held = weight_size(first); // The bytes that must stay in cache.
     double repeated = 0;              // The share of rows that two threads compute.
     rp_host_step *step = first;
     for (; step + 1 < first + RP_MIN(most, MOST_MEMBERS) && feeds_next(step); step++) {

@@ -1,5 +1,5 @@
 // Convolution that is depthwise, or whose groups are no wider than a vector. A quantised one is
-// summed in float32 too, which is exact for its few taps and has the faster multiplier.
+// summed in float32 too, which is exact for so few taps, and multiplies faster than integers do.
 #include "backend/cpu/algorithms.h"
 #include "backend/cpu/matmul/quantised.h"
 #include "backend/cpu/support/epilogue.h"
@@ -9,7 +9,14 @@ enum {
     MOST_EXACT_TAPS = (1 << 24) / (255 * 255)
 };
 
-// What is packed is the bias, the weights as [depth][channels], and any table of channel numbers.
+// The variants of the algorithm.
+enum {
+    DEPTHWISE, // Each group is one channel.
+    GROUPED,   // Each group is a few channels, and a vector holds whole groups.
+};
+
+// The packed form is the bias, the weights as [depth][channels], and for a quantised conv the table
+// of each channel's bias and scale.
 typedef struct depthwise_plan {
     rp_windows windows;
     rp_epilogue epilogue;
@@ -28,7 +35,7 @@ static bool has_its_groups(const rp_host_step *step)
     int64_t lanes = (int64_t)rp_cpu_of(step)->simd->lanes;
     if (channels != step->node->inputs[RP_PRODUCT_INPUT].shape.dims[3])
         return false;
-    if (step->algorithm == &rp_cpu_depthwise || step->algorithm == &rp_cpu_depthwise_int8)
+    if (step->algorithm->variant == DEPTHWISE)
         return width == 1;
     return step->node->conv.groups > 1 && width >= 4 && lanes % width == 0 && channels >= lanes;
 }
@@ -152,6 +159,7 @@ const rp_host_algorithm rp_cpu_depthwise = {
     .prepare = prepare,
     .run = rp_windows_run,
     .run_rows = rp_windows_run_rows,
+    .variant = DEPTHWISE,
 };
 
 const rp_host_algorithm rp_cpu_depthwise_int8 = {
@@ -162,6 +170,7 @@ const rp_host_algorithm rp_cpu_depthwise_int8 = {
     .prepare = prepare,
     .run = rp_windows_run,
     .run_rows = rp_windows_run_rows,
+    .variant = DEPTHWISE,
 };
 
 const rp_host_algorithm rp_cpu_grouped = {
@@ -172,6 +181,7 @@ const rp_host_algorithm rp_cpu_grouped = {
     .prepare = prepare,
     .run = rp_windows_run,
     .run_rows = rp_windows_run_rows,
+    .variant = GROUPED,
 };
 
 const rp_host_algorithm rp_cpu_grouped_int8 = {
@@ -182,4 +192,5 @@ const rp_host_algorithm rp_cpu_grouped_int8 = {
     .prepare = prepare,
     .run = rp_windows_run,
     .run_rows = rp_windows_run_rows,
+    .variant = GROUPED,
 };

@@ -9,7 +9,7 @@ enum {
     SIDE = 3,
     TAPS = SIDE * SIDE,
     MOST_PIXELS = (RP_WINOGRAD_MAX_SPAN - 2) * (RP_WINOGRAD_MAX_SPAN - 2),
-    RUN_TILES = 256, // So many neighbouring tiles share one packing of a panel.
+    RUN_TILES = 256, // A panel is packed once for this many neighbouring tiles.
 };
 
 // `gemm` has one panel's weights, bias and columns.

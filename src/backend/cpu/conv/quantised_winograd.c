@@ -8,8 +8,9 @@
 
 enum {
     POINTS = 16,
-    PIXELS = 4,                                      // Of a tile's output.
-    MOST_CHANNELS = INT32_MAX / (4 * 9 * 255 * 255), // So that four times a sum fits.
+    PIXELS = 4, // The output pixels of a tile.
+    // With more channels, four times a sum could overflow int32.
+    MOST_CHANNELS = INT32_MAX / (4 * 9 * 255 * 255),
     BLOCK_TILES = 36,
 };
 
@@ -18,8 +19,8 @@ typedef struct winograd_plan {
     size_t channels, words;
     size_t columns, padded_columns, panels;
     rp_winograd_grid grid;
-    size_t blocks, groups;              // Of tiles, and of panels.
-    size_t input_stride, output_stride; // Between points.
+    size_t blocks, groups;              // The blocks of tiles, and the groups of panels.
+    size_t input_stride, output_stride; // The strides between a tile's points.
     rp_scratch input_points, output_points, sums;
     rp_scratch discarded; // Where the pixels of a tile that overhangs the output go.
     uint8_t padding[];    // One pixel of the input's zero point.
@@ -55,7 +56,8 @@ static double cost(const rp_host_step *step)
     return (double)plan.grid.tiles * tile + rp_fetch_cycles(POINTS * words * (double)plan.columns);
 }
 
-// The channels' numbers are packed first, and then the weights as [panel][point][word][column].
+// Each channel's bias and scale are packed first, and then the weights as
+// [panel][point][word][column].
 static int32_t *packed_panel(const rp_host_step *step, size_t column)
 {
     const winograd_plan *plan = step->state;
@@ -63,7 +65,8 @@ static int32_t *packed_panel(const rp_host_step *step, size_t column)
            column * POINTS * plan->words;
 }
 
-// (2 G) g, in place. Each of the `count` lines has room for four elements, `stride` apart.
+// Multiplies `count` lines of three weights, in place, by twice Winograd's matrix G. Each line has
+// room for four elements, `stride` apart.
 static void transform_weights(int16_t *lines, size_t count, size_t stride)
 {
     for (int16_t *g = lines; g < lines + count; g++) {
@@ -153,7 +156,8 @@ static rp_status prepare(rp_host_step *step)
     return RP_OK;
 }
 
-// Transforms the inputs of `count` tiles, and points `outputs`, [pixel][tile], to where theirs go.
+// Transforms the inputs of `count` tiles, and points `outputs`, which is [pixel][tile], to where
+// their results go.
 static void transform_inputs(const rp_host_step *step, size_t first, size_t count, void **outputs,
                              uint32_t thread)
 {

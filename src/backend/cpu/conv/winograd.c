@@ -25,8 +25,8 @@ enum {
 
 typedef struct geometry {
     rp_winograd_grid grid;
-    size_t points;            // Of a tile.
-    size_t channels, columns; // Of the input and of the output.
+    size_t points;            // The points of one transformed tile.
+    size_t channels, columns; // The input's channels, and the output's.
     size_t padded_columns;
 } geometry;
 
@@ -48,11 +48,10 @@ typedef struct winograd_plan {
     float zeros[]; // One pixel, or one panel's bias.
 } winograd_plan;
 
+// The side of an output tile, which is the variant of the algorithm.
 static int size_of(const rp_host_step *step)
 {
-    return step->algorithm == &rp_cpu_winograd_2   ? 2
-           : step->algorithm == &rp_cpu_winograd_4 ? 4
-                                                   : 6;
+    return step->algorithm->variant;
 }
 
 static geometry geometry_of(const rp_host_step *step)
@@ -70,7 +69,8 @@ static geometry geometry_of(const rp_host_step *step)
 
 static bool applies(const rp_host_step *step)
 {
-    // Weights that vary are being trained, and gradients are too sensitive for larger tiles.
+    // Weights that are not constant are being trained, and gradients are too sensitive to rounding
+    // for tiles larger than 2.
     return rp_conv_suits_winograd(&step->node->conv) && rp_step_is_float(step) &&
            !step->node->needs_exact_sums &&
            (rp_node_has_shared_weights(step->graph, step->node) || size_of(step) == 2) &&
@@ -123,7 +123,7 @@ static const rp_weights *constant_weights(const winograd_plan *plan)
 
 typedef struct packing {
     const rp_host_step *step;
-    float *taps; // A panel for each thread. NULL if they are in scratch.
+    float *taps; // A panel for each thread, or NULL to use the step's scratch memory.
 } packing;
 
 static void pack_panels(void *context, size_t first, size_t end, uint32_t thread)
@@ -193,15 +193,17 @@ static void plan_blocks(rp_host_step *step, winograd_plan *plan)
     plan->group_width = RP_MIN(RP_ROUND_UP(GROUP_CHANNELS, width), g->padded_columns);
     size_t tile_size = g->points * (g->channels + plan->group_width) * sizeof(float);
     size_t tiles = RP_CLAMP(cpu->cache_size / 2 / tile_size, FEWEST_BLOCK_TILES, MOST_BLOCK_TILES);
-    // Weights that outweigh the tiles are better streamed once.
+    // If the weights are larger than the tiles, one block takes all tiles, so that the weights are
+    // read only once.
     if (g->grid.tiles <= MOST_BLOCK_TILES && g->columns >= 2 * g->grid.tiles)
         tiles = MOST_BLOCK_TILES;
     plan->blocks = RP_DIV_UP(g->grid.tiles, RP_ROUND_UP(tiles, RP_TILE_ROWS));
-    // Stages pass the points between cores, where blocks have each core read all the weights.
-    bool are_weights_dearer = (double)g->channels * (double)g->columns * (double)(threads - 1) >
-                              2 * (double)g->grid.tiles * (double)(g->channels + g->columns);
+    // Working in stages passes the points between cores. Working in blocks has each core read all
+    // the weights.
+    bool weights_cost_more = (double)g->channels * (double)g->columns * (double)(threads - 1) >
+                             2 * (double)g->grid.tiles * (double)(g->channels + g->columns);
     plan->is_staged = threads > 1 && plan->blocks < 2 * threads &&
-                      (are_weights_dearer || g->grid.tiles < threads * RP_TILE_ROWS);
+                      (weights_cost_more || g->grid.tiles < threads * RP_TILE_ROWS);
     if (plan->is_staged) {
         plan->blocks = RP_DIV_UP(g->grid.tiles, MOST_BLOCK_TILES);
         plan->group_width = g->padded_columns;
@@ -240,7 +242,7 @@ static rp_status prepare(rp_host_step *step)
     return RP_OK;
 }
 
-// Some tiles, by some output channels, and where their points are.
+// A range of tiles and a range of output channels, and where their points are stored.
 typedef struct patch {
     size_t first_tile, tiles;
     size_t first_column, end_column;
@@ -331,7 +333,7 @@ static void transform_outputs(const rp_host_step *step, const patch *p)
     }
 }
 
-// The tiles from `first` up to `end`, by the first group of channels.
+// Returns the patch of the tiles from `first` up to `end`, and the first group of output channels.
 static patch patch_of_tiles(const rp_host_step *step, size_t first, size_t end, uint32_t thread)
 {
     const winograd_plan *plan = step->state;
@@ -439,6 +441,7 @@ const rp_host_algorithm rp_cpu_winograd_2 = {
     .cost = cost,
     .prepare = prepare,
     .run = run,
+    .variant = 2,
 };
 
 const rp_host_algorithm rp_cpu_winograd_4 = {
@@ -448,6 +451,7 @@ const rp_host_algorithm rp_cpu_winograd_4 = {
     .cost = cost,
     .prepare = prepare,
     .run = run,
+    .variant = 4,
 };
 
 const rp_host_algorithm rp_cpu_winograd_6 = {
@@ -457,4 +461,5 @@ const rp_host_algorithm rp_cpu_winograd_6 = {
     .cost = cost,
     .prepare = prepare,
     .run = run,
+    .variant = 6,
 };

@@ -16,8 +16,8 @@ static inline bool rp_conv_suits_winograd(const rp_conv_params *conv)
 // The output, cut into square tiles.
 typedef struct rp_winograd_grid {
     int size;
-    size_t across, down; // In one image.
-    size_t tiles;        // In all.
+    size_t across, down; // The tiles along each side of one image.
+    size_t tiles;        // The tiles of all images.
 } rp_winograd_grid;
 
 static inline rp_winograd_grid rp_winograd_grid_of(const rp_node *node, int size)

@@ -22,13 +22,13 @@ typedef struct panels {
     rp_scratch packed;
 } panels;
 
-// The matrices that a thread's panels hold. Heads may have them in common.
+// The matrices that a thread has packed in its panels. Several heads may share them.
 typedef struct held {
     const float *keys, *values;
 } held;
 
 typedef struct attention_plan {
-    size_t heads, rows, blocks; // The last two are of one head.
+    size_t heads, rows, blocks; // `rows` and `blocks` count those of one head.
     panels keys, values;
     rp_vector_program program;
     rp_scratch held, scores, raw_mask, mask;
@@ -75,7 +75,7 @@ static rp_status prepare(rp_host_step *step)
     return RP_OK;
 }
 
-// In elements, from the start of the view's value.
+// Returns where a head's row starts, in elements from the start of the view's value.
 static int64_t row_place(const rp_view *view, size_t head, size_t row)
 {
     int64_t inner = view->shape.dims[1];
@@ -127,7 +127,7 @@ static void multiply(const rp_host_step *step, const panels *p, size_t rows,
     }
 }
 
-// NULL if there is no mask.
+// Returns one row of the mask as dense floats, or NULL if there is no mask.
 static const float *read_mask(const rp_host_step *step, size_t head, size_t row, uint32_t thread)
 {
     const attention_plan *plan = step->state;

@@ -1,7 +1,7 @@
 // Float32 convolution and matmul as a matrix product over packed weights.
 //
-// A block of rows stays in the second cache while panels of weights pass over it. Constant weights
-// are packed once, and others at each run.
+// A block of rows stays in the second-level cache while panels of weights pass over it. Constant
+// weights are packed once, and other weights at each run.
 #include <string.h>
 
 #include "backend/cpu/algorithms.h"
@@ -16,6 +16,12 @@ enum {
     MOST_BLOCK_ROWS = 192,
 };
 
+// The variants of the algorithm.
+enum {
+    GEMM, // Vectors run across the columns.
+    DOT,  // Vectors run along the depth, which suits a product with few columns.
+};
+
 typedef struct gemm_plan {
     rp_product product;
     rp_epilogue epilogue;
@@ -23,15 +29,10 @@ typedef struct gemm_plan {
     rp_weights weights;
     // A problem's packed form is its bias, and then its panels.
     size_t padded_columns, problem_size;
-    size_t slice_taps, slice_depth; // How much of the depth is summed in one pass.
+    size_t slice_taps, slice_depth; // How much of the depth one slice sums.
     rp_scratch packed;              // For weights that are not constant.
-    float zeros[];                  // One run.
+    float zeros[];                  // One run of padding.
 } gemm_plan;
-
-static bool is_dot(const rp_host_step *step)
-{
-    return step->algorithm == &rp_cpu_conv_dot || step->algorithm == &rp_cpu_matmul_dot;
-}
 
 static bool applies(const rp_host_step *step)
 {
@@ -109,7 +110,7 @@ static void pack(const rp_host_step *step)
                   (double)(product->taps * product->depth * product->panel_width) / 2);
 }
 
-// The weights of the panel that starts at `column`, from `start` in its depth on.
+// Returns the weights of the panel that starts at `column`, from the depth `start` on.
 static const float *panel_at(const rp_host_step *step, size_t problem, size_t column, size_t start)
 {
     const gemm_plan *plan = step->state;
@@ -118,14 +119,16 @@ static const float *panel_at(const rp_host_step *step, size_t problem, size_t co
     return packed_problem(step, problem) + plan->padded_columns + column * depth + start * width;
 }
 
-// One pass of a block over its panels. `gemm` has the pass's rows, and `start` is its first depth.
+// Multiplies a block by one slice of the depth of its panels. `gemm` has the slice's inputs, and
+// `start` is the depth at which the slice begins.
 static void multiply_slice(const rp_host_step *step, const rp_product_block *block, rp_gemm gemm,
                            size_t start)
 {
     const gemm_plan *plan = step->state;
     const rp_product *product = &plan->product;
     const rp_simd *simd = rp_cpu_of(step)->simd;
-    // After this pass comes the block's next one, or else most likely the next block.
+    // The weights to prefetch last are those of the block's next slice, or else those of the block
+    // that most likely comes next.
     size_t end = start + gemm.taps * gemm.depth;
     const float *after =
         end < product->taps * product->depth
@@ -146,7 +149,8 @@ static void multiply_slice(const rp_host_step *step, const rp_product_block *blo
     }
 }
 
-// Interprets the epilogue on each run of rows that lie at even distances.
+// Interprets the epilogue on a block, one image row at a time, since only there are the results
+// evenly spaced.
 static void interpret(const rp_host_step *step, const rp_product_block *block,
                       const rp_product_rows *rows)
 {
@@ -190,7 +194,8 @@ static void multiply_block(const rp_host_step *step, const rp_product_block *blo
         interpret(step, block, &rows);
 }
 
-// A pass takes as much depth as lets a panel and its successor share the cache with the rows.
+// A slice is as deep as it can be while a panel, the next panel and the block's rows all fit in the
+// cache.
 static void plan_blocks(rp_host_step *step, gemm_plan *plan)
 {
     const rp_cpu_backend *cpu = rp_cpu_of(step);
@@ -201,7 +206,8 @@ static void plan_blocks(rp_host_step *step, gemm_plan *plan)
     size_t most_taps = RP_MAX(most / product->depth, 1);
     plan->slice_taps = rp_part_limit(product->taps, 1, RP_DIV_UP(product->taps, most_taps));
 
-    // More rows spread the cost of fetching the weights; fewer keep the results in the first cache.
+    // More rows spread the cost of fetching the weights; fewer keep the results in the first-level
+    // cache.
     size_t rows = cache_floats / 2 / (plan->slice_taps * plan->slice_depth);
     if (depth * product->columns < cache_floats / 2)
         rows = RP_MIN(rows, cache_floats / 16 / (product->channels + product->columns));
@@ -216,7 +222,7 @@ static rp_status prepare(rp_host_step *step)
         return RP_ERROR_MEMORY;
     plan->product = product;
     plan->epilogue = rp_epilogue_of(step->node, true);
-    plan->is_dot = is_dot(step);
+    plan->is_dot = step->algorithm->variant == DOT;
     plan->is_constant = rp_weights_of(step->graph, step->node, &plan->weights);
     plan->padded_columns =
         plan->is_dot ? product.columns : RP_ROUND_UP(product.columns, rp_cpu_of(step)->simd->lanes);
@@ -255,6 +261,7 @@ const rp_host_algorithm rp_cpu_conv_gemm = {
     .prepare = prepare,
     .run = run,
     .run_rows = rp_product_run_rows,
+    .variant = GEMM,
 };
 
 const rp_host_algorithm rp_cpu_conv_dot = {
@@ -265,6 +272,7 @@ const rp_host_algorithm rp_cpu_conv_dot = {
     .prepare = prepare,
     .run = run,
     .run_rows = rp_product_run_rows,
+    .variant = DOT,
 };
 
 const rp_host_algorithm rp_cpu_matmul_gemm = {
@@ -274,6 +282,7 @@ const rp_host_algorithm rp_cpu_matmul_gemm = {
     .cost = gemm_cost,
     .prepare = prepare,
     .run = run,
+    .variant = GEMM,
 };
 
 const rp_host_algorithm rp_cpu_matmul_dot = {
@@ -283,4 +292,5 @@ const rp_host_algorithm rp_cpu_matmul_dot = {
     .cost = dot_cost,
     .prepare = prepare,
     .run = run,
+    .variant = DOT,
 };

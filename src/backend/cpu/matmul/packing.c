@@ -20,7 +20,8 @@ static void copy_channels(const rp_node *node, const char *data, int64_t batch, 
         view = rp_view_slice(&view, 1, batch % view.shape.dims[1], 1, 1);
         view = rp_view_move_axis(&view, 3, 0);
     }
-    // A window's taps are one axis if they can be, which makes it long enough to transpose.
+    // The window's two axes are joined if the strides allow it, which makes an axis long enough to
+    // transpose.
     const int64_t *dims = view.shape.dims, *strides = view.strides;
     rp_view joined;
     if (rp_view_reshape(&view, &RP_SHAPE(dims[0], 1, dims[1] * dims[2], dims[3]), &joined))

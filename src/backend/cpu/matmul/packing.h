@@ -4,11 +4,11 @@
 
 #include "backend/cpu/support/step.h"
 
-// As rp_weights_read(), with vector transposes.
+// Does what rp_weights_read() does, but faster, with vector transposes.
 void rp_pack_constant(const rp_weights *weights, size_t first, size_t count, float *out,
                       ptrdiff_t channel_stride, ptrdiff_t depth_stride);
 
-// The same for weights that are known only when the step runs. `batch` counts a matmul's.
+// Packs weights that are known only when the step runs. `batch` selects one of a matmul's batches.
 void rp_pack_variable(const rp_host_step *step, size_t batch, size_t first, size_t count,
                       float *out, ptrdiff_t channel_stride, ptrdiff_t depth_stride);
 

@@ -1,7 +1,8 @@
 #include "backend/cpu/matmul/product.h"
-#include "backend/cpu/support/sharing.h"
 
 #include <string.h>
+
+#include "backend/cpu/support/sharing.h"
 
 enum {
     SHORT_RUN = 24, // Runs of fewer channels than this are joined, where they are neighbours.
@@ -10,8 +11,8 @@ enum {
 
 static const rp_window pointwise = {.size = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}};
 
-// Where each output pixel reads just its own, all pixels become one image row, if the strides
-// allow.
+// If each output pixel reads only the input pixel in its own place, and the strides allow it, all
+// pixels become one long image row.
 static void flatten(rp_product *product)
 {
     const rp_window *window = &product->window;
@@ -68,8 +69,8 @@ rp_product rp_product_of(const rp_host_step *step)
     return product;
 }
 
-// Raises the count of `blocks` along one axis, to `most` at most, until with the `others` along the
-// other axes there are `wanted` in all. It prefers a total that the threads divide.
+// Returns a count of blocks along one axis, from `blocks` up to `most`, which gives `wanted` blocks
+// in all when there are `others` along the other axes. It prefers a total that the threads divide.
 static size_t raised(size_t blocks, size_t most, size_t others, size_t wanted, size_t threads)
 {
     if (blocks * others >= wanted)
@@ -92,8 +93,9 @@ void rp_product_cut(rp_host_step *step, size_t rows)
     size_t tiles = RP_DIV_UP(product->rows, RP_TILE_ROWS);
     size_t panels = rp_product_panels(product);
 
-    // Threads divide the larger operand between them, and each reads all of the smaller. Small
-    // weights count for less: the rows that a thread reads are those that it has just written.
+    // Threads divide the larger operand between them, and each reads all of the smaller. With small
+    // weights they divide the rows anyway, so that a thread reads the rows that it wrote in the
+    // layer before.
     size_t weight_size = product->taps * product->depth * product->columns * product->element_size;
     product->is_tall = product->rows >= product->columns ||
                        (weight_size <= cpu->cache_size / 4 && tiles >= 2 * threads);
@@ -173,7 +175,8 @@ typedef struct segment {
     size_t length;
 } segment;
 
-// A joined run that crosses the image's side is put together, with its padding, in `patch`.
+// Assembles, in `patch`, a run of several pixels that crosses the image's side and so includes
+// padding.
 static char *patch_run(const rp_product *product, const rp_image *image, ptrdiff_t n, ptrdiff_t y,
                        ptrdiff_t x, const void *padding, char *patch)
 {

@@ -1,7 +1,8 @@
 // A conv or matmul, of any type, as matrix products whose rows are found through pointers.
 //
-// A row is an output pixel, and a matmul is a 1x1 convolution. Each group of a conv, and each batch
-// of a matmul whose batches differ in their weights, is a problem of its own.
+// A row of the product is an output pixel, and a matmul is treated as a 1x1 convolution. A
+// *problem* is one independent matrix product: each group of a conv, and each batch of a matmul
+// whose batches have different weights.
 #ifndef RP_BACKEND_CPU_MATMUL_PRODUCT_H
 #define RP_BACKEND_CPU_MATMUL_PRODUCT_H
 
@@ -16,28 +17,29 @@ typedef struct rp_product_block {
 typedef void (*rp_block_task)(const rp_host_step *step, const rp_product_block *block,
                               uint32_t thread);
 
-// The step's state starts with this.
+// The shape of a product, and how it is cut into blocks. The step's state starts with this struct.
 typedef struct rp_product {
     rp_view input, output, addend;
     rp_window window;
-    size_t element_size; // Of the input.
+    size_t element_size; // The size of an input element.
     size_t problems;
-    bool is_batched;      // Problems have their own rows, and not their own channels.
-    size_t rows, columns; // Of one problem.
-    size_t channels;      // That one problem reads of each pixel.
-    // A row is `taps` runs of `depth` elements. With few channels, a run is a whole row of the
-    // window.
+    // Whether the problems are batches of rows. If not, they are groups of channels.
+    bool is_batched;
+    size_t rows, columns; // The size of one problem's result.
+    size_t channels;      // The channels that one problem reads of each pixel.
+    // A row of the input matrix is `taps` runs of `depth` neighbouring elements. A run is one
+    // pixel's channels or, if those are few, a whole row of the window.
     size_t taps, depth;
 
-    // Set by the kernel.
+    // The algorithm sets these.
     size_t panel_width;
-    double cycles; // Of the whole.
+    double cycles; // The estimated cost of all problems together.
     rp_block_task multiply;
 
-    // Set by rp_product_cut().
+    // rp_product_cut() sets these.
     bool is_tall; // Whether threads divide the rows between them before the columns.
     size_t row_blocks, column_blocks;
-    size_t most_rows; // Of a block.
+    size_t most_rows; // The rows of the largest block.
     rp_scratch table, patches;
 } rp_product;
 
@@ -58,11 +60,12 @@ static inline size_t rp_product_panels(const rp_product *product)
     return RP_DIV_UP(product->columns, product->panel_width);
 }
 
-// The `run` and the `run_rows` of such a kernel.
+// An algorithm that calls rp_product_cut() has these as its `run` and its `run_rows`.
 rp_status rp_product_run(const rp_host_step *step);
 void rp_product_run_rows(const rp_host_step *step, size_t first, size_t end, uint32_t thread);
 
-// `padding` is a run of the value that lies outside the input.
+// Fills the thread's tables of pointers for a block. `padding` is a run of the value that lies
+// outside the input.
 rp_product_rows rp_product_point(const rp_host_step *step, const rp_product_block *block,
                                  const void *padding, uint32_t thread);
 

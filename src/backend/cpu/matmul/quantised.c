@@ -1,9 +1,9 @@
 // Quantised convolution and matmul as an integer matrix product.
 //
-// A block's rows are first laid out as dense words: pairs of int16 with the zero point taken off,
-// which suit any weights, or quads of bytes, with the input's zero point folded into the bias.
-// On x86, quads need a dot-product instruction to be fast, except for a row or two, whose time goes
-// on fetching weights.
+// A block's rows are first laid out as dense 32-bit words. A word holds either a *pair* of int16
+// with the zero point subtracted, which suits any weights, or a *quad* of four bytes, with the
+// input's zero point folded into the bias. On x86, quads are faster only with a dot-product
+// instruction, or for a row or two, where most of the time goes on fetching weights.
 #include "backend/cpu/matmul/quantised.h"
 
 #include "backend/cpu/algorithms.h"
@@ -14,6 +14,10 @@
 enum {
     FEWEST_BLOCK_ROWS = 24,
     MOST_BLOCK_ROWS = 96,
+};
+
+// The variants of the algorithm. Each is the number of elements in a 32-bit word.
+enum {
     PAIR = 2,
     QUAD = 4,
 };
@@ -22,8 +26,8 @@ typedef struct quantised_plan {
     rp_product product;
     rp_weights weights;
     size_t word_depth; // PAIR or QUAD.
-    size_t words;      // In a row.
-    // A problem's packed form is its table of channel numbers, and then its panels.
+    size_t words;      // The words in one row of the input matrix.
+    // A problem's packed form is its table of each channel's bias and scale, and then its panels.
     size_t padded_columns, problem_size;
     rp_scratch gathered, staged, sums;
     uint8_t padding[]; // One run of the input's zero point.
@@ -57,7 +61,7 @@ bool rp_step_is_quantised(const rp_host_step *step)
            has_weight_zeros_between(step, rp_dtype_min(weights), rp_dtype_max(weights));
 }
 
-// The weights must still be int8 without their zero points.
+// Quads need weights that still fit int8 once their zero points are subtracted.
 static bool quads_apply(const rp_host_step *step)
 {
     const rp_value *weights = rp_graph_value(step->graph, &step->node->inputs[RP_PRODUCT_WEIGHTS]);
@@ -69,7 +73,7 @@ static bool quads_apply(const rp_host_step *step)
 
 static size_t word_depth_of(const rp_host_step *step)
 {
-    return step->algorithm->applies == quads_apply ? QUAD : PAIR;
+    return (size_t)step->algorithm->variant;
 }
 
 static double cost(const rp_host_step *step)
@@ -100,7 +104,8 @@ void rp_pack_pairs(const rp_simd_integer *simd, const int16_t *weights, size_t d
     }
 }
 
-// Takes `zero` off one channel's weights, puts them in a column of a panel, and returns their sum.
+// Subtracts `zero` from one channel's weights, puts them in a column of a panel, and returns their
+// sum.
 static uint32_t pack_channel(const rp_host_step *step, int16_t *weights, int32_t zero,
                              int32_t *panel, size_t width, size_t column)
 {
@@ -118,7 +123,7 @@ static uint32_t pack_channel(const rp_host_step *step, int16_t *weights, int32_t
     return sum;
 }
 
-// The input's zero point as the words hold it.
+// Returns the input's zero point as it is in the staged words.
 static int32_t staged_zero(const rp_host_step *step)
 {
     if (((const quantised_plan *)step->state)->word_depth == PAIR)
@@ -130,7 +135,7 @@ static int32_t staged_zero(const rp_host_step *step)
 
 typedef struct packing {
     const rp_host_step *step;
-    int16_t *channels; // One for each thread.
+    int16_t *channels; // Room for one channel's weights in each thread.
 } packing;
 
 static void pack_panels(void *context, size_t first, size_t end, uint32_t thread)
@@ -194,7 +199,8 @@ static inline void gather_runs(const void *const *runs, size_t count, size_t len
     }
 }
 
-// A block's rows as dense bytes, each padded to whole words with what meets weights of zero.
+// Returns a block's rows as dense bytes, each padded to whole words. The padding may hold anything,
+// since its weights are zero.
 static const void *gather_rows(const rp_host_step *step, const void *const *runs, size_t rows,
                                uint32_t thread)
 {
@@ -255,7 +261,7 @@ static void multiply_block(const rp_host_step *step, const rp_product_block *blo
     job.number_stride = plan->padded_columns;
     job.outputs = rows.outputs;
 
-    // One row's sums are dense over all panels, and are finished together.
+    // With a single row, the sums of all panels are neighbours, and are requantised together.
     size_t run = block->rows == 1 ? plan->padded_columns : simd->panel_width;
     for (size_t first = block->first_column; first < block->end_column; first += run) {
         job.columns = RP_MIN(run, block->end_column - first);
@@ -310,6 +316,7 @@ const rp_host_algorithm rp_cpu_conv_int16 = {
     .prepare = prepare,
     .run = rp_product_run,
     .run_rows = rp_product_run_rows,
+    .variant = PAIR,
 };
 
 const rp_host_algorithm rp_cpu_conv_int8 = {
@@ -320,6 +327,7 @@ const rp_host_algorithm rp_cpu_conv_int8 = {
     .prepare = prepare,
     .run = rp_product_run,
     .run_rows = rp_product_run_rows,
+    .variant = QUAD,
 };
 
 const rp_host_algorithm rp_cpu_matmul_int16 = {
@@ -329,6 +337,7 @@ const rp_host_algorithm rp_cpu_matmul_int16 = {
     .cost = cost,
     .prepare = prepare,
     .run = rp_product_run,
+    .variant = PAIR,
 };
 
 const rp_host_algorithm rp_cpu_matmul_int8 = {
@@ -338,4 +347,5 @@ const rp_host_algorithm rp_cpu_matmul_int8 = {
     .cost = cost,
     .prepare = prepare,
     .run = rp_product_run,
+    .variant = QUAD,
 };

@@ -27,8 +27,8 @@ static inline rp_requantisation rp_requantisation_of(const rp_host_step *step)
 void rp_pack_pairs(const rp_simd_integer *simd, const int16_t *weights, size_t depth,
                    int32_t *panel, size_t width, size_t column);
 
-// Whether the node is a quantised product whose zero points are values of its operands' types, so
-// that what is left when they are taken off has nine bits.
+// Whether the node is a quantised product whose zero points are within the range of its operands'
+// types, so that an element minus its zero point fits nine bits.
 bool rp_step_is_quantised(const rp_host_step *step);
 
 #endif

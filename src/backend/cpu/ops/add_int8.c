@@ -22,7 +22,7 @@ typedef struct term {
     int before, slot;
 } term;
 
-// NULL for an input or a constant.
+// Returns the step that computed the term, or NULL if it is an input or a constant.
 static const rp_step *step_of(term x)
 {
     for (int i = x.before - 1; i >= 0; i--)
@@ -41,7 +41,8 @@ static const rp_step *peel(term *x, rp_op op)
     return step;
 }
 
-// The same, and gives the second operand: NaN unless that is a constant.
+// Does what peel() does, and returns the step's second operand, or NaN if that is not a constant.
+// Returns `if_absent` if `op` did not make the term.
 static float peel_constant(term *x, rp_op op, float if_absent)
 {
     const rp_step *step = peel(x, op);
@@ -51,7 +52,7 @@ static float peel_constant(term *x, rp_op op, float if_absent)
     return index < 0 ? NAN : (float)x->program->constants[index].real;
 }
 
-// One with which no step overflows or leaves the normal numbers.
+// Whether `x` is a scale with which no step overflows or becomes subnormal.
 static bool is_scale(float x)
 {
     return x > 1e-15f && x < 1e15f;

@@ -23,7 +23,8 @@ typedef struct gather_job {
     atomic_bool has_failed;
 } gather_job;
 
-// How far an index leads, in elements. False if it is out of range.
+// Gives the distance, in elements, that an index stands for. Returns false if the index is out of
+// range.
 static inline bool follow_index(rp_index_params params, rp_dtype dtype, const void *indices,
                                 ptrdiff_t place, ptrdiff_t *out_distance)
 {
@@ -35,13 +36,14 @@ static inline bool follow_index(rp_index_params params, rp_dtype dtype, const vo
     return true;
 }
 
-// The reference finds the first bad index, and words the error.
+// Runs the node on the reference, which finds the first bad index and names it in the error.
 static rp_status fail_at_index(const rp_host_step *step)
 {
     return rp_reference_evaluate(step->graph, step->node, step->inputs, step->output);
 }
 
-// `at` is where each operand's row starts, from the start of the tile. False for a bad index.
+// Gathers one row of a tile. `at` is where each operand's row starts, from the start of the tile.
+// Returns false for a bad index.
 static inline bool gather_row(const rp_host_step *step, const rp_cpu_tile *tile,
                               const ptrdiff_t *at, ptrdiff_t element_size)
 {
@@ -116,7 +118,7 @@ static bool scatter_applies(const rp_host_step *step)
            (combine == RP_REDUCE_LAST || (combine == RP_REDUCE_SUM && rp_step_is_float(step)));
 }
 
-// Along the last axis, from `at`. False for a bad index.
+// Scatters the updates along the last axis, from `at`. Returns false for a bad index.
 static bool scatter_row(const rp_host_step *step, const int64_t *at)
 {
     const rp_view *out = &step->node->output, *updates = step->node->inputs, *indices = updates + 1;
@@ -145,7 +147,7 @@ static bool scatter_row(const rp_host_step *step, const int64_t *at)
     return true;
 }
 
-// On one thread, since the order of the updates matters.
+// A scatter runs on one thread, since the order of the updates matters.
 static rp_status run_scatter(const rp_host_step *step)
 {
     rp_shape rows = step->node->output.shape;

@@ -1,5 +1,6 @@
-// Maps from one or two bytes to a byte, as a table of every answer: a quantised model's sums,
-// products and activations. Those take many steps, and often several maps.
+// A chain of maps from one or two bytes to a byte, run as a lookup in a table of every answer. A
+// quantised model's sums, products and activations are such chains, and would otherwise take many
+// steps.
 #include <stdalign.h>
 #include <string.h>
 
@@ -21,7 +22,8 @@ _Static_assert((int)RP_INTEGER_SLOT_LENGTH >= BYTES, "a row of the table is one 
 
 static const double lookup_cycles = 1.5;
 
-// Where each member's inputs come from: a source, or from MOST_SOURCES on, an earlier member.
+// Where each member's inputs come from. An origin below MOST_SOURCES is one of the group's own
+// inputs, its sources; origin MOST_SOURCES + i is the output of member i.
 typedef struct wiring {
     rp_view sources[MOST_SOURCES];
     int source_count;
@@ -33,7 +35,8 @@ static bool is_byte(const rp_host_step *step, const rp_view *view)
     return rp_step_dtype(step, view) == RP_INT8 || rp_step_dtype(step, view) == RP_UINT8;
 }
 
-// -1 if the view is neither all that a member wrote nor a source of bytes that there is room for.
+// Returns the origin of a member's input, and adds it to the sources if it is new. Returns -1 if it
+// is only a part of what a member wrote, or is a source that is not bytes or is one too many.
 static int origin_of(wiring *wires, const rp_host_step *members, size_t count, const rp_view *view)
 {
     for (size_t i = count; i-- > 0;) {

@@ -15,11 +15,12 @@ typedef struct map_plan {
     rp_vector_program program;
 } map_plan;
 
-// An operand as dense floats, where it is not that already.
+// A tile of an operand, converted to dense floats if it is not stored that way.
 typedef struct staging {
     alignas(RP_ALIGNMENT) float floats[TILE_CAPACITY];
     const float *data;
-    // What it holds. A broadcast input is the same in the next tile, and is not read again.
+    // The tile that `floats` holds. A broadcast input is the same in the next tile, and is not read
+    // again.
     const char *start;
     size_t size[RP_BOX_RANK];
 } staging;

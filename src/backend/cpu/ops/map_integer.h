@@ -16,7 +16,8 @@ typedef struct rp_integer_slots {
 // Repeats each of the program's constants `count` times.
 void rp_integer_slots_fill(rp_integer_slots *space, const rp_program *program, size_t count);
 
-// With the inputs in the first registers. Returns the results.
+// Runs the program on `count` elements, with its inputs in the first registers. Returns the
+// results.
 const int64_t *rp_integer_slots_run(rp_integer_slots *space, const rp_simd_integer *simd,
                                     const rp_program *program, size_t count);
 

@@ -17,7 +17,7 @@ static bool applies(const rp_host_step *step)
            ((dtype == RP_INT8 || dtype == RP_UINT8) && step->node->pool.kind == RP_POOL_MAX);
 }
 
-// Along one axis.
+// Returns how many taps along one axis count toward the average at an output position.
 static float counted_taps(const rp_node *node, int axis, int64_t position)
 {
     const rp_window *window = &node->pool.window;

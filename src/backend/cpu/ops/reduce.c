@@ -6,7 +6,7 @@
 #include "backend/cpu/support/sharing.h"
 
 // Long lines that lie side by side are first reduced in runs of this many elements. That keeps a
-// sum accurate, and gives all threads a share even of one strip.
+// sum accurate, and gives all threads work even when there is only one strip.
 enum {
     RUN_LENGTH = 512
 };
@@ -110,7 +110,8 @@ static rp_status prepare_arg_reduce(rp_host_step *step)
     return rp_lines_prepare(step, true);
 }
 
-// The first NaN wins, as it would be the minimum and the maximum.
+// The first NaN counts as the largest element, since a NaN is both the minimum and the maximum of
+// its line.
 static int64_t find_largest(const float *in, ptrdiff_t stride, size_t length, float sign)
 {
     ptrdiff_t found = 0;

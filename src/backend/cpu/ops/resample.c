@@ -10,7 +10,7 @@ enum {
     SHORTEST_VECTOR_ROW = 3,
 };
 
-// Output rows from `first` up to `end` of one outer index.
+// Computes the output rows from `first` up to `end`, for one outer index.
 static void resample_rows(const rp_host_step *step, int64_t outer, int64_t first, int64_t end)
 {
     const rp_view *in = &step->node->inputs[DATA], *out = &step->node->output;

@@ -1,7 +1,7 @@
 // Sorting float32, or finding the first few in order.
 //
-// Each element becomes one integer key, its rank above its index, so that all keys differ and ties
-// keep their order. A heap holds the best so far.
+// Each element becomes one integer key, with its order in the high bits and its index in the low
+// bits, so that all keys differ and ties keep their order. A heap holds the best keys so far.
 #include <math.h>
 #include <string.h>
 
@@ -10,7 +10,7 @@
 
 static uint64_t key_of(float x, size_t index, bool descending)
 {
-    uint32_t bits = 0; // Of both zeros.
+    uint32_t bits = 0; // +0 and -0 get the same key.
     if (x != 0)
         memcpy(&bits, &x, sizeof bits);
     uint32_t rank = isnan(x) ? UINT32_MAX : bits >> 31 ? ~bits : bits | 1U << 31;

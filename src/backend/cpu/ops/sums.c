@@ -2,7 +2,8 @@
 #include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/lines.h"
 
-// The running sums of a strip, stored at each element for a scan and otherwise at the end.
+// Sums along the lines of a strip. A scan stores the sum at each element, and a reduction only at
+// the end.
 static void sum_strip(const rp_host_step *step, const rp_strip *strip, rp_dtype dtype)
 {
     const rp_lines *lines = step->state;

@@ -10,7 +10,7 @@ enum {
     SHORT_RUN = 8 // Below this many elements, a loop costs more than its work.
 };
 
-typedef uint32_t quad __attribute__((vector_size(16)));
+typedef uint32_t vec4 __attribute__((vector_size(16)));
 
 typedef struct plane {
     ptrdiff_t rows, columns;
@@ -45,44 +45,45 @@ static void copy_scattered(plane p, char *to, const char *from, size_t element_s
     }
 }
 
-static inline quad zip_low(quad a, quad b)
+static inline vec4 zip_low(vec4 a, vec4 b)
 {
-    return (quad){a[0], b[0], a[1], b[1]};
+    return (vec4){a[0], b[0], a[1], b[1]};
 }
 
-static inline quad zip_high(quad a, quad b)
+static inline vec4 zip_high(vec4 a, vec4 b)
 {
-    return (quad){a[2], b[2], a[3], b[3]};
+    return (vec4){a[2], b[2], a[3], b[3]};
 }
 
-static inline quad load_quad(const char *from)
+static inline vec4 load_vec4(const char *from)
 {
-    quad x;
+    vec4 x;
     memcpy(&x, from, sizeof x);
     return x;
 }
 
-static inline void store_quad(char *to, quad x)
+static inline void store_vec4(char *to, vec4 x)
 {
     memcpy(to, &x, sizeof x);
 }
 
-// Transposes four quads, of which it reads `columns` and writes `rows`.
+// Transposes a 4x4 square, of which it reads `columns` columns and writes `rows` rows.
 static inline void transpose_square(plane p, char *to, const char *from, int rows, int columns)
 {
-    quad a = load_quad(from), b = load_quad(from + p.from_column);
-    quad c = columns > 2 ? load_quad(from + 2 * p.from_column) : a;
-    quad d = columns > 3 ? load_quad(from + 3 * p.from_column) : b;
-    store_quad(to, zip_low(zip_low(a, c), zip_low(b, d)));
-    store_quad(to + p.to_row, zip_high(zip_low(a, c), zip_low(b, d)));
+    vec4 a = load_vec4(from), b = load_vec4(from + p.from_column);
+    vec4 c = columns > 2 ? load_vec4(from + 2 * p.from_column) : a;
+    vec4 d = columns > 3 ? load_vec4(from + 3 * p.from_column) : b;
+    store_vec4(to, zip_low(zip_low(a, c), zip_low(b, d)));
+    store_vec4(to + p.to_row, zip_high(zip_low(a, c), zip_low(b, d)));
     if (rows > 2)
-        store_quad(to + 2 * p.to_row, zip_low(zip_high(a, c), zip_high(b, d)));
+        store_vec4(to + 2 * p.to_row, zip_low(zip_high(a, c), zip_high(b, d)));
     if (rows > 3)
-        store_quad(to + 3 * p.to_row, zip_high(zip_high(a, c), zip_high(b, d)));
+        store_vec4(to + 3 * p.to_row, zip_high(zip_high(a, c), zip_high(b, d)));
 }
 
-// The next three are for 4-byte elements that are neighbours along the target's rows and down the
-// source's columns. With at least four of each, the last square overlaps the one before.
+// The next three functions copy 4-byte elements that are neighbours along the target's rows and
+// down the source's columns. This one needs at least four rows and four columns, and lets the last
+// square overlap the one before.
 static void transpose(plane p, char *to, const char *from)
 {
     for (ptrdiff_t next_row = 0; next_row < p.rows; next_row += 4) {
@@ -95,14 +96,15 @@ static void transpose(plane p, char *to, const char *from)
     }
 }
 
-// Two or three planes into dense pixels. A store runs on into the next pixel, which mends it.
+// Interleaves two or three planes into dense pixels. A store may run on into the next pixel, whose
+// own store then overwrites the excess.
 static void interleave(plane p, char *to, const char *from)
 {
-    for (; p.rows > 4; p.rows -= 4, to += 4 * p.to_row, from += sizeof(quad)) {
+    for (; p.rows > 4; p.rows -= 4, to += 4 * p.to_row, from += sizeof(vec4)) {
         if (p.columns == 2) {
-            quad a = load_quad(from), b = load_quad(from + p.from_column);
-            store_quad(to, zip_low(a, b));
-            store_quad(to + sizeof(quad), zip_high(a, b));
+            vec4 a = load_vec4(from), b = load_vec4(from + p.from_column);
+            store_vec4(to, zip_low(a, b));
+            store_vec4(to + sizeof(vec4), zip_high(a, b));
         } else {
             transpose_square(p, to, from, 4, 3);
         }
@@ -110,14 +112,14 @@ static void interleave(plane p, char *to, const char *from)
     copy_elements(p, to, from, 4);
 }
 
-// Dense pixels into two or three planes. A load runs on into the next pixel.
+// Splits dense pixels into two or three planes. A load may run on into the next pixel.
 static void deinterleave(plane p, char *to, const char *from)
 {
-    for (; p.columns > 4; p.columns -= 4, to += sizeof(quad), from += 4 * p.from_column) {
+    for (; p.columns > 4; p.columns -= 4, to += sizeof(vec4), from += 4 * p.from_column) {
         if (p.rows == 2) {
-            quad a = load_quad(from), b = load_quad(from + sizeof(quad));
-            store_quad(to, (quad){a[0], a[2], b[0], b[2]});
-            store_quad(to + p.to_row, (quad){a[1], a[3], b[1], b[3]});
+            vec4 a = load_vec4(from), b = load_vec4(from + sizeof(vec4));
+            store_vec4(to, (vec4){a[0], a[2], b[0], b[2]});
+            store_vec4(to + p.to_row, (vec4){a[1], a[3], b[1], b[3]});
         } else {
             transpose_square(p, to, from, 3, 4);
         }
@@ -125,14 +127,14 @@ static void deinterleave(plane p, char *to, const char *from)
     copy_elements(p, to, from, 4);
 }
 
-// Each row of at least four 4-byte elements repeats one.
+// Fills each row, of at least four 4-byte elements, with copies of one element.
 static void fill_rows(plane p, char *to, const char *from)
 {
     for (ptrdiff_t row = 0; row < p.rows; row++) {
         uint32_t x;
         memcpy(&x, from + row * p.from_row, sizeof x);
         for (ptrdiff_t column = 0; column < p.columns; column += 4)
-            store_quad(to + row * p.to_row + RP_MIN(column, p.columns - 4) * 4, (quad){x, x, x, x});
+            store_vec4(to + row * p.to_row + RP_MIN(column, p.columns - 4) * 4, (vec4){x, x, x, x});
     }
 }
 

@@ -61,7 +61,8 @@ rp_vector_program rp_vector_program_of(const rp_program *program, int input_coun
     return result;
 }
 
-// Adds a step on the running result to the activation, if it comes in the activation's order.
+// Makes a step on the running result part of the activation. Returns false unless the step comes
+// where the activation's fixed order of operations has room for it.
 static bool absorb(const rp_program *program, const rp_step *step, rp_activation *into)
 {
     if (into->has_high)

@@ -4,13 +4,13 @@
 
 #include "backend/cpu/simd/simd.h"
 
-// For a program of the float32 domain.
+// Translates a program of the float32 domain for the vector interpreter.
 rp_vector_program rp_vector_program_of(const rp_program *program, int input_count);
 
 // The program of a conv or matmul runs either in registers or, if it is too long for that, through
 // the interpreter on each block of results while that is in cache.
 typedef struct rp_epilogue {
-    bool adds; // The addend, before the activation.
+    bool adds; // Whether the kernel adds the addend before the activation.
     rp_activation activation;
     bool is_interpreted;
     rp_vector_program program;

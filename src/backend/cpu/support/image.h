@@ -8,7 +8,7 @@ typedef struct rp_image {
     char *data; // NULL if the operand is absent.
     ptrdiff_t height, width;
     ptrdiff_t strides[3]; // In bytes.
-    ptrdiff_t ring;       // If not 0, it holds only this many rows, which take turns.
+    ptrdiff_t ring;       // If this is not 0, the image is a ring buffer of this many rows.
 } rp_image;
 
 // `value` points to element 0 of the view's value.
@@ -20,7 +20,8 @@ static inline rp_image rp_image_of(const rp_host_step *step, const rp_view *view
     size_t ring = view->value == step->node->inputs[0].value ? step->input_ring
                   : view->value == step->node->output.value  ? step->output_ring
                                                              : 0;
-    // A ring's rows are dense. The view's stride would not do: for a height of 1, it means nothing.
+    // A ring buffer's rows are dense. The view's row stride cannot be used, since it is arbitrary
+    // for a height of 1.
     const int64_t *dims = view->shape.dims, *strides = view->strides;
     int64_t row_stride = ring ? dims[2] * dims[3] : strides[1];
     return (rp_image){
@@ -54,7 +55,7 @@ static inline void *rp_image_at(const rp_image *image, ptrdiff_t n, ptrdiff_t y,
     return image->data + n * image->strides[0] + y * image->strides[1] + x * image->strides[2];
 }
 
-// Along one axis, in floats.
+// The image's stride along one axis, counted in floats.
 static inline ptrdiff_t rp_image_float_stride(const rp_image *image, int axis)
 {
     return image->strides[axis] / (ptrdiff_t)sizeof(float);

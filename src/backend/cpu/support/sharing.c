@@ -7,7 +7,7 @@ enum {
     SLICE_CYCLES = 200000000, // Each thread's work between two checks of the run's budget.
 };
 
-// Work that would not give two threads a worthwhile piece each stays on this one.
+// Work that is too little to give two threads a worthwhile piece each stays on the calling thread.
 static void share_evenly(const rp_cpu_backend *cpu, rp_task task, void *context, size_t count,
                          double cycles)
 {

@@ -19,7 +19,8 @@ rp_status rp_step_share_weights(rp_host_step *step, rp_hash key, size_t size, bo
     return rp_host_share_packed(step, key, size, out_is_new);
 }
 
-// A total that overflows becomes one that no allocation can meet.
+// Adds `size` aligned bytes to `total`, and returns their offset. If the total overflows, it
+// becomes too large for any allocation.
 static size_t reserve(size_t *total, size_t size)
 {
     const size_t too_much = PTRDIFF_MAX;

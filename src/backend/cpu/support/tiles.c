@@ -4,7 +4,8 @@ enum {
     TRANSPOSED_RUN = 32 // Two cache lines of floats.
 };
 
-// An axis other than the last along which an input that is read across its grain has neighbours.
+// Looks for an input that is read transposed, and returns the axis along which its elements are
+// neighbours, or -1.
 static int transposed_axis(const rp_tiling *tiling)
 {
     int last = tiling->views[0].shape.rank - 1;

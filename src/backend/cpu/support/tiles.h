@@ -1,4 +1,5 @@
-// Cutting views of one shape into boxes that stay in cache.
+// Cutting an element-wise node's operands, which all have one shape, into tiles that stay in cache.
+// A tile is a box over the last few axes.
 #ifndef RP_BACKEND_CPU_SUPPORT_TILES_H
 #define RP_BACKEND_CPU_SUPPORT_TILES_H
 
@@ -17,16 +18,17 @@ static inline int rp_map_input_count(const rp_node *map)
     return count;
 }
 
-// The step's state starts with this. Operand 0 is the node's output, and the rest are its inputs.
+// How a node is cut. The step's state starts with this struct. Operand 0 is the node's output, and
+// the rest are its inputs.
 typedef struct rp_tiling {
     int operand_count;
-    rp_view views[RP_TILING_MAX_OPERANDS]; // Their last axes are the box's.
+    rp_view views[RP_TILING_MAX_OPERANDS]; // Their last axes are those of a tile.
     rp_dtype dtypes[RP_TILING_MAX_OPERANDS];
     ptrdiff_t strides[RP_TILING_MAX_OPERANDS][RP_BOX_RANK];
     size_t box[RP_BOX_RANK];
-    size_t grid[RP_MAX_RANK]; // The tiles along each axis.
+    size_t grid[RP_MAX_RANK]; // The number of tiles along each axis.
     size_t count;
-    rp_scratch workspace; // For the kernel to reserve.
+    rp_scratch workspace; // The algorithm may reserve this for its own use.
 } rp_tiling;
 
 typedef struct rp_cpu_tile {
@@ -35,22 +37,26 @@ typedef struct rp_cpu_tile {
     char *starts[RP_TILING_MAX_OPERANDS];
 } rp_cpu_tile;
 
-// Cuts the step's operands into tiles of at most `capacity` elements. Its state is still zeroed.
+// Cuts the step's operands into tiles of at most `capacity` elements. The step's state must still
+// be zeroed.
 void rp_tiling_cut(rp_host_step *step, size_t capacity);
 
-// The same, after making a state of `size` bytes.
+// Allocates a state of `size` bytes for the step, and calls rp_tiling_cut().
 rp_status rp_tiling_prepare(rp_host_step *step, size_t size, size_t capacity);
 
 rp_cpu_tile rp_cpu_tile_at(const rp_host_step *step, size_t index);
 
-// An input's part of a tile as one run: where it lies, or else in `buffer`.
+// Returns an input's part of a tile as a dense array: in place if it is dense, and otherwise copied
+// to `buffer`.
 const void *rp_cpu_tile_read(const rp_tiling *tiling, const rp_cpu_tile *tile, int operand,
                              void *buffer);
 
-// Where to compute a tile's results as one run: in the output, or else in `buffer`.
+// Returns a dense array to compute a tile's results in: the output itself if that is dense, and
+// otherwise `buffer`.
 void *rp_cpu_tile_target(const rp_tiling *tiling, const rp_cpu_tile *tile, void *buffer);
 
-// Spreads the results from that place over the output, unless they are there already.
+// Copies results from where rp_cpu_tile_target() put them to the output, unless they are there
+// already.
 void rp_cpu_tile_write(const rp_tiling *tiling, const rp_cpu_tile *tile, const void *results);
 
 #endif

@@ -48,8 +48,8 @@ double rp_windows_row_cycles(const rp_host_step *step, const rp_window *window)
     return (double)(dims[2] * vectors) * (overhead + taps * (double)group * 0.6);
 }
 
-// An image that has input row `y` as floats at each of its rows. Neighbouring windows share rows,
-// so a thread keeps the last few.
+// Converts input row `y` to floats, and returns an image in which every row is that one.
+// Neighbouring windows share rows, so a thread keeps the last few that it converted.
 static rp_image converted_row(const rp_host_step *step, const rp_image *in, ptrdiff_t n,
                               ptrdiff_t y, uint32_t thread)
 {
