@@ -55,11 +55,12 @@ def install() -> None:
     BUILT.mkdir(exist_ok=True)
     # The Vulkan headers are the same for every architecture.
     cross = ["aarch64-linux-gnu-gcc", "-idirafter", "/usr/include"]
-    for command in (
+    commands: list[list[str | Path]] = [
         ["cc", "-shared", "recorder.c", "-o", BUILT / "recorder.so"],
         [*cross, "-shared", "v3d_gaps.c", "-o", BUILT / "v3d_gaps.so"],
         [*cross, "compiler.c", LIBRARIES / "libvulkan.so.1", "-o", BUILT / "compiler"],
-    ):
+    ]
+    for command in commands:
         flags = ["-O1", "-fPIC", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror"]
         subprocess.run([*command, *flags], cwd=SOURCES, check=True)
     for board in BOARDS.values():

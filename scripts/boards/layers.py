@@ -1,6 +1,7 @@
 """Models of one layer, with the sizes of a mid-sized network's, for looking at a single kernel."""
 
 from pathlib import Path
+from typing import Any
 
 Shape = tuple[int, ...]
 
@@ -21,7 +22,8 @@ def write_layer(name: str, is_quantised: bool, path: Path) -> None:
 
     input_shape, weight_shape = LAYERS[name]
     weights = np.random.default_rng(0).normal(size=weight_shape).astype(np.float32)
-    operator, attributes = "MatMul", {}
+    operator = "MatMul"
+    attributes: dict[str, Any] = {}
     if len(weight_shape) == 4:
         operator = "Conv"
         attributes = {

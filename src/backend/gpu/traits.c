@@ -85,6 +85,12 @@ static rp_matrix_shape best_matrix(const rp_device_info *device)
     return best;
 }
 
+// The matrix kernels are shaped for subgroups of 32, which AMD's GPUs give only on request.
+static uint32_t matrix_lanes(const rp_device_info *device)
+{
+    return RP_MAX(RP_MIN(device->subgroup_size, 32), device->min_subgroup_size);
+}
+
 rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
                                rp_precision precision)
 {
@@ -99,7 +105,7 @@ rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
         .tensor_bytes = limits->tensor_bytes,
         .uses_halves = precision == RP_PRECISION_FP16,
         .marks_overflow = precision == RP_PRECISION_FP16,
-        .subgroup_size = device->subgroup_size,
+        .subgroup_size = matrix_lanes(device),
         .speeds = speeds_of(device),
         .submission_seconds = SUBMISSION_SECONDS,
     };

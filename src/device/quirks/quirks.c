@@ -51,6 +51,14 @@ static const rp_quirk_rule rules[] = {
     {RP_API_VULKAN, .text = "Turnip", .broken_features = RP_FEATURE_SUBGROUP_SIZE_CONTROL,
      .reason = "large kernels with full subgroups crash its compiler",
      .source = "Tencent/ncnn, src/gpu.cpp"},
+    {RP_API_VULKAN, RP_VENDOR_AMD, .having = RP_FEATURE_COOPERATIVE_MATRIX,
+     .signs = RP_QUIRK_SLOW_MIXED_DOT, .broken_features = RP_FEATURE_COOPERATIVE_MATRIX,
+     .reason = "before RDNA 3 there are no matrix units, and the driver's emulation is slow",
+     .source = "ggml-org/llama.cpp, ggml-vulkan.cpp"},
+    {RP_API_VULKAN, RP_VENDOR_INTEL, .having = RP_FEATURE_COOPERATIVE_MATRIX,
+     .signs = RP_QUIRK_NARROW_SUBGROUPS, .broken_features = RP_FEATURE_COOPERATIVE_MATRIX,
+     .reason = "before Xe2, cooperative matrices are slower than plain kernels",
+     .source = "ggml-org/llama.cpp, ggml-vulkan.cpp"},
 };
 
 // Spaces around an item of the list do not count.

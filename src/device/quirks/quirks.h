@@ -12,6 +12,10 @@ typedef enum rp_quirk {
     RP_QUIRK_IGNORE_KERNEL_GROUP_LIMIT = 0x8,
     RP_QUIRK_COMPILE_SERIALLY = 0x10,
     RP_QUIRK_AVOID_SHARED_MEMORY = 0x20,
+
+    // These are signs of a GPU's generation, which the driver's code sets for rules to go by.
+    RP_QUIRK_SLOW_MIXED_DOT = 0x10000,   // No instruction multiplies signed bytes by unsigned ones.
+    RP_QUIRK_NARROW_SUBGROUPS = 0x20000, // A subgroup may have fewer than 16 lanes.
 } rp_quirk;
 
 // The numbers by which drivers name their makers.
@@ -31,6 +35,8 @@ typedef struct rp_quirk_rule {
     const char *text;        // In the name of the device or of its driver, in any case.
     uint32_t before_version; // Of the API, as the driver reports it.
     uint32_t lacking;        // Features.
+    uint32_t having;         // Features.
+    uint32_t signs;          // Bits of rp_quirk.
 
     uint32_t quirks;
     uint32_t broken_features;

@@ -4,7 +4,7 @@
 
 #include "device/quirks/quirks.h"
 
-static bool applies(const rp_quirk_rule *rule, const rp_device_info *info)
+static bool applies(const rp_quirk_rule *rule, const rp_device_info *info, uint32_t quirks)
 {
     uint32_t version = RP_QUIRK_VERSION(info->api_major, info->api_minor, info->api_patch);
     return (!rule->api || rule->api == info->api) &&
@@ -12,7 +12,8 @@ static bool applies(const rp_quirk_rule *rule, const rp_device_info *info)
            (!rule->text || strcasestr(info->name, rule->text) ||
             strcasestr(info->driver, rule->text)) &&
            (!rule->before_version || version < rule->before_version) &&
-           !(rule->lacking & info->features);
+           !(rule->lacking & info->features) && !(rule->having & ~info->features) &&
+           !(rule->signs & ~quirks);
 }
 
 static void add_reason(const rp_quirk_rule *rule, char *text, size_t capacity)
@@ -24,7 +25,7 @@ static void add_reason(const rp_quirk_rule *rule, char *text, size_t capacity)
 
 void rp_quirk_rule_apply(const rp_quirk_rule *rule, rp_device_info *info, uint32_t *quirks)
 {
-    if (!applies(rule, info))
+    if (!applies(rule, info, *quirks))
         return;
     *quirks |= rule->quirks;
     info->features &= ~rule->broken_features;

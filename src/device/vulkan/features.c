@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "device/quirks/quirks.h"
 #include "device/vulkan/vulkan.h"
 
 enum {
@@ -228,6 +229,7 @@ static void read_later_properties(const survey *s)
     VkPhysicalDeviceMaintenance3Properties allocation = {0};
     VkPhysicalDeviceDriverProperties driver = {0};
     VkPhysicalDeviceSubgroupSizeControlProperties sizes = {0};
+    VkPhysicalDeviceShaderIntegerDotProductProperties dot = {0};
     VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia = {0};
     VkPhysicalDeviceShaderCoreProperties2AMD amd = {0};
     chain(&all, &subgroup, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES);
@@ -236,6 +238,8 @@ static void read_later_properties(const survey *s)
         chain(&all, &driver, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_DRIVER_PROPERTIES);
     if (s->features->subgroup_size.sType)
         chain(&all, &sizes, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES);
+    if (s->features->dot_product.sType)
+        chain(&all, &dot, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES);
     if (has_extension(s, "VK_NV_shader_sm_builtins"))
         chain(&all, &nvidia, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV);
     if (has_extension(s, "VK_AMD_shader_core_properties2"))
@@ -256,6 +260,10 @@ static void read_later_properties(const survey *s)
         s->features->subgroup_operations = subgroup.supportedOperations;
     if (!(sizes.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT))
         s->features->subgroup_size.subgroupSizeControl = VK_FALSE;
+    if (!dot.integerDotProduct4x8BitPackedMixedSignednessAccelerated)
+        s->features->quirks |= RP_QUIRK_SLOW_MIXED_DOT;
+    if (info->min_subgroup_size < 16)
+        s->features->quirks |= RP_QUIRK_NARROW_SUBGROUPS;
 }
 
 static rp_dtype matrix_dtype(uint32_t component_type)

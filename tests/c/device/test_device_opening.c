@@ -111,6 +111,28 @@ static uint32_t quirks_of(rp_device_info info)
     return quirks;
 }
 
+static bool keeps_matrices(uint32_t vendor, uint32_t signs)
+{
+    rp_device_info info = {.api = RP_API_VULKAN, 1, 3, .vendor_id = vendor};
+    info.features = RP_FEATURE_COOPERATIVE_MATRIX;
+    assert_ok(rp_quirks_apply(&info, &signs));
+    return info.features;
+}
+
+static void matrices_are_off_where_they_are_emulated(void **state)
+{
+    (void)state;
+    assert_false(keeps_matrices(RP_VENDOR_AMD, RP_QUIRK_SLOW_MIXED_DOT));
+    assert_true(keeps_matrices(RP_VENDOR_AMD, 0));
+    assert_false(keeps_matrices(RP_VENDOR_INTEL, RP_QUIRK_NARROW_SUBGROUPS));
+    assert_true(keeps_matrices(RP_VENDOR_INTEL, RP_QUIRK_SLOW_MIXED_DOT));
+    assert_true(keeps_matrices(RP_VENDOR_NVIDIA, RP_QUIRK_SLOW_MIXED_DOT));
+
+    rp_device_info without = {.api = RP_API_VULKAN, 1, 3, .vendor_id = RP_VENDOR_AMD};
+    assert_ok(rp_quirks_apply(&without, &(uint32_t){RP_QUIRK_SLOW_MIXED_DOT}));
+    assert_string_equal(without.known_faults, "");
+}
+
 static void quirks_go_by_name_version_and_features(void **state)
 {
     (void)state;
@@ -220,6 +242,7 @@ int main(void)
         cmocka_unit_test(a_wrong_choice_says_why),
         cmocka_unit_test(a_denied_device_says_why_and_can_be_forced),
         cmocka_unit_test(quirks_go_by_name_version_and_features),
+        cmocka_unit_test(matrices_are_off_where_they_are_emulated),
         cmocka_unit_test(an_opencl_devices_handles_name_its_library),
         cmocka_unit_test(an_adopted_device_runs_native_commands),
     };
