@@ -16,12 +16,13 @@ packages_of() {
         ;;
     package) echo dpkg-dev file ;;
     lint) echo clang clang-format clang-tidy libclang-rt-dev shellcheck ;;
+    musl) echo musl-tools dpkg-dev ;;
     arm)
         echo gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf \
             libc6-dev-armhf-cross qemu-user-static
         ;;
     *)
-        echo "expected build, test, package, lint or arm, but got '$1'" >&2
+        echo "expected build, test, package, lint, musl or arm, but got '$1'" >&2
         exit 2
         ;;
     esac

@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/os/thread.h"
 #include "base/threads.h"
 #include "support/testing.h"
 
@@ -144,6 +145,27 @@ static void too_many_threads_are_refused(void **state)
     assert_fails(rp_threads_create(5000, &threads), RP_ERROR_ARGUMENT, "got 5000");
 }
 
+static void *use_a_mebibyte_of_stack(void *out_sum)
+{
+    volatile unsigned char bytes[1 << 20];
+    for (size_t i = sizeof bytes; i-- > 0;)
+        bytes[i] = 1;
+    for (size_t i = 0; i < sizeof bytes; i++)
+        *(size_t *)out_sum += bytes[i];
+    return NULL;
+}
+
+// With musl's default stack, this would crash.
+static void a_thread_has_a_large_stack(void **state)
+{
+    (void)state;
+    size_t sum = 0;
+    rp_thread thread;
+    assert_int_equal(rp_thread_start(use_a_mebibyte_of_stack, &sum, &thread), 0);
+    rp_thread_join(thread);
+    assert_int_equal(sum, 1 << 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -153,6 +175,7 @@ int main(void)
         cmocka_unit_test(threads_stop_spinning_after_a_burst_of_runs),
         cmocka_unit_test(the_child_of_a_fork_works_alone),
         cmocka_unit_test(too_many_threads_are_refused),
+        cmocka_unit_test(a_thread_has_a_large_stack),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

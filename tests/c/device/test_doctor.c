@@ -38,10 +38,12 @@ static void *examine(void *unused)
 static void expect_working_cpu(rp_diagnosis *diagnosis)
 {
     assert_non_null(diagnosis);
-    assert_true(has_check(diagnosis, "vulkan", "variable-points-nowhere"));
     assert_true(has_check(diagnosis, "cpu", "self-test"));
     assert_null(rp_diagnosis_get_device(diagnosis, 0));
-    assert_non_null(strstr(rp_diagnosis_get_text(diagnosis), "unset OCL_ICD_VENDORS"));
+    if (HAS_GPU_SUPPORT) {
+        assert_true(has_check(diagnosis, "vulkan", "variable-points-nowhere"));
+        assert_non_null(strstr(rp_diagnosis_get_text(diagnosis), "unset OCL_ICD_VENDORS"));
+    }
     rp_diagnosis_release(diagnosis);
 }
 
@@ -84,7 +86,7 @@ static void to_start_no_process_is_a_finding(void **state)
     setrlimit(RLIMIT_NOFILE, &usual);
     assert_non_null(diagnosis);
     assert_true(has_check(diagnosis, "system", "machine"));
-    assert_true(has_check(diagnosis, "vulkan", "probe-failed"));
+    assert_true(has_check(diagnosis, HAS_GPU_SUPPORT ? "vulkan" : "cpu", "probe-failed"));
     rp_diagnosis_release(diagnosis);
 }
 

@@ -135,6 +135,7 @@ static void test_each_device_runs_the_form_that_it_can(void **state)
 
     check_axpy("Both", "reference", "reference");
     check_axpy("Both", "cpu", "cpu");
+    skip_unless_built_for("vulkan");
     check_axpy("Both", "vulkan", "vulkan");
     check_axpy("Both", "opencl", "opencl");
     check_axpy("Host", "vulkan,cpu", "cpu");
@@ -162,6 +163,7 @@ static rp_status release_and_launch(const rp_operator_call *call, const rp_opera
 static void test_a_callback_may_release_another_session_of_its_model(void **state)
 {
     (void)state;
+    skip_unless_built_for("vulkan");
     rp_operator op = {sizeof op, "tests", "Releases", .kernel = &axpy_kernel, release_and_launch};
     assert_ok(rp_operator_register(&op));
     rp_model *model = axpy_model("Releases");

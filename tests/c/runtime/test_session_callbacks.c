@@ -96,6 +96,7 @@ static void tune(scene *s, rp_progress_callback progress)
 
 static void progress_may_release_create_and_run_other_sessions(void **state)
 {
+    skip_unless_built_for(*state);
     scene s = open_scene(*state);
     tune(&s, on_progress);
     close_scene(&s);
@@ -121,6 +122,7 @@ static void release_device(void *user_data, rp_log_level level, const char *mess
 
 static void the_log_may_close_a_device_while_another_opens(void **state)
 {
+    skip_unless_built_for(*state);
     rp_device_options own = {sizeof own};
     rp_device *first, *second;
     assert_ok(rp_device_open(*state, &own, &first));

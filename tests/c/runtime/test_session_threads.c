@@ -40,6 +40,7 @@ static void *run_repeatedly(void *argument)
 
 static void eight_threads_give_the_serial_results(void **state)
 {
+    skip_unless_built_for(*state);
     const int runs = getenv("REDPOLL_EXHAUSTIVE") ? 10000 : 60;
     rp_model *model = small_cnn(24);
     runner runners[THREADS];

@@ -12,6 +12,12 @@ void check_status(rp_status actual, rp_status expected, const char *text, const 
     _fail(file, line);
 }
 
+void skip_unless_built_for(const char *device)
+{
+    if (!HAS_GPU_SUPPORT && (strstr(device, "vulkan") || strstr(device, "opencl")))
+        skip();
+}
+
 static uint32_t next_bits(random_source *source)
 {
     source->state = source->state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);

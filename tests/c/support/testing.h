@@ -20,6 +20,10 @@
 void check_status(rp_status actual, rp_status expected, const char *text, const char *file,
                   int line);
 
+// Skips the rest of the test if `device` is a GPU and the library was built with REDPOLL_GPU=OFF.
+// In any other build, a missing GPU is a failure.
+void skip_unless_built_for(const char *device);
+
 // A seeded generator, so that a failure repeats.
 typedef struct random_source {
     uint64_t state;

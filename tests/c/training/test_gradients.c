@@ -1,4 +1,5 @@
-// Faults that users of other runtimes have met, where the test needs more than Python offers.
+// Gradients, where a test needs more than Python offers, such as an output that is filled
+// beforehand.
 #include <math.h>
 
 #include "redpoll/redpoll.h"
@@ -18,7 +19,7 @@ static rp_tensor *filled(int64_t size, float value)
     return tensor;
 }
 
-// Of a 5x5 conv of ones, with stride 3 and padding 1.
+// Builds the gradient of a 5x5 conv of ones, with stride 3 and padding 1.
 static rp_model *build_gradient(void)
 {
     rp_network *network;
@@ -49,33 +50,35 @@ static int windows_over(int position)
 
 static void a_gradient_overwrites_the_rows_that_no_window_reaches(void **state)
 {
-    static const char *const devices[] = {"reference", "cpu", "vulkan", "opencl"};
-    (void)state;
+    skip_unless_built_for(*state);
     assert_int_equal(windows_over(SIZE - 1), 0);
     rp_model *model = build_gradient();
-    for (size_t d = 0; d < sizeof devices / sizeof *devices; d++) {
-        rp_session *session;
-        rp_session_options options = {sizeof options, devices[d]};
-        assert_ok(rp_session_create(model, &options, &session));
-        rp_tensor *x = filled(SIZE, 1), *seed = filled(WINDOWS, 1), *result = filled(SIZE, NAN);
-        assert_ok(rp_session_set_input(session, "x", x));
-        assert_ok(rp_session_set_input(session, "y.grad", seed));
-        assert_ok(rp_session_set_output(session, 0, result));
-        assert_ok(rp_session_run(session));
-        const float *values = rp_tensor_data(result);
-        for (int i = 0; i < SIZE * SIZE; i++)
-            assert_true(values[i] == (float)(windows_over(i / SIZE) * windows_over(i % SIZE)));
-        rp_tensor_release(x);
-        rp_tensor_release(seed);
-        rp_tensor_release(result);
-        rp_session_release(session);
-    }
+    rp_session *session;
+    rp_session_options options = {sizeof options, *state};
+    assert_ok(rp_session_create(model, &options, &session));
+    rp_tensor *x = filled(SIZE, 1), *seed = filled(WINDOWS, 1), *result = filled(SIZE, NAN);
+    assert_ok(rp_session_set_input(session, "x", x));
+    assert_ok(rp_session_set_input(session, "y.grad", seed));
+    assert_ok(rp_session_set_output(session, 0, result));
+    assert_ok(rp_session_run(session));
+    const float *values = rp_tensor_data(result);
+    for (int i = 0; i < SIZE * SIZE; i++)
+        assert_true(values[i] == (float)(windows_over(i / SIZE) * windows_over(i % SIZE)));
+    rp_tensor_release(x);
+    rp_tensor_release(seed);
+    rp_tensor_release(result);
+    rp_session_release(session);
     rp_model_release(model);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_gradient_overwrites_the_rows_that_no_window_reaches)};
+        cmocka_unit_test_prestate(a_gradient_overwrites_the_rows_that_no_window_reaches,
+                                  "reference"),
+        cmocka_unit_test_prestate(a_gradient_overwrites_the_rows_that_no_window_reaches, "cpu"),
+        cmocka_unit_test_prestate(a_gradient_overwrites_the_rows_that_no_window_reaches, "vulkan"),
+        cmocka_unit_test_prestate(a_gradient_overwrites_the_rows_that_no_window_reaches, "opencl"),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
