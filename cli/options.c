@@ -160,6 +160,8 @@ const option_row shared_options[] = {
      "fp16 allows half storage and operands (default fp32)"},
     {"threads", 0, FOR_MODELS, "N", parse_count, FIELD(threads),
      "CPU threads (default: one for each core)"},
+    {"cores", 0, FOR_MODELS, "WHICH", parse_word, FIELD(cores),
+     "big, little, all, or a list such as 4-7 (default big)"},
     {"data-folder", 0, FOR_MODELS, "FOLDER", parse_word, FIELD(data_folder),
      "where external data lies (default: beside the model)"},
     {"data-root", 0, FOR_MODELS, "FOLDER", parse_word, FIELD(data_root),

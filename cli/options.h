@@ -40,6 +40,7 @@ typedef struct arguments {
     bool allow_denied;
     rp_precision precision;
     uint32_t threads;
+    const char *cores;
     double timeout;
     const char *data_folder;
     const char *data_root;

@@ -42,6 +42,7 @@ rp_session_options job_session_options(const job *work)
                                 .device = work->args->device,
                                 .precision = work->args->precision,
                                 .threads = work->args->threads,
+                                .cores = work->args->cores,
                                 .device_profile = work->args->device_profile,
                                 .allow_denied = work->args->allow_denied,
                                 .tuning_file = work->args->tuning_file,

@@ -36,7 +36,7 @@ typedef struct rp_session_options {
     // "auto" times the best GPU against the CPU, and notes the faster in the tuning file.
     const char *device;
     rp_precision precision;
-    // CPU threads. The default is one for each core that the affinity mask and the cgroup allow.
+    // CPU threads. The default is one for each of `cores`, as far as the cgroup's quota allows.
     uint32_t threads;
     // How many plans, one for each set of input shapes, stay ready. The default is 8.
     uint32_t plan_limit;
@@ -59,6 +59,10 @@ typedef struct rp_session_options {
     // Plans for the GPU of `device_profile` itself, and needs no driver. Layers and memory are
     // reported as on that board, but the CPU computes them.
     bool preview;
+    // The cores that the CPU's threads run on, the caller's included: "big", "little", "all", or a
+    // list such as "0,4-7". The default is the big cores that the affinity mask allows, or all that
+    // it allows if the big ones are fewer than `threads`. Where all cores are alike, all are big.
+    const char *cores;
 } rp_session_options;
 
 // `options` may be NULL. The session holds a reference to `model`; the caller owns one to it.

@@ -38,12 +38,14 @@ def _open_session(
 ) -> Any:
     device = c_string(chosen["device"], "the device")
     profile = c_optional(chosen["device_profile"], "device_profile")
+    cores = c_optional(chosen["cores"], "cores")
     name_array, names = c_strings(outputs, "an output's name")
     settings = options(
         "rp_session_options",
         device=device,
         precision=choice(_PRECISIONS, chosen["precision"], "the precision"),
         threads=count(chosen["threads"], "threads"),
+        cores=cores,
         plan_limit=count(chosen["plan_limit"], "plan_limit"),
         outputs=name_array,
         output_count=len(names),
@@ -83,6 +85,7 @@ class InferenceSession:
         precision: Literal["fp32", "fp16"] = "fp32",
         threads: int = 0,
         *,
+        cores: str | None = None,
         outputs: Sequence[str] | None = None,
         plan_limit: int = 0,
         data_folder: Path | None = None,
@@ -106,6 +109,7 @@ class InferenceSession:
         place of the model's own outputs. `plan_limit` is how many sets of input shapes stay ready.
         `data_folder` is where external data lies. The data may leave it only for `data_root`.
         `map_files` saves memory by mapping the model's files, which must then not be written to.
+        `cores` is where the CPU's threads run: "big", "little", "all", or a list such as "0,4-7".
 
         Runs may spend `tuning_seconds` in all on measuring the layers that `tuning_file` lacks.
         `tuning_progress(done, total)` hears of each, and may return False to leave out the rest.

@@ -59,6 +59,7 @@ rp_status rp_session_open_devices(rp_session *session)
     rp_backend_options backend_options = {
         .precision = options->precision,
         .threads = options->threads,
+        .cores = options->cores,
         .tuning = {options->tuning_file, options->tuning_seconds, options->tuning_progress,
                    options->tuning_user_data},
         .model = session->model,
@@ -119,6 +120,7 @@ static rp_status keep_options(rp_session *session, const rp_session_options *giv
     options->outputs = session->output_names;
     RP_TRY(keep_text(session, &options->device));
     RP_TRY(keep_text(session, &options->device_profile));
+    RP_TRY(keep_text(session, &options->cores));
     return keep_text(session, &options->tuning_file);
 }
 

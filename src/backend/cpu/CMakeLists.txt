@@ -5,7 +5,7 @@ redpoll_add_part(redpoll_cpu
     matmul/quantised.c
     ops/add_int8.c ops/copy.c ops/indexing.c ops/lookup.c ops/map_float.c ops/map_integer.c
     ops/normalise.c ops/pool.c ops/reduce.c ops/resample.c ops/sort.c ops/sums.c
-    support/box.c support/epilogue.c support/lines.c support/processor.c support/sharing.c
+    support/box.c support/cores.c support/epilogue.c support/lines.c support/processor.c support/sharing.c
     support/step.c support/tiles.c support/windows.c)
 
 # Compiles `source` with the flags that follow, as the function table `table`.

@@ -4,6 +4,7 @@
 #include "backend/cpu/algorithms.h"
 #include "backend/cpu/support/step.h"
 #include "backend/cpu/tuner.h"
+#include "base/os/machine.h"
 
 enum {
     LEAST_SHARE_CYCLES = 2000
@@ -33,18 +34,23 @@ static rp_status compile(rp_backend *backend, const rp_graph *graph, rp_executab
 {
     *out_executable = NULL;
     rp_cpu_backend *cpu = (rp_cpu_backend *)backend;
+    rp_core_set before = rp_cpu_cores_enter(&cpu->cores);
     rp_status status = cpu->tuning.seconds > 0 ? rp_cpu_tune(cpu, graph) : RP_OK;
     if (status == RP_OK)
         status = rp_host_compile(backend, graph, out_executable);
     rp_threads_rest(cpu->threads);
+    rp_cpu_cores_leave(&cpu->cores, &before);
     return status;
 }
 
 static rp_status run(rp_backend *backend, rp_executable *executable, rp_tensor *const *inputs,
                      rp_tensor *const *outputs, double *seconds)
 {
+    const rp_cpu_backend *cpu = (rp_cpu_backend *)backend;
+    rp_core_set before = rp_cpu_cores_enter(&cpu->cores);
     rp_status status = rp_host_run(backend, executable, inputs, outputs, seconds);
-    rp_threads_rest(((rp_cpu_backend *)backend)->threads);
+    rp_threads_rest(cpu->threads);
+    rp_cpu_cores_leave(&cpu->cores, &before);
     return status;
 }
 
@@ -68,8 +74,15 @@ rp_status rp_cpu_backend_create(const rp_backend_options *options, rp_backend **
     *out_backend = NULL;
     const rp_cpu_level *level;
     RP_TRY(rp_cpu_level_choose(&level));
+    rp_processor processor;
+    rp_processor_describe(&processor);
+    rp_cpu_cores cores;
+    RP_TRY(rp_cpu_cores_choose(&processor, options->cores, options->threads, &cores));
+    uint32_t count = options->threads;
+    if (count == 0 && cores.is_confined)
+        count = RP_MIN(rp_core_set_count(&cores.set), rp_machine_processors());
     rp_threads *threads;
-    RP_TRY(rp_threads_create(options->threads, &threads));
+    RP_TRY(rp_threads_create(count, &threads));
     rp_cpu_backend *cpu = rp_alloc(1, sizeof *cpu);
     if (!cpu) {
         rp_threads_destroy(threads);
@@ -83,15 +96,15 @@ rp_status rp_cpu_backend_create(const rp_backend_options *options, rp_backend **
         .host.groupings = groupings,
         .host.grouping_count = RP_COUNT_OF(groupings),
         .threads = threads,
+        .cores = cores,
         .simd = level->simd,
         .integer = level->integer,
-        .cache_size = rp_cpu_cache_size(),
+        .cache_size = cores.cache_size,
         .least_share = LEAST_SHARE_CYCLES,
         .tuning = options->tuning,
     };
     rp_backend *backend = &cpu->host.base;
-    snprintf(backend->device_name, sizeof backend->device_name, "%s (%s)", rp_cpu_name().text,
-             level->name);
+    snprintf(backend->device_name, sizeof backend->device_name, "%s (%s)", cores.name, level->name);
     rp_hash identity = {0};
     rp_hash_text(&identity, backend->device_name);
     rp_hash_number(&identity, backend->threads);

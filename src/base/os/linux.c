@@ -139,6 +139,8 @@ bool rp_processor_has(rp_processor_feature feature)
     switch (feature) {
 #if defined(__aarch64__)
     case RP_PROCESSOR_DOT_PRODUCT: return getauxval(AT_HWCAP) >> 20 & 1;
+    case RP_PROCESSOR_HALVES: return getauxval(AT_HWCAP) >> 10 & 1;
+    case RP_PROCESSOR_INT8_MATRICES: return getauxval(AT_HWCAP2) >> 13 & 1;
 #elif defined(__arm__)
     case RP_PROCESSOR_NEON: return getauxval(AT_HWCAP) >> 12 & 1;
 #endif
@@ -146,32 +148,93 @@ bool rp_processor_has(rp_processor_feature feature)
     }
 }
 
-// Reads one of the files in which the kernel describes a core, such as "cache/index2/size".
-static bool read_core_file(unsigned core, const char *name, char *line, int capacity)
+// Gives a core's share of its second-level cache, which on Arm may serve a whole cluster. `folder`
+// describes the core.
+static size_t cache_share(const char *folder)
 {
-    char folder[48];
-    snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%u", core);
-    return read_line(folder, name, line, capacity);
-}
-
-// On Arm, the cores of a cluster may share the cache. The kernel lists them as "0" or "0-3".
-static long cache_size_from_kernel(void)
-{
-    char size[32], cores[32];
-    if (!read_core_file(0, "cache/index2/size", size, sizeof size) ||
-        !read_core_file(0, "cache/index2/shared_cpu_list", cores, sizeof cores))
+    char list[256];
+    rp_core_set sharers;
+    if (!read_line(folder, "cache/index2/shared_cpu_list", list, sizeof list))
         return 0;
-    const char *last = strchr(cores, '-');
-    return strtol(size, NULL, 10) * 1024 / (last ? strtol(last + 1, NULL, 10) + 1 : 1);
+    list[strcspn(list, "\n")] = '\0';
+    long long kibibytes = read_number(folder, "cache/index2/size", 0);
+    if (!rp_core_set_parse(list, &sharers) || kibibytes < 0 || kibibytes > 1 << 20)
+        return 0;
+    return (size_t)kibibytes * 1024 / rp_core_set_count(&sharers);
 }
 
-size_t rp_processor_cache_size(void)
+// The first core of a kind speaks for the rest, so that a large machine costs few more reads.
+static void add_core(const char *root, unsigned core, rp_core_kind model, rp_processor *processor)
 {
-    long size = 0;
-#ifdef _SC_LEVEL2_CACHE_SIZE // Only glibc has this.
-    size = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    rp_core_kind *kind = processor->kinds, *end = kind + processor->kind_count;
+    while (kind < end && (kind->implementer != model.implementer || kind->part != model.part))
+        kind++;
+    if (kind == processor->kinds + RP_MAX_CORE_KINDS)
+        return;
+    if (kind == end) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s/sys/devices/system/cpu/cpu%u", root, core);
+        *kind = model;
+        kind->capacity = (unsigned)read_number(folder, "cpu_capacity", 0);
+        kind->cache_size = cache_share(folder);
+        processor->kind_count++;
+    }
+    rp_core_set_add(&kind->cores, core);
+}
+
+// Whether a line of /proc/cpuinfo is "NAME : NUMBER", where the number may be hexadecimal.
+static bool read_field(const char *line, const char *name, unsigned *out_number)
+{
+    if (strncmp(line, name, strlen(name)) != 0)
+        return false;
+    line += strlen(name);
+    line += strspn(line, " \t");
+    if (*line == ':')
+        *out_number = (unsigned)strtoul(line + 1, NULL, 0);
+    return *line == ':';
+}
+
+void rp_processor_read_kinds(const char *root, rp_processor *processor)
+{
+    char line[PATH_MAX];
+    snprintf(line, sizeof line, "%s/proc/cpuinfo", root);
+    FILE *file = fopen(line, "re");
+    if (!file)
+        return;
+    rp_core_kind model = {0};
+    for (unsigned core = RP_MAX_CORES; fgets(line, sizeof line, file);) {
+        read_field(line, "processor", &core);
+        read_field(line, "CPU implementer", &model.implementer);
+        if (read_field(line, "CPU part", &model.part) && core < RP_MAX_CORES)
+            add_core(root, core, model, processor);
+    }
+    fclose(file);
+}
+
+void rp_processor_describe(rp_processor *out_processor)
+{
+    *out_processor = (rp_processor){.allowed = rp_thread_cores()};
+#if defined(__aarch64__) || defined(__arm__)
+    rp_processor_read_kinds("", out_processor);
 #endif
-    if (size <= 0)
-        size = cache_size_from_kernel();
-    return (size_t)RP_MAX(size, 0);
+#ifdef _SC_LEVEL2_CACHE_SIZE // Only glibc has this.
+    long size = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    out_processor->cache_size = (size_t)RP_MAX(size, 0);
+#endif
+    if (!out_processor->cache_size)
+        out_processor->cache_size = cache_share("/sys/devices/system/cpu/cpu0");
+}
+
+_Static_assert(sizeof(rp_core_set) == sizeof(cpu_set_t), "a set of cores is the kernel's mask");
+
+rp_core_set rp_thread_cores(void)
+{
+    rp_core_set cores = {0};
+    sched_getaffinity(0, sizeof cores, (cpu_set_t *)&cores);
+    return cores;
+}
+
+void rp_thread_set_cores(const rp_core_set *cores)
+{
+    sched_setaffinity(0, sizeof *cores, (const cpu_set_t *)cores);
 }

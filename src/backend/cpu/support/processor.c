@@ -107,12 +107,6 @@ rp_status rp_cpu_level_choose(const rp_cpu_level **out_level)
     return RP_OK;
 }
 
-size_t rp_cpu_cache_size(void)
-{
-    size_t size = rp_processor_cache_size();
-    return size ? RP_CLAMP(size, 128 << 10, 2 << 20) : 256 << 10;
-}
-
 rp_cpu_name_string rp_cpu_name(void)
 {
     rp_cpu_name_string name = {"CPU"};

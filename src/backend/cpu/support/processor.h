@@ -17,13 +17,11 @@ const rp_cpu_level *rp_cpu_level_at(size_t index);
 // The highest level that the processor has and the variable REDPOLL_CPU_LEVEL allows.
 rp_status rp_cpu_level_choose(const rp_cpu_level **out_level);
 
-// The bytes of second-level cache for each core.
-size_t rp_cpu_cache_size(void);
-
 typedef struct rp_cpu_name_string {
     char text[64];
 } rp_cpu_name_string;
 
+// The name that an x86 processor gives itself, or else "CPU". cores.h names Arm's cores.
 rp_cpu_name_string rp_cpu_name(void);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef RP_BACKEND_CPU_SUPPORT_STEP_H
 #define RP_BACKEND_CPU_SUPPORT_STEP_H
 
+#include "backend/cpu/support/cores.h"
 #include "backend/cpu/support/processor.h"
 #include "backend/host/host.h"
 #include "base/numbers.h"
@@ -10,6 +11,7 @@
 typedef struct rp_cpu_backend {
     rp_host_backend host;
     rp_threads *threads;
+    rp_cpu_cores cores;
     const rp_simd *simd;
     const rp_simd_integer *integer;
     size_t cache_size;  // The bytes of second-level cache that one core can count on.
