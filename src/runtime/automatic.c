@@ -1,5 +1,5 @@
-// "auto": whether the GPU or the CPU runs a model faster. On small boards, and for small models,
-// the GPU often loses, and no estimate is a match for trying both.
+#include "runtime/automatic.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,16 +9,18 @@
 #include "base/os/clock.h"
 #include "base/tensor.h"
 #include "model/model.h"
-#include "runtime/session.h"
+#include "runtime/binding.h"
+#include "runtime/execute.h"
 
 enum {
     MOST_TIMED_RUNS = 5
 };
 
-static const double enough_seconds = 0.2; // Of timed runs on one device.
-static const char *const verdict_names[] = {[RP_VERDICT_GPU] = "gpu", [RP_VERDICT_CPU] = "cpu"};
+// A device's timed runs end once they have taken this long.
+static const double enough_seconds = 0.2;
+static const char *const choice_names[] = {[RP_AUTO_GPU] = "gpu", [RP_AUTO_CPU] = "cpu"};
 
-// In seconds. As a limit, 0 is none.
+// Times in seconds, or limits on them, where 0 means no limit.
 typedef struct timing {
     double first_run, best_run;
 } timing;
@@ -27,7 +29,7 @@ static rp_status time_run(rp_session *trial, double limit, double *out_seconds)
 {
     trial->timeout = limit;
     double start = rp_clock_seconds();
-    RP_TRY(rp_session_run(trial));
+    RP_TRY(rp_run_execute(&(rp_run){trial}));
     *out_seconds = rp_clock_seconds() - start;
     return RP_OK;
 }
@@ -47,7 +49,8 @@ static rp_status time_runs(rp_session *trial, timing limits, timing *out_timing)
     return RP_OK;
 }
 
-// A session of its own has outputs of its own, so the caller's state stays as it is.
+// Times one device in a trial session. That has outputs of its own, so the caller's state stays as
+// it is.
 static rp_status time_device(const rp_session *session, const rp_backend *backend, timing limits,
                              timing *out_timing)
 {
@@ -63,9 +66,8 @@ static rp_status time_device(const rp_session *session, const rp_backend *backen
 
     rp_session *trial;
     RP_TRY(rp_session_create(session->model, &options, &trial));
-    trial->has_warned = true;
     for (size_t i = 0; i < session->model->info.input_count; i++)
-        trial->inputs[i] = rp_tensor_retain(session->inputs[i]);
+        trial->inputs[i].tensor = rp_tensor_retain(session->inputs[i].tensor);
     rp_status status = time_runs(trial, limits, out_timing);
     if (status == RP_OK && trial->info.fallback)
         status = rp_fail(RP_ERROR_DEVICE, "%s", trial->info.fallback);
@@ -73,7 +75,7 @@ static rp_status time_device(const rp_session *session, const rp_backend *backen
     return status == RP_ERROR_TIMEOUT ? rp_budget_check() : status;
 }
 
-static rp_status measure(const rp_session *session, rp_verdict *out_verdict)
+static rp_status measure(const rp_session *session, rp_auto_choice *out_choice)
 {
     rp_backend *const *backends = session->backends.backends;
     timing gpu, cpu;
@@ -83,14 +85,14 @@ static rp_status measure(const rp_session *session, rp_verdict *out_verdict)
     RP_TRY(time_device(session, backends[1], limits, &cpu));
     RP_TRY(rp_budget_check());
 
-    *out_verdict = cpu.best_run < gpu.best_run ? RP_VERDICT_CPU : RP_VERDICT_GPU;
+    *out_choice = cpu.best_run < gpu.best_run ? RP_AUTO_CPU : RP_AUTO_GPU;
     rp_log(RP_LOG_INFO, "auto: a run takes %.3g ms on %s, and %s%.3g ms on the CPU",
            gpu.best_run * 1e3, backends[0]->device, isinf(cpu.best_run) ? "over " : "",
            fmin(cpu.best_run, limits.best_run) * 1e3);
     return RP_OK;
 }
 
-static void hash_contest(const rp_session *session, size_t size_class, rp_hash *key)
+static void hash_comparison(const rp_session *session, size_t size_class, rp_hash *key)
 {
     rp_backend *const *backends = session->backends.backends;
     rp_hash_text(key, backends[0]->driver);
@@ -110,29 +112,29 @@ static void hash_contest(const rp_session *session, size_t size_class, rp_hash *
         rp_hash_text(key, session->output_names[i]);
 }
 
-static rp_status recall_or_measure(const rp_session *session, rp_tuning_results *winners,
-                                   rp_hash key, rp_verdict *out_verdict)
+static rp_status recall_or_measure(const rp_session *session, rp_tuning_results *results,
+                                   rp_hash key, rp_auto_choice *out_choice)
 {
-    const rp_tuning_result *known = rp_tuning_results_find(winners, key);
-    for (rp_verdict verdict = RP_VERDICT_GPU; known && verdict <= RP_VERDICT_CPU; verdict++) {
-        if (strcmp(known->name, verdict_names[verdict]) == 0) {
-            *out_verdict = verdict;
+    const rp_tuning_result *known = rp_tuning_results_find(results, key);
+    for (rp_auto_choice choice = RP_AUTO_GPU; known && choice <= RP_AUTO_CPU; choice++) {
+        if (strcmp(known->name, choice_names[choice]) == 0) {
+            *out_choice = choice;
             return RP_OK;
         }
     }
-    RP_TRY(measure(session, out_verdict));
-    return rp_tuning_results_add(winners, key, verdict_names[*out_verdict], 1);
+    RP_TRY(measure(session, out_choice));
+    return rp_tuning_results_add(results, key, choice_names[*out_choice], 1);
 }
 
-static rp_status decide(const rp_session *session, size_t size_class, rp_verdict *out_verdict)
+static rp_status decide(const rp_session *session, size_t size_class, rp_auto_choice *out_choice)
 {
     rp_hash key = {0};
-    hash_contest(session, size_class, &key);
-    rp_tuning_results winners;
-    rp_status status = rp_tuning_results_open(&winners, key, session->options.tuning_file);
+    hash_comparison(session, size_class, &key);
+    rp_tuning_results results;
+    rp_status status = rp_tuning_results_open(&results, key, session->options.tuning_file);
     if (status == RP_OK)
-        status = recall_or_measure(session, &winners, key, out_verdict);
-    rp_tuning_results_free(&winners);
+        status = recall_or_measure(session, &results, key, out_choice);
+    rp_tuning_results_free(&results);
     return status;
 }
 
@@ -140,7 +142,7 @@ static size_t size_class_of(const rp_session *session)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < session->model->info.input_count; i++)
-        bytes += session->inputs[i]->byte_size;
+        bytes += session->inputs[i].tensor->byte_size;
     size_t size_class = 0;
     while (bytes /= 4)
         size_class++;
@@ -150,22 +152,22 @@ static size_t size_class_of(const rp_session *session)
 rp_status rp_session_rank_devices(rp_session *session, rp_backend_list *devices)
 {
     // This machine's times say nothing of a board that a profile stands for.
-    if (!devices->contender || session->options.device_profile ||
+    if (!devices->auto_gpu || session->options.device_profile ||
         rp_session_has_device_tensors(session))
         return RP_OK;
 
     size_t size_class = size_class_of(session);
-    rp_verdict *verdict = &session->verdicts[size_class];
-    if (*verdict == RP_VERDICT_OPEN) {
-        if (decide(session, size_class, verdict) != RP_OK)
+    rp_auto_choice *choice = &session->auto_choices[size_class];
+    if (*choice == RP_AUTO_UNDECIDED) {
+        if (decide(session, size_class, choice) != RP_OK)
             rp_log(RP_LOG_INFO, "auto: no choice was stored: %s", rp_last_error());
-        // Trials that were cut short leave the choice to the next run.
+        // If the budget cut the trials short, the choice is left to the next run.
         RP_TRY(rp_budget_check());
-        // If they failed, the run itself will tell why.
-        if (*verdict == RP_VERDICT_OPEN)
-            *verdict = RP_VERDICT_GPU;
+        // If the trials failed, the GPU stays first, and the run itself will report the error.
+        if (*choice == RP_AUTO_UNDECIDED)
+            *choice = RP_AUTO_GPU;
     }
-    if (*verdict == RP_VERDICT_CPU) {
+    if (*choice == RP_AUTO_CPU) {
         rp_backend_list_prefer(devices, session->backends.backends[1]);
         devices->fallback = "the CPU measured faster than the GPU";
     }

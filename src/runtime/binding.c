@@ -1,11 +1,11 @@
-// The tensors that a session's runs read and write.
+#include "runtime/binding.h"
+
 #include <stdio.h>
 #include <string.h>
 
 #include "base/tensor.h"
 #include "model/model.h"
 #include "redpoll/buffer.h"
-#include "runtime/session.h"
 
 typedef struct text {
     char characters[RP_MESSAGE_CAPACITY / 4];
@@ -47,11 +47,11 @@ static rp_status check_input(const rp_port *port, const rp_tensor *tensor)
     return RP_OK;
 }
 
-static void replace_tensor(rp_tensor **slot, rp_tensor *tensor)
+static void replace_tensor(rp_tensor **place, rp_tensor *tensor)
 {
     rp_tensor_retain(tensor);
-    rp_tensor_release(*slot);
-    *slot = tensor;
+    rp_tensor_release(*place);
+    *place = tensor;
 }
 
 rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor *tensor)
@@ -62,7 +62,7 @@ rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor 
     RP_TRY(rp_model_find_input(session->model, name, &index));
     if (tensor)
         RP_TRY(check_input(&session->model->inputs[index], tensor));
-    replace_tensor(&session->inputs[index], tensor);
+    replace_tensor(&session->inputs[index].tensor, tensor);
     return RP_OK;
 }
 
@@ -73,8 +73,8 @@ rp_status rp_session_set_output(rp_session *session, size_t index, rp_tensor *te
     if (index >= session->info.output_count)
         return rp_fail(RP_ERROR_ARGUMENT, "there is no output %zu: the session has %zu", index,
                        session->info.output_count);
-    if (session->outputs[index] == session->bound_outputs[index])
-        session->outputs[index] = NULL;
+    if (session->outputs[index].tensor == session->bound_outputs[index])
+        session->outputs[index].tensor = NULL;
     replace_tensor(&session->bound_outputs[index], tensor);
     return RP_OK;
 }
@@ -108,7 +108,7 @@ static rp_status check_bound_output(const rp_session *session, size_t index,
 static bool is_an_input(const rp_session *session, const rp_tensor *tensor)
 {
     for (size_t i = 0; i < session->model->info.input_count; i++) {
-        if (share_memory(tensor, session->inputs[i]))
+        if (share_memory(tensor, session->inputs[i].tensor))
             return true;
     }
     return false;
@@ -128,14 +128,14 @@ bool rp_session_has_device_tensors(const rp_session *session)
 {
     bool has_any = false;
     for (size_t i = 0; i < session->model->info.input_count; i++)
-        has_any |= session->inputs[i]->buffer != NULL;
+        has_any |= session->inputs[i].tensor->buffer != NULL;
     for (size_t i = 0; i < session->info.output_count; i++)
         has_any |= session->bound_outputs[i] && session->bound_outputs[i]->buffer;
     return has_any;
 }
 
-// One of the stage's tensors that the caller does not hold.
-static rp_status free_tensor_of(rp_stage_output *output, rp_tensor **out_tensor)
+// Gives one of the stage's tensors for an output, such that the caller has no reference to it.
+static rp_status spare_tensor_of(rp_stage_output *output, rp_tensor **out_tensor)
 {
     rp_tensor **tensor = &output->tensors[0];
     if (*tensor && rp_refcount_is_shared(&(*tensor)->refs))
@@ -152,11 +152,11 @@ static rp_status free_tensor_of(rp_stage_output *output, rp_tensor **out_tensor)
 rp_status rp_session_choose_outputs(rp_session *session, rp_stage *stage)
 {
     for (size_t i = 0; i < stage->output_count; i++) {
-        rp_tensor *bound = session->outputs[i] = session->bound_outputs[i];
+        rp_tensor *bound = session->outputs[i].tensor = session->bound_outputs[i];
         if (bound)
             RP_TRY(check_bound_output(session, i, &stage->outputs[i]));
         if (!bound || (is_an_input(session, bound) && !rp_stage_reads_first(stage)))
-            RP_TRY(free_tensor_of(&stage->outputs[i], &session->outputs[i]));
+            RP_TRY(spare_tensor_of(&stage->outputs[i], &session->outputs[i].tensor));
     }
     return RP_OK;
 }
@@ -165,10 +165,10 @@ rp_status rp_session_deliver_outputs(rp_session *session)
 {
     for (size_t i = 0; i < session->info.output_count; i++) {
         rp_tensor *bound = session->bound_outputs[i];
-        if (!bound || bound == session->outputs[i])
+        if (!bound || bound == session->outputs[i].tensor)
             continue;
-        RP_TRY(rp_tensor_write(bound, 0, session->outputs[i]->data, bound->byte_size));
-        session->outputs[i] = bound;
+        RP_TRY(rp_tensor_write(bound, 0, session->outputs[i].tensor->data, bound->byte_size));
+        session->outputs[i].tensor = bound;
     }
     return RP_OK;
 }

@@ -128,7 +128,7 @@ static rp_status pass_over(const request *absent, rp_memory_pool *pool, rp_backe
         rp_log(RP_LOG_INFO, "using no GPU: %s", rp_last_error());
     else
         rp_log(RP_LOG_WARNING, "going on without %s: %s", absent->spec, rp_last_error());
-    // Under "auto", no GPU was asked for.
+    // "auto" does not ask for a GPU, so going without one is no fallback.
     if (list->count > 0 || list->fallback || absent->kind == automatic)
         return RP_OK;
     list->fallback = rp_pool_format(pool, "%s", rp_last_error());
@@ -147,15 +147,15 @@ rp_status rp_backend_list_open(const char *devices, const rp_backend_options *op
         const request *next = &requests[i];
         rp_status status =
             next->kind->open(next->spec, options, &out_list->backends[out_list->count]);
-        bool is_last_hope = out_list->count == 0 && i + 1 == count;
+        bool is_last_chance = out_list->count == 0 && i + 1 == count;
         if (status == RP_OK)
             out_list->count++;
-        else if (next->kind->open != open_gpu || !rp_is_drivers_failure(status) || is_last_hope)
+        else if (next->kind->open != open_gpu || !rp_is_drivers_failure(status) || is_last_chance)
             return status;
         else
             RP_TRY(pass_over(next, pool, out_list));
         if (i == 0 && next->kind == automatic)
-            out_list->contender = out_list->backends[0];
+            out_list->auto_gpu = out_list->backends[0];
     }
     return rp_reference_backend_create(options, &out_list->host);
 }
@@ -184,6 +184,6 @@ void rp_backend_list_remove(rp_backend_list *list, const rp_backend *backend)
             list->backends[kept++] = list->backends[i];
     }
     list->count = kept;
-    if (list->contender == backend)
-        list->contender = NULL;
+    if (list->auto_gpu == backend)
+        list->auto_gpu = NULL;
 }

@@ -11,15 +11,18 @@ enum {
 typedef struct rp_backend_list {
     rp_backend *backends[RP_MAX_SESSION_DEVICES];
     size_t count;
-    // For shape arithmetic and control flow, whatever the list says.
+    // A reference back end, which runs shape arithmetic and control flow whatever the list holds.
     rp_backend *host;
-    const char *fallback; // Why the first is not the first that was asked for, or NULL.
-    // The GPU of a leading "auto". It is first, and must measure faster than the CPU behind it.
-    rp_backend *contender;
+    // Why the first back end is not the one that was asked for first, or NULL if it is.
+    const char *fallback;
+    // If the list starts with "auto", this is the GPU that was found. It comes first, but is used
+    // only if it measures faster than the CPU, which comes second.
+    rp_backend *auto_gpu;
 } rp_backend_list;
 
-// `devices` is in the syntax of rp_session_options.device. One that is absent is passed over, with
-// a warning, if another can serve; the reason goes into `pool`. Close the list even if this fails.
+// Opens the back ends that `devices` names, in the syntax of rp_session_options.device. A GPU that
+// is absent is skipped, with a warning, if another device can serve, and the text of the reason
+// goes into `pool`. The list must be closed even if this fails.
 rp_status rp_backend_list_open(const char *devices, const rp_backend_options *options,
                                rp_memory_pool *pool, rp_backend_list *out_list);
 void rp_backend_list_close(rp_backend_list *list);

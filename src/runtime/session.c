@@ -34,7 +34,7 @@ static rp_status choose_outputs(rp_session *session, const rp_session_options *o
     size_t count = options->output_count ? options->output_count : model->info.output_count;
     session->output_names = rp_pool_alloc(&session->pool, count, sizeof(const char *));
     session->bound_outputs = rp_pool_alloc(&session->pool, count, sizeof(rp_tensor *));
-    session->outputs = rp_pool_alloc(&session->pool, count, sizeof(rp_tensor *));
+    session->outputs = rp_pool_alloc(&session->pool, count, sizeof(rp_slot));
     if (!session->output_names || !session->bound_outputs || !session->outputs)
         return RP_ERROR_MEMORY;
     session->info.output_count = count;
@@ -77,9 +77,9 @@ rp_status rp_session_open_devices(rp_session *session)
     return status;
 }
 
-void rp_session_describe(rp_session *session, const rp_stage *last_stage)
+void rp_session_describe(rp_session *session, const rp_plan_entry *last)
 {
-    const rp_backend_list *devices = last_stage ? &last_stage->devices : &session->backends;
+    const rp_backend_list *devices = last ? &last->stage->devices : &session->backends;
     rp_session_info *info = &session->info;
     *info = (rp_session_info){
         .device = devices->count ? devices->backends[0]->device : "",
@@ -87,9 +87,9 @@ void rp_session_describe(rp_session *session, const rp_stage *last_stage)
         .output_count = info->output_count,
         .fallback = devices->fallback,
     };
-    session->last_stage = last_stage;
-    for (const rp_stage *stage = last_stage; stage; stage = stage->parent)
-        info->layer_count += stage->layer_count;
+    session->latest_plan = last;
+    for (const rp_plan_entry *entry = last; entry && entry->stage; entry = entry->parent)
+        info->layer_count += entry->stage->profile.count;
     for (size_t i = 0; i < session->backends.count; i++) {
         const rp_backend *backend = session->backends.backends[i];
         info->threads = RP_MAX(info->threads, backend->threads);
@@ -129,7 +129,7 @@ static rp_status set_up(rp_session *session, const rp_session_options *options)
     RP_TRY(rp_model_check_support(session->model));
     RP_TRY(keep_options(session, options));
     session->inputs =
-        rp_pool_alloc(&session->pool, session->model->info.input_count, sizeof(rp_tensor *));
+        rp_pool_alloc(&session->pool, session->model->info.input_count, sizeof(rp_slot));
     if (!session->inputs)
         return RP_ERROR_MEMORY;
     RP_TRY(rp_session_open_devices(session));
@@ -175,7 +175,7 @@ void rp_session_release(rp_session *session)
     rp_plan_cache_trim(&session->plans, 0);
     rp_backend_list_close(&session->backends);
     for (size_t i = 0; session->inputs && i < session->model->info.input_count; i++)
-        rp_tensor_release(session->inputs[i]);
+        rp_tensor_release(session->inputs[i].tensor);
     for (size_t i = 0; i < session->info.output_count; i++)
         rp_tensor_release(session->bound_outputs[i]);
     rp_model_release(session->model);
@@ -186,8 +186,9 @@ void rp_session_release(rp_session *session)
 
 rp_tensor *rp_session_get_output(const rp_session *session, size_t index)
 {
-    return session->last_stage && index < session->info.output_count ? session->outputs[index]
-                                                                     : NULL;
+    return session->latest_plan && index < session->info.output_count
+               ? session->outputs[index].tensor
+               : NULL;
 }
 
 const rp_session_info *rp_session_get_info(const rp_session *session)
@@ -198,10 +199,12 @@ const rp_session_info *rp_session_get_info(const rp_session *session)
 const rp_layer *rp_session_get_layer(const rp_session *session, size_t index)
 {
     size_t first = session->info.layer_count;
-    for (const rp_stage *stage = session->last_stage; stage; stage = stage->parent) {
-        first -= stage->layer_count;
-        if (index >= first && index - first < stage->layer_count)
-            return &stage->layers[index - first];
+    for (const rp_plan_entry *entry = session->latest_plan; entry && entry->stage;
+         entry = entry->parent) {
+        const rp_stage_profile *profile = &entry->stage->profile;
+        first -= profile->count;
+        if (index >= first && index - first < profile->count)
+            return &profile->layers[index - first];
     }
     return NULL;
 }

@@ -26,7 +26,7 @@ typedef struct file_header {
     uint64_t step_count;
 } file_header;
 
-// The name follows it, and then the data.
+// In the file, the record's name follows this header, and then its data.
 typedef struct record_header {
     uint32_t kind;
     uint32_t name_size;
@@ -61,7 +61,7 @@ typedef struct snapshot {
     float *state[RP_STATE_COUNT];
     record *records;
     size_t record_count;
-    rp_table index; // Of the records, while a file is read.
+    rp_table index; // Finds a record by its kind and name, while a file is read.
 } snapshot;
 
 static record_kind kind_of(const rp_training *training, rp_state_kind state)
@@ -155,7 +155,7 @@ static rp_status fail_damaged(void)
     return rp_fail(RP_ERROR_FORMAT, "it is truncated or damaged");
 }
 
-// Checks all that is around the records, and gives where they end.
+// Checks the file's header and checksum, and gives the offset at which the records end.
 static rp_status read_header(const rp_file_contents *file, file_header *out_header, size_t *out_end)
 {
     uint32_t checksum;

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static const uint32_t polynomial = 0xedb88320; // With its lowest power in the top bit.
+static const uint32_t polynomial = 0xedb88320; // The polynomial's lowest power is in the top bit.
 
 uint32_t rp_crc32(const uint8_t *bytes, size_t size)
 {

@@ -1,5 +1,6 @@
-// A model made of another, with more inputs and other outputs. It lowers the first and builds on
-// that, so sessions plan, place and replay it as they do any model.
+// A derived model is made from another, its *base*, and has more inputs and other outputs. It
+// lowers the base and builds on the result, so sessions plan, place and replay it as they do any
+// model.
 #ifndef RP_TRAINING_DERIVED_H
 #define RP_TRAINING_DERIVED_H
 
@@ -13,8 +14,9 @@ typedef struct rp_derivation {
                   rp_view *outputs);
 } rp_derivation;
 
-// Has the base's inputs and room for the caller to describe more, and the outputs. `parsed` is
-// `size` bytes, in which the caller sets `build`.
+// Creates a model with the base's inputs, `extra_inputs` more, and `output_count` outputs. The
+// caller describes the extra inputs and the outputs, and sets `build` in `parsed`, which has `size`
+// bytes.
 rp_status rp_derived_create(rp_model *base, size_t extra_inputs, size_t output_count, size_t size,
                             rp_model **out_model);
 

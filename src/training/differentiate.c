@@ -1,10 +1,10 @@
-// The model of another's gradients.
+// The derived model that computes another model's gradients.
 #include "base/dtype.h"
 #include "graph/gradient/gradient.h"
 #include "redpoll/training.h"
 #include "training/derived.h"
 
-// Where a variable is among the base's inputs, or else its weights.
+// A variable's index among the base's inputs or, if that is -1, among its weights.
 typedef struct variable {
     ptrdiff_t input, weight;
 } variable;
@@ -23,10 +23,11 @@ static void build(const rp_model *model, rp_lowering *lowering, rp_memory_pool *
     const rp_model *base = d->derivation.base;
     rp_builder *b = &lowering->builder;
     size_t count = model->info.output_count;
-    rp_view *variables = rp_pool_alloc(scratch, count + d->output_count, sizeof *variables);
+    rp_view *variables = rp_pool_alloc(scratch, count, sizeof *variables);
+    rp_view *results = rp_pool_alloc(scratch, d->output_count, sizeof *results);
     rp_substitute *substitutes = rp_pool_alloc(scratch, count, sizeof *substitutes);
     rp_seed *seeds = rp_pool_alloc(scratch, d->output_count, sizeof *seeds);
-    if (!variables || !substitutes || !seeds) {
+    if (!variables || !results || !substitutes || !seeds) {
         rp_build_check(b, RP_ERROR_MEMORY);
         return;
     }
@@ -44,7 +45,6 @@ static void build(const rp_model *model, rp_lowering *lowering, rp_memory_pool *
         substitutes[substitute_count++] = (rp_substitute){weight->name, variables[i]};
     }
 
-    rp_view *results = variables + count;
     rp_derived_lower_base(model, lowering, d->outputs, d->output_count, substitutes,
                           substitute_count, results);
     for (size_t i = 0; i < d->output_count; i++) {
@@ -93,7 +93,8 @@ static rp_status describe(rp_model *model, const char *const *outputs, const cha
                            outputs[i] ? outputs[i] : "");
         d->outputs[i] = base->outputs[at].name;
         rp_port output = base->outputs[at];
-        output.has_shape = false; // Files declare wrong ones, and the run checks the real one.
+        // Files often declare a wrong shape, and the run checks the real one.
+        output.has_shape = false;
         RP_TRY(add_gradient_port(model, &output, model->inputs, base->info.input_count + i));
     }
     for (size_t i = 0; i < model->info.output_count; i++) {

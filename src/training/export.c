@@ -1,4 +1,4 @@
-// A trainer's model with its present weights.
+// Exporting a trainer's model with its present weights.
 #include <string.h>
 
 #include "base/tensor.h"
@@ -30,7 +30,7 @@ static rp_status write_model(const rp_trainer *trainer, rp_memory_pool *pool, rp
     return rp_onnx_rewrite(base, data, onnx);
 }
 
-// Into the file at `path`, unless that is NULL.
+// Writes the model to the file at `path` or, if that is NULL, loads it as `out_model`.
 static rp_status export_model(const rp_trainer *trainer, const char *path, rp_model **out_model)
 {
     if (!trainer)

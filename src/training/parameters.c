@@ -9,8 +9,8 @@
 typedef enum role {
     UNUSED,
     LEARNED,
-    STATISTIC, // Of a batch norm that trains.
-    SETTING, // A float that says what an operator does, and is no more to be learned than a stride.
+    STATISTIC, // The running mean or variance of a batch norm that trains.
+    SETTING,   // A float that configures an operator, as a stride does, and is not learned.
 } role;
 
 enum {
@@ -47,8 +47,8 @@ static bool is_setting(const rp_model_node *node, size_t input)
     return false;
 }
 
-// The float32 weights by name. Exporters put an Identity before one that they share, so it may have
-// several.
+// The float32 weights, by name. Exporters put an Identity node after a weight that is shared, so
+// one weight may have several names.
 typedef struct weight_index {
     const rp_model *model;
     rp_table ports;
@@ -61,7 +61,7 @@ static rp_hash key_of(const char *name)
     return key;
 }
 
-// The weight that is this input, or -1.
+// Returns the index of the weight that is the node's input `input`, or -1.
 static ptrdiff_t weight_at(const weight_index *index, const rp_model_node *node, size_t input)
 {
     const rp_port *port = input < node->input_count
@@ -134,8 +134,8 @@ static bool is_batch_norm(const rp_model_node *node)
     return strcmp(node->op, "BatchNormalization") == 0;
 }
 
-// The node, if any, that uses a statistic of `norm` as something else. One layer that is called
-// twice may share it, and so may any batch norms that only read theirs.
+// Returns a node that uses a statistic of `norm` as something else, or NULL. A layer that is called
+// twice may share its statistics with itself, and any batch norms may share frozen ones.
 static const rp_model_node *find_other_user(const weight_index *index, const rp_model_node *norm,
                                             size_t statistic, bool is_frozen)
 {
@@ -196,7 +196,8 @@ static void find_statistics(const weight_index *index, role *roles)
     }
 }
 
-// Those whose size is a multiple of a cache line go first, so that they all start on one.
+// Gives each parameter its offset in the state. Those whose size is a multiple of a cache line go
+// first, so that they all start on one.
 static void lay_out(rp_training *training, const role *roles)
 {
     const rp_model *model = training->derivation.base;

@@ -73,7 +73,8 @@ static void apply_adamw(rp_builder *b, const rp_trainer_options *o, rp_view rate
         rp_sub(b, weights, rp_mul(b, change, rp_pick(b, rates, 0, RP_RATE_LEARNING)));
 }
 
-// Joins the views of one kind of parameter, which it overwrites, in the order of the state.
+// Concatenates the views of one kind of parameter, in the order of the state. `views` has one for
+// each parameter, and is overwritten.
 static rp_view flatten(rp_builder *b, const rp_training *t, rp_state_kind kind, rp_view *views)
 {
     size_t count = 0;
@@ -114,12 +115,13 @@ void rp_training_build_step(const rp_model *model, rp_lowering *lowering, rp_mem
     const rp_view *state = inputs + RP_STEP_STATE;
     size_t count = t->parameter_count;
     rp_substitute *substitutes = rp_pool_alloc(scratch, count, sizeof *substitutes);
-    rp_view *variables = rp_pool_alloc(scratch, count, 3 * sizeof *variables);
-    if (!substitutes || !variables) {
+    rp_view *variables = rp_pool_alloc(scratch, count, sizeof *variables);
+    rp_view *gradients = rp_pool_alloc(scratch, count, sizeof *gradients);
+    rp_view *statistics = rp_pool_alloc(scratch, count, sizeof *statistics);
+    if (!substitutes || !variables || !gradients || !statistics) {
         rp_build_check(b, RP_ERROR_MEMORY);
         return;
     }
-    rp_view *gradients = variables + count, *statistics = gradients + count;
 
     substitute_parameters(b, t, state, substitutes, variables);
     rp_view output = RP_NO_VIEW;

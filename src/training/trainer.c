@@ -1,4 +1,4 @@
-// The public calls on a trainer, but for those that save and load.
+// The public calls on a trainer, except those that save and load.
 #include "training/trainer.h"
 
 #include <inttypes.h>
@@ -50,7 +50,8 @@ static rp_status complete_options(const rp_trainer_options *given, rp_trainer_op
     return check_rate("weight decay", o->weight_decay, INFINITY);
 }
 
-// The tensor to fit if the caller names none. Cross-entropy has its own softmax.
+// Returns the tensor to fit if the caller names none. Cross-entropy applies its own softmax, so it
+// takes the input of a final Softmax.
 static const char *default_output(const rp_model *model, rp_loss loss)
 {
     const char *name = model->info.output_count ? model->outputs[0].name : "";
@@ -98,7 +99,8 @@ static rp_status describe_step(rp_trainer *trainer, const rp_trainer_options *op
     return RP_OK;
 }
 
-// On `device`, unless that is NULL.
+// Creates and binds one tensor of the state, in the memory of `device`, or of the host if that is
+// NULL.
 static rp_status create_state(rp_trainer *trainer, rp_state_kind kind, rp_device *device)
 {
     const rp_training *training = trainer->training;
@@ -197,7 +199,8 @@ static float scalar_output(const rp_trainer *trainer, size_t index)
     return *(const float *)rp_session_get_output(trainer->info.session, index)->data;
 }
 
-// The step's graph keeps the old state in the same two cases.
+// Fails if the loss or a gradient was not finite. In the same two cases, the step's graph has kept
+// the old state.
 static rp_status check_step(const rp_trainer *trainer)
 {
     uint64_t step = trainer->info.step_count + 1;

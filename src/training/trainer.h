@@ -1,5 +1,5 @@
-// The inside of a trainer. One run of a derived model is a whole step: it takes the state, and
-// gives the loss and the next state, which the session writes over the old.
+// The inside of a trainer. A whole training step is one run of a derived model, which takes the
+// state and gives the loss and the next state. The session writes the next state over the old.
 #ifndef RP_TRAINING_TRAINER_H
 #define RP_TRAINING_TRAINER_H
 
@@ -9,13 +9,13 @@
 // The state is a few flat tensors, so the optimizer is a few maps for any number of weights.
 typedef enum rp_state_kind {
     RP_STATE_WEIGHTS,
-    RP_STATE_STATISTICS, // Of batch norms.
+    RP_STATE_STATISTICS, // The running means and variances of batch norms.
     RP_STATE_VELOCITY,   // SGD's momentum, or AdamW's first moment.
     RP_STATE_ENERGY,     // AdamW's second moment.
     RP_STATE_COUNT,
 } rp_state_kind;
 
-// The step model's inputs, after the base's own.
+// The step model's inputs, which follow those of the base model.
 enum {
     RP_STEP_TARGET,
     RP_STEP_RATES,
@@ -23,14 +23,14 @@ enum {
     RP_STEP_INPUT_COUNT = RP_STEP_STATE + RP_STATE_COUNT
 };
 
-// Its outputs, after the next state.
+// The step model's outputs, which follow those of the next state.
 enum {
     RP_STEP_LOSS = RP_STATE_COUNT,
-    RP_STEP_GRADIENT_SUM, // It is finite only if every gradient is.
+    RP_STEP_GRADIENT_SUM, // This sum is finite only if every gradient is.
     RP_STEP_OUTPUT_COUNT
 };
 
-// The numbers that change from step to step.
+// The elements of the input RP_STEP_RATES: the numbers that change from step to step.
 enum {
     RP_RATE_LEARNING,
     RP_RATE_VELOCITY_CORRECTION,
@@ -38,17 +38,18 @@ enum {
     RP_RATE_COUNT
 };
 
-// A weight that changes.
+// A weight that training changes, and its place in the state tensor of its kind.
 typedef struct rp_parameter {
-    size_t weight; // Among the model's.
+    size_t weight; // An index into the base model's weights.
     rp_state_kind kind;
     int64_t offset, count;
 } rp_parameter;
 
 typedef struct rp_training {
     rp_derivation derivation;
-    rp_trainer_options options; // With the defaults filled in, and no pointer but `output`.
-    rp_parameter *parameters;   // Those of each kind in order of offset.
+    // The defaults are filled in. Of the pointers, only `output` is set.
+    rp_trainer_options options;
+    rp_parameter *parameters; // The parameters of each kind are in order of offset.
     size_t parameter_count;
     int64_t state_sizes[RP_STATE_COUNT];
 } rp_training;
@@ -56,7 +57,7 @@ typedef struct rp_training {
 struct rp_trainer {
     rp_trainer_info info;
     rp_model *step_model;
-    const rp_training *training; // Its `parsed`.
+    const rp_training *training; // The step model's `parsed`.
     rp_tensor *state[RP_STATE_COUNT];
     rp_tensor *rates;
 };

@@ -44,10 +44,10 @@ rp_status __wrap_rp_graph_add_node(rp_graph *graph, const rp_node *node)
     return __real_rp_graph_add_node(graph, node);
 }
 
-rp_status __wrap_rp_fold_node(const rp_graph *graph, const rp_node *node, const void *const *inputs,
-                              void *output)
+rp_status __wrap_rp_fold_node(void *folder, const rp_graph *graph, const rp_node *node,
+                              const void *const *inputs, void *output)
 {
     RP_TRY(spend_on(node));
-    return __real_rp_fold_node(graph, node, inputs, output);
+    return __real_rp_fold_node(folder, graph, node, inputs, output);
 }
 // NOLINTEND(bugprone-reserved-identifier)

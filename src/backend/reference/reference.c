@@ -37,3 +37,10 @@ rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
     RP_TRY(kernels[node->primitive](&call));
     return rp_budget_check();
 }
+
+rp_status rp_reference_fold(void *context, const rp_graph *graph, const rp_node *node,
+                            const void *const *inputs, void *output)
+{
+    (void)context;
+    return rp_reference_evaluate(graph, node, inputs, output);
+}

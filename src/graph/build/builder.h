@@ -14,12 +14,13 @@
 #include "graph/graph.h"
 
 // Runs one node on the host. Each pointer is to element 0 of an operand's value.
-typedef rp_status (*rp_node_evaluator)(const rp_graph *graph, const rp_node *node,
+typedef rp_status (*rp_node_evaluator)(void *context, const rp_graph *graph, const rp_node *node,
                                        const void *const *inputs, void *output);
 
 typedef struct rp_builder {
     rp_graph *graph;
     rp_node_evaluator evaluate;
+    void *evaluator_context;
     const rp_model_node *origin; // Given to each new node.
     rp_status status;
     uint64_t steps, step_limit; // A limit of 0 is none.

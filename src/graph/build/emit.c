@@ -70,7 +70,7 @@ void rp_emit(rp_builder *b, rp_node *node)
     const void *inputs[RP_NODE_MAX_INPUTS];
     for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
         inputs[i] = rp_graph_value(b->graph, &node->inputs[i])->data;
-    rp_build_check(b, b->evaluate(b->graph, node, inputs, constant));
+    rp_build_check(b, b->evaluate(b->evaluator_context, b->graph, node, inputs, constant));
 }
 
 rp_view rp_emit_with_result(rp_builder *b, rp_node *node, rp_dtype dtype, rp_shape shape,

@@ -2,7 +2,8 @@
 
 #include "backend/reference/reference.h"
 
-// Less is done sooner than a kernel is chosen and prepared.
+// The reference finishes a node with less work than this before the CPU could choose and prepare an
+// algorithm.
 static const uint64_t worthwhile_bytes = 1 << 11;
 static const uint64_t worthwhile_flops = 1 << 12;
 
@@ -15,15 +16,15 @@ static rp_status run_on(rp_backend *backend, const rp_graph *graph, rp_tensor *o
     return status;
 }
 
-rp_status rp_fold_node(const rp_graph *graph, const rp_node *node, const void *const *inputs,
-                       void *output)
+rp_status rp_fold_node(void *context, const rp_graph *graph, const rp_node *node,
+                       const void *const *inputs, void *output)
 {
     if (rp_node_bytes(graph, node) < worthwhile_bytes && rp_node_flops(node) < worthwhile_flops)
         return rp_reference_evaluate(graph, node, inputs, output);
 
-    rp_folded_graph *folded = (rp_folded_graph *)graph;
-    if (!folded->cpu)
-        RP_TRY(rp_cpu_backend_create(&(rp_backend_options){.threads = 1}, &folded->cpu));
+    rp_folder *folder = context;
+    if (!folder->cpu)
+        RP_TRY(rp_cpu_backend_create(&(rp_backend_options){.threads = 1}, &folder->cpu));
 
     // A graph of this node alone. Value 1 is its output, and its inputs follow.
     rp_value values[2 + RP_NODE_MAX_INPUTS] = {[1] = *rp_graph_value(graph, &node->output)};
@@ -42,15 +43,14 @@ rp_status rp_fold_node(const rp_graph *graph, const rp_node *node, const void *c
     rp_tensor *tensor;
     RP_TRY(rp_tensor_wrap(values[1].dtype, 1, &values[1].count, output,
                           rp_value_byte_size(&values[1]), &tensor));
-    rp_status status = run_on(folded->cpu, &part, tensor);
+    rp_status status = run_on(folder->cpu, &part, tensor);
     rp_tensor_release(tensor);
     return status;
 }
 
-void rp_folded_graph_free(rp_folded_graph *folded)
+void rp_folder_free(rp_folder *folder)
 {
-    if (folded->cpu)
-        folded->cpu->ops->destroy(folded->cpu);
-    rp_graph_free(&folded->graph);
-    folded->cpu = NULL;
+    if (folder->cpu)
+        folder->cpu->ops->destroy(folder->cpu);
+    folder->cpu = NULL;
 }

@@ -1,20 +1,19 @@
-// Computing constants while a plan is made.
+// Constant folding: computing the nodes whose inputs are all constant, while a plan is made.
 #ifndef RP_RUNTIME_PLAN_FOLDING_H
 #define RP_RUNTIME_PLAN_FOLDING_H
 
 #include "backend/backend.h"
 
-// A zeroed struct is an empty graph.
-typedef struct rp_folded_graph {
-    rp_graph graph;  // First, so that rp_fold_node() can find the rest.
-    rp_backend *cpu; // Made for the first large node.
-} rp_folded_graph;
+// What folding keeps from one node to the next. It starts zeroed.
+typedef struct rp_folder {
+    rp_backend *cpu; // Created for the first large node.
+} rp_folder;
 
-// The rp_node_evaluator for such a graph. Work on whole weights, such as dequantising them, goes to
-// the CPU's kernels, which are dozens of times as fast as the reference.
-rp_status rp_fold_node(const rp_graph *graph, const rp_node *node, const void *const *inputs,
-                       void *output);
+// An rp_node_evaluator whose context is an rp_folder. Work on whole weights, such as dequantising
+// them, goes to the CPU's kernels, which are dozens of times as fast as the reference.
+rp_status rp_fold_node(void *context, const rp_graph *graph, const rp_node *node,
+                       const void *const *inputs, void *output);
 
-void rp_folded_graph_free(rp_folded_graph *folded);
+void rp_folder_free(rp_folder *folder);
 
 #endif

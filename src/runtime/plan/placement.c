@@ -28,10 +28,11 @@ static rp_status place_node(const rp_backend_list *list, const rp_graph *graph, 
     return RP_ERROR_UNSUPPORTED;
 }
 
-// A short run of light nodes between two on another device costs more in copies than it saves.
-static void absorb_islands(const rp_graph *graph, rp_placement *placements)
+// Moves a short run of light nodes to the device of the nodes on both sides of it, since the copies
+// would cost more than the run saves.
+static void merge_short_runs(const rp_graph *graph, rp_placement *placements)
 {
-    // About what a CPU does in the time of one round trip to a GPU.
+    // A CPU does about this much work in the time of one round trip to a GPU.
     const uint64_t worthwhile_flops = 2000000;
 
     for (size_t first = 1, end = 1; first < graph->node_count; first = end) {
@@ -58,7 +59,7 @@ rp_status rp_place_nodes(const rp_backend_list *list, const rp_graph *graph,
 {
     for (size_t n = 0; n < graph->node_count; n++)
         RP_TRY(place_node(list, graph, &graph->nodes[n], &out_placements[n]));
-    absorb_islands(graph, out_placements);
+    merge_short_runs(graph, out_placements);
     return RP_OK;
 }
 

@@ -13,7 +13,8 @@ typedef struct rp_placement {
 rp_status rp_place_nodes(const rp_backend_list *list, const rp_graph *graph,
                          rp_placement *out_placements);
 
-// Whether the graph is mere arithmetic on shapes or conditions, which no GPU is worth waking for.
+// Whether the graph is only a little arithmetic on shapes or conditions, which is not worth sending
+// to a GPU.
 bool rp_is_host_work(const rp_graph *graph);
 
 #endif

@@ -1,45 +1,52 @@
 #include "runtime/plan/plan_cache.h"
 
-rp_stage *rp_plan_cache_find(rp_plan_cache *cache, const rp_stage *parent, rp_hash key)
+rp_plan_entry *rp_plan_cache_find(rp_plan_cache *cache, const rp_plan_entry *parent, rp_hash key)
 {
-    rp_stage *stage = parent->first_child;
-    while (stage && !rp_hash_equal(stage->key, key))
-        stage = stage->next_sibling;
-    if (stage)
-        stage->last_used = ++cache->clock;
-    return stage;
+    rp_plan_entry *entry = parent->first_child;
+    while (entry && !rp_hash_equal(entry->key, key))
+        entry = entry->next_sibling;
+    if (entry)
+        entry->last_used = ++cache->clock;
+    return entry;
 }
 
-void rp_plan_cache_insert(rp_plan_cache *cache, rp_stage *parent, rp_hash key, rp_stage *stage)
+rp_status rp_plan_cache_insert(rp_plan_cache *cache, rp_plan_entry *parent, rp_hash key,
+                               rp_stage *stage, rp_plan_entry **out_entry)
 {
-    stage->key = key;
-    stage->last_used = ++cache->clock;
-    stage->parent = parent;
-    stage->next_sibling = parent->first_child;
-    parent->first_child = stage;
+    rp_plan_entry *entry = rp_alloc(1, sizeof *entry);
+    if (!entry) {
+        rp_stage_destroy(stage);
+        return RP_ERROR_MEMORY;
+    }
+    *entry =
+        (rp_plan_entry){stage, key, ++cache->clock, parent, .next_sibling = parent->first_child};
+    *out_entry = parent->first_child = entry;
+    return RP_OK;
 }
 
-// The next stage in a walk of the tree. A long loop makes a deep one, so this does not recurse.
-static rp_stage *next_stage(const rp_stage *stage)
+// Returns the next entry in a walk of the tree. A long loop in a model makes a deep tree, so this
+// does not recurse.
+static rp_plan_entry *next_entry(const rp_plan_entry *entry)
 {
-    if (stage->first_child)
-        return stage->first_child;
-    while (stage->parent && !stage->next_sibling)
-        stage = stage->parent;
-    return stage->next_sibling;
+    if (entry->first_child)
+        return entry->first_child;
+    while (entry->parent && !entry->next_sibling)
+        entry = entry->parent;
+    return entry->next_sibling;
 }
 
 // Destroys the last stage of a plan, and the stages that led only to it.
-static void remove_plan(rp_stage *stage)
+static void remove_plan(rp_plan_entry *entry)
 {
-    while (stage->parent && !stage->first_child) {
-        rp_stage *parent = stage->parent;
-        rp_stage **link = &parent->first_child;
-        while (*link != stage)
+    while (entry->parent && !entry->first_child) {
+        rp_plan_entry *parent = entry->parent;
+        rp_plan_entry **link = &parent->first_child;
+        while (*link != entry)
             link = &(*link)->next_sibling;
-        *link = stage->next_sibling;
-        rp_stage_destroy(stage);
-        stage = parent;
+        *link = entry->next_sibling;
+        rp_stage_destroy(entry->stage);
+        rp_free(entry);
+        entry = parent;
     }
 }
 
@@ -47,13 +54,13 @@ void rp_plan_cache_trim(rp_plan_cache *cache, size_t limit)
 {
     for (;;) {
         size_t count = 0;
-        rp_stage *oldest = NULL;
-        for (rp_stage *stage = cache->root.first_child; stage; stage = next_stage(stage)) {
-            if (stage->first_child)
+        rp_plan_entry *oldest = NULL;
+        for (rp_plan_entry *entry = cache->root.first_child; entry; entry = next_entry(entry)) {
+            if (entry->first_child)
                 continue;
             count++;
-            if (!oldest || stage->last_used < oldest->last_used)
-                oldest = stage;
+            if (!oldest || entry->last_used < oldest->last_used)
+                oldest = entry;
         }
         if (!oldest || count <= limit)
             return;

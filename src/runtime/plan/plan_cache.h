@@ -1,21 +1,30 @@
-// The stages that a session keeps. They form a tree: a plan is a path from the root, chosen first
-// by the input shapes and then by each stage's answer.
+// The stages that a session keeps. They form a tree, in which a plan is a path from the root to a
+// leaf. The input shapes select a plan's first stage, and each stage's answer selects the next.
 #ifndef RP_RUNTIME_PLAN_PLAN_CACHE_H
 #define RP_RUNTIME_PLAN_PLAN_CACHE_H
 
 #include "runtime/plan/stage.h"
 
+// A stage's place in the tree.
+typedef struct rp_plan_entry {
+    rp_stage *stage; // The entry owns it. The root has none.
+    rp_hash key;     // A hash of the input shapes, or of the answer of the parent's stage.
+    uint64_t last_used;
+    struct rp_plan_entry *parent, *first_child, *next_sibling;
+} rp_plan_entry;
+
 // A zeroed struct is an empty cache.
 typedef struct rp_plan_cache {
-    rp_stage root; // Runs nothing.
-    uint64_t clock;
+    rp_plan_entry root;
+    uint64_t clock; // Counts the uses of entries.
 } rp_plan_cache;
 
-// The stage that follows `parent` under `key`, or NULL. It becomes the most recently used.
-rp_stage *rp_plan_cache_find(rp_plan_cache *cache, const rp_stage *parent, rp_hash key);
+// Returns the child of `parent` that has `key`, or NULL. The child becomes the most recently used.
+rp_plan_entry *rp_plan_cache_find(rp_plan_cache *cache, const rp_plan_entry *parent, rp_hash key);
 
-// Takes over `stage`.
-void rp_plan_cache_insert(rp_plan_cache *cache, rp_stage *parent, rp_hash key, rp_stage *stage);
+// Adds a child to `parent`, which takes over `stage`. If that fails, the stage is destroyed.
+rp_status rp_plan_cache_insert(rp_plan_cache *cache, rp_plan_entry *parent, rp_hash key,
+                               rp_stage *stage, rp_plan_entry **out_entry);
 
 // Destroys the least recently used plans until no more than `limit` are left.
 void rp_plan_cache_trim(rp_plan_cache *cache, size_t limit);

@@ -1,38 +1,41 @@
-// Lowers a model for the inputs at hand, and makes the stages that the plan cache lacks.
-//
-// Lowering always starts from the top. Its first questions were answered by stages that have just
-// run; each later one gets a new stage, which runs at once.
+// When lowering needs data to decide a shape or a branch, it asks a *question*, and a stage
+// computes the answer. Lowering always starts from the model's first node, so its first questions
+// may have been answered by cached stages that have just run. Each later one gets a new stage,
+// which runs at once.
+#include "runtime/plan/planner.h"
+
 #include "backend/reference/reference.h"
 #include "base/tensor.h"
 #include "model/model.h"
 #include "runtime/plan/folding.h"
-#include "runtime/session.h"
 
 typedef struct planner {
-    rp_lowering lowering; // First, so that its callback can find the rest.
+    rp_lowering lowering; // This comes first, so that resolve() can find the planner from it.
     rp_session *session;
     const rp_backend_list *devices;
-    bool profile;
-    rp_folded_graph whole;
+    bool is_timed;
+    rp_graph whole;
+    rp_folder folder;
     rp_memory_pool pool;
-    rp_slot *slots; // By value: where it is to be had, or NULL.
+    rp_slot **slots; // For each value of `whole`, the slot that holds it, or NULL.
     size_t slot_capacity;
     rp_value_list targets, live;
 
-    rp_stage **replayed; // The stages that ran before this lowering, last first.
+    rp_stage **replayed; // The stages that ran before this lowering began, the latest first.
     size_t replays_left;
-    rp_stage *reached;
+    rp_plan_entry *reached;
 } planner;
 
-rp_hash rp_session_key_after(const rp_session *session, const rp_stage *stage)
+rp_hash rp_session_key_after(const rp_session *session, const rp_plan_entry *entry)
 {
     rp_hash key = {0};
-    if (stage->answer) {
-        rp_hash_bytes(&key, (*stage->answer)->data, (*stage->answer)->byte_size);
+    if (entry->stage && entry->stage->answer) {
+        const rp_tensor *answer = entry->stage->answer->tensor;
+        rp_hash_bytes(&key, answer->data, answer->byte_size);
         return key;
     }
     for (size_t i = 0; i < session->model->info.input_count; i++) {
-        const rp_tensor *input = session->inputs[i];
+        const rp_tensor *input = session->inputs[i].tensor;
         rp_hash_bytes(&key, input->shape.dims, (size_t)input->shape.rank * sizeof(int64_t));
     }
     return key;
@@ -41,7 +44,7 @@ rp_hash rp_session_key_after(const rp_session *session, const rp_stage *stage)
 static rp_status reserve_slots(planner *p)
 {
     bool reserved =
-        rp_reserve(&p->slots, &p->slot_capacity, p->whole.graph.value_count + 1, sizeof(rp_slot));
+        rp_reserve(&p->slots, &p->slot_capacity, p->whole.value_count + 1, sizeof(rp_slot *));
     return reserved ? RP_OK : RP_ERROR_MEMORY;
 }
 
@@ -49,11 +52,10 @@ static rp_status add_stage(planner *p, bool is_last)
 {
     rp_session *session = p->session;
     rp_stage *stage;
-    RP_TRY(rp_stage_create(p->devices, &p->whole.graph, &p->targets, &p->live, is_last, p->slots,
-                           &stage));
-    rp_plan_cache_insert(&session->plans, p->reached, rp_session_key_after(session, p->reached),
-                         stage);
-    p->reached = stage;
+    RP_TRY(
+        rp_stage_create(p->devices, &p->whole, &p->targets, &p->live, is_last, p->slots, &stage));
+    rp_hash key = rp_session_key_after(session, p->reached);
+    RP_TRY(rp_plan_cache_insert(&session->plans, p->reached, key, stage, &p->reached));
     p->targets.count = p->live.count = 0;
     return RP_OK;
 }
@@ -72,8 +74,8 @@ static rp_status answer(planner *p, rp_value_id question, const rp_view *live, s
     for (size_t i = 0; i < live_count; i++)
         RP_TRY(rp_value_list_add(&p->live, live[i].value));
     RP_TRY(add_stage(p, false));
-    p->reached->answer = p->slots[question];
-    return rp_stage_run(p->reached, p->profile);
+    p->reached->stage->answer = p->slots[question];
+    return rp_stage_run(p->reached->stage, p->is_timed);
 }
 
 static rp_view resolve(rp_lowering *lowering, rp_view x, const rp_view *live, size_t live_count)
@@ -90,19 +92,20 @@ static rp_view resolve(rp_lowering *lowering, rp_view x, const rp_view *live, si
     rp_view question = rp_build_output(b, x);
     if (!question.value || !rp_build_check(b, answer(p, question.value, live, live_count)))
         return RP_NO_VIEW;
-    return rp_build_constant(b, rp_build_dtype(b, x), x.shape, (*p->slots[question.value])->data);
+    return rp_build_constant(b, rp_build_dtype(b, x), x.shape,
+                             p->slots[question.value]->tensor->data);
 }
 
 static rp_status list_replays(planner *p)
 {
-    for (const rp_stage *stage = p->reached; stage->parent; stage = stage->parent)
+    for (const rp_plan_entry *entry = p->reached; entry->stage; entry = entry->parent)
         p->replays_left++;
     p->replayed = rp_pool_alloc(&p->pool, p->replays_left, sizeof(rp_stage *));
     if (!p->replayed)
         return RP_ERROR_MEMORY;
     rp_stage **next = p->replayed;
-    for (rp_stage *stage = p->reached; stage->parent; stage = stage->parent)
-        *next++ = stage;
+    for (const rp_plan_entry *entry = p->reached; entry->stage; entry = entry->parent)
+        *next++ = entry->stage;
     return RP_OK;
 }
 
@@ -118,7 +121,8 @@ static rp_status lower(planner *p)
         return RP_ERROR_MEMORY;
 
     for (size_t i = 0; i < model->info.input_count; i++) {
-        inputs[i] = rp_build_input(b, session->inputs[i]->dtype, session->inputs[i]->shape);
+        const rp_tensor *input = session->inputs[i].tensor;
+        inputs[i] = rp_build_input(b, input->dtype, input->shape);
         RP_TRY(b->status);
         RP_TRY(reserve_slots(p));
         p->slots[inputs[i].value] = &session->inputs[i];
@@ -143,7 +147,7 @@ static rp_status add_last_stage(planner *p)
     }
     RP_TRY(reserve_slots(p));
 
-    // Allocated first, since a stage in the cache must be whole.
+    // The outputs are allocated first, since nothing may fail once the stage is in the cache.
     rp_stage_output *outputs = rp_alloc(count, sizeof *outputs);
     rp_status status = outputs ? add_stage(p, true) : RP_ERROR_MEMORY;
     if (status != RP_OK) {
@@ -152,20 +156,22 @@ static rp_status add_last_stage(planner *p)
     }
     for (size_t i = 0; i < count; i++)
         outputs[i] = (rp_stage_output){rp_build_dtype(b, results[i]), results[i].shape};
-    p->reached->outputs = outputs;
-    p->reached->output_count = count;
+    p->reached->stage->outputs = outputs;
+    p->reached->stage->output_count = count;
     return RP_OK;
 }
 
-rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices, rp_stage *reached,
-                          bool profile, rp_stage **out_last_stage)
+rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
+                          rp_plan_entry *reached, bool is_timed, rp_plan_entry **out_last)
 {
-    planner p = {.session = session, .devices = devices, .profile = profile, .reached = reached};
-    // The reference is the oracle of the CPU's kernels, so it must not rest on them.
+    planner p = {.session = session, .devices = devices, .is_timed = is_timed, .reached = reached};
+    // The reference is the oracle for the CPU's kernels, so its constants must not be computed by
+    // them.
     bool is_reference = devices->backends[0]->kind == RP_BACKEND_REFERENCE;
     p.lowering = (rp_lowering){
-        .builder = {.graph = &p.whole.graph,
-                    .evaluate = is_reference ? rp_reference_evaluate : rp_fold_node,
+        .builder = {.graph = &p.whole,
+                    .evaluate = is_reference ? rp_reference_fold : rp_fold_node,
+                    .evaluator_context = &p.folder,
                     .step_limit = session->model->limits.nodes},
         .output_names = session->output_names,
         .output_count = session->info.output_count,
@@ -178,13 +184,14 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices, r
         status = lower(&p);
     if (status == RP_OK)
         status = add_last_stage(&p);
-    *out_last_stage = status == RP_OK ? p.reached : NULL;
+    *out_last = status == RP_OK ? p.reached : NULL;
 
     rp_free(p.slots);
     rp_free(p.targets.ids);
     rp_free(p.live.ids);
     rp_pool_free(&p.pool);
-    rp_folded_graph_free(&p.whole);
+    rp_folder_free(&p.folder);
+    rp_graph_free(&p.whole);
     rp_plan_cache_trim(&session->plans, session->options.plan_limit);
     return status;
 }

@@ -1,7 +1,5 @@
 #include "runtime/plan/stage.h"
 
-#include <string.h>
-
 #include "base/tensor.h"
 #include "graph/passes/passes.h"
 #include "redpoll/buffer.h"
@@ -11,39 +9,41 @@
 typedef struct stage_draft {
     rp_stage *stage;
     rp_memory_pool pool;
-    rp_subgraph part; // Of the whole graph.
-    rp_slot *slots;   // By value of that part.
+    rp_subgraph part; // The stage's part of the whole graph.
+    rp_slot **slots;  // For each value of that part, its slot or NULL.
     rp_placement *placements;
 } stage_draft;
 
 static bool has_slot(const void *slots, rp_value_id id)
 {
-    return ((const rp_slot *)slots)[id] != NULL;
+    return ((rp_slot *const *)slots)[id] != NULL;
 }
 
-// The slot of a value of the stage's graph, which gets a tensor of its own if it has none yet.
-static rp_status slot_for(stage_draft *draft, rp_value_id id, rp_slot *out_slot)
+// Gives the slot of a value of the stage's graph. If the value has none yet, the stage makes one,
+// with a tensor in it.
+static rp_status slot_for(stage_draft *draft, rp_value_id id, rp_slot **out_slot)
 {
     if (!draft->slots[id]) {
         const rp_value *value = &draft->part.graph.values[id];
-        RP_TRY(rp_tensor_create(value->dtype, 1, &value->count, &draft->stage->owned[id]));
-        draft->slots[id] = &draft->stage->owned[id];
+        RP_TRY(
+            rp_tensor_create(value->dtype, 1, &value->count, &draft->stage->own_slots[id].tensor));
+        draft->slots[id] = &draft->stage->own_slots[id];
     }
     *out_slot = draft->slots[id];
     return RP_OK;
 }
 
-static rp_status connect_part(stage_draft *draft, rp_slot *whole_slots)
+static rp_status connect_part(stage_draft *draft, rp_slot **whole_slots)
 {
     rp_stage *stage = draft->stage;
     const rp_subgraph *part = &draft->part;
     size_t value_count = part->graph.value_count;
-    draft->slots = rp_pool_alloc(&draft->pool, value_count, sizeof(rp_slot));
-    stage->owned = rp_pool_alloc(&stage->pool, value_count, sizeof(rp_tensor *));
+    draft->slots = rp_pool_alloc(&draft->pool, value_count, sizeof(rp_slot *));
+    stage->own_slots = rp_pool_alloc(&stage->pool, value_count, sizeof(rp_slot));
     stage->carried = rp_pool_alloc(&stage->pool, part->whole_outputs.count, sizeof(rp_carried));
-    if (!draft->slots || !stage->owned || !stage->carried)
+    if (!draft->slots || !stage->own_slots || !stage->carried)
         return RP_ERROR_MEMORY;
-    stage->owned_count = value_count;
+    stage->own_slot_count = value_count;
 
     for (size_t i = 0; i < part->whole_inputs.count; i++)
         draft->slots[part->graph.inputs.ids[i]] = whole_slots[part->whole_inputs.ids[i]];
@@ -61,42 +61,20 @@ static rp_status connect_segment(stage_draft *draft, rp_segment *segment)
     const rp_value_list *inputs = &segment->part.whole_inputs;
     const rp_value_list *outputs = &segment->part.whole_outputs;
     size_t count = inputs->count + outputs->count;
-    segment->slots = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_slot));
+    segment->operands = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_segment_operand));
     segment->tensors = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_tensor *));
-    segment->stand_ins = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_tensor *));
-    if (!segment->slots || !segment->tensors || !segment->stand_ins)
+    if (!segment->operands || !segment->tensors)
         return RP_ERROR_MEMORY;
     for (size_t i = 0; i < count; i++) {
         rp_value_id id = i < inputs->count ? inputs->ids[i] : outputs->ids[i - inputs->count];
-        RP_TRY(slot_for(draft, id, &segment->slots[i]));
+        RP_TRY(slot_for(draft, id, &segment->operands[i].slot));
     }
     return RP_OK;
 }
 
-static rp_layer describe_layer(const rp_segment *segment, size_t n, const char *fallback)
-{
-    const rp_graph *graph = &segment->part.graph;
-    const rp_node *node = &graph->nodes[n];
-    int order[RP_MAX_RANK];
-    rp_view_memory_order(&node->output, order);
-    rp_shape stored = rp_view_permute(&node->output, order).shape;
-
-    rp_layer layer = {
-        .node = node->origin,
-        .primitive = rp_primitive_name(node->primitive),
-        .kernel = segment->executable->kernel_names[n],
-        .device = segment->backend->device,
-        .fallback = fallback,
-        .rank = (size_t)stored.rank,
-        .flops = rp_node_flops(node),
-        .bytes = rp_node_bytes(graph, node),
-    };
-    memcpy(layer.shape, stored.dims, layer.rank * sizeof *layer.shape);
-    return layer;
-}
-
-// Marks a GPU for a failure that is its own, and not the caller's or the model's.
-static rp_status blame(rp_backend *backend, rp_status status)
+// Sets a GPU's `has_failed` if `status` is a failure of the device itself, and not the caller's or
+// the model's. Returns `status`.
+static rp_status note_failure(rp_backend *backend, rp_status status)
 {
     backend->has_failed = backend->kind == RP_BACKEND_GPU && status != RP_OK &&
                           status != RP_ERROR_ARGUMENT && status != RP_ERROR_IO &&
@@ -107,8 +85,8 @@ static rp_status blame(rp_backend *backend, rp_status status)
 static rp_status compile_segment(rp_segment *segment)
 {
     rp_backend *backend = segment->backend;
-    return blame(backend,
-                 backend->ops->compile(backend, &segment->part.graph, &segment->executable));
+    return note_failure(backend,
+                        backend->ops->compile(backend, &segment->part.graph, &segment->executable));
 }
 
 static rp_status add_segment(stage_draft *draft, size_t first, size_t end)
@@ -121,9 +99,11 @@ static rp_status add_segment(stage_draft *draft, size_t first, size_t end)
     RP_TRY(connect_segment(draft, segment));
     RP_TRY(compile_segment(segment));
 
-    for (size_t n = first; n < end; n++)
-        stage->layers[stage->layer_count++] =
-            describe_layer(segment, n - first, draft->placements[n].fallback);
+    const rp_graph *graph = &segment->part.graph;
+    for (size_t n = 0; n < graph->node_count; n++)
+        rp_stage_profile_add(&stage->profile, graph, &graph->nodes[n], segment->backend->device,
+                             segment->executable->kernel_names[n],
+                             draft->placements[first + n].fallback);
     return RP_OK;
 }
 
@@ -149,10 +129,9 @@ static rp_status add_segments(stage_draft *draft, const rp_backend_list *list, b
     for (size_t n = 0; n < count; n++)
         segment_count += n == 0 || placements[n].backend != placements[n - 1].backend;
     stage->segments = rp_pool_alloc(&stage->pool, segment_count, sizeof *stage->segments);
-    stage->layers = rp_pool_alloc(&stage->pool, count, sizeof *stage->layers);
-    stage->seconds = rp_pool_alloc(&stage->pool, count, sizeof *stage->seconds);
-    if (!stage->segments || !stage->layers || !stage->seconds)
+    if (!stage->segments)
         return RP_ERROR_MEMORY;
+    RP_TRY(rp_stage_profile_init(&stage->profile, count, &stage->pool));
 
     for (size_t first = 0, end = 1; end <= count; end++) {
         if (end == count || placements[end].backend != placements[first].backend) {
@@ -165,11 +144,12 @@ static rp_status add_segments(stage_draft *draft, const rp_backend_list *list, b
 
 rp_status rp_stage_create(const rp_backend_list *list, const rp_graph *whole,
                           const rp_value_list *targets, const rp_value_list *live, bool is_last,
-                          rp_slot *slots, rp_stage **out_stage)
+                          rp_slot **slots, rp_stage **out_stage)
 {
     stage_draft draft = {.stage = rp_alloc(1, sizeof(rp_stage))};
     rp_fusion_judge judge = {list->backends[0]->ops->accepts_fusion, list->backends[0]};
-    // No node that the last stage leaves out will ever run, so none may keep a value from fusing.
+    // The nodes that a last stage leaves out will never run, so their reading a value must not keep
+    // it from being fused away.
     rp_subgraph_goal goal = {targets, has_slot, slots, is_last ? NULL : live};
     rp_status status = draft.stage ? RP_OK : RP_ERROR_MEMORY;
     if (status == RP_OK)
@@ -194,58 +174,58 @@ bool rp_stage_reads_first(const rp_stage *stage)
     return stage->segment_count == 1 && stage->segments[0].backend->copies_tensors;
 }
 
-static size_t slot_count(const rp_segment *segment)
+static size_t operand_count(const rp_segment *segment)
 {
     return segment->part.graph.inputs.count + segment->part.graph.outputs.count;
 }
 
 static rp_status fetch_tensor(rp_segment *segment, size_t i)
 {
-    rp_tensor *tensor = segment->tensors[i] = *segment->slots[i];
+    rp_tensor *tensor = segment->tensors[i] = segment->operands[i].slot->tensor;
     if (!tensor->buffer || segment->backend->copies_tensors)
         return RP_OK;
 
-    // A value that is both an input and an output has one stand-in.
+    // A value that is both an input and an output has one host copy.
     size_t first = 0;
-    while (segment->slots[first] != segment->slots[i])
+    while (segment->operands[first].slot != segment->operands[i].slot)
         first++;
-    rp_tensor **stand_in = &segment->stand_ins[first];
-    if (!*stand_in)
+    rp_tensor **host_copy = &segment->operands[first].host_copy;
+    if (!*host_copy)
         RP_TRY(rp_tensor_create(tensor->dtype, (size_t)tensor->shape.rank, tensor->shape.dims,
-                                stand_in));
-    segment->tensors[i] = *stand_in;
+                                host_copy));
+    segment->tensors[i] = *host_copy;
     bool is_input = i < segment->part.graph.inputs.count;
-    return is_input ? rp_tensor_read(tensor, 0, (*stand_in)->data, tensor->byte_size) : RP_OK;
+    return is_input ? rp_tensor_read(tensor, 0, (*host_copy)->data, tensor->byte_size) : RP_OK;
 }
 
 static rp_status run_segment(rp_segment *segment, double *seconds)
 {
     size_t input_count = segment->part.graph.inputs.count;
     rp_tensor **tensors = segment->tensors;
-    for (size_t i = 0; i < slot_count(segment); i++)
+    for (size_t i = 0; i < operand_count(segment); i++)
         RP_TRY(fetch_tensor(segment, i));
     rp_backend *backend = segment->backend;
-    RP_TRY(blame(backend, backend->ops->run(backend, segment->executable, tensors,
-                                            tensors + input_count, seconds)));
-    for (size_t i = input_count; i < slot_count(segment); i++) {
-        if (tensors[i] != *segment->slots[i])
-            RP_TRY(rp_tensor_write(*segment->slots[i], 0, tensors[i]->data, tensors[i]->byte_size));
+    RP_TRY(note_failure(backend, backend->ops->run(backend, segment->executable, tensors,
+                                                   tensors + input_count, seconds)));
+    for (size_t i = input_count; i < operand_count(segment); i++) {
+        if (tensors[i] != segment->operands[i].slot->tensor)
+            RP_TRY(rp_tensor_write(segment->operands[i].slot->tensor, 0, tensors[i]->data,
+                                   tensors[i]->byte_size));
     }
     return RP_OK;
 }
 
-rp_status rp_stage_run(rp_stage *stage, bool profile)
+rp_status rp_stage_run(rp_stage *stage, bool is_timed)
 {
     size_t done = 0;
     for (size_t s = 0; s < stage->segment_count; s++) {
         rp_segment *segment = &stage->segments[s];
-        RP_TRY(run_segment(segment, profile ? stage->seconds + done : NULL));
+        RP_TRY(run_segment(segment, is_timed ? stage->profile.seconds + done : NULL));
         // A GPU changes a layer's kernel if the data turns out not to suit it.
         for (size_t n = 0; n < segment->part.graph.node_count; n++)
-            stage->layers[done++].kernel = segment->executable->kernel_names[n];
+            stage->profile.layers[done++].kernel = segment->executable->kernel_names[n];
     }
-    for (size_t n = 0; n < stage->layer_count; n++)
-        stage->layers[n].seconds = profile ? stage->seconds[n] : 0;
+    rp_stage_profile_set_times(&stage->profile, is_timed);
     return RP_OK;
 }
 
@@ -257,12 +237,12 @@ void rp_stage_destroy(rp_stage *stage)
         rp_segment *segment = &stage->segments[s];
         if (segment->executable)
             segment->backend->ops->discard(segment->backend, segment->executable);
-        for (size_t i = 0; segment->stand_ins && i < slot_count(segment); i++)
-            rp_tensor_release(segment->stand_ins[i]);
+        for (size_t i = 0; segment->operands && i < operand_count(segment); i++)
+            rp_tensor_release(segment->operands[i].host_copy);
         rp_subgraph_free(&segment->part);
     }
-    for (size_t i = 0; i < stage->owned_count; i++)
-        rp_tensor_release(stage->owned[i]);
+    for (size_t i = 0; i < stage->own_slot_count; i++)
+        rp_tensor_release(stage->own_slots[i].tensor);
     for (size_t i = 0; i < stage->output_count; i++) {
         rp_tensor_release(stage->outputs[i].tensors[0]);
         rp_tensor_release(stage->outputs[i].tensors[1]);

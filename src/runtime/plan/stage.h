@@ -1,34 +1,44 @@
-// Stages: the part of a plan that runs without a decision by the host.
+// A stage is a part of a plan that runs from start to end with no decision by the host.
 //
 // Most plans are one stage. Where a shape or a branch depends on data, a stage ends by computing
-// that answer, and which stage comes next depends on it. Within a stage, each run of nodes on one
-// device is a segment. Values pass between segments and stages in host tensors.
+// that data, its *answer*, and the answer selects the next stage. Within a stage, each run of nodes
+// on one device is a *segment*. Values pass between segments and stages in host tensors.
 #ifndef RP_RUNTIME_PLAN_STAGE_H
 #define RP_RUNTIME_PLAN_STAGE_H
 
 #include "graph/subgraph.h"
 #include "runtime/devices.h"
+#include "runtime/plan/profile.h"
 
-// Where a segment finds a tensor at each run. The session rebinds those of its inputs and outputs.
-typedef rp_tensor **rp_slot;
+// A place that holds a tensor. A segment is connected to slots once, and looks in them at each run,
+// so the session can bind other tensors to its inputs and outputs without a new plan.
+typedef struct rp_slot {
+    rp_tensor *tensor;
+} rp_slot;
+
+// An input or an output of a segment.
+typedef struct rp_segment_operand {
+    rp_slot *slot;
+    // A back end that cannot reach device memory uses this in place of a tensor that is there.
+    rp_tensor *host_copy;
+} rp_segment_operand;
 
 typedef struct rp_segment {
     rp_backend *backend;
     rp_subgraph part;
     rp_executable *executable;
-    rp_slot *slots;      // For its inputs, then its outputs.
-    rp_tensor **tensors; // What they hold in this run.
-    // Host copies of those that are in device memory, for a back end that cannot reach it.
-    rp_tensor **stand_ins;
+    rp_segment_operand *operands; // The inputs, and then the outputs.
+    rp_tensor **tensors;          // For each operand, what the back end is given in this run.
 } rp_segment;
 
-// A value of the model's whole graph that a stage leaves for later ones.
+// A value of the model's whole graph that a stage computes and leaves for later stages.
 typedef struct rp_carried {
     rp_value_id value;
-    rp_slot slot;
+    rp_slot *slot;
 } rp_carried;
 
-// An output of a last stage. With two tensors, a caller can feed one back without an allocation.
+// An output of a plan's last stage. It has two tensors, so that a caller can feed one back as an
+// input while the other is written, with no allocation.
 typedef struct rp_stage_output {
     rp_dtype dtype;
     rp_shape shape;
@@ -36,41 +46,38 @@ typedef struct rp_stage_output {
 } rp_stage_output;
 
 typedef struct rp_stage {
-    // Its place in the plan cache.
-    struct rp_stage *parent, *first_child, *next_sibling;
-    rp_hash key; // Of the input shapes, or of the parent's answer.
-    uint64_t last_used;
-
-    rp_backend_list devices; // Those of the session's that its plan uses, in its order.
+    rp_backend_list devices; // The back ends that the stage's plan may use, in order of preference.
     rp_memory_pool pool;
     rp_segment *segments;
     size_t segment_count;
-    rp_tensor **owned; // The tensors that it allocated, by value of its own graph.
-    size_t owned_count;
-    rp_layer *layers;
-    double *seconds;
-    size_t layer_count;
+    rp_slot *own_slots; // By value of the stage's graph. The stage owns the tensors in them.
+    size_t own_slot_count;
+    rp_stage_profile profile;
 
-    rp_slot answer; // NULL in a last stage.
+    const rp_slot *answer; // NULL in a plan's last stage.
     rp_carried *carried;
     size_t carried_count;
-    rp_stage_output *outputs; // Only in a last stage.
+    rp_stage_output *outputs; // Only a plan's last stage has these.
     size_t output_count;
 } rp_stage;
 
-// Compiles the nodes of `whole` that compute the values in `targets`, starting from those that
-// have an entry in `slots`, unless they are targets. What it computes and is `live`, or is read by
-// other nodes, is carried. Carried values and targets with no slot are given one in `slots`.
+// Compiles the nodes of `whole` that compute the values in `targets`.
+//
+// `slots` has an element for each value of `whole`. A value whose element is not NULL is read from
+// that slot or, if it is a target, written to it. Any other value that the stage computes is
+// carried if it is in `live` or if nodes outside the stage read it. Carried values, and targets
+// that had no slot, get one of the stage's own, which is entered in `slots`.
 rp_status rp_stage_create(const rp_backend_list *list, const rp_graph *whole,
                           const rp_value_list *targets, const rp_value_list *live, bool is_last,
-                          rp_slot *slots, rp_stage **out_stage);
+                          rp_slot **slots, rp_stage **out_stage);
 
-// Whether it has read all its inputs before it writes an output.
+// Whether the stage reads all its inputs before it writes any output.
 bool rp_stage_reads_first(const rp_stage *stage);
 
-rp_status rp_stage_run(rp_stage *stage, bool profile);
+// With `is_timed`, the stage's profile gets the time of each layer.
+rp_status rp_stage_run(rp_stage *stage, bool is_timed);
 
-// Accepts NULL. It must not be in a cache.
+// `stage` may be NULL.
 void rp_stage_destroy(rp_stage *stage);
 
 #endif

@@ -68,7 +68,7 @@ static void raise_some_scales(random_source *source, const rp_graph *graph, cons
 static void make_narrow_conv(random_source *source, bool is_depthwise, rp_graph *out_graph)
 {
     *out_graph = (rp_graph){0};
-    rp_builder b = {out_graph, rp_reference_evaluate};
+    rp_builder b = {out_graph, rp_reference_fold};
     rp_conv_params params = {random_window(source, true), random_integer(source, 2, 19)};
     if (is_depthwise)
         params.window = (rp_window){{5, 7}, {1, 1}, {1, 1}, {2, 3}, {2, 3}};
@@ -255,7 +255,7 @@ static void packed_weights_never_wrap_a_32_bit_size(void **state)
 {
     (void)state;
     rp_graph graph = {0};
-    rp_builder b = {&graph, rp_reference_evaluate};
+    rp_builder b = {&graph, rp_reference_fold};
     rp_view x = rp_build_input(&b, RP_FLOAT32, RP_SHAPE(1 << 27, 1, 1));
     rp_build_output(&b, rp_build_matmul(&b, x, x));
     assert_ok(b.status);

@@ -101,7 +101,7 @@ static void check_grouping(const rp_host_grouping *grouping,
         cpu->cache_size = (size_t)8192 << random_integer(&source, 0, 3);
         cpu->least_share = 1;
         rp_graph graph = {0};
-        rp_builder b = {&graph, rp_reference_evaluate};
+        rp_builder b = {&graph, rp_reference_fold};
         build(&source, &b);
         assert_ok(b.status);
         assert_ok(rp_graph_optimise(&graph, NULL));

@@ -28,7 +28,7 @@ static int set_up(void **state)
 {
     static fixture f;
     f = (fixture){open_gpu_backend(device, RP_PRECISION_FP32), {1}};
-    f.builder = (rp_builder){&f.graph, rp_reference_evaluate};
+    f.builder = (rp_builder){&f.graph, rp_reference_fold};
     *state = &f;
     return 0;
 }
@@ -181,7 +181,7 @@ static void test_a_new_size_shares_kernels_weights_and_the_arena(void **state)
     float expected[10];
     memcpy(expected, first.outputs[1]->data, sizeof expected);
 
-    fixture other = {f->gpu, .builder = {&other.graph, rp_reference_evaluate}};
+    fixture other = {f->gpu, .builder = {&other.graph, rp_reference_fold}};
     build_network(&other, 21, 17);
     compile(&other, &second);
     check_graph(&other, 2e-5);

@@ -56,7 +56,7 @@ static void check_edges(rp_backend *gpu, bool is_real, rp_program program, rp_dt
                         const char *name)
 {
     rp_graph graph = {0};
-    rp_builder b = {&graph, rp_reference_evaluate};
+    rp_builder b = {&graph, rp_reference_fold};
     rp_node node = {RP_PRIMITIVE_MAP, .program = program};
     rp_value result = {dtype, add_edge_operands(&b, is_real, node.inputs)};
     node.output = node.inputs[0];

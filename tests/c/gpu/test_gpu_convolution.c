@@ -23,7 +23,7 @@ typedef struct layer {
 // A padded conv with a bias, a residual and a ReLU.
 static void build_layer(random_source *source, const layer *l, rp_graph *graph)
 {
-    rp_builder b = {graph, rp_reference_evaluate};
+    rp_builder b = {graph, rp_reference_fold};
     rp_shape shapes[] = {
         RP_SHAPE(l->filters, l->window[0], l->window[1], l->image[3] / l->groups),
         RP_SHAPE(l->filters),

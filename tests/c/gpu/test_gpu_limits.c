@@ -48,7 +48,7 @@ static int set_up(void **state)
 {
     fixture *f = *state;
     rp_graph_free(&f->graph);
-    f->builder = (rp_builder){&f->graph, rp_reference_evaluate};
+    f->builder = (rp_builder){&f->graph, rp_reference_fold};
     f->gpu->traits = f->traits;
     f->gpu->traits.binding_bytes = BINDING_BYTES;
     return 0;

@@ -22,7 +22,7 @@ static const rp_conv_params valid_3x3 = {{{3, 3}, {1, 1}, {1, 1}}, 1};
 static rp_builder *begin(network *n, uint64_t seed)
 {
     *n = (network){.source = {seed}};
-    n->builder = (rp_builder){&n->graph, rp_reference_evaluate};
+    n->builder = (rp_builder){&n->graph, rp_reference_fold};
     return &n->builder;
 }
 

@@ -27,7 +27,7 @@ static const double seconds_for_each_algorithm = 0.3;
 
 static void build_conv(random_source *source, const int64_t *n, rp_graph *graph)
 {
-    rp_builder b = {graph, rp_reference_evaluate};
+    rp_builder b = {graph, rp_reference_fold};
     rp_shape filters = RP_SHAPE(n[OUTPUTS], n[WINDOW], n[WINDOW], n[INPUTS] / n[GROUPS]);
     void *data;
     rp_view weights = rp_build_table(&b, RP_FLOAT32, filters, &data);

@@ -22,7 +22,7 @@ typedef struct scene {
     int calls;
 } scene;
 
-// Every back end has a choice of algorithms for its layer.
+// Builds a model of one layer, for which every back end has a choice of algorithms.
 static rp_model *tunable_model(void)
 {
     rp_term x;

@@ -12,7 +12,7 @@ enum {
     FILTERS = 5
 };
 
-// Takes over the model.
+// Opens a session on the CPU, and releases the caller's reference to the model.
 static rp_session *open_session(rp_model *model, uint32_t plan_limit)
 {
     rp_session_options options = {sizeof options, "cpu", .threads = 2, .plan_limit = plan_limit};
@@ -161,7 +161,7 @@ static void known_shapes_allocate_nothing_and_share_weights(void **state)
         run(session, images[i % 2]);
     assert_int_equal(rp_allocation_count(), allocations);
 
-    // The third shape takes the place of the one that was used less lately.
+    // The third shape takes the place of the least recently used one.
     run(session, images[2]);
     allocations = rp_allocation_count();
     run(session, images[0]);

@@ -1,4 +1,4 @@
-// The GPU tuner's race, with candidates that misbehave, and the file of winners.
+// The GPU tuner's benchmark, with candidates that misbehave, and the file of tuning results.
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,7 +57,7 @@ static int set_up(void **state)
     f = (fixture){open_gpu_backend("vulkan", RP_PRECISION_FP32), .folder = "tuning-XXXXXX"};
     assert_non_null(mkdtemp(f.folder));
     snprintf(f.path, sizeof f.path, "%s/tuning.txt", f.folder);
-    rp_builder b = {&f.graph, rp_reference_evaluate};
+    rp_builder b = {&f.graph, rp_reference_fold};
     rp_view x = rp_build_input(&b, RP_FLOAT32, RP_SHAPE(ROWS, 32));
     rp_build_output(&b, rp_build_matmul(&b, x, add_weights(&b, RP_SHAPE(32, 32))));
     x = rp_build_input(&b, RP_FLOAT32, RP_SHAPE(1, 20, 20, 8));
@@ -90,7 +90,8 @@ static int start_afresh(void **state)
     return 0;
 }
 
-// This and the next leave out some rows, and claim to be the fastest on any device.
+// This function and the next leave out some rows of the output, and claim to be the fastest on any
+// device.
 static bool lower_all_but_the_middle(rp_gpu_job *job)
 {
     const rp_node *whole = job->node;
@@ -144,23 +145,24 @@ static bool lower_to_a_launch_that_does_not_run(rp_gpu_job *job)
     return true;
 }
 
-// Races rows that lower as given against the first `honest` of two real ones.
-static const char *winner_among(fixture *f, bool (*const *lowers)(rp_gpu_job *), size_t count,
+// Benchmarks algorithms that have the given `lowers` against the first `honest` of two real ones,
+// and returns the name of the one that is chosen.
+static const char *choice_among(fixture *f, bool (*const *lowers)(rp_gpu_job *), size_t count,
                                 size_t honest)
 {
     static const char *const names[] = {"first", "second"};
     rp_gpu_choice choices[4] = {rp_gpu_choice_named("direct_4x4"),
                                 rp_gpu_choice_named("tiled_16x16x32")};
-    rp_gpu_algorithm rows[2];
+    rp_gpu_algorithm algorithms[2];
     for (size_t i = 0; i < count; i++) {
-        rows[i] = (rp_gpu_algorithm){names[i], .lower = lowers[i], {8, 0, 1, 1, 4, 1}};
-        choices[honest + i] = (rp_gpu_choice){&rows[i], 1};
+        algorithms[i] = (rp_gpu_algorithm){names[i], .lower = lowers[i], {8, 0, 1, 1, 4, 1}};
+        choices[honest + i] = (rp_gpu_choice){&algorithms[i], 1};
     }
     rp_gpu_job trial = {&f->gpu->traits, &f->graph, f->storage, f->graph.nodes,
                         .library = &f->gpu->library};
-    rp_gpu_choice winner;
-    assert_ok(rp_gpu_benchmark(f->gpu, &trial, choices, honest + count, &winner));
-    return winner.algorithm ? winner.algorithm->name : "none";
+    rp_gpu_choice chosen;
+    assert_ok(rp_gpu_benchmark(f->gpu, &trial, choices, honest + count, &chosen));
+    return chosen.algorithm ? chosen.algorithm->name : "none";
 }
 
 static void assert_honest(const char *name)
@@ -171,25 +173,25 @@ static void assert_honest(const char *name)
 static void test_a_candidate_that_miscomputes_cannot_win(void **state)
 {
     bool (*const lowers[])(rp_gpu_job *) = {lower_all_but_the_middle, lower_all_but_one_row};
-    assert_honest(winner_among(*state, lowers, 2, 2));
+    assert_honest(choice_among(*state, lowers, 2, 2));
     assert_warned("passes over first: its result differs");
     assert_warned("passes over second: its result differs");
 
-    assert_string_equal(winner_among(*state, lowers, 1, 1), "none");
+    assert_string_equal(choice_among(*state, lowers, 1, 1), "none");
     assert_warned("no two algorithms gave one result");
 }
 
-static void test_the_race_survives_a_candidate_that_fails(void **state)
+static void test_the_benchmark_survives_a_candidate_that_fails(void **state)
 {
     bool (*const lowers[])(rp_gpu_job *) = {lower_to_a_kernel_that_does_not_build,
                                             lower_to_a_launch_that_does_not_run};
-    assert_honest(winner_among(*state, lowers, 2, 2));
+    assert_honest(choice_among(*state, lowers, 2, 2));
     assert_warned("passes over first: ");
     assert_warned("passes over second: ");
     assert_null(strstr(warnings, "differs"));
 }
 
-// A race that grows the arena has the earlier plans recorded again, with their own kernels.
+// When a benchmark grows the arena, the earlier plans are recorded again, with their own kernels.
 static void test_tuning_a_larger_plan_passes_over_nothing(void **state)
 {
     rp_backend_options options = {.tuning = {((fixture *)*state)->path, 600}};
@@ -198,7 +200,7 @@ static void test_tuning_a_larger_plan_passes_over_nothing(void **state)
     rp_graph graphs[2] = {0};
     rp_executable *plans[2];
     for (int i = 0; i < 2; i++) {
-        rp_builder b = {&graphs[i], rp_reference_evaluate};
+        rp_builder b = {&graphs[i], rp_reference_fold};
         rp_view x = rp_build_input(&b, RP_FLOAT32, RP_SHAPE(40, i ? 90 : 9));
         rp_build_output(&b, i ? rp_view_move_axis(&x, 0, 1) : rp_build_unary(&b, RP_OP_ABS, x));
         assert_ok(b.status);
@@ -217,7 +219,7 @@ static void test_tuning_a_larger_plan_passes_over_nothing(void **state)
     backend->ops->destroy(backend);
 }
 
-// If this fails, the keys have changed, and every user's file has lost its winners.
+// If this fails, the keys have changed, and every user's file has lost its results.
 static void test_a_file_of_version_1_is_read(void **state)
 {
     static const rp_device_info board = {
@@ -227,16 +229,16 @@ static void test_a_file_of_version_1_is_read(void **state)
     fixture *f = *state;
     const char *path = RP_SOURCE_FOLDER "/tests/data/version_1.tuning";
     for (rp_precision precision = RP_PRECISION_FP32; precision <= RP_PRECISION_FP16; precision++) {
-        rp_tuning_results winners;
-        assert_ok(rp_gpu_open_tuning_results(&winners, &board, precision, path));
+        rp_tuning_results results;
+        assert_ok(rp_gpu_open_tuning_results(&results, &board, precision, path));
         for (size_t i = 0; i < RP_COUNT_OF(expected); i++) {
             rp_gpu_job trial = {&f->gpu->traits, &f->graph, .node = &f->graph.nodes[i]};
-            rp_gpu_choice choice = rp_gpu_winner_for(&winners, &trial);
+            rp_gpu_choice choice = rp_gpu_winner_for(&results, &trial);
             assert_int_equal(choice.parts, precision == RP_PRECISION_FP16 ? 0 : i == 0 ? 4 : 1);
             if (choice.algorithm)
                 assert_string_equal(rp_gpu_choice_name(choice), expected[i]);
         }
-        rp_tuning_results_free(&winners);
+        rp_tuning_results_free(&results);
     }
     assert_string_equal(warnings, "");
 }
@@ -255,13 +257,13 @@ static void assert_text(const char *path, const char *text)
     rp_file_free(&file);
 }
 
-static rp_status add_winner(const char *path, uint64_t key, const char *name)
+static rp_status add_result(const char *path, uint64_t key, const char *name)
 {
-    rp_tuning_results winners;
-    rp_status status = rp_tuning_results_open(&winners, (rp_hash){0}, path);
+    rp_tuning_results results;
+    rp_status status = rp_tuning_results_open(&results, (rp_hash){0}, path);
     if (status == RP_OK)
-        status = rp_tuning_results_add(&winners, (rp_hash){key}, name, 1);
-    rp_tuning_results_free(&winners);
+        status = rp_tuning_results_add(&results, (rp_hash){key}, name, 1);
+    rp_tuning_results_free(&results);
     return status;
 }
 
@@ -272,13 +274,13 @@ static void test_lines_that_cannot_be_read_are_kept(void **state)
 {
     const char *path = ((fixture *)*state)->path;
     write_text(path, HEADING "0 1 old 1\n# a note\n0 3 old 1\n0 1 later 2 more\r\n0 2 cut 1");
-    rp_tuning_results winners;
-    assert_ok(rp_tuning_results_open(&winners, (rp_hash){0}, path));
-    assert_int_equal(winners.count, 2);
-    assert_string_equal(rp_tuning_results_find(&winners, (rp_hash){1})->name, "later");
-    rp_tuning_results_free(&winners);
+    rp_tuning_results results;
+    assert_ok(rp_tuning_results_open(&results, (rp_hash){0}, path));
+    assert_int_equal(results.count, 2);
+    assert_string_equal(rp_tuning_results_find(&results, (rp_hash){1})->name, "later");
+    rp_tuning_results_free(&results);
 
-    assert_ok(add_winner(path, 3, "new"));
+    assert_ok(add_result(path, 3, "new"));
     assert_text(path, HEADING "0 1 old 1\n# a note\n0 1 later 2 more\r\n0 2 cut 1\n" NEW_LINE);
 }
 
@@ -286,10 +288,10 @@ static void test_a_file_of_another_kind_or_a_later_version_is_never_overwritten(
 {
     const char *path = ((fixture *)*state)->path;
     write_text(path, "redpoll tuning 2\n0 1 old 1\n");
-    assert_fails(add_winner(path, 3, "new"), RP_ERROR_UNSUPPORTED, "is of version 2");
+    assert_fails(add_result(path, 3, "new"), RP_ERROR_UNSUPPORTED, "is of version 2");
     assert_text(path, "redpoll tuning 2\n0 1 old 1\n");
     write_text(path, "a model");
-    assert_fails(add_winner(path, 3, "new"), RP_ERROR_FORMAT, "expected a tuning file");
+    assert_fails(add_result(path, 3, "new"), RP_ERROR_FORMAT, "expected a tuning file");
     assert_text(path, "a model");
 }
 
@@ -298,15 +300,15 @@ static void test_the_file_in_the_cache_costs_only_time(void **state)
     fixture *f = *state;
     setenv("REDPOLL_CACHE_DIR", f->folder, 1);
     write_text(f->path, "redpoll tuning 2\n");
-    assert_ok(add_winner(NULL, 3, "new"));
+    assert_ok(add_result(NULL, 3, "new"));
     assert_text(f->path, "redpoll tuning 2\n");
     write_text(f->path, "damaged");
-    assert_ok(add_winner(NULL, 3, "new"));
+    assert_ok(add_result(NULL, 3, "new"));
     assert_text(f->path, HEADING NEW_LINE);
 
     *warnings = '\0';
     setenv("REDPOLL_CACHE_DIR", f->path, 1); // Not even root can write below a file.
-    assert_ok(add_winner(NULL, 3, "new"));
+    assert_ok(add_result(NULL, 3, "new"));
     assert_warned("will not be kept");
     setenv("REDPOLL_CACHE_DIR", "", 1);
 }
@@ -317,11 +319,11 @@ typedef struct writer {
     uint64_t first_key;
 } writer;
 
-static void *write_winners(void *context)
+static void *write_results(void *context)
 {
     const writer *w = context;
     for (uint64_t i = 0; i < WRITES; i++)
-        add_winner(w->path, w->first_key + i, "new");
+        add_result(w->path, w->first_key + i, "new");
     return NULL;
 }
 
@@ -331,14 +333,14 @@ static void test_concurrent_writers_lose_nothing(void **state)
     writer writers[WRITERS];
     for (uint64_t i = 0; i < WRITERS; i++) {
         writers[i] = (writer){.path = path, i * WRITES};
-        assert_int_equal(pthread_create(&writers[i].thread, NULL, write_winners, &writers[i]), 0);
+        assert_int_equal(pthread_create(&writers[i].thread, NULL, write_results, &writers[i]), 0);
     }
     for (int i = 0; i < WRITERS; i++)
         pthread_join(writers[i].thread, NULL);
-    rp_tuning_results winners;
-    assert_ok(rp_tuning_results_open(&winners, (rp_hash){0}, path));
-    assert_int_equal(winners.count, WRITERS * WRITES);
-    rp_tuning_results_free(&winners);
+    rp_tuning_results results;
+    assert_ok(rp_tuning_results_open(&results, (rp_hash){0}, path));
+    assert_int_equal(results.count, WRITERS * WRITES);
+    rp_tuning_results_free(&results);
 }
 
 #define TEST(function) cmocka_unit_test_teardown(function, start_afresh)
@@ -347,7 +349,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(test_a_candidate_that_miscomputes_cannot_win),
-        TEST(test_the_race_survives_a_candidate_that_fails),
+        TEST(test_the_benchmark_survives_a_candidate_that_fails),
         TEST(test_tuning_a_larger_plan_passes_over_nothing),
         TEST(test_a_file_of_version_1_is_read),
         TEST(test_lines_that_cannot_be_read_are_kept),

@@ -1,0 +1,20 @@
+// The tensors that a session's runs read and write.
+#ifndef RP_RUNTIME_BINDING_H
+#define RP_RUNTIME_BINDING_H
+
+#include "runtime/session.h"
+
+// Whether any input or output is bound to a tensor in device memory.
+bool rp_session_has_device_tensors(const rp_session *session);
+
+// Whether a tensor in device memory is bound as both an input and an output.
+bool rp_session_carries_state_on_device(const rp_session *session);
+
+// Chooses the tensors that a plan's last stage will write. A bound output that is also an input
+// gets one of the stage's own tensors, unless the stage reads all its inputs first.
+rp_status rp_session_choose_outputs(rp_session *session, rp_stage *stage);
+
+// After the run, copies each output that was written elsewhere to the caller's bound tensor.
+rp_status rp_session_deliver_outputs(rp_session *session);
+
+#endif

@@ -1,0 +1,175 @@
+#include "runtime/execute.h"
+
+#include <stdio.h>
+
+#include "base/budget.h"
+#include "base/os/clock.h"
+#include "runtime/binding.h"
+#include "runtime/plan/planner.h"
+
+static rp_status plan_after(rp_run *run, rp_plan_entry *reached)
+{
+    rp_session *session = run->session;
+    bool is_root = reached == &session->plans.root;
+    if (is_root && run->rank_devices)
+        RP_TRY(run->rank_devices(session, &run->devices));
+    run->has_planned = true;
+    return rp_session_plan(session, is_root ? &run->devices : &reached->stage->devices, reached,
+                           run->is_timed, &run->last);
+}
+
+// Runs the stages that lead to the last one for these inputs, planning any that are new.
+static rp_status reach_last_stage(rp_run *run)
+{
+    rp_session *session = run->session;
+    for (rp_plan_entry *reached = &session->plans.root;; reached = run->last) {
+        run->last =
+            rp_plan_cache_find(&session->plans, reached, rp_session_key_after(session, reached));
+        if (!run->last)
+            return plan_after(run, reached);
+        if (!run->last->stage->answer)
+            return RP_OK;
+        RP_TRY(rp_stage_run(run->last->stage, run->is_timed));
+    }
+}
+
+static rp_status attempt(rp_run *run)
+{
+    RP_TRY(reach_last_stage(run));
+    RP_TRY(rp_session_choose_outputs(run->session, run->last->stage));
+    run->has_begun_outputs = true;
+    RP_TRY(rp_stage_run(run->last->stage, run->is_timed));
+    return rp_session_deliver_outputs(run->session);
+}
+
+static rp_backend *take_failed_backend(const rp_backend_list *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->backends[i]->has_failed) {
+            list->backends[i]->has_failed = false;
+            return list->backends[i];
+        }
+    }
+    return NULL;
+}
+
+// Takes a device that failed with `status` out of the run. It also leaves the session, unless it
+// ran out of memory or met a limit, and so may still serve smaller inputs.
+static void drop_device(rp_run *run, rp_backend *failed, rp_status status)
+{
+    rp_session *session = run->session;
+    bool was_first = failed == run->devices.backends[0];
+    rp_plan_cache_trim(&session->plans, 0);
+    rp_backend_list_remove(&run->devices, failed);
+    const char *reason = "an earlier device had too little memory for these shapes";
+    if (status != RP_ERROR_MEMORY && status != RP_ERROR_LIMIT) {
+        const char *message = rp_pool_format(&session->reasons, "%s", rp_last_error());
+        reason = message ? message : "an earlier device failed";
+        if (failed == session->backends.backends[0])
+            session->backends.fallback = reason;
+        rp_backend_list_remove(&session->backends, failed);
+        failed->ops->destroy(failed);
+    }
+    if (was_first)
+        run->devices.fallback = reason;
+}
+
+// Prepares for another attempt after one that failed with `status`. Returns false if there can be
+// none.
+static bool recover(rp_run *run, rp_status status)
+{
+    rp_backend *failed = take_failed_backend(&run->session->backends);
+    bool has_next = run->devices.count > 1;
+    if (!failed || (!has_next && status != RP_ERROR_DEVICE_LOST))
+        return false;
+    rp_error_prefix("%s failed", failed->device);
+    drop_device(run, failed, status);
+    // State that was half overwritten would give a wrong answer.
+    return has_next &&
+           !(run->has_begun_outputs && rp_session_carries_state_on_device(run->session));
+}
+
+static rp_status run_on_first_that_works(rp_run *run)
+{
+    if (run->session->backends.count == 0)
+        RP_TRY(rp_session_open_devices(run->session));
+    run->devices = run->session->backends;
+
+    char first_failure[RP_MESSAGE_CAPACITY / 2];
+    first_failure[0] = '\0';
+    rp_status status;
+    while ((status = attempt(run)) != RP_OK && recover(run, status)) {
+        rp_log(RP_LOG_WARNING, "going on with %s, since %s", run->devices.backends[0]->device,
+               rp_last_error());
+        if (!*first_failure)
+            snprintf(first_failure, sizeof first_failure, "%s", rp_last_error());
+    }
+    return status == RP_OK || !*first_failure ? status
+                                              : rp_fail_within(status, "%s. Then", first_failure);
+}
+
+static int64_t host_bytes_held(const rp_backend_list *list)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->backends[i]->kind != RP_BACKEND_GPU)
+            bytes += list->backends[i]->arena_bytes + list->backends[i]->weights->bytes;
+    }
+    return (int64_t)bytes;
+}
+
+static rp_status run_within_budget(rp_run *run)
+{
+    rp_session *session = run->session;
+    rp_budget budget = {
+        .seconds = session->timeout,
+        .is_cancelled = &session->is_cancelled,
+        .memory_limit = session->model->limits.host_memory,
+        .memory_used = host_bytes_held(&session->backends),
+    };
+    session->is_cancelled = false;
+    session->is_running = true;
+    rp_budget_begin(&budget);
+    rp_status status = rp_budget_end(&budget, run_on_first_that_works(run));
+    session->is_running = false;
+    return status;
+}
+
+static rp_status check_inputs(const rp_session *session)
+{
+    for (size_t i = 0; i < session->model->info.input_count; i++) {
+        if (!session->inputs[i].tensor)
+            return rp_fail(RP_ERROR_ARGUMENT, "expected a tensor for input '%s', got none",
+                           session->model->inputs[i].name);
+    }
+    return RP_OK;
+}
+
+static uint64_t fresh_entropy(void)
+{
+    static atomic_uint calls;
+    rp_hash hash = {0};
+    rp_hash_number(&hash, (int64_t)(rp_clock_seconds() * 1e9));
+    rp_hash_number(&hash, atomic_fetch_add(&calls, 1));
+    return hash.low;
+}
+
+static rp_status run_with_next_draws(rp_run *run)
+{
+    rp_session *session = run->session;
+    if (!session->repeats_draws)
+        session->draws = (rp_draws){session->run_count, fresh_entropy()};
+    RP_TRY(run_within_budget(run));
+    session->run_count++;
+    session->repeats_draws = false;
+    return RP_OK;
+}
+
+rp_status rp_run_execute(rp_run *run)
+{
+    rp_status status = check_inputs(run->session);
+    if (status == RP_OK)
+        status = run_with_next_draws(run);
+    rp_session_describe(run->session, status == RP_OK ? run->last : NULL);
+    return status;
+}

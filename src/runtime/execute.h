@@ -1,0 +1,24 @@
+// Carrying out one run of a session: finding or making its plan, running the stages within the
+// budget, and going on with the next device when one fails.
+#ifndef RP_RUNTIME_EXECUTE_H
+#define RP_RUNTIME_EXECUTE_H
+
+#include "runtime/session.h"
+
+// One run, through all its attempts. The caller sets the first three members, and zeroes the rest.
+typedef struct rp_run {
+    rp_session *session;
+    bool is_timed; // Whether each layer's time is measured.
+    // Optional: may reorder the devices before a plan is made for new input shapes.
+    rp_status (*rank_devices)(rp_session *session, rp_backend_list *devices);
+
+    rp_backend_list devices; // What a plan for new shapes may use. A device that fails is removed.
+    rp_plan_entry *last;     // The entry of the plan's last stage.
+    bool has_planned;
+    bool has_begun_outputs; // Whether an attempt got so far that it may have written to outputs.
+} rp_run;
+
+// Runs the session, and describes the outcome in its `info`.
+rp_status rp_run_execute(rp_run *run);
+
+#endif
