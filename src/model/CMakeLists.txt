@@ -1,4 +1,4 @@
-redpoll_add_part(redpoll_model foreign.c model.c part.c)
+redpoll_add_part(redpoll_model foreign.c load.c model.c part.c save.c)
 add_subdirectory(common)
 add_subdirectory(onnx)
 add_subdirectory(tflite)

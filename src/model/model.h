@@ -56,8 +56,10 @@ typedef struct rp_importer {
     rp_status (*lower)(const rp_model *model, rp_lowering *lowering);
     // Frees what `parse` made outside the model's pool, even if it failed.
     void (*free_parsed)(rp_model *model);
-    // As the public calls, with their arguments checked. With no `save`, the bytes are copied.
-    rp_status (*extract)(const rp_model *model, const rp_model_part *part, rp_model **out_model);
+    // Writes the file of a part of the model. The caller frees the bytes, even after a failure.
+    rp_status (*extract)(const rp_model *model, const rp_model_part *part, uint8_t **out_bytes,
+                         size_t *out_size);
+    // Does the work of rp_model_save(). If it is NULL, the model's bytes are saved as they are.
     rp_status (*save)(const rp_model *model, const char *path);
 } rp_importer;
 

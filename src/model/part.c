@@ -1,4 +1,3 @@
-// The calls that make a model into a file, or into a smaller model.
 #include "model/part.h"
 
 #include "base/tensor.h"
@@ -37,33 +36,4 @@ rp_status rp_part_check_use(const char *name, rp_part_use use, bool is_stored, b
     if (use == RP_PART_GIVEN && is_computed)
         return rp_fail(RP_ERROR_ARGUMENT, "the part computes its own input '%s'", name);
     return RP_OK;
-}
-
-static rp_status check_writable(const rp_model *model)
-{
-    if (!model)
-        return rp_fail(RP_ERROR_ARGUMENT, "model is NULL");
-    if (!model->importer->extract)
-        return rp_fail(RP_ERROR_UNSUPPORTED, "a model of gradients cannot be written");
-    return RP_OK;
-}
-
-rp_status rp_model_extract(const rp_model *model, const rp_model_part *part, rp_model **out_model)
-{
-    if (!out_model)
-        return rp_fail(RP_ERROR_ARGUMENT, "out_model is NULL");
-    *out_model = NULL;
-    RP_TRY(check_writable(model));
-    rp_model_part whole;
-    RP_TRY(rp_options_read(part, &whole, sizeof whole, "rp_model_part"));
-    return model->importer->extract(model, &whole, out_model);
-}
-
-rp_status rp_model_save(const rp_model *model, const char *path)
-{
-    RP_TRY(check_writable(model));
-    if (!path)
-        return rp_fail(RP_ERROR_ARGUMENT, "path is NULL");
-    return model->importer->save ? model->importer->save(model, path)
-                                 : rp_file_replace(path, model->bytes, model->size);
 }

@@ -175,7 +175,7 @@ static const char *some_operator(dice *die)
     const char *name = NULL;
     size_t count = 0;
     for (const rp_onnx_family *family = rp_onnx_families; family->title; family++) {
-        for (const rp_onnx_operator *op = family->rows; op->name; op++)
+        for (const rp_onnx_operator *op = family->operators; op->name; op++)
             name = one_in(die, ++count) ? op->name : name;
     }
     return name;

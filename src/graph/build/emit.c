@@ -1,31 +1,6 @@
 #include "graph/build/emit.h"
 
 #include "base/budget.h"
-#include "base/numbers.h"
-
-bool rp_emit_accepts(rp_builder *b, rp_view x)
-{
-    if (!x.value)
-        rp_build_fail(b, RP_ERROR_FORMAT, "a required input is missing");
-    return rp_build_ok(b);
-}
-
-bool rp_emit_accepts_axis(rp_builder *b, rp_view x, int axis)
-{
-    if (rp_emit_accepts(b, x) && (axis < 0 || axis >= x.shape.rank))
-        rp_build_fail(b, RP_ERROR_ARGUMENT, "a tensor of shape %s has no axis %d",
-                      rp_shape_text(&x.shape).text, axis);
-    return rp_build_ok(b);
-}
-
-bool rp_emit_all_constant(const rp_builder *b, const rp_view *views, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (views[i].value && !rp_build_is_constant(b, views[i]))
-            return false;
-    }
-    return true;
-}
 
 rp_view rp_emit_result(rp_builder *b, rp_dtype dtype, rp_shape shape, const int *order,
                        bool is_constant)
@@ -100,24 +75,4 @@ rp_view rp_emit_unit_stride(rp_builder *b, rp_view x)
     if (!rp_emit_accepts_axis(b, x, 0))
         return RP_NO_VIEW;
     return rp_view_is_unit_stride(&x, x.shape.rank - 1) ? x : rp_emit_arranged(b, x, NULL);
-}
-
-bool rp_emit_common_shape(rp_builder *b, const rp_view *views, size_t count, rp_shape *out_shape)
-{
-    rp_shape common = {0};
-    for (size_t i = 0; i < count && rp_emit_accepts(b, views[i]); i++) {
-        const rp_shape *next = &views[i].shape;
-        rp_shape joined = {.rank = RP_MAX(common.rank, next->rank)};
-        for (int back = 1; back <= joined.rank; back++) {
-            int64_t ours = back <= common.rank ? common.dims[common.rank - back] : 1;
-            int64_t theirs = back <= next->rank ? next->dims[next->rank - back] : 1;
-            if (ours != theirs && ours != 1 && theirs != 1)
-                rp_build_fail(b, RP_ERROR_ARGUMENT, "the shapes %s and %s do not broadcast",
-                              rp_shape_text(&common).text, rp_shape_text(next).text);
-            joined.dims[joined.rank - back] = ours == 1 ? theirs : ours;
-        }
-        common = joined;
-    }
-    *out_shape = common;
-    return rp_build_ok(b) && rp_build_check(b, rp_shape_check(&common));
 }

@@ -3,165 +3,16 @@
 #include "base/numbers.h"
 #include "graph/passes/rewrite.h"
 
-typedef bool (*rewrite_rule)(rp_rewriter *rewriter, rp_node *node);
-
-// Adds the node's uses of values, or with a `change` of -1 takes them back.
-static void count_uses(rp_rewriter *rewriter, rp_node *node, int change)
-{
-    for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
-        if (node->inputs[i].value < rewriter->use_count)
-            rewriter->uses[node->inputs[i].value].readers += (uint32_t)change;
-    }
-    rp_value_use *written = &rewriter->uses[node->output.value];
-    written->writers += (uint32_t)change;
-    if (change > 0 && (!written->last_writer || written->last_writer < node))
-        written->last_writer = node;
-}
-
-static void note_depth(rp_rewriter *rewriter, const rp_node *node)
-{
-    size_t *depth = &rewriter->uses[node->output.value].depth;
-    for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
-        *depth = RP_MAX(*depth, rewriter->uses[node->inputs[i].value].depth + 1);
-}
-
-bool rp_rewrite_chain(const rp_program *first, const rp_program *second, int input,
-                      rp_program *out_program)
-{
-    const int unchanged[RP_PROGRAM_MAX_INPUTS] = {0};
-    int places[RP_PROGRAM_MAX_INPUTS] = {1, 1};
-    places[input] = -1;
-    return rp_program_compose(first, unchanged, second, places, out_program);
-}
-
-float *rp_rewrite_add_constant(rp_rewriter *rewriter, rp_shape shape, rp_view *out_view)
-{
-    rp_graph *graph = rewriter->graph;
-    int64_t count = rp_shape_count(&shape);
-    float *data = rp_pool_alloc(&graph->constants, (size_t)count, sizeof *data);
-    rp_value_id id;
-    rp_status status = data ? rp_graph_add_value(graph, (rp_value){RP_FLOAT32, count, data}, &id)
-                            : RP_ERROR_MEMORY;
-    if (status != RP_OK) {
-        rewriter->status = status;
-        return NULL;
-    }
-    *out_view = rp_view_dense(id, &shape);
-    return data;
-}
-
-rp_node *rp_rewrite_writer(const rp_rewriter *rewriter, const rp_view *input)
-{
-    if (!input->value || input->value >= rewriter->use_count)
-        return NULL;
-    const rp_value_use *use = &rewriter->uses[input->value];
-    bool has_one = use->writers == 1 && use->last_writer &&
-                   rp_rewrite_is_whole(rewriter->graph, &use->last_writer->output);
-    return has_one ? use->last_writer : NULL;
-}
-
-rp_node *rp_rewrite_sole_writer(const rp_rewriter *rewriter, const rp_view *input)
-{
-    rp_node *writer = rp_rewrite_writer(rewriter, input);
-    return writer && rewriter->uses[input->value].readers == 1 ? writer : NULL;
-}
-
-rp_node *rp_rewrite_private_writer(const rp_rewriter *rewriter, const rp_view *input)
-{
-    rp_node *writer = rp_rewrite_sole_writer(rewriter, input);
-    return writer && rp_rewrite_is_whole(rewriter->graph, input) ? writer : NULL;
-}
-
-static void remove_node(rp_rewriter *rewriter, rp_node *node)
-{
-    count_uses(rewriter, node, -1);
-    *node = (rp_node){0};
-}
-
-void rp_rewrite_replace(rp_rewriter *rewriter, rp_node *node, const rp_node *replacement)
-{
-    count_uses(rewriter, node, -1);
-    *node = *replacement;
-    count_uses(rewriter, node, 1);
-}
-
-void rp_rewrite_merge(rp_rewriter *rewriter, rp_node *writer, rp_node *reader,
-                      const rp_node *merged)
-{
-    remove_node(rewriter, writer);
-    rp_rewrite_replace(rewriter, reader, merged);
-}
-
-bool rp_rewrite_offer(rp_rewriter *rewriter, rp_node *const *parts, size_t count,
-                      const rp_node *fused)
-{
-    const rp_fusion_judge *judge = rewriter->judge;
-    rp_fusion fusion = {fused, (const rp_node *const *)parts, count};
-    if (!judge || !judge->accepts || !judge->accepts(judge->context, rewriter->graph, &fusion))
-        return false;
-    for (size_t i = 0; i + 1 < count; i++)
-        remove_node(rewriter, parts[i]);
-    rp_rewrite_replace(rewriter, parts[count - 1], fused);
-    return true;
-}
-
-static void remove_unread_nodes(rp_rewriter *rewriter)
-{
-    for (size_t i = rewriter->graph->node_count; i-- > 0;) {
-        rp_node *node = &rewriter->graph->nodes[i];
-        rp_value_id id = node->output.value;
-        if (id && rewriter->uses[id].had_readers && rewriter->uses[id].readers == 0)
-            remove_node(rewriter, node);
-    }
-}
-
-static void drop_removed_nodes(rp_graph *graph)
-{
-    size_t kept = 0;
-    for (size_t i = 0; i < graph->node_count; i++) {
-        if (graph->nodes[i].output.value)
-            graph->nodes[kept++] = graph->nodes[i];
-    }
-    graph->node_count = kept;
-}
-
-static rp_status run_pass(rp_graph *graph, const rp_fusion_judge *judge, rewrite_rule rule)
-{
-    rp_rewriter rewriter = {.graph = graph, .judge = judge, .use_count = graph->value_count};
-    rewriter.uses = rp_alloc(graph->value_count, sizeof *rewriter.uses);
-    if (!rewriter.uses)
-        return RP_ERROR_MEMORY;
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        rewriter.uses[graph->inputs.ids[i]].writers++;
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        rewriter.uses[graph->outputs.ids[i]].readers++;
-    for (size_t i = 0; i < graph->node_count; i++) {
-        count_uses(&rewriter, &graph->nodes[i], 1);
-        note_depth(&rewriter, &graph->nodes[i]);
-    }
-    for (size_t id = 0; id < graph->value_count; id++)
-        rewriter.uses[id].had_readers = rewriter.uses[id].readers > 0;
-
-    for (size_t i = 0; i < graph->node_count && rewriter.status == RP_OK;) {
-        if (!graph->nodes[i].output.value || !rule(&rewriter, &graph->nodes[i]))
-            i++;
-    }
-    remove_unread_nodes(&rewriter);
-    drop_removed_nodes(graph);
-    rp_free(rewriter.uses);
-    return rewriter.status;
-}
-
 rp_status rp_graph_optimise(rp_graph *graph, const rp_fusion_judge *judge)
 {
     // The first two tell maps by their single steps, so they go before maps are fused. Attention is
     // found among matmuls that have no epilogues yet.
-    static const rewrite_rule rules[] = {
+    static const rp_rewrite_rule rules[] = {
         rp_fold_affine,   rp_fuse_normalise,      rp_fuse_maps,     rp_fuse_attention,
         rp_fuse_epilogue, rp_fuse_squeeze_excite, rp_write_in_place};
     RP_TRY(rp_mark_exact_sums(graph));
     for (size_t i = 0; i < RP_COUNT_OF(rules); i++)
-        RP_TRY(run_pass(graph, judge, rules[i]));
+        RP_TRY(rp_rewrite_apply(graph, judge, rules[i]));
     rp_mark_sparse_filters(graph);
     return RP_OK;
 }

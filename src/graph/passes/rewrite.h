@@ -22,6 +22,12 @@ typedef struct rp_rewriter {
     rp_status status;
 } rp_rewriter;
 
+// A rule returns true if it changed the node, and is then tried on that node again.
+typedef bool (*rp_rewrite_rule)(rp_rewriter *rewriter, rp_node *node);
+
+// Makes one pass: tries the rule on each node in order, and then removes the nodes left unread.
+rp_status rp_rewrite_apply(rp_graph *graph, const rp_fusion_judge *judge, rp_rewrite_rule rule);
+
 static inline bool rp_rewrite_is_float(const rp_graph *graph, const rp_view *view)
 {
     return rp_graph_value(graph, view)->dtype == RP_FLOAT32;
@@ -80,7 +86,7 @@ void rp_mark_sparse_filters(rp_graph *graph);
 // one, as at a floor or a comparison. Bit i is for input i.
 unsigned rp_watched_inputs(const rp_program *program, bool is_result_watched);
 
-// The rules. Each is true if it changed the node, which is then worth another try.
+// The rules. The comment on each says which nodes it rewrites.
 
 // A map that scales or shifts each channel of a product, as batch norm and biases do.
 bool rp_fold_affine(rp_rewriter *rewriter, rp_node *node);

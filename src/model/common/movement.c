@@ -198,7 +198,7 @@ rp_view rp_repeat(rp_builder *b, rp_view x, int axis, int64_t times)
     return stretch(b, x, axis, axis + 1, times);
 }
 
-rp_view rp_tile(rp_builder *b, rp_view x, rp_shape times)
+rp_view rp_tile_axes(rp_builder *b, rp_view x, rp_shape times)
 {
     rp_require(b, times.rank == x.shape.rank, "it has %d repeats for %d axes", times.rank,
                x.shape.rank);

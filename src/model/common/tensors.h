@@ -56,7 +56,7 @@ rp_view rp_merge_axes(rp_builder *b, rp_view x, int first, int end);
 rp_view rp_repeat(rp_builder *b, rp_view x, int axis, int64_t times);
 
 // The whole of x, as many times along each axis as `times` says.
-rp_view rp_tile(rp_builder *b, rp_view x, rp_shape times);
+rp_view rp_tile_axes(rp_builder *b, rp_view x, rp_shape times);
 
 // Sliding windows: `axis` counts them, and a new last axis runs through each.
 rp_view rp_unfold(rp_builder *b, rp_view x, int axis, int64_t size, int64_t stride,

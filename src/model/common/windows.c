@@ -115,3 +115,14 @@ rp_view rp_pool(rp_builder *b, const rp_windows *windows, rp_pooling kind, rp_vi
     layers.shape.dims[1] = rp_dim(y, 1);
     return rp_build_reshape(b, y, layers.shape);
 }
+
+rp_view rp_channels_last(rp_builder *b, rp_view x)
+{
+    rp_require_rank(b, x, 3, RP_MAX_RANK, "an image or its weights");
+    return rp_move_axis(b, x, 1, -1);
+}
+
+rp_view rp_channels_first(rp_builder *b, rp_view x)
+{
+    return rp_move_axis(b, x, -1, 1);
+}

@@ -14,6 +14,10 @@ typedef struct rp_windows {
     rp_window_axis axes[RP_MAX_RANK - 2];
 } rp_windows;
 
+// These move the second axis to the end, and the last axis to second place.
+rp_view rp_channels_last(rp_builder *b, rp_view x);
+rp_view rp_channels_first(rp_builder *b, rp_view x);
+
 // The elements from a window's first tap to its last.
 static inline int64_t rp_window_extent(const rp_window_axis *axis)
 {

@@ -1,7 +1,7 @@
 redpoll_add_part(redpoll_onnx
-    custom.c importer.c operators.c protobuf.c types.c
-    lower/atan2.c lower/attributes.c lower/call.c lower/lower.c lower/qdq.c
-    lower/scaled.c lower/windows.c
+    bind.c custom.c document.c importer.c operators.c protobuf.c types.c
+    lower/atan2.c lower/attributes.c lower/call.c lower/lower.c lower/operator.c lower/qdq.c
+    lower/quantise.c lower/scaled.c lower/windows.c
     operators/arithmetic.c operators/attention.c operators/control.c operators/convolutions.c
     operators/functions.c operators/grams.c operators/indexing.c operators/normalisations.c
     operators/packing.c operators/pools.c operators/products.c operators/quantised.c
@@ -9,6 +9,6 @@ redpoll_add_part(redpoll_onnx
     operators/sampling.c operators/sequences.c operators/shapes.c operators/signals.c
     operators/sources.c
     operators/microsoft/microsoft.c operators/microsoft/transformers.c
-    parse/describe.c parse/external.c parse/order.c parse/graph.c parse/node.c
-    parse/tensor.c
+    parse/describe.c parse/external.c parse/graph.c parse/node.c parse/order.c parse/tensor.c
+    parse/text.c
     write/extract.c write/rewrite.c write/writer.c)

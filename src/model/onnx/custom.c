@@ -11,7 +11,7 @@ _Static_assert(RP_MAX_OPERATOR_INPUTS <= RP_NODE_MAX_INPUTS, "a node must hold t
 
 // It is never changed or freed, so only the list's head needs the lock.
 typedef struct registration {
-    rp_onnx_operator row; // First, so that a node's row leads here.
+    rp_onnx_operator op; // First, so that a node's operator leads here.
     rp_operator given;
     rp_custom_ops ops;
     struct registration *next;
@@ -135,15 +135,15 @@ static const rp_onnx_operator *find_locked(const char *name)
     const registration *entry = registrations;
     while (entry && strcmp(entry->name, name) != 0)
         entry = entry->next;
-    return entry ? &entry->row : NULL;
+    return entry ? &entry->op : NULL;
 }
 
 const rp_onnx_operator *rp_onnx_find_custom(const char *name)
 {
     rp_mutex_lock(&lock);
-    const rp_onnx_operator *row = find_locked(name);
+    const rp_onnx_operator *op = find_locked(name);
     rp_mutex_unlock(&lock);
-    return row;
+    return op;
 }
 
 static rp_status insert(registration *entry)
@@ -175,7 +175,8 @@ rp_status rp_operator_register(const rp_operator *custom)
     if (!entry)
         return RP_ERROR_MEMORY;
     snprintf(entry->name, size, "%s%s%s", domain, *domain ? "." : "", given.name);
-    entry->row = (rp_onnx_operator){entry->name, 1, 0, RP_MAX_OPERATOR_INPUTS, lower_custom};
+    entry->op = (rp_onnx_operator){entry->name, lower_custom, .since_opset = 1,
+                                   .optional_inputs = RP_MAX_OPERATOR_INPUTS};
     entry->given = given;
     entry->ops = (rp_custom_ops){given.compute ? run : NULL, given.kernel, plan_launch};
     return insert(entry);

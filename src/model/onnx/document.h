@@ -52,6 +52,11 @@ typedef struct rp_onnx_attribute {
     };
 } rp_onnx_attribute;
 
+static inline bool rp_onnx_holds_graph(const rp_onnx_attribute *attribute)
+{
+    return attribute->kind == RP_ATTRIBUTE_GRAPH && !attribute->reference;
+}
+
 // A value of the graph that is `up` levels out from the one that names it. Slot 0 is no value.
 typedef struct rp_onnx_ref {
     uint32_t up;
@@ -69,8 +74,10 @@ typedef struct rp_onnx_slot {
 typedef struct rp_onnx_node {
     rp_model_node about;
     const rp_model_node *origin; // The copy of `about` in the model's public list.
-    int opset;                   // Of its domain.
-    // What runs it. Both are NULL if it is unsupported.
+    int64_t imported_opset;      // The version at which the file imports the node's domain, or 0.
+
+    // rp_onnx_bind() sets these. The operator and the function are NULL if it is unsupported.
+    int opset; // The version by whose rules the node is lowered.
     const struct rp_onnx_operator *op;
     struct rp_onnx_function *function;
 
@@ -122,14 +129,21 @@ typedef struct rp_onnx_document {
     const rp_onnx_external *externals;
 } rp_onnx_document;
 
+// Returns the entry of the graph's index that has `name`, or else the empty one where it belongs.
+uint32_t *rp_onnx_probe_index(const rp_onnx_graph *graph, const char *name);
+
 // The slot of this name in the graph itself, or 0.
 uint32_t rp_onnx_find_slot(const rp_onnx_graph *graph, const char *name);
 
 const rp_onnx_attribute *rp_onnx_find_attribute(const rp_onnx_attribute *attributes, size_t count,
                                                 const char *name);
 
+// Gives each node its operator or function, or else the reason why it is unsupported.
+rp_status rp_onnx_bind(rp_model *model);
+
 rp_status rp_onnx_lower(const rp_model *model, rp_lowering *lowering);
-rp_status rp_onnx_extract(const rp_model *model, const rp_model_part *part, rp_model **out_model);
+rp_status rp_onnx_extract(const rp_model *model, const rp_model_part *part, uint8_t **out_bytes,
+                          size_t *out_size);
 rp_status rp_onnx_save(const rp_model *model, const char *path);
 
 #endif

@@ -41,13 +41,10 @@ const rp_onnx_refusal rp_onnx_refusals[] = {
 
 const rp_onnx_operator *rp_onnx_find_operator(const char *name)
 {
-    for (const rp_onnx_family *family = rp_onnx_families; family->title; family++) {
-        for (const rp_onnx_operator *op = family->rows; op->name; op++) {
-            if (*op->name == *name && strcmp(op->name, name) == 0)
-                return op;
-        }
-    }
-    return NULL;
+    const rp_onnx_operator *op = NULL;
+    for (const rp_onnx_family *family = rp_onnx_families; family->title && !op; family++)
+        op = rp_onnx_find_in_table(family->operators, name);
+    return op;
 }
 
 const char *rp_onnx_why_unsupported(const char *name)

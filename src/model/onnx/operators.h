@@ -2,27 +2,11 @@
 #ifndef RP_MODEL_ONNX_OPERATORS_H
 #define RP_MODEL_ONNX_OPERATORS_H
 
-#include <limits.h>
-
-#include "model/onnx/lower/call.h"
-
-enum {
-    RP_ANY_NUMBER = INT_MAX
-};
-
-typedef struct rp_onnx_operator {
-    const char *name; // After its domain and a dot, if that is not the default one.
-    int since;        // The first opset that has it.
-    int least_inputs;
-    size_t most_inputs;
-    rp_view (*lower)(rp_onnx_call *c);
-    int variant;      // Tells apart the operators that share a lowering.
-    const char *note; // A limit or a cost, for the documentation.
-} rp_onnx_operator;
+#include "model/onnx/lower/operator.h"
 
 typedef struct rp_onnx_family {
     const char *title;
-    const rp_onnx_operator *rows; // Up to one that has no name.
+    const rp_onnx_operator *operators; // Up to one that has no name.
 } rp_onnx_family;
 
 // Up to one that has no title.

@@ -61,6 +61,7 @@ rp_status rp_tflite_parse_tensors(rp_model *model, rp_flat_table root, rp_flat_t
                                   rp_tflite_document *document);
 
 rp_status rp_tflite_lower(const rp_model *model, rp_lowering *lowering);
-rp_status rp_tflite_extract(const rp_model *model, const rp_model_part *part, rp_model **out_model);
+rp_status rp_tflite_extract(const rp_model *model, const rp_model_part *part, uint8_t **out_bytes,
+                            size_t *out_size);
 
 #endif

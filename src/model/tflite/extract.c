@@ -274,7 +274,7 @@ static rp_status write_model(extraction *e)
     return e->root.reader->is_damaged ? rp_fail(RP_ERROR_FORMAT, "the model is damaged") : RP_OK;
 }
 
-static rp_status extract(extraction *e, rp_model **out_model)
+static rp_status extract(extraction *e)
 {
     size_t count = e->document->tensor_count;
     e->uses = rp_pool_alloc(&e->pool, count, sizeof *e->uses);
@@ -285,17 +285,18 @@ static rp_status extract(extraction *e, rp_model **out_model)
         return RP_ERROR_MEMORY;
     RP_TRY(rp_part_mark(e->model, e->part, find_tensor, e->uses));
     RP_TRY(choose_nodes(e, is_computed));
-    RP_TRY(write_model(e));
-    return rp_model_load_like(e->model, e->writer.bytes, e->writer.size, out_model);
+    return write_model(e);
 }
 
-rp_status rp_tflite_extract(const rp_model *model, const rp_model_part *part, rp_model **out_model)
+rp_status rp_tflite_extract(const rp_model *model, const rp_model_part *part, uint8_t **out_bytes,
+                            size_t *out_size)
 {
     rp_flat_reader reader = {model->bytes, model->size};
     extraction e = {model, model->parsed, part, rp_flat_root(&reader)};
     e.graph = rp_flat_child_at(e.root, MODEL_SUBGRAPHS, 0);
-    rp_status status = extract(&e, out_model);
-    rp_free(e.writer.bytes);
+    rp_status status = extract(&e);
+    *out_bytes = e.writer.bytes;
+    *out_size = e.writer.size;
     rp_pool_free(&e.pool);
     return status;
 }

@@ -34,7 +34,7 @@ typedef struct rp_tflite_operator {
 
 typedef struct rp_tflite_family {
     const char *title;
-    const rp_tflite_operator *rows; // Up to one that has no name.
+    const rp_tflite_operator *operators; // Up to one that has no name.
 } rp_tflite_family;
 
 // Up to one that has no title.

@@ -12,10 +12,10 @@ static const char page_path[] = RP_SOURCE_FOLDER "/docs/operators.md";
 static void print_onnx_family(FILE *page, const rp_onnx_family *family)
 {
     fprintf(page, "| %s |", family->title);
-    for (const rp_onnx_operator *op = family->rows; op->name; op++) {
-        fprintf(page, "%s %s", op == family->rows ? "" : ",", op->name);
-        if (op->since > 1)
-            fprintf(page, " (%d)", op->since);
+    for (const rp_onnx_operator *op = family->operators; op->name; op++) {
+        fprintf(page, "%s %s", op == family->operators ? "" : ",", op->name);
+        if (op->since_opset > 1)
+            fprintf(page, " (%d)", op->since_opset);
     }
     fputs(" |\n", page);
 }
@@ -32,7 +32,7 @@ static void print_onnx(FILE *page)
 
     fputs("\n| Operator | Note |\n|---|---|\n", page);
     for (const rp_onnx_family *family = rp_onnx_families; family->title; family++) {
-        for (const rp_onnx_operator *op = family->rows; op->name; op++) {
+        for (const rp_onnx_operator *op = family->operators; op->name; op++) {
             if (op->note)
                 fprintf(page, "| %s | %s |\n", op->name, op->note);
         }
@@ -49,8 +49,8 @@ static void print_tflite(FILE *page)
           page);
     for (const rp_tflite_family *family = rp_tflite_families; family->title; family++) {
         fprintf(page, "| %s |", family->title);
-        for (const rp_tflite_operator *op = family->rows; op->name; op++)
-            fprintf(page, "%s %s", op == family->rows ? "" : ",", op->name);
+        for (const rp_tflite_operator *op = family->operators; op->name; op++)
+            fprintf(page, "%s %s", op == family->operators ? "" : ",", op->name);
         fputs(" |\n", page);
     }
 }
@@ -88,7 +88,7 @@ static void test_no_onnx_operator_has_two_rows(void **state)
 {
     (void)state;
     for (const rp_onnx_family *family = rp_onnx_families; family->title; family++) {
-        for (const rp_onnx_operator *op = family->rows; op->name; op++)
+        for (const rp_onnx_operator *op = family->operators; op->name; op++)
             assert_ptr_equal(rp_onnx_find_operator(op->name), op);
     }
 }

@@ -4,16 +4,6 @@
 
 #include "model/onnx/lower/call.h"
 
-const rp_onnx_attribute *rp_onnx_find_attribute(const rp_onnx_attribute *attributes, size_t count,
-                                                const char *name)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(attributes[i].name, name) == 0)
-            return &attributes[i];
-    }
-    return NULL;
-}
-
 // Follows a reference to the call of the function, and from there to the function's default.
 static const rp_onnx_attribute *look_up(rp_onnx_call *c, const char *name)
 {

@@ -167,10 +167,6 @@ rp_view rp_onnx_stored(rp_builder *b, const rp_onnx_value *value);
 // `sequence` with a tensor more at its end.
 rp_onnx_value rp_onnx_append(rp_onnx_call *c, rp_onnx_value sequence, rp_onnx_value tensor);
 
-// Lowers the node, with its own attributes, as another operator with other inputs.
-rp_view rp_onnx_lower_as(rp_onnx_call *c, const char *name, int opset, rp_onnx_value *inputs,
-                         size_t input_count);
-
 // Lowers a branch or body of the node. The arrays match the graph's lists, and may overlap.
 void rp_onnx_run_graph(rp_onnx_call *c, const rp_onnx_graph *graph, const rp_onnx_value *inputs,
                        rp_onnx_value *outputs);

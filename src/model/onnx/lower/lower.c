@@ -1,7 +1,6 @@
 // Lowering a model: walking its graphs, and calling each node's operator or function.
 #include "base/numbers.h"
 #include "model/onnx/lower/scaled.h"
-#include "model/onnx/operators.h"
 
 static void run_inner(rp_onnx_frame *frame, const rp_onnx_value *inputs, rp_onnx_value *outputs);
 
@@ -40,13 +39,14 @@ static void check_all_was_handled(rp_onnx_call *c)
 static void call_operator(rp_onnx_call *c)
 {
     const rp_onnx_operator *op = c->node->op;
-    for (size_t i = 0; i < (size_t)op->least_inputs; i++) {
+    for (size_t i = 0; i < op->inputs; i++) {
         if (!rp_onnx_has(c, i))
             rp_build_fail(c->b, RP_ERROR_FORMAT, "its input %zu is missing", i);
     }
-    if (c->input_count > op->most_inputs)
+    size_t most_inputs = op->inputs + op->optional_inputs;
+    if (c->input_count > most_inputs)
         rp_build_fail(c->b, RP_ERROR_FORMAT, "it has %zu inputs, but takes at most %zu",
-                      c->input_count, op->most_inputs);
+                      c->input_count, most_inputs);
     if (!rp_build_ok(c->b))
         return;
     c->variant = op->variant;
@@ -55,23 +55,6 @@ static void call_operator(rp_onnx_call *c)
     if (first.value)
         rp_onnx_set(c, 0, first);
     check_all_was_handled(c);
-}
-
-rp_view rp_onnx_lower_as(rp_onnx_call *c, const char *name, int opset, rp_onnx_value *inputs,
-                         size_t input_count)
-{
-    if (!rp_build_ok(c->b))
-        return RP_NO_VIEW;
-    const rp_onnx_operator *op = rp_onnx_find_operator(name);
-    rp_onnx_call inner = *c;
-    inner.opset = opset;
-    inner.variant = op->variant;
-    inner.substitutes = inputs;
-    inner.input_count = input_count;
-    rp_view first = op->lower(&inner);
-    c->attributes_read = inner.attributes_read;
-    c->scratch = inner.scratch;
-    return first;
 }
 
 static void lower_node(rp_onnx_frame *frame, const rp_onnx_node *node)

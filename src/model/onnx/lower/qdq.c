@@ -173,7 +173,7 @@ static bool pass_through(rp_onnx_call *c)
     rp_onnx_scaling scaling = {flat(c->b, given->scale), flat(c->b, given->zero)};
     const rp_onnx_type *type = operands[0].type;
     operands[0] = rp_onnx_tensor_value(operands[0].view, operands[0].scaled->code_type);
-    rp_view moved = rp_onnx_lower_as(c, c->node->op->name, c->opset, operands, c->input_count);
+    rp_view moved = rp_onnx_lower_as(c, c->node->op, c->opset, operands, c->input_count);
     rp_onnx_value codes = rp_onnx_tensor_value(moved, operands[0].type);
     rp_onnx_set_value(c, 0, rp_onnx_dequantise(c, codes, scaling, type));
     return true;
@@ -184,7 +184,7 @@ bool rp_onnx_lower_in_integers(rp_onnx_call *c)
     static const struct {
         const char *name;
         bool (*lower)(rp_onnx_call *c);
-    } rows[] = {
+    } rules[] = {
         {"Clip", clip},
         {"Conv", convolve},
         {"DepthToSpace", pass_through},
@@ -201,9 +201,9 @@ bool rp_onnx_lower_in_integers(rp_onnx_call *c)
         {"Transpose", pass_through},
         {"Unsqueeze", pass_through},
     };
-    for (size_t i = 0; i < RP_COUNT_OF(rows); i++) {
-        if (strcmp(rows[i].name, c->node->op->name) == 0)
-            return rows[i].lower(c);
+    for (size_t i = 0; i < RP_COUNT_OF(rules); i++) {
+        if (strcmp(rules[i].name, c->node->op->name) == 0)
+            return rules[i].lower(c);
     }
     return false;
 }

@@ -7,7 +7,7 @@
 #define RP_MODEL_ONNX_LOWER_SCALED_H
 
 #include "model/common/windows.h"
-#include "model/onnx/operators.h"
+#include "model/onnx/lower/operator.h"
 
 // A real number is (code - zero) * scale. Both broadcast to the codes, and `zero` may be absent.
 typedef struct rp_onnx_scaling {
@@ -50,6 +50,10 @@ rp_onnx_product rp_onnx_matmul_product(rp_view x, rp_view weights);
 
 // The int32 sums of a product, in the model's own layout.
 rp_view rp_onnx_product_sums(rp_builder *b, const rp_onnx_product *product);
+
+// The same sums, rescaled to bytes as `quantisation` says.
+rp_view rp_onnx_product_codes(rp_builder *b, const rp_onnx_product *product,
+                              const rp_quantisation *quantisation);
 
 rp_onnx_value rp_onnx_product_value(rp_onnx_call *c, const rp_onnx_product *product,
                                     const rp_onnx_type *type);

@@ -7,17 +7,6 @@
 // Keeps every product of two such numbers, and of one and a tensor's size, far from overflow.
 static const int64_t size_limit = 1 << 24;
 
-rp_view rp_onnx_channels_last(rp_builder *b, rp_view x)
-{
-    rp_require_rank(b, x, 3, RP_MAX_RANK, "an image or its weights");
-    return rp_move_axis(b, x, 1, -1);
-}
-
-rp_view rp_onnx_channels_first(rp_builder *b, rp_view x)
-{
-    return rp_move_axis(b, x, -1, 1);
-}
-
 void rp_onnx_read_sizes(rp_onnx_call *c, const char *name, int count, int64_t least,
                         int64_t *out_sizes)
 {

@@ -12,10 +12,6 @@ typedef enum rp_onnx_auto_pad {
     RP_AUTO_PAD_SAME_LOWER,
 } rp_onnx_auto_pad;
 
-// Moves the second axis to the end, and back.
-rp_view rp_onnx_channels_last(rp_builder *b, rp_view x);
-rp_view rp_onnx_channels_first(rp_builder *b, rp_view x);
-
 // Reads a list of `count` sizes, none of them below `least`. If it is absent, all are `least`.
 void rp_onnx_read_sizes(rp_onnx_call *c, const char *name, int count, int64_t least,
                         int64_t *out_sizes);

@@ -282,9 +282,11 @@ static rp_view lower_rotary_embedding(rp_onnx_call *c)
 }
 
 const rp_onnx_operator rp_onnx_attention[] = {
-    {"Attention", 23, 3, 7, lower_attention},
-    {"LinearAttention", 27, 3, 6, lower_linear_attention},
-    {"RotaryEmbedding", 23, 3, 4, lower_rotary_embedding},
-    {"ai.onnx.preview.FlexAttention", 1, 3, 3, lower_flex_attention},
+    {"Attention", lower_attention, .since_opset = 23, .inputs = 3, .optional_inputs = 4},
+    {"LinearAttention", lower_linear_attention, .since_opset = 27, .inputs = 3,
+     .optional_inputs = 3},
+    {"RotaryEmbedding", lower_rotary_embedding, .since_opset = 23, .inputs = 3,
+     .optional_inputs = 1},
+    {"ai.onnx.preview.FlexAttention", lower_flex_attention, .since_opset = 1, .inputs = 3},
     {0},
 };

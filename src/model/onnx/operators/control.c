@@ -255,9 +255,10 @@ static rp_view lower_sequence_map(rp_onnx_call *c)
 }
 
 const rp_onnx_operator rp_onnx_control[] = {
-    {"If", 1, 1, 1, lower_if},
-    {"Loop", 1, 0, RP_ANY_NUMBER, lower_loop},
-    {"Scan", 8, 0, RP_ANY_NUMBER, lower_scan},
-    {"SequenceMap", 17, 1, RP_ANY_NUMBER, lower_sequence_map},
+    {"If", lower_if, .since_opset = 1, .inputs = 1},
+    {"Loop", lower_loop, .since_opset = 1, .optional_inputs = RP_ANY_NUMBER},
+    {"Scan", lower_scan, .since_opset = 8, .optional_inputs = RP_ANY_NUMBER},
+    {"SequenceMap", lower_sequence_map, .since_opset = 17, .inputs = 1,
+     .optional_inputs = RP_ANY_NUMBER},
     {0},
 };

@@ -7,12 +7,11 @@
 static rp_view lower_conv(rp_onnx_call *c)
 {
     rp_builder *b = c->b;
-    rp_view x = rp_onnx_channels_last(b, rp_onnx_input(c, 0));
-    rp_view weights = rp_onnx_channels_last(b, rp_onnx_weights(c, 1));
+    rp_view x = rp_channels_last(b, rp_onnx_input(c, 0));
+    rp_view weights = rp_channels_last(b, rp_onnx_weights(c, 1));
     rp_windows windows = rp_onnx_read_windows(c, x, weights);
     int64_t groups = rp_onnx_int(c, "group", 1);
-    return rp_onnx_channels_first(
-        b, rp_convolve(b, &windows, groups, x, weights, rp_onnx_input(c, 2)));
+    return rp_channels_first(b, rp_convolve(b, &windows, groups, x, weights, rp_onnx_input(c, 2)));
 }
 
 // Sets the padding that cuts `excess` pixels from the full result.
@@ -54,22 +53,22 @@ static void pad_transposed(rp_onnx_call *c, rp_view x, rp_windows *windows)
 static rp_view lower_conv_transpose(rp_onnx_call *c)
 {
     rp_builder *b = c->b;
-    rp_view x = rp_onnx_channels_last(b, rp_onnx_input(c, 0));
-    rp_view weights = rp_onnx_channels_last(b, rp_onnx_input(c, 1));
+    rp_view x = rp_channels_last(b, rp_onnx_input(c, 0));
+    rp_view weights = rp_channels_last(b, rp_onnx_input(c, 1));
     rp_windows windows = rp_onnx_read_steps(c, rp_onnx_read_kernel(c, x, weights));
     pad_transposed(c, x, &windows);
     int64_t groups = rp_onnx_int(c, "group", 1);
     if (!rp_build_ok(b))
         return RP_NO_VIEW;
-    return rp_onnx_channels_first(
+    return rp_channels_first(
         b, rp_convolve_transposed(b, &windows, groups, x, weights, rp_onnx_input(c, 2)));
 }
 
 static rp_view lower_causal_conv(rp_onnx_call *c)
 {
     rp_builder *b = c->b;
-    rp_view x = rp_onnx_channels_last(b, rp_onnx_input(c, 0));
-    rp_view weights = rp_onnx_channels_last(b, rp_onnx_weights(c, 1));
+    rp_view x = rp_channels_last(b, rp_onnx_input(c, 0));
+    rp_view weights = rp_channels_last(b, rp_onnx_weights(c, 1));
     rp_windows windows = {1, {{rp_dim(weights, 1), 1, rp_onnx_int(c, "dilation", 1)}}};
     bool activates = rp_onnx_choice(c, "activation", "none silu swish");
     int64_t history;
@@ -81,16 +80,16 @@ static rp_view lower_causal_conv(rp_onnx_call *c)
         return RP_NO_VIEW;
 
     rp_shape state_shape = RP_SHAPE(rp_dim(x, 0), history, rp_dim(x, 2));
-    rp_view past = rp_onnx_has(c, 3) ? rp_onnx_channels_last(b, rp_onnx_input(c, 3))
+    rp_view past = rp_onnx_has(c, 3) ? rp_channels_last(b, rp_onnx_input(c, 3))
                                      : rp_filled(b, rp_build_dtype(b, x), state_shape, 0);
     rp_require_shape(b, past, state_shape, "the past state, with its channels last,");
     rp_view all = rp_join(b, past, x, 1);
-    rp_onnx_set(c, 1, rp_onnx_channels_first(b, rp_slice(b, all, 1, rp_dim(x, 1), history, 1)));
+    rp_onnx_set(c, 1, rp_channels_first(b, rp_slice(b, all, 1, rp_dim(x, 1), history, 1)));
     rp_view y = rp_dim(x, 1)
                     ? rp_convolve(b, &windows, rp_dim(x, 2), all, weights, rp_onnx_input(c, 2))
                     : x;
-    return rp_onnx_channels_first(b, activates ? rp_apply(b, (rp_function){RP_FUNCTION_SWISH, 1}, y)
-                                               : y);
+    return rp_channels_first(b,
+                             activates ? rp_apply(b, (rp_function){RP_FUNCTION_SWISH, 1}, y) : y);
 }
 
 // Adds up the windows along one axis of x, whose taps lie along axis 1.
@@ -135,9 +134,10 @@ static rp_view lower_col2im(rp_onnx_call *c)
 }
 
 const rp_onnx_operator rp_onnx_convolutions[] = {
-    {"CausalConvWithState", 27, 2, 4, lower_causal_conv},
-    {"Col2Im", 18, 3, 3, lower_col2im},
-    {"Conv", 1, 2, 3, lower_conv},
-    {"ConvTranspose", 1, 2, 3, lower_conv_transpose},
+    {"CausalConvWithState", lower_causal_conv, .since_opset = 27, .inputs = 2,
+     .optional_inputs = 2},
+    {"Col2Im", lower_col2im, .since_opset = 18, .inputs = 3},
+    {"Conv", lower_conv, .since_opset = 1, .inputs = 2, .optional_inputs = 1},
+    {"ConvTranspose", lower_conv_transpose, .since_opset = 1, .inputs = 2, .optional_inputs = 1},
     {0},
 };

@@ -78,6 +78,6 @@ static rp_view lower_tf_idf(rp_onnx_call *c)
 }
 
 const rp_onnx_operator rp_onnx_grams[] = {
-    {"TfIdfVectorizer", 9, 1, 1, lower_tf_idf, 0, "Only for integers"},
+    {"TfIdfVectorizer", lower_tf_idf, .since_opset = 9, .inputs = 1, .note = "Only for integers"},
     {0},
 };

@@ -91,7 +91,7 @@ static rp_view lower_unpack(rp_onnx_call *c)
 }
 
 const rp_onnx_operator rp_onnx_packing[] = {
-    {"Pack", 29, 1, 1, lower_pack},
-    {"Unpack", 29, 2, 2, lower_unpack},
+    {"Pack", lower_pack, .since_opset = 29, .inputs = 1},
+    {"Unpack", lower_unpack, .since_opset = 29, .inputs = 2},
     {0},
 };

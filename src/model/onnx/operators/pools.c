@@ -36,7 +36,7 @@ static bool has_dilated_overhang(rp_windows windows, rp_view x, rp_view y)
 
 static rp_view lower_average_pool(rp_onnx_call *c)
 {
-    rp_view x = rp_onnx_channels_last(c->b, rp_onnx_input(c, 0));
+    rp_view x = rp_channels_last(c->b, rp_onnx_input(c, 0));
     rp_windows windows = rp_onnx_read_windows(c, x, RP_NO_VIEW);
     bool counts_padding = rp_onnx_int(c, "count_include_pad", 0);
     rp_view y = rp_pool(c->b, &windows, counts_padding ? RP_POOL_AVERAGE_PADDED : RP_POOL_AVERAGE,
@@ -46,7 +46,7 @@ static rp_view lower_average_pool(rp_onnx_call *c)
             c->b, RP_ERROR_UNSUPPORTED,
             "ONNX's reference and ONNX Runtime disagree on whether 'count_include_pad' "
             "counts what 'ceil_mode' adds to a dilated window: give it 'pads'");
-    return rp_onnx_channels_first(c->b, y);
+    return rp_channels_first(c->b, y);
 }
 
 // The elements of each window along a new last axis.
@@ -66,12 +66,12 @@ static rp_view list_windows(rp_builder *b, const rp_windows *windows, rp_view x,
 // Each element's flat position in the model's own order, with the channels last.
 static rp_view number_elements(rp_builder *b, rp_view x, bool is_column_major)
 {
-    rp_view original = rp_onnx_channels_first(b, x);
+    rp_view original = rp_channels_first(b, x);
     rp_view numbers = rp_build_iota(b, RP_INT64, rp_view_count(&x));
     numbers = rp_build_reshape(b, numbers, original.shape);
     for (int axis = 2; is_column_major && axis < numbers.shape.rank; axis++)
         numbers.strides[axis] = rp_shape_product(&numbers.shape, 2, axis);
-    return rp_onnx_channels_last(b, numbers);
+    return rp_channels_last(b, numbers);
 }
 
 static rp_view locate_maxima(rp_builder *b, rp_windows windows, rp_view x, rp_view y,
@@ -90,14 +90,13 @@ static rp_view locate_maxima(rp_builder *b, rp_windows windows, rp_view x, rp_vi
 static rp_view lower_max_pool(rp_onnx_call *c)
 {
     rp_builder *b = c->b;
-    rp_view x = rp_onnx_channels_last(b, rp_onnx_input(c, 0));
+    rp_view x = rp_channels_last(b, rp_onnx_input(c, 0));
     rp_windows windows = rp_onnx_read_windows(c, x, RP_NO_VIEW);
     rp_view y = rp_pool(b, &windows, RP_POOL_MAX, x, rounds_up(c));
     bool is_column_major = rp_onnx_int(c, "storage_order", 0);
     if (rp_onnx_wants(c, 1) && rp_build_ok(b))
-        rp_onnx_set(c, 1,
-                    rp_onnx_channels_first(b, locate_maxima(b, windows, x, y, is_column_major)));
-    return rp_onnx_channels_first(b, y);
+        rp_onnx_set(c, 1, rp_channels_first(b, locate_maxima(b, windows, x, y, is_column_major)));
+    return rp_channels_first(b, y);
 }
 
 static double read_order(rp_onnx_call *c)
@@ -110,7 +109,7 @@ static rp_view lower_lp_pool(rp_onnx_call *c)
 {
     rp_builder *b = c->b;
     double p = read_order(c);
-    rp_view x = rp_power(b, rp_abs(b, rp_onnx_channels_last(b, rp_onnx_input(c, 0))), p);
+    rp_view x = rp_power(b, rp_abs(b, rp_channels_last(b, rp_onnx_input(c, 0))), p);
     rp_windows windows = rp_onnx_read_windows(c, x, RP_NO_VIEW);
     // The first pool only gives the shape. The second has whole windows, whose means give sums.
     cover(&windows, x, rp_pool(b, &windows, RP_POOL_AVERAGE_PADDED, x, rounds_up(c)));
@@ -118,7 +117,7 @@ static rp_view lower_lp_pool(rp_onnx_call *c)
     for (int i = 0; i < windows.rank; i++)
         taps *= (double)windows.axes[i].size;
     rp_view sums = rp_times(b, rp_pool(b, &windows, RP_POOL_AVERAGE_PADDED, x, false), taps);
-    return rp_onnx_channels_first(b, rp_power(b, sums, 1 / p));
+    return rp_channels_first(b, rp_power(b, sums, 1 / p));
 }
 
 static unsigned image_axes(rp_builder *b, rp_view x)
@@ -162,12 +161,12 @@ static rp_view lower_max_unpool(rp_onnx_call *c)
 }
 
 const rp_onnx_operator rp_onnx_pools[] = {
-    {"AveragePool", 1, 1, 1, lower_average_pool},
-    {"GlobalAveragePool", 1, 1, 1, lower_global_pool, RP_REDUCE_MEAN},
-    {"GlobalLpPool", 1, 1, 1, lower_global_lp_pool},
-    {"GlobalMaxPool", 1, 1, 1, lower_global_pool, RP_REDUCE_MAX},
-    {"LpPool", 1, 1, 1, lower_lp_pool},
-    {"MaxPool", 1, 1, 1, lower_max_pool},
-    {"MaxUnpool", 9, 2, 3, lower_max_unpool},
+    {"AveragePool", lower_average_pool, .since_opset = 1, .inputs = 1},
+    {"GlobalAveragePool", lower_global_pool, RP_REDUCE_MEAN, .since_opset = 1, .inputs = 1},
+    {"GlobalLpPool", lower_global_lp_pool, .since_opset = 1, .inputs = 1},
+    {"GlobalMaxPool", lower_global_pool, RP_REDUCE_MAX, .since_opset = 1, .inputs = 1},
+    {"LpPool", lower_lp_pool, .since_opset = 1, .inputs = 1},
+    {"MaxPool", lower_max_pool, .since_opset = 1, .inputs = 1},
+    {"MaxUnpool", lower_max_unpool, .since_opset = 9, .inputs = 2, .optional_inputs = 1},
     {0},
 };

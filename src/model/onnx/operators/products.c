@@ -104,7 +104,10 @@ static rp_view lower_det(rp_onnx_call *c)
 }
 
 const rp_onnx_operator rp_onnx_products[] = {
-    {"Det", 11, 1, 1, lower_det},      {"Einsum", 12, 1, RP_ANY_NUMBER, lower_einsum},
-    {"Gemm", 1, 2, 3, lower_gemm},     {"GroupedMatMul", 29, 3, 4, lower_grouped_matmul},
-    {"MatMul", 1, 2, 2, lower_matmul}, {0},
+    {"Det", lower_det, .since_opset = 11, .inputs = 1},
+    {"Einsum", lower_einsum, .since_opset = 12, .inputs = 1, .optional_inputs = RP_ANY_NUMBER},
+    {"Gemm", lower_gemm, .since_opset = 1, .inputs = 2, .optional_inputs = 1},
+    {"GroupedMatMul", lower_grouped_matmul, .since_opset = 29, .inputs = 3, .optional_inputs = 1},
+    {"MatMul", lower_matmul, .since_opset = 1, .inputs = 2},
+    {0},
 };

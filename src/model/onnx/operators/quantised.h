@@ -3,6 +3,7 @@
 #define RP_MODEL_ONNX_OPERATORS_QUANTISED_H
 
 #include "model/onnx/lower/scaled.h"
+#include "model/onnx/operators.h"
 
 // An input that is one number becomes a scalar, whatever its rank.
 rp_view rp_onnx_parameter(rp_onnx_call *c, size_t input);

@@ -102,12 +102,13 @@ static rp_view lower_dropout(rp_onnx_call *c)
 }
 
 const rp_onnx_operator rp_onnx_random[] = {
-    {"Bernoulli", 15, 1, 1, lower_bernoulli},
-    {"Dropout", 1, 1, 3, lower_dropout, 0, "Random only with `training_mode`"},
-    {"Multinomial", 7, 1, 1, lower_multinomial},
-    {"RandomNormal", 1, 0, 0, lower_random, NORMAL},
-    {"RandomNormalLike", 1, 1, 1, lower_random, NORMAL},
-    {"RandomUniform", 1, 0, 0, lower_random, UNIFORM},
-    {"RandomUniformLike", 1, 1, 1, lower_random, UNIFORM},
+    {"Bernoulli", lower_bernoulli, .since_opset = 15, .inputs = 1},
+    {"Dropout", lower_dropout, .since_opset = 1, .inputs = 1, .optional_inputs = 2,
+     .note = "Random only with `training_mode`"},
+    {"Multinomial", lower_multinomial, .since_opset = 7, .inputs = 1},
+    {"RandomNormal", lower_random, NORMAL, .since_opset = 1},
+    {"RandomNormalLike", lower_random, NORMAL, .since_opset = 1, .inputs = 1},
+    {"RandomUniform", lower_random, UNIFORM, .since_opset = 1},
+    {"RandomUniformLike", lower_random, UNIFORM, .since_opset = 1, .inputs = 1},
     {0},
 };

@@ -276,8 +276,8 @@ static rp_view lower_recurrent(rp_onnx_call *c)
 }
 
 const rp_onnx_operator rp_onnx_recurrent[] = {
-    {"GRU", 1, 3, 6, lower_recurrent, GRU},
-    {"LSTM", 1, 3, 8, lower_recurrent, LSTM},
-    {"RNN", 1, 3, 6, lower_recurrent, PLAIN},
+    {"GRU", lower_recurrent, GRU, .since_opset = 1, .inputs = 3, .optional_inputs = 3},
+    {"LSTM", lower_recurrent, LSTM, .since_opset = 1, .inputs = 3, .optional_inputs = 5},
+    {"RNN", lower_recurrent, PLAIN, .since_opset = 1, .inputs = 3, .optional_inputs = 3},
     {0},
 };

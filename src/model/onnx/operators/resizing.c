@@ -236,7 +236,7 @@ static rp_view lower_resize(rp_onnx_call *c)
 }
 
 const rp_onnx_operator rp_onnx_resizing[] = {
-    {"Resize", 10, 1, 4, lower_resize},
-    {"Upsample", 1, 1, 2, lower_upsample},
+    {"Resize", lower_resize, .since_opset = 10, .inputs = 1, .optional_inputs = 3},
+    {"Upsample", lower_upsample, .since_opset = 1, .inputs = 1, .optional_inputs = 1},
     {0},
 };

@@ -114,7 +114,7 @@ static rp_view lower_grid_sample(rp_onnx_call *c)
     rp_builder *b = c->b;
     rp_view x = rp_onnx_input(c, 0);
     int mode = rp_onnx_choice(c, "mode", "linear nearest cubic bilinear bicubic");
-    sampler s = make_sampler(b, rp_onnx_channels_last(b, rp_as_float(b, x)), kinds[mode],
+    sampler s = make_sampler(b, rp_channels_last(b, rp_as_float(b, x)), kinds[mode],
                              (edge)rp_onnx_choice(c, "padding_mode", "zeros border reflection"));
     s.aligns_corners = rp_onnx_int(c, "align_corners", 0);
     rp_view grid = rp_onnx_input(c, 1);
@@ -135,7 +135,7 @@ static rp_view lower_grid_sample(rp_onnx_call *c)
         aim(b, &s, axis, position);
     }
     rp_view y = sample(b, &s, 0, each_image(b, &s, rank + 1));
-    return rp_onnx_channels_first(b, rp_build_cast(b, y, rp_build_dtype(b, x)));
+    return rp_channels_first(b, rp_build_cast(b, y, rp_build_dtype(b, x)));
 }
 
 static rp_view lower_affine_grid(rp_onnx_call *c)
@@ -241,8 +241,8 @@ static rp_view lower_roi_align(rp_onnx_call *c)
     region_axis down = divide_regions(c, regions, 0);
     region_axis across = divide_regions(c, regions, 1);
     count_steps(c, &down, &across);
-    sampler s = make_sampler(b, rp_onnx_channels_last(b, rp_onnx_input(c, 0)),
-                             RP_INTERPOLATE_LINEAR, EDGE_BORDER);
+    sampler s = make_sampler(b, rp_channels_last(b, rp_onnx_input(c, 0)), RP_INTERPOLATE_LINEAR,
+                             EDGE_BORDER);
     s.combine = rp_onnx_choice(c, "mode", "avg max") ? RP_OP_MAX : RP_OP_ADD;
     rp_view images = rp_along(b, rp_build_cast(b, rp_onnx_input(c, 2), RP_INT32), 0, 3);
 
@@ -258,8 +258,8 @@ static rp_view lower_roi_align(rp_onnx_call *c)
         }
     }
     rp_view count = rp_at_least(b, rp_mul(b, down.sample_counts, across.sample_counts), 1);
-    return rp_onnx_channels_first(
-        b, s.combine == RP_OP_MAX ? y : rp_div(b, y, rp_unsqueeze(b, count, -1)));
+    return rp_channels_first(b,
+                             s.combine == RP_OP_MAX ? y : rp_div(b, y, rp_unsqueeze(b, count, -1)));
 }
 
 static rp_view round_away(rp_builder *b, rp_view x)
@@ -306,7 +306,7 @@ static rp_view lower_max_roi_pool(rp_onnx_call *c)
     region_axis down = divide_into_pixels(c, corners, 0, bins.dims[0], (double)rp_dim(x, 2));
     region_axis across = divide_into_pixels(c, corners, 1, bins.dims[1], (double)rp_dim(x, 3));
     count_steps(c, &down, &across);
-    sampler s = make_sampler(b, rp_onnx_channels_last(b, x), RP_INTERPOLATE_NEAREST, EDGE_BORDER);
+    sampler s = make_sampler(b, rp_channels_last(b, x), RP_INTERPOLATE_NEAREST, EDGE_BORDER);
     rp_view images = rp_build_cast(b, corner(b, regions, 0), RP_INT32);
 
     rp_view y = rp_like(b, x, -INFINITY);
@@ -319,7 +319,7 @@ static rp_view lower_max_roi_pool(rp_onnx_call *c)
     }
     rp_view is_empty =
         rp_or(b, rp_below(b, down.sample_counts, 1), rp_below(b, across.sample_counts, 1));
-    return rp_onnx_channels_first(b, rp_replace(b, y, rp_unsqueeze(b, is_empty, -1), 0));
+    return rp_channels_first(b, rp_replace(b, y, rp_unsqueeze(b, is_empty, -1), 0));
 }
 
 // Where each tap of each window lies along one axis before it is moved: [taps, output axes...].
@@ -347,12 +347,12 @@ static rp_view lower_deform_conv(rp_onnx_call *c)
 {
     rp_builder *b = c->b;
     rp_view x = rp_onnx_input(c, 0);
-    rp_view weights = rp_onnx_channels_last(b, rp_onnx_weights(c, 1));
+    rp_view weights = rp_channels_last(b, rp_onnx_weights(c, 1));
     rp_shape kernel = rp_onnx_read_kernel(c, x, weights);
     rp_windows windows = rp_onnx_read_steps(c, kernel);
     int64_t offset_groups = rp_onnx_int(c, "offset_group", 1);
     int64_t tap_count = rp_shape_count(&kernel);
-    sampler s = make_sampler(b, rp_onnx_channels_last(b, groups_as_images(b, x, offset_groups)),
+    sampler s = make_sampler(b, rp_channels_last(b, groups_as_images(b, x, offset_groups)),
                              RP_INTERPOLATE_LINEAR, EDGE_ZEROS);
     rp_view offsets = groups_as_images(b, rp_onnx_input(c, 2), offset_groups);
     rp_require(b,
@@ -378,15 +378,16 @@ static rp_view lower_deform_conv(rp_onnx_call *c)
     rp_shape shape = offsets.shape;
     shape.dims[0] = rp_dim(x, 0);
     shape.dims[1] = rp_dim(weights, 0);
-    return rp_build_reshape(b, rp_onnx_channels_first(b, y), shape);
+    return rp_build_reshape(b, rp_channels_first(b, y), shape);
 }
 
 const rp_onnx_operator rp_onnx_sampling[] = {
-    {"AffineGrid", 20, 2, 2, lower_affine_grid},
-    {"DeformConv", 19, 3, 5, lower_deform_conv},
-    {"GridSample", 16, 2, 2, lower_grid_sample},
-    {"MaxRoiPool", 1, 2, 2, lower_max_roi_pool, 0, "The largest region decides its plan"},
-    {"RoiAlign", 10, 3, 3, lower_roi_align, 0,
-     "Without a sampling ratio, the largest region decides its plan"},
+    {"AffineGrid", lower_affine_grid, .since_opset = 20, .inputs = 2},
+    {"DeformConv", lower_deform_conv, .since_opset = 19, .inputs = 3, .optional_inputs = 2},
+    {"GridSample", lower_grid_sample, .since_opset = 16, .inputs = 2},
+    {"MaxRoiPool", lower_max_roi_pool, .since_opset = 1, .inputs = 2,
+     .note = "The largest region decides its plan"},
+    {"RoiAlign", lower_roi_align, .since_opset = 10, .inputs = 3,
+     .note = "Without a sampling ratio, the largest region decides its plan"},
     {0},
 };

@@ -86,7 +86,7 @@ static rp_view lower_expand(rp_onnx_call *c)
 static rp_view lower_tile(rp_onnx_call *c)
 {
     rp_view x = rp_onnx_elements(c, 0);
-    return rp_tile(c->b, x, rp_onnx_input_shape(c, 1));
+    return rp_tile_axes(c->b, x, rp_onnx_input_shape(c, 1));
 }
 
 static rp_view lower_concat(rp_onnx_call *c)
@@ -254,22 +254,22 @@ static rp_view lower_trilu(rp_onnx_call *c)
 }
 
 const rp_onnx_operator rp_onnx_shapes[] = {
-    {"CenterCropPad", 18, 2, 2, lower_center_crop_pad},
-    {"Concat", 1, 1, RP_ANY_NUMBER, lower_concat},
-    {"Crop", 1, 1, 1, lower_crop, 0, RP_NOTE_DROPPED},
-    {"DepthToSpace", 1, 1, 1, lower_blocks, TO_SPACE},
-    {"Expand", 8, 2, 2, lower_expand},
-    {"Flatten", 1, 1, 1, lower_flatten},
-    {"Identity", 1, 0, 1, lower_identity},
-    {"Pad", 2, 1, 4, lower_pad},
-    {"Reshape", 5, 2, 2, lower_reshape},
-    {"Slice", 1, 1, 5, lower_slice},
-    {"SpaceToDepth", 1, 1, 1, lower_blocks, TO_DEPTH},
-    {"Split", 1, 1, 2, lower_split},
-    {"Squeeze", 1, 1, 2, lower_squeeze},
-    {"Tile", 6, 2, 2, lower_tile},
-    {"Transpose", 1, 1, 1, lower_transpose},
-    {"Trilu", 14, 1, 2, lower_trilu},
-    {"Unsqueeze", 1, 1, 2, lower_unsqueeze},
+    {"CenterCropPad", lower_center_crop_pad, .since_opset = 18, .inputs = 2},
+    {"Concat", lower_concat, .since_opset = 1, .inputs = 1, .optional_inputs = RP_ANY_NUMBER},
+    {"Crop", lower_crop, .since_opset = 1, .inputs = 1, .note = RP_NOTE_DROPPED},
+    {"DepthToSpace", lower_blocks, TO_SPACE, .since_opset = 1, .inputs = 1},
+    {"Expand", lower_expand, .since_opset = 8, .inputs = 2},
+    {"Flatten", lower_flatten, .since_opset = 1, .inputs = 1},
+    {"Identity", lower_identity, .since_opset = 1, .optional_inputs = 1},
+    {"Pad", lower_pad, .since_opset = 2, .inputs = 1, .optional_inputs = 3},
+    {"Reshape", lower_reshape, .since_opset = 5, .inputs = 2},
+    {"Slice", lower_slice, .since_opset = 1, .inputs = 1, .optional_inputs = 4},
+    {"SpaceToDepth", lower_blocks, TO_DEPTH, .since_opset = 1, .inputs = 1},
+    {"Split", lower_split, .since_opset = 1, .inputs = 1, .optional_inputs = 1},
+    {"Squeeze", lower_squeeze, .since_opset = 1, .inputs = 1, .optional_inputs = 1},
+    {"Tile", lower_tile, .since_opset = 6, .inputs = 2},
+    {"Transpose", lower_transpose, .since_opset = 1, .inputs = 1},
+    {"Trilu", lower_trilu, .since_opset = 14, .inputs = 1, .optional_inputs = 1},
+    {"Unsqueeze", lower_unsqueeze, .since_opset = 1, .inputs = 1, .optional_inputs = 1},
     {0},
 };

@@ -128,11 +128,11 @@ static rp_view lower_mel_weight_matrix(rp_onnx_call *c)
 #define PRIME_NOTE "No prime factor of the length may pass 4096"
 
 const rp_onnx_operator rp_onnx_signals[] = {
-    {"BlackmanWindow", 17, 1, 1, lower_window, BLACKMAN},
-    {"DFT", 17, 1, 3, lower_dft, 0, PRIME_NOTE},
-    {"HammingWindow", 17, 1, 1, lower_window, HAMMING},
-    {"HannWindow", 17, 1, 1, lower_window, HANN},
-    {"MelWeightMatrix", 17, 5, 5, lower_mel_weight_matrix},
-    {"STFT", 17, 2, 4, lower_stft, 0, PRIME_NOTE},
+    {"BlackmanWindow", lower_window, BLACKMAN, .since_opset = 17, .inputs = 1},
+    {"DFT", lower_dft, .since_opset = 17, .inputs = 1, .optional_inputs = 2, .note = PRIME_NOTE},
+    {"HammingWindow", lower_window, HAMMING, .since_opset = 17, .inputs = 1},
+    {"HannWindow", lower_window, HANN, .since_opset = 17, .inputs = 1},
+    {"MelWeightMatrix", lower_mel_weight_matrix, .since_opset = 17, .inputs = 5},
+    {"STFT", lower_stft, .since_opset = 17, .inputs = 2, .optional_inputs = 2, .note = PRIME_NOTE},
     {0},
 };

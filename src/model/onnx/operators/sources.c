@@ -113,11 +113,11 @@ static rp_view lower_size(rp_onnx_call *c)
 }
 
 const rp_onnx_operator rp_onnx_sources[] = {
-    {"Constant", 1, 0, 0, lower_constant},
-    {"ConstantOfShape", 9, 1, 1, lower_constant_of_shape},
-    {"EyeLike", 9, 1, 1, lower_eye_like},
-    {"Range", 11, 3, 3, lower_range},
-    {"Shape", 1, 1, 1, lower_shape},
-    {"Size", 1, 1, 1, lower_size},
+    {"Constant", lower_constant, .since_opset = 1},
+    {"ConstantOfShape", lower_constant_of_shape, .since_opset = 9, .inputs = 1},
+    {"EyeLike", lower_eye_like, .since_opset = 9, .inputs = 1},
+    {"Range", lower_range, .since_opset = 11, .inputs = 3},
+    {"Shape", lower_shape, .since_opset = 1, .inputs = 1},
+    {"Size", lower_size, .since_opset = 1, .inputs = 1},
     {0},
 };

@@ -108,7 +108,7 @@ static rp_status list_nodes(const rp_onnx_graph *graph, size_t depth, rp_model *
 
         for (size_t j = 0; j < node->attribute_count; j++) {
             const rp_onnx_attribute *attribute = &node->attributes[j];
-            if (attribute->kind == RP_ATTRIBUTE_GRAPH && !attribute->reference)
+            if (rp_onnx_holds_graph(attribute))
                 RP_TRY(list_nodes(attribute->graph, depth + 1, model));
         }
         if (node->function && !node->function->is_listed) {

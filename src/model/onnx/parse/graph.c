@@ -1,7 +1,4 @@
 // GraphProto and FunctionProto: naming values and linking nodes to them.
-#include <string.h>
-
-#include "base/containers/table.h"
 #include "model/onnx/parse/parser.h"
 
 // Where the two kinds of message keep their parts. No field has the number 0.
@@ -14,29 +11,12 @@ static const body_layout graph_layout = {
     GRAPH_NODE, GRAPH_INPUT, GRAPH_OUTPUT, GRAPH_INITIALIZER, GRAPH_SPARSE_INITIALIZER, VALUE_NAME};
 static const body_layout function_layout = {FUNCTION_NODE, FUNCTION_INPUT, FUNCTION_OUTPUT};
 
-// The entry of the index that has `name`, or the empty one where it belongs.
-static uint32_t *probe(const rp_onnx_graph *graph, const char *name)
-{
-    // A file cannot know the table's address, and so cannot choose names that crowd it.
-    rp_hash hash = rp_table_key_of(graph->index);
-    rp_hash_text(&hash, name);
-    size_t at = (size_t)(hash.low % graph->index_size);
-    while (graph->index[at] && strcmp(graph->slots[graph->index[at]].name, name) != 0)
-        at = (at + 1) % graph->index_size;
-    return &graph->index[at];
-}
-
-uint32_t rp_onnx_find_slot(const rp_onnx_graph *graph, const char *name)
-{
-    return *probe(graph, name);
-}
-
 static rp_status define(rp_onnx_graph *graph, rp_onnx_slot slot, uint32_t *out_slot)
 {
     *out_slot = 0;
     if (!*slot.name)
         return RP_OK;
-    uint32_t *entry = probe(graph, slot.name);
+    uint32_t *entry = rp_onnx_probe_index(graph, slot.name);
     if (*entry)
         return rp_fail(RP_ERROR_FORMAT, "the tensor '%s' is defined twice", slot.name);
     *out_slot = *entry = (uint32_t)graph->slot_count;
@@ -153,14 +133,47 @@ static rp_status define_nodes(rp_onnx_parser *parser, rp_proto message, uint32_t
     return RP_OK;
 }
 
+// Reads a branch or a body, which may use the values of `scope`.
+static rp_status parse_inner_graph(rp_onnx_parser *parser, rp_proto message, rp_onnx_scope *scope,
+                                   rp_onnx_attribute *attribute)
+{
+    if (!scope)
+        return rp_fail(RP_ERROR_UNSUPPORTED, "a graph cannot be an attribute's default");
+    rp_onnx_graph *graph = rp_pool_alloc(parser->pool, 1, sizeof *graph);
+    attribute->graph = graph;
+    return graph ? rp_onnx_parse_graph(parser, message, scope, graph) : RP_ERROR_MEMORY;
+}
+
+static rp_status parse_attributes(rp_onnx_parser *parser, rp_proto message, uint32_t number,
+                                  rp_onnx_scope *scope, rp_onnx_attribute **out_attributes,
+                                  size_t *out_count)
+{
+    *out_count = rp_proto_count(message, number);
+    if (*out_count > RP_ONNX_MAX_ATTRIBUTES)
+        return rp_fail(RP_ERROR_LIMIT, "it has %zu attributes, and the limit is %d", *out_count,
+                       RP_ONNX_MAX_ATTRIBUTES);
+    rp_onnx_attribute *attribute = rp_pool_alloc(parser->pool, *out_count, sizeof *attribute);
+    if (!attribute)
+        return RP_ERROR_MEMORY;
+    *out_attributes = attribute;
+
+    for (rp_proto field; rp_proto_take_numbered(&message, number, &field); attribute++) {
+        RP_TRY(rp_onnx_parse_attribute(parser, field, attribute));
+        if (rp_onnx_holds_graph(attribute))
+            RP_TRY(parse_inner_graph(parser, rp_proto_field(field, ATTRIBUTE_GRAPH), scope,
+                                     attribute));
+    }
+    return RP_OK;
+}
+
 static rp_status link_node(rp_onnx_parser *parser, rp_proto message, rp_onnx_scope *scope,
                            rp_onnx_node *node)
 {
     scope->read_count = 0;
     for (size_t i = 0; i < node->about.input_count; i++)
         RP_TRY(refer(scope, node->about.inputs[i], &node->inputs[i]));
-    RP_TRY(rp_onnx_parse_attributes(parser, message, NODE_ATTRIBUTE, scope, &node->attributes,
-                                    &node->attribute_count));
+    RP_TRY(parse_attributes(parser, message, NODE_ATTRIBUTE, scope, &node->attributes,
+                            &node->attribute_count));
 
     node->reads = rp_pool_alloc(parser->pool, scope->read_count, sizeof *node->reads);
     if (!node->reads)
@@ -217,7 +230,7 @@ rp_status rp_onnx_parse_graph(rp_onnx_parser *parser, rp_proto message, rp_onnx_
 rp_status rp_onnx_parse_function(rp_onnx_parser *parser, rp_proto message,
                                  rp_onnx_function *function)
 {
-    RP_TRY(rp_onnx_parse_attributes(parser, message, FUNCTION_DEFAULT, NULL, &function->defaults,
-                                    &function->default_count));
+    RP_TRY(parse_attributes(parser, message, FUNCTION_DEFAULT, NULL, &function->defaults,
+                            &function->default_count));
     return parse_body(parser, message, &function_layout, NULL, &function->body);
 }

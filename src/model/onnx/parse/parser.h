@@ -58,11 +58,12 @@ rp_status rp_onnx_parse_function(rp_onnx_parser *parser, rp_proto message,
 const char *rp_onnx_parse_function_name(rp_onnx_parser *parser, rp_proto message, uint32_t domain,
                                         uint32_t name, uint32_t overload);
 
-// Reads all of a node but its links to values.
+// Reads a node's names and its opset, but not its attributes or its links to values.
 rp_status rp_onnx_parse_node(rp_onnx_parser *parser, rp_proto message, rp_onnx_node *node);
-rp_status rp_onnx_parse_attributes(rp_onnx_parser *parser, rp_proto message, uint32_t number,
-                                   rp_onnx_scope *scope, rp_onnx_attribute **out_attributes,
-                                   size_t *out_count);
+
+// Reads all of an attribute but a graph that it holds, which needs the scope around the node.
+rp_status rp_onnx_parse_attribute(rp_onnx_parser *parser, rp_proto message,
+                                  rp_onnx_attribute *attribute);
 
 // Puts the nodes in an order in which they can run, and finds each slot's last use.
 rp_status rp_onnx_order_nodes(rp_onnx_graph *graph);

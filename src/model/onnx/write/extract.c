@@ -224,7 +224,7 @@ static void write_model(extraction *e)
     }
 }
 
-static rp_status extract(extraction *e, rp_model **out_model)
+static rp_status extract(extraction *e)
 {
     e->uses = rp_pool_alloc(&e->pool, e->graph->slot_count, sizeof *e->uses);
     e->kept_nodes = rp_pool_alloc(&e->pool, e->graph->node_count + 1, sizeof *e->kept_nodes);
@@ -234,15 +234,16 @@ static rp_status extract(extraction *e, rp_model **out_model)
     RP_TRY(choose_nodes(e));
     RP_TRY(check_input_types(e));
     write_model(e);
-    RP_TRY(rp_proto_writer_check(&e->writer));
-    return rp_model_load_like(e->model, e->writer.bytes, e->writer.size, out_model);
+    return rp_proto_writer_check(&e->writer);
 }
 
-rp_status rp_onnx_extract(const rp_model *model, const rp_model_part *part, rp_model **out_model)
+rp_status rp_onnx_extract(const rp_model *model, const rp_model_part *part, uint8_t **out_bytes,
+                          size_t *out_size)
 {
     extraction e = {model, &((const rp_onnx_document *)model->parsed)->graph, part};
-    rp_status status = extract(&e, out_model);
-    rp_free(e.writer.bytes);
+    rp_status status = extract(&e);
+    *out_bytes = e.writer.bytes;
+    *out_size = e.writer.size;
     rp_pool_free(&e.pool);
     return status;
 }

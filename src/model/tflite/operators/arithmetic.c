@@ -13,6 +13,13 @@ enum {
     FUSES_ACTIVATION = 0x400
 };
 
+// The fields of the operators' options. Each is the first of its table.
+enum {
+    FUSED_ACTIVATION = 0,
+    LEAKY_RELU_ALPHA = 0,
+    GELU_IS_APPROXIMATE = 0,
+};
+
 static void unary(const rp_tflite_call *call)
 {
     rp_tflite_set_real(call, 0, rp_build_unary(call->b, call->variant, rp_tflite_real(call, 0)));
@@ -30,12 +37,13 @@ static void named_function(const rp_tflite_call *call)
 
 static void leaky_relu(const rp_tflite_call *call)
 {
-    apply(call, (rp_function){RP_FUNCTION_LEAKY_RELU, rp_flat_float(call->options, 0)});
+    apply(call,
+          (rp_function){RP_FUNCTION_LEAKY_RELU, rp_flat_float(call->options, LEAKY_RELU_ALPHA)});
 }
 
 static void gelu(const rp_tflite_call *call)
 {
-    bool is_approximate = rp_tflite_byte_option(call, 0);
+    bool is_approximate = rp_tflite_byte_option(call, GELU_IS_APPROXIMATE);
     apply(call, (rp_function){is_approximate ? RP_FUNCTION_GELU_TANH : RP_FUNCTION_GELU});
 }
 
@@ -119,7 +127,7 @@ static void binary(const rp_tflite_call *call)
     if (call->variant & NEGATED)
         x = rp_not(b, x);
     if (call->variant & FUSES_ACTIVATION)
-        x = rp_tflite_activate(b, x, rp_tflite_byte_option(call, 0));
+        x = rp_tflite_activate(b, x, rp_tflite_byte_option(call, FUSED_ACTIVATION));
     rp_tflite_set_real(call, 0, x);
 }
 
@@ -141,7 +149,7 @@ static void add_or_subtract(const rp_tflite_call *call)
     }
     rp_view sum = rp_build_binary(b, call->variant & OP_MASK, sides[0], sides[1]);
     rp_tflite_set_centred(call, rescale(b, sum, common / (headroom * output_scale(call))),
-                          rp_tflite_byte_option(call, 0));
+                          rp_tflite_byte_option(call, FUSED_ACTIVATION));
 }
 
 static void multiply(const rp_tflite_call *call)
@@ -155,7 +163,8 @@ static void multiply(const rp_tflite_call *call)
     product = rp_mul(b, product, rp_tflite_centred(call, 1, RP_INT64));
     float factor =
         (float)input_scale(call, 0) * (float)input_scale(call, 1) / (float)output_scale(call);
-    rp_tflite_set_centred(call, rescale(b, product, factor), rp_tflite_byte_option(call, 0));
+    rp_tflite_set_centred(call, rescale(b, product, factor),
+                          rp_tflite_byte_option(call, FUSED_ACTIVATION));
 }
 
 static void add_all(const rp_tflite_call *call)
@@ -189,13 +198,18 @@ static void floor_divide(const rp_tflite_call *call)
         rp_tflite_set_real(call, 0, rp_div(b, rp_sub(b, x, rp_modulo(b, x, y)), y));
 }
 
-// In the older operator, a vector of conditions picks whole slices along the first axis.
+// The variants of choose() say what a vector of conditions means.
+enum {
+    BROADCASTS_CONDITION,
+    PICKS_SLICES, // Each condition picks a whole slice along the first axis.
+};
+
 static void choose(const rp_tflite_call *call)
 {
     rp_builder *b = call->b;
     rp_view condition = rp_tflite_stored(call, 0);
     rp_view x = rp_tflite_like_output(call, 1);
-    if (call->variant && condition.shape.rank == 1 && x.shape.rank > 1)
+    if (call->variant == PICKS_SLICES && condition.shape.rank == 1 && x.shape.rank > 1)
         condition = rp_along(b, condition, 0, x.shape.rank);
     rp_tflite_set_stored(call, 0, rp_select(b, condition, x, rp_tflite_like_output(call, 2)));
 }
@@ -242,8 +256,8 @@ const rp_tflite_operator rp_tflite_arithmetic[] = {
     {"RELU_N1_TO_1", clamp, RP_TFLITE_RELU_N1_TO_1},
     {"ROUND", unary, RP_OP_ROUND},
     {"RSQRT", reciprocal_root},
-    {"SELECT", choose, true},
-    {"SELECT_V2", choose, false},
+    {"SELECT", choose, PICKS_SLICES},
+    {"SELECT_V2", choose, BROADCASTS_CONDITION},
     {"SIGN", unary, RP_OP_SIGN},
     {"SIN", unary, RP_OP_SIN},
     {"SQRT", unary, RP_OP_SQRT},

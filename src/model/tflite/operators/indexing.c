@@ -174,12 +174,16 @@ static void scatter_nd(const rp_tflite_call *call)
 
 static void one_hot(const rp_tflite_call *call)
 {
+    enum {
+        AXIS
+    };
+
     rp_builder *b = call->b;
     rp_view indices = indices_input(call, 0);
     int64_t depth = rp_tflite_integer_input(call, 1);
     // A negative index matches nothing here, where in ONNX it counts from the end.
     indices = rp_replace(b, indices, rp_below(b, indices, 0), (double)depth);
-    rp_view is_hot = rp_one_hot(b, indices, (int)rp_tflite_int_option(call, 0, 0), depth);
+    rp_view is_hot = rp_one_hot(b, indices, (int)rp_tflite_int_option(call, AXIS, 0), depth);
     rp_view hot = rp_tflite_stored(call, 2);
     rp_tflite_set_stored(call, 0, rp_select(b, is_hot, hot, rp_tflite_stored(call, 3)));
 }

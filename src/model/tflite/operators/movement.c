@@ -5,6 +5,14 @@
 #include "model/common/layers.h"
 #include "model/tflite/operators.h"
 
+// These fields are each the first of an operator's options.
+enum {
+    RESHAPE_NEW_SHAPE = 0,
+    SQUEEZE_AXES = 0,
+    MIRROR_IS_SYMMETRIC = 0,
+    BLOCK_SIZE = 0,
+};
+
 static void set_output(const rp_tflite_call *call, rp_view x)
 {
     rp_tflite_set_stored(call, 0, x);
@@ -17,7 +25,7 @@ static rp_shape new_shape(const rp_tflite_call *call)
         return rp_tflite_shape_input(call, 1);
 
     rp_shape shape = {0};
-    rp_flat_vector dims = rp_flat_array(call->options, 0, RP_INT32);
+    rp_flat_vector dims = rp_flat_array(call->options, RESHAPE_NEW_SHAPE, RP_INT32);
     for (size_t i = 0; i < dims.count; i++)
         rp_append_dim(call->b, &shape, rp_tflite_index(dims, i));
     // Old converters wrote a scalar's shape as [0].
@@ -34,7 +42,7 @@ static void squeeze(const rp_tflite_call *call)
 {
     rp_builder *b = call->b;
     rp_view x = rp_tflite_stored(call, 0);
-    rp_flat_vector listed = rp_flat_array(call->options, 0, RP_INT32);
+    rp_flat_vector listed = rp_flat_array(call->options, SQUEEZE_AXES, RP_INT32);
     unsigned axes = 0;
     for (size_t i = 0; i < listed.count; i++)
         axes |= 1U << rp_axis(b, rp_tflite_index(listed, i), x.shape.rank);
@@ -81,7 +89,7 @@ static void broadcast_to(const rp_tflite_call *call)
 static void tile(const rp_tflite_call *call)
 {
     rp_view x = rp_tflite_stored(call, 0);
-    set_output(call, rp_tile(call->b, x, rp_tflite_shape_input(call, 1)));
+    set_output(call, rp_tile_axes(call->b, x, rp_tflite_shape_input(call, 1)));
 }
 
 // Joins all the inputs, in the output's scale, by rp_stack() or rp_build_concat().
@@ -204,7 +212,7 @@ static void pad(const rp_tflite_call *call)
     rp_view x = rp_tflite_stored(call, 0);
     margins m = read_margins(call, 1, 0, x.shape.rank, 1);
     rp_padding mode = call->variant;
-    if (mode == RP_PAD_REFLECT && rp_tflite_byte_option(call, 0))
+    if (mode == RP_PAD_REFLECT && rp_tflite_byte_option(call, MIRROR_IS_SYMMETRIC))
         mode = RP_PAD_SYMMETRIC;
     set_output(call, pad_with(call, x, &m, mode, rp_tflite_stored(call, 2)));
 }
@@ -252,14 +260,14 @@ static void batch_to_space(const rp_tflite_call *call)
 
 static void depth_to_space(const rp_tflite_call *call)
 {
-    int64_t block = rp_tflite_int_option(call, 0, 0);
+    int64_t block = rp_tflite_int_option(call, BLOCK_SIZE, 0);
     set_output(call,
                rp_depth_to_space(call->b, rp_tflite_stored(call, 0), block, RP_BLOCK_OUTSIDE));
 }
 
 static void space_to_depth(const rp_tflite_call *call)
 {
-    int64_t block = rp_tflite_int_option(call, 0, 0);
+    int64_t block = rp_tflite_int_option(call, BLOCK_SIZE, 0);
     set_output(call,
                rp_space_to_depth(call->b, rp_tflite_stored(call, 0), block, RP_BLOCK_OUTSIDE));
 }

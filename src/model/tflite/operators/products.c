@@ -128,12 +128,12 @@ static void finish_integers(const rp_tflite_call *call, const product *p, rp_vie
     rp_tflite_set_centred(call, rp_tflite_rescale(b, sums, q.scale), p->activation);
 }
 
-// The fields of a conv's options, with one of each kind for each axis, in the order of the axes.
+// How one kind of convolution is stored. A field is a position in its table of options.
 typedef struct conv_fields {
-    int rank;
-    int strides[3], dilations[3];
-    int activation;
-    int channel_axis;
+    int rank;                                 // The number of spatial axes.
+    int stride_fields[3], dilation_fields[3]; // Each has one for each of those axes, in order.
+    int activation_field;
+    int channel_axis; // The axis of the weights that has the output's channels.
 } conv_fields;
 
 enum {
@@ -143,9 +143,21 @@ enum {
 };
 
 static const conv_fields conv_kinds[] = {
-    [CONV_2D] = {2, {2, 1}, {5, 4}, 3, 0},
-    [DEPTHWISE_CONV_2D] = {2, {2, 1}, {6, 5}, 4, 3},
-    [CONV_3D] = {3, {1, 3, 2}, {5, 7, 6}, 4, 4},
+    [CONV_2D] = {.rank = 2,
+                 .stride_fields = {2, 1},
+                 .dilation_fields = {5, 4},
+                 .activation_field = 3,
+                 .channel_axis = 0},
+    [DEPTHWISE_CONV_2D] = {.rank = 2,
+                           .stride_fields = {2, 1},
+                           .dilation_fields = {6, 5},
+                           .activation_field = 4,
+                           .channel_axis = 3},
+    [CONV_3D] = {.rank = 3,
+                 .stride_fields = {1, 3, 2},
+                 .dilation_fields = {5, 7, 6},
+                 .activation_field = 4,
+                 .channel_axis = 4},
 };
 
 static rp_windows conv_windows(const rp_tflite_call *call, const conv_fields *fields, rp_view x,
@@ -153,9 +165,9 @@ static rp_windows conv_windows(const rp_tflite_call *call, const conv_fields *fi
 {
     rp_windows windows = {.rank = fields->rank};
     for (int i = 0; i < fields->rank; i++) {
-        windows.axes[i] = (rp_window_axis){rp_dim(filters, 1 + i),
-                                           rp_tflite_int_option(call, fields->strides[i], 0),
-                                           rp_tflite_int_option(call, fields->dilations[i], 1)};
+        windows.axes[i] = (rp_window_axis){
+            rp_dim(filters, 1 + i), rp_tflite_int_option(call, fields->stride_fields[i], 0),
+            rp_tflite_int_option(call, fields->dilation_fields[i], 1)};
         rp_tflite_pad_window(call, &windows.axes[i], rp_dim(x, 1 + i));
     }
     return windows;
@@ -165,7 +177,11 @@ static void convolve(const rp_tflite_call *call)
 {
     rp_builder *b = call->b;
     const conv_fields *fields = &conv_kinds[call->variant];
-    product p = {0, 1, 2, fields->channel_axis, rp_tflite_byte_option(call, fields->activation)};
+    product p = {.input = 0,
+                 .weights = 1,
+                 .bias = 2,
+                 .channel_axis = fields->channel_axis,
+                 .activation = rp_tflite_byte_option(call, fields->activation_field)};
     bool is_integer = is_integer_product(call, &p) && fields->rank == 2;
     rp_view x = is_integer ? rp_tflite_stored(call, p.input) : rp_tflite_real(call, p.input);
     rp_view filters = is_integer ? rp_tflite_stored(call, p.weights) : float_weights(call, &p);
@@ -221,7 +237,11 @@ static void transpose_conv(const rp_tflite_call *call)
     };
 
     rp_builder *b = call->b;
-    product p = {2, 1, 3, 0, rp_tflite_byte_option(call, ACTIVATION)};
+    product p = {.input = 2,
+                 .weights = 1,
+                 .bias = 3,
+                 .channel_axis = 0,
+                 .activation = rp_tflite_byte_option(call, ACTIVATION)};
     rp_shape shape = rp_tflite_shape_input(call, 0);
     rp_view x = rp_tflite_weights(call, p.input);
     rp_view filters = rp_tflite_weights(call, p.weights);
@@ -263,7 +283,8 @@ static void transpose_conv_with_bias(const rp_tflite_call *call)
                     "its options lack the strides"))
         return;
 
-    product p = {0, 1, 2, 0, RP_TFLITE_LINEAR};
+    product p = {
+        .input = 0, .weights = 1, .bias = 2, .channel_axis = 0, .activation = RP_TFLITE_LINEAR};
     rp_view x = rp_tflite_weights(call, p.input);
     rp_view filters = rp_tflite_weights(call, p.weights);
     rp_windows windows = {.rank = 2};
@@ -287,7 +308,11 @@ static void fully_connected(const rp_tflite_call *call)
     };
 
     rp_builder *b = call->b;
-    product p = {0, 1, 2, 0, rp_tflite_byte_option(call, ACTIVATION)};
+    product p = {.input = 0,
+                 .weights = 1,
+                 .bias = 2,
+                 .channel_axis = 0,
+                 .activation = rp_tflite_byte_option(call, ACTIVATION)};
     bool is_integer = is_integer_product(call, &p);
     rp_view x = is_integer ? rp_tflite_stored(call, p.input) : rp_tflite_real(call, p.input);
     rp_view weights = is_integer ? rp_tflite_stored(call, p.weights) : float_weights(call, &p);
@@ -319,8 +344,11 @@ static void batch_matmul(const rp_tflite_call *call)
     };
 
     rp_builder *b = call->b;
-    product p = {0, 1, no_input, rp_tflite_byte_option(call, TRANSPOSES_Y) ? -2 : -1,
-                 RP_TFLITE_LINEAR};
+    product p = {.input = 0,
+                 .weights = 1,
+                 .bias = no_input,
+                 .channel_axis = rp_tflite_byte_option(call, TRANSPOSES_Y) ? -2 : -1,
+                 .activation = RP_TFLITE_LINEAR};
     bool is_integer = is_integer_product(call, &p);
     rp_view x =
         is_integer ? rp_tflite_centred(call, p.input, RP_FLOAT32) : rp_tflite_real(call, p.input);

@@ -2,6 +2,13 @@
 #include "model/common/layers.h"
 #include "model/tflite/operators.h"
 
+// These fields are each the first of an operator's options.
+enum {
+    REDUCER_KEEPS_AXES = 0,
+    SOFTMAX_BETA = 0,
+    L2_NORM_ACTIVATION = 0,
+};
+
 static void reduce(const rp_tflite_call *call)
 {
     enum {
@@ -17,7 +24,7 @@ static void reduce(const rp_tflite_call *call)
         axes |= 1U << rp_axis(b, listed[i], x.shape.rank);
 
     x = rp_build_reduce(b, call->variant, x, axes);
-    bool keeps_axes = rp_tflite_byte_option(call, 0);
+    bool keeps_axes = rp_tflite_byte_option(call, REDUCER_KEEPS_AXES);
     rp_tflite_set_real(call, 0, keeps_axes ? x : rp_drop_axes(b, x, axes));
 }
 
@@ -58,7 +65,8 @@ static void cumulative_sum(const rp_tflite_call *call)
 
 static void softmax(const rp_tflite_call *call)
 {
-    rp_view x = rp_times(call->b, rp_tflite_real(call, 0), rp_flat_float(call->options, 0));
+    rp_view x =
+        rp_times(call->b, rp_tflite_real(call, 0), rp_flat_float(call->options, SOFTMAX_BETA));
     rp_tflite_set_real(call, 0, rp_softmax(call->b, x, -1));
 }
 
@@ -76,7 +84,8 @@ static void l2_normalise(const rp_tflite_call *call)
     rp_view x = rp_tflite_real(call, 0);
     rp_view norm = rp_norm(b, x, 2, 1U << rp_axis(b, -1, x.shape.rank));
     x = rp_div(b, x, rp_at_least(b, norm, least_norm));
-    rp_tflite_set_real(call, 0, rp_tflite_activate(b, x, rp_tflite_byte_option(call, 0)));
+    rp_tflite_set_real(call, 0,
+                       rp_tflite_activate(b, x, rp_tflite_byte_option(call, L2_NORM_ACTIVATION)));
 }
 
 static void normalise_locally(const rp_tflite_call *call)

@@ -130,11 +130,19 @@ static rp_view resize_axis(rp_builder *b, const resize_mode *mode, rp_view x, in
 
 static void resize(const rp_tflite_call *call)
 {
+    enum {
+        NEAREST_ALIGNS_CORNERS = 0,
+        NEAREST_HALF_PIXEL = 1,
+        BILINEAR_ALIGNS_CORNERS = 2,
+        BILINEAR_HALF_PIXEL = 3,
+    };
+
     rp_builder *b = call->b;
     bool is_linear = call->variant == RP_INTERPOLATE_LINEAR;
-    int first_field = is_linear ? 2 : 0;
-    resize_mode mode = {call->variant, rp_tflite_byte_option(call, first_field),
-                        rp_tflite_byte_option(call, first_field + 1)};
+    resize_mode mode = {
+        call->variant,
+        rp_tflite_byte_option(call, is_linear ? BILINEAR_ALIGNS_CORNERS : NEAREST_ALIGNS_CORNERS),
+        rp_tflite_byte_option(call, is_linear ? BILINEAR_HALF_PIXEL : NEAREST_HALF_PIXEL)};
     const rp_tflite_tensor *input = rp_tflite_input_tensor(call, 0);
     bool is_real = is_linear && (input->scales.count || rp_dtype_is_float(input->dtype));
     rp_view x = is_real ? rp_tflite_real(call, 0) : rp_tflite_stored(call, 0);

@@ -22,14 +22,31 @@ static rp_onnx_value real_input(rp_onnx_call *c, size_t first)
     return dequantise(c, rp_onnx_input(c, first), rp_onnx_read_scaling(c, first + 1));
 }
 
+// Finds the standard operator that does a quantised one's work in floats.
+static const rp_onnx_operator *find_standard(const char *name)
+{
+    static const rp_onnx_operator *const tables[] = {rp_onnx_arithmetic,     rp_onnx_functions,
+                                                     rp_onnx_normalisations, rp_onnx_pools,
+                                                     rp_onnx_recurrent,      rp_onnx_shapes};
+    const rp_onnx_operator *op = NULL;
+    for (size_t i = 0; i < RP_COUNT_OF(tables) && !op; i++)
+        op = rp_onnx_find_in_table(tables[i], name);
+    return op;
+}
+
 // Lowers the operator that this one is named after.
 static rp_view lower_in_floats(rp_onnx_call *c, int opset, rp_onnx_value *operands, size_t count)
 {
     const char *name = c->node->op->name + strlen("com.microsoft.QLinear");
-    return rp_onnx_lower_as(c, name, opset, operands, count);
+    return rp_onnx_lower_as(c, find_standard(name), opset, operands, count);
 }
 
-// The variant is the number of quantised inputs.
+// The variants of lower_linear() count its quantised inputs.
+enum {
+    UNARY = 1,
+    BINARY = 2
+};
+
 static rp_view lower_linear(rp_onnx_call *c)
 {
     size_t count = (size_t)c->variant;
@@ -133,7 +150,8 @@ static rp_view lower_dynamic_lstm(rp_onnx_call *c)
         operands[i] = *rp_onnx_operand(c, i);
     operands[1] = recurrent_weights(c, 1, 8);
     operands[2] = recurrent_weights(c, 2, 10);
-    return rp_onnx_lower_as(c, "LSTM", RP_ONNX_NEWEST_OPSET, operands, RP_COUNT_OF(operands));
+    return rp_onnx_lower_as(c, find_standard("LSTM"), RP_ONNX_NEWEST_OPSET, operands,
+                            RP_COUNT_OF(operands));
 }
 
 static int64_t read_bits(rp_onnx_call *c)
@@ -215,21 +233,33 @@ static rp_view lower_block_gather(rp_onnx_call *c)
 #define FLOAT_NOTE "Its weights become float32"
 
 const rp_onnx_operator rp_onnx_microsoft[] = {
-    {"com.microsoft.DynamicQuantizeLSTM", 1, 3, 12, lower_dynamic_lstm, 0, FLOAT_NOTE},
-    {"com.microsoft.DynamicQuantizeMatMul", 1, 3, 5, lower_dynamic_matmul},
-    {"com.microsoft.GatherBlockQuantized", 1, 3, 4, lower_block_gather, 0,
-     "Gathers along the first axis, with blocks along the last"},
-    {"com.microsoft.MatMulIntegerToFloat", 1, 4, 7, lower_integer_to_float},
-    {"com.microsoft.MatMulNBits", 1, 3, 6, lower_n_bit_matmul, 0, FLOAT_NOTE},
-    {"com.microsoft.QGemm", 1, 6, 9, lower_gemm},
-    {"com.microsoft.QLinearAdd", 1, 2, 8, lower_linear, 2},
-    {"com.microsoft.QLinearAveragePool", 1, 2, 5, lower_linear_pool},
-    {"com.microsoft.QLinearConcat", 1, 5, RP_ANY_NUMBER, lower_linear_concat},
-    {"com.microsoft.QLinearGlobalAveragePool", 1, 2, 5, lower_linear_pool},
-    {"com.microsoft.QLinearLeakyRelu", 1, 2, 5, lower_linear, 1},
-    {"com.microsoft.QLinearMul", 1, 2, 8, lower_linear, 2},
-    {"com.microsoft.QLinearSigmoid", 1, 2, 5, lower_linear, 1},
-    {"com.microsoft.QLinearSoftmax", 1, 2, 5, lower_linear, 1},
-    {"com.microsoft.QLinearWhere", 1, 9, 9, lower_linear_where},
+    {"com.microsoft.DynamicQuantizeLSTM", lower_dynamic_lstm, .since_opset = 1, .inputs = 3,
+     .optional_inputs = 9, .note = FLOAT_NOTE},
+    {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_matmul, .since_opset = 1, .inputs = 3,
+     .optional_inputs = 2},
+    {"com.microsoft.GatherBlockQuantized", lower_block_gather, .since_opset = 1, .inputs = 3,
+     .optional_inputs = 1, .note = "Gathers along the first axis, with blocks along the last"},
+    {"com.microsoft.MatMulIntegerToFloat", lower_integer_to_float, .since_opset = 1, .inputs = 4,
+     .optional_inputs = 3},
+    {"com.microsoft.MatMulNBits", lower_n_bit_matmul, .since_opset = 1, .inputs = 3,
+     .optional_inputs = 3, .note = FLOAT_NOTE},
+    {"com.microsoft.QGemm", lower_gemm, .since_opset = 1, .inputs = 6, .optional_inputs = 3},
+    {"com.microsoft.QLinearAdd", lower_linear, BINARY, .since_opset = 1, .inputs = 2,
+     .optional_inputs = 6},
+    {"com.microsoft.QLinearAveragePool", lower_linear_pool, .since_opset = 1, .inputs = 2,
+     .optional_inputs = 3},
+    {"com.microsoft.QLinearConcat", lower_linear_concat, .since_opset = 1, .inputs = 5,
+     .optional_inputs = RP_ANY_NUMBER},
+    {"com.microsoft.QLinearGlobalAveragePool", lower_linear_pool, .since_opset = 1, .inputs = 2,
+     .optional_inputs = 3},
+    {"com.microsoft.QLinearLeakyRelu", lower_linear, UNARY, .since_opset = 1, .inputs = 2,
+     .optional_inputs = 3},
+    {"com.microsoft.QLinearMul", lower_linear, BINARY, .since_opset = 1, .inputs = 2,
+     .optional_inputs = 6},
+    {"com.microsoft.QLinearSigmoid", lower_linear, UNARY, .since_opset = 1, .inputs = 2,
+     .optional_inputs = 3},
+    {"com.microsoft.QLinearSoftmax", lower_linear, UNARY, .since_opset = 1, .inputs = 2,
+     .optional_inputs = 3},
+    {"com.microsoft.QLinearWhere", lower_linear_where, .since_opset = 1, .inputs = 9},
     {0},
 };

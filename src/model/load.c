@@ -1,0 +1,124 @@
+// Loading a model: reading its file, and handing the bytes to the importer of their format.
+#include <string.h>
+
+#include "base/budget.h"
+#include "base/numbers.h"
+#include "base/os/machine.h"
+#include "model/foreign.h"
+#include "model/model.h"
+
+static const rp_importer *const importers[] = {&rp_tflite_importer, &rp_onnx_importer};
+
+enum {
+    DEFAULT_NESTING_LIMIT = 48,
+    DEFAULT_NODE_LIMIT = 1000000,
+};
+
+static rp_model_limits limits_of(const rp_model_options *options)
+{
+    return (rp_model_limits){
+        .nesting = options->nesting_limit ? options->nesting_limit : DEFAULT_NESTING_LIMIT,
+        .nodes = options->node_limit ? options->node_limit : DEFAULT_NODE_LIMIT,
+        .host_memory = options->memory_limit ? options->memory_limit : rp_machine_memory(),
+        .device_memory = options->memory_limit,
+    };
+}
+
+static rp_status parse(rp_model *model, const rp_model_options *options)
+{
+    for (size_t i = 0; i < RP_COUNT_OF(importers); i++) {
+        if (importers[i]->recognises(model->bytes, model->size)) {
+            model->importer = importers[i];
+            model->info.file = model->bytes;
+            model->info.file_size = model->size;
+            return model->importer->parse(model, options);
+        }
+    }
+    const char *kind = rp_foreign_kind(model->bytes, model->size);
+    return rp_fail(RP_ERROR_FORMAT, "expected an ONNX or TFLite model, but it is %s",
+                   kind ? kind : "in no format that Redpoll knows");
+}
+
+static rp_status load_file(rp_model *model, const char *path, const rp_model_options *options)
+{
+    RP_TRY(rp_model_open_file(options, path, &model->file));
+    model->bytes = model->file.data;
+    model->size = model->file.size;
+    model->path = rp_pool_format(&model->pool, "%s", path);
+
+    const char *slash = strrchr(path, '/');
+    rp_model_options settled = *options;
+    if (!settled.data_folder)
+        settled.data_folder =
+            slash ? rp_pool_format(&model->pool, "%.*s", (int)(slash - path) + 1, path) : ".";
+    if (!settled.data_folder || !model->path)
+        return RP_ERROR_MEMORY;
+    rp_status status = parse(model, &settled);
+    return status == RP_OK ? RP_OK : rp_fail_within(status, "cannot load '%s'", path);
+}
+
+static rp_status load_memory(rp_model *model, const void *data, size_t size,
+                             const rp_model_options *options)
+{
+    model->bytes = data;
+    model->size = size;
+    if (size && !options->borrow_memory) {
+        void *copy = rp_pool_alloc(&model->pool, size, 1);
+        if (!copy)
+            return RP_ERROR_MEMORY;
+        model->bytes = memcpy(copy, data, size);
+    }
+    rp_status status = parse(model, options);
+    return status == RP_OK ? RP_OK : rp_fail_within(status, "cannot load the model in memory");
+}
+
+// Loads from `path`, unless that is NULL. With neither a path nor data, only a size of 0 is valid.
+static rp_status load(const char *path, const void *data, size_t size,
+                      const rp_model_options *given, rp_model **out_model)
+{
+    if (!out_model)
+        return rp_fail(RP_ERROR_ARGUMENT, "out_model is NULL");
+    *out_model = NULL;
+    if (!path && !data && size)
+        return rp_fail(RP_ERROR_ARGUMENT, "the model's path or data is NULL");
+    rp_model_options options;
+    RP_TRY(rp_options_read(given, &options, sizeof options, "rp_model_options"));
+
+    rp_model *model = rp_alloc(1, sizeof *model);
+    if (!model)
+        return RP_ERROR_MEMORY;
+    rp_refcount_init(&model->refs);
+    model->limits = limits_of(&options);
+    rp_budget budget = {.memory_limit = model->limits.host_memory};
+    rp_budget_begin(&budget);
+    rp_status status = rp_budget_end(&budget, path ? load_file(model, path, &options)
+                                                   : load_memory(model, data, size, &options));
+    if (status == RP_OK)
+        *out_model = model;
+    else
+        rp_model_release(model);
+    return status;
+}
+
+rp_status rp_model_load(const char *path, const rp_model_options *options, rp_model **out_model)
+{
+    return load(path, NULL, SIZE_MAX, options, out_model);
+}
+
+rp_status rp_model_load_memory(const void *data, size_t size, const rp_model_options *options,
+                               rp_model **out_model)
+{
+    return load(NULL, data, size, options, out_model);
+}
+
+rp_status rp_model_load_like(const rp_model *original, const void *data, size_t size,
+                             rp_model **out_model)
+{
+    rp_model_options options = {
+        .size = sizeof options,
+        .nesting_limit = original->limits.nesting,
+        .node_limit = original->limits.nodes,
+        .memory_limit = original->limits.device_memory,
+    };
+    return rp_model_load_memory(data, size, &options, out_model);
+}
