@@ -43,6 +43,7 @@ add_subdirectory(src)
 
 if(REDPOLL_TOOL)
     add_subdirectory(cli)
+    add_subdirectory(frontends)
 endif()
 
 if(SKBUILD)

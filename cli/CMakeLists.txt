@@ -12,8 +12,8 @@ find_package(PNG 1.6.31 REQUIRED)
 find_package(JPEG REQUIRED)
 
 add_library(redpoll_tool_files STATIC
-    formats/bmp.c formats/encoding.c formats/formats.c formats/image.c formats/jpeg.c
-    formats/labels.c formats/npy.c formats/numbers.c formats/picture.c formats/png.c
+    formats/bmp.c formats/decode.c formats/encoding.c formats/formats.c formats/image.c
+    formats/jpeg.c formats/labels.c formats/npy.c formats/numbers.c formats/picture.c formats/png.c
     formats/sheet.c
     support/console.c support/files.c support/report.c support/scratch.c support/tensors.c
     support/text.c)
@@ -21,21 +21,12 @@ target_include_directories(redpoll_tool_files PUBLIC "${CMAKE_CURRENT_SOURCE_DIR
                                               PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(redpoll_tool_files PUBLIC redpoll_static m PRIVATE PNG::PNG JPEG::JPEG)
 
-add_executable(redpoll_tool
-    command_line.c main.c manual.c options.c
-    ../frontends/armnn/backends.c ../frontends/armnn/details.c ../frontends/armnn/execute.c
-    ../frontends/armnn/flags.c ../frontends/armnn/network.c ../frontends/armnn/text_files.c
+# All of the tool but its main(), which is in frontends/.
+add_library(redpoll_cli STATIC
+    command_line.c manual.c options.c tool.c
     commands/bench.c commands/compare.c commands/devices.c commands/doctor.c commands/inspect.c
     commands/run.c commands/tune.c
     job/classes.c job/dataflow.c job/difference.c job/dot.c job/excerpt.c job/inputs.c job/job.c
     job/layers.c job/outputs.c job/ports.c job/series.c)
-target_include_directories(redpoll_tool PRIVATE "${PROJECT_SOURCE_DIR}/frontends")
-target_link_libraries(redpoll_tool PRIVATE redpoll_tool_files)
-target_compile_definitions(redpoll_tool PRIVATE HAS_MATRIX_KERNELS=${REDPOLL_HAS_MATRIX_KERNELS})
-set_target_properties(redpoll_tool PROPERTIES OUTPUT_NAME redpoll
-                                              RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
-if(REDPOLL_TOOL_STATIC)
-    target_link_options(redpoll_tool PRIVATE -static)
-endif()
-# To Ninja, "redpoll" means this file before the library's target, so let it build both.
-add_dependencies(redpoll_tool redpoll)
+target_link_libraries(redpoll_cli PUBLIC redpoll_tool_files)
+target_compile_definitions(redpoll_cli PRIVATE HAS_MATRIX_KERNELS=${REDPOLL_HAS_MATRIX_KERNELS})

@@ -12,22 +12,23 @@ enum {
     HELP_COLUMN = 32,
 };
 
-const option_row *next_option(const command *chosen, const option_row *row)
+const option_entry *next_option(const command *chosen, const option_entry *entry)
 {
-    row = row ? row + 1 : chosen->own_options ? chosen->own_options : shared_options;
-    while (row->name && !(row->commands & chosen->bit))
-        row++;
-    return row->name ? row : NULL;
+    entry = entry ? entry + 1 : chosen->imitates ? chosen->imitates->options : shared_options;
+    while (!chosen->imitates && entry->name && !(entry->commands & chosen->bit))
+        entry++;
+    return entry->name ? entry : NULL;
 }
 
-const option_row *find_option(const command *chosen, const char *word)
+const option_entry *find_option(const command *chosen, const char *word)
 {
-    const option_row *row = NULL;
-    while (word[0] == '-' && word[1] && (row = next_option(chosen, row))) {
-        if (word[1] == '-' ? strcmp(word + 2, row->name) == 0 : word[1] == row->letter && !word[2])
+    const option_entry *entry = NULL;
+    while (word[0] == '-' && word[1] && (entry = next_option(chosen, entry))) {
+        if (word[1] == '-' ? strcmp(word + 2, entry->name) == 0
+                           : word[1] == entry->letter && !word[2])
             break;
     }
-    return row;
+    return entry;
 }
 
 typedef struct getopt_tables {
@@ -38,16 +39,17 @@ typedef struct getopt_tables {
 static getopt_tables describe_options(const command *chosen)
 {
     getopt_tables tables = {"-:"};
+    bool takes_booleans = chosen->imitates && chosen->imitates->flags_take_booleans;
     size_t count = 0;
-    for (const option_row *row = NULL; (row = next_option(chosen, row)); count++) {
-        int takes = row->value_name           ? required_argument
-                    : chosen->bit & FOR_ARMNN ? optional_argument
-                                              : no_argument;
+    for (const option_entry *entry = NULL; (entry = next_option(chosen, entry)); count++) {
+        int takes = entry->value_name ? required_argument
+                    : takes_booleans  ? optional_argument
+                                      : no_argument;
         tables.names = scratch_extend(tables.names, count, sizeof *tables.names);
-        tables.names[count] = (struct option){row->name, takes, NULL, LONG_CODE};
-        if (row->letter)
+        tables.names[count] = (struct option){entry->name, takes, NULL, LONG_CODE};
+        if (entry->letter)
             tables.letters =
-                format("%s%c%s", tables.letters, row->letter, row->value_name ? ":" : "");
+                format("%s%c%s", tables.letters, entry->letter, entry->value_name ? ":" : "");
     }
     tables.names = scratch_extend(tables.names, count, sizeof *tables.names);
     return tables;
@@ -56,15 +58,15 @@ static getopt_tables describe_options(const command *chosen)
 static _Noreturn void refuse_unknown(const command *chosen, const char *word)
 {
     const char *best = NULL;
-    for (const option_row *row = NULL; word[1] == '-' && (row = next_option(chosen, row));)
-        best = rp_suggest(word + 2, best, row->name);
+    for (const option_entry *entry = NULL; word[1] == '-' && (entry = next_option(chosen, entry));)
+        best = rp_suggest(word + 2, best, entry->name);
     fail_usage("'%s' has no option '%s'%s: see 'redpoll %s --help'", chosen->name, word,
                did_you_mean(best ? format("--%s", best) : NULL), chosen->name);
 }
 
 // The option that getopt_long() met in `word`. An abbreviation is refused: a later option could
 // take it over.
-static const option_row *identify(const command *chosen, int code, const char *word)
+static const option_entry *identify(const command *chosen, int code, const char *word)
 {
     const char *doubled = format("-%s", word); // -device would pass for -d evice.
     if (word[1] != '-' && find_option(chosen, doubled))
@@ -72,17 +74,17 @@ static const option_row *identify(const command *chosen, int code, const char *w
     bool is_wrong = code == '?' || code == ':';
     word = word[1] == '-' ? format("%.*s", (int)strcspn(word, "="), word)
                           : format("-%c", is_wrong ? optopt : code);
-    const option_row *row = find_option(chosen, word);
-    if (!row)
+    const option_entry *entry = find_option(chosen, word);
+    if (!entry)
         refuse_unknown(chosen, word);
     if (is_wrong)
-        fail_usage("--%s %s", row->name,
-                   code == ':' ? format("needs %s", row->value_name) : "takes no value");
-    return row;
+        fail_usage("--%s %s", entry->name,
+                   code == ':' ? format("needs %s", entry->value_name) : "takes no value");
+    return entry;
 }
 
-// Arm NN's flags take these values after an equals sign.
-static bool is_true(const option_row *row, const char *value)
+// Reads the value after a flag's equals sign, in the spellings that Arm NN's programs accept.
+static bool is_true(const option_entry *entry, const char *value)
 {
     static const char *const truths[] = {"true", "True", "t", "T", "1"};
     static const char *const falsehoods[] = {"false", "False", "f", "F", "0"};
@@ -92,24 +94,24 @@ static bool is_true(const option_row *row, const char *value)
         if (strcmp(value, falsehoods[i]) == 0)
             return false;
     }
-    fail_usage("expected true or false after --%s=, but got '%s'", row->name, value);
+    fail_usage("expected true or false after --%s=, but got '%s'", entry->name, value);
 }
 
-static void apply(const option_row *row, const char *value, arguments *args)
+static void apply(const option_entry *entry, const char *value, arguments *args)
 {
-    if (!row->value_name && value && !is_true(row, value))
+    if (!entry->value_name && value && !is_true(entry, value))
         return;
-    if (row->standing == OPTION_REFUSED)
-        fail_usage("--%s is not supported: %s", row->name, row->help);
-    if (row->standing == OPTION_IDLE)
-        note("--%s has no effect: %s", row->name, row->help);
-    const char *expected = row->parse ? row->parse(value, (char *)args + row->offset) : NULL;
+    if (entry->standing == OPTION_REFUSED)
+        fail_usage("--%s is not supported: %s", entry->name, entry->help);
+    if (entry->standing == OPTION_IDLE)
+        note("--%s has no effect: %s", entry->name, entry->help);
+    const char *expected = entry->parse ? entry->parse(value, (char *)args + entry->offset) : NULL;
     if (expected)
-        fail_usage("expected %s after --%s, but got '%s'", expected, row->name, value);
+        fail_usage("expected %s after --%s, but got '%s'", expected, entry->name, value);
 }
 
 // After the model, bare words continue a list: -i a.npy b.npy
-static void take_operand(const command *chosen, const option_row *latest, const char *word,
+static void take_operand(const command *chosen, const option_entry *latest, const char *word,
                          arguments *args)
 {
     if (chosen->bit & FOR_MODELS && !args->model)
@@ -120,45 +122,46 @@ static void take_operand(const command *chosen, const option_row *latest, const 
         fail_usage("unexpected '%s'. Usage: redpoll %s %s", word, chosen->name, chosen->usage);
 }
 
-arguments parse_arguments(const command *chosen, int argc, char **argv)
+const arguments *parse_arguments(const command *chosen, int argc, char **argv)
 {
     getopt_tables tables = describe_options(chosen);
-    arguments args = {0};
-    const option_row *latest = NULL;
+    arguments *args =
+        scratch_alloc(1, chosen->imitates ? chosen->imitates->arguments_size : sizeof *args);
+    const option_entry *latest = NULL;
     for (int at = optind, code;
          (code = getopt_long(argc, argv, tables.letters, tables.names, NULL)) != -1; at = optind) {
         if (code == OPERAND_CODE)
-            take_operand(chosen, latest, optarg, &args);
+            take_operand(chosen, latest, optarg, args);
         else
-            apply(latest = identify(chosen, code, argv[at]), optarg, &args);
+            apply(latest = identify(chosen, code, argv[at]), optarg, args);
     }
     for (; optind < argc; optind++)
-        take_operand(chosen, NULL, argv[optind], &args);
-    if (chosen->bit & FOR_MODELS && !args.model && !args.help)
+        take_operand(chosen, NULL, argv[optind], args);
+    if (chosen->bit & FOR_MODELS && !args->model && !args->help)
         fail_usage("no model was named. Usage: redpoll %s %s", chosen->name, chosen->usage);
     return args;
 }
 
-const char *option_help(const option_row *row)
+const char *option_help(const option_entry *entry)
 {
     static const char *const leads[] = {
         [OPTION_WORKS] = "", [OPTION_IDLE] = "no effect: ", [OPTION_REFUSED] = "refused: "};
-    return format("%s%s", leads[row->standing], row->help);
+    return format("%s%s", leads[entry->standing], entry->help);
 }
 
 void print_command_help(const command *chosen)
 {
     printf("Usage: redpoll %s %s\n\n%s.\n%s\n\nOptions:\n", chosen->name, chosen->usage,
            chosen->summary, chosen->details);
-    for (const option_row *row = NULL; (row = next_option(chosen, row));) {
-        const char *left =
-            format("  %3s --%s%s%s", row->letter ? format("-%c,", row->letter) : "", row->name,
-                   row->value_name ? " " : "", row->value_name ? row->value_name : "");
+    for (const option_entry *entry = NULL; (entry = next_option(chosen, entry));) {
+        const char *left = format(
+            "  %3s --%s%s%s", entry->letter ? format("-%c,", entry->letter) : "", entry->name,
+            entry->value_name ? " " : "", entry->value_name ? entry->value_name : "");
         if (strlen(left) >= HELP_COLUMN) {
             puts(left);
             left = "";
         }
-        char *rest = format("%s", option_help(row));
+        char *rest = format("%s", option_help(entry));
         for (char *line; (line = strsep(&rest, "\n")); left = "")
             printf("%-*s%s\n", HELP_COLUMN, left, line);
     }

@@ -33,19 +33,35 @@ static void print_section(const command *chosen)
     print_roff(format("%s %s\n", chosen->name, chosen->usage));
     puts(".PP");
     print_roff(format("%s.\n%s\n", chosen->summary, chosen->details));
-    for (const option_row *row = NULL; (row = next_option(chosen, row));)
-        print_entry(format("%s--%s", row->letter ? format("-%c, ", row->letter) : "", row->name),
-                    row->value_name, option_help(row));
+    for (const option_entry *entry = NULL; (entry = next_option(chosen, entry));)
+        print_entry(
+            format("%s--%s", entry->letter ? format("-%c, ", entry->letter) : "", entry->name),
+            entry->value_name, option_help(entry));
+}
+
+static void print_other_name(const command *chosen)
+{
+    printf(".B %s\nis another name for\n.BR \"redpoll ", chosen->imitates->program);
+    print_roff(chosen->name);
+    puts("\" .");
 }
 
 void print_manual(const command *commands, size_t count)
 {
     printf(".TH REDPOLL 1 \"\" \"Redpoll %s\"\n", rp_version());
-    puts(".SH NAME\nredpoll, ExecuteNetwork \\- run ONNX and TFLite models on any GPU or CPU\n"
+    fputs(".SH NAME\nredpoll", stdout);
+    for (size_t i = 0; i < count; i++) {
+        if (commands[i].imitates)
+            printf(", %s", commands[i].imitates->program);
+    }
+    puts(" \\- run ONNX and TFLite models on any GPU or CPU\n"
          ".SH SYNOPSIS\n.B redpoll\n.IR COMMAND \" [\" ARGUMENT ...]\n"
-         ".SH DESCRIPTION\nResults go to standard output, and all else to standard error.\n"
-         ".B ExecuteNetwork\nis another name for\n.BR \"redpoll execute\\-network\" .\n"
-         ".SH COMMANDS");
+         ".SH DESCRIPTION\nResults go to standard output, and all else to standard error.");
+    for (size_t i = 0; i < count; i++) {
+        if (commands[i].imitates)
+            print_other_name(&commands[i]);
+    }
+    puts(".SH COMMANDS");
     for (size_t i = 0; i < count; i++)
         print_section(&commands[i]);
     puts(".SH ENVIRONMENT");
@@ -66,12 +82,11 @@ static void offer(const char *typed, const char *candidate)
 }
 
 // A list of devices goes on after its last comma.
-static void offer_values(const command *chosen, const option_row *row, const char *typed)
+static void offer_values(const command *chosen, const option_entry *entry, const char *typed)
 {
-    const char *choices = row->value_name;
+    const char *choices = entry->value_name;
     if (strcmp(choices, "LIST") == 0)
-        choices =
-            chosen->bit == FOR_ARMNN ? "GpuAcc|CpuAcc|CpuRef" : "auto|cpu|reference|vulkan|opencl";
+        choices = chosen->imitates ? chosen->imitates->devices : "auto|cpu|reference|vulkan|opencl";
     if (!strchr(choices, '|'))
         return;
     const char *comma = strrchr(typed, ',');
@@ -82,14 +97,14 @@ static void offer_values(const command *chosen, const option_row *row, const cha
 
 static void offer_arguments(const command *chosen, const char *previous, const char *typed)
 {
-    const option_row *row = find_option(chosen, previous);
-    if (row && row->value_name) {
-        offer_values(chosen, row, typed);
+    const option_entry *entry = find_option(chosen, previous);
+    if (entry && entry->value_name) {
+        offer_values(chosen, entry, typed);
         return;
     }
-    for (row = NULL; *typed == '-' && (row = next_option(chosen, row));) {
-        if (row->standing == OPTION_WORKS)
-            offer(typed, format("--%s", row->name));
+    for (entry = NULL; *typed == '-' && (entry = next_option(chosen, entry));) {
+        if (entry->standing == OPTION_WORKS)
+            offer(typed, format("--%s", entry->name));
     }
 }
 

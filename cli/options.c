@@ -138,7 +138,7 @@ const char *parse_encoding(const char *text, void *field)
     return valid ? NULL : "an encoding that this system has, such as latin1,";
 }
 
-const option_row shared_options[] = {
+const option_entry shared_options[] = {
     {"input", 'i', FOR_MODELS, "[NAME=]FILE", append_word, FIELD(inputs),
      "an input. Those without a name go in the model's order.\n"
      "Numbers may stand for the file: -i rate=16000"},
@@ -177,7 +177,7 @@ const option_row shared_options[] = {
     {"nesting-limit", 0, FOR_MODELS, "N", parse_positive, FIELD(nesting_limit),
      "refuse deeper branches, loops and functions (default 48)"},
     {"tuning-file", 0, FOR_MODELS, "FILE", parse_word, FIELD(tuning_file),
-     "where 'tune' keeps its winners (default: the user's cache)"},
+     "where 'tune' keeps its results (default: the user's cache)"},
     {"tuning-seconds", 0, FOR_TUNE, "SECONDS", parse_seconds, FIELD(tuning_seconds),
      "start no more layers after this time (default 120)"},
     {"timeout", 0, FOR_DOCTOR, "SECONDS", parse_seconds, FIELD(timeout),

@@ -8,26 +8,6 @@
 #include "redpoll/session.h"
 #include "support/text.h"
 
-// What only `execute-network` takes.
-typedef struct armnn_arguments {
-    word_list backends;
-    word_list input_names;
-    word_list input_files;
-    const char *shapes;
-    word_list output_names;
-    word_list output_files;
-    word_list expected_files;
-    word_list trusted_backends;
-    number_list threshold; // In milliseconds.
-    bool quantise;
-    bool dequantise;
-    bool is_quiet;
-    bool is_bare;
-    bool wants_interpreter;
-    bool prints_layers;
-    bool saves_layers;
-} armnn_arguments;
-
 // Zero means that the option was not given.
 typedef struct arguments {
     const char *model;
@@ -70,11 +50,9 @@ typedef struct arguments {
     rp_precision against_precision;
     number_list tolerance;
     const char *save;
-
-    armnn_arguments armnn;
 } arguments;
 
-// Each option belongs to the commands whose bits it lists.
+// Each of `shared_options` belongs to the commands whose bits it lists.
 enum {
     FOR_RUN = 1 << 0,
     FOR_BENCH = 1 << 1,
@@ -83,7 +61,6 @@ enum {
     FOR_DEVICES = 1 << 4,
     FOR_TUNE = 1 << 5,
     FOR_DOCTOR = 1 << 6,
-    FOR_ARMNN = 1 << 7, // It has a table of its own.
     FOR_MODELS = FOR_TUNE | FOR_RUN | FOR_BENCH | FOR_INSPECT | FOR_COMPARE, // These take a MODEL.
     FOR_ALL = FOR_MODELS | FOR_DEVICES | FOR_DOCTOR,
 };
@@ -101,7 +78,7 @@ typedef enum option_standing {
 } option_standing;
 
 // A table of these ends with {0}.
-typedef struct option_row {
+typedef struct option_entry {
     const char *name;
     char letter;
     unsigned commands;
@@ -110,11 +87,11 @@ typedef struct option_row {
     size_t offset;
     const char *help;
     option_standing standing;
-} option_row;
+} option_entry;
 
 #define FIELD(name) offsetof(arguments, name)
 
-extern const option_row shared_options[];
+extern const option_entry shared_options[];
 
 const char *precision_name(rp_precision precision);
 

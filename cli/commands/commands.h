@@ -11,6 +11,5 @@ int compare_command(const arguments *args);
 int tune_command(const arguments *args);
 int devices_command(const arguments *args);
 int doctor_command(const arguments *args);
-int execute_network_command(const arguments *args);
 
 #endif

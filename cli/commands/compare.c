@@ -18,10 +18,10 @@ typedef struct comparison {
     yardstick rule;
 } comparison;
 
-typedef struct parting {
+typedef struct divergence {
     const flow_node *node; // NULL if there is none.
     difference found;
-} parting;
+} divergence;
 
 static bool is_worse(const difference *a, const difference *b)
 {
@@ -56,26 +56,26 @@ static void compare_nodes(comparison *state, const flow_node *nodes, size_t coun
     }
 }
 
-static parting survey(comparison *state, difference *results)
+static divergence survey(comparison *state, difference *results)
 {
     const dataflow *flow = &state->flow;
-    parting first = {0};
+    divergence first = {0};
     for (size_t i = 0; i < flow->node_count && (!first.node || state->work->args->layers); i++) {
         size_t rest = flow->node_count - i;
         if (i % SURVEY_NODES == 0)
             compare_nodes(state, &flow->nodes[i], rest < SURVEY_NODES ? rest : SURVEY_NODES,
                           &results[i]);
         if (!first.node && results[i].too_large)
-            first = (parting){&flow->nodes[i], results[i]};
+            first = (divergence){&flow->nodes[i], results[i]};
     }
     return first;
 }
 
-typedef enum verdict {
+typedef enum finding {
     UNTESTED,
     FEEDS_ONE_THAT_AGREES, // So it probably agrees too, but a Shape node, say, would not tell.
     AGREES,
-} verdict;
+} finding;
 
 static bool *find_ancestors(const dataflow *flow, const flow_node *descendant)
 {
@@ -92,42 +92,42 @@ static bool *find_ancestors(const dataflow *flow, const flow_node *descendant)
 
 // The middle one of a node's untested ancestors, or else an input that is only thought to agree.
 static const flow_node *next_suspect(const dataflow *flow, const flow_node *node,
-                                     const verdict *verdicts)
+                                     const finding *findings)
 {
     const bool *ancestors = find_ancestors(flow, node);
     size_t untested = 0;
     for (size_t i = 0; i < flow->node_count; i++)
-        untested += ancestors[i] && verdicts[i] == UNTESTED;
+        untested += ancestors[i] && findings[i] == UNTESTED;
     for (size_t i = 0, seen = 0; i < flow->node_count; i++) {
-        if (ancestors[i] && verdicts[i] == UNTESTED && seen++ == untested / 2)
+        if (ancestors[i] && findings[i] == UNTESTED && seen++ == untested / 2)
             return &flow->nodes[i];
     }
     for (size_t i = 0; i < node->input_count; i++) {
         const flow_node *producer = node->inputs[i]->producer;
-        if (producer && verdicts[producer - flow->nodes] == FEEDS_ONE_THAT_AGREES)
+        if (producer && findings[producer - flow->nodes] == FEEDS_ONE_THAT_AGREES)
             return producer;
     }
     return NULL;
 }
 
 // From a node that differs, finds one that differs although all its inputs agree.
-static parting bisect(comparison *state, parting earliest)
+static divergence bisect(comparison *state, divergence earliest)
 {
     const dataflow *flow = &state->flow;
-    verdict *verdicts = scratch_alloc(flow->node_count, sizeof *verdicts);
-    for (const flow_node *suspect; (suspect = next_suspect(flow, earliest.node, verdicts));) {
+    finding *findings = scratch_alloc(flow->node_count, sizeof *findings);
+    for (const flow_node *suspect; (suspect = next_suspect(flow, earliest.node, findings));) {
         difference found = {0};
         compare_nodes(state, suspect, 1, &found);
         if (found.too_large) {
-            earliest = (parting){suspect, found};
+            earliest = (divergence){suspect, found};
             continue;
         }
         const bool *ancestors = find_ancestors(flow, suspect);
         for (size_t i = 0; i < flow->node_count; i++) {
-            if (ancestors[i] && verdicts[i] == UNTESTED)
-                verdicts[i] = FEEDS_ONE_THAT_AGREES;
+            if (ancestors[i] && findings[i] == UNTESTED)
+                findings[i] = FEEDS_ONE_THAT_AGREES;
         }
-        verdicts[suspect - flow->nodes] = AGREES;
+        findings[suspect - flow->nodes] = AGREES;
     }
     return earliest;
 }
@@ -142,7 +142,7 @@ static void add_node(table *rows, const flow_node *node, const difference *found
     add_difference(rows, found);
 }
 
-static void report_parting(const parting *first, bool only_fused)
+static void report_divergence(const divergence *first, bool only_fused)
 {
     if (!first->node) {
         report_field("first_difference", NULL, null_cell());
@@ -152,7 +152,7 @@ static void report_parting(const parting *first, bool only_fused)
     add_node(&row, first->node, &first->found);
     table_extend(&row, (column[]){{"only_when_fused", NULL, flag_cell(only_fused, "", "")}, {0}});
     report_field("first_difference", NULL, object_cell(row.rows[0]));
-    report_sentence("They first part at node '%s' (%s)%s.", first->node->source->name,
+    report_sentence("They first differ at node '%s' (%s)%s.", first->node->source->name,
                     first->node->source->op,
                     only_fused ? ", and only when it is fused with the nodes before it" : "");
     report_sentence("%s", describe_difference(&first->found));
@@ -165,7 +165,7 @@ static void report_excerpt(const char *path, bool reproduces)
         {"file", NULL, text_cell(path)}, {"agrees", NULL, flag_cell(!reproduces, "", "")}, {0}};
     report_field("saved", NULL, path ? object_cell(saved) : null_cell());
     if (path)
-        report_sentence(reproduces ? "'%s' has that node and its inputs, and they part on it too."
+        report_sentence(reproduces ? "'%s' has that node and its inputs, and they differ on it too."
                                    : "'%s' has that node and its inputs, but they agree on it: the "
                                      "error builds up over the nodes before it.",
                         path);
@@ -183,7 +183,8 @@ static void report_sides(const comparison *state, rp_session *sessions[2])
 }
 
 // Tabulates the outputs, and gives the earliest that differs.
-static bool compare_outputs(comparison *state, rp_session *sessions[2], table *rows, parting *first)
+static bool compare_outputs(comparison *state, rp_session *sessions[2], table *rows,
+                            divergence *first)
 {
     bool agree = true;
     const rp_port *port;
@@ -196,7 +197,7 @@ static bool compare_outputs(comparison *state, rp_session *sessions[2], table *r
         add_node(rows, node, &found);
         agree &= !found.too_large;
         if (found.too_large && node && (!first->node || node < first->node))
-            *first = (parting){node, found};
+            *first = (divergence){node, found};
     }
     return agree;
 }
@@ -207,7 +208,7 @@ static bool compare_and_report(comparison *state, rp_session *sessions[2])
     const dataflow *flow = &state->flow;
     table outputs = {0}, layers = {0};
     difference *results = scratch_alloc(flow->node_count, sizeof *results);
-    parting alone = survey(state, results), fused = {0};
+    divergence alone = survey(state, results), fused = {0};
     bool agree = compare_outputs(state, sessions, &outputs, &fused) && !alone.node;
     if (fused.node)
         fused = bisect(state, fused);
@@ -216,7 +217,7 @@ static bool compare_and_report(comparison *state, rp_session *sessions[2])
         if (results[i].tensor)
             add_node(&layers, &flow->nodes[i], &results[i]);
     }
-    const parting *first = only_fused ? &fused : &alone;
+    const divergence *first = only_fused ? &fused : &alone;
     bool reproduces = args->save && first->node &&
                       save_excerpt(state->work, state->sides, &state->rule, flow,
                                    first->found.tensor, args->save);
@@ -228,7 +229,7 @@ static bool compare_and_report(comparison *state, rp_session *sessions[2])
         report_table("layers", "Layers", &layers);
     report_table("outputs", "Outputs", &outputs);
     report_field("agrees", NULL, flag_cell(agree, "", ""));
-    report_parting(first, only_fused);
+    report_divergence(first, only_fused);
     if (agree)
         report_sentence("They agree at all %zu nodes that depend on an input.", layers.row_count);
     report_excerpt(first->node ? args->save : NULL, reproduces);

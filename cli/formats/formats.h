@@ -59,10 +59,6 @@ bool is_picture(const char *path);
 // ".npy, .pb, ..."
 const char *known_extensions(void);
 
-// Creates a tensor of `count` zeros in the port's shape, of which one dimension may be open.
-const char *create_for_count(const rp_port *port, rp_dtype dtype, size_t count,
-                             rp_tensor **out_tensor);
-
 tensor_reader read_npy, read_text, read_picture;
 tensor_writer write_npy, write_text, write_picture;
 

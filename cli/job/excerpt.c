@@ -79,7 +79,7 @@ static job cut_out(const job *work, const rp_session_options *trusted, word_list
     return part;
 }
 
-static bool sides_part(const job *part, const rp_session_options sides[2], yardstick *rule)
+static bool sides_differ(const job *part, const rp_session_options sides[2], yardstick *rule)
 {
     rp_session *sessions[2];
     bool differ = job_compute_on_both(part, sides, &(word_list){0}, sessions) == RP_OK &&
@@ -103,7 +103,7 @@ bool save_excerpt(const job *work, const rp_session_options sides[2], yardstick 
         add_level(flow, chosen);
         if (!part.model)
             continue;
-        reproduces = sides_part(&part, sides, rule);
+        reproduces = sides_differ(&part, sides, rule);
         if (reproduces || !best) {
             rp_model_release(best);
             best = rp_model_retain(part.model);

@@ -153,3 +153,25 @@ number_text element_text(const rp_tensor *wide, size_t index)
         return number;
     }
 }
+
+const char *create_for_count(const rp_port *port, rp_dtype dtype, size_t count,
+                             rp_tensor **out_tensor)
+{
+    int64_t shape[RP_MAX_RANK];
+    size_t open_count = 0, fixed;
+    if (!count_elements(port->rank, port->shape, &fixed))
+        return format("the shape %s is too large", port_shape_text(port));
+    for (size_t axis = 0; axis < port->rank; axis++) {
+        open_count += port->shape[axis] < 0;
+        shape[axis] = port->shape[axis] < 0 && fixed ? (int64_t)(count / fixed) : port->shape[axis];
+    }
+    if (!port->has_shape || open_count > 1)
+        return format("%zu values do not settle the shape %s: give it with --shape", count,
+                      port_shape_text(port));
+    if (open_count && fixed ? count % fixed || !count : count != fixed)
+        return format("expected %s%zu values for the shape %s, but got %zu",
+                      open_count ? "a multiple of " : "", fixed, port_shape_text(port), count);
+    if (rp_tensor_create(dtype, port->rank, shape, out_tensor) != RP_OK)
+        return format("%s", rp_last_error());
+    return NULL;
+}

@@ -17,6 +17,11 @@ const char *port_shape_text(const rp_port *port);
 // Multiplies the dimensions that are not open. Returns false if that overflows.
 bool count_elements(size_t rank, const int64_t *shape, size_t *out_count);
 
+// Creates a tensor of `count` zeros in the port's shape, of which one dimension may be open.
+// Returns the problem if the count does not fit that shape, or else NULL.
+const char *create_for_count(const rp_port *port, rp_dtype dtype, size_t count,
+                             rp_tensor **out_tensor);
+
 // In a file any byte but 0 is true, and the library takes only 1. Other types stay as they are.
 void settle_bools(rp_tensor *tensor);
 

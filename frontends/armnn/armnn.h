@@ -1,11 +1,40 @@
 // `execute-network`: the flags and text files of Arm NN's ExecuteNetwork.
-#ifndef CLI_ARMNN_ARMNN_H
-#define CLI_ARMNN_ARMNN_H
+#ifndef FRONTENDS_ARMNN_ARMNN_H
+#define FRONTENDS_ARMNN_ARMNN_H
 
+#include "command_line.h"
 #include "job/job.h"
 #include "redpoll/device.h"
 
-extern const option_row armnn_options[];
+// The values of the flags. Those that the tool's own commands also have are in `common`.
+typedef struct armnn_arguments {
+    arguments common;
+    word_list backends;
+    word_list input_names;
+    word_list input_files;
+    const char *shapes;
+    word_list output_names;
+    word_list output_files;
+    word_list expected_files;
+    word_list trusted_backends;
+    number_list threshold; // In milliseconds.
+    bool quantise;
+    bool dequantise;
+    bool is_quiet;
+    bool is_bare;
+    bool wants_interpreter;
+    bool prints_layers;
+    bool saves_layers;
+} armnn_arguments;
+
+// Gives the whole of the arguments that `common` begins.
+static inline const armnn_arguments *armnn_flags(const arguments *common)
+{
+    return (const armnn_arguments *)common;
+}
+
+extern const option_entry armnn_options[];
+extern const command execute_network;
 
 // Our list of devices for a list of back ends. If it opens a GPU to find one, it leaves that in
 // `gpu` for the session to share.

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "armnn/network.h"
-#include "commands/commands.h"
 #include "job/difference.h"
 #include "job/outputs.h"
 #include "support/console.h"
@@ -188,9 +187,9 @@ static void report_execution(const execution *state)
         note("ran on %s", describe_device(net->session));
 }
 
-int execute_network_command(const arguments *args)
+static int execute(const arguments *args)
 {
-    const armnn_arguments *flags = &args->armnn;
+    const armnn_arguments *flags = armnn_flags(args);
     if (args->json && flags->prints_layers)
         fail_usage("choose one of --print-intermediate-layers and --json");
     execution state = {.iteration_count = args->runs ? args->runs : 1,
@@ -218,3 +217,21 @@ int execute_network_command(const arguments *args)
              state.iteration_count, flags->threshold.values[0]);
     return EXIT_SUCCESS;
 }
+
+const command execute_network = {
+    .name = "execute-network",
+    .execute = execute,
+    .summary = "Run a model with the flags of Arm NN's ExecuteNetwork",
+    .usage = "-c LIST -m MODEL [-d FILES] [-w FILES] [OPTION...]",
+    .details =
+        "Lists have commas between their items. The exit status is 1 if a comparison differs or a\n"
+        "run takes longer than the threshold.",
+    .imitates =
+        &(const imitation){
+            .program = "ExecuteNetwork",
+            .options = armnn_options,
+            .arguments_size = sizeof(armnn_arguments),
+            .devices = "GpuAcc|CpuAcc|CpuRef",
+            .flags_take_booleans = true,
+        },
+};

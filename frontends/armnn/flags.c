@@ -43,17 +43,17 @@ static const char *set_fp16(const char *text, void *field)
     return NULL;
 }
 
-#define WORKS(name, letter, value, parse, field, help)                          \
-    {                                                                           \
-        name, letter, FOR_ARMNN, value, parse, FIELD(field), help, OPTION_WORKS \
+#define WORKS(name, letter, value, parse, field, text)                                     \
+    {                                                                                      \
+        name, letter, .value_name = (value), parse, offsetof(armnn_arguments, field), text \
     }
-#define IDLE(name, letter, value, reason)                            \
-    {                                                                \
-        name, letter, FOR_ARMNN, value, NULL, 0, reason, OPTION_IDLE \
+#define IDLE(name, letter, value, reason)                                  \
+    {                                                                      \
+        name, letter, .value_name = (value), .help = (reason), OPTION_IDLE \
     }
-#define REFUSED(name, letter, value, reason)                            \
-    {                                                                   \
-        name, letter, FOR_ARMNN, value, NULL, 0, reason, OPTION_REFUSED \
+#define REFUSED(name, letter, value, reason)                                  \
+    {                                                                         \
+        name, letter, .value_name = (value), .help = (reason), OPTION_REFUSED \
     }
 
 #define IN_TURN "the runs go one after another"
@@ -61,59 +61,58 @@ static const char *set_fp16(const char *text, void *field)
 #define CACHED "compiled kernels are always kept in the user's cache"
 #define NO_SERVICE "there is no profiling service. Use -e"
 
-const option_row armnn_options[] = {
-    WORKS("compute", 'c', "LIST", append_words, armnn.backends,
+const option_entry armnn_options[] = {
+    WORKS("compute", 'c', "LIST", append_words, backends,
           "GpuAcc, CpuAcc, CpuRef or our own names, in order of preference"),
-    WORKS("model-path", 'm', "FILE", parse_word, model, "an ONNX or TFLite model"),
-    WORKS("input-name", 'i', "NAMES", append_words, armnn.input_names,
+    WORKS("model-path", 'm', "FILE", parse_word, common.model, "an ONNX or TFLite model"),
+    WORKS("input-name", 'i', "NAMES", append_words, input_names,
           "all the inputs, in the order of their files"),
-    WORKS("input-tensor-data", 'd', "FILES", append_words, armnn.input_files,
+    WORKS("input-tensor-data", 'd', "FILES", append_words, input_files,
           "one or more sets of a file for each input (default: zeros)"),
-    WORKS("input-tensor-shape", 's', "1,8:1,3", parse_word, armnn.shapes,
+    WORKS("input-tensor-shape", 's', "1,8:1,3", parse_word, shapes,
           "the inputs' shapes, with colons between"),
-    WORKS("quantize-input", 'q', NULL, set_flag, armnn.quantise,
-          "read floats for quantised inputs"),
-    WORKS("output-name", 'o', "NAMES", append_words, armnn.output_names,
+    WORKS("quantize-input", 'q', NULL, set_flag, quantise, "read floats for quantised inputs"),
+    WORKS("output-name", 'o', "NAMES", append_words, output_names,
           "the outputs to compute, in the order of their files"),
-    WORKS("write-outputs-to-file", 'w', "FILES", append_words, armnn.output_files,
+    WORKS("write-outputs-to-file", 'w', "FILES", append_words, output_files,
           "one or more sets of a file for each output, in the order of\n"
           "their names, or with -D the model's"),
-    WORKS("dequantize-output", 'l', NULL, set_flag, armnn.dequantise,
-          "give quantised outputs as floats"),
-    WORKS("do-not-print-output", 'N', NULL, set_flag, armnn.is_quiet,
+    WORKS("dequantize-output", 'l', NULL, set_flag, dequantise, "give quantised outputs as floats"),
+    WORKS("do-not-print-output", 'N', NULL, set_flag, is_quiet,
           "keep the outputs' values off the console"),
-    WORKS("tflite-executor", 'T', "parser|delegate|opaquedelegate|tflite", parse_executor,
-          armnn.is_bare, "only the files' form and order: all but parser write bare values"),
-    WORKS("armnn-tflite-delegate", 'D', NULL, set_flag, armnn.is_bare, "as -T delegate"),
-    WORKS("subgraph-number", 'x', "0", parse_subgraph, armnn, "only the main subgraph can be run"),
-    WORKS("iterations", 'I', "N", parse_positive, runs,
+    WORKS("tflite-executor", 'T', "parser|delegate|opaquedelegate|tflite", parse_executor, is_bare,
+          "only the files' form and order: all but parser write bare values"),
+    WORKS("armnn-tflite-delegate", 'D', NULL, set_flag, is_bare, "as -T delegate"),
+    WORKS("subgraph-number", 'x', "0", parse_subgraph, common, "only the main subgraph can be run"),
+    WORKS("iterations", 'I', "N", parse_positive, common.runs,
           "how many runs, which take the sets of files in turn (default 1)"),
-    WORKS("simultaneous-iterations", 0, "N", parse_positive, runs, "as -I: " IN_TURN),
-    WORKS("threshold-time", 'r', "MS", parse_non_negative, armnn.threshold,
+    WORKS("simultaneous-iterations", 0, "N", parse_positive, common.runs, "as -I: " IN_TURN),
+    WORKS("threshold-time", 'r', "MS", parse_non_negative, threshold,
           "fail if a run takes longer (default 0, no limit)"),
-    WORKS("compare-output", 'C', "FILES", append_words, armnn.expected_files,
+    WORKS("compare-output", 'C', "FILES", append_words, expected_files,
           "fail unless the outputs match the files of an earlier -w"),
-    WORKS("compare-output-with-backend", 'B', "LIST", append_words, armnn.trusted_backends,
+    WORKS("compare-output-with-backend", 'B', "LIST", append_words, trusted_backends,
           "fail unless the outputs match those of these back ends"),
-    WORKS("compare-with-tflite", 'A', NULL, set_flag, armnn.wants_interpreter,
+    WORKS("compare-with-tflite", 'A', NULL, set_flag, wants_interpreter,
           "as -B CpuRef, since there is no TFLite interpreter here"),
-    WORKS("print-intermediate-layers", 'p', NULL, set_flag, armnn.prints_layers,
+    WORKS("print-intermediate-layers", 'p', NULL, set_flag, prints_layers,
           "print each node's results for the first set of inputs"),
-    WORKS("print-intermediate-layers-to-file", 'F', NULL, set_flag, armnn.saves_layers,
+    WORKS("print-intermediate-layers-to-file", 'F', NULL, set_flag, saves_layers,
           "save each node's results in the folder intermediate-layers"),
-    WORKS("visualize-optimized-model", 'v', NULL, set_flag, dot,
+    WORKS("visualize-optimized-model", 'v', NULL, set_flag, common.dot,
           "save the graph and its devices beside the model, as .dot"),
-    WORKS("event-based-profiling", 'e', NULL, set_flag, profile,
+    WORKS("event-based-profiling", 'e', NULL, set_flag, common.profile,
           "list the layers, with their times"),
-    WORKS("output-network-details", 0, NULL, set_flag, profile, "as -e"),
-    WORKS("output-network-details-only", 0, NULL, set_flag, layers,
+    WORKS("output-network-details", 0, NULL, set_flag, common.profile, "as -e"),
+    WORKS("output-network-details-only", 0, NULL, set_flag, common.layers,
           "list the layers without times"),
-    WORKS("number-of-threads", 0, "N", parse_count, threads,
+    WORKS("number-of-threads", 0, "N", parse_count, common.threads,
           "CPU threads (default: one for each core)"),
-    WORKS("fp16-turbo-mode", 0, NULL, set_fp16, precision, "allow half storage and operands"),
-    WORKS("tuning-path", 0, "FILE", parse_tuning_path, tuning_file,
+    WORKS("fp16-turbo-mode", 0, NULL, set_fp16, common.precision,
+          "allow half storage and operands"),
+    WORKS("tuning-path", 0, "FILE", parse_tuning_path, common.tuning_file,
           "keep measured choices in FILE.redpoll, and leave FILE alone"),
-    WORKS("tuning-level", 0, "0|1|2|3", parse_tuning_level, tuning_seconds,
+    WORKS("tuning-level", 0, "0|1|2|3", parse_tuning_level, common.tuning_seconds,
           "tune first, for up to 0, 30, 120 or 600 seconds"),
 
     IDLE("thread-pool-size", 'P', "N", IN_TURN),
@@ -142,13 +141,14 @@ const option_row armnn_options[] = {
     REFUSED("timeline-profiling", 0, NULL, NO_SERVICE),
     REFUSED("counter-capture-period", 'u', "N", NO_SERVICE),
 
-    WORKS("shape", 0, "[NAME=]1x3x8x8", append_word, shapes, "settle one input's open dimensions"),
-    WORKS("encoding", 0, "NAME", parse_encoding, settings.encoding,
+    WORKS("shape", 0, "[NAME=]1x3x8x8", append_word, common.shapes,
+          "settle one input's open dimensions"),
+    WORKS("encoding", 0, "NAME", parse_encoding, common.settings.encoding,
           "of text files with no byte-order mark (default UTF-8)"),
-    WORKS("tolerance", 0, "X", parse_non_negative, tolerance,
+    WORKS("tolerance", 0, "X", parse_non_negative, common.tolerance,
           "for -A, -B and -C, as in 'redpoll compare'"),
-    WORKS("json", 0, NULL, set_flag, json, "print the results as JSON"),
-    WORKS("verbose", 0, NULL, set_flag, verbose, "print the library's whole log"),
-    WORKS("help", 'h', NULL, set_flag, help, "print this help"),
+    WORKS("json", 0, NULL, set_flag, common.json, "print the results as JSON"),
+    WORKS("verbose", 0, NULL, set_flag, common.verbose, "print the library's whole log"),
+    WORKS("help", 'h', NULL, set_flag, common.help, "print this help"),
     {0},
 };

@@ -116,17 +116,18 @@ void take_inputs(network *net, size_t iteration)
 
 void open_network(network *net, const arguments *args)
 {
+    const armnn_arguments *flags = armnn_flags(args);
     if (!args->model)
         fail_usage("no model was named: add -m MODEL, or see --help");
-    if (!args->armnn.backends.count)
+    if (!flags->backends.count)
         fail_usage("no back end was named: add -c GpuAcc,CpuAcc, for example");
     if (strcmp(find_extension(args->model), ".armnn") == 0)
         fail("cannot read '%s': give the ONNX or TFLite model that it was made from", args->model);
 
-    *net = (network){job_open(args), &args->armnn, .output_names = args->armnn.output_names};
+    *net = (network){job_open(args), flags, .output_names = flags->output_names};
     const rp_port *port;
     for (size_t i = 0;
-         !args->armnn.output_names.count && (port = rp_model_get_output(net->work.model, i)); i++)
+         !flags->output_names.count && (port = rp_model_get_output(net->work.model, i)); i++)
         add_word(&net->output_names, port->name);
     net->output_order = order_outputs(net);
     net->options = job_session_options(&net->work);
@@ -135,7 +136,7 @@ void open_network(network *net, const arguments *args)
         note("the tuning file is '%s'", args->tuning_file);
     read_inputs(net);
     take_inputs(net, 0);
-    check(job_compute(&net->work, &net->options, &args->armnn.output_names, &net->session));
+    check(job_compute(&net->work, &net->options, &flags->output_names, &net->session));
     net->options.tuning_seconds = 0;
 }
 

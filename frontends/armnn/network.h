@@ -1,6 +1,6 @@
 // A model as ExecuteNetwork's flags set it up.
-#ifndef CLI_ARMNN_NETWORK_H
-#define CLI_ARMNN_NETWORK_H
+#ifndef FRONTENDS_ARMNN_NETWORK_H
+#define FRONTENDS_ARMNN_NETWORK_H
 
 #include "armnn/armnn.h"
 

@@ -53,7 +53,7 @@ static rp_tensor *quantise(rp_tensor *doubles, const rp_port *port)
 static rp_tensor *read_values(const char *path, bool is_output, const rp_port *port,
                               const arguments *args)
 {
-    bool are_reals = is_output ? args->armnn.dequantise : args->armnn.quantise;
+    bool are_reals = is_output ? armnn_flags(args)->dequantise : armnn_flags(args)->quantise;
     bool is_quantised = port->scale > 0;
     rp_port stored = *port;
     stored.dtype = is_quantised && are_reals ? RP_FLOAT64 : port->dtype;

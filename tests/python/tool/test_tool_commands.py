@@ -331,7 +331,7 @@ def test_compare_agrees(tool, fast_device):
     assert [layer["node"] for layer in report["layers"]] == ["conv", "relu", "pool"]
 
 
-def test_compare_names_the_first_layer_that_parts(tool):
+def test_compare_names_the_first_layer_that_differs(tool):
     # With no tolerance, sums in another order differ, and exact operations do not.
     nodes = [node("Abs", "x", "a"), node("MatMul", "a w", "m", name="sum"), node("Neg", "m")]
     model = tool.model(nodes, {"x": random_array(9, 700)}, constants={"w": random_array(700, 9)})
@@ -339,7 +339,7 @@ def test_compare_names_the_first_layer_that_parts(tool):
     first = tool.json(*arguments, status=1)["first_difference"]
     assert (first["node"], first["tensor"], first["only_when_fused"]) == ("sum", "m", False)
     assert 0 < first["relative_l2_error"] < 1e-5
-    assert "They first part at node 'sum' (MatMul)." in tool(*arguments, status=1).stdout
+    assert "They first differ at node 'sum' (MatMul)." in tool(*arguments, status=1).stdout
 
 
 def test_compare_finds_what_shows_only_when_fused(tool):
