@@ -68,15 +68,20 @@ rp_status job_bind_inputs(const job *work, rp_session *session)
     return status;
 }
 
-rp_status job_compute(const job *work, const rp_session_options *options, const word_list *names,
-                      rp_session **out_session)
+static rp_status prepare_session(const job *work, const rp_session_options *options,
+                                 const word_list *names, rp_session **out_session)
 {
     rp_session_options chosen = *options;
     chosen.outputs = names->words;
     chosen.output_count = names->count;
     rp_status status = job_create_session(work, &chosen, out_session);
-    if (status == RP_OK)
-        status = job_bind_inputs(work, *out_session);
+    return status == RP_OK ? job_bind_inputs(work, *out_session) : status;
+}
+
+rp_status job_compute(const job *work, const rp_session_options *options, const word_list *names,
+                      rp_session **out_session)
+{
+    rp_status status = prepare_session(work, options, names, out_session);
     return status == RP_OK ? rp_session_run(*out_session) : status;
 }
 
@@ -85,7 +90,11 @@ rp_status job_compute_on_both(const job *work, const rp_session_options sides[2]
 {
     out_sessions[1] = NULL;
     rp_status status = job_compute(work, &sides[0], names, &out_sessions[0]);
-    return status == RP_OK ? job_compute(work, &sides[1], names, &out_sessions[1]) : status;
+    if (status == RP_OK)
+        status = prepare_session(work, &sides[1], names, &out_sessions[1]);
+    if (status == RP_OK)
+        status = rp_session_repeat_draws(out_sessions[1], out_sessions[0]);
+    return status == RP_OK ? rp_session_run(out_sessions[1]) : status;
 }
 
 const char *describe_device(const rp_session *session)

@@ -136,10 +136,10 @@ static void iterate(execution *state, size_t iteration)
 {
     network *net = &state->net;
     take_inputs(net, iteration);
-    // The trusted session keeps in step, since each run advances a model's random numbers.
     if (state->trusted && iteration < net->input_set_count) {
         check(job_bind_inputs(&net->work, state->trusted));
         check(rp_session_run(state->trusted));
+        check(rp_session_repeat_draws(net->session, state->trusted));
     }
     double start = seconds_now();
     check(rp_session_run(net->session));

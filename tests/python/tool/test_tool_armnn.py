@@ -192,8 +192,9 @@ def test_comparing_with_another_back_end(tool):
     assert report["outputs"][0]["shape"] == [9, 9]
 
 
-def test_both_back_ends_draw_the_same_random_numbers(tool):
-    model = tool.model([node("RandomUniformLike", "x", seed=1.0)], {"x": (np.float32, [9])})
+@pytest.mark.parametrize("seed", [{"seed": 1.0}, {}])
+def test_both_back_ends_draw_the_same_random_numbers(tool, seed):
+    model = tool.model([node("RandomUniformLike", "x", **seed)], {"x": (np.float32, [9])})
     flags = ["execute-network", "-c", "CpuAcc", "-m", model, "-B", "CpuRef"]
     assert [row["agrees"] for row in tool.json(*flags)["comparisons"]] == [True]
 

@@ -331,6 +331,18 @@ def test_compare_agrees(tool, fast_device):
     assert [layer["node"] for layer in report["layers"]] == ["conv", "relu", "pool"]
 
 
+def test_compare_draws_the_same_random_numbers_on_both_sides(tool):
+    nodes = [
+        node("RandomNormalLike", "x", "noise", name="draw"),
+        node("Add", "x noise", name="add"),
+    ]
+    report = tool.json(
+        "compare", tool.model(nodes, {"x": random_array(99)}), "-d", "cpu", "--layers"
+    )
+    assert report["agrees"]
+    assert [layer["node"] for layer in report["layers"]] == ["draw", "add"]
+
+
 def test_compare_names_the_first_layer_that_differs(tool):
     # With no tolerance, sums in another order differ, and exact operations do not.
     nodes = [node("Abs", "x", "a"), node("MatMul", "a w", "m", name="sum"), node("Neg", "m")]
