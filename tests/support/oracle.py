@@ -58,6 +58,12 @@ def parse_model(text, opset=18):
     return parser.parse_model(header + text).SerializeToString()
 
 
+def run_nodes(device, nodes, feeds, constants=None, opset=17, **settings):
+    """Runs a model of these nodes in Redpoll, and returns its first output."""
+    model = make_model(nodes, feeds, constants=constants, opset=opset)
+    return redpoll.InferenceSession(model, device, **settings).run(None, feeds)[0]
+
+
 def run_onnxruntime(model, feeds):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

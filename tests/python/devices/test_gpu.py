@@ -124,3 +124,25 @@ def test_the_report_rewrites_only_the_parts_that_were_measured(root, tmp_path, r
     assert before.startswith(head)
     assert before.endswith(tail)
     assert "| 3 products of 4x4 matrices |" in part
+
+
+@pytest.mark.gpu_sample(2)
+def test_a_second_process_compiles_none_of_twenty_convs(tool, gpu_device):
+    nodes, constants = [], {}
+    for i in range(20):
+        size = (1, 3)[i % 2]
+        constants[f"w{i}"] = random_array(4 * (2 + i), 4 * (1 + i), size, size) / (2 * size + i)
+        nodes.append(node("Conv", f"x{i} w{i}", f"x{i + 1}", pads=[size // 2] * 4))
+    feeds = {"x0": random_array(1, 4, 6, 6)}
+    model = tool.model(nodes, feeds, constants=constants)
+    command = ["run", model, "-d", gpu_device, "-i", tool.save("x.npy", feeds["x0"]), "-o", "y.npy"]
+
+    def run_and_list_cache():
+        tool(*command, env=os.environ | {"REDPOLL_CACHE_DIR": str(tool.folder / "cache")})
+        assert_close(np.load(tool.folder / "y.npy"), run_onnxruntime(model, feeds)[0])
+        return {path: path.stat().st_mtime_ns for path in tool.folder.glob("cache/kernels/*")}
+
+    # Each kernel that is compiled is written.
+    written = run_and_list_cache()
+    assert 0 < len(written) < len(nodes)
+    assert run_and_list_cache() == written

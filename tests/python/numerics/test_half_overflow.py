@@ -13,6 +13,7 @@ from oracle import (
     make_model,
     node,
     random_array,
+    run_nodes,
     run_onnxruntime,
 )
 
@@ -75,3 +76,47 @@ def test_a_segmenter_survives_an_input_in_the_wrong_range(models, require_device
     session = redpoll.InferenceSession(path, require_device("vulkan"), "fp16")
     (x,) = real_models.picture(real_models.FACE, 320, 320)(models)
     assert_like_onnxruntime(session, path, {session.get_inputs()[0].name: x})
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+class TestOverflow:
+    @pytest.mark.parametrize(
+        "pool",
+        [node("GlobalAveragePool", "x"), node("AveragePool", "x", kernel_shape=[256, 256])],
+        ids=lambda pool: pool.op_type,
+    )
+    def test_a_large_average_is_exact(self, pool, precision, device):
+        feeds = {"x": np.full((1, 2, 256, 256), 2, np.float32)}
+        np.testing.assert_array_equal(
+            run_nodes(device, [pool], feeds, precision=precision).ravel(), [2, 2]
+        )
+
+    @pytest.mark.parametrize("is_fused", [True, False])
+    def test_a_variance_does_not_overflow(self, is_fused, precision, device):
+        signs = np.float32([1, -1] * 32).reshape(2, 32)
+        nodes = [
+            node("ReduceMean", "x", "mean", axes=[-1]),
+            node("Sub", "x mean", "centred"),
+            node("Mul", "centred centred", "squares"),
+            node("ReduceMean", "squares", "variance", axes=[-1]),
+            node("Sqrt", "variance", "deviation"),
+            node("Div", "centred deviation"),
+        ]
+        nodes = [node("LayerNormalization", "x ones")] if is_fused else nodes
+        actual = run_nodes(
+            device,
+            nodes,
+            {"x": 300 * signs},
+            {"ones": np.ones(32, np.float32)},
+            precision=precision,
+        )
+        np.testing.assert_allclose(actual, signs, rtol=1e-3)
+
+    def test_softmax_takes_a_large_mask(self, precision, device):
+        feeds = {
+            "x": np.float32([[3, 3, 9], [1, 1, 1]]),
+            "mask": np.float32([[0, 0, -1e9], [-1e9] * 3]),
+        }
+        nodes = [node("Add", "x mask", "masked"), node("Softmax", "masked")]
+        actual = run_nodes(device, nodes, feeds, precision=precision)
+        np.testing.assert_allclose(actual, [[0.5, 0.5, 0], [1 / 3] * 3], rtol=1e-3)

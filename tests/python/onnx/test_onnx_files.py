@@ -273,3 +273,28 @@ def test_the_highest_import_of_a_domain_binds(imports, in_function):
     model = onnx.parser.parse_model(text).SerializeToString()
     (y,) = redpoll.InferenceSession(model, "cpu").run(None, {"x": X[None]})
     oracle.assert_close(y[0], np.exp(X) / np.exp(X).sum(0))
+
+
+def test_external_data_is_found_at_its_offset(tmp_path, monkeypatch):
+    x, w = oracle.random_array(2, 3), oracle.random_array(3, 4)
+    model = onnx.load_from_string(
+        oracle.make_model([oracle.node("MatMul", "x w")], {"x": x}, constants={"w": w})
+    )
+    onnx.external_data_helper.set_external_data(
+        model.graph.initializer[0], "side.bin", 13, w.nbytes
+    )
+    model.graph.initializer[0].ClearField("raw_data")
+    path, side = tmp_path / "model.onnx", tmp_path / "side.bin"
+    path.write_bytes(model.SerializeToString())
+    monkeypatch.chdir("/")
+
+    for content in (None, bytes(13) + w.tobytes()[:-1]):
+        if content:
+            side.write_bytes(content)
+        with pytest.raises(redpoll.Error, match=r"side\.bin"):
+            redpoll.InferenceSession(path, "cpu")
+
+    side.write_bytes(bytes(13) + w.tobytes())
+    in_memory = redpoll.InferenceSession(path.read_bytes(), "cpu", data_folder=tmp_path)
+    for session in (redpoll.InferenceSession(path, "cpu"), in_memory):
+        oracle.assert_close(session.run(None, {"x": x})[0], x @ w)

@@ -106,3 +106,45 @@ def test_uint64_is_ordered_without_a_sign(op, device):
     model = oracle.make_model([oracle.node(op, "x", keepdims=0)], {"x": x})
     (y,) = redpoll.InferenceSession(model, device).run(None, {"x": x})
     assert y == getattr(x, op.removeprefix("Reduce").lower())()
+
+
+@pytest.mark.parametrize(
+    ("opset", "inputs"),
+    [
+        (10, ["x", "scales"]),
+        (11, ["x", "empty", "scales"]),
+        (11, ["x", "empty", "empty", "sizes"]),
+        (13, ["x", "", "scales"]),
+        (13, ["x", "empty", "", "sizes"]),
+        (18, ["x", "", "", "sizes"]),
+        (18, ["x", "", "scales", ""]),
+    ],
+)
+@pytest.mark.parametrize("factor", [2, 0.5])
+def test_resize_finds_its_inputs_at_each_opset(opset, inputs, factor, device):
+    x = oracle.random_array(1, 2, 4, 6)
+    constants = {
+        "empty": np.float32([]),
+        "scales": np.float32([1, 1, factor, factor]),
+        "sizes": np.array([1, 2, 4 * factor, 6 * factor], np.int64),
+    }
+    constants = {name: value for name, value in constants.items() if name in inputs}
+    expected = x.repeat(2, 2).repeat(2, 3) if factor == 2 else x[:, :, ::2, ::2]
+    actual = oracle.run_nodes(device, [oracle.node("Resize", inputs)], {"x": x}, constants, opset)
+    np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.parametrize("width", [*range(1, 10), 16])
+def test_a_column_broadcasts_across_vector_lanes(width, device):
+    feeds = {
+        "column": np.arange(8, dtype=np.float32).reshape(8, 1),
+        "x": oracle.random_array(8, width),
+    }
+    nodes = [
+        oracle.node("Expand", "column shape", "wide"),
+        oracle.node("Add", "column x", "sum"),
+        oracle.node("Concat", "wide sum", axis=0),
+    ]
+    actual = oracle.run_nodes(device, nodes, feeds, {"shape": np.array([8, width])})
+    np.testing.assert_array_equal(actual[:8], feeds["column"].repeat(width, 1))
+    np.testing.assert_array_equal(actual[8:], feeds["column"] + feeds["x"])

@@ -12,6 +12,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 import oracle
 import redpoll
+import tflite_oracle
 from onnx_cases import Case
 
 NETWORK = """
@@ -234,3 +235,24 @@ def test_a_dynamic_lstm_is_the_lstm_of_its_dequantised_weights():
         *Case("LSTM", [x, *weights, bias], {"hidden_size": 5}).build()
     )
     oracle.assert_close(redpoll.InferenceSession(model, "cpu").run(None, feeds)[0], expected)
+
+
+@pytest.mark.parametrize("weight_type", [np.int8, np.uint8])
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_each_channel_has_its_own_scale_in_each_type(dtype, weight_type, device):
+    low, weight_low = np.iinfo(dtype).min, np.iinfo(weight_type).min
+    x = tflite_oracle.quantised((1, 4, 8, 8), dtype, None).array
+    steps = np.array([[2, -1, 0, -2], [30, -50, 11, 3], [127, 100, -128, -77]])
+    factors = np.float32([2**-3, 2**-8, 2**-13])  # Powers of two give a known exact result.
+    constants = {
+        "one": np.float32(1),
+        "x_zero": dtype(low + 100),
+        "w": (steps + weight_low + 128).astype(weight_type).reshape(3, 4, 1, 1),
+        "scales": factors,
+        "w_zero": np.full(3, weight_low + 128, weight_type),
+        "y_zero": dtype(low + 140),
+    }
+    conv = oracle.node("QLinearConv", "x one x_zero w scales w_zero one y_zero")
+    real = np.einsum("oc,nchw->nohw", steps * factors[:, None], x.astype(int) - (low + 100))
+    expected = np.clip(np.rint(real) + low + 140, low, low + 255).astype(dtype)
+    oracle.assert_close(oracle.run_nodes(device, [conv], {"x": x}, constants), expected)

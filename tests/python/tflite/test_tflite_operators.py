@@ -1,5 +1,7 @@
 """Each TFLite operator against LiteRT's reference kernels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
@@ -11,6 +13,7 @@ from oracle import random_array as floats
 from tflite_oracle import (
     SAME,
     VALID,
+    Graph,
     Operand,
     assert_matches_litert,
     constant,
@@ -496,3 +499,38 @@ def test_what_is_not_supported_is_named(case, message):
     graph = single(*case)
     with pytest.raises(redpoll.UnsupportedError, match=f"node 't.*{message}"):
         redpoll.InferenceSession(graph.serialise(), "cpu").run(None, graph.feeds)
+
+
+def test_a_transposed_conv_keeps_the_width_that_was_asked_for(device):
+    x, taps = np.float32([1, 2, 3]).reshape(1, 1, 3, 1), constant(np.ones((1, 1, 3, 1), np.float32))
+    table = options("TransposeConv", padding=VALID, strideH=1, strideW=2)
+    graph = single("TRANSPOSE_CONV", [integers(1, 1, 8, 1), taps, x], table, [output()])
+    (y,) = redpoll.InferenceSession(graph.serialise(), device).run(None, graph.feeds)
+    np.testing.assert_array_equal(y.ravel(), [1, 1, 3, 2, 5, 3, 3, 0])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_all_bytes_go_through_a_chain_as_in_litert(dtype, device):
+    zero = np.iinfo(dtype).min + 128
+    x = quantised((1, 8, 8, 4), dtype, 0.05, zero - 9)
+    assert len(np.unique(x.array)) == 256
+    taps = quantised((4, 3, 3, 4), dtype, 0.002, zero and 120)
+    taps.array = np.maximum(taps.array, dtype(zero - 127))
+    bias = quantised((4,), np.int32, np.float32(0.05) * np.float32(0.002))
+    # Only uint8 may be joined at unequal scales.
+    joined = output(dtype, 0.11, zero + 20)
+    other = quantised((1, 8, 8, 4), dtype, 0.11, zero + 20, seed=1)
+    if dtype == np.uint8:
+        other = replace(other, scale=0.07, zero_point=99)
+
+    graph = Graph()
+    window = options("Conv2D", padding=SAME, strideW=1, strideH=1)
+    y = graph.add(
+        "CONV_2D", [x, constant(taps), constant(bias)], window, [output(dtype, 0.09, zero + 7)]
+    )
+    y = graph.add("ADD", [y, 0], options("Add"), [joined])
+    y = graph.add("CONCATENATION", [y, other], options("Concatenation", axis=3), [joined])
+    graph.add(
+        "RESIZE_NEAREST_NEIGHBOR", [y, integers(13, 16)], options("ResizeNearestNeighbor"), [joined]
+    )
+    assert_matches_litert(graph.serialise(), graph.feeds, device)
