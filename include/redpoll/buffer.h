@@ -14,8 +14,9 @@
 extern "C" {
 #endif
 
-// Kernels can use all four. rp_tensor_data() points into all but the first: use that pointer only
-// while no unfinished work uses the tensor. Caches are flushed and invalidated for you.
+// Where a tensor's storage lies. Kernels can use all four kinds. For every kind but the first,
+// rp_tensor_data() points into the storage: use that pointer only while no unfinished work uses the
+// tensor. The library flushes and invalidates the caches for you.
 typedef enum rp_memory {
     RP_MEMORY_DEVICE = 0,   // The fastest for kernels.
     RP_MEMORY_SHARED = 1,   // The device's own memory, if the host can map it. Slow to read back.
@@ -52,9 +53,9 @@ RP_API rp_device *rp_tensor_device(const rp_tensor *tensor);
 RP_API rp_memory rp_tensor_memory(const rp_tensor *tensor);
 RP_API bool rp_tensor_is_image(const rp_tensor *tensor);
 
-// Copy `size` bytes at byte `offset` of any tensor, after the work already submitted that they
-// depend on, and return when done. For RP_MEMORY_DEVICE each call sets up a transfer: in a loop,
-// record a copy from or to a mapped tensor instead.
+// These two copy `size` bytes at byte `offset` of any tensor. They wait for the submitted work that
+// the copy depends on, and return when it is done. For RP_MEMORY_DEVICE each call sets up a
+// transfer, so in a loop, record a copy from or to a mapped tensor instead.
 RP_API rp_status rp_tensor_write(rp_tensor *tensor, size_t offset, const void *data, size_t size);
 RP_API rp_status rp_tensor_read(rp_tensor *tensor, size_t offset, void *data, size_t size);
 

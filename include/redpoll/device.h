@@ -21,7 +21,7 @@ typedef enum rp_api {
 // "vulkan" or "opencl", or NULL for any other value. The string is static.
 RP_API const char *rp_api_name(rp_api api);
 
-// In the order that "auto" prefers them.
+// The kinds of device, in the order in which "auto" prefers them.
 typedef enum rp_device_kind {
     RP_DEVICE_DISCRETE = 1,
     RP_DEVICE_INTEGRATED = 2,
@@ -46,7 +46,7 @@ typedef enum rp_feature {
     RP_FEATURE_SUBGROUP_SHUFFLE = 0x200,
     RP_FEATURE_SUBGROUP_SIZE_CONTROL = 0x400, // rp_kernel_options.subgroup_size may be set.
     RP_FEATURE_COOPERATIVE_MATRIX = 0x800,
-    RP_FEATURE_DOT_PRODUCT = 0x1000, // Of packed 8-bit integers.
+    RP_FEATURE_DOT_PRODUCT = 0x1000, // Dot products of packed 8-bit integers.
     RP_FEATURE_IMAGES = 0x2000,
     RP_FEATURE_TIMESTAMPS = 0x4000,
     RP_FEATURE_UNIFIED_MEMORY = 0x8000, // RP_MEMORY_SHARED is as fast as RP_MEMORY_DEVICE.
@@ -55,14 +55,14 @@ typedef enum rp_feature {
 // A static name such as "float64", or NULL if `feature` is not one of the bits above.
 RP_API const char *rp_feature_name(rp_feature feature);
 
-// This struct and the next are fixed: a new limit will go at the end of rp_device_info.
+// This struct and rp_matrix_shape are fixed: a new limit will go at the end of rp_device_info.
 typedef struct rp_device_limits {
-    uint32_t group_invocations; // In one workgroup.
+    uint32_t group_invocations; // The most in one workgroup.
     uint32_t group_size[3];
     uint32_t group_count[3];
-    uint32_t shared_bytes;      // Of one workgroup.
-    uint32_t parameter_bytes;   // Push constants.
-    uint32_t bindings;          // Of one kernel.
+    uint32_t shared_bytes;      // The shared memory of one workgroup.
+    uint32_t parameter_bytes;   // The push constants of one kernel.
+    uint32_t bindings;          // The most that one kernel may have.
     uint32_t binding_alignment; // A binding's offset is a multiple of this power of two.
     uint32_t image_size;        // The greatest width and height.
     uint64_t binding_bytes;
@@ -97,18 +97,21 @@ typedef struct rp_device_info {
     uint32_t subgroup_size; // The default one, or 0 if the driver does not say.
     uint32_t min_subgroup_size;
     uint32_t max_subgroup_size;
-    uint32_t queue_count; // That can run at once. An open device reports how many it has.
-    uint32_t features;    // Bits of rp_feature.
+    // How many queues can run at once. An open device reports how many it was opened with.
+    uint32_t queue_count;
+    uint32_t features; // Bits of rp_feature.
     rp_device_limits limits;
     uint32_t matrix_shape_count;
     rp_matrix_shape matrix_shapes[RP_MAX_MATRIX_SHAPES];
-    char profile[32];       // The profile to which it is cut down, or empty.
+    char profile[32];       // The device profile that restricts it, or empty.
     char denial[512];       // Why it is on the deny list, or empty.
-    char known_faults[512]; // Of its driver, each with its source, or empty.
+    char known_faults[512]; // Its driver's faults, each with its source, or empty.
 } rp_device_info;
 
-// The profiles: boards, such as "rpi4", to whose API version, limits and features a device can be
-// cut down. What is not known of a board is 0. The struct is static; NULL is past the last.
+// Lists the device profiles. A profile describes the GPU of a board, such as "rpi4", and can
+// restrict any device to that GPU's API version, limits and features. A field is 0 if its value on
+// the board is not known. The struct is static, and the result is NULL when `index` is past the
+// last.
 RP_API const rp_device_info *rp_device_profile_get(size_t index);
 
 typedef struct rp_device_list rp_device_list;
@@ -116,10 +119,10 @@ typedef struct rp_device_list rp_device_list;
 // Lists the devices of both APIs. An API that is missing or broken is not a failure: it adds none.
 RP_API rp_status rp_device_list_create(rp_device_list **out_list);
 
-// Accepts NULL. What the two calls below returned goes with the list.
+// Accepts NULL. The structs and strings that the list has handed out are freed with it.
 RP_API void rp_device_list_release(rp_device_list *list);
 
-// NULL when `index` is past the last.
+// Describes one device, or returns NULL when `index` is past the last.
 RP_API const rp_device_info *rp_device_list_get(const rp_device_list *list, size_t index);
 
 // Why `api` has no devices, or NULL if it has some.
@@ -130,7 +133,8 @@ typedef struct rp_device rp_device;
 // Set `size` to sizeof(rp_device_options). Zero means the default in every other field.
 typedef struct rp_device_options {
     size_t size;
-    // Up to 16; the default is 1. If the hardware has fewer, they share what it has.
+    // How many queues to open, up to 16. The default is 1. If the hardware has fewer, the queues
+    // share those that it has.
     uint32_t queue_count;
     // Bit N allows Vulkan queue family N. Of those allowed, the first with enough queues is taken.
     uint32_t vulkan_queue_families;
@@ -141,7 +145,7 @@ typedef struct rp_device_options {
     const char *opencl_library;
     // Opens a device that is on the deny list, with a warning, as REDPOLL_ALLOW_DENIED=1 does.
     bool allow_denied;
-    // Cuts the device down to a board's profile. The default is $REDPOLL_DEVICE_PROFILE, or none.
+    // Restricts the device to a board's profile. The default is $REDPOLL_DEVICE_PROFILE, or none.
     const char *device_profile;
 } rp_device_options;
 
@@ -158,26 +162,26 @@ RP_API rp_status rp_device_open(const char *spec, const rp_device_options *optio
 RP_API rp_device *rp_device_retain(rp_device *device);
 RP_API void rp_device_release(rp_device *device);
 
-// Valid as long as the device.
+// Describes the device. The struct is valid as long as the device is.
 RP_API const rp_device_info *rp_device_get_info(const rp_device *device);
 
 // Keeps compiled kernels in `folder`, which is created when needed, and reuses those that are
 // there; NULL, the default, keeps none. A damaged or unwritable folder costs only time.
 RP_API rp_status rp_device_set_cache_folder(rp_device *device, const char *folder);
 
-// Sets that folder within the user's cache, unless the call above has been made. Sessions do this.
-// The cache is $REDPOLL_CACHE_DIR, or none if that is empty; by default $XDG_CACHE_HOME/redpoll or
-// ~/.cache/redpoll.
+// Keeps compiled kernels in the user's cache, unless rp_device_set_cache_folder() has been called.
+// Sessions make this call. The user's cache is $REDPOLL_CACHE_DIR, and there is none if that is
+// empty. By default it is $XDG_CACHE_HOME/redpoll or ~/.cache/redpoll.
 RP_API rp_status rp_device_use_user_cache(rp_device *device);
 
 typedef enum rp_counter {
-    RP_COUNTER_TENSOR_BYTES = 1,     // In tensors that are alive.
+    RP_COUNTER_TENSOR_BYTES = 1,     // The bytes of the tensors that are alive.
     RP_COUNTER_ALLOCATIONS = 2,      // Blocks of memory asked of the driver so far.
-    RP_COUNTER_KERNELS_COMPILED = 3, // Not counting those shared or found in the cache folder.
-    RP_COUNTER_KERNELS_LOADED = 4,   // From the cache folder.
+    RP_COUNTER_KERNELS_COMPILED = 3, // Kernels that were neither shared nor in the cache folder.
+    RP_COUNTER_KERNELS_LOADED = 4,   // Kernels that were found in the cache folder.
 } rp_counter;
 
-// 0 for a counter that this version lacks.
+// Reads one of the device's counters. A counter that this version lacks reads as 0.
 RP_API uint64_t rp_device_get_counter(const rp_device *device, rp_counter counter);
 
 #ifdef __cplusplus

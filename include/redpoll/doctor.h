@@ -30,12 +30,13 @@ typedef struct rp_diagnosis_options {
 
 typedef struct rp_diagnosis rp_diagnosis;
 
-// Examines the system and tests each device, which takes a few seconds. What is wrong with the
-// machine is no failure of this call. `options` may be NULL. The caller owns the diagnosis.
+// Examines the system and tests each device, which takes a few seconds. A problem with the machine
+// is a finding, and does not fail this call. `options` may be NULL. The caller owns the diagnosis.
+// In a library that was built with REDPOLL_DOCTOR=OFF, the call fails with RP_ERROR_UNSUPPORTED.
 RP_API rp_status rp_diagnosis_create(const rp_diagnosis_options *options,
                                      rp_diagnosis **out_diagnosis);
 
-// Accepts NULL. All that the calls below returned goes with the diagnosis.
+// Accepts NULL. The structs and strings that the diagnosis has handed out are freed with it.
 RP_API void rp_diagnosis_release(rp_diagnosis *diagnosis);
 
 // The whole report, for a person to read or to paste into a bug report. Its form may change.
@@ -44,13 +45,13 @@ RP_API const char *rp_diagnosis_get_text(const rp_diagnosis *diagnosis);
 typedef enum rp_check_outcome {
     RP_CHECK_PASSED = 0,
     RP_CHECK_WARNING = 1, // It may keep a GPU from use.
-    RP_CHECK_FAILED = 2,  // A link of the chain is broken.
+    RP_CHECK_FAILED = 2,  // Something that a GPU needs is missing or broken.
 } rp_check_outcome;
 
 // "passed", "warning" or "failed". The string is static.
 RP_API const char *rp_check_outcome_name(rp_check_outcome outcome);
 
-// One link of the chain from a program to a GPU.
+// The check of one link in the chain from a program to a GPU, such as a device node or a driver.
 typedef struct rp_check {
     rp_check_outcome outcome;
     const char *part;    // "system", "vulkan", "opencl", "cpu", or "auto" for the conclusion.
@@ -60,11 +61,11 @@ typedef struct rp_check {
     const char *remedy; // NULL if, and only if, it passed.
 } rp_check;
 
-// In the order of the chain. NULL when `index` is past the last.
+// Gives the checks in the order of that chain, and NULL when `index` is past the last.
 RP_API const rp_check *rp_diagnosis_get_check(const rp_diagnosis *diagnosis, size_t index);
 
 // One value of a list such as "extensions" or "memory_types". The keys depend on the API. This
-// struct is fixed.
+// struct is fixed: it will never grow.
 typedef struct rp_device_detail {
     const char *key;
     const char *value;
@@ -74,11 +75,11 @@ typedef struct rp_examined_device {
     const rp_device_info *info;
     bool is_tested;                  // False if it is denied.
     bool works;                      // It passed the self-test.
-    const rp_device_detail *details; // Those of one key are together.
+    const rp_device_detail *details; // The values of one key are adjacent.
     size_t detail_count;
 } rp_examined_device;
 
-// The GPUs of both APIs. NULL when `index` is past the last.
+// Gives the GPUs of both APIs, and NULL when `index` is past the last.
 RP_API const rp_examined_device *rp_diagnosis_get_device(const rp_diagnosis *diagnosis,
                                                          size_t index);
 

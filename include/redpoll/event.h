@@ -38,11 +38,12 @@ RP_API rp_status rp_event_wait(rp_event *event, double seconds);
 
 RP_API bool rp_event_is_finished(const rp_event *event);
 
-// On a failure, rp_last_error() has the message. Callbacks run one at a time, on a thread of the
-// library's, in the order in which their events finished. They may call the library.
+// A callback receives its event's status, and after a failure rp_last_error() has the message.
+// Callbacks run one at a time, on a thread of the library's, in the order in which their events
+// finished. They may call the library.
 typedef void (*rp_event_callback)(void *user_data, rp_status status);
 
-// Has `callback` called once, after the event has finished.
+// Arranges for `callback` to be called once, after the event has finished.
 RP_API rp_status rp_event_add_callback(rp_event *event, rp_event_callback callback,
                                        void *user_data);
 

@@ -23,7 +23,7 @@ typedef struct rp_vulkan_handles {
     void *instance;        // VkInstance
     void *physical_device; // VkPhysicalDevice
     void *device;          // VkDevice
-    uint32_t api_version;  // That the instance was created with. 0 means 1.0.
+    uint32_t api_version;  // The version that the instance was created with. 0 means 1.0.
     uint32_t queue_family;
     // Redpoll submits to `queue_count` queues (0 means 1) of that family, from `first_queue` on.
     // Do not submit to them yourself while it has unfinished work.
@@ -39,11 +39,13 @@ typedef struct rp_opencl_handles {
     void *context;        // cl_context
     void *device;         // cl_device_id
     uint32_t queue_count; // How many queues Redpoll creates. 0 means 1.
-    const char *library;  // That they came from. The default is as for rp_device_options.
+    // The OpenCL library that these handles came from. The default is as for rp_device_options.
+    const char *library;
 } rp_opencl_handles;
 
-// Make a device of the application's. It gets a spec of its own, by which sessions can share it.
-// The Vulkan handles must outlive the device and all made on it; the OpenCL context is retained.
+// These two make a device from the application's handles. It gets a spec of its own, by which
+// sessions can share it. The Vulkan handles must outlive the device and everything that is made on
+// it. The OpenCL context is retained.
 RP_API rp_status rp_device_adopt_vulkan(const rp_vulkan_handles *handles, rp_device **out_device);
 RP_API rp_status rp_device_adopt_opencl(const rp_opencl_handles *handles, rp_device **out_device);
 
@@ -54,15 +56,16 @@ RP_API const rp_opencl_handles *rp_device_get_opencl(const rp_device *device);
 // A device tensor's VkBuffer, VkImage (always in VK_IMAGE_LAYOUT_GENERAL) or cl_mem; else 0.
 RP_API uint64_t rp_tensor_handle(const rp_tensor *tensor);
 
-// Records compute or transfer commands into `target`, a VkCommandBuffer, or enqueues them on it, a
-// cl_command_queue. It may run on any thread, for any submission, and must not wait for Redpoll.
+// A recorder adds the application's compute or transfer commands to `target`, which is a
+// VkCommandBuffer or a cl_command_queue. It may be called on any thread, for any submission, and
+// must not wait for Redpoll.
 typedef void (*rp_native_recorder)(void *user_data, void *target);
 
 // Set `size` to sizeof(rp_native_command).
 typedef struct rp_native_command {
     size_t size;
     rp_native_recorder record;
-    void *user_data; // Outlives the sequence's commands and its work in flight.
+    void *user_data; // It must outlive the sequence's commands and its work in flight.
     const rp_range *reads;
     size_t read_count;
     const rp_range *writes;

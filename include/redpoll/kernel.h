@@ -29,13 +29,13 @@ typedef struct rp_kernel_code {
 // Set `size` to sizeof(rp_kernel_options). Zero means the default in every other field.
 typedef struct rp_kernel_options {
     size_t size;
-    // The workgroup. The default is what the code declares, or else 64 x 1 x 1, or fewer if the
-    // device's limit is lower.
+    // The size of the workgroup. The default is what the code declares, or else 64 x 1 x 1, or
+    // fewer if the device's limit is lower.
     uint32_t group_size[3];
     // Specialisation constants 0, 1, ...: 32 bits each, an integer or a float.
     const void *constants;
     size_t constant_count;
-    // Demands full subgroups of this size. Needs RP_FEATURE_SUBGROUP_SIZE_CONTROL.
+    // Demands full subgroups of this size. The device must have RP_FEATURE_SUBGROUP_SIZE_CONTROL.
     uint32_t subgroup_size;
     // NULL, or the type in which each constant is given. RP_INT32, RP_UINT32 and RP_FLOAT32 are
     // converted to the type that the code declares, and refused if that is an integer that cannot
@@ -82,7 +82,7 @@ typedef struct rp_kernel_info {
     uint8_t parameter_types[RP_MAX_PARAMETER_BYTES];
 } rp_kernel_info;
 
-// Valid as long as the kernel.
+// Describes the kernel. The struct is valid as long as the kernel is.
 RP_API const rp_kernel_info *rp_kernel_get_info(const rp_kernel *kernel);
 
 // The static text that turns the portable dialect into GLSL or OpenCL C when put before it, or

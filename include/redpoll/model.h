@@ -23,16 +23,19 @@ typedef struct rp_model_options {
     size_t size;
     // Where external data lies. The default is the model file's folder; a model in memory has none.
     const char *data_folder;
-    // External data must lie in that folder, once links are followed, or else under this one.
+    // External data must lie in `data_folder`, once links are followed, or else under this folder.
     const char *data_root;
     // For rp_model_load_memory: read the caller's bytes in place. They must outlive the model.
     bool borrow_memory;
 
-    // Limits on what the file may ask for, as it loads and in every session of it. Past one, the
-    // call fails with RP_ERROR_LIMIT.
-    uint32_t nesting_limit; // Branches, bodies and functions inside each other. The default is 48.
-    uint64_t node_limit;    // With loops and functions unrolled. The default is a million.
-    // Bytes on the host, and again on each GPU. The default is all that the process may have.
+    // The next three limit what the file may ask for, as it loads and in every session of it. A
+    // call that would pass a limit fails with RP_ERROR_LIMIT.
+    // How deeply branches, loop bodies and functions may nest. The default is 48.
+    uint32_t nesting_limit;
+    // How many nodes there may be once loops and functions are unrolled. The default is a million.
+    uint64_t node_limit;
+    // How many bytes may be used on the host, and again on each GPU. The default is all that the
+    // process may have.
     uint64_t memory_limit;
 
     // Map the model's file and its external data instead of reading them, which loads sooner and
@@ -81,14 +84,15 @@ typedef struct rp_port {
     int32_t zero_point;
 } rp_port;
 
-// In the file's order. NULL when `index` is past the last.
+// These give the inputs and outputs in the file's order, and NULL when `index` is past the last.
 RP_API const rp_port *rp_model_get_input(const rp_model *model, size_t index);
 RP_API const rp_port *rp_model_get_output(const rp_model *model, size_t index);
 
-// The main graph's named constants of the float types, in the same way.
+// Gives the main graph's named floating-point constants, and NULL when `index` is past the last.
 RP_API const rp_port *rp_model_get_weight(const rp_model *model, size_t index);
 
-// The real path of each file of external data that the model reads, in the same way.
+// Gives the real path of each file of external data that the model reads, and NULL when `index` is
+// past the last.
 RP_API const char *rp_model_get_data_file(const rp_model *model, size_t index);
 
 // One operator of the file.
@@ -103,16 +107,18 @@ typedef struct rp_model_node {
     const char *unsupported; // Why Redpoll cannot run it, or NULL.
 } rp_model_node;
 
-// In an order in which they can run; the nodes of a branch follow the node that holds it. NULL when
-// `index` is past the last.
+// Gives the nodes in an order in which they can run, and NULL when `index` is past the last. The
+// nodes of a branch follow the node that holds it.
 RP_API const rp_model_node *rp_model_get_node(const rp_model *model, size_t index);
 
-// Writes a model in its own format, as one file with no external data, by rename. One that a
-// network built is ONNX. Here and below, a model of gradients fails with RP_ERROR_UNSUPPORTED.
+// Writes a model in its own format, as one file with no external data. The file is written under
+// another name and then renamed, so it is never seen half written. A model that a network built is
+// saved as ONNX. For a model of gradients, this call and rp_model_extract() fail with
+// RP_ERROR_UNSUPPORTED.
 RP_API rp_status rp_model_save(const rp_model *model, const char *path);
 
-// Tensors of the main graph, by name, each with a host tensor of the type and shape that it is to
-// have. Set `size` to sizeof(rp_model_part).
+// A part of a model, given by the names of the main graph's tensors at its edges. Each name comes
+// with a host tensor of the type and shape that it is to have. Set `size` to sizeof(rp_model_part).
 typedef struct rp_model_part {
     size_t size;
     const char *const *inputs;

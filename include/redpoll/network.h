@@ -20,7 +20,7 @@ extern "C" {
 
 typedef struct rp_network rp_network;
 
-// A tensor of one network. 0 is none, for an operand that is optional.
+// A term stands for a tensor of one network. Pass 0 to leave out an optional operand.
 typedef uint32_t rp_term;
 
 // The order of an image's axes. A conv's weights follow it, as OIHW or OHWI. Neither is the faster.
@@ -36,7 +36,8 @@ RP_API void rp_network_release(rp_network *network);
 // Makes a model of the network so far, of which the caller owns one reference.
 RP_API rp_status rp_network_build(rp_network *network, rp_model **out_model);
 
-// A dimension of -1 is open. Names are unique, and do not start with '%'.
+// These declare the inputs, weights and outputs. A dimension of -1 is open. Names must be unique,
+// and must not start with '%'.
 RP_API rp_term rp_network_input(rp_network *network, const char *name, rp_dtype dtype, size_t rank,
                                 const int64_t *shape);
 RP_API rp_term rp_network_weight(rp_network *network, const char *name, rp_tensor *values);
@@ -46,11 +47,11 @@ RP_API void rp_network_output(rp_network *network, const char *name, rp_term ter
 // NULL for the whole. Pairs are height, then width.
 typedef struct rp_window_options {
     size_t size;
-    uint32_t stride[2];   // 1
-    uint32_t dilation[2]; // 1
+    uint32_t stride[2];   // The default is 1.
+    uint32_t dilation[2]; // The default is 1.
     uint32_t pad_before[2];
     uint32_t pad_after[2];
-    uint32_t groups;            // 1. For a conv.
+    uint32_t groups;            // A conv's groups of channels. The default is 1.
     uint32_t output_padding[2]; // For a transposed conv: pixels to add at the end.
 } rp_window_options;
 
@@ -66,27 +67,31 @@ RP_API rp_term rp_network_max_pool(rp_network *network, rp_term image, uint32_t 
 RP_API rp_term rp_network_average_pool(rp_network *network, rp_term image, uint32_t height,
                                        uint32_t width, const rp_window_options *options);
 
-// Over an image's channels, with a vector of each operand. A trainer updates the last two.
+// Normalises an image's channels. Each of the other operands is a vector with a value for each
+// channel. A trainer updates `mean` and `variance`.
 RP_API rp_term rp_network_batch_norm(rp_network *network, rp_term image, rp_term scale,
                                      rp_term bias, rp_term mean, rp_term variance, float epsilon);
 
-// Over the axes from `axis` on. Here and below, a negative axis counts from the end.
+// A layer norm works over the axes from `axis` on. Here and below, a negative axis counts from the
+// end.
 RP_API rp_term rp_network_layer_norm(rp_network *network, rp_term x, rp_term scale, rp_term bias,
                                      int axis, float epsilon);
 RP_API rp_term rp_network_softmax(rp_network *network, rp_term x, int axis);
 
-// As NumPy's matmul. A transpose before it, and an added bias or activation after it, cost nothing.
+// Multiplies as NumPy's matmul does. A transpose before it, and an added bias or activation after
+// it, cost nothing.
 RP_API rp_term rp_network_matmul(rp_network *network, rp_term x, rp_term y);
 
-// The discrete Fourier transform along an axis other than the last, which has a real part, or a
-// real and an imaginary one. The result has both. The inverse divides by the length.
+// The discrete Fourier transform along `axis`, which must not be the last. The last axis holds the
+// real part, or the real and the imaginary part, and the result has both. The inverse divides by
+// the length.
 RP_API rp_term rp_network_fft(rp_network *network, rp_term x, int axis, bool is_inverse);
 
-// An ONNX operator that needs no attributes, such as "Relu", "Gelu" or "Add". `y` is 0 for one with
-// a single operand. Operands broadcast.
+// Applies an ONNX operator that needs no attributes, such as "Relu", "Gelu" or "Add". `y` is 0 if
+// the operator has a single operand. Operands broadcast.
 RP_API rp_term rp_network_apply(rp_network *network, const char *op, rp_term x, rp_term y);
 
-// "Sum", "Mean", "Max" or another of ONNX's reductions, which drops the axes.
+// Applies "Sum", "Mean", "Max" or another of ONNX's reductions. The result lacks the reduced axes.
 RP_API rp_term rp_network_reduce(rp_network *network, const char *reduction, rp_term x,
                                  const int64_t *axes, size_t axis_count);
 

@@ -20,7 +20,7 @@ extern "C" {
 #define RP_MAX_OPERATOR_INPUTS 6
 
 // A dense, row-major tensor. Floats of fewer than 32 bits come as float32. An optional input that
-// is left out has no type. This struct is fixed.
+// is left out has no type. This struct is fixed: it will never grow.
 typedef struct rp_operator_tensor {
     rp_dtype dtype;
     size_t rank;
@@ -40,8 +40,9 @@ typedef struct rp_operator_call {
 // One run of a kernel. Its bindings are the node's inputs, at most three, and then the output.
 // Later versions may add fields at the end.
 typedef struct rp_operator_launch {
-    uint32_t invocations[3]; // At first, one along x for each element of the output.
-    uint32_t parameters[32]; // The push constants. At first, word 0 is that number of elements.
+    uint32_t invocations[3]; // By default, one along x for each element of the output.
+    // The push constants. By default, the first is the output's number of elements.
+    uint32_t parameters[32];
 } rp_operator_launch;
 
 // Set `size` to sizeof(rp_operator). It needs `compute`, `kernel` or both. A device for which it
@@ -51,7 +52,7 @@ typedef struct rp_operator {
     const char *domain; // NULL for ONNX's default domain.
     const char *name;
     void *user_data;
-    // Sets the output's type, rank and shape, which are at first those of input 0. May be NULL.
+    // Sets the output's type, rank and shape, which start as those of input 0. It may be NULL.
     rp_status (*describe)(const rp_operator_call *call, rp_operator_tensor *output);
     // Writes every element of the output, on the CPU.
     rp_status (*compute)(const rp_operator_call *call, const rp_operator_tensor *output);
@@ -65,8 +66,8 @@ typedef struct rp_operator {
 // the rest must last as long as the process. Fails if the name is taken. Thread-safe.
 RP_API rp_status rp_operator_register(const rp_operator *custom);
 
-// A single number or string is a list of one. Only the pointer of the attribute's type is set. This
-// struct is fixed.
+// The value of an attribute. A single number or string is a list of one. Only the pointer of the
+// attribute's type is set. This struct is fixed: it will never grow.
 typedef struct rp_operator_attribute {
     size_t count;
     const int64_t *integers;
@@ -74,7 +75,8 @@ typedef struct rp_operator_attribute {
     const char *const *strings;
 } rp_operator_attribute;
 
-// All is zero if the node has no such attribute. The lists live as long as the model.
+// Gives an attribute of the node, or a zeroed struct if it has none of that name. The lists live as
+// long as the model.
 RP_API rp_operator_attribute rp_operator_get_attribute(const rp_operator_call *call,
                                                        const char *name);
 

@@ -29,7 +29,8 @@ RP_API rp_status rp_sequence_create(rp_device *device, uint32_t queue, rp_sequen
 RP_API rp_sequence *rp_sequence_retain(rp_sequence *sequence);
 RP_API void rp_sequence_release(rp_sequence *sequence);
 
-// Bytes of a device tensor. A size of 0 reaches to the end, so {tensor} is all of it. Fixed.
+// A range of a device tensor's bytes. A size of 0 reaches to the end, so {tensor} is all of it.
+// This struct is fixed: it will never grow.
 typedef struct rp_range {
     rp_tensor *tensor;
     size_t offset;
@@ -49,18 +50,19 @@ typedef struct rp_dispatch {
     // the first binding, or for each pixel if that is an image.
     uint32_t groups[3];
     uint32_t invocations[3];
-    // Dispatches of one team, other than 0, promise that none touches an element that another
-    // writes. So they need no barrier where the ranges that they write overlap.
+    // Dispatches that have the same team, other than 0, promise that none of them touches an
+    // element that another writes. So they need no barrier between them, even where the ranges that
+    // they write overlap.
     uint32_t team;
 } rp_dispatch;
 
 // Each of these four appends one command, or fails and leaves the sequence as it was.
 RP_API rp_status rp_sequence_dispatch(rp_sequence *sequence, const rp_dispatch *dispatch);
 
-// The ranges are of one size and do not overlap.
+// Copies one range to another. They must be of the same size, and must not overlap.
 RP_API rp_status rp_sequence_copy(rp_sequence *sequence, rp_range from, rp_range to);
 
-// Repeats a 32-bit word. The offset and size are multiples of 4.
+// Fills a range with a 32-bit word. The offset and size must be multiples of 4.
 RP_API rp_status rp_sequence_fill(rp_sequence *sequence, rp_range range, uint32_t word);
 
 // Notes the time at which the commands before it have finished. Needs RP_FEATURE_TIMESTAMPS. On
@@ -84,7 +86,8 @@ RP_API rp_status rp_sequence_run(rp_sequence *sequence);
 RP_API rp_status rp_sequence_submit(rp_sequence *sequence, rp_event *const *after,
                                     size_t after_count, rp_event **out_event);
 
-// The first `count` timestamps of the latest run to finish, in seconds since the first of them.
+// Reads the first `count` timestamps of the latest run to finish, in seconds since the first of
+// them.
 RP_API rp_status rp_sequence_read_timestamps(const rp_sequence *sequence, double *seconds,
                                              size_t count);
 
@@ -93,10 +96,10 @@ typedef struct rp_sequence_info {
     size_t command_count;
     size_t dispatch_count;
     size_t timestamp_count;
-    size_t barrier_count; // Between its commands.
+    size_t barrier_count; // The barriers between its commands.
 } rp_sequence_info;
 
-// Valid until the sequence next changes.
+// Describes the sequence. The struct is valid until the sequence next changes.
 RP_API const rp_sequence_info *rp_sequence_get_info(const rp_sequence *sequence);
 
 #ifdef __cplusplus

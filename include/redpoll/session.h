@@ -1,8 +1,8 @@
 // Sessions: a model made ready to run on a list of devices.
 //
 // One thread at a time may use a session. Different sessions may run at once, and those of one
-// model share its packed weights. The first run at each set of input shapes builds a plan. Later
-// runs at those shapes allocate and compile nothing.
+// model share its packed weights. The first run at each set of input shapes builds a plan, which
+// later runs at those shapes reuse.
 #ifndef REDPOLL_SESSION_H
 #define REDPOLL_SESSION_H
 
@@ -25,7 +25,7 @@ typedef enum rp_precision {
     RP_PRECISION_FP16 = 1, // Allows half storage and operands. Sums and statistics stay fp32.
 } rp_precision;
 
-// `done` of `total` steps are finished. Return false to leave out the rest.
+// Reports that `done` of `total` steps are finished. Return false to leave out the rest.
 typedef bool (*rp_progress_callback)(void *user_data, size_t done, size_t total);
 
 // Set `size` to sizeof(rp_session_options). Zero means the default in every other field.
@@ -43,17 +43,19 @@ typedef struct rp_session_options {
     // Tensors of the main graph to compute in place of the model's own outputs.
     const char *const *outputs;
     size_t output_count;
-    // The file of the algorithms that measured fastest, by device, driver and layer. It may be
-    // copied to like devices. The default is tuning.txt in the user's cache: see device.h.
+    // The file of tuning results: the algorithms that measured fastest, by device, driver and
+    // layer. It may be copied to devices of the same kind. The default is tuning.txt in the user's
+    // cache: see device.h.
     const char *tuning_file;
     // The time that the session may spend, as it builds plans, on measuring layers that the file
-    // lacks. It adds each to the file when done.
+    // lacks. It adds each layer's result to the file as soon as it has it.
     double tuning_seconds;
-    // Hears of each such layer, on the thread that runs. It may use any session but this one.
+    // This is called for each layer that is measured, on the thread that runs the session. It may
+    // use any session but this one.
     rp_progress_callback tuning_progress;
     void *tuning_user_data;
-    // As in rp_device_options: a board such as "rpi4", to whose limits each GPU is cut down, and
-    // leave to use a GPU that is on the deny list.
+    // These two are as in rp_device_options. The first restricts each GPU to the limits of a board,
+    // such as "rpi4". The second allows a GPU that is on the deny list.
     const char *device_profile;
     bool allow_denied;
     // Plans for the GPU of `device_profile` itself, and needs no driver. Layers and memory are
@@ -65,7 +67,8 @@ typedef struct rp_session_options {
     const char *cores;
 } rp_session_options;
 
-// `options` may be NULL. The session holds a reference to `model`; the caller owns one to it.
+// Creates a session, of which the caller owns one reference. `options` may be NULL. The session
+// holds a reference to `model`.
 RP_API rp_status rp_session_create(rp_model *model, const rp_session_options *options,
                                    rp_session **out_session);
 
@@ -77,9 +80,9 @@ RP_API void rp_session_release(rp_session *session);
 // if the model has one input. The session holds a reference, and reads the contents at each run.
 RP_API rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor *tensor);
 
-// Has each run write an output into `tensor`, which may lie on a GPU, and must have the type and
-// shape that the output turns out to have. It may also be an input, to carry state from run to run.
-// NULL goes back to tensors of the session's own.
+// Makes each run write an output into `tensor`, which may lie on a GPU, and must have the type and
+// shape that the output turns out to have. The tensor may also be an input, to carry state from run
+// to run. With NULL, the session goes back to using a tensor of its own.
 RP_API rp_status rp_session_set_output(rp_session *session, size_t index, rp_tensor *tensor);
 
 // Runs the model on the bound inputs and waits for the outputs. If a GPU fails and the list has
@@ -87,17 +90,17 @@ RP_API rp_status rp_session_set_output(rp_session *session, size_t index, rp_ten
 // the next opens a lost GPU afresh. After a failure, the contents of bound outputs are undefined.
 RP_API rp_status rp_session_run(rp_session *session);
 
-// Has the next run of `session` draw the random numbers that the latest run of `source` drew. Its
+// Makes the next run of `session` draw the random numbers that the latest run of `source` drew. Its
 // model must be that of `source`, or that model's gradients, which then fit the run's dropout masks
-// and noise. It has no effect if `source` has never run. Neither session may be running.
+// and noise. The call has no effect if `source` has never run. Neither session may be running.
 RP_API rp_status rp_session_repeat_draws(rp_session *session, const rp_session *source);
 
-// Has each later run fail with RP_ERROR_TIMEOUT once it has taken `seconds`, planning included,
-// even if the GPU hangs. 0, the default, is no limit.
+// Makes each later run fail with RP_ERROR_TIMEOUT once it has taken `seconds`, planning included,
+// even if the GPU hangs. The default is 0, which means no limit.
 RP_API rp_status rp_session_set_timeout(rp_session *session, double seconds);
 
-// Has the run in progress fail soon with RP_ERROR_CANCELLED, and returns false if there is none. It
-// has no effect on later runs. Any thread or signal handler may call it.
+// Makes the run in progress fail soon with RP_ERROR_CANCELLED, and returns false if there is none.
+// It has no effect on later runs. Any thread or signal handler may call it.
 RP_API bool rp_session_cancel(rp_session *session);
 
 // An output of the latest run, or NULL if `index` is past the last or that run failed. The session
@@ -116,8 +119,8 @@ typedef struct rp_session_info {
     uint32_t threads;
     size_t output_count;
     size_t layer_count;
-    uint64_t arena_bytes;         // For the tensors between layers, over all devices.
-    uint64_t packed_weight_bytes; // Which the model's sessions share.
+    uint64_t arena_bytes;         // The memory for tensors between layers, on all devices.
+    uint64_t packed_weight_bytes; // The model's sessions share these.
     // Why `device` is not the first that was asked for, or NULL: that one is absent, failed, or was
     // the slower under "auto".
     const char *fallback;
@@ -132,14 +135,14 @@ typedef struct rp_layer {
     const char *kernel;        // The algorithm that runs it.
     const char *device;
     const char *fallback; // Why the first device does not run it, or NULL.
-    size_t rank;          // Of its result, in the order in which it is stored.
+    size_t rank;          // The rank and shape of its result, in the order in which that is stored.
     int64_t shape[RP_MAX_RANK];
     uint64_t flops;
-    uint64_t bytes; // Read and written.
+    uint64_t bytes; // The bytes that it reads and writes.
     double seconds; // After rp_session_profile(); otherwise 0.
 } rp_layer;
 
-// In order of execution. NULL when `index` is past the last.
+// Gives the layers in order of execution, and NULL when `index` is past the last.
 RP_API const rp_layer *rp_session_get_layer(const rp_session *session, size_t index);
 
 #ifdef __cplusplus

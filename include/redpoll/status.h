@@ -60,8 +60,8 @@ typedef enum rp_log_level {
     RP_LOG_DEBUG = 4,
 } rp_log_level;
 
-// May be called from any thread, one call at a time. It may call into the library, but not on the
-// object whose call is logging.
+// The callback may be called from any thread, one call at a time. It may call into the library, but
+// not on the object whose call is logging.
 typedef void (*rp_log_callback)(void *user_data, rp_log_level level, const char *message);
 
 // Sends messages up to `level` to `callback`; NULL, the default, drops them. Thread-safe.

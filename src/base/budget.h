@@ -12,21 +12,22 @@
 #include "base/os/lock.h"
 #include "redpoll/status.h"
 
-// Zero means no limit.
+// In each limit, zero means none.
 typedef struct rp_budget {
     double seconds;
     const atomic_bool *is_cancelled; // Any thread may set it.
     uint64_t memory_limit;
-    int64_t memory_used; // What counts against the limit from the start, and later the balance.
+    int64_t memory_used; // The bytes in use. The caller sets those that count from the start.
 
     double deadline;
     bool refused_memory;
-    struct rp_budget *outer; // Whose time still binds.
+    struct rp_budget *outer; // The budget that this one began within. Its time limit still applies.
 } rp_budget;
 
 void rp_budget_begin(rp_budget *budget);
 
-// Gives the call's `status`, but RP_ERROR_LIMIT for a lack of memory that was the limit's doing.
+// Ends the budget and returns the call's `status`. If memory ran out because of the budget's limit,
+// it returns RP_ERROR_LIMIT instead.
 rp_status rp_budget_end(rp_budget *budget, rp_status status);
 
 // Fails with RP_ERROR_CANCELLED or RP_ERROR_TIMEOUT once the work should stop, and from then on.
@@ -35,16 +36,18 @@ rp_status rp_budget_check(void);
 // When the time runs out, by rp_clock_seconds(), or INFINITY.
 double rp_budget_deadline(void);
 
-// Takes a lock that others may hold for long, or fails without it as rp_budget_check() does.
+// Takes a lock that others may hold for long. If the budget runs out first, it fails as
+// rp_budget_check() does, without the lock.
 rp_status rp_budget_lock(rp_mutex *lock);
 
-// Sleeps on `condition` for a moment at most, and then checks the budget.
+// Sleeps on `condition`, which is from rp_condition_init(), for a moment at most, and then checks
+// the budget.
 rp_status rp_budget_wait(rp_condition *condition, rp_mutex *lock);
 
 // Whether `size` bytes beside those `used` stay within `limit`. If not, it sets the error message.
 bool rp_limit_admits(uint64_t limit, uint64_t used, uint64_t size);
 
-// The same for the thread's budget.
+// Whether `size` more bytes stay within the thread's budget. If not, it sets the error message.
 bool rp_budget_admits(uint64_t size);
 
 // Counts bytes that were allocated or, if `change` is negative, freed.

@@ -17,8 +17,9 @@ int64_t rp_dtype_max(rp_dtype dtype);
 float rp_half_to_float(uint16_t half);
 uint16_t rp_float_to_half(float value);
 
-// Element `index` of an array that need not be aligned. A real becomes an integer by truncation and
-// saturates, with 0 for NaN; an integer narrows by wrapping; anything but 0 is a true bool.
+// These read and write element `index` of an array that need not be aligned. A real becomes an
+// integer by truncation and saturates, with 0 for NaN. An integer narrows by wrapping. Anything but
+// 0 becomes a true bool.
 double rp_load_real(rp_dtype dtype, const void *data, int64_t index);
 int64_t rp_load_integer(rp_dtype dtype, const void *data, int64_t index);
 void rp_store_real(rp_dtype dtype, void *data, int64_t index, double value);

@@ -14,15 +14,16 @@ enum {
     RP_MESSAGE_CAPACITY = 4096
 };
 
-// Messages quote names from strangers' files, so control characters are spelt out as \xNN. Returns
-// the length of the text, which ends in "..." if it did not fit RP_MESSAGE_CAPACITY.
+// Formats a message into `text`. Messages quote names from untrusted files, so control characters
+// are spelt out as \xNN. Returns the length of the text, which ends in "..." if it did not fit
+// RP_MESSAGE_CAPACITY.
 size_t rp_format_message(char *text, bool keeps_lines, const char *format, va_list arguments)
     RP_PRINTF(3, 0);
 
 void rp_error_set(const char *format, ...) RP_PRINTF(1, 2);
 void rp_error_prefix(const char *format, ...) RP_PRINTF(1, 2);
 
-// Sets this thread's message and yields `status`. Macros, so that analysers see the result.
+// Sets this thread's message and yields `status`. It is a macro so that analysers see the result.
 #define rp_fail(status, ...) (rp_error_set(__VA_ARGS__), (status))
 
 // Puts "context: " before the message of a failure that is on its way up, and yields `status`.
@@ -40,8 +41,9 @@ void rp_error_prefix(const char *format, ...) RP_PRINTF(1, 2);
 
 void rp_log(rp_log_level level, const char *format, ...) RP_PRINTF(2, 3);
 
-// Between these two, the log's callback is not called on this thread, and messages wait. They go
-// around code that may log while it holds what other calls of the library wait for.
+// Between these two calls, this thread's messages are queued and the log's callback is not called.
+// Put them around code that may log while it holds a lock, since the callback may call the library
+// and need that lock.
 void rp_log_postpone(void);
 void rp_log_resume(void);
 

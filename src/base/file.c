@@ -15,7 +15,7 @@ enum {
     FEWEST_DROPPED_BYTES = 64 << 10
 };
 
-// The files whose pages may be dropped: as many of those that are mapped as fit.
+// The mapped files whose pages may be dropped. A file that finds no room here keeps its pages.
 static rp_file_contents droppable[64];
 static rp_mutex droppable_lock = RP_MUTEX_INITIALIZER;
 

@@ -14,7 +14,7 @@ typedef struct rp_fixed_point {
     int32_t shift;      // From -31 to 30.
 } rp_fixed_point;
 
-// The nearest to `factor`, which is finite and not negative.
+// Gives the fixed-point factor nearest to `factor`, which is finite and not negative.
 static inline rp_fixed_point rp_fixed_point_of(double factor)
 {
     int shift;
@@ -30,8 +30,9 @@ static inline rp_fixed_point rp_fixed_point_of(double factor)
     return (rp_fixed_point){(int32_t)multiplier, shift};
 }
 
-// Shifts left (wrapping), multiplies, and rounds twice: off 31 bits with ties upward, and then off
-// those of a right shift with ties away from zero.
+// Scales x as TFLite does by default. It shifts left (wrapping), multiplies, and rounds twice:
+// first as it drops 31 bits, with ties upward, and then as it shifts right, with ties away from
+// zero.
 static inline int32_t rp_rescale(int32_t x, rp_fixed_point factor)
 {
     int left = RP_CLAMP(factor.shift, 0, 31);

@@ -33,7 +33,7 @@ static bool is_wanted(rp_log_level level)
     return logger.callback && level <= logger.level;
 }
 
-// Gives up the lock for the length of the call.
+// Calls the callback, and gives up the lock for the length of that call.
 static void deliver(rp_log_level level, const char *text)
 {
     rp_log_callback callback = logger.callback;

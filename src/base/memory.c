@@ -40,7 +40,7 @@ static void *report_lack(double size)
     return NULL;
 }
 
-// False, with the message set, if the size overflows or the thread's budget forbids it.
+// Returns false, with the message set, if the size overflows or the thread's budget forbids it.
 static bool admit(size_t count, size_t element_size, size_t *out_size)
 {
     if (!rp_checked_mul(count, element_size, out_size) || *out_size > PTRDIFF_MAX / 2)

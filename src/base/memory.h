@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 
-// A cache line, and the widest vector.
+// The size of a cache line, and of the widest vector.
 enum {
     RP_ALIGNMENT = 64
 };
@@ -28,7 +28,7 @@ void rp_free(void *memory);
 // Grows an array, whose pointer's address is `array`, to hold `needed` elements. New ones are zero.
 bool rp_reserve(void *array, size_t *capacity, size_t needed, size_t element_size);
 
-// How many allocations the process has made. For tests.
+// How many allocations the library has made in this process. Tests use it.
 size_t rp_allocation_count(void);
 
 // Many allocations that are freed together. A zeroed struct is an empty pool.

@@ -11,7 +11,7 @@
 #define RP_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define RP_CLAMP(x, low, high) RP_MIN(RP_MAX(x, low), high)
 
-// For a >= 0 and b > 0.
+// Divides and rounds up, for a >= 0 and b > 0.
 #define RP_DIV_UP(a, b) (((a) + (b)-1) / (b))
 #define RP_ROUND_UP(a, b) (RP_DIV_UP(a, b) * (b))
 

@@ -19,7 +19,8 @@ static inline void rp_refcount_add(rp_refcount *refs)
     atomic_fetch_add_explicit(&refs->count, 1, memory_order_relaxed);
 }
 
-// For a table that holds no reference: false if the object is already being destroyed.
+// Adds a reference to an object that was found in a table that holds none. Returns false if the
+// object is already being destroyed.
 static inline bool rp_refcount_add_if_alive(rp_refcount *refs)
 {
     unsigned count = atomic_load(&refs->count);
@@ -28,7 +29,8 @@ static inline bool rp_refcount_add_if_alive(rp_refcount *refs)
     return count != 0;
 }
 
-// True when the last reference went, and the object is the caller's to destroy.
+// Drops a reference. Returns true if that was the last, and the caller must then destroy the
+// object.
 static inline bool rp_refcount_drop(rp_refcount *refs)
 {
     return atomic_fetch_sub_explicit(&refs->count, 1, memory_order_acq_rel) == 1;

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 
-// Leaves room to turn a count into bytes, and to add a few of those, without overflow.
+// This limit leaves room to turn a count into bytes, and to add a few of those, without overflow.
 static const int64_t element_limit = RP_MIN((int64_t)1 << 48, (int64_t)(PTRDIFF_MAX / 8));
 
 rp_status rp_shape_check(const rp_shape *shape)

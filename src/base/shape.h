@@ -1,4 +1,4 @@
-// Shapes.
+// The shapes of tensors: checking them, counting their elements, and printing them.
 #ifndef RP_BASE_SHAPE_H
 #define RP_BASE_SHAPE_H
 
@@ -25,7 +25,7 @@ int64_t rp_shape_count(const rp_shape *shape);
 
 bool rp_shape_equal(const rp_shape *a, const rp_shape *b);
 
-// Returned by value, so that `rp_shape_text(&shape).text` can be an argument of printf.
+// The text is returned by value, so that `rp_shape_text(&shape).text` can be an argument of printf.
 typedef struct rp_shape_string {
     char text[RP_MAX_RANK * 21 + 1];
 } rp_shape_string;

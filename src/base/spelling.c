@@ -20,7 +20,8 @@ static bool is_same_letter(char a, char b)
     return tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
-// The fewest letters to add, drop, change or swap with the next, or else `most` + 1.
+// Counts the fewest letters to add, drop, change or swap with the next that turn `a` into `b`. If
+// that is more than `most`, it returns `most` + 1.
 static size_t count_slips(const char *a, const char *b, size_t most)
 {
     for (; *a && is_same_letter(*a, *b); a++)

@@ -26,21 +26,21 @@ enum {
 // How long a worker spins for the next job, by what the caller is doing.
 typedef enum phase {
     PHASE_WORKING,
-    PHASE_PAUSED, // At rest, but it came straight back the last time.
+    PHASE_PAUSED, // The caller is resting, but its last rest was brief.
     PHASE_RESTING,
 } phase;
 
-// A pause is about twice what it costs to wake a thread, so spinning through one saves energy too.
+// The spin for a pause is about twice what it costs to wake a thread, so it saves energy too.
 static const double spin_seconds[] = {[PHASE_WORKING] = 1e-3, [PHASE_PAUSED] = 1e-4, 0};
 
 typedef struct share {
     // The pieces that are not taken: the first in the low bits, and their end in the high.
     alignas(RP_ALIGNMENT) atomic_uint untaken;
     atomic_uint unfinished;
-    // The rest is read only by one who has taken a piece.
+    // Only a thread that has taken a piece reads the fields below.
     rp_task task;
     void *context;
-    size_t first, end, grain; // In items.
+    size_t first, end, grain; // These count items, not pieces.
 } share;
 
 typedef struct member {
@@ -55,9 +55,12 @@ struct rp_threads {
     uint32_t count;
 
     alignas(RP_ALIGNMENT) atomic_uint sleepers;
-    uint32_t started;               // With the caller; 0 before the first job.
-    double rest_start, latest_rest; // In seconds. The first is 0 during work.
-    long owner;                     // The child of a fork has none of the workers.
+    // How many threads run, counting the caller. It is 0 before the first job.
+    uint32_t started;
+    // When the present rest began (0 during work) and how long the last one took, in seconds.
+    double rest_start, latest_rest;
+    // The process that started the workers. The child of a fork has none of them.
+    long owner;
     rp_mutex lock;
     rp_condition wake;
     unsigned alarms; // How often the sleepers have been woken. The lock guards it.
@@ -107,7 +110,7 @@ static bool has_news(member *self)
     return has_pieces(atomic_load(&self->share.untaken)) || atomic_load(&self->pool->is_stopping);
 }
 
-// False if none came in time.
+// Spins until the worker has pieces or must stop. Returns false if neither happened in time.
 static bool spin_for_news(member *self)
 {
     double deadline = INFINITY;
@@ -164,7 +167,8 @@ static void start_workers(rp_threads *pool)
 
 static void wake_sleepers(rp_threads *pool)
 {
-    // Through this exchange, a worker that is about to sleep either is seen or sees its news.
+    // This exchange ensures that a worker that is about to sleep either is counted here or sees its
+    // new pieces.
     if (atomic_exchange(&pool->sleepers, 0) == 0 || pool->owner != rp_process_id())
         return;
     rp_mutex_lock(&pool->lock);

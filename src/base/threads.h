@@ -14,8 +14,9 @@ enum {
 // One thread at a time may use a pool.
 typedef struct rp_threads rp_threads;
 
-// `count` includes the caller, and 0 means rp_machine_processors(). The others start when there is
-// first work for them; if the system refuses some, the rest do their share.
+// Creates a pool of `count` threads, counting the caller. 0 means rp_machine_processors(). The
+// workers start when there is first work for them, and if the system refuses some, the rest do
+// their share.
 rp_status rp_threads_create(uint32_t count, rp_threads **out_threads);
 
 // Accepts NULL.
@@ -23,16 +24,16 @@ void rp_threads_destroy(rp_threads *threads);
 
 uint32_t rp_threads_count(const rp_threads *threads);
 
-// Does the items from `first` up to `end`. No two calls at once have the same `thread`, which is
-// below rp_threads_count(), and 0 for the caller.
+// A task does the items from `first` up to `end`. No two calls at once have the same `thread`,
+// which is below rp_threads_count(), and is 0 for the caller.
 typedef void (*rp_task)(void *context, size_t first, size_t end, uint32_t thread);
 
 // Does `count` items, `grain` at a time, and returns when all are done. Each thread starts on its
 // own run of neighbouring items, the same in every call, and then helps the others.
 void rp_threads_run(rp_threads *threads, rp_task task, void *context, size_t count, size_t grain);
 
-// Threads spin for a moment after rp_threads_run(), to catch the next. This puts them to sleep: at
-// once, or after 0.1 ms if the rest before was shorter than that.
+// Workers spin for a moment after rp_threads_run(), to catch the next job. This call puts them to
+// sleep: at once, or after 0.1 ms if the previous rest was shorter than that.
 void rp_threads_rest(rp_threads *threads);
 
 #endif

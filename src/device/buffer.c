@@ -1,4 +1,4 @@
-// Device tensors and images, and the host's way to their contents.
+// Creating device tensors and images, and reading and writing them from the host.
 #include <inttypes.h>
 #include <string.h>
 

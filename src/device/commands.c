@@ -99,7 +99,7 @@ static bool any(const uint32_t axes[3])
     return axes[0] || axes[1] || axes[2];
 }
 
-// An invocation for each element or pixel of the first binding.
+// Counts an invocation for each element or pixel of the first binding.
 static rp_status cover_first_binding(const rp_dispatch *dispatch, uint64_t invocations[3])
 {
     const rp_range *first = dispatch->bindings;

@@ -1,5 +1,6 @@
-// What the device layer asks of Vulkan and OpenCL. It checks every argument first and does all the
-// ordering, so a driver only translates. A driver's own structs start with the ones here.
+// The interface between the device layer and its drivers, for Vulkan and OpenCL. The layer checks
+// every argument first and does all the ordering, so a driver only translates. A driver's own
+// structs start with the ones here.
 #ifndef RP_DEVICE_DRIVER_H
 #define RP_DEVICE_DRIVER_H
 
@@ -36,12 +37,15 @@ typedef struct rp_event_list {
 
 // The event lock guards all of a queue.
 typedef struct rp_queue {
-    rp_event_list ready;  // Submissions that wait for nothing but their turn.
-    rp_event_list issued; // Those that the driver has, in the order in which they will finish.
-    bool issuing;         // A thread is handing one to the driver.
-    bool watching;        // A thread is waiting for the first that was issued.
-    size_t unattended;    // How many unfinished ones have no caller waiting to drive them.
-    double abandoned_at;  // When a wait ran out, if nothing has finished since. Otherwise 0.
+    rp_event_list ready; // Submissions that wait for nothing but their turn.
+    // Submissions that the driver has, in the order in which they will finish.
+    rp_event_list issued;
+    bool issuing;  // A thread is handing a submission to the driver.
+    bool watching; // A thread is waiting for the first issued submission to finish.
+    // How many unfinished submissions have no caller waiting for them. The worker sees to those.
+    size_t unattended;
+    // When a wait timed out, if nothing has finished since. Otherwise it is 0.
+    double abandoned_at;
     struct rp_worker *worker;
 } rp_queue;
 
@@ -61,7 +65,7 @@ struct rp_device {
 
     // `lock` guards these, and what the driver shares between buffers.
     rp_mutex lock;
-    rp_kernel *kernels; // Holds no references.
+    rp_kernel *kernels; // The kernels that are alive. The list holds no references.
     char *cache_folder;
     bool is_cache_folder_chosen;
 
@@ -89,11 +93,11 @@ typedef struct rp_buffer {
     // The driver sets these.
     uint64_t handle;
     void *mapped;
-    bool mirrored; // `mapped` is a copy, which the driver syncs around each submission.
+    bool mirrored; // `mapped` is a mirror: a copy that the driver syncs around each submission.
 
-    // The unfinished work that uses it. The event lock guards these.
+    // The unfinished work that uses the buffer. The event lock guards these.
     rp_event *writer;
-    struct rp_claim *readers; // Since the writer.
+    struct rp_claim *readers; // Those that came after the writer.
 } rp_buffer;
 
 struct rp_kernel {
@@ -105,11 +109,14 @@ struct rp_kernel {
 
     // The driver sets these.
     rp_kernel_info info;
-    uint32_t parameter_alignment;             // To which a C struct of the parameters is padded.
-    rp_pixel_format formats[RP_MAX_BINDINGS]; // Of each image binding. Zero if any will do.
+    // A C struct of the parameters is padded to a multiple of this.
+    uint32_t parameter_alignment;
+    // The format that each image binding needs, or zeros if any will do.
+    rp_pixel_format formats[RP_MAX_BINDINGS];
 };
 
-// One compilation. `cached` is what an earlier one of the same kernel left in `result`.
+// One compilation of a kernel. `cached` is what an earlier compilation of the same kernel left in
+// `result`.
 typedef struct rp_compilation {
     const rp_kernel_code *code;
     rp_kernel_options options;
@@ -117,29 +124,29 @@ typedef struct rp_compilation {
     size_t cached_size;
     bool used_cached;
     bool wants_result;
-    void *result; // From rp_alloc(). The driver may leave it NULL.
+    void *result; // The driver allocates it with rp_alloc(), or leaves it NULL.
     size_t result_size;
 } rp_compilation;
 
-// A recording in the driver's form. It is in flight once at a time, and then reused.
+// A batch is a recording in the driver's form. It serves one submission at a time, and is reused.
 typedef struct rp_batch {
     struct rp_batch *next;
     const rp_recording *recording;
     uint32_t queue;
-    uint64_t parameter_version; // Of its latest issue.
-    double *seconds;            // For each timestamp.
+    uint64_t parameter_version; // The version of the parameters that it was last issued with.
+    double *seconds;            // The time of each timestamp.
 } rp_batch;
 
-// Where an API's library is.
+// Where to look for an API's library.
 typedef struct rp_library_search {
-    const char *variable;     // Of the environment. If it is set, it names the only candidate.
-    const char *const *names; // In order of preference. The list ends in NULL.
+    const char *variable;     // An environment variable. If it is set, it names the only candidate.
+    const char *const *names; // The candidates, in order of preference. The list ends in NULL.
     bool prefers_linked;      // Functions that the process already has come before those names.
-    // The name of a function that a candidate lacks, or NULL if it serves.
+    // Returns the name of a function that a candidate lacks, or NULL if it has them all.
     const char *(*find_missing)(void *library);
 } rp_library_search;
 
-// Takes one value of the list `key`, such as one of the "extensions".
+// Receives one value of the list that is called `key`, such as one of the "extensions".
 typedef void (*rp_detail_sink)(const char *key, const char *value);
 
 // The layer allocates and zeroes kernels, buffers and batches at the sizes given here. It calls the
@@ -152,14 +159,16 @@ struct rp_driver {
     size_t batch_size;
     const rp_library_search *library; // NULL if there is none to load.
 
-    // Fails with RP_ERROR_NO_DEVICE and the reason if there are no devices.
+    // Loads the API and lists its devices. If there are none, it fails with RP_ERROR_NO_DEVICE and
+    // the reason.
     rp_status (*discover)(const rp_device_options *options, rp_platform **out_platform);
     void (*forget)(rp_platform *platform);
 
-    // For a report: what is known of a device beyond its rp_device_info.
+    // Tells the doctor what is known of a device beyond its rp_device_info.
     rp_status (*list_details)(const rp_platform *platform, size_t index, rp_detail_sink add);
 
-    // Takes over `platform`, whatever the outcome. `options->queue_count` is at least 1.
+    // Opens a device, and takes over `platform` whatever the outcome. `options->queue_count` is at
+    // least 1.
     rp_status (*open)(rp_platform *platform, size_t index, const rp_device_options *options,
                       rp_device **out_device);
     void (*close)(rp_device *device);
@@ -173,8 +182,9 @@ struct rp_driver {
     rp_status (*create_batch)(rp_batch *batch);
     void (*destroy_batch)(rp_batch *batch);
 
-    // Starts the batch after all that its queue was given before. `parameters` are new to the batch
-    // if `changed`. One thread at a time issues on a queue. After a failure nothing is running.
+    // Starts the batch after all the work that its queue was given before. `changed` says that
+    // `parameters` differ from those of the batch's last issue. One thread at a time issues on a
+    // queue. After a failure, none of the batch is running.
     rp_status (*issue)(rp_batch *batch, const uint8_t *parameters, bool changed);
 
     // Blocks until the batch is done, the host can see what it wrote, and `seconds` is filled.
@@ -185,7 +195,7 @@ extern const rp_driver rp_vulkan_driver;
 extern const rp_driver rp_opencl_driver;
 extern const rp_driver rp_preview_driver;
 
-// As rp_driver.open does, for an application's handles.
+// These open a device, as rp_driver.open does, from an application's handles.
 rp_status rp_vulkan_adopt(const rp_vulkan_handles *handles, rp_device **out_device);
 rp_status rp_opencl_adopt(const rp_opencl_handles *handles, rp_device **out_device);
 
@@ -195,27 +205,29 @@ rp_status rp_opencl_adopt(const rp_opencl_handles *handles, rp_device **out_devi
 // each reason. The handle is for rp_dynlib_find().
 rp_status rp_library_open(const rp_library_search *search, const char *path, void **out_library);
 
-// Fails with the news that the loader has no driver, and names any of `variables`, a list that ends
-// in NULL, that tells it where to look.
+// Fails with a message that the API's loader found no driver. `variables` lists the environment
+// variables that tell the loader where to look, and ends in NULL. The message names those that are
+// set.
 rp_status rp_library_fail_no_driver(const char *api, const char *const *variables);
 
-// The group that `options` asks for, or the default where it asks for none.
+// Gives the workgroup size that `options` asks for, or the default if it asks for none.
 void rp_kernel_choose_group(const rp_device *device, const rp_kernel_options *options,
                             uint32_t group_size[3]);
 
-// Whether `options` asks for a group at all.
+// Whether `options` asks for a workgroup size at all.
 bool rp_kernel_asks_for_group(const rp_kernel_options *options);
 
-// Replaces that choice with the size that the code declares, unless `options` asks for another.
+// Replaces `group_size` with the size that the code declares, and fails if `options` asks for
+// another.
 rp_status rp_kernel_fix_group(const rp_kernel_options *options, const uint32_t declared[3],
                               uint32_t group_size[3]);
 
-// The word of constant `id`, for code that declares it as `declared`. False if the value does not
-// fit that type.
+// Gives the 32 bits of specialisation constant `id`, for code that declares its type as `declared`.
+// Returns false if the value does not fit that type.
 bool rp_kernel_convert_constant(const rp_kernel_options *options, size_t id, rp_dtype declared,
                                 uint32_t *out_word);
 
-// Holds `info` against the device's limits.
+// Fails if the kernel that `info` describes passes one of the device's limits.
 rp_status rp_kernel_check_limits(const rp_device *device, const rp_kernel_info *info);
 
 static inline bool rp_buffer_is_image(const rp_buffer *buffer)

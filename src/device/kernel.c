@@ -54,7 +54,7 @@ static rp_hash make_key(rp_api api, const rp_kernel_code *code, const rp_kernel_
     return key;
 }
 
-// A new reference to the kernel with `key`, or NULL.
+// Returns a new reference to the kernel with `key`, or NULL if no such kernel is alive.
 static rp_kernel *find_alive(rp_device *device, rp_hash key)
 {
     rp_mutex_lock(&device->lock);

@@ -12,9 +12,11 @@
 
 enum {
     KEY_DIGITS = 32,
-    // The files whose names start with one digit are a shelf, which is trimmed by itself.
+    // The files whose names start with the same digit form a shelf. Each shelf is trimmed
+    // separately, so that a trim examines only a sixteenth of the files.
     SHELF_BYTES = RP_KERNEL_CACHE_BYTES / 16,
-    // A file's time is that of its last use, to within this, so most uses write nothing.
+    // A file's time of modification records its last use, but only to within this many seconds, so
+    // that most uses write nothing.
     FRESH_SECONDS = 24 * 60 * 60,
 };
 
@@ -58,7 +60,7 @@ rp_status rp_device_use_user_cache(rp_device *device)
     return choose_folder(device, has_cache ? folder : NULL, false);
 }
 
-// False if the device keeps no cache.
+// Works out the key and path of a kernel's file. Returns false if the device keeps no cache.
 static bool locate(const rp_kernel *kernel, cache_entry *entry)
 {
     rp_device *device = kernel->device;

@@ -4,12 +4,12 @@
 
 #include "device/driver.h"
 
-// A folder that would grow past this loses the files that were used least lately.
+// A folder that would grow past this size loses its least recently used files.
 enum {
     RP_KERNEL_CACHE_BYTES = 256 << 20
 };
 
-// Has the driver create `kernel`, by way of the device's cache folder if it has one.
+// Asks the driver to create `kernel`, using and updating the device's cache folder if it has one.
 rp_status rp_kernel_compile(rp_kernel *kernel, rp_compilation *compilation);
 
 #endif

@@ -18,7 +18,7 @@ enum {
     FIRST_PRIVATE_INDEX = 100,
 };
 
-// A parsed spec. With no driver, it is "auto".
+// A request is a parsed spec. A request with no driver stands for "auto".
 typedef struct request {
     const rp_driver *driver;
     long index;
@@ -75,7 +75,8 @@ static bool satisfies(const rp_device *device, request wanted)
     return wanted.index == strtol(strchr(device->info.spec, ':') + 1, NULL, 10);
 }
 
-// A new reference to an open device, or NULL. One that is lost is passed over.
+// Returns a new reference to an open device that fits the request, or NULL. A lost device is passed
+// over.
 static rp_device *find_open(request wanted, bool may_be_denied)
 {
     for (rp_device *device = rp_registry_first(); device; device = device->next_open) {
@@ -109,7 +110,8 @@ static rp_status lock_and_enroll(rp_device *device, bool shared)
     return RP_OK;
 }
 
-// Lower is better. A denied GPU comes before software, which must not stand in for it unnoticed.
+// Ranks a device, where lower is better. A denied GPU comes before software, which must not stand
+// in for it unnoticed.
 static int rank(const rp_device_info *info)
 {
     if (info->kind == RP_DEVICE_SOFTWARE)
@@ -211,7 +213,8 @@ static rp_status open_any(const char *spec, const rp_device_options *options, bo
     rp_status status = RP_OK;
     RP_TRY(rp_registry_lock_within_budget());
     rp_log_postpone();
-    // Each who opens a denied device must have leave, unless they name a context that had it.
+    // Every caller needs its own permission to use a denied device, unless it names a private
+    // context that was opened with permission.
     *out_device = is_shared ? find_open(wanted, wanted.index >= FIRST_PRIVATE_INDEX) : NULL;
     if (!*out_device)
         status = wanted.driver ? open_with_driver(wanted, false, options, out_device)

@@ -4,10 +4,10 @@
 
 #include "redpoll/device.h"
 
-// Ends the message of a device that cannot be opened.
+// This ends the error message for a device that cannot be opened.
 #define RP_DOCTOR_ADVICE ". Run 'redpoll doctor' for the cause and its remedy"
 
-// The session's options of these names.
+// These are the session's options of the same names.
 typedef struct rp_device_terms {
     const char *device_profile;
     bool allow_denied;
@@ -16,8 +16,9 @@ typedef struct rp_device_terms {
 
 rp_status rp_device_terms_check(const rp_device_terms *terms);
 
-// As rp_device_open() with no options: the context is shared by all who ask for it with the same
-// profile. A preview's device is the profile's own, which runs nothing.
+// Opens a device as rp_device_open() does with no options, so all who ask for it with the same
+// profile share its context. For a preview, the device stands in for the profile's GPU, and runs
+// nothing.
 rp_status rp_device_open_on_terms(const char *spec, const rp_device_terms *terms,
                                   rp_device **out_device);
 

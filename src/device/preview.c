@@ -7,7 +7,7 @@
 #include "device/quirks/profile.h"
 #include "device/spirv/spirv.h"
 
-// For the limits that a profile does not know.
+// These stand in for the limits that a profile does not know.
 static const rp_device_limits assumed = {
     .group_invocations = 1024,
     .group_size = {1024, 1024, 1024},

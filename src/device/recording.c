@@ -7,7 +7,8 @@
 #include "base/numbers.h"
 
 enum {
-    // A command is taken to depend on all that came further back, which keeps recording linear.
+    // A new command is compared with this many before it, and is assumed to depend on all earlier
+    // ones. That keeps the time of recording linear.
     MOST_OVERTAKEN = 512
 };
 
@@ -89,7 +90,8 @@ static bool depends_on(const rp_recording *recording, const rp_command *later,
     return false;
 }
 
-// One above the highest command that it depends on. No order of the commands has fewer barriers.
+// Gives the level just above the highest command that `command` depends on. No order of the
+// commands has fewer barriers than the one that results.
 static size_t earliest_level(const rp_recording *recording, const rp_command *command)
 {
     size_t level = recording->lowest_level;
@@ -109,7 +111,7 @@ static void place(rp_recording *recording, rp_command *command)
 {
     rp_sequence_info *info = &recording->info;
     if (command->kind == RP_COMMAND_TIMESTAMP) {
-        // Nothing may cross it or overlap it, or the time would belong to no command.
+        // No command may cross a timestamp or overlap it, or the time would belong to no command.
         command->level = info->barrier_count;
         if (info->command_count > info->timestamp_count)
             recording->lowest_level = command->level + 1;

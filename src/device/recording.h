@@ -14,15 +14,15 @@ typedef struct rp_operand {
     rp_tensor *tensor; // NULL for a binding that the kernel does not have.
     rp_span bytes;
     bool writes;
-    uint32_t team; // Of a dispatch that writes it, or 0.
+    uint32_t team; // The team of a dispatch that writes the operand, or 0.
 } rp_operand;
 
 typedef enum rp_command_kind {
     RP_COMMAND_DISPATCH, // Its operands are the bindings.
-    RP_COMMAND_COPY,     // From its first operand to its second.
+    RP_COMMAND_COPY,     // It copies its first operand to its second.
     RP_COMMAND_FILL,
     RP_COMMAND_TIMESTAMP,
-    RP_COMMAND_PREPARE_IMAGE, // Comes before any other use of its operand.
+    RP_COMMAND_PREPARE_IMAGE, // It comes before any other use of its operand.
     RP_COMMAND_NATIVE,
 } rp_command_kind;
 
@@ -40,7 +40,7 @@ typedef struct rp_command {
     size_t parameter_offset;
     // Commands of one level are independent, and a barrier stands between levels.
     size_t level;
-    size_t highest_level; // Of this command and all before it.
+    size_t highest_level; // The highest level of this command and all before it.
 } rp_command;
 
 // All that a recording does to one buffer.
@@ -48,12 +48,12 @@ typedef struct rp_use {
     rp_buffer *buffer;
     rp_span touched;
     rp_span written;  // Empty if it only reads.
-    rp_span replaced; // By its first command, if that is a copy or a fill.
+    rp_span replaced; // The bytes that its first command writes, if that is a copy or a fill.
     bool consumes;    // It may read what earlier work left there.
     bool overwritten; // Its only command replaces all of `touched`.
 } rp_use;
 
-// It does not change once it is sealed, but for what the event lock guards.
+// A recording does not change once it is sealed, but for the fields that the event lock guards.
 struct rp_recording {
     rp_refcount refs;
     rp_device *device;
@@ -64,10 +64,11 @@ struct rp_recording {
     size_t operand_count;
     size_t operand_capacity;
     size_t parameter_bytes;
-    size_t lowest_level; // That the next command may have.
+    size_t lowest_level; // The lowest level that the next command may have.
 
     // rp_recording_seal() sets these.
-    const rp_command **order; // By level. NULL until it is sealed.
+    // The commands, sorted by level. It is NULL until the recording is sealed.
+    const rp_command **order;
     rp_use *uses;
     size_t use_count;
     bool writes_mirror;
@@ -80,7 +81,7 @@ struct rp_recording {
 
 rp_status rp_recording_create(rp_device *device, rp_recording **out_recording);
 
-// An unsealed recording of the same commands.
+// Makes an unsealed recording of the same commands.
 rp_status rp_recording_copy(const rp_recording *recording, rp_recording **out_recording);
 
 // Accepts NULL.
@@ -89,7 +90,8 @@ void rp_recording_release(rp_recording *recording);
 rp_status rp_recording_append(rp_recording *recording, rp_command command,
                               const rp_operand *operands, size_t operand_count);
 
-// After a failure it is as it was.
+// Sorts the commands and lists the buffers that they use, so that the recording can be submitted. A
+// failure leaves the recording as it was.
 rp_status rp_recording_seal(rp_recording *recording);
 
 rp_status rp_batch_create(const rp_recording *recording, uint32_t queue, rp_batch **out_batch);

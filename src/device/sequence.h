@@ -8,12 +8,13 @@ struct rp_sequence {
     rp_refcount refs;
     rp_device *device;
     uint32_t queue;
-    rp_recording *recording; // NULL until there is need of one.
-    // Those of all its dispatches. They lie here since they change while a recording is in flight.
+    rp_recording *recording; // It is NULL until one is needed.
+    // The parameters of all the dispatches. They lie here, not in the recording, since they may
+    // change while that is in flight.
     uint8_t *parameters;
     size_t parameter_capacity;
     uint64_t parameter_version;
-    size_t *dispatches; // The index of each among the commands.
+    size_t *dispatches; // The index of each dispatch among the commands.
     size_t dispatch_capacity;
 };
 

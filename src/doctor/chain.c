@@ -1,4 +1,5 @@
-// Walks one API's chain, from its library to each device's self-test, as far as it holds.
+// Checks what one API needs, link by link from its library to each device's self-test, until a link
+// fails.
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,7 +8,7 @@
 #include "base/os/environment.h"
 #include "doctor/probe.h"
 
-// What every primitive's plainest kernel needs.
+// The least that a device must offer to run the plainest kernel of every primitive.
 enum {
     LEAST_BINDINGS = 4,
     LEAST_PARAMETER_BYTES = 128,
@@ -27,7 +28,7 @@ static bool is_for_other_programs(rp_diagnosis *d, rp_api api, const rp_text_lis
     return library && rp_doctor_is_foreign(library);
 }
 
-// From the least to the most that it says of the API.
+// The states are ordered by how much each says about the API as a whole.
 typedef enum driver_state {
     NOT_LOADED,
     LOADED,
@@ -119,7 +120,7 @@ static void check_limits(rp_diagnosis *d, const rp_device_info *info)
 
 static bool passes_self_test(rp_diagnosis *d, const char *device, const char *remedy)
 {
-    // With no cache, so that the driver's compiler is tested, and no file is left.
+    // The test runs with no cache, so that the driver's compiler is tested and no file is left.
     const char *settings[] = {
         "REDPOLL_CACHE_DIR=", d->options.allow_denied ? "REDPOLL_ALLOW_DENIED=1" : NULL, NULL};
     rp_probe probe = {RP_PROBE_SELF_TEST, 0, device, settings, device, remedy};
@@ -186,7 +187,8 @@ void rp_doctor_walk(rp_diagnosis *d, const rp_driver *driver)
     if (drivers == FATAL)
         return;
 
-    // Even with no manifest: a loader may have been built to look elsewhere.
+    // The devices are listed even if no manifest was found, since a loader may have been built to
+    // look elsewhere.
     probe.kind = RP_PROBE_LISTING;
     if (api == RP_API_VULKAN && drivers == LOADED)
         probe.remedy = "Each driver works alone, so suspect a layer. To turn those off: export "

@@ -18,11 +18,12 @@ enum {
     PRINTED,
     STREAM_COUNT,
 
-    MOST_BYTES = 4 << 20, // Of a stream. The rest is dropped.
+    MOST_BYTES = 4 << 20, // The most that is kept of a stream. The rest is dropped.
     MOST_QUOTED_BYTES = 400,
     MOST_TEXTS = 5,
     POLL_MILLISECONDS = 20,
-    MOST_LAST_READS = 256, // Enough to empty a pipe. A driver's own child may go on writing.
+    // These reads empty a pipe. The limit is there since a driver's own child may go on writing.
+    MOST_LAST_READS = 256,
 };
 
 // A process that is stuck in its driver's kernel module does not even die when it is killed.
@@ -109,7 +110,8 @@ static void read_stream(rp_diagnosis *d, stream *s)
     s->size += (size_t)size;
 }
 
-// False if there was nothing to read.
+// Waits for the child to send or print something, and takes it in. Returns false if there was
+// nothing to read.
 static bool listen_to(rp_diagnosis *d, child *c, int milliseconds)
 {
     struct pollfd waits[STREAM_COUNT];
@@ -124,7 +126,8 @@ static bool listen_to(rp_diagnosis *d, child *c, int milliseconds)
     return true;
 }
 
-// The end of a pipe proves nothing: another thread's child may hold it open.
+// Watches the child until it ends or hangs. The end of a pipe cannot tell that, since another
+// thread's child may hold the pipe open.
 static void watch(rp_diagnosis *d, child *c)
 {
     double seconds_left = d->options.timeout, before = rp_clock_seconds();
@@ -224,7 +227,7 @@ static void take_records(rp_diagnosis *d, child *c)
     }
 }
 
-// The last of it, on one line.
+// Quotes the end of what the child printed, on one line.
 static const char *quote_printed(rp_diagnosis *d, stream *s)
 {
     while (s->size && (unsigned char)s->bytes[s->size - 1] <= ' ')

@@ -18,16 +18,17 @@ typedef struct rp_patient {
     size_t detail_capacity;
 } rp_patient;
 
-// Running out of memory sticks in `status`. The work goes on with empty texts, and is thrown away.
+// If memory runs out, `status` records it. The work goes on with empty texts, and its result is
+// thrown away.
 struct rp_diagnosis {
     rp_status status;
     rp_memory_pool pool;
     rp_diagnosis_options options;
-    const char *root; // Of the system's files: empty, or a folder that a test has made.
-    bool is_probe;    // This is the child's, so its checks go to the parent.
+    const char *root; // A prefix for the system's files: empty, or a folder that a test has made.
+    bool is_probe;    // This diagnosis is a probe's, so its checks go to the parent.
     bool must_fork;   // No fresh process could be started.
 
-    const char *part; // Of the checks that come next.
+    const char *part; // The `part` of the checks that are added next.
     rp_check *checks;
     size_t check_count, check_capacity;
     rp_patient *devices;
@@ -35,7 +36,7 @@ struct rp_diagnosis {
     const char *text;
 
     // What the system's checks found, for later remedies.
-    const char *board; // Or empty.
+    const char *board; // The board's name, or empty.
     bool is_container;
     bool has_node;
     const char *denied_node;
@@ -44,16 +45,16 @@ struct rp_diagnosis {
 
 // strings.c
 
-// In the diagnosis's pool.
+// Formats a text. It lies in the diagnosis's pool, as do all the texts and lists below.
 const char *rp_doctor_format(rp_diagnosis *d, const char *format, ...) RP_PRINTF(2, 3);
-// Appends to a list with commas, which starts as NULL.
+// Appends an item to a text of items that are separated by commas. An empty list is NULL.
 const char *rp_doctor_join(rp_diagnosis *d, const char *list, const char *item);
-// The items between any of `separators` that are not empty. Accepts NULL.
+// Splits `text`, which may be NULL, at any of `separators`, and leaves out the empty items.
 rp_text_list rp_doctor_split(rp_diagnosis *d, const char *text, const char *separators);
 // The paths that match a shell's pattern, in order.
 rp_text_list rp_doctor_glob(rp_diagnosis *d, const char *pattern);
 void rp_doctor_append(rp_diagnosis *d, rp_text_list *list, const char *item);
-// The start of a file, or NULL with errno set.
+// Reads the start of a file, or returns NULL with errno set.
 const char *rp_doctor_read(rp_diagnosis *d, const char *path);
 // The variable's value, or NULL if it is unset or empty.
 const char *rp_doctor_variable(const char *name);
@@ -71,7 +72,7 @@ void rp_doctor_write_text(rp_diagnosis *d);
 
 // system.c
 void rp_doctor_check_system(rp_diagnosis *d);
-// What to do where `api` does not reach the machine's GPU.
+// Gives the remedy for a machine whose GPU `api` does not reach.
 const char *rp_doctor_advise(rp_diagnosis *d, rp_api api);
 
 // nodes.c: checks this process's access to a device node.
@@ -83,9 +84,10 @@ void rp_doctor_check_cpu(rp_diagnosis *d);
 
 // manifests.c
 
-// The manifests that the API's loader will read. Reports the variables that bear on that.
+// Finds the manifests that the API's loader will read, and reports the variables that affect that.
 rp_text_list rp_doctor_find_manifests(rp_diagnosis *d, rp_api api);
-// The library that a manifest names, or NULL. The second then reports why.
+// These give the library that a manifest names, or NULL. In that case rp_doctor_read_manifest()
+// also reports why.
 const char *rp_doctor_parse_manifest(rp_diagnosis *d, rp_api api, const char *path,
                                      const char *text);
 const char *rp_doctor_read_manifest(rp_diagnosis *d, rp_api api, const char *path);
@@ -93,18 +95,20 @@ void rp_doctor_check_variables(rp_diagnosis *d, rp_api api);
 
 // libraries.c
 
-// Reports why dlopen() gave `error`, and is true, unless the library is simply not there.
+// Reports why dlopen() gave `error`, and returns true. If the library is simply not there, it
+// reports nothing and returns false.
 bool rp_doctor_explain_library(rp_diagnosis *d, const char *name, const char *error);
 // Reports that none of `names` is there. `origin` says who gave those names.
 void rp_doctor_report_absence(rp_diagnosis *d, const char *const *names, const char *origin,
                               const char *remedy);
-// A file of this name and of the program's architecture, on the library path or off it, or NULL.
+// Finds a file of this name and of the program's architecture, on the library path or off it, or
+// returns NULL.
 const char *rp_doctor_find_library(rp_diagnosis *d, const char *name);
 bool rp_doctor_is_foreign(const char *path);
-// Such as "64-bit aarch64".
+// Names the program's architecture, as in "64-bit aarch64".
 const char *rp_doctor_own_architecture(rp_diagnosis *d);
 
-// self_test.c: for a probe. `device` is a GPU's spec, or "cpu".
+// self_test.c: runs within a probe. `device` is a GPU's spec, or "cpu".
 void rp_doctor_self_test(rp_diagnosis *d, const char *device);
 
 #endif

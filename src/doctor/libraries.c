@@ -91,8 +91,9 @@ static bool exists(const char *path)
     return lstat(path, &link) == 0;
 }
 
-// The first file of this name in `folders`, which are patterns below the root, that is of the
-// program's architecture. Unless `needs_own`, a file of another will do if there is none.
+// Finds the first file of this name that is of the program's architecture in `folders`, which are
+// patterns below the root. If there is none, a file of another architecture will do unless
+// `needs_own`.
 static const char *find_in(rp_diagnosis *d, const char *folders, const char *name, bool needs_own)
 {
     const char *other = NULL;
@@ -109,7 +110,7 @@ static const char *find_in(rp_diagnosis *d, const char *folders, const char *nam
     return needs_own ? NULL : other;
 }
 
-// The file that the loader will have met, or NULL.
+// Finds the file that the loader will have tried, or returns NULL.
 static const char *locate(rp_diagnosis *d, const char *name)
 {
     if (strchr(name, '/'))
@@ -142,7 +143,7 @@ static const char *add_to_path(rp_diagnosis *d, const char *file)
         (int)(basename(file) - file - 1), file);
 }
 
-// False if nothing is wrong with the file itself.
+// Reports what is wrong with the file itself, and returns false if nothing is.
 static bool explain_file(rp_diagnosis *d, const char *path)
 {
     architecture a = architecture_of(path);

@@ -5,7 +5,7 @@
 #include "device/opening.h"
 #include "doctor/probe.h"
 
-// Functions of which a driver exports at least one, for its loader.
+// A driver exports at least one of these functions, for its loader to call.
 static const char *const driver_entries[][2] = {
     [RP_API_VULKAN] = {"vk_icdGetInstanceProcAddr", "vkGetInstanceProcAddr"},
     [RP_API_OPENCL] = {"clIcdGetPlatformIDsKHR", "clGetExtensionFunctionAddress"},
@@ -57,7 +57,7 @@ static const char *accept_library(rp_diagnosis *d, rp_api api, void *library, co
     return is_loader ? RP_PROBE_LOADER : path;
 }
 
-// The answer is empty if none loads.
+// Loads the API's library. The answer is empty if no candidate loads.
 static const char *probe_library(rp_diagnosis *d, const rp_driver *driver)
 {
     const rp_library_search *search = driver->library;

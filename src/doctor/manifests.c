@@ -13,7 +13,7 @@
 #define VULKAN_DATA_FOLDERS "/usr/local/share:/usr/share"
 
 static const struct {
-    rp_api api; // 0 for both.
+    rp_api api; // 0 stands for both APIs.
     const char *name;
     const char *effect;
 } filters[] = {
@@ -60,7 +60,7 @@ static bool is_listed(const rp_text_list *list, const char *path)
     return false;
 }
 
-// Adds a manifest, or those of a folder. False if there is none.
+// Adds a manifest, or those of a folder. Returns false if there is none.
 static bool add_place(rp_diagnosis *d, rp_text_list *list, const char *place, rp_api api)
 {
     struct stat found;

@@ -20,7 +20,7 @@ enum {
 
 // A line of /etc/passwd or /etc/group.
 typedef struct account {
-    const char *name; // The number, if there is no line.
+    const char *name; // The name, or the number if the file has no line for it.
     const char *members;
 } account;
 

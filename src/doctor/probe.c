@@ -12,7 +12,8 @@
 
 #include "base/numbers.h"
 
-// Such as the validation layer's. They reach the parent as what the driver printed.
+// Passes on the errors that the library logs, such as the validation layer's. They reach the parent
+// as what the driver printed.
 static void pass_on_error(void *unused, rp_log_level level, const char *message)
 {
     (void)unused, (void)level;
@@ -25,7 +26,8 @@ static void leave_at_once(void)
     _exit(EXIT_FAILURE);
 }
 
-// Of a host program's ways with signals and with exit(), none may run here.
+// Resets the host program's signal handling and bypasses its exit handlers, since none of its code
+// may run in a probe.
 static void shed_host(void)
 {
     static const int fatal[] = {SIGABRT, SIGALRM, SIGBUS,  SIGCHLD, SIGFPE,

@@ -4,7 +4,8 @@
 
 #include "doctor/doctor.h"
 
-// Makes a process a probe. It holds the kind, the API, the time limit and the argument.
+// This environment variable makes a process a probe. It holds the kind, the API, the time limit and
+// the argument.
 #define RP_PROBE_VARIABLE "REDPOLL_DOCTOR_PROBE"
 
 // Answers that the parent acts on.
@@ -20,16 +21,17 @@ typedef enum rp_probe_kind {
     RP_PROBE_LIBRARY,   // Loads the API's library.
     RP_PROBE_DRIVER,    // Loads the driver that is its argument, then names that one's devices.
     RP_PROBE_LISTING,   // Describes all the API's devices.
-    RP_PROBE_SELF_TEST, // Of the device that is its argument.
+    RP_PROBE_SELF_TEST, // Tests the device that is its argument.
 } rp_probe_kind;
 
 // On the pipe, a header is followed by an rp_device_info or by texts, each with its terminator.
 typedef enum rp_record_kind {
-    RP_RECORD_STEP,  // What it does next, as "opening the device". The clock starts again.
+    // What the probe does next, such as "opening the device". The time limit starts again.
+    RP_RECORD_STEP,
     RP_RECORD_CHECK, // The outcome's name, the code, subject, message and remedy.
     RP_RECORD_DEVICE,
     RP_RECORD_DETAIL, // A key and a value, of the latest device.
-    RP_RECORD_ANSWER, // Its last. The text depends on the kind of probe, and may be empty.
+    RP_RECORD_ANSWER, // The last record. Its text depends on the kind of probe, and may be empty.
 } rp_record_kind;
 
 typedef struct rp_record_header {
@@ -43,7 +45,7 @@ typedef struct rp_probe {
     const char *argument;
     // Changes to the environment: "NAME=value", or "NAME" to remove one. The list ends in NULL.
     const char *const *settings;
-    const char *subject; // For the check that reports a crash or a hang, as is the next.
+    const char *subject; // The subject and remedy of the check that reports a crash or a hang.
     const char *remedy;
 } rp_probe;
 
@@ -56,7 +58,8 @@ const char *rp_probe_run(rp_diagnosis *d, const rp_probe *probe, const char **ou
 // Does what RP_PROBE_VARIABLE asks, which the caller vouches for.
 _Noreturn void rp_probe_serve(void);
 
-// The same, for a process that was started anew. It is the entry point of the shared library.
+// Serves as a probe in a process that was started anew. It is the entry point of the shared
+// library.
 _Noreturn void rp_probe_main(void);
 
 // Tells the parent what the probe does next. A probe whose parent has died ends itself, well after
@@ -67,7 +70,7 @@ void rp_probe_set_step_limit(unsigned seconds);
 void rp_probe_send(rp_record_kind kind, const char *const *texts, size_t count);
 void rp_probe_send_device(const rp_device_info *info);
 
-// Does any but the self-test, and returns the answer.
+// Runs any kind of probe but the self-test, and returns the answer.
 const char *rp_probe_drivers(rp_diagnosis *d, const rp_probe *probe);
 
 #endif

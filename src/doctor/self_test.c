@@ -50,7 +50,7 @@ static rp_status compare_words(bench *b, const rp_tensor *tensor)
     return RP_OK;
 }
 
-// From the host through two of the device's tensors and back.
+// Copies data from the host through two of the device's tensors and back.
 static rp_status test_copies(bench *b)
 {
     static const rp_memory route[] = {RP_MEMORY_UPLOAD, RP_MEMORY_DEVICE, RP_MEMORY_DEVICE,
@@ -187,7 +187,7 @@ static rp_status close_device(bench *b)
 typedef struct step {
     const char *name;
     rp_status (*run)(bench *b);
-    const char *code; // Of a failure that is not one of those below.
+    const char *code; // The code and remedy of a failure that report_failure() does not recognise.
     const char *remedy;
 } step;
 

@@ -8,11 +8,12 @@
 
 #include "doctor/probe.h"
 
-// Where this code lies.
+// Which loaded object holds this code, and how that can be started as a process.
 typedef struct home {
     size_t objects_seen;
-    const char *loader;  // The program's dynamic loader.
-    const char *library; // If it is in a shared library whose entry point is rp_probe_main().
+    const char *loader; // The program's dynamic loader.
+    // The shared library that holds the code, if its entry point is rp_probe_main().
+    const char *library;
     bool is_program;
 } home;
 

@@ -49,7 +49,7 @@ static const rp_gpu_family families[] = {
 static const struct {
     const char *pattern;
     const char *kernel_driver; // NULL if /sys tells it.
-    const char *board;         // If it matters only there.
+    const char *board;         // If set, the node matters only on this board.
 } node_kinds[] = {
     {"/dev/dri/renderD*"},        {"/dev/mali[0-9]", "mali"},
     {"/dev/nvidiactl", "nvidia"}, {"/dev/nvidia[0-9]*", "nvidia"},

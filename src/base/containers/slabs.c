@@ -10,7 +10,7 @@ enum {
     LARGEST_SLAB = 32 << 20,
 };
 
-// This and the next take up RP_ALIGNMENT bytes before what they describe.
+// This header and the next each take up RP_ALIGNMENT bytes before the memory that they describe.
 struct rp_slab {
     size_t size, used;
     size_t block_count;

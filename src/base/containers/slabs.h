@@ -1,5 +1,5 @@
-// Long-lived blocks of memory. Large ones are cut from slabs that can have huge pages, since
-// faulting in small ones takes longer than packing weights into them.
+// An allocator for long-lived blocks of memory. Large blocks are cut from slabs that can have huge
+// pages, since faulting in small pages takes longer than packing weights into them.
 #ifndef RP_BASE_CONTAINERS_SLABS_H
 #define RP_BASE_CONTAINERS_SLABS_H
 
@@ -15,7 +15,7 @@ typedef struct rp_slabs {
 // Memory that is not zeroed, aligned to RP_ALIGNMENT, or NULL.
 void *rp_slabs_alloc(rp_slabs *slabs, size_t size);
 
-// A slab goes with its last block.
+// Frees a block, and its slab too if the block was the last in it.
 void rp_slabs_free(rp_slabs *slabs, void *block);
 
 #endif

@@ -60,7 +60,7 @@ void rp_table_remove(rp_table *table, rp_hash key)
     removed->value = NULL;
     table->count--;
 
-    // The hole may cut those after it off from where their probes start.
+    // The emptied slot may cut the entries after it off from the slots where their probes start.
     size_t mask = table->capacity - 1;
     for (size_t i = ((size_t)(removed - table->slots) + 1) & mask; table->slots[i].value;
          i = (i + 1) & mask) {

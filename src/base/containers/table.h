@@ -11,7 +11,7 @@ typedef struct rp_table {
     size_t count, capacity;
 } rp_table;
 
-// NULL if there is none.
+// Gives the key's value, or NULL if the key is absent.
 void *rp_table_find(const rp_table *table, rp_hash key);
 
 // `key` must be new to the table, and `value` is not NULL.

@@ -73,7 +73,7 @@ static bool create_nameless(rp_draft *draft, mode_t mode)
     return true;
 }
 
-// Fails with EEXIST if the name is another's.
+// Creates the draft's file under its name, and fails with EEXIST if another writer has that name.
 static bool create_named(rp_draft *draft, mode_t mode)
 {
     int descriptor = open(draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);

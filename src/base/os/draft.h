@@ -9,7 +9,7 @@
 typedef struct rp_draft {
     int descriptor; // The caller writes to this.
     const char *path;
-    char name[PATH_MAX]; // Of the draft itself. It is empty while the draft has none.
+    char name[PATH_MAX]; // The draft's own path. It is empty while the draft has none.
 } rp_draft;
 
 // Both return false, with errno set, if they fail. `path` must outlive the draft. Committing gives

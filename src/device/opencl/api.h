@@ -12,7 +12,7 @@ typedef cl_icd_dispatch rp_opencl_api;
 
 extern const struct rp_library_search rp_opencl_library;
 
-// `path` may be NULL.
+// Loads the library at `path`, or the usual one if that is NULL, and finds its functions.
 rp_status rp_opencl_load(const char *path, rp_opencl_api *cl);
 
 // Turns what `call` returned into a status.

@@ -1,4 +1,4 @@
-// Recordings as commands on an in-order queue, which is their barrier.
+// Running recordings on an OpenCL queue. The queue is in order, so the commands need no barriers.
 #include <string.h>
 
 #include "base/memory.h"
@@ -25,7 +25,8 @@ static rp_status bind(rp_opencl_batch *batch, cl_kernel kernel, cl_uint argument
     const rp_opencl_api *cl = device_of(batch)->cl;
     const rp_operand *operand = &batch->base.recording->operands[operand_index];
     cl_mem memory = memory_of(operand->tensor->buffer);
-    // Even at offset 0: to use a buffer at the same time as a sub-buffer of it is undefined.
+    // A part gets a sub-buffer even at offset 0, since it is undefined to use a buffer at the same
+    // time as a sub-buffer of it.
     bool is_part = operand->bytes.begin || operand->bytes.end < operand->tensor->byte_size;
     if (is_part && !rp_opencl_passes_offsets(device_of(batch))) {
         cl_buffer_region region = {operand->bytes.begin, rp_span_size(operand->bytes)};
@@ -96,7 +97,7 @@ void rp_opencl_destroy_batch(rp_batch *base)
 {
     rp_opencl_batch *batch = (rp_opencl_batch *)base;
     const rp_opencl_api *cl = device_of(batch)->cl;
-    // Newest first, since PoCL searches a list that starts there.
+    // The newest is released first, since PoCL searches a list that starts there.
     for (size_t i = base->recording->info.command_count; batch->kernels && i-- > 0;) {
         if (batch->kernels[i])
             cl->clReleaseKernel(batch->kernels[i]);
@@ -136,7 +137,7 @@ static rp_status set_parameters(const rp_opencl_api *cl, cl_kernel handle,
     return RP_OK;
 }
 
-// `parameters` is NULL if they are as before.
+// `parameters` is NULL if they have not changed since the last issue.
 static rp_status enqueue_dispatch(const rp_opencl_batch *batch, const rp_command *command,
                                   const uint8_t *parameters)
 {
@@ -309,7 +310,7 @@ static rp_status add_time(const rp_opencl_batch *batch, cl_event event, cl_profi
 }
 
 // A GPU runs short kernels faster than the host can queue them. So where only kernels lie between
-// two timestamps, they are those kernels' own times apart.
+// two timestamps, the time between those is taken to be the sum of the kernels' own times.
 static rp_status read_timestamps(const rp_opencl_batch *batch)
 {
     const rp_recording *recording = batch->base.recording;

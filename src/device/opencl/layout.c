@@ -37,7 +37,7 @@ _Static_assert(RP_MAX_PARAMETER_BYTES == 256, "the probe's source has this numbe
 #define FILLED_SAMPLES "rp_filled rp_samples[2] = {{RP_256_OF(1)}, {RP_256_OF(-1)}}"
 #define BLANK_SAMPLES "uchar rp_samples[2][256] = {{0}}"
 
-// Gives the number of lanes too, which is 1 for a scalar.
+// Gives the scalar type of a built-in type, and its number of lanes, which is 1 for a scalar.
 static rp_dtype parse_builtin(const char *type, cl_uint *out_lanes)
 {
     static const struct {
@@ -113,10 +113,10 @@ static rp_status probe(const rp_opencl_device *device, const rp_compilation *com
     return status;
 }
 
-// The type whose 1 and -1 lie at `offset` in the probe's values. Padding is 0 in both.
+// Gives the type whose 1 and -1 lie at `offset` in the probe's values. Padding is 0 in both.
 static rp_dtype recognise(const probe_result *found, size_t offset)
 {
-    // Wider ones come first, since a wide 1 starts like a narrow one.
+    // Wider types come first, since a wide 1 starts like a narrow one.
     static const struct {
         rp_dtype dtype;
         uint64_t one;

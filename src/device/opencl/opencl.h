@@ -19,7 +19,7 @@ typedef struct rp_opencl_listing {
 typedef struct rp_opencl_platform {
     rp_platform base;
     rp_opencl_api cl;
-    char *library; // That the caller named, or NULL.
+    char *library; // The library that the caller named, or NULL.
     const struct rp_profile *profile;
     // One for each of `base.devices`, over all of OpenCL's own platforms.
     rp_opencl_listing *listings;
@@ -35,8 +35,9 @@ typedef struct rp_opencl_device {
     cl_context context;
     rp_opencl_handles handles;
     cl_command_queue queues[RP_MAX_QUEUES]; // Each runs its commands in order.
-    cl_command_queue service_queue;         // For errands that must not wait behind those.
-    rp_mutex mirror_lock; // Is held while a batch takes its turn with mirrors: see batch.c.
+    // This is for commands that must not wait behind those queues.
+    cl_command_queue service_queue;
+    rp_mutex mirror_lock; // It is held while a batch takes its turn with mirrors: see batch.c.
 } rp_opencl_device;
 
 // OpenCL 1.2 lets no kernel use a buffer that is mapped, so the host sees a mirror. Where memory is
@@ -44,9 +45,10 @@ typedef struct rp_opencl_device {
 typedef struct rp_opencl_buffer {
     rp_buffer base;
     cl_mem memory;
-    cl_mem pinned;     // What is mapped as the mirror, where memory is not unified.
-    void *host_memory; // What holds the mirror, where it is.
-    cl_event last_use; // Ends the latest batch that used the mirror, if there are several queues.
+    cl_mem pinned;     // The buffer that is mapped as the mirror, if memory is not unified.
+    void *host_memory; // The allocation that holds the mirror, if memory is unified.
+    // The end of the latest batch that used the mirror, if there are several queues.
+    cl_event last_use;
 } rp_opencl_buffer;
 
 typedef enum rp_opencl_argument_kind {
@@ -60,9 +62,10 @@ typedef enum rp_opencl_argument_kind {
 typedef struct rp_opencl_argument {
     rp_opencl_argument_kind kind;
     uint32_t binding;
-    uint32_t offset; // In the parameters.
+    uint32_t offset; // Where its bytes start in the parameters.
     uint32_t size;
-    char type[RP_OPENCL_MAX_NAME]; // That a wrapper declares. For a buffer, its address space.
+    // The type that a wrapper declares for it. For a buffer, this is its address space.
+    char type[RP_OPENCL_MAX_NAME];
 } rp_opencl_argument;
 
 // A driver cannot describe a program that it loaded as a binary, so this is cached beside it.
@@ -84,12 +87,12 @@ typedef struct rp_opencl_kernel {
 
 typedef struct rp_opencl_batch {
     rp_batch base;
-    // For each command. With a kernel object of its own, a dispatch sets its arguments once.
+    // A kernel object for each command, so that a dispatch sets its arguments only once.
     cl_kernel *kernels;
-    cl_mem *sub_buffers; // For each operand.
-    cl_event *markers;   // For each timestamp, and then one for the end.
+    cl_mem *sub_buffers; // There is an entry for each operand.
+    cl_event *markers;   // There is one for each timestamp, and then one for the end.
     size_t marker_count;
-    cl_event *dispatches; // For each command, in a run with timestamps.
+    cl_event *dispatches; // There is one for each command, in a run with timestamps.
 } rp_opencl_batch;
 
 // Whether a binding's offset is a further argument of a kernel that wraps the user's, in place of a
@@ -106,7 +109,7 @@ rp_status rp_opencl_discover(const rp_device_options *options, rp_platform **out
 void rp_opencl_forget(rp_platform *base);
 rp_status rp_opencl_list_details(const rp_platform *base, size_t index, rp_detail_sink add);
 
-// Adds a device to the platform's list. One that is of no use is listed as denied.
+// Adds a device to the platform's list. A device that Redpoll cannot use is listed as denied.
 rp_status rp_opencl_add_device(rp_opencl_platform *platform, cl_device_id id);
 
 // memory.c
@@ -127,7 +130,8 @@ rp_status rp_opencl_build_wrapped(const rp_opencl_device *device, const rp_compi
 
 // signature.c
 
-// For portable code that comes with its SPIR-V, which tells more than a driver can, and sooner.
+// Reads the signature of portable code from the SPIR-V that comes with it, which tells more than a
+// driver can, and sooner.
 rp_status rp_opencl_signature_from_spirv(rp_opencl_kernel *kernel,
                                          const rp_compilation *compilation);
 rp_status rp_opencl_signature_from_program(rp_opencl_kernel *kernel,

@@ -11,17 +11,17 @@
 
 enum {
     MOST_PLATFORMS = 32,
-    MOST_DEVICES = 64, // Of one platform.
+    MOST_DEVICES = 64, // The most that are listed for one platform.
     MOST_DIMENSIONS = 16,
 };
 
-// One device's questions. What it does not answer reads as zero.
+// The state of querying one device. A query that the device does not answer reads as zero.
 typedef struct survey {
     const rp_opencl_api *cl;
     cl_device_id id;
 } survey;
 
-// Of any integer type.
+// Asks for a number of any integer type.
 static uint64_t ask_number(survey s, cl_device_info what)
 {
     union {
@@ -33,7 +33,7 @@ static uint64_t ask_number(survey s, cl_device_info what)
     return size == sizeof answer.wide ? answer.wide : answer.narrow;
 }
 
-// The caller frees the text. NULL if memory ran out.
+// Asks for a text, which the caller frees. Returns NULL if memory ran out.
 static char *ask_whole_text(survey s, cl_device_info what)
 {
     size_t size = 0;
@@ -44,7 +44,8 @@ static char *ask_whole_text(survey s, cl_device_info what)
     return text;
 }
 
-// Keeps as much as fits. A driver gives nothing at all to a buffer that is too small.
+// Asks for a text and keeps as much as fits. It needs the whole text first, since a driver gives
+// nothing at all to a buffer that is too small.
 static rp_status ask_text(survey s, cl_device_info what, char *text, size_t size)
 {
     char *whole = ask_whole_text(s, what);

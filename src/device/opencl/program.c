@@ -1,11 +1,12 @@
-// Kernels as programs, built from source or loaded from the cache.
+// Creating the OpenCL programs of kernels, from source or from the cache.
 #include <string.h>
 
 #include "base/budget.h"
 #include "base/memory.h"
 #include "device/opencl/opencl.h"
 
-// A cached kernel is its signature and then its binary. False if the driver does not take it.
+// A cached kernel is its signature and then its binary. Returns false if the driver does not take
+// it.
 static bool load_binary(const rp_opencl_device *device, rp_opencl_kernel *kernel,
                         const rp_compilation *compilation)
 {

@@ -10,7 +10,7 @@
 #define DIALECT_ENTRY "rp_main"
 
 enum {
-    MOST_NAME_BYTES = 4096, // Of all a program's kernels.
+    MOST_NAME_BYTES = 4096, // For the names of all of a program's kernels.
 };
 
 typedef struct reader {
@@ -43,7 +43,8 @@ static void add_parameter(rp_opencl_signature *signature, rp_opencl_argument_kin
     signature->parameter_alignment = RP_MAX(signature->parameter_alignment, alignment);
 }
 
-// `space` is a buffer's. With no access, the binding is a gap that takes no argument.
+// `space` is the address space, if the binding is a buffer. With no access, the binding is a gap
+// that takes no argument.
 static rp_status add_binding(rp_opencl_signature *signature, uint8_t access, const char *space,
                              rp_dtype scalar)
 {

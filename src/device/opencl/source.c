@@ -66,7 +66,7 @@ static char *write_constant(char *end, size_t id, const rp_kernel_options *optio
            sprintf(end, "(%s0x%xp%df)\n", sign, (uint32_t)(fraction * 0x1p24F), exponent - 24);
 }
 
-// NULL if memory ran out.
+// Writes the definitions that go before a kernel's source. Returns NULL if memory ran out.
 static char *write_definitions(const rp_device *device, const rp_kernel_options *options)
 {
     char *text = rp_alloc(FIXED_BYTES + options->constant_count * DEFINITION_BYTES, 1);

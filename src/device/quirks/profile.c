@@ -24,7 +24,7 @@ enum {
     EMBEDDED_OPENCL = SMALL_STORAGE | SMALL_INTEGERS | RP_FEATURE_TIMESTAMPS,
 };
 
-// tests/data/device_limits.json has the source of each row. Those for Vulkan follow reports at
+// tests/data/device_limits.json has the source of each entry. Those for Vulkan follow reports at
 // vulkan.gpuinfo.org (its contributors, CC BY 4.0).
 //
 // The limits are in the order of rp_device_limits: the invocations, size and count of groups;
@@ -175,7 +175,8 @@ static void cap_limits(rp_device_limits *limits, const rp_device_limits *caps)
 static void cut_down(rp_device_info *info, const rp_device_info *board)
 {
     memcpy(info->profile, board->profile, sizeof info->profile);
-    // Stored kernels and tuning go by the name, and the board's must not serve the whole device.
+    // Cached kernels and tuning results are keyed by the name, and those of a restricted device
+    // must not serve the unrestricted one.
     size_t length = RP_MIN(strlen(info->name), sizeof info->name - sizeof info->profile - 4);
     snprintf(info->name + length, sizeof info->name - length, " as %s", board->profile);
 
@@ -206,7 +207,7 @@ rp_status rp_device_info_settle(rp_device_info *info, const rp_profile *profile,
     if (!profile)
         return RP_OK;
 
-    // Of the board's own quirks, those count that change which kernels it would run.
+    // The board's own quirks apply only if they change which kernels it would run.
     rp_device_info board = profile->board;
     uint32_t board_quirks = 0;
     rp_built_in_quirks_apply(&board, &board_quirks);

@@ -1,4 +1,5 @@
-// Profiles: what a board's GPU can do, to which a real device can be cut down.
+// Device profiles. A profile says what a board's GPU can do, so that another device can be
+// restricted to the same.
 #ifndef RP_DEVICE_QUIRKS_PROFILE_H
 #define RP_DEVICE_QUIRKS_PROFILE_H
 
@@ -9,14 +10,15 @@ typedef struct rp_profile {
     uint32_t flush_alignment; // Unless 0, mapped memory is treated as not coherent.
 } rp_profile;
 
-// The profile of this name. For NULL, the one that REDPOLL_DEVICE_PROFILE names, or none.
+// Finds the profile of this name. For NULL, it finds the one that REDPOLL_DEVICE_PROFILE names, or
+// none.
 rp_status rp_profile_find(const char *name, const rp_profile **out_profile);
 
-// The newest Vulkan 1.N that may be used. Accepts a NULL profile, as does the next.
+// Gives N of the newest Vulkan 1.N that may be used. Here and below, `profile` may be NULL.
 uint32_t rp_profile_vulkan_minor(const rp_profile *profile);
 
-// Turns what a driver says of a device into what the library reports: applies the device's quirks,
-// adding their bits to `*quirks`, and cuts it down to the profile.
+// Turns what a driver says of a device into what the library reports. It applies the device's
+// quirks, adds their bits to `*quirks`, and restricts the device to the profile.
 rp_status rp_device_info_settle(rp_device_info *info, const rp_profile *profile, uint32_t *quirks);
 
 #endif

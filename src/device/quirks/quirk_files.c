@@ -1,4 +1,5 @@
-// The user's rules of the quirk table. docs/troubleshooting.md gives their format.
+// Reading the user's quirks files, which add rules to the built-in ones. docs/troubleshooting.md
+// gives their format.
 #include <ctype.h>
 #include <limits.h>
 #include <stdio.h>
@@ -56,7 +57,8 @@ static bool read_number(const char **text, uint32_t most, uint32_t *out_number)
 
 static rp_status parse_version(const char *text, uint32_t *out_version)
 {
-    static const uint32_t most[] = {1023, 1023, 4095}; // That RP_QUIRK_VERSION has room for.
+    // These are the largest parts that RP_QUIRK_VERSION has room for.
+    static const uint32_t most[] = {1023, 1023, 4095};
     uint32_t parts[3] = {0};
     const char *rest = text;
     bool is_good = read_number(&rest, most[0], &parts[0]) && parts[0];
@@ -138,7 +140,7 @@ static rp_status parse_word(char *word, rp_quirk_rule *rule, unsigned *given)
     return refuse("KEY=VALUE, or an action such as deny", word);
 }
 
-// Cuts `line` into words where it lies, and drops their quotes.
+// Splits `line` into words in place, and drops their quotes.
 static rp_status parse_rule(char *line, rp_quirk_rule *rule)
 {
     unsigned given = 0;

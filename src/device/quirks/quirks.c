@@ -61,7 +61,7 @@ static const rp_quirk_rule rules[] = {
      .source = "ggml-org/llama.cpp, ggml-vulkan.cpp"},
 };
 
-// Spaces around an item of the list do not count.
+// Denies the devices that REDPOLL_DENY lists. Spaces around an item of the list do not count.
 static void apply_variable(rp_device_info *info, uint32_t *quirks)
 {
     const char *list = rp_environment("REDPOLL_DENY");

@@ -32,9 +32,9 @@ enum {
 typedef struct rp_quirk_rule {
     rp_api api;
     uint32_t vendor;
-    const char *text;        // In the name of the device or of its driver, in any case.
-    uint32_t before_version; // Of the API, as the driver reports it.
-    uint32_t lacking;        // Features.
+    const char *text;        // Text that the device's or driver's name contains, in any case.
+    uint32_t before_version; // The API's version, as the driver reports it, is below this.
+    uint32_t lacking;        // The device has none of these features.
     uint32_t having;         // Features.
     uint32_t signs;          // Bits of rp_quirk.
 

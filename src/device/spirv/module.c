@@ -147,7 +147,7 @@ static rp_status index_instruction(rp_spirv_module *module, rp_spirv_instruction
     }
 }
 
-// A module that was cut short between two instructions shows it here.
+// This check catches a module that was cut short between two instructions.
 static rp_status check_functions(const rp_spirv_module *module)
 {
     bool inside = false;
@@ -186,7 +186,7 @@ rp_status rp_spirv_index(rp_spirv_module *module, const rp_kernel_code *code, rp
     return RP_OK;
 }
 
-// False for an operation that does not size arrays in practice.
+// Evaluates an operation on constants. Returns false for one that does not size arrays in practice.
 static bool apply(uint32_t op, const uint32_t in[3], uint32_t *out)
 {
     int64_t a = (int32_t)in[0];

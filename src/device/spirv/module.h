@@ -7,16 +7,17 @@
 
 typedef struct rp_spirv_instruction {
     uint32_t op;
-    uint32_t count; // Of operands.
+    uint32_t count; // The number of operands.
     const uint32_t *operands;
 } rp_spirv_instruction;
 
 // What is known of one id.
 typedef struct rp_spirv_id {
-    // Its op is 0 unless it is a type, constant, variable or function.
+    // The instruction that defines the id. Its op is 0 unless the id is a type, constant, variable
+    // or function.
     rp_spirv_instruction definition;
 
-    // Decorations. For a struct, the two counts are of members.
+    // The id's decorations. For a struct, the two counts are of members.
     bool has_spec_id;
     bool has_binding;
     bool is_buffer_block;
@@ -27,7 +28,7 @@ typedef struct rp_spirv_id {
     uint32_t non_writable;
     uint32_t non_readable;
     bool has_offsets;
-    uint32_t last_member; // The one with the greatest offset.
+    uint32_t last_member; // The member with the greatest offset.
     uint32_t last_offset;
 
     // A type's bytes and largest scalar, or a constant's value.
@@ -35,7 +36,8 @@ typedef struct rp_spirv_id {
     uint32_t alignment;
     bool is_known;
     uint32_t value;
-    rp_dtype scalar; // Of a type that is a scalar, or a vector, matrix or array of them.
+    // The element type, if the id is a scalar type or a vector, matrix or array of scalars.
+    rp_dtype scalar;
 } rp_spirv_id;
 
 typedef struct rp_spirv_module {
@@ -43,7 +45,7 @@ typedef struct rp_spirv_module {
     size_t word_count;
     rp_spirv_id *ids;
     uint32_t bound;
-    uint32_t entry;                 // The function.
+    uint32_t entry;                 // The id of the entry point's function.
     rp_spirv_instruction size_mode; // Its LocalSize or LocalSizeId.
     uint32_t size_constant;         // The constant that is decorated WorkgroupSize, or 0.
 } rp_spirv_module;
@@ -54,7 +56,8 @@ rp_status rp_spirv_index(rp_spirv_module *module, const rp_kernel_code *code, rp
 // Works out the constants under `spirv->constants`, and the sizes of the types.
 rp_status rp_spirv_evaluate(rp_spirv_module *module, const rp_spirv *spirv);
 
-// What rp_spirv_id.scalar will be for a type. That of a scalar needs no evaluation first.
+// Gives what rp_spirv_id.scalar will be for a type. For a scalar type, the module need not have
+// been evaluated.
 rp_dtype rp_spirv_scalar_type(const rp_spirv_module *module, rp_spirv_instruction type);
 
 // Steps through an indexed module. `*position` starts at 0.

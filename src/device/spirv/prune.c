@@ -25,7 +25,7 @@ static bool has_only_plain_integers(const rp_spirv_module *module)
     return true;
 }
 
-// True if the block was not marked before.
+// Marks a block as reached, and returns true if it was not marked before.
 static bool reach(const rp_spirv_module *module, uint32_t label, bool *reached)
 {
     if (label >= module->bound || reached[label])
@@ -48,7 +48,8 @@ static bool follow_branch(const rp_spirv_module *module, rp_spirv_instruction br
     return is_new;
 }
 
-// One sweep. Blocks mostly follow those that lead to them, so the second sweep finds nothing new.
+// Makes one sweep over the blocks, marking those that a marked block leads to. Blocks mostly follow
+// those that lead to them, so the second sweep usually finds nothing new.
 static bool mark_blocks(const rp_spirv_module *module, bool *reached)
 {
     bool is_new = false, is_first_block = false, is_live = false;

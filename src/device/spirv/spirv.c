@@ -12,7 +12,8 @@ enum {
     DIALECT_GROUP_SIZE = RP_FIRST_RESERVED_CONSTANT + 3
 };
 
-// By SPIR-V's number for the format. The gaps are those that no image of ours can have.
+// This table is indexed by SPIR-V's number for the format. The gaps are formats that no image of
+// ours can have.
 static const rp_pixel_format pixel_formats[] = {
     [1] = {RP_FLOAT32, 4},       [2] = {RP_FLOAT16, 4},      [3] = {RP_FLOAT32, 1},
     [4] = {RP_UINT8, 4, true},   [5] = {RP_INT8, 4, true},   [6] = {RP_FLOAT32, 2},
@@ -61,7 +62,8 @@ static rp_status set_constants(const rp_spirv_module *module, const rp_kernel_op
         if (!id->has_spec_id || id->spec_id >= RP_FIRST_RESERVED_CONSTANT)
             continue;
         if (id->spec_id >= options->constant_count) {
-            if (is_dialect(module)) // It has no defaults, as OpenCL could not follow them.
+            // The dialect's constants have no defaults, as OpenCL could not follow them.
+            if (is_dialect(module))
                 return rp_fail(RP_ERROR_ARGUMENT, "it has a constant %u, but %zu were given",
                                id->spec_id, options->constant_count);
             continue;
@@ -116,7 +118,7 @@ static rp_status read_image(rp_spirv_instruction type, rp_pixel_format *out_form
     return RP_OK;
 }
 
-// The scalars of a block whose only member is made of them, as a plain array is.
+// Gives the scalar type of a block whose only member is made of one type, as a plain array is.
 static rp_dtype buffer_type(const rp_spirv_module *module, rp_spirv_instruction block)
 {
     bool is_plain = block.op == OP_TYPE_STRUCT && block.count == 2;

@@ -21,7 +21,7 @@ typedef struct rp_spirv {
     const char *entry;
     uint32_t capabilities[RP_SPIRV_MAX_CAPABILITIES];
     uint32_t capability_count;
-    // The specialisation that the options come to.
+    // The values of the specialisation constants that follow from the kernel's options.
     rp_spirv_constant constants[RP_SPIRV_MAX_CONSTANTS];
     uint32_t constant_count;
 } rp_spirv;

@@ -5,8 +5,8 @@
 
 #include "device/sync/event.h"
 
-// Whether a wait should go on for the callbacks of a finished event, or of a device's. Never in a
-// callback, which would be waiting for itself.
+// Whether a wait should go on because a finished event, or one of a device's, has callbacks that
+// have not returned. It is never so within a callback, which would be waiting for itself.
 bool rp_callbacks_outstanding(const rp_event *event);
 bool rp_callbacks_outstanding_on(const rp_device *device);
 

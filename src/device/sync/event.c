@@ -4,7 +4,8 @@
 #include "device/device.h"
 #include "device/sync/worker.h"
 
-// The most that a device keeps: enough for a submitter that runs as far ahead as it may.
+// How many used events a device keeps for reuse: enough for a submitter that runs as far ahead as
+// it may.
 enum {
     SPARE_EVENTS = RP_MOST_UNFINISHED + 32
 };

@@ -1,5 +1,5 @@
 // The graph of unfinished work. A submission, a host event, a join and the host's access to a
-// buffer are all events; one lock, the event lock, guards them all, whatever their devices.
+// buffer are all events, and the event lock of lock.h guards them all.
 //
 // An event holds no reference to those it waits for, nor they to it: each unfinished event holds
 // one to itself. So a chain frees itself from the front, one link at a time.
@@ -15,14 +15,16 @@ enum {
     RP_MOST_UNFINISHED = 256
 };
 
-// That `dependent` waits for an event. It lies in the dependent, in a list of the other's.
+// An edge records that `dependent` waits for another event. The dependent owns the edge, which is
+// linked into the other event's list.
 typedef struct rp_edge {
     struct rp_edge *next;
     rp_event *dependent;
     bool passes_failure;
 } rp_edge;
 
-// That `event` uses a buffer. A reader's claim lies in the buffer's list until a writer comes.
+// A claim records that `event` uses a buffer. A reader's claim stays in the buffer's list until a
+// writer comes.
 typedef struct rp_claim {
     struct rp_claim *next;
     struct rp_claim **link; // What points to it, or NULL if it is in no list.
@@ -50,11 +52,11 @@ typedef struct rp_event_arrays {
 struct rp_event {
     size_t refs;
     rp_event_kind kind;
-    rp_device *device; // Or NULL. It holds a reference.
-    rp_event *next;    // In one rp_event_list at a time.
+    rp_device *device; // The event holds a reference to its device, if it has one.
+    rp_event *next;    // An event is in at most one rp_event_list at a time.
 
     bool finished;
-    rp_status status; // A failure may be known before it has finished.
+    rp_status status; // A failure may be known before the event has finished.
     char *message;
 
     size_t blockers; // How many of its edges are still in other events' lists.
@@ -63,11 +65,11 @@ struct rp_event {
     rp_edge *last_dependent;
     rp_event_arrays arrays;
 
-    struct rp_callback *callbacks; // That have not returned yet.
+    struct rp_callback *callbacks; // The callbacks that have not returned yet.
 
-    // Of a submission.
+    // Only a submission uses the fields below.
     rp_queue *queue;
-    rp_recording *recording; // It holds a reference.
+    rp_recording *recording; // The event holds a reference to it.
     rp_batch *batch;
     uint64_t parameter_version;
     bool unattended;
@@ -82,11 +84,12 @@ void rp_events_unlock(void);
 void rp_event_list_push(rp_event_list *list, rp_event *event);
 rp_event *rp_event_list_pop(rp_event_list *list);
 
-// An unfinished event with one reference for the caller, or NULL if memory ran out.
+// Makes an unfinished event with one reference for the caller, or returns NULL if memory ran out.
 rp_event *rp_event_make(rp_event_kind kind, rp_device *device);
 void rp_event_drop(rp_event *event);
 
-// Frees an event that was made but never entered, or that is spare.
+// The first disposes of an event that was made but never entered, and may keep it for reuse. The
+// second frees an event's memory.
 void rp_event_discard(rp_event *event);
 void rp_event_free(rp_event *event);
 
@@ -94,7 +97,7 @@ void rp_event_free(rp_event *event);
 rp_status rp_event_enter(rp_event *event, rp_event *const *after, size_t after_count,
                          const rp_use *uses, size_t use_count);
 
-// Keeps the first failure.
+// Records a failure, unless the event has one already.
 void rp_event_fail(rp_event *event, rp_status status, const char *message);
 
 // Unblocks the dependents on the event's own queue, which may now be issued behind it.
@@ -103,7 +106,7 @@ void rp_event_allow_overtaking(rp_event *event);
 // Takes the event off its buffers, which may then be freed.
 void rp_event_drop_claims(rp_event *event);
 
-// Unblocks its dependents, and drops its reference to itself.
+// Marks the event as finished, unblocks its dependents, and drops its reference to itself.
 void rp_event_finish(rp_event *event);
 
 // A finished event is due until its last callback has returned, and the list of due events holds a
@@ -112,10 +115,10 @@ void rp_event_make_due(rp_event *event);
 rp_event_list *rp_events_due(void);
 void rp_events_await_due(void);
 
-// Its status, with its message as this thread's.
+// Returns the event's status, and makes the event's message this thread's error message.
 rp_status rp_event_outcome(const rp_event *event);
 
-// Needs no lock.
+// Fails if an event of the list is NULL. This call needs no lock.
 rp_status rp_event_check_list(rp_event *const *list, size_t count);
 
 #endif

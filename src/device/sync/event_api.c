@@ -1,4 +1,4 @@
-// The public face of events.
+// The public calls on events.
 #include <math.h>
 
 #include "base/error.h"
@@ -74,7 +74,7 @@ void rp_event_release(rp_event *event)
     if (!event)
         return;
     rp_events_lock();
-    // The other reference is its own, so nobody is left to signal it.
+    // The only other reference is the event's own, so nobody is left to signal it.
     if (event->kind == RP_EVENT_SIGNALLED && !event->finished && event->refs == 2) {
         rp_event_fail(event, RP_ERROR_CANCELLED, "an event was released before it was signalled");
         rp_event_finish(event);

@@ -49,7 +49,8 @@ static void leave_batch(rp_batch *batch)
     (void)batch;
 }
 
-// No batch is made or issued on a device that is lost.
+// This driver replaces that of an inherited device. It needs no way to make or issue a batch, since
+// that is never tried on a lost device.
 static const rp_driver out_of_reach = {
     .name = "inherited",
     .buffer_size = sizeof(rp_buffer),

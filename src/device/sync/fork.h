@@ -8,7 +8,8 @@
 // Notes that the API's driver is at work in this process.
 void rp_fork_note_use(rp_api api);
 
-// Fails with RP_ERROR_NO_DEVICE if it was at work in a process that this one was forked from.
+// Fails with RP_ERROR_NO_DEVICE if the API's driver was at work in a process that this one was
+// forked from.
 rp_status rp_fork_check(rp_api api);
 
 // Fails with RP_ERROR_DEVICE_LOST for a device that was inherited, whose unfinished work no thread

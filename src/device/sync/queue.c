@@ -11,7 +11,7 @@
 #include "device/sync/worker.h"
 
 enum {
-    // Enough to keep the device busy. Each needs a batch of its own.
+    // This many submissions keep the device busy. Each needs a batch of its own.
     MOST_ISSUED = 16,
 };
 
@@ -39,8 +39,9 @@ static rp_status issue_batch(const rp_event *event, rp_batch **batch)
     return status;
 }
 
-// A submission that has failed takes its place in the line all the same: the work that waits for it
-// counts on it to finish after all that it waited for.
+// Hands the first ready submission to the driver. A submission that has already failed joins the
+// issued ones all the same, since the work that waits for it counts on it to finish after
+// everything that it waited for.
 static void issue_next(rp_queue *queue)
 {
     rp_event *event = rp_event_list_pop(&queue->ready);
@@ -101,7 +102,8 @@ static void finish_first(rp_queue *queue)
     if (event->batch)
         return_batch(event);
 
-    // What it used goes before anyone hears that it has finished, and may exit.
+    // The submission's resources are released before anyone hears that it has finished, because the
+    // program may then exit.
     rp_event_drop_claims(event);
     rp_events_unlock();
     rp_recording_release(event->recording);
@@ -122,7 +124,7 @@ static bool can_issue(const rp_queue *queue)
     return queue->ready.first && !queue->issuing && queue->issued.count < MOST_ISSUED;
 }
 
-// False if there was nothing that this thread could do.
+// Issues or finishes one submission. Returns false if there was nothing that this thread could do.
 static bool step(rp_queue *queue)
 {
     if (can_issue(queue))
@@ -137,7 +139,8 @@ static bool step(rp_queue *queue)
 void rp_queue_drive(rp_event *event)
 {
     while (!event->finished) {
-        // While it is blocked, the queue may be busy with long work that it does not depend on.
+        // While the event is blocked, its queue may be busy with long work that it does not depend
+        // on.
         if (event->blockers || !step(event->queue))
             rp_events_sleep(INFINITY);
     }
@@ -196,7 +199,8 @@ static void start_unattended(rp_event *event)
         rp_queue_notify(event->queue);
 }
 
-// A driver's wait has no limit, so the worker does that waiting.
+// A driver's wait has no time limit, so the worker does that waiting while the caller watches its
+// budget.
 static rp_status await_within_budget(rp_event *event)
 {
     rp_queue *queue = event->queue;

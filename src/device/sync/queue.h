@@ -9,20 +9,22 @@
 #include "device/sync/event.h"
 
 typedef struct rp_submission {
-    rp_recording *recording; // Sealed.
+    rp_recording *recording; // It must be sealed.
     uint32_t queue;
     const uint8_t *parameters;
-    uint64_t parameter_version; // Not 0. It changes when they do.
+    uint64_t parameter_version; // It is never 0, and changes whenever the parameters do.
     rp_event *const *after;
     size_t after_count;
 } rp_submission;
 
 rp_status rp_queue_run(const rp_submission *submission);
 
-// `out_event` may be NULL.
+// Starts a submission without waiting for it, as rp_sequence_submit() does. `out_event` may be
+// NULL.
 rp_status rp_queue_submit(const rp_submission *submission, rp_event **out_event);
 
-// Waits until the host may read or write a buffer, and holds back conflicting work until the end.
+// The first waits until the host may read or write a buffer. Conflicting work is then held back
+// until the second is called.
 rp_status rp_host_access_begin(rp_buffer *buffer, bool writes, rp_event **out_access);
 void rp_host_access_end(rp_event *access);
 

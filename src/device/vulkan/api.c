@@ -102,7 +102,7 @@ static const entry required_entries[] = {
     ENTRY(vkWaitForFences),
 };
 
-// Returns the name of one that is missing, or NULL.
+// Looks up the entries' functions. Returns the name of one that is missing, or NULL.
 static const char *load(rp_vulkan_api *vk, VkInstance instance, const entry *entries, size_t count)
 {
     const char *missing = NULL;

@@ -38,13 +38,13 @@ typedef VkResult(VKAPI_PTR *PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKH
 typedef struct rp_vulkan_api {
     PFN_vkGetInstanceProcAddr vkGetInstanceProcAddr;
 
-    // Those that need no instance. Vulkan 1.0 lacks the last.
+    // These functions need no instance. Vulkan 1.0 lacks the last of them.
     PFN_vkCreateInstance vkCreateInstance;
     PFN_vkEnumerateInstanceExtensionProperties vkEnumerateInstanceExtensionProperties;
     PFN_vkEnumerateInstanceLayerProperties vkEnumerateInstanceLayerProperties;
     PFN_vkEnumerateInstanceVersion vkEnumerateInstanceVersion;
 
-    // Those that may be NULL.
+    // These functions may be NULL.
     PFN_vkCreateDebugUtilsMessengerEXT vkCreateDebugUtilsMessengerEXT;
     PFN_vkDestroyDebugUtilsMessengerEXT vkDestroyDebugUtilsMessengerEXT;
     PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR
@@ -128,7 +128,7 @@ extern const struct rp_library_search rp_vulkan_library;
 // Loads the library and the functions that need no instance.
 rp_status rp_vulkan_load(rp_vulkan_api *vk);
 
-// Loads the rest.
+// Loads the functions that need an instance.
 rp_status rp_vulkan_load_instance(rp_vulkan_api *vk, VkInstance instance);
 
 // Turns what `call` returned into a status.

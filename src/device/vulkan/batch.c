@@ -1,4 +1,4 @@
-// Recordings as command buffers.
+// Turning recordings into Vulkan command buffers, and running them.
 #include <string.h>
 
 #include "base/memory.h"
@@ -12,8 +12,8 @@ enum {
     HOST = VK_PIPELINE_STAGE_HOST_BIT,
 };
 
-// How long to poll before blocking, which costs some 30 microseconds more. The smaller the machine,
-// the more its processor is wanted for other things.
+// How long to poll a fence before blocking on it, which costs some 30 microseconds more. The
+// smaller the machine, the more its processor is wanted for other things.
 static const double poll_seconds[] = {
     [RP_DEVICE_DISCRETE] = 3e-3,
     [RP_DEVICE_INTEGRATED] = 2e-4,
@@ -289,7 +289,8 @@ static rp_status encode(const rp_vulkan_batch *batch, const uint8_t *parameters)
     const rp_vulkan_device *device = device_of(batch);
     const rp_recording *recording = batch->base.recording;
     encoder e = {device->vk, batch, batch->commands, parameters};
-    e.before_compute = e.before_transfer = COMPUTE | TRANSFER; // Of earlier batches.
+    // Earlier batches may have work in both.
+    e.before_compute = e.before_transfer = COMPUTE | TRANSFER;
     VkCommandBufferBeginInfo begin = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
     RP_TRY(VK_CALL(e.vk, vkResetCommandPool, device->handle, batch->command_pool, 0));
     RP_TRY(VK_CALL(e.vk, vkBeginCommandBuffer, e.commands, &begin));

@@ -1,7 +1,7 @@
-// Tensors as buffers and images.
+// Creating the Vulkan buffers and images that hold tensors.
 #include "device/vulkan/vulkan.h"
 
-// For 1, 2 and 4 channels.
+// Each type's formats are those for 1, 2 and 4 channels.
 static const VkFormat plain_formats[][3] = {
     [RP_FLOAT32] = {VK_FORMAT_R32_SFLOAT, VK_FORMAT_R32G32_SFLOAT, VK_FORMAT_R32G32B32A32_SFLOAT},
     [RP_FLOAT16] = {VK_FORMAT_R16_SFLOAT, VK_FORMAT_R16G16_SFLOAT, VK_FORMAT_R16G16B16A16_SFLOAT},

@@ -17,7 +17,7 @@ static void close_device(rp_device *base)
     rp_free(device);
 }
 
-// The first allowed family with enough queues, or else the one with the most.
+// Chooses the first allowed queue family that has enough queues, or else the one with the most.
 static rp_status choose_queues(rp_vulkan_device *device, const rp_device_options *options)
 {
     VkQueueFamilyProperties families[RP_VULKAN_MAX_FAMILIES];

@@ -72,7 +72,7 @@ static const struct {
     {RP_FEATURE_SUBGROUP_SHUFFLE, VK_SUBGROUP_FEATURE_SHUFFLE_BIT},
 };
 
-// One device's questions and answers.
+// The state of querying one physical device.
 typedef struct survey {
     const rp_vulkan_api *vk;
     VkPhysicalDevice physical;
@@ -134,21 +134,21 @@ static void read_features(survey *s, uint32_t allowed)
     rp_vulkan_features *features = s->features;
     features->core.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
     for (size_t i = 0; s->minor && i < RP_COUNT_OF(feature_structs); i++) {
-        const struct feature_struct *row = &feature_structs[i];
-        if (row->offset == AT(matrix) && !(allowed & RP_FEATURE_COOPERATIVE_MATRIX))
+        const struct feature_struct *entry = &feature_structs[i];
+        if (entry->offset == AT(matrix) && !(allowed & RP_FEATURE_COOPERATIVE_MATRIX))
             continue;
-        if (s->minor < row->core_minor && !has_extension(s, row->extension))
+        if (s->minor < entry->core_minor && !has_extension(s, entry->extension))
             continue;
-        if (s->minor < row->core_minor)
-            features->extensions[features->extension_count++] = row->extension;
-        chain(&features->core, (char *)features + row->offset, row->type);
+        if (s->minor < entry->core_minor)
+            features->extensions[features->extension_count++] = entry->extension;
+        chain(&features->core, (char *)features + entry->offset, entry->type);
     }
     if (s->minor)
         s->vk->vkGetPhysicalDeviceFeatures2(s->physical, &features->core);
     else
         s->vk->vkGetPhysicalDeviceFeatures(s->physical, &features->core.features);
 
-    // Of the core features, only these: robust buffer access, for one, would slow every kernel.
+    // Only these core features are enabled. Robust buffer access, for one, would slow every kernel.
     VkPhysicalDeviceFeatures has = features->core.features;
     features->core.features = (VkPhysicalDeviceFeatures){
         .shaderFloat64 = has.shaderFloat64,
@@ -221,7 +221,7 @@ static void read_memory(const survey *s)
         info->features |= RP_FEATURE_UNIFIED_MEMORY;
 }
 
-// What Vulkan 1.1 and its extensions add.
+// Reads the properties that Vulkan 1.1 and its extensions add.
 static void read_later_properties(const survey *s)
 {
     VkPhysicalDeviceProperties2 all = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
@@ -324,7 +324,8 @@ static void read_queues(const survey *s)
     }
 }
 
-// What is not allowed is not enabled either, so that the validation layer objects to its use.
+// A feature that is not allowed is not enabled either, so that the validation layer objects to its
+// use.
 static void settle_features(const survey *s, uint32_t allowed)
 {
     rp_vulkan_features *features = s->features;

@@ -20,13 +20,14 @@ typedef struct rp_vulkan_block {
     VkDeviceMemory memory;
     VkDeviceSize size;
     uint8_t *mapped;
-    rp_vulkan_buffer *tenants; // By offset.
-    // These two keep a search short among thousands of tenants.
+    rp_vulkan_buffer *tenants; // The buffers that lie in the block, in order of offset.
+    // These two keep the search for a gap short in a block of thousands of buffers.
     rp_vulkan_buffer *newest;
-    VkDeviceSize refused_size; // That found no gap since a tenant last left, or 0.
+    // A size that has found no gap since a buffer last left the block, or 0.
+    VkDeviceSize refused_size;
 } rp_vulkan_block;
 
-// What each placement needs of a memory type, what it wants most, and what it would rather not
+// What each rp_memory needs of a memory type, what it wants most, and what it would rather not
 // have.
 static const struct preference {
     VkMemoryPropertyFlags needs;
@@ -39,7 +40,7 @@ static const struct preference {
     [RP_MEMORY_READBACK] = {VISIBLE, CACHED, LOCAL},
 };
 
-// The best type among `candidates`, or -1.
+// Returns the best memory type among the bits of `candidates`, or -1.
 static int choose_type(const rp_vulkan_device *device, rp_memory memory, uint32_t candidates)
 {
     const struct preference *preference = &preferences[memory];
@@ -226,7 +227,7 @@ void rp_vulkan_vacate(rp_vulkan_buffer *buffer)
     rp_mutex_unlock(&device->base.lock);
 }
 
-// False if the caches need no attention.
+// Gives the range to flush or invalidate for `bytes`, and returns false if there is no need to.
 static bool cached_range(const rp_buffer *base, rp_span bytes, VkMappedMemoryRange *out_range)
 {
     const rp_vulkan_buffer *buffer = (const rp_vulkan_buffer *)base;

@@ -1,4 +1,4 @@
-// Kernels as compute pipelines.
+// Creating the compute pipelines of kernels.
 #include <string.h>
 
 #include "base/memory.h"
@@ -10,7 +10,7 @@
 typedef struct capability {
     uint32_t number;
     const char *name;
-    uint32_t flag; // Its offset.
+    uint32_t flag; // The flag's offset in the struct of features.
     VkSubgroupFeatureFlags operation;
 } capability;
 
@@ -62,13 +62,13 @@ static rp_status check_capability(const rp_vulkan_device *device, uint32_t numbe
 {
     const rp_vulkan_features *features = &device->features;
     for (size_t i = 0; i < RP_COUNT_OF(capabilities); i++) {
-        const capability *row = &capabilities[i];
-        if (row->number != number)
+        const capability *entry = &capabilities[i];
+        if (entry->number != number)
             continue;
-        bool has_flag = !row->flag || *(const VkBool32 *)((const char *)features + row->flag);
-        if (has_flag && !(row->operation & ~features->subgroup_operations))
+        bool has_flag = !entry->flag || *(const VkBool32 *)((const char *)features + entry->flag);
+        if (has_flag && !(entry->operation & ~features->subgroup_operations))
             return RP_OK;
-        return rp_fail(RP_ERROR_UNSUPPORTED, "it needs %s, which the device lacks", row->name);
+        return rp_fail(RP_ERROR_UNSUPPORTED, "it needs %s, which the device lacks", entry->name);
     }
     if (device->has_foreign_features)
         return RP_OK;
@@ -195,7 +195,7 @@ static VkPipelineCache create_cache(const rp_vulkan_device *device, const void *
     return result == VK_SUCCESS ? cache : VK_NULL_HANDLE;
 }
 
-// Each kernel has a pipeline cache of its own. To have none is no failure.
+// Each kernel has a pipeline cache of its own. If none can be made, the kernel is compiled without.
 static VkPipelineCache open_cache(const rp_vulkan_device *device, rp_compilation *compilation)
 {
     VkPhysicalDeviceProperties properties;

@@ -16,8 +16,8 @@ typedef struct rp_vulkan_platform {
     rp_vulkan_api vk;
     VkInstance instance;
     bool adopted;
-    uint32_t version;       // Of the instance.
-    uint32_t layer_version; // Of the validation layer, or 0 without it.
+    uint32_t version;       // The instance's Vulkan version.
+    uint32_t layer_version; // The validation layer's version, or 0 without it.
     VkDebugUtilsMessengerEXT messenger;
     const rp_profile *profile;
     VkPhysicalDevice *physical_devices; // One for each of `base.devices`.
@@ -42,8 +42,8 @@ typedef struct rp_vulkan_features {
     VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrix;
 
     VkSubgroupFeatureFlags subgroup_operations;
-    uint32_t most_subgroups; // In a workgroup, if a kernel sets their size.
-    const char *extensions[RP_VULKAN_MAX_EXTENSIONS]; // That the structs above need.
+    uint32_t most_subgroups; // The most subgroups in a workgroup, if a kernel sets their size.
+    const char *extensions[RP_VULKAN_MAX_EXTENSIONS]; // The extensions that the structs above need.
     uint32_t extension_count;
     uint32_t quirks; // Bits of rp_quirk.
 } rp_vulkan_features;
@@ -56,11 +56,11 @@ typedef struct rp_vulkan_device {
     VkDevice handle;
     rp_vulkan_handles handles;
     rp_vulkan_features features;
-    bool has_foreign_features; // The application enabled some that we know nothing of.
+    bool has_foreign_features; // The application enabled features that we know nothing of.
     VkPhysicalDeviceLimits limits;
     uint32_t timestamp_bits;
 
-    // The layer's queues take turns on these if there are more of them.
+    // The hardware's queues. If the device was opened with more queues than these, they share them.
     struct {
         VkQueue handle;
         rp_mutex lock;
@@ -79,9 +79,9 @@ typedef struct rp_vulkan_buffer {
     VkImageView view;
     bool needs_flushing;
 
-    // Its place in a block of memory.
+    // The buffer's place in a block of memory.
     struct rp_vulkan_block *block;
-    struct rp_vulkan_buffer *next, *previous; // By offset.
+    struct rp_vulkan_buffer *next, *previous; // Its neighbours in the block, in order of offset.
     VkDeviceMemory memory;
     VkDeviceSize offset;
     VkDeviceSize size;
@@ -99,7 +99,7 @@ typedef struct rp_vulkan_batch {
     VkCommandPool command_pool;
     VkCommandBuffer commands;
     VkDescriptorPool descriptor_pool;
-    VkDescriptorSet *sets; // For each command.
+    VkDescriptorSet *sets; // There is a set for each command.
     VkQueryPool queries;
     uint64_t *ticks;
     VkFence fence;
@@ -113,7 +113,7 @@ void rp_vulkan_forget(rp_platform *base);
 
 // features.c
 
-// Fills all of `info` but its spec, and `features`. Both are cut down to the bits of `allowed`.
+// Fills `features`, and all of `info` but its spec. Both are restricted to the bits of `allowed`.
 rp_status rp_vulkan_describe(const rp_vulkan_platform *platform, VkPhysicalDevice physical,
                              uint32_t allowed, rp_device_info *info, rp_vulkan_features *features);
 
@@ -125,7 +125,8 @@ rp_status rp_vulkan_list_extensions(const rp_vulkan_api *vk, VkPhysicalDevice ph
 rp_status rp_vulkan_require_extensions(const rp_vulkan_api *vk, VkPhysicalDevice physical,
                                        const char *const *names, size_t count);
 
-// Returns how many there are. One that cannot compute has no queues.
+// Lists the queue families and returns how many there are. A family that cannot compute is listed
+// with no queues.
 uint32_t rp_vulkan_get_families(const rp_vulkan_api *vk, VkPhysicalDevice physical,
                                 VkQueueFamilyProperties families[RP_VULKAN_MAX_FAMILIES]);
 
@@ -141,11 +142,11 @@ void rp_vulkan_destroy_buffer(rp_buffer *base);
 // Gives a buffer its place in a block, and maps it if the host is to see it.
 rp_status rp_vulkan_place(rp_vulkan_buffer *buffer, const VkMemoryRequirements *needs);
 
-// Gives that place up, if it has one.
+// Gives up a buffer's place in its block, if it has one.
 void rp_vulkan_vacate(rp_vulkan_buffer *buffer);
 void rp_vulkan_free_blocks(rp_vulkan_device *device);
 
-// Make what the host wrote visible to the device, and the reverse.
+// The first makes what the host wrote visible to the device, and the second does the reverse.
 rp_status rp_vulkan_flush(const rp_buffer *base, rp_span bytes);
 rp_status rp_vulkan_invalidate(const rp_buffer *base, rp_span bytes);
 
