@@ -1,1 +1,0 @@
-#include "base/os/clock.h" // This header has moved.

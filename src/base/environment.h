@@ -1,1 +1,0 @@
-#include "base/os/environment.h" // This header has moved.

@@ -1,1 +1,0 @@
-#include "base/containers/hash.h" // This header has moved.

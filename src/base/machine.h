@@ -1,1 +1,0 @@
-#include "base/os/machine.h" // This header has moved.

@@ -1,1 +1,0 @@
-#include "base/containers/slabs.h" // This header has moved.

@@ -1,1 +1,0 @@
-#include "base/containers/table.h" // This header has moved.
