@@ -367,18 +367,26 @@ void rp_dynlib_keep_loaded(const char *symbol)
 }
 
 // Any result but 0 ends the iteration, so this sees only the first object, which is the program.
-static int has_interpreter(struct dl_phdr_info *object, size_t size, void *data)
+static int needs_libraries(struct dl_phdr_info *object, size_t size, void *data)
 {
     (void)size, (void)data;
     for (size_t i = 0; i < object->dlpi_phnum; i++) {
-        if (object->dlpi_phdr[i].p_type == PT_INTERP)
-            return 1;
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (segment->p_type != PT_DYNAMIC)
+            continue;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers.
+        const ElfW(Dyn) *entry = (const void *)(object->dlpi_addr + segment->p_vaddr);
+        for (; entry->d_tag != DT_NULL; entry++) {
+            if (entry->d_tag == DT_NEEDED)
+                return 1;
+        }
     }
     return -1;
 }
 
-// AT_BASE alone would not do: it is also 0 in a program that was started as "ld.so PROGRAM".
+// AT_BASE alone would not do: it is also 0 in a program that was started as "ld.so PROGRAM". Nor
+// would PT_INTERP, which the shared library lacks when the doctor starts it in that way.
 bool rp_program_is_static(void)
 {
-    return !getauxval(AT_BASE) && dl_iterate_phdr(has_interpreter, NULL) != 1;
+    return !getauxval(AT_BASE) && dl_iterate_phdr(needs_libraries, NULL) != 1;
 }
