@@ -1,5 +1,18 @@
-add_executable(run_model run_model.c)
-target_link_libraries(run_model PRIVATE redpoll)
+# These examples build as a part of Redpoll, or alone against an installed copy of it.
+cmake_minimum_required(VERSION 3.18)
+project(redpoll_examples LANGUAGES C)
+if(NOT TARGET redpoll::redpoll)
+    find_package(redpoll REQUIRED)
+endif()
 
-add_subdirectory(compute)
+foreach(example run_model enlarge_frames)
+    add_executable(${example} ${example}.c)
+    target_link_libraries(${example} PRIVATE redpoll::redpoll)
+endforeach()
+
+if(REDPOLL_GLSLANG)
+    add_subdirectory(compute)
+else()
+    message(STATUS "Leaving out the compute examples, whose kernels need glslang")
+endif()
 add_subdirectory(training)

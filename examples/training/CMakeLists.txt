@@ -1,5 +1,5 @@
 find_package(ZLIB)
 if(ZLIB_FOUND)
     add_executable(mnist mnist.c)
-    target_link_libraries(mnist PRIVATE redpoll ZLIB::ZLIB m)
+    target_link_libraries(mnist PRIVATE redpoll::redpoll ZLIB::ZLIB m)
 endif()

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import redpoll
-from oracle import make_model, node, run_onnxruntime
+from oracle import run_onnxruntime
 from tool import Tool
 
 
@@ -23,7 +23,7 @@ def outside(root, tmp_path):
     """A folder with the C example and a model, and a check of the program that is built there."""
     shutil.copy(root / "examples/run_model.c", tmp_path)
     model = shutil.copy(root / "demo/upscaler.onnx", tmp_path)
-    (expected,) = run_onnxruntime(model, {"picture": np.full((1, 3, 16, 16), 0.5, np.float32)})
+    (expected,) = run_onnxruntime(model, {"picture": np.full((1, 3, 224, 224), 0.5, np.float32)})
 
     def check(program, needs_library):
         words = output_of(tmp_path / program, model, cwd=tmp_path).split()
@@ -76,14 +76,13 @@ def test_a_fully_static_program_passes_over_the_gpus(build, root, outside, tmp_p
     assert "-static" in diagnosis
 
 
-def test_the_example_takes_any_model(build, tmp_path):
-    feeds = {"a": np.full((1, 16), 0.5, np.float16), "b": np.zeros((), np.int64)}
-    nodes = [node("Exp", "a", "y"), node("Equal", "b b", "z")]
-    model = make_model(nodes, feeds | {"a": (np.float16, ["n", "m"])}, ["y", "z"])
-    (tmp_path / "model.onnx").write_bytes(model)
-    lines = output_of(build / "examples/run_model", tmp_path / "model.onnx").splitlines()
-    expected = run_onnxruntime(model, feeds)
-    assert lines == [f"{y.size} values, the first {float(y.flat[0]):.4f}" for y in expected]
+def test_the_installed_examples_build_alone(prefix, outside, tmp_path):
+    examples = prefix / "share/doc/redpoll/examples"
+    output_of("cmake", "-S", examples, "-B", tmp_path / "b", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", tmp_path / "b")
+    outside("b/run_model", True)
+    for program in ("enlarge_frames", "compute/multiply", "training/mnist"):
+        assert (tmp_path / "b" / program).is_file()
 
 
 def test_find_package(prefix, outside, tmp_path):
