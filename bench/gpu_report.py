@@ -65,8 +65,8 @@ def models_text(results):
     notes += [error_sentence(*key, own) for key, own in grouped(rows, "precision").items()]
     if gains := [row["ms"] / row["tuned_ms"] for row in rows if "tuned_ms" in row]:
         notes.append(
-            f"The speed-up from {results['tuning_seconds']:g} s of [tuning](gpu.md#tuning) a model "
-            f"is {geometric_mean(gains):.2f} on average, and {max(gains):.2f} at most."
+            f"The speed-up from {results['tuning_seconds']:g} s of [tuning](devices.md#tuning) "
+            f"a model is {geometric_mean(gains):.2f} on average, and {max(gains):.2f} at most."
         )
     tables = [batch_table(*key, own) for key, own in grouped(rows, "batch").items()]
     return "\n\n".join([*tables, "\n".join(notes)])

@@ -24,7 +24,7 @@ string(REGEX REPLACE "/$" "" prefix_from_pc "${prefix_from_pc}")
 configure_file("${CMAKE_CURRENT_LIST_DIR}/redpoll.pc.in" redpoll.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/redpoll.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY docs examples demo TYPE DOC PATTERN __pycache__ EXCLUDE)
 

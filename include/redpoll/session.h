@@ -2,7 +2,7 @@
 //
 // One thread at a time may use a session. Different sessions may run at once, and those of one
 // model share its packed weights. The first run at each set of input shapes builds a plan, which
-// later runs at those shapes reuse.
+// later runs replay. docs/devices.md lists the cases in which they still plan or allocate.
 #ifndef REDPOLL_SESSION_H
 #define REDPOLL_SESSION_H
 

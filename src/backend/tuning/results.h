@@ -1,6 +1,6 @@
 // Tuning results: the algorithm that measured fastest for each layer, and the file that keeps them.
 //
-// docs/gpu.md gives the file's format. Its keys are part of that, so rp_hash and all that goes
+// docs/devices.md gives the file's format. Its keys are part of it, so rp_hash and all that goes
 // into a key must stay as they are.
 #ifndef RP_BACKEND_TUNING_RESULTS_H
 #define RP_BACKEND_TUNING_RESULTS_H

@@ -60,9 +60,9 @@ static char *make_page(size_t *out_size)
 {
     char *text = NULL;
     FILE *page = open_memstream(&text, out_size);
-    fputs("# Operators\n\n`redpoll inspect MODEL` lists what a model needs and Redpoll lacks. This "
-          "page is made from the\nimporters' tables by `build/tests/c/test_operator_page "
-          "--write`.\n\n",
+    fputs("# Operators\n\nTo list a model's operators, and any that Redpoll lacks:\n\n"
+          "```sh\nredpoll inspect model.onnx\n```\n\nThe tables below show what is supported. "
+          "`build/tests/c/test_operator_page --write` generates\nthem from the importers.\n\n",
           page);
     print_onnx(page);
     print_tflite(page);

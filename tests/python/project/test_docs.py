@@ -22,10 +22,19 @@ import tflite_oracle
 from oracle import make_model, node, random_array
 
 ROOT = Path(__file__).resolve().parents[3]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("*/README.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [
+    *sorted(ROOT.glob("*.md")),
+    *sorted(ROOT.glob("*/README.md")),
+    *sorted(ROOT.glob("docs/**/*.md")),
+]
 PAGES = [page for page in PAGES if not page.parent.name.startswith((".", "build"))]
-USES_REDPOLL = re.compile(r"(build/)?(redpoll|ExecuteNetwork) |cc |\./|python examples/")
+USES_REDPOLL = re.compile(
+    r"(build/)?(redpoll|ExecuteNetwork) |cc |cmake -S examples |\./|python3? (examples/|-c )"
+)
 REAL_MODEL = re.compile(r"yunet\S+|selfie\S+")
+LINK_FLAGS = (
+    '$(pkg-config --cflags --libs redpoll) -Wl,-rpath,"$(pkg-config --variable=libdir redpoll)"'
+)
 PICTURE = random_array(1, 3, 8, 8)
 
 
@@ -41,7 +50,7 @@ def pages_with(language):
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch, prefix):
-    """A user's folder, with stand-ins for the samples' files, and Redpoll installed."""
+    """A user's folder, with stand-ins for the samples' files, and Redpoll in a private prefix."""
     for name in ("demo", "examples"):
         (tmp_path / name).symlink_to(ROOT / name)
     (tmp_path / "build").symlink_to(prefix / "bin")
@@ -67,7 +76,7 @@ def folder(tmp_path, monkeypatch, prefix):
     monkeypatch.setenv("PATH", f"{prefix}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}")
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python"))
     monkeypatch.setenv("PKG_CONFIG_PATH", str(description.parent))
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(description.parent.parent))
+    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
     monkeypatch.setenv("CMAKE_PREFIX_PATH", str(prefix))
     monkeypatch.setenv("REDPOLL_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path
@@ -97,7 +106,7 @@ def test_python(page, folder):
         "array": PICTURE,
         "dy": random_array(1, 3),
         "batches": [(PICTURE, [2])],
-        "source": next(filter(is_kernel, blocks(page, "c")), None),
+        "source": next(filter(is_kernel, reversed(blocks(page, "c"))), None),
     }
     for sample in blocks(page, "python"):
         exec(compile(sample, f"{page.name}, a sample", "exec"), names)
@@ -107,13 +116,14 @@ def test_python(page, folder):
 def test_c(page, folder):
     for sample in blocks(page, "c"):
         if is_kernel(sample):
-            redpoll.compute.Device("vulkan").kernel(sample, constants=[1])
+            constants = [1] * sample.count("RP_CONSTANT")
+            redpoll.compute.Device("vulkan").kernel(sample, constants=constants)
         elif not is_excerpt(sample, "*.[ch]"):
             functions, statements = re.fullmatch(r"(.*^}\n)?(.*)", sample, re.M | re.S).groups("")
             main = "" if "int main" in sample else f"int main(void) {{\n{statements}}}\n"
             source = f"#include <redpoll/redpoll.h>\n#include <stdio.h>\n{functions}{main}"
             (folder / "sample.c").write_text(source)
-            run("cc -Werror sample.c $(pkg-config --cflags --libs redpoll) -o sample && ./sample")
+            run(f"cc -Werror sample.c {LINK_FLAGS} -o sample && ./sample")
 
 
 @pages_with("cmake")
@@ -130,7 +140,7 @@ def test_cmake(page, folder):
 @pages_with("sh")
 def test_shell(page, folder, request):
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
-        for path in re.findall(r"(?<![\w/])(?:bench|scripts|tests|examples|demo)/[\w./-]+", line):
+        for path in re.findall(r"(?<![\w/-])(?:bench|scripts|tests|examples|demo)/[\w./-]+", line):
             assert (ROOT / path).exists(), line
         for name in REAL_MODEL.findall(line) if USES_REDPOLL.match(line) else ():
             (folder / name).unlink(missing_ok=True)
@@ -154,3 +164,9 @@ def test_links_lead_somewhere():
             assert not anchor or anchor in anchors(target), f"{page.name}: {path}#{anchor}"
             reached |= {target} if page.parent == ROOT else set()
     assert set(ROOT.glob("docs/**/*.md")) <= reached
+
+
+def test_each_users_page_shows_an_example_before_its_tables():
+    for page in set(ROOT.glob("docs/*.md")) - {ROOT / "docs/glossary.md"}:
+        opening = page.read_text().split("\n|")[0]
+        assert re.search(r"^```(sh|c|python)$", opening, re.M), page.name

@@ -438,6 +438,21 @@ def test_a_function_of_int16_is_within_a_step_of_the_truth(op, function):
     np.testing.assert_allclose(y, function(x.array * x.scale) * 2**15, atol=1, rtol=0)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.int16])
+def test_a_quantised_resize_is_within_a_step_of_the_truth(dtype):
+    """LiteRT's integer kernel keeps 10 bits of the scale, so its float kernel is the oracle."""
+    limits = np.iinfo(dtype)
+    codes = np.random.default_rng(0).integers(limits.min, limits.max, (1, 7, 100, 3), dtype)
+    quantised_graph, float_graph = (
+        single("RESIZE_BILINEAR", [x, integers(13, 301)], options("ResizeBilinear"))
+        for x in (Operand(codes, scale=0.01), np.float32(codes))
+    )
+    session = redpoll.InferenceSession(quantised_graph.serialise(), "cpu")
+    (y,) = session.run(None, quantised_graph.feeds)
+    (truth,) = run_litert(float_graph.serialise(), float_graph.feeds)
+    np.testing.assert_allclose(y, truth, atol=1, rtol=0)
+
+
 def old_weights(*shape, zero_point=0):
     """Signed bytes, which old converters declared as uint8."""
     codes = np.rint(floats(*shape) * 30).astype(np.int8).view(np.uint8)
