@@ -64,8 +64,8 @@ static _Noreturn void refuse_unknown(const command *chosen, const char *word)
                did_you_mean(best ? format("--%s", best) : NULL), chosen->name);
 }
 
-// The option that getopt_long() met in `word`. An abbreviation is refused: a later option could
-// take it over.
+// Returns the option that getopt_long() met in `word`. An abbreviation is refused, since an option
+// that is added later could change its meaning.
 static const option_entry *identify(const command *chosen, int code, const char *word)
 {
     const char *doubled = format("-%s", word); // -device would pass for -d evice.

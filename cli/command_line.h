@@ -23,7 +23,7 @@ typedef struct command {
     const imitation *imitates; // It is NULL for the tool's own commands.
 } command;
 
-// The option after `entry`, or the first if that is NULL. NULL after the last.
+// Returns the option after `entry`, or the first if `entry` is NULL, or NULL after the last.
 const option_entry *next_option(const command *chosen, const option_entry *entry);
 
 // The option that "-x" or "--name" stands for, or NULL.
@@ -32,7 +32,7 @@ const option_entry *find_option(const command *chosen, const char *word);
 // `argv` starts with the command's name. Wrong usage ends the program.
 const arguments *parse_arguments(const command *chosen, int argc, char **argv);
 
-// Its help, with what it does not do first.
+// Returns the option's help, which starts with "no effect" or "refused" if it does not work.
 const char *option_help(const option_entry *entry);
 
 void print_command_help(const command *chosen);

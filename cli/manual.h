@@ -4,7 +4,7 @@
 
 #include "command_line.h"
 
-// In roff.
+// Prints the man page, in roff.
 void print_manual(const command *commands, size_t count);
 
 // Prints what the last of `words`, which follow the program's name, could become: one on each line,

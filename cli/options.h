@@ -69,11 +69,12 @@ enum {
 typedef const char *value_parser(const char *text, void *field);
 
 value_parser set_flag, parse_word, parse_count, parse_positive, parse_non_negative, parse_encoding;
-value_parser append_word, append_words; // To a word_list. The second splits at commas.
+value_parser append_word, append_words; // These add to a word_list. The second splits at commas.
 
 typedef enum option_standing {
     OPTION_WORKS,
-    OPTION_IDLE, // It is accepted with a note. The help of this and the next is the reason.
+    // The option is accepted with a note. For this and the next, the help gives the reason.
+    OPTION_IDLE,
     OPTION_REFUSED,
 } option_standing;
 
@@ -82,7 +83,7 @@ typedef struct option_entry {
     const char *name;
     char letter;
     unsigned commands;
-    const char *value_name; // NULL for a flag. Shells complete the choices in "a|b".
+    const char *value_name; // It is NULL for a flag. Shells complete the choices in "a|b".
     value_parser *parse;
     size_t offset;
     const char *help;

@@ -78,7 +78,7 @@ static int dispatch(command_list commands, int argc, char **argv)
         printf("redpoll %s\n", rp_version());
         return EXIT_SUCCESS;
     }
-    // For the build and the shells.
+    // The build calls --manual, and the shells call --complete.
     if (strcmp(argv[0], "--manual") == 0) {
         print_manual(commands.at, commands.count);
         return EXIT_SUCCESS;

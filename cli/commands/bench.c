@@ -20,7 +20,7 @@ enum {
 
 typedef struct samples {
     size_t count;
-    double *seconds; // In ascending order.
+    double *seconds; // The times are in ascending order.
 } samples;
 
 static int ascending(const void *left, const void *right)
@@ -80,7 +80,7 @@ static double *profile_layers(rp_session *session, size_t runs)
     return medians;
 }
 
-// In the Trace Event format: the layers end to end, in microseconds.
+// Writes the layers end to end in the Trace Event format, whose times are in microseconds.
 static void write_trace(const char *path, const rp_session *session, const double *seconds)
 {
     draft file = draft_open(path);
@@ -141,7 +141,7 @@ static void report_profile(const rp_session *session, const double *seconds)
     report_table("kernels", "Time by kernel", &kernels);
 }
 
-// Not getrusage(), whose peak includes that of the program that started this one.
+// getrusage() will not do, since its peak includes that of the program that started this one.
 static uint64_t peak_resident_bytes(void)
 {
     static const char label[] = "VmHWM:";

@@ -8,18 +8,18 @@
 #include "support/console.h"
 
 enum {
-    SURVEY_NODES = 128 // At once, which bounds the memory.
+    SURVEY_NODES = 128 // The survey takes this many nodes at once, which bounds its memory.
 };
 
 typedef struct comparison {
     const job *work;
-    rp_session_options sides[2]; // The one in doubt, and the trusted one.
+    rp_session_options sides[2]; // The first side is in doubt, and the second is trusted.
     dataflow flow;
     yardstick rule;
 } comparison;
 
 typedef struct divergence {
-    const flow_node *node; // NULL if there is none.
+    const flow_node *node; // It is NULL if no node differs.
     difference found;
 } divergence;
 
@@ -28,7 +28,8 @@ static bool is_worse(const difference *a, const difference *b)
     return !b->tensor || (a->too_large != b->too_large ? a->too_large : a->relative > b->relative);
 }
 
-// Gives each node's worst result. It names no tensor if the node has none that can be compared.
+// Gives each node's worst difference, which names no tensor if none of the node's outputs can be
+// compared.
 static void compare_nodes(comparison *state, const flow_node *nodes, size_t count,
                           difference *results)
 {
@@ -50,7 +51,8 @@ static void compare_nodes(comparison *state, const flow_node *nodes, size_t coun
     }
     rp_session_release(sessions[0]);
     rp_session_release(sessions[1]);
-    if (status != RP_OK && count > 1) { // One may be no tensor, or all may not fit in memory.
+    // A result may not be a tensor, or all of them may not fit in memory.
+    if (status != RP_OK && count > 1) {
         compare_nodes(state, nodes, count / 2, results);
         compare_nodes(state, nodes + count / 2, count - count / 2, results + count / 2);
     }
@@ -73,7 +75,8 @@ static divergence survey(comparison *state, difference *results)
 
 typedef enum finding {
     UNTESTED,
-    FEEDS_ONE_THAT_AGREES, // So it probably agrees too, but a Shape node, say, would not tell.
+    // The node probably agrees too, but a reader such as Shape would hide an error.
+    FEEDS_ONE_THAT_AGREES,
     AGREES,
 } finding;
 
@@ -90,7 +93,8 @@ static bool *find_ancestors(const dataflow *flow, const flow_node *descendant)
     return marks;
 }
 
-// The middle one of a node's untested ancestors, or else an input that is only thought to agree.
+// Returns the middle one of a node's untested ancestors, or else an input that is only thought to
+// agree.
 static const flow_node *next_suspect(const dataflow *flow, const flow_node *node,
                                      const finding *findings)
 {

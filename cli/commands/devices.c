@@ -11,7 +11,7 @@ static cell version_cell(const rp_device_info *gpu)
     return text_cell(format("%u.%u", gpu->api_major, gpu->api_minor));
 }
 
-// For a number that is 0 if the driver does not say.
+// Makes a cell of a number that is 0 if the driver does not report it.
 static cell known_cell(uint32_t count)
 {
     return count ? count_cell(count) : null_cell();
@@ -68,7 +68,7 @@ static cell matrices_cell(const rp_device_info *gpu)
     return list_cell(gpu->matrix_shape_count, shapes);
 }
 
-// `gpu` is NULL for a device that runs on the host, which has nothing to say past its kind.
+// `gpu` is NULL for a device that runs on the host, which has only a name and a kind to report.
 static void add_device(table *devices, const char *spec, const char *name,
                        const rp_device_info *gpu)
 {
@@ -101,7 +101,7 @@ void add_gpu(table *devices, const rp_device_info *gpu)
     add_device(devices, gpu->spec, gpu->name, gpu);
 }
 
-// The first of the best kind that is neither software nor denied, or NULL.
+// Returns the first GPU of the best kind that is neither software nor denied, or NULL.
 static const rp_device_info *find_default(const rp_device_list *list)
 {
     const rp_device_info *best = NULL, *gpu;

@@ -9,7 +9,7 @@
 #include "support/report.h"
 #include "support/text.h"
 
-// An object with a list of values for each key.
+// Makes an object with a list of values for each key.
 static cell details_cell(const rp_examined_device *device)
 {
     const rp_device_detail *details = device->details;

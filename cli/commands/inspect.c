@@ -9,9 +9,9 @@
 
 // The outcome of running the model once.
 typedef struct trial {
-    rp_session *session; // NULL if it did not run.
+    rp_session *session; // It is NULL if the model did not run.
     const char *obstacle;
-    bool failed; // As opposed to a finding about the model.
+    bool failed; // The command itself failed, as opposed to finding a fault in the model.
 } trial;
 
 static void report_ports(const char *key, const char *title, const rp_model *model,

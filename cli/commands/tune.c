@@ -12,7 +12,7 @@ enum {
 
 typedef struct progress {
     size_t done;
-    size_t left; // Of the stage that is being tuned.
+    size_t left; // How many layers remain in the stage that is being tuned.
 } progress;
 
 static bool count_layer(void *user_data, size_t done, size_t total)

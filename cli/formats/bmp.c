@@ -9,7 +9,7 @@
 enum {
     AT_FILE_SIZE = 2,
     AT_PIXEL_OFFSET = 10,
-    AT_INFO = 14, // Its first field is its size.
+    AT_INFO = 14, // The info header's first field is its size.
     AT_WIDTH = 18,
     AT_HEIGHT = 22,
     AT_PLANES = 26,
@@ -26,11 +26,11 @@ enum {
 
 typedef struct pixel_format {
     uint32_t depth;
-    uint32_t masks[4]; // Of red, green, blue and alpha, where there is no palette.
-    uint64_t palette;  // Its place in the file.
+    uint32_t masks[4]; // Without a palette, these pick out red, green, blue and alpha.
+    uint64_t palette;  // The palette's position in the file.
 } pixel_format;
 
-// Gives 0 past the end.
+// Reads a number, or gives 0 if it lies past the end of the file.
 static uint32_t read_number(bytes file, uint64_t offset, size_t size)
 {
     uint32_t number = 0;

@@ -5,7 +5,7 @@
 #include "formats/image.h"
 #include "support/scratch.h"
 
-// Gives 0 past the end.
+// Reads a number, or gives 0 if it lies past the end of the data.
 static uint32_t read_tiff_number(bytes tiff, uint64_t offset, size_t size)
 {
     uint32_t number = 0;

@@ -51,7 +51,7 @@ static void write_field(FILE *stream, uint8_t tag, uint64_t number)
 
 static const char *write_pb(FILE *stream, const saved_output *output)
 {
-    enum { // Of ONNX's TensorProto. Wire type 2 has a length.
+    enum { // These are tags of ONNX's TensorProto. Wire type 2 has a length.
         TAG_DIMS = 1 << 3,
         TAG_DATA_TYPE = 2 << 3,
         TAG_NAME = 8 << 3 | 2,

@@ -13,7 +13,7 @@ enum {
     MAX_CHANNELS = 4
 };
 
-// No value, one for all channels, or one for each.
+// A list has no value, one for all channels, or one for each.
 typedef struct number_list {
     size_t count;
     double values[MAX_CHANNELS];
@@ -21,14 +21,14 @@ typedef struct number_list {
 
 // What the command line says of the files.
 typedef struct file_settings {
-    const char *encoding; // Of text that has no byte-order mark. NULL means UTF-8.
+    const char *encoding; // It applies to text with no byte-order mark. NULL means UTF-8.
 
     // How pixels map to a tensor's values.
     number_list mean;
     number_list std;
     number_list output_range; // The values that become black and white.
     bool bgr;
-    bool prefer_channels_last; // Where a shape could be read either way.
+    bool prefer_channels_last; // It settles a shape that could be read either way.
 } file_settings;
 
 // A reader makes a tensor of the port's type. Files that carry no shape take the port's.
@@ -42,8 +42,8 @@ typedef struct file_format {
     const char *extension;
     tensor_reader *read;
     tensor_writer *write;
-    char delimiter;        // Of text.
-    image_encoder *encode; // Of a picture.
+    char delimiter;        // It separates the values in a text format.
+    image_encoder *encode; // Only the formats of pictures have this.
 } file_format;
 
 struct saved_output {
@@ -53,16 +53,16 @@ struct saved_output {
     const file_settings *settings;
 };
 
-// NULL if the extension, in either case, is not known.
+// Returns the format that the path's extension names, in upper or lower case, or else NULL.
 const file_format *find_format(const char *path);
 bool is_picture(const char *path);
-// ".npy, .pb, ..."
+// Returns a list for a message, such as ".npy, .pb, ...".
 const char *known_extensions(void);
 
 tensor_reader read_npy, read_text, read_picture;
 tensor_writer write_npy, write_text, write_picture;
 
-// Reads a flat list, in which any of `separators` part the numbers and lines mean nothing.
+// Reads a flat list of numbers that are separated by any of `separators`. Lines mean nothing.
 const char *read_number_list(char *text, const char *separators, const rp_port *port,
                              rp_tensor **out_tensor);
 

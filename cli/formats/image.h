@@ -36,7 +36,7 @@ const char *image_decode(bytes file, image *out_image);
 // cover all the pixels when it shrinks.
 float *image_resample(const image *source, size_t width, size_t height);
 
-// For the decoders: sets the size and allocates, or refuses a size that no real picture has.
+// A decoder calls this to set the size and allocate. It refuses a size that no real picture has.
 const char *image_allocate(image *picture, size_t width, size_t height);
 uint16_t *image_pixel(const image *picture, size_t x, size_t y);
 // Sets a pixel from 8-bit samples.

@@ -7,7 +7,7 @@
 #include "formats/encoding.h"
 #include "support/scratch.h"
 
-// A spreadsheet leaves these for its empty cells.
+// A spreadsheet leaves these characters for its empty cells.
 #define PADDING " \t;"
 
 static const char *trim(char *line)
@@ -34,7 +34,7 @@ static label_file split(char *text, const char *delimiters)
     return file;
 }
 
-// A cell without the separators after it, and without its quotes.
+// Returns a cell without the separators after it, and without its quotes.
 static const char *unquote(const char *cell)
 {
     int length = (int)strlen(cell);
@@ -44,7 +44,8 @@ static const char *unquote(const char *cell)
     return format("%.*s", length - 2 * quotes, cell + quotes);
 }
 
-// Gives nothing unless each line has a number, a mark and a name. Headings may come first.
+// Gives an empty list unless each line has a number, a separator and a name. Headings may come
+// first.
 static numbered_labels read_numbers(const word_list *lines)
 {
     numbered_labels list = {.numbers = scratch_alloc(lines->count, sizeof(size_t)),

@@ -11,14 +11,15 @@ typedef struct numbered_labels {
     size_t *numbers;
     size_t lowest;
     size_t highest;
-    bool may_be_names; // As "1 euro" and "2 euro" are: a blank follows, and no number is 0.
+    // The numbers may belong to the names, as in "1 euro": a blank follows each, and none is 0.
+    bool may_be_names;
 } numbered_labels;
 
-// Only the count of classes can tell which of these readings is meant.
+// A label file can be read in several ways, and only the count of classes tells which is meant.
 typedef struct label_file {
     word_list labels;
-    word_list lines;          // With "" for each blank line between labels.
-    numbered_labels numbered; // Empty unless the numbers have gaps, or are out of order.
+    word_list lines;          // Each blank line between labels is "".
+    numbered_labels numbered; // It is empty unless the numbers have gaps, or are out of order.
 } label_file;
 
 // Returns the problem as text, or NULL. The labels lie in scratch memory.

@@ -34,7 +34,7 @@ typedef struct npy_header {
     int64_t shape[RP_MAX_RANK];
 } npy_header;
 
-// The text after `key` and its colon, or "".
+// Returns the text after `key` and its colon, or "".
 static const char *find_value(const char *dict, const char *key)
 {
     const char *found = strstr(dict, key);
@@ -79,7 +79,7 @@ static const char *parse_shape(const char *text, npy_header *header)
     return NULL;
 }
 
-// Leaves the elements in `file`.
+// Reads the header, and advances `file` to the elements.
 static const char *parse_header(bytes *file, npy_header *header)
 {
     if (file->size >= 2 && memcmp(file->data, "PK", 2) == 0)

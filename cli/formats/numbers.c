@@ -31,7 +31,7 @@ static bool store_value(const char *text, rp_tensor *tensor, size_t index)
     return true;
 }
 
-// The likely reason why a table does not fit, to add to a message.
+// Returns the likely reason why a table does not fit, to add to a message.
 static const char *likely_cause(const sheet *table, const rp_port *port)
 {
     if (table->had_index)
@@ -46,7 +46,7 @@ static const char *likely_cause(const sheet *table, const rp_port *port)
     return are_pairs ? ": if this is one column with decimal commas, write points" : "";
 }
 
-// What to add to the message of a wrong count.
+// Describes the table's size, for the message about a wrong count of values.
 static const char *describe_table(const sheet *table, const rp_port *port)
 {
     if (table->odd_line)
@@ -76,7 +76,8 @@ static bool has_rows_of(const sheet *table, const rp_port *port, const rp_tensor
     return width == table->columns || (long_axes == 1 && fixed == table->count);
 }
 
-// In a fixed shape, the count shows a value that is missing or extra. An open one would take it in.
+// A missing or extra value makes the count wrong for a fixed shape, but an open shape would absorb
+// it. This looks for other signs of one.
 static const char *check_open_shape(const sheet *table, const rp_port *port)
 {
     size_t fixed;

@@ -6,7 +6,7 @@
 #include "support/console.h"
 #include "support/tensors.h"
 
-// Which axis is which. Any axis before these is a batch of one.
+// The roles of a tensor's axes. Any axis before these is a batch of one.
 typedef struct layout {
     size_t channel_axis;
     size_t height_axis; // The width follows it.
@@ -53,13 +53,13 @@ static size_t element_index(const layout *axes, size_t pixel, size_t channel)
                                                   : channel * axes->width * axes->height + pixel;
 }
 
-// The place in an RGBA pixel of a tensor's channel.
+// Returns the place in an RGBA pixel of a tensor's channel.
 static size_t colour_of(const layout *axes, const file_settings *settings, size_t channel)
 {
     return settings->bgr && axes->channels >= 3 && channel < 3 ? 2 - channel : channel;
 }
 
-// The values that stand for black and white, unless the user says otherwise.
+// Returns the values that stand for black and white, unless the user says otherwise.
 static number_list default_range(rp_dtype dtype)
 {
     if (dtype == RP_INT8)

@@ -10,7 +10,7 @@ static void raise_error(png_structp png, const char *message)
     png_longjmp(png, 1);
 }
 
-// They concern colour profiles and text, which do not touch the samples.
+// libpng's warnings concern colour profiles and text, which do not affect the samples.
 static void ignore_warning(png_structp png, const char *message)
 {
     (void)png, (void)message;

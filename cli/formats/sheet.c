@@ -16,7 +16,7 @@
 
 // A line that has fields, or one list in a line of nested lists.
 typedef struct row {
-    size_t start; // Among the sheet's fields.
+    size_t start; // The index of its first field among the sheet's.
     size_t count;
     size_t delimiters;
     bool starts_empty;        // A comma or semicolon comes before its first field.
@@ -62,7 +62,7 @@ static char *trimmed_copy(const char *text, size_t length)
     return strncmp(copy, TYPESET_MINUS, sign) == 0 ? format("-%s", copy + sign) : copy;
 }
 
-// A spreadsheet's #DIV/0! or #N/A is a value, and a wrong one.
+// A spreadsheet's #DIV/0! or #N/A starts no comment: it is a value, and a wrong one.
 static bool starts_comment(const char *text)
 {
     return text[0] == '#' && !(isupper((unsigned char)text[1]) && !islower((unsigned char)text[2]));
@@ -83,8 +83,9 @@ static const char *split_row(grid *file, const char *text, size_t line)
     file->all.has_brackets |= is_list;
     if (is_list)
         text = first + strspn(first, BLANKS);
-    bool is_lone_quotes = strcmp(text, "\"\"") == 0; // An empty cell in a table of one column.
-    size_t run = 0;                                  // Of commas and semicolons since a field.
+    // This is an empty cell in a table of one column.
+    bool is_lone_quotes = strcmp(text, "\"\"") == 0;
+    size_t run = 0; // It counts the commas and semicolons since the last field.
     while (*text && !starts_comment(text) && !(is_list && is_one_of(*text, "]}"))) {
         if (is_one_of(*text, BLANKS DELIMITERS)) {
             next.has_other_delimiter |=
@@ -136,7 +137,7 @@ bool parse_real(const char *text, double *out_value)
     return end != text && !*end && !(errno && isinf(*out_value));
 }
 
-// What R, databases and spreadsheets write in place of a value.
+// Whether the text is what R, databases or spreadsheets write in place of a missing value.
 static bool marks_missing_value(const char *text)
 {
     static const char *const marks[] = {"",     "NA",   "N/A",  "#N/A", "<NA>",
@@ -165,7 +166,7 @@ static const field *last_field(const grid *file, const row *line)
     return first_field(file, line) + line->count - 1;
 }
 
-// A heading is mostly words. A line of numbers with a slip in it is not one.
+// A heading is mostly words. A line of numbers with a typing error in it is not a heading.
 static bool is_wordy(const grid *file, const row *line)
 {
     size_t words = 0;
@@ -232,7 +233,7 @@ static size_t pass_headings(const grid *file, sheet *table)
     if (!first || first == file->row_count || !lies_under(file, &rows[first - 1], &rows[first]))
         return first;
     table->has_heading = true;
-    // A line such as "oops,2" is a row with a slip in it, which must not go unseen.
+    // A line such as "oops,2" is a row of values with an error, which must be reported.
     return has_number_cell(file, &rows[first - 1]) ? first - 1 : first;
 }
 
@@ -268,7 +269,7 @@ static bool could_group_thousands(const char *text, char mark)
            strspn(text + leading + 1, DIGITS) == 3 && !text[leading + 4];
 }
 
-// Turns decimal commas into points, unless a comma or a point could as well part thousands.
+// Turns decimal commas into points, unless a comma or a point could as well separate thousands.
 static const char *settle_commas(sheet *table, bool points_may_group)
 {
     const field *doubtful = NULL, *pointed = NULL;

@@ -22,7 +22,8 @@ label_file read_labels(const char *path, const char *encoding)
     return file;
 }
 
-// Scores are a vector, or a batch of them, with any number of axes of 1. Otherwise returns 0.
+// Returns the number of classes if the scores are a vector or a batch of vectors, with any number
+// of axes of size 1. Otherwise returns 0.
 static size_t class_count(const rp_tensor *scores)
 {
     size_t classes = 1, long_axes = 0;
@@ -44,7 +45,8 @@ static bool is_background(const char *label)
     return false;
 }
 
-// Each class's name by its number in the file, or NULL if the numbers cannot be the classes.
+// Returns each class's name by its number in the file, or NULL if the numbers cannot be the
+// classes.
 static const char **place_by_number(const numbered_labels *list, size_t classes, bool warns)
 {
     if (!list->names.count || list->highest > classes ||

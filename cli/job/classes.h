@@ -9,8 +9,8 @@
 label_file read_labels(const char *path, const char *encoding);
 
 typedef struct classifier {
-    label_file file; // May be empty.
-    bool has_warned; // That the labels do not quite fit.
+    label_file file; // It may be empty.
+    bool has_warned; // The user has been told that the labels do not quite fit.
 } classifier;
 
 // Ranks the first output that holds class scores and suits the labels.

@@ -1,4 +1,4 @@
-// Which node of a model's main graph feeds which. It lies in scratch memory.
+// The flow of data between the nodes of a model's main graph. It lies in scratch memory.
 #ifndef CLI_JOB_DATAFLOW_H
 #define CLI_JOB_DATAFLOW_H
 
@@ -8,14 +8,15 @@ typedef struct flow_node flow_node;
 
 typedef struct flow_tensor {
     const char *name;
-    flow_node *producer; // NULL for an input of the model.
+    flow_node *producer; // It is NULL for an input of the model.
     bool varies;         // It depends on an input of the model.
-    bool used;           // By a node, or as an output of the model.
+    bool used;           // A node reads it, or it is an output of the model.
 } flow_tensor;
 
 struct flow_node {
     const rp_model_node *source;
-    // Those that it and its branches read, less the weights, and each only once.
+    // The inputs are the tensors that the node and its branches read, each once, without the
+    // weights.
     size_t input_count;
     flow_tensor **inputs;
     size_t output_count;
@@ -24,15 +25,15 @@ struct flow_node {
 
 typedef struct dataflow {
     size_t node_count;
-    flow_node *nodes;    // In an order in which they can run.
-    flow_tensor *inputs; // The model's.
+    flow_node *nodes;    // They are in an order in which they can run.
+    flow_tensor *inputs; // These are the model's inputs.
     size_t tensor_count;
     flow_tensor **by_name;
 } dataflow;
 
 dataflow trace_dataflow(const rp_model *model);
 
-// NULL for a weight, or a tensor inside a branch.
+// Returns NULL for a weight, or for a tensor inside a branch.
 flow_tensor *find_tensor(const dataflow *flow, const char *name);
 
 // The names of the nodes' outputs that depend on an input and are used.

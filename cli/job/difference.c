@@ -36,7 +36,7 @@ static void measure_values(const double *doubted, const double *trusted, size_t 
     result->relative = error == 0 ? 0 : sqrt(error / norm);
 }
 
-// Doubles do not tell long integers apart. Gives the first that differs, if any.
+// Compares long integers, which doubles cannot tell apart, and records the first that differs.
 static void measure_last_digits(const uint64_t *doubted, const uint64_t *trusted,
                                 const double *values, size_t count, difference *result)
 {

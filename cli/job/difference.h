@@ -6,19 +6,19 @@
 #include "support/report.h"
 
 typedef struct yardstick {
-    const number_list *given; // By --tolerance.
+    const number_list *given; // The value of --tolerance.
     bool has_halves;          // Whether fp16 was asked for, or has turned up in the model.
 } yardstick;
 
-// The relative L2 error that is allowed.
+// Returns the relative L2 error that is allowed.
 double tolerance(const yardstick *rule);
 
 typedef struct difference {
     const char *tensor;
-    const char *shapes;   // Both, if they differ.
+    const char *shapes;   // If the shapes differ, this text has both.
     double relative;      // The L2 norm of the difference over that of the trusted tensor.
-    double largest;       // Of any element.
-    size_t largest_index; // That element, and its two values.
+    double largest;       // The largest difference in any element.
+    size_t largest_index; // These are that element's index and its two values.
     double values[2];
     bool too_large;
 } difference;
@@ -26,10 +26,10 @@ typedef struct difference {
 difference measure_difference(yardstick *rule, const char *name, const rp_tensor *doubted,
                               const rp_tensor *trusted);
 
-// Adds the tensor's name, its errors and the verdict to the table's last row.
+// Adds the tensor's name, its errors and whether it agrees to the table's last row.
 void add_difference(table *rows, const difference *found);
 
-// One or two sentences.
+// Describes the difference in one or two sentences.
 const char *describe_difference(const difference *found);
 
 #endif

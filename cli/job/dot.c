@@ -30,7 +30,8 @@ static void write_edge(FILE *stream, const dataflow *flow, const flow_tensor *te
                 tensor->producer ? tensor->producer - flow->nodes : tensor - flow->inputs, to);
 }
 
-// A layer of each node, if it has one that is not fused into another's; a fallback if any.
+// Finds a layer for each node that is not fused into another. A layer that fell back to another
+// device is preferred.
 static const rp_layer **find_layers(const dataflow *flow, const rp_session *session)
 {
     const rp_layer **layers = scratch_alloc(flow->node_count, sizeof(const rp_layer *)), *layer;

@@ -5,7 +5,7 @@
 #include "support/console.h"
 
 enum {
-    MOST_LEVELS = 8 // Of nodes: a fault that needs more is not one of fusion.
+    MOST_LEVELS = 8 // A fault that needs more levels of nodes is not one of fusion.
 };
 
 void declare_excerpt(const job *work, const char *path)
@@ -18,7 +18,7 @@ void declare_excerpt(const job *work, const char *path)
     declare_output_file(path);
 }
 
-// Takes in the producers of all that the chosen nodes read.
+// Adds to the chosen nodes the producers of all that they read.
 static void add_level(const dataflow *flow, bool *chosen)
 {
     for (size_t index = 0; index < flow->node_count; index++) {
@@ -39,7 +39,7 @@ static bool is_read_by(const flow_node *node, const flow_tensor *tensor)
     return false;
 }
 
-// What the chosen nodes read from the rest, less the constants.
+// Lists the tensors that the chosen nodes read from the others, without the constants.
 static word_list list_inputs(const dataflow *flow, const bool *chosen)
 {
     word_list names = {0};

@@ -1,4 +1,4 @@
-// The layer at which two devices part, as a small model for a bug report.
+// Saving the layer at which two devices differ, as a small model for a bug report.
 #ifndef CLI_JOB_EXCERPT_H
 #define CLI_JOB_EXCERPT_H
 
@@ -10,7 +10,7 @@
 void declare_excerpt(const job *work, const char *path);
 
 // Saves the node that computes `tensor`, with the trusted side's values of its inputs, and with as
-// few of the nodes before it as make the sides part again. Returns whether they do.
+// few of the nodes before it as make the sides differ again. Returns whether they do.
 bool save_excerpt(const job *work, const rp_session_options sides[2], yardstick *rule,
                   const dataflow *flow, const char *tensor, const char *path);
 

@@ -93,7 +93,7 @@ static void warn_of_idle_scaling(const job *work)
         warning("--mean and --std have no effect: no input is a picture");
 }
 
-// Settles the port's shape too.
+// Reads one input, and gives the port the shape that the input has.
 static void read_input(job *work, size_t index, rp_port *port, const char *source)
 {
     const file_format *kind = find_format(source);

@@ -10,27 +10,28 @@ typedef struct job {
     rp_model *model;
     const rp_model_info *info;
     file_settings settings;
-    rp_tensor **inputs;     // One for each of the model's; NULL until it is loaded.
-    const char *first_file; // Of those that inputs were read from, or NULL.
+    rp_tensor **inputs;     // Each of the model's inputs has one, which is NULL until it is loaded.
+    const char *first_file; // The first file that an input was read from, or NULL.
     bool reads_picture;
 } job;
 
 job job_open(const arguments *args);
 void job_close(job *work);
 
-// The model's inputs, with what --shape settles.
+// Returns the model's input ports, with the sizes that --shape gives.
 rp_port *job_input_ports(const job *work);
 // Gives a port the shape that `text` spells, or fails. `option` names the source in a message.
 void settle_shape(rp_port *port, const char *text, const char *option);
 
-// An input that -i gives several files or a folder.
+// A series is an input to which -i gives several files or a folder.
 typedef struct series {
     size_t input;
     rp_port port;
-    word_list files; // Empty if there is no such input.
+    word_list files; // The list is empty if there is no such input.
 } series;
 
-// Reads the inputs that -i names, but for a series. Any other that is missing is an error.
+// Reads the inputs that -i names, except for a series, which it returns. A missing input is an
+// error.
 series job_read_inputs(job *work);
 
 // The next three return the problem, or NULL. The first makes a file the series' input.
@@ -39,7 +40,7 @@ const char *job_read_next(job *work, const series *each, const char *file);
 const char *job_invent_inputs(job *work, rp_port *ports);
 const char *job_read_or_invent_inputs(job *work);
 
-// What the command line asks of a session.
+// Returns the session options that the command line asks for.
 rp_session_options job_session_options(const job *work);
 
 // As rp_session_create(), but an ill-formed list of devices ends the program as wrong usage.
@@ -67,10 +68,10 @@ word_list *job_assign_many(const job *work, port_getter *get, const word_list *w
 // Fails if there is no port of that name.
 size_t job_find_port(const job *work, port_getter *get, const char *name);
 
-// "vulkan:0 (its name)" or "cpu (its name, 4 threads)".
+// Returns text such as "vulkan:0 (its name)" or "cpu (its name, 4 threads)".
 const char *describe_device(const rp_session *session);
 
-// Where a session ran. `is_shown` has the text report say it too.
+// Reports where a session ran. The text report includes that only if `is_shown`.
 void report_session(const job *work, const rp_session *session, bool is_shown);
 void report_memory(const rp_session *session);
 

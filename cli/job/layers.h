@@ -7,10 +7,10 @@
 
 uint64_t total_flops(const rp_session *session);
 
-// The name of the layer's node, or of its primitive at the model's edges.
+// Returns the name of the layer's node, or of its primitive at the model's edges.
 const char *layer_name(const rp_layer *layer);
 
-// A row for each layer. `seconds` holds their times, or is NULL.
+// Makes a table with a row for each layer. `seconds` holds their times, or is NULL.
 table tabulate_layers(const rp_session *session, const double *seconds);
 
 // Layers that have something in common.

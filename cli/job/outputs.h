@@ -5,11 +5,11 @@
 #include "job/job.h"
 #include "support/report.h"
 
-// In the format that the path's extension names.
+// Saves the tensor in the format that the path's extension names.
 void save_output(const job *work, const char *name, const rp_tensor *tensor, const char *path);
 
-// `path` is where it was saved. If that is NULL, the row has its values. As text, a brief row has
-// only the name, and the file or the values.
+// Adds a row for an output. `path` is where it was saved; if that is NULL, the row has its values.
+// In the text report, a brief row has only the name, and the file or the values.
 void add_output(table *outputs, const job *work, const char *name, const rp_tensor *tensor,
                 const char *path, bool is_brief);
 

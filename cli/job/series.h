@@ -4,13 +4,13 @@
 
 #include "options.h"
 
-// Puts each folder's pictures in its place, or else its tensor files, in natural order.
+// Replaces each folder by its pictures, or else by its tensor files, in natural order.
 word_list list_files(const word_list *paths);
 
 // Whether an output's path has "{}" in it.
 bool is_pattern(const char *path);
 
-// Puts the name of `source`, less its folder and extension, for each "{}".
+// Replaces each "{}" by the name of `source`, without its folder and extension.
 const char *fill_pattern(const char *pattern, const char *source);
 
 #endif

@@ -21,7 +21,8 @@ static int output_error; // The stream forgets why it failed.
 
 void reserve_standard_streams(void)
 {
-    // Each takes the lowest free number. It is read-only, so a write to it still fails.
+    // A new descriptor takes the lowest free number. These are read-only, so a write to a closed
+    // stream still fails.
     int descriptor;
     do
         descriptor = open("/dev/null", O_RDONLY);

@@ -9,13 +9,14 @@ enum {
     EXIT_USAGE = 2
 };
 
-// Call first. It keeps files that are opened later from taking the place of a closed stream.
+// Call this first. It keeps files that are opened later from taking the place of a closed standard
+// stream.
 void reserve_standard_streams(void);
 
 PRINTF_LIKE(1, 2) void note(const char *pattern, ...);
 PRINTF_LIKE(1, 2) void warning(const char *pattern, ...);
 
-// Exit with EXIT_FAILURE and EXIT_USAGE.
+// These print a message, and exit with EXIT_FAILURE and EXIT_USAGE respectively.
 PRINTF_LIKE(1, 2) _Noreturn void fail(const char *pattern, ...);
 PRINTF_LIKE(1, 2) _Noreturn void fail_usage(const char *pattern, ...);
 
@@ -27,10 +28,10 @@ void check(rp_status status);
 // Fails with `problem` unless that is NULL.
 void check_problem(const char *problem);
 
-// Has messages start with a file's name, until it is called with NULL.
+// Makes messages start with a file's name, until it is called with NULL.
 void speak_of(const char *path);
 
-// A bar, if standard error is a terminal. A message hides it.
+// Shows a progress bar if standard error is a terminal. A message hides the bar.
 void show_progress(size_t done, size_t total, const char *things);
 void hide_progress(void);
 

@@ -19,7 +19,8 @@ typedef struct declared_file {
     const char *identity;
 } declared_file;
 
-static void *declared_files; // A tree of tsearch(), since a folder may have very many.
+// This is a tree for tsearch(), since a folder may have very many files.
+static void *declared_files;
 
 static _Noreturn void fail_on(const char *action, const char *path, const char *reason)
 {

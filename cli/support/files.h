@@ -12,7 +12,7 @@ typedef struct bytes {
     size_t size;
 } bytes;
 
-// The last dot of a file's name and what follows it, or else the empty end of `path`.
+// Returns the last dot of a file's name and what follows it, or else the empty end of `path`.
 const char *find_extension(const char *path);
 
 bool is_folder(const char *path);
@@ -23,18 +23,18 @@ void make_folders(const char *path);
 // Reads a file or a pipe into scratch memory.
 bytes read_file(const char *path);
 
-// Before any work: declare each file that will be read, and each that will be written. An output
-// is refused if it is one of the inputs or another output, or cannot be created.
+// Before any work, a command declares each file that it will read or write. An output is refused if
+// it is one of the inputs or another output, or cannot be created.
 void declare_input_file(const char *path);
 void declare_output_file(const char *path);
-// An output that may well be read-only, and then stays as it is.
+// Declares an output that may be read-only, in which case it is left as it is.
 void declare_cache_file(const char *path);
 
 // A file that takes the place of `path` only once it is complete.
 typedef struct draft {
     FILE *stream;
     const char *path;
-    struct rp_draft *file; // NULL for a pipe or device, which is written directly.
+    struct rp_draft *file; // It is NULL for a pipe or device, which is written directly.
 } draft;
 
 draft draft_open(const char *path);

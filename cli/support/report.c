@@ -21,7 +21,7 @@ static struct {
         BLOCK
     } latest;
     size_t item_count;
-    const char *label; // Of the open item, or NULL.
+    const char *label; // The label of the list item that is open, or NULL.
 } report;
 
 cell null_cell(void)
@@ -204,7 +204,7 @@ static void print_json_table(const table *rows)
 }
 
 typedef struct column_layout {
-    size_t width; // 0 for a column that is left out.
+    size_t width; // It is 0 for a column that is left out.
     bool numeric;
 } column_layout;
 
@@ -228,7 +228,7 @@ static void print_text_row(const column *row, const column_layout *layouts, size
 {
     if (report.label)
         printf("%s  ", report.label);
-    size_t spaces = indent; // Owed, and printed only before more text.
+    size_t spaces = indent; // Spaces are printed only when more text follows them.
     for (size_t i = 0; i < count; i++) {
         if (!layouts[i].width)
             continue;

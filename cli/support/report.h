@@ -10,7 +10,8 @@
 #include "redpoll/model.h"
 #include "support/scratch.h"
 
-// One value in both forms. The text report leaves out fields and columns that have no text.
+// A cell is one value, as text and as JSON. The text report leaves out fields and columns that have
+// no text.
 typedef struct cell {
     const char *text;
     const char *json;
@@ -31,19 +32,20 @@ cell shape_cell(size_t rank, const int64_t *shape);
 cell port_shape_cell(const rp_port *port);
 cell list_cell(size_t count, const cell *items);
 
-// One value of a row, which ends with {0}. `key` is its name in JSON, and `title` that in text.
-// Where one of them is NULL, that form leaves the value out. So it is for fields and tables too.
+// One value of a row, which ends with {0}. `key` is its name in JSON, and `title` its name in text.
+// Where one of them is NULL, that form leaves the value out. Fields and tables follow the same
+// rule.
 typedef struct column {
     const char *key;
     const char *title;
     cell value;
 } column;
 
-// A row as a JSON object. It has no text.
+// Makes a JSON object of a row. The cell has no text.
 cell object_cell(const column *row);
 
-// Starts as {0}. The columns that have titles must be the same, and in the same places, in each
-// row.
+// A table starts as {0}. The columns that have titles must be the same, and in the same places, in
+// each row.
 typedef struct table {
     size_t row_count;
     const column **rows;
@@ -57,7 +59,7 @@ void report_begin(bool json);
 void report_field(const char *key, const char *title, cell value);
 // A table whose title is "" is printed bare, without its headings.
 void report_table(const char *key, const char *title, const table *rows);
-// A paragraph of the text report.
+// Adds a paragraph of the text report.
 PRINTF_LIKE(1, 2) void report_sentence(const char *pattern, ...);
 void report_end(void);
 

@@ -1,5 +1,5 @@
-// Memory that is freed in bulk, so that text and parsed files need no owner. For the main thread.
-// If memory runs out, the tool exits.
+// Memory that is freed in bulk, so that text and parsed files need no owner. Only the main thread
+// may use it. If memory runs out, the tool exits.
 #ifndef CLI_SUPPORT_SCRATCH_H
 #define CLI_SUPPORT_SCRATCH_H
 

@@ -9,7 +9,8 @@
 
 bool is_float(rp_dtype dtype);
 
-// "1x3x224x224", or "scalar". A port's open dimensions are their symbols, or "?".
+// These give text such as "1x3x224x224" or "scalar". A port's open dimensions are their symbols, or
+// "?".
 const char *shape_text(size_t rank, const int64_t *shape);
 const char *tensor_shape_text(const rp_tensor *tensor);
 const char *port_shape_text(const rp_port *port);
@@ -43,7 +44,7 @@ typedef struct number_text {
 // Returns a new tensor of the same values, as float32, float64, int64 or uint64.
 rp_tensor *widen(const rp_tensor *tensor);
 
-// An element of a tensor of one of those types, in a form that reads back exactly.
+// Formats an element of a tensor of one of those types, so that it reads back exactly.
 number_text element_text(const rp_tensor *wide, size_t index);
 
 #endif

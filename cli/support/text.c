@@ -32,14 +32,15 @@ static size_t read_utf8(const uint8_t *data, size_t size, uint32_t *out_code)
     return length;
 }
 
-// Takes in the line separators and the marks that reverse the direction of text.
+// Control characters here include the line separators and the marks that reverse the direction of
+// text.
 static bool is_control(uint32_t code)
 {
     return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
 }
 
-// The length of the character that starts a string, or 0 if it must be spelt out.
+// Returns the length of the character that starts a string, or 0 if it must be spelt out.
 static size_t printable_length(const char *text)
 {
     uint32_t code;

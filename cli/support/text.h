@@ -14,7 +14,7 @@ const char *printable(const char *text);
 // pass for a message of its own. Any thread may call it.
 void write_message(FILE *stream, const char *text);
 
-// String literals, with their quotes.
+// These make string literals, with their quotes.
 const char *json_string(const char *text);
 const char *dot_string(const char *text);
 
@@ -27,14 +27,14 @@ typedef struct word_list {
 } word_list;
 
 void add_word(word_list *list, const char *word);
-// Where the word first is, or else the list's count.
+// Returns the word's first position in the list, or else the list's count.
 size_t find_word(const word_list *list, const char *word);
 
 const char *join(const word_list *list, const char *separator);
-// For a message: the words with commas between. A very long list is cut short, and ends in "...".
+// Joins the words with commas, for a message. A very long list is cut short, and ends in "...".
 const char *enumerate(const word_list *list);
 
-// " (did you mean 'NAME'?)", or "" for NULL. rp_suggest() finds the name.
+// Returns " (did you mean 'NAME'?)", or "" if `name` is NULL. rp_suggest() finds the name.
 const char *did_you_mean(const char *name);
 
 #endif

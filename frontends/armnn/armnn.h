@@ -36,8 +36,8 @@ static inline const armnn_arguments *armnn_flags(const arguments *common)
 extern const option_entry armnn_options[];
 extern const command execute_network;
 
-// Our list of devices for a list of back ends. If it opens a GPU to find one, it leaves that in
-// `gpu` for the session to share.
+// Returns Redpoll's list of devices for a list of Arm NN's back ends. If it opens a GPU to find
+// one, it leaves that in `gpu` for the session to share.
 const char *choose_devices(const word_list *backends, rp_device **gpu);
 
 // Arm NN's name for an element type.
@@ -47,13 +47,14 @@ const char *armnn_type_name(rp_dtype dtype);
 // the values for a quantised port are quantised.
 rp_tensor *read_armnn_input(const char *path, const rp_port *port, const arguments *args);
 
-// The same for a file that write_armnn_output() or Arm NN wrote, where -l takes the place of -q.
+// Reads a file that write_armnn_output() or Arm NN wrote in the same way, with -l in the place of
+// -q.
 rp_tensor *read_armnn_output(const char *path, const rp_port *port, const arguments *args);
 
-// "NAME: 1.000000 2.000000 " on standard output.
+// Prints a line such as "NAME: 1.000000 2.000000 " on standard output.
 void print_armnn_output(const char *name, const rp_tensor *tensor);
 
-// "NAME, Float32 : 1 2 ", or the bare values as they are printed, or a .npy file.
+// Writes a .npy file, or text such as "NAME, Float32 : 1 2 ", or with `is_bare` only the values.
 void write_armnn_output(const char *path, const char *name, const rp_tensor *tensor, bool is_bare);
 
 #endif

@@ -6,7 +6,7 @@
 
 static const struct {
     const char *backend;
-    const char *device; // NULL for the best GPU.
+    const char *device; // NULL stands for the best GPU.
 } translations[] = {{"GpuAcc", NULL}, {"CpuAcc", "cpu"}, {"CpuRef", "reference"}};
 
 // A GPU that is emulated in software is slower than any other back end, so it is the last resort.

@@ -7,7 +7,7 @@
 #include "support/console.h"
 #include "support/tensors.h"
 
-// Bare files have six decimals, so they say nothing finer.
+// Files of bare values have six decimals, so a smaller difference from them means nothing.
 #define BARE_RESOLUTION 1e-6
 
 typedef struct execution {
@@ -22,7 +22,8 @@ typedef struct execution {
     size_t slow_count;
 } execution;
 
-// Sets of files are taken in turn, so only the last iteration to take one leaves its mark there.
+// The iterations take the sets of files in turn, so only the last to take a set uses its files.
+// Returns NULL for the earlier ones.
 static const char *file_for(const execution *state, const word_list *files, size_t iteration,
                             size_t place)
 {
@@ -111,7 +112,7 @@ static void compare_output(execution *state, size_t iteration, size_t place, con
     }
 }
 
-// A new reference to an output, as floats if -l asks for that.
+// Returns a new reference to an output, as floats if -l asks for that.
 static rp_tensor *reported_values(const network *net, size_t index, const rp_port *port)
 {
     rp_tensor *output = rp_session_get_output(net->session, index);

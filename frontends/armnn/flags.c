@@ -29,7 +29,7 @@ static const char *parse_tuning_level(const char *text, void *field)
     return NULL;
 }
 
-// Arm NN's own file may be there, and is of no use to us.
+// Arm NN's own tuning file may be at the path, so Redpoll's goes beside it.
 static const char *parse_tuning_path(const char *text, void *field)
 {
     *(const char **)field = format("%s.redpoll", text);

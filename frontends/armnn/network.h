@@ -13,8 +13,8 @@ typedef struct network {
 
     size_t *input_order; // The model's input for each file of a set.
     size_t input_set_count;
-    rp_tensor **input_sets; // Set by set, each in the model's order.
-    word_list output_names; // In the session's order.
+    rp_tensor **input_sets; // The sets follow each other, and each is in the model's order.
+    word_list output_names; // They are in the session's order.
     size_t *output_order;   // The session's output for each file of a set.
 } network;
 
@@ -25,13 +25,13 @@ void close_network(network *net);
 // Makes the inputs of that iteration the job's, and binds them.
 void take_inputs(network *net, size_t iteration);
 
-// How many sets of `size` files there are. `option` names them in an error.
+// Returns how many sets of `size` files there are. `option` names them in an error.
 size_t count_sets(const word_list *files, size_t size, const char *option);
 
-// The port of an output in the latest run, with its actual type and shape.
+// Returns the port of an output in the latest run, with its actual type and shape.
 rp_port actual_output(const network *net, size_t index);
 
-// What -v, -p, -F and -e ask for, and the summary of inputs and outputs.
+// These give the summary of inputs and outputs, and what -v, -p, -F and -e ask for.
 void print_summary(const network *net);
 void save_graph(const network *net);
 void show_intermediates(const network *net);

@@ -67,11 +67,12 @@ typedef enum rp_primitive {
     // unit stride. Only the passes make it, and only for a back end that asks.
     RP_PRIMITIVE_ATTENTION,
     // out [N, P, C] = program(gate, image), where gate [N, C] comes from a summary of each image:
-    //     gate = hidden_program(summary x hidden weights + hidden bias) x gate weights + gate bias
-    // See rp_excite_operand. It is made as attention is, and has the same types and strides.
+    //   gate = hidden_program(summary x hidden weights + hidden bias) x gate weights + gate bias
+    // See rp_squeeze_excite_operand. As with attention, only the passes make it, and the same rules
+    // hold for its types and strides.
     RP_PRIMITIVE_SQUEEZE_EXCITE,
-    // Whatever its rp_custom_ops do. Each operand is a whole, dense value, aligned for its type. An
-    // input may be empty.
+    // The node computes whatever its rp_custom_ops do. Each operand is a whole, dense value,
+    // aligned for its type. An input may be empty.
     RP_PRIMITIVE_CUSTOM,
     RP_PRIMITIVE_COUNT,
 } rp_primitive;
@@ -80,7 +81,8 @@ typedef enum rp_primitive {
 // int8 or uint8 is quantised, and follows rp_quantised_params instead.
 typedef enum rp_product_operand {
     RP_PRODUCT_INPUT,
-    // Of the input's type, but constant weights of a float32 product may be of any float type.
+    // The weights have the input's type, but constant weights of a float32 product may be of any
+    // float type.
     RP_PRODUCT_WEIGHTS,
     // Optional float32 constants, one for each of out's last axis. They come only with constant
     // weights that all batches share, and are meant to be packed with them: see
@@ -89,7 +91,7 @@ typedef enum rp_product_operand {
     RP_PRODUCT_BIAS,
     // Optional: the program's input 1, float32, of out's shape. Its last axis has unit stride.
     RP_PRODUCT_ADDEND,
-    RP_PRODUCT_WEIGHT_ZERO, // Only in a quantised product.
+    RP_PRODUCT_WEIGHT_ZERO, // Only a quantised product has this.
     RP_NODE_MAX_INPUTS,
 } rp_product_operand;
 
@@ -135,11 +137,11 @@ typedef enum rp_reduction {
     RP_REDUCE_SUM,
     RP_REDUCE_MEAN,
     RP_REDUCE_PRODUCT,
-    RP_REDUCE_MIN, // NaN if any element is, as is the next.
+    RP_REDUCE_MIN, // The minimum and the maximum are NaN if any element is.
     RP_REDUCE_MAX,
-    RP_REDUCE_ARG_MIN, // The first such index, as int64, as is the next.
+    RP_REDUCE_ARG_MIN, // This and the next give the first such index, as int64.
     RP_REDUCE_ARG_MAX,
-    RP_REDUCE_LAST, // For scatter: the update replaces the element.
+    RP_REDUCE_LAST, // In a scatter, the update replaces the element.
 } rp_reduction;
 
 // Index 0 is the height and 1 the width. Padding is never negative, but may be wider than the
@@ -164,9 +166,9 @@ typedef struct rp_conv_params {
 } rp_conv_params;
 
 typedef enum rp_pooling {
-    RP_POOL_MAX,            // Of the elements inside the input.
-    RP_POOL_AVERAGE,        // Of the elements inside the input.
-    RP_POOL_AVERAGE_PADDED, // Of those inside the input and its padding, which is zero.
+    RP_POOL_MAX,            // The largest of the window's elements that are inside the input.
+    RP_POOL_AVERAGE,        // The mean of the window's elements that are inside the input.
+    RP_POOL_AVERAGE_PADDED, // The mean of those inside the input and its padding, which is zero.
 } rp_pooling;
 
 typedef struct rp_pool_params {
@@ -179,7 +181,7 @@ typedef struct rp_pool_params {
 typedef struct rp_index_params {
     int64_t extent;
     int64_t stride;
-    rp_reduction combine; // For scatter: last, sum, product, min or max.
+    rp_reduction combine; // A scatter combines by last, sum, product, min or max.
 } rp_index_params;
 
 typedef enum rp_normalisation {
@@ -203,21 +205,23 @@ typedef struct rp_custom_params {
 
 typedef struct rp_node {
     rp_primitive primitive;
-    const rp_model_node *origin; // For messages and profiles. NULL at the model's edges.
+    const rp_model_node *origin; // Messages and profiles name it. It is NULL at the model's edges.
     rp_view inputs[RP_NODE_MAX_INPUTS];
     rp_view output;
-    rp_program program; // Of a map, attention or excite; the epilogue of a float32 product.
+    // A map, attention or squeeze-excite runs this, and a float32 product has it as its epilogue.
+    rp_program program;
     rp_quantised_params quantised;
-    // Of a float32 product: its terms may be whole numbers or the like, whose sum has no rounding
-    // error, and an error would show; or many of its weights are zeros, which must keep their
-    // inputs out. It must add up those very terms, as Winograd and FFT do not.
+    // A float32 product with this mark must add up its own terms, which Winograd and FFT do not.
+    // Either the terms may be whole numbers or the like, whose sum has no rounding error, and an
+    // error would show; or many of the weights are zeros, which must keep their inputs out of the
+    // result.
     bool needs_exact_sums;
     union {
         rp_reduction reduction;    // Reduce and scan.
         rp_index_params index;     // Gather and scatter.
         bool descending;           // Sort.
-        bool zeroes_nan;           // Attention: a query whose softmax is NaN gives zeros.
-        rp_program hidden_program; // Excite.
+        bool zeroes_nan;           // In attention, a query whose softmax is NaN gives zeros.
+        rp_program hidden_program; // Squeeze-excite.
         rp_conv_params conv;
         rp_pool_params pool;
         rp_normalise_params normalise;
@@ -243,10 +247,11 @@ typedef struct rp_graph {
 } rp_graph;
 
 typedef struct rp_custom_ops {
-    // On the host, or NULL. Each pointer is to element 0 of an operand.
+    // Runs the node on the host, or is NULL. Each pointer is to element 0 of an operand.
     rp_status (*run)(const rp_graph *graph, const rp_node *node, const void *const *inputs,
                      void *output);
-    // On a GPU, or NULL. It binds as many inputs as the node's origin has, and then the output.
+    // The kernel for a GPU, or NULL. It binds as many inputs as the node's origin has, and then the
+    // output.
     const rp_kernel_code *kernel;
     rp_status (*launch)(const rp_graph *graph, const rp_node *node, rp_operator_launch *out_launch);
     // Whether the host runs it whatever the devices are, as it does control flow.
@@ -259,7 +264,7 @@ rp_status rp_graph_add_node(rp_graph *graph, const rp_node *node);
 
 rp_status rp_value_list_add(rp_value_list *list, rp_value_id id);
 
-// Where `id` is in the list, or -1.
+// Returns the position of `id` in the list, or -1.
 ptrdiff_t rp_value_list_find(const rp_value_list *list, rp_value_id id);
 
 static inline const rp_value *rp_graph_value(const rp_graph *graph, const rp_view *view)

@@ -78,7 +78,8 @@ enum {
     NAME_COUNT = FIRST_STEP_NAME + RP_PROGRAM_MAX_STEPS,
 };
 
-// The operand for a constant, shared with an equal one if there is any; or -1 if there is no room.
+// Returns the operand for a constant, shared with an equal one if there is any; or -1 if there is
+// no room.
 static int intern_constant(rp_program *program, rp_scalar constant)
 {
     int i = 0;

@@ -9,7 +9,8 @@ enum {
     RP_PROGRAM_MAX_STEPS = 16,
     RP_PROGRAM_REGISTERS = 8,
     RP_PROGRAM_MAX_CONSTANTS = 8,
-    RP_PROGRAM_MAX_INPUTS = 3, // With the result, the four buffers that every GPU can bind.
+    // With the result, these fill the four buffers that every GPU can bind.
+    RP_PROGRAM_MAX_INPUTS = 3,
 };
 
 // The arithmetic of a program. Inputs are converted to it and the result from it, by the rules of
@@ -51,7 +52,7 @@ typedef enum rp_op {
     RP_OP_DIV, // Integers truncate.
     RP_OP_REM, // With the sign of a, as C's % and fmod.
     RP_OP_POW, // As C's pow.
-    RP_OP_MIN, // NaN if a is NaN, as is the next.
+    RP_OP_MIN, // The minimum and the maximum are NaN if a is NaN.
     RP_OP_MAX,
     RP_OP_PRELU, // a < 0 ? a * b : a
     RP_OP_EQUAL,
@@ -61,7 +62,7 @@ typedef enum rp_op {
     RP_OP_BIT_AND,
     RP_OP_BIT_OR,
     RP_OP_BIT_XOR,
-    RP_OP_SHIFT_LEFT,  // 0 unless b is from 0 to 63, as is the next.
+    RP_OP_SHIFT_LEFT,  // Both shifts give 0 unless b is from 0 to 63.
     RP_OP_SHIFT_RIGHT, // Shifts zeros in.
     // Three operands, in any domain.
     RP_OP_MUL_ADD, // a * b + c

@@ -9,7 +9,7 @@
 typedef struct value_role {
     struct value_role *next;
     rp_value_id whole_id;
-    rp_value_id id; // In the subgraph, or 0.
+    rp_value_id id; // The value's id in the subgraph, or 0.
     bool is_needed; // Its writers go in the subgraph.
     bool is_written_inside;
     bool is_written_before;
@@ -32,13 +32,13 @@ static rp_hash key_of(rp_value_id id)
     return key;
 }
 
-// NULL if the value has none.
+// Returns NULL if the value has no role.
 static value_role *find_role(const cut *c, rp_value_id id)
 {
     return id ? rp_table_find(&c->roles, key_of(id)) : NULL;
 }
 
-// NULL if memory is short.
+// Returns NULL if memory runs out.
 static value_role *ensure_role(cut *c, rp_value_id id)
 {
     value_role *role = find_role(c, id);
@@ -129,7 +129,7 @@ static rp_status finish_cut(cut *c, rp_status status)
     return status;
 }
 
-// Also moves `first` back to the earliest node that may write the value.
+// Marks a value as needed, and moves `first` back to the earliest node that may write it.
 static rp_status mark_needed(cut *c, rp_value_id id, size_t *first)
 {
     value_role *role = ensure_role(c, id);

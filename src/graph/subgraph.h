@@ -12,11 +12,11 @@ typedef struct rp_subgraph {
 
 typedef struct rp_subgraph_goal {
     const rp_value_list *targets;
-    // Whether a value is to be had without computing it. If this is NULL, only inputs are.
+    // Says whether a value can be had without computing it. If this is NULL, only inputs can.
     bool (*is_available)(const void *context, rp_value_id id);
     const void *context;
-    // NULL if no node that is left out will ever run. Otherwise, a value that is computed on the
-    // way is an output too if such a node reads it or it is in this list.
+    // This is NULL if no node that is left out will ever run. Otherwise, a value that is computed
+    // on the way is an output too if such a node reads it or it is in this list.
     const rp_value_list *live;
 } rp_subgraph_goal;
 

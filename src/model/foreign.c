@@ -36,7 +36,7 @@ static bool has_at(const uint8_t *bytes, size_t size, size_t offset, const char 
     return size >= offset + length && memcmp(bytes + offset, magic, length) == 0;
 }
 
-// The length of a JSON header in eight bytes, and then the header.
+// A safetensors file starts with the length of a JSON header in eight bytes, and then the header.
 static bool is_safetensors(const uint8_t *bytes, size_t size)
 {
     return has_at(bytes, size, 8, "{\"") && !(bytes[4] | bytes[5] | bytes[6] | bytes[7]);

@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// A phrase such as "a Git LFS pointer: ...", with the remedy if there is one. NULL if the bytes
-// have no signature that we know.
+// Returns a phrase such as "a Git LFS pointer: ...", with the remedy if there is one, or NULL if
+// the bytes have no known signature.
 const char *rp_foreign_kind(const uint8_t *bytes, size_t size);
 
 #endif

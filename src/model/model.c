@@ -173,7 +173,7 @@ static size_t collect_refusals(const rp_model *model, refusal *refusals, size_t 
 
 rp_status rp_model_check_support(const rp_model *model)
 {
-    refusal refusals[RP_MESSAGE_CAPACITY / 32]; // More than a message has room for.
+    refusal refusals[RP_MESSAGE_CAPACITY / 32]; // This is more than a message has room for.
     size_t count = collect_refusals(model, refusals, RP_COUNT_OF(refusals));
     if (count == 0)
         return model->unsupported ? rp_fail(RP_ERROR_UNSUPPORTED, "%s", model->unsupported) : RP_OK;

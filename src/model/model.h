@@ -20,8 +20,8 @@ typedef struct rp_substitute {
 
 // What decides the random numbers of one run.
 typedef struct rp_draws {
-    uint64_t run;     // For nodes with a seed: how many of the session's runs came before.
-    uint64_t entropy; // For the others: a number that is new for each run.
+    uint64_t run;     // Nodes with a seed use this count of the session's earlier runs.
+    uint64_t entropy; // The other nodes use this number, which is new for each run.
 } rp_draws;
 
 // One lowering of a model to primitives. It must be repeatable: the same input shapes and the same
@@ -29,7 +29,8 @@ typedef struct rp_draws {
 typedef struct rp_lowering rp_lowering;
 struct rp_lowering {
     rp_builder builder;
-    const rp_view *inputs; // For each of the model's inputs, of the type that its port declares.
+    // Each of the model's inputs has one, of the type that its port declares.
+    const rp_view *inputs;
 
     // The tensors to compute: any of the main graph's. Nodes that they do not need are not lowered.
     const char *const *output_names;
@@ -39,10 +40,10 @@ struct rp_lowering {
     rp_substitute *substitutes;
     size_t substitute_count;
 
-    const rp_draws *draws; // The session's, which random nodes read when they run.
+    const rp_draws *draws; // These are the session's, which random nodes read when they run.
 
     // Returns a constant with the contents that `x` has in this run, for a shape or a branch that
-    // depends on data. It costs a stop in the plan. `live` has every view that the importer may
+    // depends on data. That ends a stage of the plan. `live` has every view that the importer may
     // still use; another that is used later is computed again. Errors go to the builder.
     rp_view (*resolve)(rp_lowering *lowering, rp_view x, const rp_view *live, size_t live_count);
 };
@@ -52,7 +53,7 @@ typedef struct rp_importer {
     bool (*recognises)(const uint8_t *bytes, size_t size);
     // Fills the model's public description and `parsed` from `bytes`.
     rp_status (*parse)(rp_model *model, const rp_model_options *options);
-    // Errors name their node.
+    // Builds the primitive graph. An error names its node.
     rp_status (*lower)(const rp_model *model, rp_lowering *lowering);
     // Frees what `parse` made outside the model's pool, even if it failed.
     void (*free_parsed)(rp_model *model);
@@ -63,18 +64,18 @@ typedef struct rp_importer {
     rp_status (*save)(const rp_model *model, const char *path);
 } rp_importer;
 
-// Those of rp_model_options, with the defaults filled in.
+// The limits of rp_model_options, with the defaults filled in.
 typedef struct rp_model_limits {
     uint32_t nesting;
     uint64_t nodes;
     uint64_t host_memory;
-    uint64_t device_memory; // 0 for all that the device has.
+    uint64_t device_memory; // 0 stands for all that the device has.
 } rp_model_limits;
 
 // A file of external data.
 typedef struct rp_data_file {
-    const char *location; // As the model spells it.
-    const char *path;     // With its links resolved.
+    const char *location; // The path as the model spells it.
+    const char *path;     // The path with its links resolved.
     rp_file_contents file;
 } rp_data_file;
 
@@ -84,7 +85,7 @@ struct rp_model {
     const uint8_t *bytes;
     size_t size;
     rp_file_contents file; // Holds `bytes` if they came from a file.
-    const char *path;      // Of that file, or NULL.
+    const char *path;      // The path of that file, or NULL.
     rp_data_file *data_files;
     size_t data_file_count, data_file_capacity;
     rp_memory_pool pool;
@@ -96,8 +97,8 @@ struct rp_model {
     rp_port *weights;
     const void **weight_data;
     rp_model_node *nodes;
-    const char *unsupported; // Why it cannot run, where no node is to blame, or NULL.
-    void *parsed;            // The importer's own.
+    const char *unsupported; // Why the model cannot run, where no node is to blame, or NULL.
+    void *parsed;            // The importer keeps its own form of the model here.
 };
 
 extern const rp_importer rp_onnx_importer;
@@ -115,17 +116,17 @@ rp_status rp_model_load_like(const rp_model *original, const void *data, size_t 
 rp_status rp_model_check_nesting(const rp_model_limits *limits, size_t depth);
 rp_status rp_model_check_node_count(const rp_model_limits *limits, size_t count);
 
-// Makes room to list `count` weights, and lists one if it is of a float type.
+// The first makes room to list `count` weights. The second lists one, if it is of a float type.
 rp_status rp_model_reserve_weights(rp_model *model, size_t count);
 void rp_model_list_weight(rp_model *model, const char *name, rp_dtype dtype, const rp_shape *shape,
                           const void *data);
 
-// NULL names the input of a model that has one. A failure lists those that there are.
+// Finds an input by name, or by NULL if the model has only one. A failure lists the inputs.
 rp_status rp_model_find_input(const rp_model *model, const char *name, size_t *out_index);
 
-// Where the port of that name is among `count`, or -1.
+// Returns the index of the port of that name, or -1.
 ptrdiff_t rp_port_find(const rp_port *ports, size_t count, const char *name);
-// The name among them that is most like a misspelt one, or NULL.
+// Returns the port's name that is most like a misspelt one, or NULL.
 const char *rp_port_suggest(const rp_port *ports, size_t count, const char *name);
 rp_shape rp_port_shape(const rp_port *port);
 

@@ -22,8 +22,8 @@ typedef ptrdiff_t rp_tensor_finder(const rp_model *model, const char *name);
 rp_status rp_part_mark(const rp_model *model, const rp_model_part *part, rp_tensor_finder *find,
                        rp_part_use *uses);
 
-// Once the nodes are chosen, checks one tensor. `is_stored` if it needs no node, and `is_computed`
-// if a chosen node gives it.
+// Checks one tensor, once the nodes are chosen. `is_stored` says that it needs no node, and
+// `is_computed` that a chosen node gives it.
 rp_status rp_part_check_use(const char *name, rp_part_use use, bool is_stored, bool is_computed);
 
 #endif

@@ -20,13 +20,13 @@ struct rp_network {
     rp_layout layout;
     rp_proto_writer graph;
     rp_memory_pool pool;
-    const char **names; // Of each term.
+    const char **names; // Each term has one.
     size_t term_count, term_capacity;
     rp_status status;
     char message[RP_MESSAGE_CAPACITY];
 };
 
-// The list ends in one with no name.
+// A list of attributes ends with one that has no name.
 typedef struct attribute {
     const char *name;
     rp_onnx_attribute_kind kind;
@@ -111,7 +111,7 @@ rp_status rp_network_build(rp_network *network, rp_model **out_model)
     return status;
 }
 
-// With no name, it is called after its number.
+// A term with no name is called after its number.
 static rp_term add_term(rp_network *network, const char *name)
 {
     if (!check(network, RP_OK))
@@ -233,7 +233,7 @@ static rp_term move_channels(rp_network *network, rp_term image, bool to_front)
     return is_last ? rp_network_transpose(network, image, 4, orders[to_front]) : image;
 }
 
-// `size` is NULL for a conv.
+// `size` is NULL for a conv, whose weights give the window's size.
 static rp_term add_window(rp_network *network, const char *op, const rp_term *terms,
                           const int64_t *size, const rp_window_options *given)
 {

@@ -7,8 +7,8 @@
 
 // How a tensor's axes are arranged into those three.
 typedef struct frame {
-    int order[RP_MAX_RANK]; // In memory, with the chosen axes together.
-    int first, end;         // Where they are in `order`.
+    int order[RP_MAX_RANK]; // The axes' order in memory, with the chosen axes together.
+    int first, end;         // The range of the chosen axes in `order`.
 } frame;
 
 // Keeps x's own order in memory as far as it can, so that x seldom needs a copy.

@@ -21,9 +21,9 @@ typedef struct rp_builder {
     rp_graph *graph;
     rp_node_evaluator evaluate;
     void *evaluator_context;
-    const rp_model_node *origin; // Given to each new node.
+    const rp_model_node *origin; // Each new node is given this origin.
     rp_status status;
-    uint64_t steps, step_limit; // A limit of 0 is none.
+    uint64_t steps, step_limit; // A limit of 0 means that there is none.
 } rp_builder;
 
 #define RP_NO_VIEW ((rp_view){0})
@@ -118,8 +118,8 @@ rp_view rp_build_scan(rp_builder *b, rp_reduction reduction, rp_view x, int axis
 // The indices (int64) of the first `count` elements in sorted order.
 rp_view rp_build_sort(rp_builder *b, rp_view x, int axis, int64_t count, bool descending);
 
-// Over the axes from `first` up to `end`, taken together. `scale` and `bias` may be absent, and
-// broadcast to x.
+// Normalises over the axes from `first` up to `end`, taken together. `scale` and `bias` may be
+// absent, and broadcast to x.
 rp_view rp_build_normalise(rp_builder *b, rp_normalise_params params, rp_view x, int first, int end,
                            rp_view scale, rp_view bias);
 
@@ -160,7 +160,8 @@ rp_view rp_build_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x
 typedef struct rp_quantisation {
     rp_view input_zero;
     rp_view weight_zero;
-    rp_dtype output_dtype; // int8 or uint8; or int32, for the bare sums, which needs nothing below.
+    // It is int8 or uint8; or int32 for the bare sums, which need no field below.
+    rp_dtype output_dtype;
     rp_view bias;
     rp_view scale;
     rp_view output_zero;

@@ -18,7 +18,8 @@ rp_view rp_emit_result(rp_builder *b, rp_dtype dtype, rp_shape shape, const int 
         if (!rp_build_check(b, value.data ? RP_OK : RP_ERROR_MEMORY))
             return RP_NO_VIEW;
     }
-    // Refused here, where the node is known, and not when it has swollen an arena.
+    // A tensor that is too large is refused here, where the error can name its node, and not later
+    // as part of an arena.
     if (!value.data && !rp_budget_admits(rp_value_byte_size(&value)))
         rp_build_check(b, RP_ERROR_MEMORY);
     rp_value_id id;
@@ -39,7 +40,7 @@ void rp_emit(rp_builder *b, rp_node *node)
         rp_build_check(b, rp_graph_add_node(b->graph, node));
         return;
     }
-    // What will read the constant is not known yet.
+    // The constant's readers are not known yet, so any of them may need exact sums.
     node->needs_exact_sums =
         rp_node_is_product(node) && rp_build_dtype(b, node->output) == RP_FLOAT32;
     const void *inputs[RP_NODE_MAX_INPUTS];

@@ -7,13 +7,13 @@
 // True if there is no error so far, and `x` is present.
 bool rp_emit_accepts(rp_builder *b, rp_view x);
 
-// Also checks that `x` has `axis`.
+// Checks the same, and that `x` has `axis`.
 bool rp_emit_accepts_axis(rp_builder *b, rp_view x, int axis);
 
 // Whether every view that is present is a constant.
 bool rp_emit_all_constant(const rp_builder *b, const rp_view *views, size_t count);
 
-// A new value, with its axes in memory in `order`, or row-major if that is NULL. An empty one is
+// Adds a value with its axes in memory in `order`, or row-major if that is NULL. An empty value is
 // always a constant.
 rp_view rp_emit_result(rp_builder *b, rp_dtype dtype, rp_shape shape, const int *order,
                        bool is_constant);
@@ -28,33 +28,34 @@ rp_view rp_emit_with_result(rp_builder *b, rp_node *node, rp_dtype dtype, rp_sha
 // Copies `source`, broadcast, into `target`.
 void rp_emit_copy(rp_builder *b, rp_view source, rp_view target);
 
-// A copy of x with its axes in memory in `order`, or row-major if that is NULL.
+// Returns a copy of x with its axes in memory in `order`, or row-major if that is NULL.
 rp_view rp_emit_arranged(rp_builder *b, rp_view x, const int *order);
 
-// x, or a row-major copy of it if its last axis does not have unit stride.
+// Returns x, or a row-major copy of it if its last axis does not have unit stride.
 rp_view rp_emit_unit_stride(rp_builder *b, rp_view x);
 
-// The shape to which all the views broadcast.
+// Finds the shape to which all the views broadcast.
 bool rp_emit_common_shape(rp_builder *b, const rp_view *views, size_t count, rp_shape *out_shape);
 
-// `weights` in a type that a product with x accepts.
+// Returns `weights` in a type that a product with x accepts.
 rp_view rp_emit_weights_for(rp_builder *b, rp_view x, rp_view weights);
 
-// A conv or matmul node that lacks only its output. Returns the shape of the operation's result.
+// These fill in a conv or matmul node, all but its output, and return the shape of the result.
 rp_shape rp_emit_plan_conv(rp_builder *b, rp_conv_params params, rp_view x, rp_view weights,
                            rp_node *out_node);
 rp_shape rp_emit_plan_matmul(rp_builder *b, rp_view x, rp_view y, rp_node *out_node);
 
-// Finishes either with a result of `dtype`.
+// Emits a node from either of those, with a result of `dtype`.
 rp_view rp_emit_product(rp_builder *b, rp_node *node, rp_dtype dtype, rp_shape shape);
 
 // If the image `x` is another with zeros around it, replaces it by that one and pads `window`.
 bool rp_fold_padding(const rp_graph *graph, rp_view *x, rp_window *window);
 
-// Primitives compare with a sign. This maps uint64 to int64 in the same order, and int64 back.
+// Primitives compare integers as signed. This maps uint64 to int64 in the same order, and int64
+// back.
 rp_view rp_emit_flip_top_bit(rp_builder *b, rp_view x);
 
-// The parameters of a quantised node, with only the output's range and the rounding set.
+// Returns the parameters of a quantised node, with only the output's range and the rounding set.
 rp_quantised_params rp_emit_output_range(const rp_quantisation *q);
 
 // Fails unless quantised sums can be rescaled by `factor`. True if there is no error so far.

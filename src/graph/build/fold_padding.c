@@ -12,7 +12,7 @@ static bool fills_with_zeros(const rp_graph *graph, const rp_node *node)
            rp_view_covers(&node->output, rp_graph_value(graph, &node->output)->count);
 }
 
-// The copy into the middle of `padded`, or NULL if that value was not made so.
+// Returns the copy into the middle of `padded`, or NULL if rp_build_pad() did not make that value.
 static const rp_node *find_inner_copy(const rp_graph *graph, rp_value_id padded)
 {
     enum {

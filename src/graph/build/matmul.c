@@ -8,7 +8,7 @@ static rp_view batch_of(rp_view matrices)
     return matrices;
 }
 
-// The matrices under batch axes that are at most two.
+// Returns a view of the matrices that has exactly two batch axes, from a `batch` of at most two.
 static rp_view under_batch(const rp_view *batch, const rp_view *matrices)
 {
     rp_view result = *batch;
@@ -32,7 +32,7 @@ static rp_view stretch_batch(rp_builder *b, rp_view matrices, rp_shape batch)
 // Sets the node's operands from stacks of matrices with one batch shape.
 static bool try_operands(const rp_view *x, const rp_view *y, rp_node *node)
 {
-    // The result is row-major, and leads so that the batch axes keep their order.
+    // The result is row-major. Its view goes first, so that the batch axes keep their order.
     rp_shape shape = batch_of(*x).shape;
     rp_view batches[] = {rp_view_dense(0, &shape), batch_of(*x), batch_of(*y)};
     rp_views_simplify(batches, 3);

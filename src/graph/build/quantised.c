@@ -94,7 +94,7 @@ static rp_view channel_totals(rp_builder *b, rp_view weights)
     if (!data || rp_view_count(&weights) == 0)
         return totals;
 
-    // Both are walked in the order in which the weights lie.
+    // The weights and the totals are walked in the order in which the weights lie in memory.
     rp_view views[] = {weights, {totals.value, 0, weights.shape, {1}}};
     rp_views_simplify(views, 2);
     int last = views[0].shape.rank - 1;
@@ -112,7 +112,8 @@ static rp_view channel_totals(rp_builder *b, rp_view weights)
     return totals;
 }
 
-// For an input zero point that is not known: sum((x - zero) * w) = sum(x * w) - zero * sum(w).
+// Corrects the sums for an input zero point that is not a constant: sum((x - zero) * w) = sum(x *
+// w) - zero * sum(w).
 static rp_view take_off_input_zero(rp_builder *b, rp_view sums, rp_view weights,
                                    const rp_quantisation *q)
 {

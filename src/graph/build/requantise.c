@@ -5,7 +5,7 @@
 #include "base/fixed_point.h"
 #include "graph/build/emit.h"
 
-// The largest element of a constant, by magnitude. 0 if it is absent.
+// Returns the largest magnitude in a constant, or 0 if it is absent.
 static double largest_magnitude(const rp_builder *b, rp_view x)
 {
     if (!x.value || rp_view_count(&x) == 0)

@@ -232,7 +232,8 @@ rp_view rp_build_pool(rp_builder *b, rp_pool_params params, rp_view x, bool roun
     rp_window *window = &params.window;
     rp_shape shape = slide_window(b, window, x, round_up);
 
-    // Zeros that were added count toward an average, so they fold only if the pool's own would.
+    // Explicit padding counts toward an average, so it is folded in only if the pool's own padding
+    // would count too.
     bool is_padded = window->pad_before[0] || window->pad_before[1] || window->pad_after[0] ||
                      window->pad_after[1];
     bool counts_zeros =

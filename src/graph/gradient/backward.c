@@ -34,8 +34,8 @@ rp_view rp_backward_get(rp_backward *pass, rp_view view)
     return rp_build_ok(b) ? view : RP_NO_VIEW;
 }
 
-// In a view with its axes in memory order: an axis along which to cut it so that fewer elements
-// coincide, or -1 if none do.
+// Returns an axis along which to cut the view so that fewer of its elements coincide, or -1 if none
+// do. The view's axes are in memory order.
 static int find_overlap(const rp_view *view)
 {
     int64_t reach = 1;

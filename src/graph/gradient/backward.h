@@ -6,10 +6,11 @@
 #include "graph/build/emit.h"
 
 typedef struct rp_value_gradient {
-    bool varies; // It depends on a variable, smoothly.
-    // The node without a gradient through which it depends on one, plus 1; or 0.
+    bool varies; // The value depends smoothly on a variable.
+    // If the value depends on a variable through a node that has no gradient, this is that node's
+    // index plus 1. Otherwise it is 0.
     size_t blocked_at;
-    // It is written whole, with something that varies, and then in part again.
+    // The value is written whole, with something that varies, and then in part again.
     bool is_overwritten;
     // The gradient so far. Its row-major order is the value's order in memory, whatever its shape.
     rp_view sum;
@@ -17,7 +18,8 @@ typedef struct rp_value_gradient {
 
 typedef struct rp_backward {
     rp_builder *b;
-    rp_value_gradient *values; // Of the values that there were at the start.
+    // There is one for each value that the graph had when the pass began.
+    rp_value_gradient *values;
 } rp_backward;
 
 static inline bool rp_backward_wants(const rp_backward *pass, rp_view input)
@@ -28,7 +30,8 @@ static inline bool rp_backward_wants(const rp_backward *pass, rp_view input)
 // Adds `gradient`, which broadcasts to the view's shape, to the elements that `view` has.
 void rp_backward_add(rp_backward *pass, rp_view view, rp_view gradient);
 
-// The gradient so far of the elements that `view` has. Absent if it is all zeros.
+// Returns the gradient so far of the elements that `view` has, or an absent view if it is all
+// zeros.
 rp_view rp_backward_get(rp_backward *pass, rp_view view);
 
 // A gradient for all of a value, as a dense vector that the caller may write into. It is a copy of

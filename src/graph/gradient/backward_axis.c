@@ -58,7 +58,7 @@ static double table_entry(const rp_builder *b, const rp_view *table, int64_t i)
     return rp_load_real(value->dtype, value->data, table->offset + i);
 }
 
-// Another resampling, whose table lists for each input the outputs that read it.
+// The gradient is another resampling, whose table lists for each input the outputs that read it.
 void rp_backward_resample(rp_backward *pass, const rp_node *node, rp_view gradient)
 {
     rp_builder *b = pass->b;

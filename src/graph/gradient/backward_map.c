@@ -42,7 +42,7 @@ static rp_view where(const step *s, rp_op comparison, rp_view x, rp_view y, rp_v
     return rp_backward_where(s->b, rp_build_binary(s->b, comparison, x, y), gradient);
 }
 
-// Absent where the derivative is 0.
+// Returns an absent view where the derivative is 0.
 static rp_view of_unary(const step *s)
 {
     rp_builder *b = s->b;

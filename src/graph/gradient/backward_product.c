@@ -34,7 +34,8 @@ void rp_backward_matmul(rp_backward *pass, const rp_node *node, rp_view gradient
         rp_backward_add(pass, weights, transposed(rp_build_matmul(b, transposed(gradient), x)));
 }
 
-// How far the last window reaches past the end of an axis. Negative if it falls short.
+// Returns how far the last window reaches past the end of an axis, which is negative if it falls
+// short.
 static int64_t padding_reached(const rp_window *window, const rp_node *node, int i)
 {
     int64_t reach =
@@ -209,7 +210,8 @@ void rp_backward_pool(rp_backward *pass, const rp_node *node, rp_view gradient)
         rp_backward_add(pass, windows, gradient);
         return;
     }
-    // The padded image is newer than the pass, so its gradient is summed in a pass of its own.
+    // The padded image is a value that `pass` does not know, so its gradient is summed in a pass of
+    // its own.
     rp_backward inner = {b, rp_build_alloc(b, padded.value + (size_t)1, sizeof *inner.values)};
     if (!inner.values)
         return;

@@ -86,7 +86,7 @@ static void backward_scatter(rp_backward *pass, const rp_node *node, rp_view gra
     }
 }
 
-// NULL if the node has no gradient.
+// Returns NULL if the node has no gradient.
 static backward_rule rule_for(const rp_node *node)
 {
     static const backward_rule rules[RP_PRIMITIVE_COUNT] = {
@@ -156,7 +156,8 @@ static void sweep_back(rp_backward *pass, size_t node_count)
     rp_builder *b = pass->b;
     const rp_model_node *origin = b->origin;
     while (node_count-- > 0 && rp_build_ok(b)) {
-        rp_node node = b->graph->nodes[node_count]; // A copy, since the rules add nodes.
+        // The node is copied, since the rules add nodes and so move the array.
+        rp_node node = b->graph->nodes[node_count];
         backward_rule rule = rule_for(&node);
         b->origin = node.origin;
         rp_view gradient = rule ? rp_backward_get(pass, node.output) : RP_NO_VIEW;

@@ -6,7 +6,7 @@
 
 typedef struct rp_seed {
     rp_view output;
-    rp_view gradient; // Of some loss with respect to it.
+    rp_view gradient; // The gradient of some loss with respect to that tensor.
 } rp_seed;
 
 // A copy of x that is not a constant, so that it can have a gradient.

@@ -1,11 +1,11 @@
-// What the numbers of a constant are like. Each view is of a constant, and is not empty.
+// Tests on the numbers of a constant. Each view must be of a constant, and not empty.
 #ifndef RP_GRAPH_PASSES_CONSTANTS_H
 #define RP_GRAPH_PASSES_CONSTANTS_H
 
 #include "graph/graph.h"
 
 enum {
-    RP_COARSE_FRACTION_BITS = 12 // As in a binomial blur of 7 by 7.
+    RP_COARSE_FRACTION_BITS = 12 // A binomial blur of 7 by 7 has this many.
 };
 
 // Whether the numbers are not all zeros, and are all whole multiples of 2 to the `-fraction_bits`.

@@ -88,7 +88,7 @@ unsigned rp_watched_inputs(const rp_program *program, bool is_result_watched)
 // Marks the node if it is a product. Returns its inputs that are watched, with bit i for input i.
 static unsigned visit(const rp_graph *graph, rp_node *node, bool is_result_watched)
 {
-    // A result that is no float comes of a cast, a comparison, an arg-max or a sort.
+    // A result that is not a float comes from a cast, a comparison, an arg-max or a sort.
     is_result_watched =
         is_result_watched || !rp_dtype_is_float(rp_graph_value(graph, &node->output)->dtype);
     switch (node->primitive) {

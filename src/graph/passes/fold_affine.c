@@ -20,7 +20,7 @@ static const double HUGE_BIAS = 4096;
 
 // A step's operand along the product's channels: a constant row, or else one number.
 typedef struct row {
-    rp_value value; // A copy, since adding a constant moves the graph's.
+    rp_value value; // This is a copy, since adding a constant moves the graph's values.
     int64_t offset, stride;
     double number;
 } row;
@@ -123,7 +123,7 @@ static bool weights_stay_in_range(const rp_graph *graph, const rp_node *product,
     return has_live_channel || !shrinks;
 }
 
-// Gives `product` the scale and bias of its own followed by the map's. False if that is not safe.
+// Composes the product's own scale and bias with the map's. Returns false if that is not safe.
 static bool compose_rows(rp_rewriter *rewriter, rp_node *product, const affine_map *map)
 {
     rp_view *scale_view = &product->inputs[RP_PRODUCT_SCALE];
@@ -152,7 +152,7 @@ static bool compose_rows(rp_rewriter *rewriter, rp_node *product, const affine_m
     }
     if (!scales_anything)
         *scale_view = (rp_view){0};
-    // The point of (x + c) - c is its rounding.
+    // A model computes (x + c) - c only for its rounding, which folding would remove.
     bool cancels = had_bias && !has_bias;
     return !cancels &&
            (!changes_scale || weights_stay_in_range(rewriter->graph, product, scales, channels));
@@ -167,7 +167,8 @@ bool rp_fold_affine(rp_rewriter *rewriter, rp_node *node)
 
     for (int i = 0; i < RP_PROGRAM_MAX_INPUTS; i++) {
         rp_node *writer = rp_rewrite_private_writer(rewriter, &node->inputs[i]);
-        // 49 / 49 is 1, but 49 times a rounded 1 / 49 is less, so exact sums take in nothing.
+        // 49 / 49 is 1, but 49 times a rounded 1 / 49 is less, so nothing is folded into a product
+        // that needs exact sums.
         if (!writer || !rp_node_has_shared_weights(graph, writer) || writer->needs_exact_sums ||
             !rp_rewrite_is_float(graph, &writer->output))
             continue;

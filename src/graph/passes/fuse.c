@@ -44,7 +44,7 @@ static bool merge_inputs(rp_node *merged, const rp_node *map, int skipped, int *
     return true;
 }
 
-// Negating a truth is the same in every domain, so such a map can join any other.
+// A logical negation is the same in every domain, so a map that only negates can join any other.
 static bool only_negates(const rp_graph *graph, const rp_node *map)
 {
     return map->program.step_count == 1 && map->program.steps[0].op == RP_OP_NOT &&
@@ -147,7 +147,8 @@ bool rp_fuse_epilogue(rp_rewriter *rewriter, rp_node *node)
         node->inputs[2].value)
         return false;
 
-    // Of two products, that on the longer path takes the map, so that the other need not wait.
+    // If two products feed the map, the one on the longer path takes it, so that the other need not
+    // wait.
     rp_node *writers[] = {rp_rewrite_private_writer(rewriter, &node->inputs[0]),
                           rp_rewrite_private_writer(rewriter, &node->inputs[1])};
     const rp_value_use *uses = rewriter->uses;

@@ -8,10 +8,11 @@
 #include "graph/passes/rewrite.h"
 
 enum {
-    MOST_FEEDERS = 3,   // In a row before one operand.
-    MOST_SHARERS = 128, // Heads of queries that have their keys in common.
+    MOST_FEEDERS = 3,   // At most this many copies and scalings are absorbed before one operand.
+    MOST_SHARERS = 128, // At most this many heads of queries may have their keys in common.
     MOST_BATCH_TRIES = 4096,
-    MOST_CORE_PARTS = 5, // Matmul, map, softmax, a guard against NaN, and matmul.
+    // They are a matmul, a map, the softmax, a guard against NaN, and a matmul.
+    MOST_CORE_PARTS = 5,
     MOST_PARTS = MOST_CORE_PARTS + 3 * MOST_FEEDERS,
 };
 
@@ -21,9 +22,10 @@ static const double MODEST_FACTOR = 256;
 
 typedef struct match {
     rp_node fused;
-    rp_view scores, weights;          // The softmax's result, as the two matmuls arrange it.
-    rp_view mask_frame, first_scores; // The first matmul's, as the map and as it arranges it.
-    double scale;                     // That was on the queries and keys.
+    rp_view scores, weights; // The softmax's result, as the two matmuls arrange it.
+    // The first matmul's result, as the map and as that matmul arrange it.
+    rp_view mask_frame, first_scores;
+    double scale; // The factor that was applied to the queries and keys.
     rp_node *parts[MOST_PARTS];
     size_t part_count;
 } match;
@@ -42,7 +44,7 @@ static bool is_float_map(const rp_graph *graph, const rp_node *node, int most_in
            node->program.domain == RP_DOMAIN_FLOAT32 && rp_rewrite_is_float(graph, &node->output);
 }
 
-// What a copy or a map multiplies its input by, or NaN if it does something else.
+// Returns what a copy or a map multiplies its input by, or NaN if it does something else.
 static double factor_of(const rp_graph *graph, const rp_node *node)
 {
     if (!node)
@@ -71,7 +73,7 @@ static bool zeroes_nan(const rp_graph *graph, const rp_node *map)
            select->operands[2] == 0 && equal->target != 0 && negate->target != 0;
 }
 
-// Takes in a node that reads the scores through `input`, and moves on to its output.
+// Adds to the match a node that reads the scores through `input`, and moves on to its output.
 static bool pass_through(match *m, rp_node *node, int input)
 {
     m->parts[m->part_count++] = node;
@@ -145,7 +147,7 @@ static bool regroup(rp_view *view, const rp_shape *rows)
     return rp_view_reshape(view, &shape, view);
 }
 
-// The same for keys or values, which `queries` rows have in common.
+// Regroups keys or values in the same way. `queries` rows have them in common.
 static bool regroup_shared(rp_view *view, int64_t queries, const rp_shape *rows)
 {
     rp_view repeated = rp_view_insert_axis(view, 2, queries);
@@ -159,7 +161,7 @@ static bool can_move_factor(const match *m, rp_attention_operand operand, double
 {
     if (factor == 1)
         return true;
-    // Moving it changes the scores' last bits, which a comparison of them would see.
+    // Moving a factor changes the scores' last bits, which a comparison of them would see.
     return operand != RP_ATTENTION_VALUES && !(rp_watched_inputs(&m->fused.program, false) & 1) &&
            fabs(factor) <= MODEST_FACTOR && fabs(factor) >= 1 / MODEST_FACTOR;
 }

@@ -5,10 +5,10 @@
 #include "graph/passes/rewrite.h"
 
 enum {
-    MOST_ROOT_STEPS = 3 // Adding epsilon, the root, and perhaps its reciprocal.
+    MOST_ROOT_STEPS = 3 // The steps add epsilon, take the root, and perhaps take its reciprocal.
 };
 
-// Whatever else reads the value. NULL unless it is float32.
+// Returns the node that writes a float32 value, whatever else reads the value; or else NULL.
 static rp_node *writer_of(const rp_rewriter *rewriter, const rp_view *view)
 {
     return rp_rewrite_is_float(rewriter->graph, view) ? rp_rewrite_writer(rewriter, view) : NULL;
@@ -22,13 +22,13 @@ static bool is_step(const rp_graph *graph, const rp_node *node, rp_op op)
            rp_rewrite_is_float(graph, &node->output);
 }
 
-// An operand of a map's one step, or NaN if it is not a constant.
+// Returns an operand of a map's one step, or NaN if it is not a constant.
 static double number_at(const rp_node *map, int operand)
 {
     return rp_rewrite_constant(&map->program, map->program.steps[0].operands[operand]);
 }
 
-// An operand of a map's one step, or an absent view if it is a constant.
+// Returns an operand of a map's one step, or an absent view if it is a constant.
 static rp_view view_at(const rp_node *map, int operand)
 {
     int place = map->program.steps[0].operands[operand];
@@ -55,7 +55,7 @@ static bool take_repeated(rp_view *lines)
     return repeats;
 }
 
-// What takes a mean of squares to the factor for its line, from the last step back.
+// The steps that turn a mean of squares into the factor for its line, from the last step back.
 typedef struct root {
     const rp_node *steps[MOST_ROOT_STEPS];
     int count;
@@ -68,7 +68,7 @@ static const rp_node *step_back(const rp_rewriter *rewriter, root *r, const rp_n
     return writer_of(rewriter, &map->inputs[0]);
 }
 
-// Gives the mean, or NULL.
+// Matches those steps, and returns the node that takes the mean, or NULL.
 static const rp_node *match_root(const rp_rewriter *rewriter, const rp_view *factor,
                                  bool is_reciprocal, root *out_root)
 {
@@ -91,7 +91,7 @@ static const rp_node *match_root(const rp_rewriter *rewriter, const rp_view *fac
     return is_mean(node) && out_root->epsilon > 0 ? node : NULL;
 }
 
-// Where the lines that `norm` reads are others less their means, it reads those instead.
+// If the lines that `norm` reads are other lines minus their means, makes it read those others.
 static void take_in_centring(const rp_rewriter *rewriter, rp_node *norm)
 {
     const rp_node *map = writer_of(rewriter, &norm->inputs[0]);

@@ -1,4 +1,4 @@
-// Finds the second half of squeeze-and-excite: two small layers that make a gate for each channel,
+// Finds the second half of squeeze-excite: two small layers that make a gate for each channel,
 // and the map that applies it to each pixel.
 #include "base/dtype.h"
 #include "graph/passes/rewrite.h"
@@ -41,7 +41,8 @@ static double constant_at(const rp_graph *graph, const rp_view *view, const int6
     return rp_load_real(value->dtype, value->data, rp_view_locate(view, at));
 }
 
-// Excite has no operand for a layer's scale, so it gets a copy of the weights with that applied.
+// Squeeze-excite has no operand for a layer's scale, so it gets a copy of the weights with the
+// scale applied.
 static void apply_scale(rp_rewriter *rewriter, const rp_view *scale, rp_view *weights)
 {
     const rp_graph *graph = rewriter->graph;

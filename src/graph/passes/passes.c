@@ -5,8 +5,8 @@
 
 rp_status rp_graph_optimise(rp_graph *graph, const rp_fusion_judge *judge)
 {
-    // The first two tell maps by their single steps, so they go before maps are fused. Attention is
-    // found among matmuls that have no epilogues yet.
+    // The first two rules recognise maps of a single step, so they go before maps are fused.
+    // Attention is found among matmuls that have no epilogues yet.
     static const rp_rewrite_rule rules[] = {
         rp_fold_affine,   rp_fuse_normalise,      rp_fuse_maps,     rp_fuse_attention,
         rp_fuse_epilogue, rp_fuse_squeeze_excite, rp_write_in_place};

@@ -10,14 +10,14 @@ typedef struct rp_value_use {
     uint32_t readers; // Operands that view the value, and one more if it is an output.
     uint32_t writers; // Nodes that write it, and one more if it is an input.
     rp_node *last_writer;
-    bool had_readers; // When the pass began.
-    size_t depth;     // The most nodes in a row that lead to it, when the pass began.
+    bool had_readers; // The value had readers when the pass began.
+    size_t depth; // The length of the longest chain of nodes that led to it, when the pass began.
 } rp_value_use;
 
 typedef struct rp_rewriter {
     rp_graph *graph;
     const rp_fusion_judge *judge;
-    rp_value_use *uses; // For each value that the pass began with.
+    rp_value_use *uses; // There is one for each value that the pass began with.
     size_t use_count;
     rp_status status;
 } rp_rewriter;
@@ -39,15 +39,16 @@ static inline bool rp_rewrite_is_whole(const rp_graph *graph, const rp_view *vie
     return rp_view_covers(view, rp_graph_value(graph, view)->count);
 }
 
-// An operand of a program in a float domain, or NaN if it is a register.
+// Returns an operand of a program in a float domain, or NaN if it is a register.
 static inline double rp_rewrite_constant(const rp_program *program, int operand)
 {
     return operand < RP_PROGRAM_REGISTERS ? NAN
                                           : program->constants[operand - RP_PROGRAM_REGISTERS].real;
 }
 
-// `first`, which has one input, and then `second`, whose input `input` is that result. If `second`
-// has another, it becomes input 1. False if the program would pass a limit.
+// Makes a program that runs `first`, which has one input, and gives the result to input `input` of
+// `second`. If `second` has another input, that becomes input 1. Returns false if the program would
+// pass a limit.
 bool rp_rewrite_chain(const rp_program *first, const rp_program *second, int input,
                       rp_program *out_program);
 
@@ -55,13 +56,13 @@ bool rp_rewrite_chain(const rp_program *first, const rp_program *second, int inp
 // pass.
 float *rp_rewrite_add_constant(rp_rewriter *rewriter, rp_shape shape, rp_view *out_view);
 
-// The one node that writes the value that `input` views, if it writes all of it; or NULL.
+// Returns the one node that writes the value that `input` views, if it writes all of it; or NULL.
 rp_node *rp_rewrite_writer(const rp_rewriter *rewriter, const rp_view *input);
 
-// The same, if nothing but `input` reads the value.
+// Returns that writer only if nothing but `input` reads the value.
 rp_node *rp_rewrite_sole_writer(const rp_rewriter *rewriter, const rp_view *input);
 
-// The same, if `input` is also the whole of the value.
+// Returns that writer only if `input` is also the whole of the value.
 rp_node *rp_rewrite_private_writer(const rp_rewriter *rewriter, const rp_view *input);
 
 // Puts `merged` in the place of `reader`, and removes `writer`.
@@ -71,7 +72,8 @@ void rp_rewrite_merge(rp_rewriter *rewriter, rp_node *writer, rp_node *reader,
 // Puts `replacement` in the place of `node`. What then has no reader goes when the pass ends.
 void rp_rewrite_replace(rp_rewriter *rewriter, rp_node *node, const rp_node *replacement);
 
-// If the judge accepts, puts `fused` in the place of the last of `parts`, and removes the others.
+// Offers the fusion to the judge. If that accepts, puts `fused` in the place of the last of
+// `parts`, and removes the others.
 bool rp_rewrite_offer(rp_rewriter *rewriter, rp_node *const *parts, size_t count,
                       const rp_node *fused);
 
@@ -82,8 +84,8 @@ rp_status rp_mark_exact_sums(rp_graph *graph);
 // reason to leave a scale or a bias unfolded.
 void rp_mark_sparse_filters(rp_graph *graph);
 
-// The program's inputs in which an error of the last bit could turn an exact result into a wrong
-// one, as at a floor or a comparison. Bit i is for input i.
+// Returns the program's inputs in which an error of the last bit could turn an exact result into a
+// wrong one, as at a floor or a comparison. Bit i is for input i.
 unsigned rp_watched_inputs(const rp_program *program, bool is_result_watched);
 
 // The rules. The comment on each says which nodes it rewrites.

@@ -10,10 +10,11 @@
 enum {
     SPARSE_SHARE = 3, // Filters are sparse if one weight in this many is zero.
     SAMPLES = 64,
-    FEWEST_SAMPLED_ZEROS = 6, // Far fewer than the 21 that are due, so that chance hides none.
+    FEWEST_SAMPLED_ZEROS = 6, // Sparse filters give 21 on average, so chance hides none.
 };
 
-// Spares dense weights a full count. Multiples of the golden ratio fall in step with no pattern.
+// Samples the weights, so that dense ones need no full count. It samples at multiples of the golden
+// ratio, which fall in step with no pattern.
 static bool may_be_sparse(const rp_graph *graph, const rp_view *weights)
 {
     const double golden_ratio = 1.618033988749895;
@@ -31,7 +32,8 @@ static bool may_be_sparse(const rp_graph *graph, const rp_view *weights)
     return zeros >= FEWEST_SAMPLED_ZEROS;
 }
 
-// Filters of nothing but zeros do not count. Training leaves some, and they give exact zeros.
+// Filters of nothing but zeros are not counted. Training leaves some, and they give exact zeros by
+// any algorithm.
 static bool is_sparse(const rp_graph *graph, const rp_view *weights)
 {
     rp_view distinct = rp_view_distinct(weights);

@@ -69,7 +69,8 @@ rp_view rp_less_equal(rp_builder *b, rp_view x, rp_view y)
     return rp_build_binary(b, RP_OP_LESS_EQUAL, x, y);
 }
 
-// Unlike the bit operations, these two exist in every domain, so they fuse with float work.
+// Unlike the bit operations, the minimum and the maximum exist in every domain, so `and` and `or`
+// fuse with float work.
 rp_view rp_and(rp_builder *b, rp_view x, rp_view y)
 {
     return rp_min(b, x, y);

@@ -20,7 +20,8 @@ typedef struct term {
     rp_view view;
     int rank;
     int labels[RP_MAX_RANK];
-    label_set needed_later; // Of an operand: the labels of those after it, and of the output.
+    // An operand has here the labels of the operands after it, and of the output.
+    label_set needed_later;
 } term;
 
 static label_set only(int label)

@@ -8,7 +8,7 @@
 
 enum {
     DIRECT_LENGTH = 64,  // A longer transform is split in two, if its length has a factor.
-    LONGEST_PRIME = 4096 // Bounds the size of a matrix.
+    LONGEST_PRIME = 4096 // This bounds the size of a matrix.
 };
 
 // Stores the cosine and sine of `k / n` turns at `index`. Quarter turns are exact.
@@ -22,7 +22,7 @@ static void store_root(rp_dtype dtype, void *table, int64_t index, int64_t k, in
     rp_store_real(dtype, table, index + 1, is_on_axis ? round(sin(angle)) : sin(angle));
 }
 
-// [rows, columns, 2], with the n-th root of unity to the power row x column.
+// Makes a table of [rows, columns, 2], with the n-th root of unity to the power row x column.
 static rp_view roots(rp_builder *b, rp_dtype dtype, int64_t rows, int64_t columns, int64_t n,
                      bool is_inverse)
 {
@@ -39,7 +39,7 @@ static rp_view times_i(rp_builder *b, rp_view x)
     return rp_mul(b, rp_reverse(b, x, -1), signs);
 }
 
-// Both take and give [batch, length, parts].
+// This function and the next take and give [batch, length, parts].
 static rp_view transform_directly(rp_builder *b, rp_view x, int64_t count, bool is_inverse)
 {
     int64_t n = rp_dim(x, 1);
@@ -54,7 +54,8 @@ static rp_view transform_directly(rp_builder *b, rp_view x, int64_t count, bool 
     return rp_build_reshape(b, y, RP_SHAPE(rp_dim(x, 0), count, 2));
 }
 
-// Cooley and Tukey's split: transform the columns of a matrix, turn them, and transform its rows.
+// This is Cooley and Tukey's split: transform the columns of a matrix, multiply by the twiddle
+// factors, and transform its rows.
 static rp_view transform(rp_builder *b, rp_view x, int64_t count, bool is_inverse)
 {
     int64_t n = rp_dim(x, 1);

@@ -64,7 +64,8 @@ static rp_view mish(rp_builder *b, rp_view x)
     return rp_mul(b, x, rp_div(b, n, rp_plus(b, n, 2)));
 }
 
-// The size of x is not abs(), because at 0 its gradient must take the same side as that of max().
+// The magnitude of x is not taken by abs(), because at 0 its gradient must take the same side as
+// that of max().
 static rp_view softplus(rp_builder *b, rp_view x)
 {
     rp_view size = rp_build_with_scalar(b, RP_OP_PRELU, x, -1);
@@ -105,7 +106,7 @@ static rp_view log_of_twice(rp_builder *b, rp_view x)
     return rp_plus(b, rp_log_of(b, x), M_LN2);
 }
 
-// With abs() and sign(), the gradient at 0 would be 0.
+// This avoids abs() and sign(), with which the gradient at 0 would be 0.
 static rp_view inverse_sinh(rp_builder *b, rp_view x)
 {
     rp_view is_negative = rp_below(b, x, 0);

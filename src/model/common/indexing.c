@@ -39,7 +39,7 @@ static rp_view flatten_coordinates(rp_builder *b, rp_view x, int first, rp_view 
                       (double)rp_shape_product(&x.shape, first, first + (int)count));
 }
 
-// x as [batch, coordinates, slice], and `flat` as [batch, entries, slice] to match.
+// Reshapes x to [batch, coordinates, slice], and `flat` to [batch, entries, slice] to match.
 static void arrange(rp_builder *b, int batch_rank, int end, rp_view *x, rp_view *flat)
 {
     const rp_shape *shape = &x->shape;

@@ -12,7 +12,8 @@ rp_view rp_gather_nd(rp_builder *b, rp_view x, rp_view indices, int batch_rank);
 rp_view rp_scatter_nd(rp_builder *b, rp_reduction combine, rp_view x, rp_view indices,
                       rp_view updates);
 
-// Bools, true where a new axis `axis` of size `depth` has the index. One out of range gives none.
+// Returns bools that are true where the position along a new axis `axis`, of size `depth`, equals
+// the index. An index out of range gives none that is true.
 rp_view rp_one_hot(rp_builder *b, rp_view indices, int axis, int64_t depth);
 
 // Reverses the first `lengths[i]` elements along `time_axis`, for each i along `batch_axis`.

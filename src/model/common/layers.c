@@ -96,7 +96,7 @@ rp_view rp_softmax(rp_builder *b, rp_view x, int axis)
 // A probability near 1 has lost the digits of its logarithm, so they come from the others' sum.
 rp_view rp_log_softmax(rp_builder *b, rp_view x, int first, int end)
 {
-    const double near_one = -0.125; // As a logarithm. At most one probability passes it.
+    const double near_one = -0.125; // This is a logarithm, which at most one probability can pass.
     rp_normalise_params params = {RP_NORMALISE_LOG_SOFTMAX};
     rp_view y = rp_build_normalise(b, params, x, first, end, RP_NO_VIEW, RP_NO_VIEW);
     if (!rp_build_ok(b))
@@ -108,9 +108,9 @@ rp_view rp_log_softmax(rp_builder *b, rp_view x, int first, int end)
     return rp_select(b, rp_above(b, y, near_one), precise, y);
 }
 
-// For each line, a unit in which the powers of its sizes stay in range. For squares it is a power
-// of two, and mostly 1, so that whole norms are exact. Otherwise it is the largest size, in the
-// range of normal numbers.
+// Returns for each line a unit in which the powers of its magnitudes stay in range. For squares it
+// is a power of two, and mostly 1, so that whole norms are exact. Otherwise it is the largest
+// magnitude, kept in the range of normal numbers.
 static rp_view unit_of_norm(rp_builder *b, rp_view sizes, double p, unsigned axes)
 {
     bool is_double = rp_build_dtype(b, sizes) == RP_FLOAT64;

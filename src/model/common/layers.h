@@ -22,10 +22,10 @@ typedef enum rp_block_order {
 rp_view rp_depth_to_space(rp_builder *b, rp_view x, int64_t block, rp_block_order order);
 rp_view rp_space_to_depth(rp_builder *b, rp_view x, int64_t block, rp_block_order order);
 
-// Along one axis, which may count from the end.
+// The softmax is along one axis, which may count from the end.
 rp_view rp_softmax(rp_builder *b, rp_view x, int axis);
 
-// Along the axes from `first` up to `end`, which count from the front.
+// The softmax is along the axes from `first` up to `end`, which count from the front.
 rp_view rp_log_softmax(rp_builder *b, rp_view x, int first, int end);
 
 // The p-norm of floats over the axes whose bits are set in `axes`, which are kept with size 1.

@@ -68,7 +68,7 @@ int64_t rp_dim(rp_view x, int axis)
     return axis >= 0 && axis < x.shape.rank ? x.shape.dims[axis] : 1;
 }
 
-// Where a constant keeps its element `index`, or -1.
+// Returns the position of a constant's element `index` in its value, or -1.
 static int64_t locate(const rp_builder *b, const rp_view *x, int64_t index)
 {
     if (!rp_build_ok(b) || !x->value || index < 0 || index >= rp_view_count(x) ||

@@ -68,7 +68,7 @@ static rp_status fill(const rp_graph *graph, const rp_node *node, const void *co
     sow(&t, (uint32_t)site[SITE_SEED], key_of(site, node->custom.context));
     for (int64_t i = 0; i < count; i++) {
         ((float *)output)[i] = (float)(draw_word(&t) >> 8) * 0x1p-24F;
-        draw_word(&t); // It would give a float64 its low bits.
+        draw_word(&t); // NumPy takes a float64's low bits from this second word.
     }
     return RP_OK;
 }
@@ -84,7 +84,7 @@ rp_view rp_draw_uniform(rp_lowering *lowering, rp_shape shape, rp_draw_site site
                            shape);
 }
 
-// By Box and Muller's transform.
+// This is Box and Muller's transform.
 rp_view rp_draw_normal(rp_lowering *lowering, rp_shape shape, rp_draw_site site)
 {
     rp_builder *b = &lowering->builder;

@@ -15,13 +15,13 @@ typedef struct rp_draw_site {
     bool has_seed;
     uint32_t seed;
     bool is_repeat; // A loop around the node is past its first trip.
-    rp_hash place;  // Of the trips of those loops and, if there is no seed, of the node.
+    rp_hash place;  // It hashes the trips of those loops and, if there is no seed, the node.
 } rp_draw_site;
 
-// float32 from 0 up to 1.
+// Draws float32 numbers from 0 up to 1.
 rp_view rp_draw_uniform(rp_lowering *lowering, rp_shape shape, rp_draw_site site);
 
-// float32 with mean 0 and deviation 1.
+// Draws float32 numbers with mean 0 and deviation 1.
 rp_view rp_draw_normal(rp_lowering *lowering, rp_shape shape, rp_draw_site site);
 
 #endif

@@ -6,12 +6,12 @@
 
 typedef struct rp_cell {
     rp_function gate;      // Usually the sigmoid.
-    rp_function candidate; // Usually tanh, as is the next.
+    rp_function candidate; // This and the next are usually tanh.
     rp_function output;
-    double clip; // Bounds what goes into the first two functions. 0 for no bound.
+    double clip; // It bounds what goes into the first two functions, unless it is 0.
 } rp_cell;
 
-// `function` of x, after clipping.
+// Clips x, and applies `function` to it.
 rp_view rp_cell_activate(rp_builder *b, const rp_cell *cell, rp_function function, rp_view x);
 
 // A tensor for each gate of an LSTM.

@@ -13,7 +13,7 @@ typedef enum rp_interpolation {
 typedef struct rp_resize_filter {
     rp_interpolation kind;
     double cubic_a;
-    // Above 1, it widens the filter by that factor, against aliasing.
+    // A stretch above 1 widens the filter by that factor, against aliasing.
     double stretch;
     // Whether taps outside the input are dropped. Otherwise they read the element at its edge.
     bool excludes_outside;

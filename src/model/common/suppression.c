@@ -9,7 +9,7 @@
 enum input {
     CORNERS,
     SCORES,
-    ORDER, // Of each class's boxes, best first.
+    ORDER, // Each class's boxes in order, best first.
     THRESHOLDS,
 };
 

@@ -11,10 +11,10 @@
 // Fails with this message unless `holds`. True if there is no error so far.
 bool rp_require(rp_builder *b, bool holds, const char *format, ...) RP_PRINTF(3, 4);
 
-// `axis` counted from the front. 0 after an error.
+// Returns `axis` counted from the front, or 0 after an error.
 int rp_axis(rp_builder *b, int64_t axis, int rank);
 
-// Both ranks are allowed. `what` names x in the message.
+// Requires a rank from `least` to `most`, both included. `what` names x in the message.
 bool rp_require_rank(rp_builder *b, rp_view x, int least, int most, const char *what);
 bool rp_require_shape(rp_builder *b, rp_view x, rp_shape shape, const char *what);
 
@@ -24,7 +24,7 @@ void rp_append_dim(rp_builder *b, rp_shape *shape, int64_t size);
 // The size of an axis, or 1 if x lacks it.
 int64_t rp_dim(rp_view x, int axis);
 
-// Element `index`, in row-major order, of a constant. 0 after an error.
+// These return element `index`, in row-major order, of a constant, or 0 after an error.
 double rp_real_at(const rp_builder *b, rp_view x, int64_t index);
 int64_t rp_integer_at(const rp_builder *b, rp_view x, int64_t index);
 
@@ -39,30 +39,30 @@ rp_view rp_reverse(rp_builder *b, rp_view x, int axis);
 // Element `index` along `axis`, without that axis.
 rp_view rp_pick(rp_builder *b, rp_view x, int axis, int64_t index);
 
-// `axis` counts in the result.
+// Inserts an axis of size 1, which is axis `axis` of the result.
 rp_view rp_unsqueeze(rp_builder *b, rp_view x, int axis);
 rp_view rp_move_axis(rp_builder *b, rp_view x, int from, int to);
 
 // A vector as a view of `rank` axes, with its elements along `axis`.
 rp_view rp_along(rp_builder *b, rp_view vector, int axis, int rank);
 
-// Makes `axis` two, of which the first has size `outer`.
+// Splits `axis` into two, of which the first has size `outer`.
 rp_view rp_split_axis(rp_builder *b, rp_view x, int axis, int64_t outer);
 
-// Makes the axes from `first` up to `end` one. Both count from the front.
+// Merges the axes from `first` up to `end` into one. Both count from the front.
 rp_view rp_merge_axes(rp_builder *b, rp_view x, int first, int end);
 
-// Each element `times` times in a row.
+// Repeats each element `times` times in succession.
 rp_view rp_repeat(rp_builder *b, rp_view x, int axis, int64_t times);
 
-// The whole of x, as many times along each axis as `times` says.
+// Repeats the whole of x, as many times along each axis as `times` says.
 rp_view rp_tile_axes(rp_builder *b, rp_view x, rp_shape times);
 
 // Sliding windows: `axis` counts them, and a new last axis runs through each.
 rp_view rp_unfold(rp_builder *b, rp_view x, int axis, int64_t size, int64_t stride,
                   int64_t dilation);
 
-// Negative amounts crop.
+// Pads one axis with `fill`. Negative amounts crop.
 rp_view rp_pad_axis(rp_builder *b, rp_view x, int axis, int64_t before, int64_t after, double fill);
 
 // Puts element i at `offset + i * stride` of `size` zeros, and drops those that fall outside.
@@ -84,7 +84,7 @@ rp_view rp_filled(rp_builder *b, rp_dtype dtype, rp_shape shape, double value);
 // Reduces one axis, and keeps it with size 1.
 rp_view rp_reduce_axis(rp_builder *b, rp_reduction reduction, rp_view x, int axis);
 
-// Integers as float32, and floats as they are.
+// Converts integers to float32, and leaves floats as they are.
 rp_view rp_as_float(rp_builder *b, rp_view x);
 
 // Rounds a float to the nearest value of `dtype`, ties to even.
@@ -107,7 +107,7 @@ rp_view rp_select(rp_builder *b, rp_view condition, rp_view x, rp_view y);
 // The remainder with the sign of y.
 rp_view rp_modulo(rp_builder *b, rp_view x, rp_view y);
 
-// With a number, which takes the type of x. Adding 0 and multiplying by 1 cost nothing.
+// These take a number, which is given the type of x. Adding 0 and multiplying by 1 cost nothing.
 rp_view rp_plus(rp_builder *b, rp_view x, double y);
 rp_view rp_times(rp_builder *b, rp_view x, double y);
 rp_view rp_over(rp_builder *b, rp_view x, double y);
@@ -120,7 +120,7 @@ rp_view rp_at_most(rp_builder *b, rp_view x, double high);
 rp_view rp_clamp(rp_builder *b, rp_view x, double low, double high);
 rp_view rp_minus_from(rp_builder *b, double x, rp_view y);
 
-// x, but `value` where `condition` holds.
+// Returns x with `value` in the places where `condition` holds.
 rp_view rp_replace(rp_builder *b, rp_view x, rp_view condition, double value);
 
 rp_view rp_neg(rp_builder *b, rp_view x);

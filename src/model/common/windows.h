@@ -28,10 +28,10 @@ static inline int64_t rp_window_extent(const rp_window_axis *axis)
 // extra element goes at the end, or with `is_extra_first` at the start.
 void rp_window_pad_same(rp_window_axis *axis, int64_t size, bool is_extra_first);
 
-// The last two axes. A lone axis is the width, in an image of height 1.
+// Returns the window over the last two axes. A lone axis is the width, in an image of height 1.
 rp_window rp_windows_plane(const rp_windows *windows);
 
-// As the builder's functions for two axes.
+// These extend the builder's functions, which are for two axes.
 rp_view rp_convolve(rp_builder *b, const rp_windows *windows, int64_t groups, rp_view x,
                     rp_view weights, rp_view bias);
 rp_view rp_convolve_transposed(rp_builder *b, const rp_windows *windows, int64_t groups, rp_view x,

@@ -9,9 +9,9 @@
 
 _Static_assert(RP_MAX_OPERATOR_INPUTS <= RP_NODE_MAX_INPUTS, "a node must hold the inputs");
 
-// It is never changed or freed, so only the list's head needs the lock.
+// A registration is never changed or freed, so only the list's head needs the lock.
 typedef struct registration {
-    rp_onnx_operator op; // First, so that a node's operator leads here.
+    rp_onnx_operator op; // It comes first, so that a node's operator is also its registration.
     rp_operator given;
     rp_custom_ops ops;
     struct registration *next;
@@ -22,7 +22,7 @@ static rp_mutex lock = RP_MUTEX_INITIALIZER;
 static registration *registrations;
 
 typedef struct callback_state {
-    rp_operator_call call; // First, so that a callback's argument leads here.
+    rp_operator_call call; // It comes first, so that a callback's argument is also its state.
     const rp_onnx_node *node;
     const rp_operator *given;
     rp_operator_tensor inputs[RP_MAX_OPERATOR_INPUTS], output;
@@ -101,7 +101,7 @@ static rp_view lower_custom(rp_onnx_call *c)
             return rp_build_fail(c->b, RP_ERROR_UNSUPPORTED,
                                  "a custom operator cannot take a function's attribute");
     }
-    c->attributes_read = UINT64_MAX; // They are the callbacks' to read.
+    c->attributes_read = UINT64_MAX; // The callbacks read the attributes, so none is refused.
     rp_node draft = {.custom = {&((const registration *)c->node->op)->ops, c->node}};
     for (size_t i = 0; i < c->input_count; i++)
         draft.inputs[i] = rp_onnx_input(c, i);

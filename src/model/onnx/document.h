@@ -10,8 +10,8 @@
 enum {
     RP_ONNX_OLDEST_OPSET = 1,
     RP_ONNX_NEWEST_OPSET = 29,
-    RP_ONNX_MAX_ATTRIBUTES = 64, // Of one node.
-    RP_ONNX_MAX_PORTS = 1 << 14, // The model's inputs, and again its outputs.
+    RP_ONNX_MAX_ATTRIBUTES = 64, // The limit is for one node.
+    RP_ONNX_MAX_PORTS = 1 << 14, // The limit is for the model's inputs, and again for its outputs.
 };
 
 typedef struct rp_onnx_graph rp_onnx_graph;
@@ -20,7 +20,9 @@ typedef struct rp_onnx_tensor {
     const char *name;
     const rp_onnx_type *type;
     rp_shape shape;
-    const void *data; // In the type's stored form, perhaps unaligned. NULL if it has none.
+    // It is in the type's stored form, and may be unaligned. It is NULL if the type has no such
+    // form.
+    const void *data;
 } rp_onnx_tensor;
 
 // The numbers are those of AttributeProto.AttributeType.
@@ -40,7 +42,8 @@ typedef enum rp_onnx_attribute_kind {
 // A single number or string is a list of one.
 typedef struct rp_onnx_attribute {
     const char *name;
-    const char *reference; // In a function: the attribute of the call that gives the value.
+    // In a function, it names the attribute of the call that gives the value.
+    const char *reference;
     rp_onnx_attribute_kind kind;
     size_t count;
     union {
@@ -66,7 +69,8 @@ typedef struct rp_onnx_ref {
 typedef struct rp_onnx_slot {
     const char *name;
     const rp_onnx_tensor *initializer;
-    // Nodes are counted from 1. What is an output of its graph is in use until SIZE_MAX.
+    // These are positions of nodes, counted from 1. An output of the graph has SIZE_MAX as its last
+    // use.
     size_t producer;
     size_t last_use;
 } rp_onnx_slot;
@@ -97,7 +101,7 @@ struct rp_onnx_graph {
     size_t index_size;
     rp_onnx_node *nodes;
     size_t node_count;
-    uint32_t *inputs; // Without those that have an initializer.
+    uint32_t *inputs; // Inputs that have an initializer are left out.
     size_t input_count;
     rp_onnx_ref *outputs;
     size_t output_count;
@@ -106,14 +110,14 @@ struct rp_onnx_graph {
 };
 
 typedef struct rp_onnx_function {
-    const char *name; // With its domain and overload.
+    const char *name; // It includes the domain and the overload.
     rp_onnx_graph body;
     rp_onnx_attribute *defaults;
     size_t default_count;
     bool is_listed; // Its nodes are in the model's public list.
 } rp_onnx_function;
 
-// Where the data is of a TensorProto that keeps it in another file.
+// The data of a TensorProto that keeps it in another file.
 typedef struct rp_onnx_external {
     const uint8_t *message;
     const uint8_t *data;
@@ -124,7 +128,7 @@ typedef struct rp_onnx_external {
 typedef struct rp_onnx_document {
     rp_onnx_graph graph;
     const rp_onnx_type **input_types;
-    rp_onnx_function *functions; // Sorted by name.
+    rp_onnx_function *functions; // They are sorted by name.
     size_t function_count;
     const rp_onnx_external *externals;
 } rp_onnx_document;
@@ -132,7 +136,7 @@ typedef struct rp_onnx_document {
 // Returns the entry of the graph's index that has `name`, or else the empty one where it belongs.
 uint32_t *rp_onnx_probe_index(const rp_onnx_graph *graph, const char *name);
 
-// The slot of this name in the graph itself, or 0.
+// Returns the slot of this name in the graph itself, or 0.
 uint32_t rp_onnx_find_slot(const rp_onnx_graph *graph, const char *name);
 
 const rp_onnx_attribute *rp_onnx_find_attribute(const rp_onnx_attribute *attributes, size_t count,

@@ -59,7 +59,7 @@ static rp_status parse_functions(rp_onnx_parser *parser, rp_proto model)
 {
     rp_onnx_document *document = parser->document;
     size_t count = document->function_count = rp_proto_count(model, MODEL_FUNCTION);
-    RP_TRY(rp_model_check_node_count(&parser->model->limits, count)); // Each is worth a node.
+    RP_TRY(rp_model_check_node_count(&parser->model->limits, count)); // Each counts as a node.
     named_message *sources = rp_pool_alloc(parser->pool, count, sizeof *sources);
     document->functions = rp_pool_alloc(parser->pool, count, sizeof *document->functions);
     if (!sources || !document->functions)

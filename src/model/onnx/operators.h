@@ -1,4 +1,4 @@
-// The table of operators. Each family keeps its rows in a file under operators/.
+// The table of operators. Each family keeps its entries in a file under operators/.
 #ifndef RP_MODEL_ONNX_OPERATORS_H
 #define RP_MODEL_ONNX_OPERATORS_H
 
@@ -6,10 +6,10 @@
 
 typedef struct rp_onnx_family {
     const char *title;
-    const rp_onnx_operator *operators; // Up to one that has no name.
+    const rp_onnx_operator *operators; // The table ends with an entry that has no name.
 } rp_onnx_family;
 
-// Up to one that has no title.
+// The list ends with a family that has no title.
 extern const rp_onnx_family rp_onnx_families[];
 
 extern const rp_onnx_operator rp_onnx_arithmetic[], rp_onnx_functions[], rp_onnx_sources[],
@@ -19,7 +19,8 @@ extern const rp_onnx_operator rp_onnx_arithmetic[], rp_onnx_functions[], rp_onnx
     rp_onnx_signals[], rp_onnx_attention[], rp_onnx_packing[], rp_onnx_quantised[],
     rp_onnx_microsoft[], rp_onnx_random[], rp_onnx_grams[], rp_onnx_transformers[];
 
-// Each is NULL if there is no such row: of ours, or of those that users have registered.
+// These search Redpoll's own operators and those that users have registered. Each returns NULL if
+// there is none of that name.
 const rp_onnx_operator *rp_onnx_find_operator(const char *name);
 const rp_onnx_operator *rp_onnx_find_custom(const char *name);
 
@@ -30,7 +31,7 @@ typedef struct rp_onnx_refusal {
 
 extern const rp_onnx_refusal rp_onnx_refusals[];
 
-// A static phrase, for an operator that has no row.
+// Returns the reason, as a static phrase, for an operator that is not in the table.
 const char *rp_onnx_why_unsupported(const char *name);
 
 // The note of operators that ONNX has dropped, and that old models still have.

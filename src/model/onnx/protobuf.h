@@ -31,10 +31,11 @@ bool rp_proto_take_varint(rp_proto *run, uint64_t *out_value);
 
 size_t rp_proto_count(rp_proto message, uint32_t number);
 
-// The last field with this number. If there is none, it is empty and its `data` is NULL.
+// Returns the last field with this number. If there is none, the result is empty and its `data` is
+// NULL.
 rp_proto rp_proto_field(rp_proto message, uint32_t number);
 
-// 0 if there is no such field.
+// Returns 0 if there is no such field.
 int64_t rp_proto_integer(rp_proto message, uint32_t number);
 
 // Stores the first `capacity` numbers of a repeated varint field, and returns how many it has.

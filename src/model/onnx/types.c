@@ -66,7 +66,7 @@ static int largest_finite_code(const rp_onnx_type *type)
     return sign_bit(type) - 1 - reserved;
 }
 
-// What a code without its sign would stand for, if none were reserved.
+// Returns what a code without its sign would stand for, if none were reserved.
 static double magnitude(const rp_onnx_type *type, int code)
 {
     int one = 1 << type->mantissa_bits;
@@ -103,7 +103,7 @@ rp_view rp_onnx_to_working(rp_builder *b, rp_view x, const rp_onnx_type *type)
     return rp_build_take(b, table, 0, rp_build_cast(b, x, RP_INT32));
 }
 
-// The least float32 that rounds to `code` or higher.
+// Returns the least float32 that rounds to `code` or higher.
 static float threshold(const rp_onnx_type *type, int code, rp_onnx_rounding rounding)
 {
     double below = magnitude(type, code - 1);

@@ -18,15 +18,15 @@ typedef enum rp_onnx_specials {
 
 typedef struct rp_onnx_type {
     const char *name;
-    rp_dtype stored; // RP_DTYPE_UNKNOWN if Redpoll cannot hold the type.
+    rp_dtype stored; // It is RP_DTYPE_UNKNOWN if Redpoll cannot hold the type.
     rp_dtype working;
     int bits;
-    // Of a float of 8 bits or fewer.
+    // These fields describe a float of 8 bits or fewer.
     int exponent_bits, mantissa_bits, bias;
     rp_onnx_specials specials;
 } rp_onnx_type;
 
-// By its number in TensorProto.DataType, or an rp_dtype. Never NULL.
+// Finds a type by its number in TensorProto.DataType, or by an rp_dtype. It never returns NULL.
 const rp_onnx_type *rp_onnx_type_of(int64_t number);
 
 // The range of an integer type.
@@ -44,7 +44,7 @@ typedef enum rp_onnx_rounding {
     RP_ROUND_POWER_NEAREST,
 } rp_onnx_rounding;
 
-// As the operator Cast, from a working form to either form of `type`.
+// Converts as the operator Cast does, from a working form to either form of `type`.
 rp_view rp_onnx_convert(rp_builder *b, rp_view x, const rp_onnx_type *type, bool saturate,
                         rp_onnx_rounding rounding);
 

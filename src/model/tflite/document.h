@@ -6,13 +6,13 @@
 #include "model/tflite/flatbuffer.h"
 
 typedef struct rp_tflite_tensor {
-    const char *name; // Unique in the graph.
+    const char *name; // It is unique in the graph.
     rp_dtype dtype;
     const char *unsupported; // Why Redpoll cannot use it, or NULL.
     rp_shape shape;
     rp_flat_vector signature; // The shape with -1 for what is open (int32), or empty.
-    const uint8_t *data;      // Of a constant.
-    bool is_state;            // Of a recurrent layer.
+    const uint8_t *data;      // Only a constant has data.
+    bool is_state;            // The tensor is the state of a recurrent layer.
 
     // A quantised tensor has one scale (float32) and zero point (int64), or one of each for every
     // element of `channel_axis`.
@@ -25,35 +25,35 @@ typedef struct rp_tflite_tensor {
 typedef rp_flat_vector rp_tflite_indices;
 
 typedef struct rp_tflite_node {
-    const struct rp_tflite_operator *kind; // NULL if it is not supported.
+    const struct rp_tflite_operator *kind; // It is NULL if the operator is not supported.
     rp_tflite_indices inputs, outputs;
-    uint64_t options; // The position of its table.
+    uint64_t options; // The position in the file of its table of options.
     rp_flat_vector custom_options;
 } rp_tflite_node;
 
 // Node i is the model's node i.
 typedef struct rp_tflite_document {
     rp_tflite_tensor *tensors;
-    rp_tflite_tensor **by_name; // The same, sorted.
+    rp_tflite_tensor **by_name; // The same tensors, sorted by name.
     size_t tensor_count;
     rp_tflite_node *nodes;
     rp_tflite_indices inputs, outputs;
 } rp_tflite_document;
 
-// Entry `i`, or -1 if it is past the last.
+// Returns entry `i`, or -1 if it is past the last.
 int32_t rp_tflite_index(rp_tflite_indices indices, size_t i);
 
-// Of the tensor's first channel, or 0 if it is not quantised.
+// These are for the tensor's first channel, and give 0 if it is not quantised.
 double rp_tflite_scale(const rp_tflite_tensor *tensor);
 int32_t rp_tflite_zero_point(const rp_tflite_tensor *tensor);
 
 // Whether any channel has a zero point other than 0.
 bool rp_tflite_has_zero_point(const rp_tflite_tensor *tensor);
 
-// The index of the tensor with this name, or -1.
+// Returns the index of the tensor with this name, or -1.
 int32_t rp_tflite_find_tensor(const rp_tflite_document *document, const char *name);
 
-// A string field, in the model's pool. NULL if memory runs out.
+// Copies a string field to the model's pool. Returns NULL if memory runs out.
 const char *rp_tflite_copy_text(rp_model *model, rp_flat_table table, int field);
 
 // Reads the tensors of `subgraph`.

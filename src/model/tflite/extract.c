@@ -25,9 +25,9 @@ typedef struct extraction {
     const rp_model_part *part;
     rp_flat_table root, graph;
     rp_part_use *uses;
-    int32_t *new_indices; // Of each tensor that is used.
+    int32_t *new_indices; // The index in the part of each tensor that is used.
     bool *kept_nodes;
-    size_t tensor_count, node_count; // Of those that are kept.
+    size_t tensor_count, node_count; // These count only the tensors and nodes that are kept.
 
     rp_memory_pool pool;
     rp_flat_writer writer;

@@ -76,7 +76,7 @@ void rp_flat_write_integer(rp_flat_writer *writer, size_t table, int field, int6
     rp_flat_write_word(writer, rp_flat_link(writer, table, field), value);
 }
 
-// A zero follows, as a string needs.
+// A zero byte follows the elements, as a string needs.
 size_t rp_flat_write_vector(rp_flat_writer *writer, size_t link, const void *data, size_t count,
                             size_t element_size)
 {

@@ -29,7 +29,7 @@ static double real_at(rp_flat_reader *reader, uint64_t position, rp_dtype type)
     return bytes ? rp_load_real(type, bytes, 0) : 0;
 }
 
-// Where the offset that is stored at `position` leads, or 0 if that is 0.
+// Returns where the offset that is stored at `position` leads, or 0 if that is 0.
 static uint64_t follow(rp_flat_reader *reader, uint64_t position)
 {
     return position ? position + (uint64_t)integer_at(reader, position, RP_UINT32) : 0;
@@ -41,7 +41,7 @@ static uint64_t find_list(rp_flat_table table)
     return table.position - (uint64_t)integer_at(table.reader, table.position, RP_INT32);
 }
 
-// Where a field is stored, or 0.
+// Returns where a field is stored, or 0.
 static uint64_t find_field(rp_flat_table table, int field)
 {
     if (!table.position)
@@ -169,7 +169,8 @@ double rp_flex_number(rp_flat_reader *map, const char *key, double if_absent)
     int64_t root_type = integer_at(map, map->size - 2, RP_UINT8);
     map->is_damaged = map->is_damaged || root_type >> 2 != FLEX_MAP;
 
-    // Before a map's values are the offset and width of its keys, and its size. After are types.
+    // A map's values follow the offset and width of its keys, and its size. Their types come after
+    // them.
     uint64_t width = 1U << (root_type & 3);
     uint64_t values = flex_follow(map, map->size - 2 - root_width, root_width);
     uint64_t count = flex_size(map, values - width, width);

@@ -15,7 +15,7 @@ typedef struct rp_flat_reader {
     const uint8_t *bytes;
     size_t size;
     bool is_damaged;
-    uint64_t claimed; // Bytes, by rp_flat_claim().
+    uint64_t claimed; // The bytes that rp_flat_claim() has counted.
 } rp_flat_reader;
 
 // A table or vector at position 0 is absent: all its fields have their defaults.
@@ -25,7 +25,7 @@ typedef struct rp_flat_table {
 } rp_flat_table;
 
 typedef struct rp_flat_vector {
-    const uint8_t *data; // Need not be aligned.
+    const uint8_t *data; // It need not be aligned.
     size_t count;
 } rp_flat_vector;
 
@@ -37,18 +37,18 @@ float rp_flat_float(rp_flat_table table, int field);
 rp_flat_table rp_flat_child(rp_flat_table table, int field);
 rp_flat_vector rp_flat_array(rp_flat_table table, int field, rp_dtype type);
 
-// As rp_flat_array(), for one that the caller will copy or walk. Tables may share a vector, so a
-// small file could ask for any amount of that: far more than the file holds counts as damage.
+// Reads a vector that the caller will copy or walk. Tables may share a vector, so a small file
+// could ask for any amount of such work. Claiming far more than the file holds counts as damage.
 rp_flat_vector rp_flat_claim(rp_flat_table table, int field, rp_dtype type);
 
-// A vector of tables.
+// These read a vector of tables.
 size_t rp_flat_child_count(rp_flat_table table, int field);
 rp_flat_table rp_flat_child_at(rp_flat_table table, int field, size_t index);
 
-// The bytes of a table's list of fields, and its own.
+// Gives the bytes of a table's list of fields, and its own.
 void rp_flat_table_bytes(rp_flat_table table, rp_flat_vector *out_list, rp_flat_vector *out_body);
 
-// The number or bool under `key` in a FlexBuffers map, or `if_absent`.
+// Returns the number or bool under `key` in a FlexBuffers map, or `if_absent`.
 double rp_flex_number(rp_flat_reader *map, const char *key, double if_absent);
 
 #endif

@@ -143,7 +143,8 @@ static bool is_read(const size_t *last_reader, rp_tflite_indices tensors)
     return false;
 }
 
-// For each tensor, one more than the last node that reads it for the outputs' sake; or 0.
+// Finds, for each tensor, one more than the index of the last node that reads it on the way to an
+// output; or 0.
 static rp_status find_last_readers(const rp_model *model, const rp_lowering *lowering,
                                    size_t *last_reader)
 {

@@ -15,13 +15,13 @@ typedef struct rp_tflite_call {
     rp_lowering *lowering;
     rp_builder *b;
     const rp_tflite_document *document;
-    rp_view *views; // Of each tensor so far.
-    rp_view *live;  // Room for as many.
+    rp_view *views; // Each tensor has a view, which is absent until the tensor is computed or read.
+    rp_view *live;  // Room for a list of as many views.
     const size_t *last_reader;
-    size_t position; // Of the node.
+    size_t position; // The index of the node.
     const rp_tflite_node *node;
     rp_flat_table options;
-    int variant; // From the operator's row.
+    int variant; // It comes from the operator's table entry.
 } rp_tflite_call;
 
 typedef struct rp_tflite_operator {
@@ -34,17 +34,17 @@ typedef struct rp_tflite_operator {
 
 typedef struct rp_tflite_family {
     const char *title;
-    const rp_tflite_operator *operators; // Up to one that has no name.
+    const rp_tflite_operator *operators; // The table ends with an entry that has no name.
 } rp_tflite_family;
 
-// Up to one that has no title.
+// The list ends with a family that has no title.
 extern const rp_tflite_family rp_tflite_families[];
 
 extern const rp_tflite_operator rp_tflite_arithmetic[], rp_tflite_detection[], rp_tflite_indexing[],
     rp_tflite_movement[], rp_tflite_products[], rp_tflite_recurrent[], rp_tflite_reductions[],
     rp_tflite_windows[];
 
-// NULL for a code or name that Redpoll does not know.
+// These return NULL for a code or name that Redpoll does not know.
 const char *rp_tflite_builtin_name(int64_t code);
 const rp_tflite_operator *rp_tflite_find_operator(const char *name);
 
@@ -54,10 +54,12 @@ const rp_tflite_tensor *rp_tflite_input_tensor(const rp_tflite_call *call, size_
 const rp_tflite_tensor *rp_tflite_output_tensor(const rp_tflite_call *call, size_t i);
 rp_view rp_tflite_stored(const rp_tflite_call *call, size_t i);
 
-// As stored, but half-precision weights stay so, for a product to pack.
+// Returns an input as it is stored, except that half-precision weights are not widened, since a
+// product packs them.
 rp_view rp_tflite_weights(const rp_tflite_call *call, size_t i);
 
-// A constant with the contents that x has in this run. Unless x is one, that stops the plan.
+// Returns a constant with the contents that x has in this run. Unless x is a constant already, that
+// ends a stage of the plan.
 rp_view rp_tflite_resolve(const rp_tflite_call *call, rp_view x);
 
 // Resolves an input that holds up to `capacity` integers. Returns how many.
@@ -78,13 +80,13 @@ static inline int64_t rp_tflite_int_option(const rp_tflite_call *call, int field
     return rp_flat_integer(call->options, field, RP_INT32, if_absent);
 }
 
-// For bools and enumerations.
+// Reads an option that is a bool or an enumeration.
 static inline int rp_tflite_byte_option(const rp_tflite_call *call, int field)
 {
     return (int)rp_flat_integer(call->options, field, RP_UINT8, 0);
 }
 
-// Fails as unsupported if such an option is set. `what` is what it asks for.
+// Fails as unsupported if a byte option is set. `what` names the feature that it asks for.
 void rp_tflite_refuse_option(const rp_tflite_call *call, int field, const char *what);
 
 // Sets the padding of a window that slides over `size` elements. Every operator with a window has
@@ -107,20 +109,20 @@ bool rp_tflite_is_quantised_byte(const rp_tflite_tensor *tensor);
 rp_view rp_tflite_scales(rp_builder *b, const rp_tflite_tensor *tensor);
 rp_view rp_tflite_zero_points(rp_builder *b, const rp_tflite_tensor *tensor);
 
-// An input less its zero point, in `dtype`.
+// Returns an input minus its zero point, in `dtype`.
 rp_view rp_tflite_centred(const rp_tflite_call *call, size_t i, rp_dtype dtype);
 
 rp_view rp_tflite_real(const rp_tflite_call *call, size_t i);
 rp_view rp_tflite_activate(rp_builder *b, rp_view real, int activation);
 void rp_tflite_set_real(const rp_tflite_call *call, size_t i, rp_view real);
 
-// Input `i` in the scale and zero point of the first output.
+// Returns input `i` in the scale and zero point of the first output.
 rp_view rp_tflite_like_output(const rp_tflite_call *call, size_t i);
 
-// int64 `x` times `factors` (float64 constants), as TFLite does it in fixed point.
+// Multiplies int64 `x` by `factors` (float64 constants), as TFLite does it in fixed point.
 rp_view rp_tflite_rescale(rp_builder *b, rp_view x, rp_view factors);
 
-// The stored values to which an activation clamps the first output.
+// Gives the stored values to which an activation clamps the first output.
 void rp_tflite_output_range(const rp_tflite_call *call, int activation, int32_t *out_min,
                             int32_t *out_max);
 

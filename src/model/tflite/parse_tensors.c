@@ -13,7 +13,7 @@ enum {
     LONGEST_TEXT = 1024
 };
 
-// By its number in the schema.
+// Finds a type by its number in the schema.
 static rp_dtype dtype_of(int64_t type)
 {
     static const rp_dtype dtypes[] = {
@@ -168,7 +168,8 @@ static int by_name(const void *left, const void *right)
     return order ? order : (a > b) - (a < b);
 }
 
-// TFLite goes by index, so its names may repeat or be empty. Those get their index added.
+// TFLite refers to tensors by index, so their names may repeat or be empty. Such names get the
+// index added.
 static rp_status make_names_unique(rp_model *model, rp_tflite_document *document)
 {
     rp_tflite_tensor **sorted = document->by_name =

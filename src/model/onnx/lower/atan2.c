@@ -6,9 +6,9 @@
 #include "base/dtype.h"
 #include "model/onnx/operators.h"
 
-// The node of the current graph that computes an input of `reader`, if it is an `op`; else NULL.
-// `reader` may be NULL, so calls chain. Any node that it gives has been lowered, and so has all the
-// inputs that its operator needs.
+// Returns the node of the current graph that computes an input of `reader`, if it is an `op`; else
+// NULL. `reader` may be NULL, so calls chain. Any node that it gives has been lowered, and so has
+// all the inputs that its operator needs.
 static const rp_onnx_node *producer(const rp_onnx_call *c, const rp_onnx_node *reader, size_t input,
                                     const char *op)
 {
@@ -36,7 +36,7 @@ static bool takes(const rp_onnx_call *c, const rp_onnx_node *node, const rp_onnx
            rp_is_number(c->b, second->view, given) && fabs(given - number) <= tolerance;
 }
 
-// True for -0 too, whose reciprocal is negative.
+// The result is true for -0 too, whose reciprocal is negative.
 static rp_view has_sign_bit(rp_builder *b, rp_view x)
 {
     return rp_below(b, rp_add(b, x, rp_reciprocal(b, x)), 0);

@@ -10,7 +10,7 @@
 
 #include "model/onnx/lower/call.h"
 
-// atan2(y, x) if the node is the outer Where of that pattern, and otherwise an absent view.
+// Returns atan2(y, x) if the node is the outer Where of that pattern, and otherwise an absent view.
 rp_view rp_onnx_lower_as_atan2(rp_onnx_call *c);
 
 #endif

@@ -95,7 +95,7 @@ rp_view rp_onnx_input(rp_onnx_call *c, size_t input)
         return RP_NO_VIEW;
     rp_onnx_value *value = rp_onnx_operand(c, input);
     rp_view x = rp_onnx_working(c->b, value);
-    // Later readers share the conversion. A constant stays narrow, as they may want it so.
+    // Later readers share the conversion. A constant keeps its stored form, which they may prefer.
     if (rp_build_ok(c->b) && !rp_build_is_constant(c->b, x) && !value->scaled)
         *value = rp_onnx_tensor_value(x, value->type);
     return x;
@@ -193,7 +193,7 @@ static rp_view known_input(rp_onnx_call *c, size_t input)
     rp_view x = rp_onnx_input(c, input);
     if (!x.value || rp_build_is_constant(c->b, x))
         return x;
-    // All that follows from the tensor is then known too, with no further stop.
+    // All that follows from the tensor is then a constant too, and needs no further stage.
     rp_onnx_value *value = rp_onnx_operand(c, input);
     *value = rp_onnx_tensor_value(rp_onnx_known(c, x), value->type);
     return value->view;
@@ -223,7 +223,8 @@ rp_shape rp_onnx_input_shape(rp_onnx_call *c, size_t input)
     return rp_onnx_list_shape(c, rp_onnx_input_list(c, input));
 }
 
-// Absent if the input is, or is empty, which is how some exporters leave one out.
+// Returns an absent view if the input is absent or empty, which is how some exporters leave one
+// out.
 static rp_view known_number(rp_onnx_call *c, size_t input)
 {
     rp_view x = known_input(c, input);

@@ -9,7 +9,9 @@
 #include "model/onnx/document.h"
 
 typedef enum rp_onnx_value_kind {
-    RP_VALUE_NONE, // Left out, or an optional with no element. One with an element is that.
+    // The value is left out, or is an empty optional. An optional with an element is held as that
+    // element.
+    RP_VALUE_NONE,
     RP_VALUE_TENSOR,
     RP_VALUE_SEQUENCE,
 } rp_onnx_value_kind;
@@ -22,19 +24,19 @@ typedef struct rp_onnx_items {
 
 typedef struct rp_onnx_value {
     rp_onnx_value_kind kind;
-    const rp_onnx_type *type; // As the model has it, which the views need not.
+    const rp_onnx_type *type; // The type in the model, which may differ from that of the views.
     rp_view view;             // A tensor, in its stored or its working form.
     rp_onnx_items *items;     // A sequence is the first `length` of these, in working form.
     size_t length;
-    struct rp_onnx_scaled *scaled; // If a tensor is still in integers: see scaled.h.
+    struct rp_onnx_scaled *scaled; // It is set if a tensor is still in integers: see scaled.h.
 } rp_onnx_value;
 
 // One pass through a graph.
 typedef struct rp_onnx_frame {
     struct rp_onnx_run *run;
     const rp_onnx_graph *graph;
-    rp_onnx_value *values;         // For each slot.
-    size_t position;               // Of the current node, counted from 1.
+    rp_onnx_value *values;         // Each slot has one.
+    size_t position;               // The position of the current node, counted from 1.
     struct rp_onnx_frame *outer;   // The graph around it, whose values it may read.
     struct rp_onnx_call *caller;   // The node that runs it.
     struct rp_onnx_call *function; // The call of the function that it is part of.
@@ -47,7 +49,7 @@ typedef struct rp_onnx_run {
     rp_lowering *lowering;
     const rp_model_limits *limits;
     rp_memory_pool pool;
-    bool has_named_node; // The error's message says where it arose.
+    bool has_named_node; // The error's message already names the node where it arose.
 } rp_onnx_run;
 
 typedef struct rp_onnx_call {
@@ -55,7 +57,7 @@ typedef struct rp_onnx_call {
     rp_onnx_frame *frame;
     const rp_onnx_node *node;
     int opset;
-    int variant; // From the operator's row.
+    int variant; // It comes from the operator's table entry.
     size_t input_count, output_count;
     rp_onnx_value *substitutes; // The inputs, while the node is lowered as another operator.
     uint64_t attributes_read;
@@ -68,10 +70,11 @@ typedef struct rp_onnx_call {
 
 typedef struct rp_onnx_list {
     size_t count;
-    const int64_t *at; // NULL if the list is absent, as opposed to empty.
+    const int64_t *at; // It is NULL if the list is absent, as opposed to empty.
 } rp_onnx_list;
 
-// Zeroed memory, or NULL after an error. Scratch lasts while the node is lowered.
+// These return zeroed memory, or NULL after an error. Scratch memory lasts while the node is
+// lowered.
 void *rp_onnx_allocate(rp_onnx_call *c, rp_memory_pool *pool, size_t count, size_t element_size);
 void *rp_onnx_scratch(rp_onnx_call *c, size_t count, size_t element_size);
 
@@ -80,22 +83,23 @@ void *rp_onnx_scratch(rp_onnx_call *c, size_t count, size_t element_size);
 rp_onnx_value *rp_onnx_operand(const rp_onnx_call *c, size_t input);
 bool rp_onnx_has(const rp_onnx_call *c, size_t input);
 
-// In its working form.
+// Returns an input in its working form, in which operators compute: see types.h.
 rp_view rp_onnx_input(rp_onnx_call *c, size_t input);
 
-// In whichever form it is, for work that only moves elements.
+// Returns an input in whichever form it has, for work that only moves elements.
 rp_view rp_onnx_elements(rp_onnx_call *c, size_t input);
 
-// In its working form, but constant weights stay 16-bit floats.
+// Returns an input in its working form, except that constant weights stay 16-bit floats.
 rp_view rp_onnx_weights(rp_onnx_call *c, size_t input);
 
-// All the inputs, in their working form.
+// Returns all the inputs, in their working form.
 rp_view *rp_onnx_inputs(rp_onnx_call *c);
 
-// A copy of all the inputs, in scratch memory.
+// Returns a copy of all the inputs, in scratch memory.
 rp_onnx_value *rp_onnx_copy_operands(rp_onnx_call *c);
 
-// A constant with the contents that x has in this run. Unless x is one, the plan stops here.
+// Returns a constant with the contents that x has in this run. Unless x is a constant already, that
+// ends a stage of the plan.
 rp_view rp_onnx_known(rp_onnx_call *c, rp_view x);
 
 // These read an input's contents, through rp_onnx_known().
@@ -106,11 +110,11 @@ double rp_onnx_input_real(rp_onnx_call *c, size_t input, double fallback);
 
 // Attributes
 
-// NULL if the node lacks it.
+// Returns the attribute, or NULL if the node lacks it.
 const rp_onnx_attribute *rp_onnx_attribute_of(rp_onnx_call *c, const char *name,
                                               rp_onnx_attribute_kind kind);
 
-// As above, but its absence is an error.
+// Returns the attribute, whose absence is an error.
 const rp_onnx_attribute *rp_onnx_required(rp_onnx_call *c, const char *name,
                                           rp_onnx_attribute_kind kind);
 
@@ -119,14 +123,14 @@ int64_t rp_onnx_required_int(rp_onnx_call *c, const char *name);
 double rp_onnx_float(rp_onnx_call *c, const char *name, float fallback);
 rp_onnx_list rp_onnx_ints(rp_onnx_call *c, const char *name);
 
-// The position of a string attribute among `choices`, which have spaces between them. The first is
-// the default.
+// Returns the position of a string attribute among `choices`, which have spaces between them. The
+// first is the default.
 int rp_onnx_choice(rp_onnx_call *c, const char *name, const char *choices);
 
-// The attribute "axis" of x, counted from the front.
+// Returns the attribute "axis" of x, counted from the front.
 int rp_onnx_axis(rp_onnx_call *c, rp_view x, int fallback);
 
-// An attribute that names an element type.
+// Reads an attribute that names an element type.
 const rp_onnx_type *rp_onnx_type_attribute(rp_onnx_call *c, const char *name,
                                            const rp_onnx_type *fallback);
 
@@ -134,22 +138,23 @@ const rp_onnx_type *rp_onnx_type_attribute(rp_onnx_call *c, const char *name,
 // a node that has any of them is an error.
 bool rp_onnx_takes_input(rp_onnx_call *c, size_t input, int since);
 
-// A list that was an attribute before opset `since`, and is an input from then on.
+// Reads a list that was an attribute before opset `since`, and is an input from then on.
 rp_onnx_list rp_onnx_moved_list(rp_onnx_call *c, const char *name, int since, size_t input);
 
 rp_shape rp_onnx_list_shape(rp_onnx_call *c, rp_onnx_list list);
 
-// A bit for each axis in the list. None may be there twice.
+// Returns a bit for each axis in the list. An axis that is there twice is an error.
 unsigned rp_onnx_axis_set(rp_onnx_call *c, rp_onnx_list axes, int rank);
 
 // Outputs. A lowering returns its first output, or sets it here and returns an absent view.
 
 bool rp_onnx_wants(const rp_onnx_call *c, size_t output);
 
-// The output takes the type of the first input that is held as x is, or else x's own.
+// Sets an output. Its ONNX type is that of the first input whose stored or working type is x's, or
+// else x's own.
 void rp_onnx_set(rp_onnx_call *c, size_t output, rp_view x);
 
-// Each returns an absent view.
+// These set an output of a given type, and return an absent view.
 rp_view rp_onnx_set_typed(rp_onnx_call *c, size_t output, rp_view x, const rp_onnx_type *type);
 rp_view rp_onnx_set_value(rp_onnx_call *c, size_t output, rp_onnx_value value);
 
@@ -160,11 +165,11 @@ rp_onnx_value rp_onnx_constant_value(rp_builder *b, const rp_onnx_tensor *tensor
 
 rp_onnx_value *rp_onnx_value_at(const rp_onnx_frame *frame, rp_onnx_ref ref);
 
-// The two forms of a value, which must be a tensor.
+// These return the working and the stored form of a value, which must be a tensor.
 rp_view rp_onnx_working(rp_builder *b, const rp_onnx_value *value);
 rp_view rp_onnx_stored(rp_builder *b, const rp_onnx_value *value);
 
-// `sequence` with a tensor more at its end.
+// Returns `sequence` with one more tensor at its end.
 rp_onnx_value rp_onnx_append(rp_onnx_call *c, rp_onnx_value sequence, rp_onnx_value tensor);
 
 // Lowers a branch or body of the node. The arrays match the graph's lists, and may overlap.

@@ -29,7 +29,8 @@ static bool has_positive_scales(const rp_builder *b, const rp_onnx_scaling *scal
     return true;
 }
 
-// An input's scaling, if it is one for the whole tensor, or for each index along `axis`; else NULL.
+// Returns an input's scaling, if it is one for the whole tensor, or for each index along `axis`;
+// else NULL.
 static const rp_onnx_scaling *scaling_of(const rp_onnx_call *c, size_t input, int axis)
 {
     const rp_onnx_value *value = rp_onnx_operand(c, input);
@@ -163,7 +164,8 @@ static bool clip(rp_onnx_call *c)
     return narrow_range(c, rp_onnx_input_real(c, 1, -INFINITY), rp_onnx_input_real(c, 2, INFINITY));
 }
 
-// For operators that move or choose elements, and so commute with scaling.
+// Lowers an operator that moves or chooses elements. It commutes with scaling, so it works on the
+// codes.
 static bool pass_through(rp_onnx_call *c)
 {
     const rp_onnx_scaling *given = scaling_of(c, 0, -1);

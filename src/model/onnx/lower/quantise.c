@@ -43,7 +43,7 @@ rp_onnx_product rp_onnx_read_conv(rp_onnx_call *c, rp_view x, rp_view weights)
     return product;
 }
 
-// NaN unless x is one known number. An absent zero point is 0.
+// Returns x if it is one constant number, or else NaN. An absent zero point is 0.
 static double number_of(const rp_builder *b, rp_view x)
 {
     double number = rp_real_at(b, x, 0);
@@ -111,7 +111,7 @@ static rp_view quantise_floats(rp_onnx_call *c, rp_view x, rp_onnx_scaling scali
         return rp_onnx_convert(b, x, type, rp_onnx_int(c, "saturate", 1), RP_ROUND_POWER_UP);
     if (type->bits < 8)
         x = rp_clamp(b, x, (double)rp_onnx_type_min(type), (double)rp_onnx_type_max(type));
-    return rp_build_cast(b, x, type->stored); // It saturates.
+    return rp_build_cast(b, x, type->stored); // The cast saturates.
 }
 
 rp_onnx_value rp_onnx_quantise(rp_onnx_call *c, rp_onnx_value x, rp_onnx_scaling scaling,

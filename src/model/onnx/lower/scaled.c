@@ -87,7 +87,8 @@ rp_view rp_onnx_evaluate_scaled(rp_builder *b, const rp_onnx_value *value)
         return s->result = evaluate_product(b, &s->product);
     rp_view y =
         rp_mul(b, centred(b, value->view, s->scaling.zero, value->type->working), s->scaling.scale);
-    // Otherwise each reader scales the codes itself, which fuses with its own work.
+    // Only a constant is kept. Other codes are scaled by each reader, where that fuses with its own
+    // work.
     if (rp_build_is_constant(b, y))
         s->result = y;
     return y;

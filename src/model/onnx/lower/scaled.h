@@ -16,13 +16,14 @@ typedef struct rp_onnx_scaling {
 
 // A convolution or matmul of bytes, whose sums are scaled, offset and clamped.
 typedef struct rp_onnx_product {
-    rp_view input, weights; // With their channels last.
-    rp_windows windows;     // Of rank 0 for a matmul.
+    rp_view input, weights; // Both have their channels last.
+    rp_windows windows;     // Their rank is 0 for a matmul.
     int64_t groups;
     rp_quantisation sums; // The zero points, the integer bias and the scale.
     rp_view offset;       // A bias that is not on the scale of the sums.
     double low, high;
-    const rp_model_node *origin; // The node that described it. A later one has it computed.
+    // The node that described the product. A later node may be the one that has it computed.
+    const rp_model_node *origin;
 } rp_onnx_product;
 
 // The value that points here has the codes as its view, or else the product's input.
@@ -31,7 +32,7 @@ typedef struct rp_onnx_scaled {
     const rp_onnx_type *code_type;
     bool is_product;
     rp_onnx_product product;
-    rp_view result; // Once it is computed.
+    rp_view result; // It is absent until the tensor is computed.
 } rp_onnx_scaled;
 
 rp_onnx_value rp_onnx_dequantise(rp_onnx_call *c, rp_onnx_value codes, rp_onnx_scaling scaling,
@@ -41,17 +42,17 @@ rp_onnx_value rp_onnx_dequantise(rp_onnx_call *c, rp_onnx_value codes, rp_onnx_s
 rp_onnx_value rp_onnx_quantise(rp_onnx_call *c, rp_onnx_value x, rp_onnx_scaling scaling,
                                const rp_onnx_type *type);
 
-// The working form of a value that has a description.
+// Computes the working form of a value that has a description.
 rp_view rp_onnx_evaluate_scaled(rp_builder *b, const rp_onnx_value *value);
 
-// A product of codes, with no zero points, scale or bias yet.
+// These make a product of codes, with no zero points, scale or bias yet.
 rp_onnx_product rp_onnx_read_conv(rp_onnx_call *c, rp_view x, rp_view weights);
 rp_onnx_product rp_onnx_matmul_product(rp_view x, rp_view weights);
 
-// The int32 sums of a product, in the model's own layout.
+// Computes the int32 sums of a product, in the model's own layout.
 rp_view rp_onnx_product_sums(rp_builder *b, const rp_onnx_product *product);
 
-// The same sums, rescaled to bytes as `quantisation` says.
+// Computes the same sums, rescaled to bytes as `quantisation` says.
 rp_view rp_onnx_product_codes(rp_builder *b, const rp_onnx_product *product,
                               const rp_quantisation *quantisation);
 

@@ -19,14 +19,14 @@ void rp_onnx_read_sizes(rp_onnx_call *c, const char *name, int count, int64_t le
 // Reads strides, dilations and pads, for a window of this size.
 rp_windows rp_onnx_read_steps(rp_onnx_call *c, rp_shape size);
 
-// The size is that of the taps of `weights`, whose channels are last, or else the attribute's.
+// Reads the window's size from `weights`, whose channels are last, or else from 'kernel_shape'.
 rp_shape rp_onnx_read_kernel(rp_onnx_call *c, rp_view x, rp_view weights);
 
 // Both read 'auto_pad'. The second refuses 'pads' that it would override.
 rp_onnx_auto_pad rp_onnx_read_auto_pad(rp_onnx_call *c);
 rp_onnx_auto_pad rp_onnx_read_conv_padding(rp_onnx_call *c);
 
-// All of the above, for windows that slide over x, whose channels are last.
+// Reads all of the above, for windows that slide over x, whose channels are last.
 rp_windows rp_onnx_read_windows(rp_onnx_call *c, rp_view x, rp_view weights);
 
 #endif

@@ -11,7 +11,7 @@ static bool is_float(const rp_onnx_call *c, rp_view x)
     return rp_dtype_is_float(rp_build_dtype(c->b, x));
 }
 
-// An input that must have the type of x.
+// Returns an input that must have the type of x.
 static rp_view input_like(rp_onnx_call *c, size_t input, rp_view x)
 {
     rp_view y = rp_onnx_input(c, input);
@@ -212,7 +212,7 @@ static rp_view lower_cast_like(rp_onnx_call *c)
     return cast_to(c, rp_onnx_operand(c, 1)->type);
 }
 
-// No primitive reads a float's bits, so that is done while the plan is made.
+// No primitive reads a float's bits, so the host does that while the plan is made.
 static rp_view reinterpret(rp_onnx_call *c, rp_view x, rp_dtype dtype)
 {
     x = rp_build_dense(c->b, rp_onnx_known(c, x));

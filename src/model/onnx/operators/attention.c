@@ -4,7 +4,7 @@
 #include "model/common/layers.h"
 #include "model/onnx/operators.h"
 
-// [batch, length, heads x size] as [batch, heads, length, size], and back.
+// These turn [batch, length, heads x size] into [batch, heads, length, size], and back.
 static rp_view split_heads(rp_builder *b, rp_view x, int64_t heads)
 {
     rp_require_rank(b, x, 3, 3, "an input with its heads side by side");
@@ -43,7 +43,7 @@ static rp_view score(rp_onnx_call *c, rp_view queries, rp_view keys)
 
 static rp_view softmax(rp_onnx_call *c, rp_view x)
 {
-    // It is never narrower than float32.
+    // The softmax is never computed in a type narrower than float32.
     const rp_onnx_type *type =
         rp_onnx_type_attribute(c, "softmax_precision", rp_onnx_type_of(RP_FLOAT32));
     rp_view wide = type->working == RP_FLOAT64 ? rp_build_cast(c->b, x, RP_FLOAT64) : x;
@@ -57,8 +57,8 @@ enum attention_input {
     INPUT_KEY_COUNTS,
 };
 
-// What to add to the scores, which is minus infinity where a query may not see a key. Absent if
-// nothing is.
+// Returns what to add to the scores, which is minus infinity where a query may not see a key; or an
+// absent view if there is nothing to add.
 static rp_view read_mask(rp_onnx_call *c, rp_view scores)
 {
     rp_builder *b = c->b;
@@ -166,7 +166,8 @@ static rp_view lower_flex_attention(rp_onnx_call *c)
     return multiply_heads(c->b, modify(c, "prob_mod", softmax(c, scores)), rp_onnx_input(c, 2));
 }
 
-// All are [batch, heads, time, size], but the state, which is [batch, heads, key size, value size].
+// The state is [batch, heads, key size, value size], and the other tensors are [batch, heads, time,
+// size].
 typedef struct linear_attention {
     rp_view queries, keys, values, decays, rates, state;
 } linear_attention;
@@ -230,7 +231,7 @@ static rp_view lower_linear_attention(rp_onnx_call *c)
     rp_builder *b = c->b;
     linear_attention a = read_linear_attention(c);
     double scale = rp_onnx_float(c, "scale", 0);
-    rp_onnx_int(c, "chunk_size", 0); // A hint that does not change the result.
+    rp_onnx_int(c, "chunk_size", 0); // This hint does not change the result.
 
     // Each list starts with an empty part, since there may be no steps.
     size_t count = (size_t)rp_dim(a.keys, 2);
@@ -253,7 +254,7 @@ static rp_view lower_linear_attention(rp_onnx_call *c)
     return rp_times(b, y, scale == 0 ? 1 / sqrt((double)rp_dim(a.keys, 3)) : scale);
 }
 
-// [batch, 1, length, pairs]
+// Returns an input of cosines or sines as [batch, 1, length, pairs].
 static rp_view angle_input(rp_onnx_call *c, size_t input, int64_t pairs)
 {
     rp_view table = rp_onnx_input(c, input);

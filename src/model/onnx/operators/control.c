@@ -45,7 +45,7 @@ typedef struct loop {
     const rp_onnx_graph *body;
     size_t leading, leading_results, carried_count, collected_count;
     rp_onnx_value *arguments, *results;
-    rp_onnx_value *carried, *collected; // One array. Each collected value is a sequence.
+    rp_onnx_value *carried, *collected; // They share one array. Each collected value is a sequence.
 } loop;
 
 static bool start_loop(rp_onnx_call *c, loop *l, size_t input_count)
@@ -75,7 +75,8 @@ static void iterate(rp_onnx_call *c, loop *l)
         l->collected[i] = rp_onnx_append(c, l->collected[i], results[l->carried_count + i]);
 }
 
-// Stacks what was collected. If the body never ran, only the file says what that would have been.
+// Stacks what was collected. If the body never ran, the type and shape are those that the file
+// declares.
 static rp_onnx_value stack_collected(rp_onnx_call *c, const loop *l, size_t index)
 {
     const rp_onnx_value *items = &l->collected[index];
@@ -164,7 +165,7 @@ static void scan_along_axes(rp_onnx_call *c, loop *l, rp_onnx_value *scanned, si
     }
     scan(c, l, scanned, scanned_count);
 
-    // These count as read even if nothing is collected.
+    // These attributes are marked as read even if nothing is collected.
     rp_onnx_ints(c, "scan_output_axes");
     rp_onnx_ints(c, "scan_output_directions");
     for (size_t i = 0; i < l->collected_count; i++) {

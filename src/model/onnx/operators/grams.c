@@ -7,7 +7,7 @@ static rp_view list_view(rp_builder *b, rp_onnx_list list)
     return rp_build_weights(b, RP_INT64, RP_SHAPE((int64_t)list.count), list.at);
 }
 
-// How often each of `grams`, [count, n], is in each row of x, as float32.
+// Counts how often each of `grams`, [count, n], is in each row of x, as float32.
 static rp_view count_grams(rp_onnx_call *c, rp_view x, rp_view grams, int64_t most_skipped)
 {
     rp_builder *b = c->b;

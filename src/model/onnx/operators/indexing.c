@@ -156,7 +156,8 @@ static rp_view lower_compress(rp_onnx_call *c)
     return rp_build_take(c->b, x, axis, find_nonzero(c, condition));
 }
 
-// The order (int64) that sorts the rows of a matrix: a stable sort by each column, last first.
+// Returns the order (int64) that sorts the rows of a matrix: a stable sort by each column, last
+// first.
 static rp_view sort_rows(rp_builder *b, rp_view rows)
 {
     int64_t count = rp_dim(rows, 0);
@@ -168,7 +169,7 @@ static rp_view sort_rows(rp_builder *b, rp_view rows)
     return order;
 }
 
-// 1 (int64) for each sorted row that differs from the one before it.
+// Gives 1 (int64) for each sorted row that differs from the one before it.
 static rp_view mark_run_starts(rp_builder *b, rp_view sorted)
 {
     int64_t count = rp_dim(sorted, 0);
@@ -239,7 +240,7 @@ static rp_view lower_suppression(rp_onnx_call *c)
     rp_view corners = rp_onnx_int(c, "center_point_box", 0)
                           ? rp_join(b, rp_sub(b, one, reach), rp_add(b, one, reach), 2)
                           : rp_join(b, rp_min(b, one, other), rp_max(b, one, other), 2);
-    // No score is at or below NaN.
+    // Without a threshold for scores, NaN stands in, since no score is at or below it.
     rp_view thresholds = rp_join(b, threshold_input(c, 3, 0), threshold_input(c, 4, NAN), 0);
     rp_view rows = rp_suppress(b, corners, rp_build_cast(b, rp_onnx_input(c, 1), RP_FLOAT32),
                                thresholds, most);

@@ -18,8 +18,8 @@ static rp_view mean(rp_builder *b, rp_view x, unsigned axes)
     return rp_build_reduce(b, RP_REDUCE_MEAN, x, axes);
 }
 
-// As the normalise primitive takes a mean: of the distances from the first element, so that a
-// constant's is exact.
+// Takes a mean as the normalise primitive does, over the distances from the first element, so that
+// the mean of equal numbers is exact.
 static rp_view centre_of(rp_builder *b, rp_view x, unsigned axes)
 {
     if (rp_view_count(&x) == 0)
@@ -40,7 +40,7 @@ static float epsilon(rp_onnx_call *c)
     return (float)rp_onnx_float(c, "epsilon", 1e-5F);
 }
 
-// Before opset 13, these operators take all the axes from theirs on as one.
+// Before opset 13, these operators treat their axis and all those after it as one.
 static int softmax_axes(rp_onnx_call *c, rp_view x, int *out_end)
 {
     int axis = rp_onnx_axis(c, x, c->opset < 13 ? 1 : -1);
@@ -71,7 +71,7 @@ static rp_view lower_hardmax(rp_onnx_call *c)
     return rp_build_reshape(b, rp_build_cast(b, marks, rp_build_dtype(b, x)), x.shape);
 }
 
-// An input that has a number for each channel of x, or for each element of a sample.
+// Returns an input that has a number for each channel of x, or for each element of a sample.
 static rp_view channel_input(rp_onnx_call *c, size_t input, rp_view x)
 {
     rp_view values = rp_build_cast(c->b, rp_onnx_input(c, input), rp_build_dtype(c->b, x));
@@ -94,7 +94,7 @@ static void set_running(rp_onnx_call *c, size_t output, rp_view latest, double m
                       old->type);
 }
 
-// The running statistic that a trainer has put in place of an input, or NULL.
+// Returns the running statistic that a trainer has put in place of an input, or NULL.
 static rp_substitute *tracked_statistic(rp_onnx_call *c, size_t input)
 {
     const rp_lowering *lowering = c->frame->run->lowering;
@@ -113,7 +113,8 @@ static void track(rp_builder *b, rp_substitute *statistic, rp_view latest, doubl
     statistic->updated = blend(b, statistic->view, latest, momentum);
 }
 
-// Whether a mean is so many deviations from zero that it must come off before the input is scaled.
+// Whether a mean is so many deviations from zero that it must be subtracted before the input is
+// scaled.
 static bool may_cancel(const rp_builder *b, rp_view scaled_centre)
 {
     const double far = 1024;
@@ -128,7 +129,7 @@ static rp_view lower_batch_norm(rp_onnx_call *c)
     rp_view centre = channel_input(c, 3, x);
     rp_view spread = channel_input(c, 4, x);
     double momentum = rp_onnx_float(c, "momentum", 0.9F);
-    // The shapes of the inputs and the number of outputs say the same as these two.
+    // These two attributes only repeat what the inputs' shapes and the number of outputs say.
     rp_onnx_int(c, "spatial", 1);
     rp_onnx_int(c, "is_test", 0);
     rp_substitute *running_mean = tracked_statistic(c, 3);
@@ -189,7 +190,7 @@ static rp_view lower_instance_norm(rp_onnx_call *c)
     return scale_and_shift(c, rp_build_reshape(c->b, standardise(c, planes, 2), x.shape));
 }
 
-// Statistics are never narrower than float32, and a wider type may be asked for.
+// Statistics are never narrower than float32, and 'stash_type' may ask for a wider type.
 static rp_view stashed(rp_onnx_call *c, rp_view x, const rp_onnx_type **out_type)
 {
     *out_type = rp_onnx_type_attribute(c, "stash_type", rp_onnx_type_of(RP_FLOAT32));

@@ -6,7 +6,7 @@
 typedef struct packing {
     int64_t radix, group_size;
     int64_t group_bits, word_bits;
-    rp_dtype dtype; // Holds a group or a word.
+    rp_dtype dtype; // The type is wide enough for a group or a word.
 } packing;
 
 static packing read_packing(rp_onnx_call *c, rp_dtype word)

@@ -49,7 +49,7 @@ static rp_view lower_average_pool(rp_onnx_call *c)
     return rp_channels_first(c->b, y);
 }
 
-// The elements of each window along a new last axis.
+// Lists the elements of each window along a new last axis.
 static rp_view list_windows(rp_builder *b, const rp_windows *windows, rp_view x, double padding)
 {
     int rank = x.shape.rank;

@@ -28,7 +28,7 @@ static rp_view lower_gemm(rp_onnx_call *c)
     rp_view weights = transpose_if(c, "transB", rp_onnx_weights(c, 1));
     rp_require_rank(b, x, c->opset < 29 ? 2 : 1, c->opset < 29 ? 2 : RP_MAX_RANK, "A");
     rp_require_rank(b, weights, 2, 2, "B");
-    rp_onnx_int(c, "broadcast", 0); // It only promises what the shapes show.
+    rp_onnx_int(c, "broadcast", 0); // It only repeats what the shapes show.
 
     rp_view y = scaled(b, rp_build_matmul(b, x, weights), rp_onnx_float(c, "alpha", 1));
     double beta = rp_onnx_float(c, "beta", 1);
@@ -47,7 +47,8 @@ static rp_view lower_grouped_matmul(rp_onnx_call *c)
     rp_require_rank(b, weights, 3, 3, "the weights");
     rp_require_shape(b, groups, RP_SHAPE(rp_dim(x, 0), rp_dim(groups, 1)), "the group indices");
 
-    // A few tokens fetch their own matrices. Many go through every matrix, and pick their rows.
+    // With few tokens, each fetches its own matrix. With many, all go through every matrix, and
+    // then pick their rows.
     rp_view y;
     if (rp_view_count(&groups) <= rp_dim(weights, 0)) {
         rp_view rows = rp_unsqueeze(b, rp_unsqueeze(b, x, 1), 1);

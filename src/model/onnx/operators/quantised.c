@@ -51,7 +51,8 @@ static rp_view lower_quantize(rp_onnx_call *c)
     const rp_onnx_type *type =
         rp_onnx_type_attribute(c, "output_dtype", implied ? implied : rp_onnx_type_of(RP_UINT8));
     rp_require(c->b, !implied || implied == type, "'output_dtype' is not the zero point's type");
-    // These say how floats are rounded, and the input may still be in integers.
+    // These attributes say how floats are rounded. They are marked as read here, since the input
+    // may still be in integers.
     rp_onnx_int(c, "saturate", 1);
     rp_onnx_int(c, "precision", 0);
     rp_onnx_scaling scaling = read_linear_scaling(c);

@@ -5,10 +5,10 @@
 #include "model/onnx/lower/scaled.h"
 #include "model/onnx/operators.h"
 
-// An input that is one number becomes a scalar, whatever its rank.
+// Returns a scale or a zero point. One that is a single number becomes a scalar, whatever its rank.
 rp_view rp_onnx_parameter(rp_onnx_call *c, size_t input);
 
-// The scale in input `first` and the zero point in the next.
+// Reads the scale in input `first` and the zero point in the next.
 rp_onnx_scaling rp_onnx_read_scaling(rp_onnx_call *c, size_t first);
 
 // Makes a parameter broadcast to `codes`. It has a number for each block of `block_size` along
@@ -24,7 +24,7 @@ void rp_onnx_scale_product(rp_builder *b, rp_onnx_product *product, rp_onnx_scal
 // type of input `like`.
 rp_view rp_onnx_set_quantised(rp_onnx_call *c, rp_onnx_value x, size_t first, size_t like);
 
-// As DynamicQuantizeLinear. Returns the codes.
+// Quantises as DynamicQuantizeLinear does, and returns the codes.
 rp_view rp_onnx_quantise_dynamically(rp_onnx_call *c, rp_view x, rp_onnx_scaling *out_scaling);
 
 #endif

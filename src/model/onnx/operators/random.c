@@ -6,7 +6,8 @@
 #include "model/common/layers.h"
 #include "model/onnx/operators.h"
 
-// `seed` is NULL if the node has none. Nodes with one seed draw alike, as they do elsewhere.
+// `seed` is NULL if the node has none. Nodes with one seed draw the same numbers, as they do in
+// other runtimes.
 static rp_draw_site site_of(const rp_onnx_call *c, const uint32_t *seed)
 {
     rp_draw_site site = {seed != NULL, seed ? *seed : 0};
@@ -18,7 +19,7 @@ static rp_draw_site site_of(const rp_onnx_call *c, const uint32_t *seed)
     return site;
 }
 
-// For the operators whose seed is a float.
+// Reads the seed of an operator that has it as a float.
 static rp_draw_site read_site(rp_onnx_call *c)
 {
     double seed = rp_onnx_float(c, "seed", NAN);

@@ -8,7 +8,7 @@
 #include "model/onnx/operators.h"
 #include "model/onnx/operators/functions.h"
 
-// Each is its number of gates.
+// The value of each kind is its number of gates.
 enum cell_kind {
     PLAIN = 1,
     GRU = 3,
@@ -47,7 +47,7 @@ typedef struct pass {
     const layer *layer;
     const rp_cell *cell;
     rp_view recurrence;     // [hidden size, gates x hidden size]
-    rp_view candidate_bias; // Of a GRU that applies it before the reset gate.
+    rp_view candidate_bias; // Only a GRU that applies it before the reset gate has this.
     rp_lstm_gates peepholes;
     rp_view hidden, state;
 } pass;
@@ -112,7 +112,8 @@ static void read_cells(rp_onnx_call *c, layer *l)
     }
 }
 
-// `count` gates from `first` on, of a tensor that has them side by side along its last axis.
+// Returns `count` gates from `first` on, of a tensor that has them side by side along its last
+// axis.
 static rp_view gates(rp_builder *b, const layer *l, rp_view x, int first, int count)
 {
     return rp_slice(b, x, -1, first * l->hidden_size, count * l->hidden_size, 1);
@@ -154,7 +155,8 @@ static void step_plain(rp_builder *b, pass *p, rp_view projected)
     p->hidden = rp_cell_activate(b, p->cell, p->cell->gate, sum);
 }
 
-// One direction's part of an input whose other axes are `shape`. Zeros if it is left out.
+// Returns one direction's part of an input whose other axes are `shape`, or zeros if the input is
+// left out.
 static rp_view part_of(rp_onnx_call *c, const layer *l, size_t input, int direction, rp_shape shape)
 {
     rp_builder *b = c->b;
@@ -204,7 +206,7 @@ static rp_view reverse_time(rp_builder *b, rp_view x, rp_view lengths)
     return lengths.value ? rp_reverse_sequences(b, x, lengths, 0, 1) : rp_reverse(b, x, 0);
 }
 
-// Absent if every sequence is known to be whole.
+// Returns the sequences' lengths, or an absent view if every sequence is known to be whole.
 static rp_view read_lengths(rp_onnx_call *c, const layer *l)
 {
     rp_view lengths = rp_onnx_input(c, INPUT_LENGTHS);
@@ -252,7 +254,7 @@ static rp_view lower_recurrent(rp_onnx_call *c)
                direction == BIDIRECTIONAL ? 2 : 1, rp_onnx_int(c, "layout", 0)};
     l.couples_gates = c->variant == LSTM && rp_onnx_int(c, "input_forget", 0);
     l.resets_after_sum = c->variant == GRU && rp_onnx_int(c, "linear_before_reset", 0);
-    rp_onnx_int(c, "output_sequence", 0); // It only promises what the outputs show.
+    rp_onnx_int(c, "output_sequence", 0); // It only repeats what the outputs show.
     rp_require(b, rp_onnx_int(c, "hidden_size", l.hidden_size) == l.hidden_size,
                "'hidden_size' is not that of the weights");
     rp_require_rank(b, l.x, 3, 3, "the input");
@@ -270,7 +272,8 @@ static rp_view lower_recurrent(rp_onnx_call *c)
     rp_onnx_set(c, 1, rp_stack(b, hiddens, count, l.is_batch_first));
     if (c->variant == LSTM)
         rp_onnx_set(c, 2, rp_stack(b, states, count, l.is_batch_first));
-    // Stored as [time, batch, direction, hidden size], which is how the next layer wants it.
+    // The result is stored as [time, batch, direction, hidden size], which is how the next layer
+    // wants it.
     rp_view y = rp_stack(b, sequences, count, 2);
     return l.is_batch_first ? rp_move_axis(b, y, 0, 1) : rp_move_axis(b, y, 2, 1);
 }

@@ -6,7 +6,7 @@
 #include "model/common/layers.h"
 #include "model/onnx/operators.h"
 
-// They continue rp_reduction.
+// These numbers continue those of rp_reduction.
 enum compound_reduction {
     REDUCE_L1 = RP_REDUCE_LAST + 1,
     REDUCE_L2,
@@ -20,7 +20,8 @@ static rp_view sum(rp_builder *b, rp_view x, unsigned axes)
     return rp_build_reduce(b, RP_REDUCE_SUM, x, axes);
 }
 
-// What to subtract before exp() so that it cannot overflow. An infinite peak would give NaN.
+// Returns what to subtract before exp() so that it cannot overflow. An infinite peak would give
+// NaN.
 static rp_view finite_shift(rp_builder *b, rp_view peak)
 {
     return rp_select(b, rp_below(b, rp_abs(b, peak), INFINITY), peak, rp_like(b, peak, 0));
@@ -104,7 +105,7 @@ static rp_view log_add_exp(rp_builder *b, rp_view x, rp_view y)
     rp_view is_less = rp_less(b, x, y);
     rp_view high = rp_select(b, is_less, y, x);
     rp_view gap = rp_sub(b, rp_select(b, is_less, x, y), high);
-    gap = rp_replace(b, gap, rp_equal(b, x, y), 0); // Infinities too.
+    gap = rp_replace(b, gap, rp_equal(b, x, y), 0); // Equal infinities have a gap of 0 too.
     return rp_add(b, high, rp_apply(b, (rp_function){RP_FUNCTION_LOG1P}, rp_exp(b, gap)));
 }
 
@@ -125,7 +126,7 @@ static rp_view lower_top_k(rp_onnx_call *c)
         rp_onnx_takes_input(c, 1, 10) ? rp_onnx_input_int(c, 1, -1) : rp_onnx_required_int(c, "k");
     rp_view x = rp_onnx_input(c, 0);
     int axis = rp_onnx_axis(c, x, -1);
-    rp_onnx_int(c, "sorted", 1); // Sorted is one of the orders that 0 allows.
+    rp_onnx_int(c, "sorted", 1); // Sorted results are also valid when it is 0.
     rp_require(b, count >= 0 && count <= rp_dim(x, axis),
                "k is %" PRId64 ", but the axis has size %" PRId64, count, rp_dim(x, axis));
     rp_view indices = rp_build_sort(b, x, axis, count, rp_onnx_int(c, "largest", 1));

@@ -20,7 +20,7 @@ typedef enum rounding {
     PREFER_CEIL,
     FLOOR,
     CEIL,
-    BY_DIRECTION, // Before opset 11: down when enlarging, and up when shrinking.
+    BY_DIRECTION, // Before opset 11, a position rounds down when enlarging, and up when shrinking.
 } rounding;
 
 typedef struct axis_plan {
@@ -100,7 +100,7 @@ static rp_view resize(rp_onnx_call *c, const resize_plan *plan, rp_view x)
     rp_builder *b = c->b;
     rp_view y = x;
     rp_view is_outside = rp_build_integer(b, RP_BOOL, false);
-    // Inner axes first: the last pass is the largest, and then moves whole rows.
+    // Inner axes go first, so that the last pass, which is the largest, moves whole rows.
     for (int index = x.shape.rank; index-- > 0 && rp_build_ok(b);) {
         const axis_plan *axis = &plan->axes[index];
         if (axis->scale != 1 || axis->from != 0 || axis->to != 1)

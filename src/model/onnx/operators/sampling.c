@@ -20,7 +20,7 @@ typedef struct taps {
 
 typedef struct sampler {
     rp_view image; // [N, spatial axes..., C]
-    rp_view rows;  // The same, as [pixels, C].
+    rp_view rows;  // The image as [pixels, C].
     rp_interpolation interpolation;
     edge edge;
     bool aligns_corners;
@@ -164,7 +164,7 @@ static rp_view lower_affine_grid(rp_onnx_call *c)
     return grid;
 }
 
-// The largest of x, which says how often to sample each bin of a region.
+// Returns the largest of x, which says how often to sample each bin of a region.
 static int64_t most_samples(rp_onnx_call *c, rp_view x)
 {
     if (rp_view_count(&x) == 0)
@@ -217,7 +217,7 @@ static region_axis divide_regions(rp_onnx_call *c, rp_view regions, int axis)
     return r;
 }
 
-// Aims at sample `index` of every bin. Returns where a bin has such a sample.
+// Points the sampler at sample `index` of every bin. Returns which bins have such a sample.
 static rp_view aim_in_bins(rp_builder *b, sampler *s, int axis, const region_axis *r, int64_t index)
 {
     double size = (double)rp_dim(s->image, axis + 1);
@@ -322,7 +322,8 @@ static rp_view lower_max_roi_pool(rp_onnx_call *c)
     return rp_channels_first(b, rp_replace(b, y, rp_unsqueeze(b, is_empty, -1), 0));
 }
 
-// Where each tap of each window lies along one axis before it is moved: [taps, output axes...].
+// Returns where each tap of each window lies along one axis before it is moved: [taps, output
+// axes...].
 static rp_view regular_positions(rp_builder *b, const rp_windows *windows, rp_shape kernel,
                                  int axis, rp_view like)
 {
@@ -337,7 +338,7 @@ static rp_view regular_positions(rp_builder *b, const rp_windows *windows, rp_sh
         rp_along(b, rp_plus(b, origins, (double)-window->pad_before), axis + 1, kernel.rank + 1));
 }
 
-// [N, groups x rest, ...] as [N x groups, rest, ...].
+// Reshapes [N, groups x rest, ...] to [N x groups, rest, ...].
 static rp_view groups_as_images(rp_builder *b, rp_view x, int64_t groups)
 {
     return rp_merge_axes(b, rp_split_axis(b, x, 1, groups), 0, 2);

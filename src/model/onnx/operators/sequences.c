@@ -22,7 +22,8 @@ static rp_onnx_value item(const rp_onnx_value *sequence, size_t index)
     return rp_onnx_tensor_value(sequence->items->views[index], sequence->type);
 }
 
-// A position from the front. It is the last of the `count` that are allowed if it is left out.
+// Reads a position, counted from the front. One that is left out is the last of the `count` that
+// are allowed.
 static size_t read_position(rp_onnx_call *c, size_t input, size_t length, size_t count)
 {
     int64_t given = rp_onnx_input_int(c, input, (int64_t)count - 1);
@@ -60,7 +61,7 @@ static rp_view lower_sequence_at(rp_onnx_call *c)
                                                : RP_NO_VIEW;
 }
 
-// `head` followed by the items of `sequence` from `first` on.
+// Returns `head` followed by the items of `sequence` from `first` on.
 static rp_onnx_value extend(rp_onnx_call *c, rp_onnx_value head, const rp_onnx_value *sequence,
                             size_t first)
 {
@@ -127,7 +128,8 @@ static rp_view lower_split_to_sequence(rp_onnx_call *c)
 
 static rp_view lower_optional(rp_onnx_call *c)
 {
-    rp_onnx_attribute_of(c, "type", RP_ATTRIBUTE_TYPE); // Nothing can see the type of no element.
+    // The type of an empty optional affects nothing.
+    rp_onnx_attribute_of(c, "type", RP_ATTRIBUTE_TYPE);
     rp_onnx_value none = {RP_VALUE_NONE, rp_onnx_type_of(RP_DTYPE_UNKNOWN)};
     return rp_onnx_set_value(c, 0, rp_onnx_has(c, 0) ? *rp_onnx_operand(c, 0) : none);
 }

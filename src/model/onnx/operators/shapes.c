@@ -226,7 +226,8 @@ enum block_direction {
     TO_DEPTH,
 };
 
-// It works on [N, H, W, C], so that what it copies keeps its channels last.
+// DepthToSpace and SpaceToDepth work on [N, H, W, C], so that what they copy keeps its channels
+// last.
 static rp_view lower_blocks(rp_onnx_call *c)
 {
     rp_view x = rp_onnx_elements(c, 0);
@@ -245,7 +246,8 @@ static rp_view lower_trilu(rp_onnx_call *c)
     rp_require_rank(b, x, 2, RP_MAX_RANK, "the input");
     rp_view k = rp_onnx_has(c, 1) ? rp_build_reshape(b, rp_onnx_input(c, 1), (rp_shape){0})
                                   : rp_build_integer(b, RP_INT64, 0);
-    k = rp_clamp(b, k, (double)-rp_dim(x, -2), (double)rp_dim(x, -1)); // So the sum cannot wrap.
+    // This keeps the sum from wrapping.
+    k = rp_clamp(b, k, (double)-rp_dim(x, -2), (double)rp_dim(x, -1));
     rp_view columns = rp_build_iota(b, RP_INT64, rp_dim(x, -1));
     rp_view diagonal = rp_add(b, rp_unsqueeze(b, rp_build_iota(b, RP_INT64, rp_dim(x, -2)), 1), k);
     rp_view is_cut =

@@ -10,7 +10,7 @@ static rp_view fit_length(rp_builder *b, rp_view x, int64_t length)
     return rp_spread(b, x, -2, 0, 1, length);
 }
 
-// The real signal of length n that has these first frequencies.
+// Returns the real signal of length n that has these first frequencies.
 static rp_view invert_one_side(rp_builder *b, rp_view x, int64_t n)
 {
     x = rp_spread(b, fit_length(b, x, n / 2 + 1), -1, 0, 1, 2);

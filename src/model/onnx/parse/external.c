@@ -9,7 +9,7 @@
 #include "base/os/filesystem.h"
 #include "model/onnx/parse/parser.h"
 
-// The text under `key`, or "". NULL if memory runs out.
+// Returns the text under `key`, or "" if there is none, or NULL if memory runs out.
 static const char *find_entry(rp_onnx_parser *parser, rp_proto tensor, const char *key)
 {
     for (rp_proto entry; rp_proto_take_numbered(&tensor, TENSOR_EXTERNAL_DATA, &entry);) {
@@ -74,7 +74,8 @@ static rp_status load_data_file(rp_onnx_parser *parser, rp_data_file *file)
 {
     const char *location = file->location;
     const char *folder = parser->options->data_folder, *root = parser->options->data_root;
-    // Refused before it is looked for, so that a model cannot even ask what exists.
+    // A path outside the folder is refused before it is looked for, so that a model cannot even ask
+    // what exists.
     if (!root && climbs_out(location))
         return fail_outside(parser, location);
     const char *path =

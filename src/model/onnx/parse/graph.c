@@ -80,7 +80,7 @@ static rp_status define_initializers(rp_onnx_parser *parser, rp_proto message, u
     return RP_OK;
 }
 
-// NULL if memory runs out.
+// Returns NULL if memory runs out.
 static const char **parse_port_names(rp_onnx_parser *parser, rp_proto message, uint32_t number,
                                      const body_layout *layout, size_t *out_count)
 {

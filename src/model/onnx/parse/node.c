@@ -16,7 +16,8 @@ static const uint32_t value_fields[] = {
     [RP_ATTRIBUTE_TYPE] = ATTRIBUTE_TYPE,
 };
 
-// The oldest files give no kind, so it is that of the field that is there. 0 if it is not ours.
+// The oldest files give no kind, so the field that is present tells it. Returns 0 for a kind that
+// Redpoll does not read.
 static rp_onnx_attribute_kind parse_kind(rp_proto message)
 {
     uint64_t kind = (uint64_t)rp_proto_integer(message, ATTRIBUTE_KIND);
@@ -77,7 +78,7 @@ rp_status rp_onnx_parse_attribute(rp_onnx_parser *parser, rp_proto message,
     return attribute->reference ? RP_OK : parse_value(parser, message, attribute);
 }
 
-// The highest version at which the domain is imported, or 0 if it is not.
+// Returns the highest version at which the domain is imported, or 0 if it is not.
 static int64_t find_opset(const rp_onnx_parser *parser, rp_proto domain)
 {
     if (rp_proto_is_text(domain, "ai.onnx"))

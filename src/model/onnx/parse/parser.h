@@ -6,7 +6,7 @@
 #include "model/onnx/fields.h"
 
 typedef struct rp_onnx_opset {
-    const char *domain; // "" for the default one.
+    const char *domain; // It is "" for the default domain.
     int64_t version;
 } rp_onnx_opset;
 
@@ -21,7 +21,8 @@ typedef struct rp_onnx_parser {
     rp_model *model;
     const rp_model_options *options;
     rp_onnx_opsets model_opsets;
-    rp_onnx_opsets function_opsets; // Of the one that is being read. They come first.
+    // The opsets of the function that is being read. They override the model's.
+    rp_onnx_opsets function_opsets;
     uint64_t weight_bytes;
     size_t node_count;
 } rp_onnx_parser;
@@ -54,7 +55,7 @@ rp_status rp_onnx_parse_graph(rp_onnx_parser *parser, rp_proto message, rp_onnx_
 rp_status rp_onnx_parse_function(rp_onnx_parser *parser, rp_proto message,
                                  rp_onnx_function *function);
 
-// The name under which a function is defined and called, from three fields of `message`.
+// Builds the name under which a function is defined and called, from three fields of `message`.
 const char *rp_onnx_parse_function_name(rp_onnx_parser *parser, rp_proto message, uint32_t domain,
                                         uint32_t name, uint32_t overload);
 

@@ -95,7 +95,7 @@ static rp_status read_elements(rp_onnx_parser *parser, rp_proto message, rp_onnx
     const rp_onnx_type *type = tensor->type;
     rp_proto raw = rp_proto_field(message, TENSOR_RAW);
     bool is_external = rp_proto_integer(message, TENSOR_LOCATION) != 0;
-    // Only raw bytes let an element straddle two of them.
+    // Only in raw data may an element straddle two bytes.
     int pitch = type->bits == 6 && !raw.size && !is_external ? 8 : type->bits;
     size_t size = (size_t)RP_DIV_UP(rp_shape_count(&tensor->shape) * pitch, 8);
     parser->weight_bytes += size;
@@ -128,7 +128,8 @@ static rp_status parse_dense(rp_onnx_parser *parser, rp_proto message, rp_onnx_t
     return tensor->type->stored ? read_elements(parser, message, tensor) : RP_OK;
 }
 
-// Where entry `entry` of a sparse tensor lies, or -1. It has one flat index or one for each axis.
+// Returns where entry `entry` of a sparse tensor lies, or -1. An entry has one flat index, or one
+// for each axis.
 static int64_t locate_entry(const rp_onnx_tensor *indices, int64_t entry, const rp_shape *shape)
 {
     rp_shape extents = indices->shape.rank == 1 ? RP_SHAPE(rp_shape_count(shape)) : *shape;

@@ -15,8 +15,8 @@ typedef struct extraction {
     const rp_model *model;
     const rp_onnx_graph *graph;
     const rp_model_part *part;
-    rp_part_use *uses; // Of each slot.
-    bool *kept_nodes;  // Counted from 1, as a slot's producer is.
+    rp_part_use *uses; // Each slot has one.
+    bool *kept_nodes;  // The nodes are counted from 1, as a slot's producer is.
     rp_memory_pool pool;
     rp_proto_writer writer;
 } extraction;
@@ -45,7 +45,7 @@ static rp_status choose_nodes(extraction *e)
     return RP_OK;
 }
 
-// 0 if there is none. If memory runs out, the writer fails.
+// Returns the slot of that name, or 0 if there is none. If memory runs out, the writer fails.
 static uint32_t slot_named(extraction *e, rp_proto name)
 {
     char *text = name.size ? rp_pool_alloc(&e->pool, name.size + 1, 1) : NULL;
@@ -81,7 +81,8 @@ static void copy_contents(extraction *e, rp_proto graph)
     }
 }
 
-// As an initializer, it would be folded away when the model runs.
+// The value is not written as the input's initializer, which would be folded away when the model
+// runs.
 static void write_input_value(extraction *e, const char *input, const rp_tensor *value)
 {
     rp_proto_writer *writer = &e->writer;
@@ -102,8 +103,8 @@ static void write_input_value(extraction *e, const char *input, const rp_tensor 
     rp_proto_close(writer, node);
 }
 
-// The small types are held as bytes, so only the file can say that a tensor has one. 0 if the file
-// declares no type for the tensor that is held as `dtype`.
+// The small types are held as bytes, so only the file can say that a tensor has one. Returns 0 if
+// the file declares no type for the tensor that is held as `dtype`.
 static int declared_type(rp_proto graph, const char *name, rp_dtype dtype)
 {
     uint64_t number;

@@ -52,7 +52,8 @@ typedef struct rewriting {
     rp_proto_writer *writer;
 } rewriting;
 
-// False if this field of the main graph is not a weight that has changed.
+// Writes this field of the main graph if it is a weight that has changed, and returns whether it
+// is.
 static bool write_changed_weight(const rewriting *r, message_kind kind, rp_proto message)
 {
     if ((kind != TENSOR && kind != SPARSE) || r->weight_data == r->model->weight_data)
@@ -84,7 +85,8 @@ static void write_external_data(const rewriting *r, rp_proto tensor)
 
 static void write_contents(const rewriting *r, message_kind kind, rp_proto message, size_t depth);
 
-// `depth` counts graphs. The parser passes over one that nothing uses, however deep it goes.
+// `depth` counts nested graphs. It is checked here because the parser skips a graph that nothing
+// uses, however deep that goes.
 static void write_message(const rewriting *r, message_kind outer, uint32_t number, rp_proto field,
                           size_t depth)
 {

@@ -5,7 +5,7 @@
 #include "model/common/functions.h"
 #include "model/tflite/operators.h"
 
-// Flags on an rp_op in a row's variant.
+// A table entry's variant may add these flags to an rp_op.
 enum {
     OP_MASK = 0xff,
     SWAPPED = 0x100,

@@ -16,7 +16,8 @@ typedef struct detector {
     rp_flat_reader options;
     rp_view low, high; // The boxes' corners, as [2, boxes]: y, then x.
     rp_view areas;
-    rp_view left;  // [groups, boxes]: the scores still in the running, and -inf for the others.
+    // [groups, boxes]: the scores of the boxes that may still be picked, and -inf for the others.
+    rp_view left;
     rp_view taken; // [groups, 1]: how many each group has given.
 } detector;
 
@@ -66,7 +67,8 @@ static void decode_boxes(detector *d, rp_view codes, rp_view anchors)
     d->areas = product_of_pair(b, rp_sub(b, d->high, d->low));
 }
 
-// The intersection over union of each box with one. It is NaN, so no overlap, if both are empty.
+// Returns the intersection over union of each box with `box`. It is NaN, and so no overlap, if both
+// are empty.
 static rp_view overlaps(const detector *d, rp_view box)
 {
     rp_builder *b = d->b;
@@ -77,12 +79,13 @@ static rp_view overlaps(const detector *d, rp_view box)
     return rp_div(b, shared, rp_sub(b, both, shared));
 }
 
-// Each is one element for each round. A round that found nothing has a score of -inf.
+// Each tensor has one element for each round. A round that found nothing has a score of -inf.
 typedef struct picks {
     rp_view groups, boxes, scores;
 } picks;
 
-// Picks the best that is left, and takes it and what it overlaps in its group out of the running.
+// Picks the best box that is left, and rules out both it and the boxes of its group that it
+// overlaps.
 static picks pick_best(detector *d, double most_in_group)
 {
     rp_builder *b = d->b;

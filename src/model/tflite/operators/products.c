@@ -11,7 +11,7 @@ static const size_t no_input = SIZE_MAX;
 // Where an operator has its operands.
 typedef struct product {
     size_t input, weights, bias;
-    int channel_axis; // Of the weights as stored. It may count from the end.
+    int channel_axis; // The channels' axis in the weights as stored. It may count from the end.
     int activation;
 } product;
 
@@ -28,7 +28,7 @@ static rp_view flattened(rp_builder *b, rp_view x)
     return rp_build_reshape(b, x, RP_SHAPE(rp_view_count(&x)));
 }
 
-// One for each output channel, or one for all.
+// Returns one scale for each output channel, or one for all.
 static rp_view weight_scales(const rp_tflite_call *call, const product *p)
 {
     const rp_tflite_tensor *weights = rp_tflite_input_tensor(call, p->weights);
@@ -42,7 +42,7 @@ static rp_view weight_scales(const rp_tflite_call *call, const product *p)
     return flattened(call->b, rp_tflite_scales(call->b, weights));
 }
 
-// From the sums to the output's steps.
+// Returns the factors that take the sums to the output's scale.
 static rp_view output_factors(const rp_tflite_call *call, const product *p)
 {
     rp_builder *b = call->b;
@@ -112,7 +112,7 @@ static void finish_real(const rp_tflite_call *call, const product *p, rp_view su
     rp_tflite_set_real(call, 0, rp_tflite_activate(b, sums, p->activation));
 }
 
-// For sums of `depth` products of bytes, which are whole numbers in floats.
+// Requantises sums of `depth` products of bytes, which are whole numbers held in floats.
 static void finish_integers(const rp_tflite_call *call, const product *p, rp_view sums,
                             int64_t depth)
 {
@@ -190,7 +190,7 @@ static void convolve(const rp_tflite_call *call)
         !rp_require_rank(b, filters, rank, rank, "the filter"))
         return;
 
-    // To [O, taps..., C / groups]. A depthwise filter is [1, KH, KW, O].
+    // The filters become [O, taps..., C / groups]. A depthwise filter is stored as [1, KH, KW, O].
     filters = rp_move_axis(b, filters, fields->channel_axis, 0);
     if (call->variant == DEPTHWISE_CONV_2D)
         filters = rp_move_axis(b, filters, 1, 3);
@@ -262,7 +262,7 @@ static void transpose_conv(const rp_tflite_call *call)
     convolve_transposed(call, &p, &windows);
 }
 
-// MediaPipe's operator. Its options are a C struct, and it works out its own output's size.
+// This operator is MediaPipe's. Its options are a C struct, and it works out its own output's size.
 static void transpose_conv_with_bias(const rp_tflite_call *call)
 {
     enum {

@@ -13,7 +13,7 @@ enum {
 enum {
     INPUT_WEIGHTS = 1,
     RECURRENT_WEIGHTS = 5,
-    PEEPHOLES = 9, // The candidate has none.
+    PEEPHOLES = 9, // The candidate has no peephole.
     BIASES = 12,
     PROJECTION_WEIGHTS = 16,
     PROJECTION_BIAS,
@@ -32,7 +32,8 @@ enum {
 };
 
 typedef struct gate {
-    // For every step. Absent for an input gate that is one minus the forget gate.
+    // The input's share of the gate, for every step. It is absent for an input gate that is one
+    // minus the forget gate.
     rp_view from_input;
     rp_view recurrent_weights, peephole, bias, normalisation_scale;
 } gate;
@@ -119,7 +120,7 @@ static rp_view initial_state(const rp_tflite_call *call, size_t i, int64_t batch
                             RP_SHAPE(batch, batch ? rp_view_count(&state) / batch : 0));
 }
 
-// From [time, batch, features] to [time, batch, outputs].
+// Runs the layer from [time, batch, features] to [time, batch, outputs].
 static rp_view run_steps(const rp_tflite_call *call, rp_view x)
 {
     rp_builder *b = call->b;

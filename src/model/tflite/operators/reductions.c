@@ -12,7 +12,7 @@ enum {
 static void reduce(const rp_tflite_call *call)
 {
     enum {
-        MOST_AXES = 32 // They may repeat.
+        MOST_AXES = 32 // The list may name an axis more than once.
     };
 
     rp_builder *b = call->b;

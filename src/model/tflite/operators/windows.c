@@ -81,7 +81,7 @@ static void average_pool(const rp_tflite_call *call)
         set_activated(call, pool(call, RP_POOL_AVERAGE, rp_tflite_real(call, 0)));
         return;
     }
-    // Ties go away from zero. A mean that is not one is at least 1 / (2 * taps) from one, so a
+    // Ties go away from zero. A mean that is not a tie is at least 1 / (2 * taps) from one, so a
     // nudge of half that outweighs the float's error and moves nothing else.
     rp_view mean = pool(call, RP_POOL_AVERAGE, rp_as_float(b, rp_tflite_stored(call, 0)));
     double taps =
@@ -103,7 +103,7 @@ typedef struct resize_mode {
     bool centres_pixels;
 } resize_mode;
 
-// In floats, as TFLite has it, since that decides where a tie falls.
+// The position is computed in floats, as TFLite does, since that decides where a tie falls.
 static double source_position(const resize_mode *mode, int64_t i, int64_t from, int64_t to)
 {
     int ends = mode->aligns_corners && to > 1;

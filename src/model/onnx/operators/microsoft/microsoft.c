@@ -16,7 +16,7 @@ static rp_onnx_value dequantise(rp_onnx_call *c, rp_view codes, rp_onnx_scaling 
     return rp_onnx_dequantise(c, value, scaling, rp_onnx_type_of(RP_FLOAT32));
 }
 
-// Codes in input `first`, with their scale and zero point in the next two.
+// Dequantises the codes in input `first`, whose scale and zero point are the next two inputs.
 static rp_onnx_value real_input(rp_onnx_call *c, size_t first)
 {
     return dequantise(c, rp_onnx_input(c, first), rp_onnx_read_scaling(c, first + 1));
@@ -130,7 +130,8 @@ static rp_view lower_dynamic_matmul(rp_onnx_call *c)
     return multiply_to_float(c, codes, input, rp_onnx_read_scaling(c, 2), 4);
 }
 
-// From [directions, features, gates], with parameters for each direction or each of its gates.
+// Dequantises weights of [directions, features, gates], which have parameters for each direction or
+// for each of its gates.
 static rp_onnx_value recurrent_weights(rp_onnx_call *c, size_t input, size_t scale_input)
 {
     rp_view parameters[2];
@@ -161,7 +162,7 @@ static int64_t read_bits(rp_onnx_call *c)
                                                                                              : 8;
 }
 
-// The first `count` codes in the bytes along the last axis, lowest bits first.
+// Unpacks the first `count` codes in the bytes along the last axis, lowest bits first.
 static rp_view unpack(rp_builder *b, rp_view bytes, int64_t bits, int64_t count)
 {
     rp_view shifts = rp_times(b, rp_build_iota(b, RP_UINT8, 8 / bits), (double)bits);
@@ -183,7 +184,8 @@ static rp_view lower_n_bit_matmul(rp_onnx_call *c)
     int64_t depth = rp_onnx_required_int(c, "K");
     int64_t columns = rp_onnx_required_int(c, "N");
     int64_t block_size = rp_onnx_required_int(c, "block_size");
-    rp_onnx_int(c, "accuracy_level", 0); // It allows less precision, and float32 is the most.
+    // It allows less precision, so float32 satisfies every level.
+    rp_onnx_int(c, "accuracy_level", 0);
     if (rp_onnx_has(c, 4))
         return rp_build_fail(b, RP_ERROR_UNSUPPORTED, "group indices are not supported");
 

@@ -49,12 +49,12 @@ enum embedding_input {
     BIAS,
     MASK,
     POSITION_IDS,
-    // From a quantised table to its parameters.
+    // These are the distances from a quantised table to its parameters, among the inputs.
     TO_SCALE = 6,
     TO_ZERO_POINT = 11,
 };
 
-// The rows of a table that `ids` names, or all of it if that is absent.
+// Returns the rows of a table that `ids` names, or all of it if that is absent.
 static rp_view look_up(rp_onnx_call *c, size_t table, rp_view ids)
 {
     rp_builder *b = c->b;
@@ -87,7 +87,7 @@ static rp_view lower_embedding(rp_onnx_call *c)
     return normalise_features(c, sum, look_up(c, SCALE, RP_NO_VIEW), look_up(c, BIAS, RP_NO_VIEW));
 }
 
-// Queries, keys and values side by side.
+// Computes the queries, keys and values side by side.
 static rp_view project(rp_onnx_call *c)
 {
     rp_view x = rp_onnx_input(c, 0);
@@ -103,8 +103,8 @@ static rp_view project(rp_onnx_call *c)
     return rp_onnx_working(c->b, &value);
 }
 
-// What to add to [batch, heads, queries, keys]. The mask has each sequence's length, or a flag for
-// each key, or one for each query and key.
+// Returns what to add to [batch, heads, queries, keys]. The mask has each sequence's length, or a
+// flag for each key, or one for each query and key.
 static rp_view padding_bias(rp_onnx_call *c, rp_view mask, rp_view x)
 {
     rp_builder *b = c->b;
