@@ -116,8 +116,8 @@ static int64_t flops_per_result(const rp_node *node)
     case RP_PRIMITIVE_NORMALISE: return NORMALISE_FLOPS;
     case RP_PRIMITIVE_SCAN: return 1;
     case RP_PRIMITIVE_SQUEEZE_EXCITE: {
-        int64_t factors = rp_view_count(&node->inputs[RP_EXCITE_HIDDEN_WEIGHTS]) +
-                          rp_view_count(&node->inputs[RP_EXCITE_GATE_WEIGHTS]);
+        int64_t factors = rp_view_count(&node->inputs[RP_SQUEEZE_EXCITE_HIDDEN_WEIGHTS]) +
+                          rp_view_count(&node->inputs[RP_SQUEEZE_EXCITE_GATE_WEIGHTS]);
         return node->program.step_count + 2 * factors / rp_shape_product(&node->output.shape, 1, 3);
     }
     default: return node->program.step_count;

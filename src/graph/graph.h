@@ -103,14 +103,14 @@ typedef enum rp_attention_operand {
 } rp_attention_operand;
 
 // The weights are constants of any float type and strides. The biases are optional constants.
-typedef enum rp_excite_operand {
-    RP_EXCITE_IMAGE,          // [N, P, C]
-    RP_EXCITE_SUMMARY,        // [N, K]
-    RP_EXCITE_HIDDEN_WEIGHTS, // [K, H]
-    RP_EXCITE_HIDDEN_BIAS,
-    RP_EXCITE_GATE_WEIGHTS, // [H, C]
-    RP_EXCITE_GATE_BIAS,
-} rp_excite_operand;
+typedef enum rp_squeeze_excite_operand {
+    RP_SQUEEZE_EXCITE_IMAGE,          // [N, P, C]
+    RP_SQUEEZE_EXCITE_SUMMARY,        // [N, K]
+    RP_SQUEEZE_EXCITE_HIDDEN_WEIGHTS, // [K, H]
+    RP_SQUEEZE_EXCITE_HIDDEN_BIAS,
+    RP_SQUEEZE_EXCITE_GATE_WEIGHTS, // [H, C]
+    RP_SQUEEZE_EXCITE_GATE_BIAS,
+} rp_squeeze_excite_operand;
 
 typedef enum rp_rounding {
     RP_ROUNDING_FLOAT,            // (float)sum * (float)scale to nearest, ties to even, as in ONNX.

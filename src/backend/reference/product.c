@@ -155,13 +155,14 @@ rp_status rp_reference_attention(const rp_reference_call *call)
 
 static double gate_of(const rp_reference_call *call, int64_t image, int64_t channel)
 {
-    const rp_operand *summary = &call->inputs[RP_EXCITE_SUMMARY];
-    const rp_operand *first = &call->inputs[RP_EXCITE_HIDDEN_WEIGHTS];
-    run second = run_from(&call->inputs[RP_EXCITE_GATE_WEIGHTS], (int64_t[]){0, channel}, 0);
-    double gate = channel_number(call, RP_EXCITE_GATE_BIAS, channel, 0);
+    const rp_operand *summary = &call->inputs[RP_SQUEEZE_EXCITE_SUMMARY];
+    const rp_operand *first = &call->inputs[RP_SQUEEZE_EXCITE_HIDDEN_WEIGHTS];
+    run second =
+        run_from(&call->inputs[RP_SQUEEZE_EXCITE_GATE_WEIGHTS], (int64_t[]){0, channel}, 0);
+    double gate = channel_number(call, RP_SQUEEZE_EXCITE_GATE_BIAS, channel, 0);
     for (int64_t h = 0; h < first->view->shape.dims[1]; h++) {
         rp_scalar sums[RP_PROGRAM_MAX_INPUTS] = {
-            {.real = channel_number(call, RP_EXCITE_HIDDEN_BIAS, h, 0)}};
+            {.real = channel_number(call, RP_SQUEEZE_EXCITE_HIDDEN_BIAS, h, 0)}};
         add_products(call, run_from(summary, (int64_t[]){image, 0}, 1),
                      run_from(first, (int64_t[]){0, h}, 0), first->view->shape.dims[0], 0, sums);
         gate +=
@@ -177,7 +178,8 @@ rp_status rp_reference_squeeze_excite(const rp_reference_call *call)
         int64_t at[3] = {i / dims[2], 0, i % dims[2]};
         rp_scalar inputs[RP_PROGRAM_MAX_INPUTS] = {{.real = gate_of(call, at[0], at[2])}};
         for (; at[1] < dims[1]; at[1]++) {
-            inputs[1] = rp_reference_get(&call->inputs[RP_EXCITE_IMAGE], at, RP_DOMAIN_FLOAT64);
+            inputs[1] =
+                rp_reference_get(&call->inputs[RP_SQUEEZE_EXCITE_IMAGE], at, RP_DOMAIN_FLOAT64);
             rp_reference_set(&call->output, at, RP_DOMAIN_FLOAT64,
                              rp_reference_run_program(&call->node->program, inputs));
         }

@@ -74,11 +74,11 @@ static bool fuse_gate(rp_rewriter *rewriter, rp_node *map, int input)
         return false;
 
     rp_node fused = {RP_PRIMITIVE_SQUEEZE_EXCITE, map->origin, .hidden_program = first->program};
-    fused.inputs[RP_EXCITE_SUMMARY] = narrow.input;
-    fused.inputs[RP_EXCITE_HIDDEN_WEIGHTS] = narrow.weights;
-    fused.inputs[RP_EXCITE_HIDDEN_BIAS] = first->inputs[RP_PRODUCT_BIAS];
-    fused.inputs[RP_EXCITE_GATE_WEIGHTS] = wide.weights;
-    fused.inputs[RP_EXCITE_GATE_BIAS] = second->inputs[RP_PRODUCT_BIAS];
+    fused.inputs[RP_SQUEEZE_EXCITE_SUMMARY] = narrow.input;
+    fused.inputs[RP_SQUEEZE_EXCITE_HIDDEN_WEIGHTS] = narrow.weights;
+    fused.inputs[RP_SQUEEZE_EXCITE_HIDDEN_BIAS] = first->inputs[RP_PRODUCT_BIAS];
+    fused.inputs[RP_SQUEEZE_EXCITE_GATE_WEIGHTS] = wide.weights;
+    fused.inputs[RP_SQUEEZE_EXCITE_GATE_BIAS] = second->inputs[RP_PRODUCT_BIAS];
 
     int64_t pixels = rp_view_count(&map->output) / rp_view_count(&wide.output);
     rp_view gates = rp_view_insert_axis(&wide.output, 1, pixels), read;
@@ -87,14 +87,14 @@ static bool fuse_gate(rp_rewriter *rewriter, rp_node *map, int input)
     if (!as_pixels(graph, &map->inputs[input], order, &gates.shape, &read) ||
         !rp_view_equal(&read, &gates) ||
         !as_pixels(graph, &map->inputs[1 - input], order, &gates.shape,
-                   &fused.inputs[RP_EXCITE_IMAGE]) ||
+                   &fused.inputs[RP_SQUEEZE_EXCITE_IMAGE]) ||
         !as_pixels(graph, &map->output, order, &gates.shape, &fused.output) ||
         !rp_rewrite_chain(&second->program, &map->program, input, &fused.program) ||
         !rp_rewrite_offer(rewriter, (rp_node *[]){first, second, map}, 3, &fused))
         return false;
 
-    apply_scale(rewriter, &narrow.scale, &map->inputs[RP_EXCITE_HIDDEN_WEIGHTS]);
-    apply_scale(rewriter, &wide.scale, &map->inputs[RP_EXCITE_GATE_WEIGHTS]);
+    apply_scale(rewriter, &narrow.scale, &map->inputs[RP_SQUEEZE_EXCITE_HIDDEN_WEIGHTS]);
+    apply_scale(rewriter, &wide.scale, &map->inputs[RP_SQUEEZE_EXCITE_GATE_WEIGHTS]);
     return true;
 }
 

@@ -153,10 +153,12 @@ void make_excite(generator *g)
         RP_SHAPE(between(g, 1, 3), some_size(g, 8 * g->extent), some_size(g, 2 * g->extent));
     int64_t sizes[] = {some_size(g, 8 * g->extent), some_size(g, 48), shape.dims[2]};
     rp_view *inputs = g->node.inputs;
-    inputs[RP_EXCITE_IMAGE] = add_rows(g, RP_FLOAT32, shape, READ);
-    inputs[RP_EXCITE_SUMMARY] = add_rows(g, RP_FLOAT32, RP_SHAPE(shape.dims[0], sizes[0]), READ);
+    inputs[RP_SQUEEZE_EXCITE_IMAGE] = add_rows(g, RP_FLOAT32, shape, READ);
+    inputs[RP_SQUEEZE_EXCITE_SUMMARY] =
+        add_rows(g, RP_FLOAT32, RP_SHAPE(shape.dims[0], sizes[0]), READ);
     for (int i = 0; i < 2; i++) {
-        rp_view *weights = &inputs[i ? RP_EXCITE_GATE_WEIGHTS : RP_EXCITE_HIDDEN_WEIGHTS];
+        rp_view *weights =
+            &inputs[i ? RP_SQUEEZE_EXCITE_GATE_WEIGHTS : RP_SQUEEZE_EXCITE_HIDDEN_WEIGHTS];
         weights[0] = add_weights(g, RP_FLOAT32, RP_SHAPE(sizes[i], sizes[i + 1]), true);
         shrink_sums(g, weights, sizes[i], &g->node.program);
         if (!one_in(g, 4))

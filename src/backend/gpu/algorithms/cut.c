@@ -74,9 +74,9 @@ bool rp_gpu_slice_node(rp_node *node, int axis, int64_t start, int64_t count)
         }
         return axis < 3;
     case RP_PRIMITIVE_SQUEEZE_EXCITE:
-        slice(&node->inputs[RP_EXCITE_IMAGE], axis, start, count);
+        slice(&node->inputs[RP_SQUEEZE_EXCITE_IMAGE], axis, start, count);
         if (axis == 0)
-            slice(&node->inputs[RP_EXCITE_SUMMARY], axis, start, count);
+            slice(&node->inputs[RP_SQUEEZE_EXCITE_SUMMARY], axis, start, count);
         return axis < 2;
     case RP_PRIMITIVE_CUSTOM: return false;
     default: break;

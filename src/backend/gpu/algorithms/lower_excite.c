@@ -38,7 +38,8 @@ static bool join_programs(const rp_program *hidden, const rp_program *result,
 }
 
 // Packs a layer's weights, and the bias that follows them among the inputs, as a matmul's.
-static void bind_layer(rp_gpu_job *job, rp_gpu_launch *launch, int binding, rp_excite_operand layer)
+static void bind_layer(rp_gpu_job *job, rp_gpu_launch *launch, int binding,
+                       rp_squeeze_excite_operand layer)
 {
     rp_gpu_extra packed = {
         .dtype = job->traits->uses_halves ? RP_FLOAT16 : RP_FLOAT32,
@@ -47,7 +48,7 @@ static void bind_layer(rp_gpu_job *job, rp_gpu_launch *launch, int binding, rp_e
     };
     rp_view *inputs = packed.product.inputs, weights = job->node->inputs[layer];
     weights = rp_view_insert_axis(&weights, 0, 1);
-    inputs[RP_PRODUCT_INPUT] = job->node->inputs[RP_EXCITE_SUMMARY];
+    inputs[RP_PRODUCT_INPUT] = job->node->inputs[RP_SQUEEZE_EXCITE_SUMMARY];
     inputs[RP_PRODUCT_WEIGHTS] = rp_view_insert_axis(&weights, 0, 1);
     inputs[RP_PRODUCT_BIAS] = job->node->inputs[layer + 1];
     weights = rp_gpu_job_add_packed(job, &packed);
@@ -66,9 +67,9 @@ bool rp_gpu_lower_excite(rp_gpu_job *job)
 {
     const rp_node *node = job->node;
     const rp_gpu_tile *tile = &job->tile;
-    const rp_view *summary = &node->inputs[RP_EXCITE_SUMMARY];
+    const rp_view *summary = &node->inputs[RP_SQUEEZE_EXCITE_SUMMARY];
     const int64_t *dims = node->output.shape.dims;
-    int64_t hidden = node->inputs[RP_EXCITE_GATE_WEIGHTS].shape.dims[0];
+    int64_t hidden = node->inputs[RP_SQUEEZE_EXCITE_GATE_WEIGHTS].shape.dims[0];
     int64_t panels = RP_DIV_UP(hidden, PANEL_COLUMNS);
     uint32_t group_size = tile->across * tile->down;
     rp_program program;
@@ -90,10 +91,10 @@ bool rp_gpu_lower_excite(rp_gpu_job *job)
     launch.variant.constants[ID_WHOLE_QUADS] = true;
     rp_gpu_job_set_tile(job, &launch);
     rp_gpu_job_set_program(job, &launch, &program);
-    bind_image(job, &launch, BINDING_INPUT, WORD_IMAGE, &node->inputs[RP_EXCITE_IMAGE]);
+    bind_image(job, &launch, BINDING_INPUT, WORD_IMAGE, &node->inputs[RP_SQUEEZE_EXCITE_IMAGE]);
     bind_image(job, &launch, BINDING_OUTPUT, WORD_GATED, &node->output);
-    bind_layer(job, &launch, BINDING_HIDDEN_WEIGHTS, RP_EXCITE_HIDDEN_WEIGHTS);
-    bind_layer(job, &launch, BINDING_GATE_WEIGHTS, RP_EXCITE_GATE_WEIGHTS);
+    bind_layer(job, &launch, BINDING_HIDDEN_WEIGHTS, RP_SQUEEZE_EXCITE_HIDDEN_WEIGHTS);
+    bind_layer(job, &launch, BINDING_GATE_WEIGHTS, RP_SQUEEZE_EXCITE_GATE_WEIGHTS);
     launch.words[WORD_SUMMARY] = rp_gpu_job_bind(job, &launch, BINDING_SUMMARY, summary);
     launch.words[WORD_SUMMARY + 1] = rp_gpu_stride(summary, 0);
     launch.words[WORD_SUMMARY_SIZE] = (int32_t)summary->shape.dims[1];

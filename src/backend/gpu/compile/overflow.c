@@ -66,8 +66,8 @@ static bool absorbs(const rp_graph *graph, const rp_node *node, int input)
         return node->zeroes_nan || (input != RP_ATTENTION_VALUES &&
                                     program_absorbs(program, input == RP_ATTENTION_MASK));
     case RP_PRIMITIVE_SQUEEZE_EXCITE:
-        return program_absorbs(program, input == RP_EXCITE_IMAGE) ||
-               (input != RP_EXCITE_IMAGE && program_absorbs(&node->hidden_program, 0));
+        return program_absorbs(program, input == RP_SQUEEZE_EXCITE_IMAGE) ||
+               (input != RP_SQUEEZE_EXCITE_IMAGE && program_absorbs(&node->hidden_program, 0));
     // A scatter does pass a NaN on, but its output's view does not say where to.
     case RP_PRIMITIVE_SCATTER:
     case RP_PRIMITIVE_CUSTOM: return true;
@@ -78,7 +78,7 @@ static bool absorbs(const rp_graph *graph, const rp_node *node, int input)
 bool rp_gpu_absorbs_own_overflow(const rp_graph *graph, const rp_node *node)
 {
     if (node->primitive == RP_PRIMITIVE_SQUEEZE_EXCITE)
-        return absorbs(graph, node, RP_EXCITE_SUMMARY);
+        return absorbs(graph, node, RP_SQUEEZE_EXCITE_SUMMARY);
     return rp_node_is_product(node) && absorbs(graph, node, RP_PRODUCT_INPUT);
 }
 
