@@ -355,28 +355,28 @@ def test_compare_names_the_first_layer_that_differs(tool):
 
 
 def test_compare_finds_what_shows_only_when_fused(tool):
-    # Alone, one product and one sum round alike everywhere. Fused, one side rounds only once.
+    # Alone, the two products round alike everywhere. Fused, the CPU rounds its scaled weights.
     nodes = [
         node("Abs", "x", "a"),
         node("MatMul", "a w", "m"),
-        node("Add", "m b", "s", name="residual"),
+        node("Mul", "m k", "s", name="scale"),
         node("Shape", "s", "dims"),
         node("Transpose", "s", "t"),
         node("Reshape", "t dims"),
     ]
-    inputs = {"x": random_array(30, 1), "b": random_array(30, 40)}
-    model = tool.model(nodes, inputs, constants={"w": random_array(1, 40)})
+    constants = {"w": random_array(1, 40), "k": random_array(40)}
+    model = tool.model(nodes, {"x": random_array(30, 1)}, constants=constants)
     report = tool.json("compare", model, "-d", "cpu", "--tolerance", 0, "--layers", status=1)
     assert all(layer["agrees"] for layer in report["layers"])
     first = report["first_difference"]
-    assert (first["node"], first["only_when_fused"]) == ("residual", True)
+    assert (first["node"], first["only_when_fused"]) == ("scale", True)
 
     report = tool.json(
         "compare", model, "-d", "cpu", "--tolerance", 0, "--save", "p.onnx", status=1
     )
     assert report["saved"] == {"file": "p.onnx", "agrees": False}
     saved = [step.op_type for step in onnx.load(tool.folder / "p.onnx").graph.node]
-    assert saved == ["MatMul", "Add", "Constant", "Constant"]
+    assert saved == ["MatMul", "Mul", "Constant"]
 
 
 def test_compare_saves_the_layer_with_its_inputs(tool):
