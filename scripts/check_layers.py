@@ -25,6 +25,7 @@ LAYERS = {
     "src/backend/gpu": "kernels algorithms compile run tune",
     "src/model": "common onnx tflite",
     "src/model/onnx": "parse lower operators write",
+    "src/runtime": "plan auto",
     "cli": "support formats job commands",
 }
 # These use the library as any program does.

@@ -192,6 +192,7 @@ int bench_command(const arguments *args)
         declare_output_file(args->trace);
     check(job_bind_inputs(&work, session));
     double first_seconds = time_run(session);
+    check(rp_session_choose_device(session));
     samples times = time_runs(session, args->runs);
     uint64_t peak_bytes = peak_resident_bytes();
     double *seconds = args->profile || args->trace ? profile_layers(session, times.count) : NULL;

@@ -33,7 +33,8 @@ typedef struct rp_session_options {
     size_t size;
     // "auto" (the default), "cpu", "reference", "vulkan" or "opencl", with ":N" for an index, or
     // several with commas, in order of preference. Each layer runs on the first that supports it.
-    // "auto" times the best GPU against the CPU, and notes the faster in the tuning file.
+    // "auto" starts on the CPU, and moves to the best GPU once that has given the same results
+    // sooner. It notes the choice in the tuning file: see rp_session_choose_device().
     const char *device;
     rp_precision precision;
     // CPU threads. The default is one for each of `cores`, as far as the cgroup's quota allows.
@@ -110,6 +111,12 @@ RP_API rp_tensor *rp_session_get_output(const rp_session *session, size_t index)
 // Runs as rp_session_run() does, and times each layer. That slows the run.
 RP_API rp_status rp_session_profile(rp_session *session);
 
+// Has "auto" make its choice now, for inputs of about the size of those that are bound, however
+// long the GPU's compiler takes. Otherwise it tries the GPU between runs, once the CPU has worked
+// for half a second. The choice holds from the next run. The call writes no output, keeps to the
+// session's timeout, and does nothing for any other device.
+RP_API rp_status rp_session_choose_device(rp_session *session);
+
 // The structs below describe the latest run. They belong to the session and are valid until its
 // next run. Later versions may add fields at their end.
 
@@ -121,8 +128,8 @@ typedef struct rp_session_info {
     size_t layer_count;
     uint64_t arena_bytes;         // The memory for tensors between layers, on all devices.
     uint64_t packed_weight_bytes; // The model's sessions share these.
-    // Why `device` is not the first that was asked for, or NULL: that one is absent, failed, or was
-    // the slower under "auto".
+    // Why `device` is not the first that was asked for, or NULL: that one is absent or failed, or
+    // "auto" has not chosen it.
     const char *fallback;
 } rp_session_info;
 

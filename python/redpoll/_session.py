@@ -284,6 +284,12 @@ class InferenceSession:
             self._inputs.call(feeds, lib.rp_session_profile)
             return [describe_layer(step) for step in each(lib.rp_session_get_layer, self._handle)]
 
+    def choose_device(self, feeds: Feeds) -> None:
+        """Has "auto" choose now for inputs of this size, and not between some later runs."""
+        with self._lock:
+            self._staging.unbind()
+            self._inputs.call(feeds, lib.rp_session_choose_device)
+
     def _output_index(self, name: str) -> int:
         if name not in self._output_indices:
             known = ", ".join(map(repr, self._output_indices))

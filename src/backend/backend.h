@@ -58,6 +58,9 @@ struct rp_backend {
     // The runtime sets this if the latest call failed for a reason that another device might not
     // have.
     bool has_failed;
+    // Unless this is 0, a GPU compiles no graph that by its estimate must take longer to run. It
+    // fails with RP_ERROR_CANCELLED instead.
+    double seconds_to_beat;
     uint64_t arena_bytes;
     rp_weight_cache *weights;
 };

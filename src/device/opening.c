@@ -7,6 +7,9 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/numbers.h"
+#include "base/os/environment.h"
+#include "base/os/machine.h"
 #include "base/spelling.h"
 #include "device/quirks/profile.h"
 #include "device/registry.h"
@@ -255,6 +258,19 @@ rp_status rp_device_terms_check(const rp_device_terms *terms)
     if (terms->preview && !profile)
         return rp_fail(RP_ERROR_ARGUMENT, "a preview needs a device profile, such as rpi4");
     return RP_OK;
+}
+
+bool rp_device_may_exist(void)
+{
+    // A driver that the user names may need no node that is known here.
+    static const char *const variables[] = {
+        "REDPOLL_VULKAN_LIBRARY", "VK_DRIVER_FILES",   "VK_ADD_DRIVER_FILES", "VK_ICD_FILENAMES",
+        "REDPOLL_OPENCL_LIBRARY", "OCL_ICD_FILENAMES", "OCL_ICD_VENDORS"};
+    for (size_t i = 0; i < RP_COUNT_OF(variables); i++) {
+        if (rp_environment(variables[i]))
+            return true;
+    }
+    return rp_machine_gpu_kinds() != 0;
 }
 
 rp_status rp_device_open_on_terms(const char *spec, const rp_device_terms *terms,

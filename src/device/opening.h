@@ -16,6 +16,9 @@ typedef struct rp_device_terms {
 
 rp_status rp_device_terms_check(const rp_device_terms *terms);
 
+// False if any driver that loads could only be software. Such a driver takes some 80 MB to say so.
+bool rp_device_may_exist(void);
+
 // Opens a device as rp_device_open() does with no options, so all who ask for it with the same
 // profile share its context. For a preview, the device stands in for the profile's GPU, and runs
 // nothing.

@@ -1,3 +1,4 @@
 redpoll_add_part(redpoll_runtime
-    automatic.c binding.c devices.c execute.c run.c session.c
+    binding.c devices.c execute.c run.c session.c
+    auto/automatic.c auto/choices.c auto/contest.c auto/trial.c
     plan/folding.c plan/placement.c plan/plan_cache.c plan/planner.c plan/profile.c plan/stage.c)

@@ -114,14 +114,34 @@ static bool is_an_input(const rp_session *session, const rp_tensor *tensor)
     return false;
 }
 
-bool rp_session_carries_state_on_device(const rp_session *session)
+rp_status rp_session_check_inputs(const rp_session *session)
+{
+    for (size_t i = 0; i < session->model->info.input_count; i++) {
+        if (!session->inputs[i].tensor)
+            return rp_fail(RP_ERROR_ARGUMENT, "expected a tensor for input '%s', got none",
+                           session->model->inputs[i].name);
+    }
+    return RP_OK;
+}
+
+static bool carries_state(const rp_session *session, bool only_on_device)
 {
     for (size_t i = 0; i < session->info.output_count; i++) {
         const rp_tensor *bound = session->bound_outputs[i];
-        if (bound && bound->buffer && is_an_input(session, bound))
+        if (bound && (bound->buffer || !only_on_device) && is_an_input(session, bound))
             return true;
     }
     return false;
+}
+
+bool rp_session_carries_state(const rp_session *session)
+{
+    return carries_state(session, false);
+}
+
+bool rp_session_carries_state_on_device(const rp_session *session)
+{
+    return carries_state(session, true);
 }
 
 bool rp_session_has_device_tensors(const rp_session *session)

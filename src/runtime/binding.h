@@ -7,7 +7,11 @@
 // Whether any input or output is bound to a tensor in device memory.
 bool rp_session_has_device_tensors(const rp_session *session);
 
-// Whether a tensor in device memory is bound as both an input and an output.
+// Fails unless a tensor is bound to each input.
+rp_status rp_session_check_inputs(const rp_session *session);
+
+// Whether any tensor, or one in device memory, is bound as both an input and an output.
+bool rp_session_carries_state(const rp_session *session);
 bool rp_session_carries_state_on_device(const rp_session *session);
 
 // Chooses the tensors that a plan's last stage will write. A bound output that is also an input

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/budget.h"
 #include "base/numbers.h"
 #include "base/spelling.h"
 
@@ -143,7 +144,8 @@ rp_status rp_backend_list_open(const char *devices, const rp_backend_options *op
     size_t count;
     RP_TRY(parse_requests(devices, requests, &count));
 
-    for (size_t i = 0; i < count; i++) {
+    bool is_automatic = requests[0].kind == automatic;
+    for (size_t i = is_automatic; i < count; i++) {
         const request *next = &requests[i];
         rp_status status =
             next->kind->open(next->spec, options, &out_list->backends[out_list->count]);
@@ -154,10 +156,34 @@ rp_status rp_backend_list_open(const char *devices, const rp_backend_options *op
             return status;
         else
             RP_TRY(pass_over(next, pool, out_list));
-        if (i == 0 && next->kind == automatic)
-            out_list->auto_gpu = out_list->backends[0];
     }
-    return rp_reference_backend_create(options, &out_list->host);
+    RP_TRY(rp_reference_backend_create(options, &out_list->host));
+
+    // A profile asks what a board's GPU would do, so there is nothing to put off.
+    bool has_profile = options->terms.device_profile || options->terms.preview;
+    out_list->defers_gpu = is_automatic && (has_profile || rp_device_may_exist());
+    if (is_automatic && !out_list->defers_gpu)
+        rp_log(RP_LOG_INFO, "using no GPU: the system has no GPU's device node" RP_DOCTOR_ADVICE);
+    return has_profile ? rp_backend_list_open_deferred(out_list, options) : RP_OK;
+}
+
+rp_status rp_backend_list_open_deferred(rp_backend_list *list, const rp_backend_options *options)
+{
+    if (!list->defers_gpu)
+        return RP_OK;
+    rp_backend *gpu;
+    rp_status status = open_gpu(automatic->name, options, &gpu);
+    if (status != RP_OK) {
+        RP_TRY(rp_budget_check());
+        if (!rp_is_drivers_failure(status))
+            return status;
+        rp_log(RP_LOG_INFO, "using no GPU: %s", rp_last_error());
+    } else {
+        rp_backend_list_prefer(list, gpu);
+        list->auto_gpu = gpu;
+    }
+    list->defers_gpu = false;
+    return RP_OK;
 }
 
 void rp_backend_list_close(rp_backend_list *list)

@@ -15,8 +15,9 @@ typedef struct rp_backend_list {
     rp_backend *host;
     // Why the first back end is not the one that was asked for first, or NULL if it is.
     const char *fallback;
-    // If the list starts with "auto", this is the GPU that was found. It comes first, but is used
-    // only if it measures faster than the CPU, which comes second.
+    // A list that starts with "auto" has the CPU first, and puts off loading a GPU's driver.
+    bool defers_gpu;
+    // Once that GPU is open it comes first, and the CPU second, but each plan may reverse the two.
     rp_backend *auto_gpu;
 } rp_backend_list;
 
@@ -26,6 +27,9 @@ typedef struct rp_backend_list {
 rp_status rp_backend_list_open(const char *devices, const rp_backend_options *options,
                                rp_memory_pool *pool, rp_backend_list *out_list);
 void rp_backend_list_close(rp_backend_list *list);
+
+// Opens the GPU that was put off, if any. To find none is no failure.
+rp_status rp_backend_list_open_deferred(rp_backend_list *list, const rp_backend_options *options);
 
 // Moves `backend` to the front, or takes it out of the list without destroying it.
 void rp_backend_list_prefer(rp_backend_list *list, rp_backend *backend);

@@ -35,10 +35,14 @@ static rp_status reach_last_stage(rp_run *run)
 
 static rp_status attempt(rp_run *run)
 {
+    double start = rp_clock_seconds();
     RP_TRY(reach_last_stage(run));
+    if (run->has_planned)
+        start = rp_clock_seconds();
     RP_TRY(rp_session_choose_outputs(run->session, run->last->stage));
     run->has_begun_outputs = true;
     RP_TRY(rp_stage_run(run->last->stage, run->is_timed));
+    run->seconds = rp_clock_seconds() - start;
     return rp_session_deliver_outputs(run->session);
 }
 
@@ -135,16 +139,6 @@ static rp_status run_within_budget(rp_run *run)
     return status;
 }
 
-static rp_status check_inputs(const rp_session *session)
-{
-    for (size_t i = 0; i < session->model->info.input_count; i++) {
-        if (!session->inputs[i].tensor)
-            return rp_fail(RP_ERROR_ARGUMENT, "expected a tensor for input '%s', got none",
-                           session->model->inputs[i].name);
-    }
-    return RP_OK;
-}
-
 static uint64_t fresh_entropy(void)
 {
     static atomic_uint calls;
@@ -167,7 +161,7 @@ static rp_status run_with_next_draws(rp_run *run)
 
 rp_status rp_run_execute(rp_run *run)
 {
-    rp_status status = check_inputs(run->session);
+    rp_status status = rp_session_check_inputs(run->session);
     if (status == RP_OK)
         status = run_with_next_draws(run);
     rp_session_describe(run->session, status == RP_OK ? run->last : NULL);

@@ -16,7 +16,14 @@ typedef struct rp_run {
     rp_plan_entry *last;     // The entry of the plan's last stage.
     bool has_planned;
     bool has_begun_outputs; // Whether an attempt got so far that it may have written to outputs.
+    double seconds;         // What the stages took, from the end of any planning.
 } rp_run;
+
+// Whether a run's `seconds` cover all its stages. Planning runs all but the last.
+static inline bool rp_run_was_timed_whole(const rp_run *run)
+{
+    return !run->has_planned || run->last->parent == &run->session->plans.root;
+}
 
 // Runs the session, and describes the outcome in its `info`.
 rp_status rp_run_execute(rp_run *run);

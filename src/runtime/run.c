@@ -1,7 +1,7 @@
 // The public calls that run a session, and those that control its runs.
 #include <math.h>
 
-#include "runtime/automatic.h"
+#include "runtime/auto/automatic.h"
 #include "runtime/execute.h"
 
 static void warn_of_fallback(rp_session *session)
@@ -30,8 +30,8 @@ static rp_status run_session(rp_session *session, bool is_timed)
 {
     if (!session)
         return rp_fail(RP_ERROR_ARGUMENT, "session is NULL");
-    rp_run run = {session, is_timed, rp_session_rank_devices};
-    rp_status status = rp_run_execute(&run);
+    rp_run run = {session, is_timed};
+    rp_status status = rp_auto_has_choice(session) ? rp_auto_execute(&run) : rp_run_execute(&run);
     if (run.has_planned && !session->has_warned)
         warn_of_fallback(session);
     return status;
@@ -45,6 +45,13 @@ rp_status rp_session_run(rp_session *session)
 rp_status rp_session_profile(rp_session *session)
 {
     return run_session(session, true);
+}
+
+rp_status rp_session_choose_device(rp_session *session)
+{
+    if (!session)
+        return rp_fail(RP_ERROR_ARGUMENT, "session is NULL");
+    return rp_auto_has_choice(session) ? rp_auto_choose(session) : RP_OK;
 }
 
 rp_status rp_session_repeat_draws(rp_session *session, const rp_session *source)

@@ -53,10 +53,10 @@ static rp_status choose_outputs(rp_session *session, const rp_session_options *o
     return RP_OK;
 }
 
-rp_status rp_session_open_devices(rp_session *session)
+static rp_backend_options backend_options_of(const rp_session *session)
 {
     const rp_session_options *options = &session->options;
-    rp_backend_options backend_options = {
+    return (rp_backend_options){
         .precision = options->precision,
         .threads = options->threads,
         .cores = options->cores,
@@ -67,14 +67,25 @@ rp_status rp_session_open_devices(rp_session *session)
         .host_memory = session->model->limits.host_memory,
         .terms = {options->device_profile, options->allow_denied, options->preview},
     };
-    RP_TRY(rp_device_terms_check(&backend_options.terms));
+}
+
+rp_status rp_session_open_devices(rp_session *session)
+{
+    rp_backend_options options = backend_options_of(session);
+    RP_TRY(rp_device_terms_check(&options.terms));
     rp_backend_list_close(&session->backends);
     rp_pool_free(&session->reasons);
-    rp_status status = rp_backend_list_open(options->device, &backend_options, &session->reasons,
+    rp_status status = rp_backend_list_open(session->options.device, &options, &session->reasons,
                                             &session->backends);
     if (status != RP_OK)
         rp_backend_list_close(&session->backends);
     return status;
+}
+
+rp_status rp_session_open_auto_gpu(rp_session *session)
+{
+    rp_backend_options options = backend_options_of(session);
+    return rp_backend_list_open_deferred(&session->backends, &options);
 }
 
 void rp_session_describe(rp_session *session, const rp_plan_entry *last)
@@ -172,6 +183,8 @@ void rp_session_release(rp_session *session)
 {
     if (!session || !rp_refcount_drop(&session->refs))
         return;
+    if (session->automatic)
+        session->free_automatic(session->automatic);
     rp_plan_cache_trim(&session->plans, 0);
     rp_backend_list_close(&session->backends);
     for (size_t i = 0; session->inputs && i < session->model->info.input_count; i++)

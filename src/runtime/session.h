@@ -6,18 +6,6 @@
 #include "model/model.h"
 #include "runtime/plan/plan_cache.h"
 
-enum {
-    // The device "auto" chooses once for each size class of inputs. The class is the logarithm, to
-    // the base 4, of the inputs' total bytes.
-    RP_SIZE_CLASSES = 32
-};
-
-typedef enum rp_auto_choice {
-    RP_AUTO_UNDECIDED,
-    RP_AUTO_GPU,
-    RP_AUTO_CPU,
-} rp_auto_choice;
-
 struct rp_session {
     rp_refcount refs;
     rp_model *model;
@@ -25,8 +13,10 @@ struct rp_session {
     rp_session_options options; // The defaults are filled in, and the strings are in `pool`.
     rp_backend_list backends;   // The list is empty after its only device was lost.
     rp_memory_pool reasons;     // Holds the text of the lists' `fallback`.
-    rp_auto_choice auto_choices[RP_SIZE_CLASSES];
     rp_plan_cache plans;
+    // What "auto" has found out, or NULL before its first run. It may hold sessions of its own.
+    struct rp_auto *automatic;
+    void (*free_automatic)(struct rp_auto *automatic);
 
     rp_slot *inputs; // The session has a reference to each tensor.
     const char **output_names;
@@ -49,6 +39,9 @@ struct rp_session {
 // Opens the devices that the options name, in place of any that are open. The session must have no
 // plans.
 rp_status rp_session_open_devices(rp_session *session);
+
+// Opens the GPU of a leading "auto", if the list has put that off. To find none is no failure.
+rp_status rp_session_open_auto_gpu(rp_session *session);
 
 // Updates `info` after a run whose plan ended with the entry `last`, or which failed if that is
 // NULL.

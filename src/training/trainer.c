@@ -125,6 +125,24 @@ static rp_status create_state(rp_trainer *trainer, rp_state_kind kind, rp_device
     return rp_session_set_output(trainer->info.session, kind, *state);
 }
 
+// On a GPU, the state stays in device memory from step to step. That also ties "auto" to the GPU,
+// so one that is not discrete, and may well be slower than the CPU, has the state on the host.
+static rp_status open_state_device(rp_session *session, rp_device **out_device)
+{
+    *out_device = NULL;
+    RP_TRY(rp_session_open_auto_gpu(session));
+    rp_session_describe(session, NULL);
+    const rp_backend *first = session->backends.backends[0];
+    if (first->kind != RP_BACKEND_GPU)
+        return RP_OK;
+    RP_TRY(rp_device_open(first->device, NULL, out_device));
+    if (session->backends.auto_gpu && rp_device_get_info(*out_device)->kind != RP_DEVICE_DISCRETE) {
+        rp_device_release(*out_device);
+        *out_device = NULL;
+    }
+    return RP_OK;
+}
+
 static rp_status open_session(rp_trainer *trainer, const rp_trainer_options *options)
 {
     rp_session_options chosen = {sizeof chosen, .device = options->device,
@@ -133,11 +151,8 @@ static rp_status open_session(rp_trainer *trainer, const rp_trainer_options *opt
     RP_TRY(rp_tensor_create(RP_FLOAT32, 1, &(int64_t){RP_RATE_COUNT}, &trainer->rates));
     RP_TRY(rp_session_set_input(trainer->info.session, input_names[RP_STEP_RATES], trainer->rates));
 
-    // On a GPU, the state stays in device memory from step to step.
-    const rp_backend *first = trainer->info.session->backends.backends[0];
-    rp_device *device = NULL;
-    rp_status status =
-        first->kind == RP_BACKEND_GPU ? rp_device_open(first->device, NULL, &device) : RP_OK;
+    rp_device *device;
+    rp_status status = open_state_device(trainer->info.session, &device);
     for (int kind = 0; kind < RP_STATE_COUNT && status == RP_OK; kind++)
         status = create_state(trainer, kind, device);
     rp_device_release(device);

@@ -66,6 +66,15 @@ static rp_gpu_speeds speeds_of(const rp_device_info *device)
     return speeds;
 }
 
+// The fastest integrated GPUs are as fast as a discrete one, but a Raspberry Pi's is not above its
+// model.
+static double headroom_of(const rp_device_info *device)
+{
+    if (device->vendor_id == RP_VENDOR_BROADCOM)
+        return 1;
+    return device->kind == RP_DEVICE_DISCRETE ? 16 : 64;
+}
+
 // The largest product of halves with float32 sums whose sides are whole octets.
 static rp_matrix_shape best_matrix(const rp_device_info *device)
 {
@@ -107,6 +116,7 @@ rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
         .marks_overflow = precision == RP_PRECISION_FP16,
         .subgroup_size = matrix_lanes(device),
         .speeds = speeds_of(device),
+        .headroom = headroom_of(device),
         .submission_seconds = SUBMISSION_SECONDS,
     };
     if (quirks & RP_QUIRK_AVOID_SHARED_MEMORY)

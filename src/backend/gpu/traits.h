@@ -37,6 +37,7 @@ typedef struct rp_gpu_traits {
     uint32_t subgroup_size;     // For those.
     rp_gpu_fragments fragments; // Zeroed until they have been probed.
     rp_gpu_speeds speeds;
+    double headroom;           // How many times faster than `speeds` the device could be.
     double submission_seconds; // The most work to submit at once, by the model.
 } rp_gpu_traits;
 

@@ -1,4 +1,5 @@
 // machine.h and processor.h for Linux, which answers through /proc, /sys and the auxiliary vector.
+#include <errno.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdbool.h>
@@ -129,6 +130,34 @@ uint64_t rp_machine_memory(void)
     sysinfo(&info);
     return tighter(((uint64_t)info.totalram + info.totalswap) * info.mem_unit,
                    rp_cgroup_memory(own_membership, own_root));
+}
+
+// The bits go into keys of the tuning file, so a new kind goes at the end.
+uint32_t rp_machine_gpu_kinds(void)
+{
+    static const char *const nodes[] = {
+        "/dev/dri",            // Every driver in the mainline kernel.
+        "/proc/driver/nvidia", // Its library makes its nodes when it first needs them.
+        "/dev/nvidiactl",
+        "/dev/nvhost-gpu", // Jetson.
+        "/dev/nvgpu",
+        "/dev/kfd", // ROCm.
+        "/dev/dxg", // Windows' subsystem for Linux.
+        "/dev/mali",
+        "/dev/mali0",
+        "/dev/kgsl-3d0", // Adreno.
+        "/dev/galcore",  // Vivante.
+        "/dev/pvrsrvkm", // PowerVR.
+        "/dev/pvr_sync",
+        "/dev/vcio", // VideoCore IV.
+    };
+    uint32_t kinds = 0;
+    for (size_t i = 0; i < RP_COUNT_OF(nodes); i++) {
+        // A sandbox may forbid the question, and still let a driver open its node.
+        if (access(nodes[i], F_OK) == 0 || errno != ENOENT)
+            kinds |= 1U << i;
+    }
+    return kinds;
 }
 
 // processor.h

@@ -139,6 +139,17 @@ rp_status rp_gpu_prepare(rp_gpu_backend *gpu, rp_gpu_executable *executable,
     return RP_OK;
 }
 
+static rp_status check_estimate(const rp_gpu_backend *gpu, const rp_gpu_schedule *schedule)
+{
+    double seconds = 0;
+    for (size_t i = 0; i < schedule->launch_count; i++)
+        seconds += schedule->launches[i].seconds / gpu->traits.headroom;
+    if (gpu->base.seconds_to_beat > 0 && seconds > gpu->base.seconds_to_beat)
+        return rp_fail(RP_ERROR_CANCELLED, "by estimate at least %.3g ms on %s", seconds * 1e3,
+                       gpu->base.device);
+    return RP_OK;
+}
+
 static rp_status build(rp_gpu_backend *gpu, rp_gpu_executable *executable, rp_dtype *storage)
 {
     const rp_graph *graph = executable->graph;
@@ -149,6 +160,7 @@ static rp_status build(rp_gpu_backend *gpu, rp_gpu_executable *executable, rp_dt
     RP_TRY(rp_gpu_tune(gpu, graph, storage));
     RP_TRY(rp_gpu_schedule_graph(gpu, graph, storage, executable->base.kernel_names,
                                  &executable->schedule));
+    RP_TRY(check_estimate(gpu, &executable->schedule));
     return rp_gpu_prepare(gpu, executable, storage);
 }
 

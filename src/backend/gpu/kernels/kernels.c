@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backend/gpu/kernels/packed_kernel.h"
+#include "base/budget.h"
 #include "base/memory.h"
 #include "base/threads.h"
 
@@ -112,6 +113,7 @@ typedef struct compilation {
     rp_device *device;
     entry *entries;
     atomic_flag has_failed;
+    atomic_bool is_stopped; // The caller's budget has run out.
     rp_status status;
     char message[RP_MESSAGE_CAPACITY];
     rp_kernel_code codes[RP_GPU_KERNEL_COUNT]; // Those that the entries need.
@@ -119,9 +121,12 @@ typedef struct compilation {
 
 static void compile_entries(void *context, size_t first, size_t end, uint32_t thread)
 {
-    (void)thread;
     compilation *work = context;
     for (entry *next = work->entries + first; next < work->entries + end; next++) {
+        if (thread == 0 && rp_budget_check() != RP_OK)
+            work->is_stopped = true;
+        if (work->is_stopped)
+            return;
         rp_kernel_options options = {
             .size = sizeof options,
             .group_size = {next->variant.group_size, 1, 1},
@@ -177,6 +182,8 @@ rp_status rp_gpu_library_compile(rp_gpu_library *library, rp_device *device)
             library->entries[library->compiled++] = library->entries[i];
     }
     library->count = library->compiled;
+    if (work.is_stopped)
+        return rp_budget_check();
     return work.status == RP_OK ? RP_OK : rp_fail(work.status, "%s", work.message);
 }
 
