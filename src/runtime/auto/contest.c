@@ -184,9 +184,8 @@ rp_status rp_contest_hold(rp_contest *contest, rp_choice *out_choice)
     if (!session->backends.auto_gpu)
         return rp_fail(RP_ERROR_NO_DEVICE, "there is no GPU");
     *out_choice = rp_choice_recall(session);
-    if (*out_choice == RP_CHOICE_DIFFERS)
-        rp_error_set("an earlier session found that its results differ from the CPU's");
-    if (*out_choice == RP_CHOICE_UNKNOWN)
+    // Results may have differed only for some inputs, such as those that make a tie.
+    if (*out_choice == RP_CHOICE_UNKNOWN || *out_choice == RP_CHOICE_DIFFERS)
         RP_TRY(run_on_gpu(contest, out_choice));
     return RP_OK;
 }

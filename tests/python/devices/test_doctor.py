@@ -12,7 +12,7 @@ import pytest
 
 import redpoll
 from one_layer import FEEDS, MODEL
-from oracle import assert_close, run_onnxruntime
+from oracle import assert_close, make_model, node, random_array, run_onnxruntime
 
 NODE, RENDER = "/dev/dri/renderD128", 4321
 APIS = pytest.mark.parametrize("api", ["vulkan", "opencl"])
@@ -68,6 +68,18 @@ def run_model(tool, machine):
         if status == 0:
             assert_close(np.load(tool.folder / "y.npy"), run_onnxruntime(MODEL, FEEDS)[0])
         return done.stderr
+
+    return run
+
+
+@pytest.fixture
+def choose_device(tool, machine):
+    """Has "auto" look for a GPU, which it does not do for a short run."""
+
+    def run():
+        feeds = {"x": random_array(512, 512)}
+        model = tool.write("slow.onnx", make_model([node("MatMul", "x x")], feeds))
+        return tool("bench", model, "--runs", "1", env=machine.environment).stderr
 
     return run
 
@@ -204,7 +216,9 @@ def test_the_story_of_the_login_over_ssh(examine, machine):
     ("fault", "reason"),
     [("beignet", "Beignet is abandoned"), ("old", "older than 1.2"), ("uncompiled", "no compiler")],
 )
-def test_the_story_of_the_hidden_device(examine, run_model, tool, machine, fault, reason):
+def test_the_story_of_the_hidden_device(
+    examine, run_model, choose_device, tool, machine, fault, reason
+):
     machine.opencl_library(fault)
     report = examine()
     report.expect("opencl", "device-denied", reason, remedy="--allow-denied")
@@ -212,7 +226,7 @@ def test_the_story_of_the_hidden_device(examine, run_model, tool, machine, fault
         (True, None)
     ]
     assert reason in tool("devices", env=machine.environment).stdout
-    for message in (run_model(), run_model("-d", "opencl", status=1)):
+    for message in (choose_device(), run_model("-d", "opencl", status=1)):
         assert reason in message
         assert "--allow-denied" in message
     if fault == "beignet":
@@ -455,7 +469,7 @@ def test_a_privileged_program_forks(examine):
     assert "variable-points-nowhere" not in report.codes("vulkan")
 
 
-def test_users_add_rows_to_the_table(examine, run_model, machine):
+def test_users_add_rows_to_the_table(examine, run_model, choose_device, machine):
     machine.driver("vulkan", "good")
     del machine.environment["REDPOLL_QUIRKS"]
     machine.environment["XDG_CONFIG_HOME"] = str(machine.root)
@@ -476,7 +490,8 @@ def test_users_add_rows_to_the_table(examine, run_model, machine):
     assert f"too hot ({path}:7)" in run_model("-d", "vulkan", status=1)
     machine.write("redpoll/quirks.txt", "redpoll quirks 1\ndenny")
     examine().expect("vulkan", "setting-invalid", f"{path}:2")
-    assert "denny" in run_model(status=1)
+    assert "denny" in run_model("-d", "vulkan,cpu", status=1)
+    assert "denny" in choose_device()
 
 
 @pytest.mark.parametrize(
