@@ -2,7 +2,7 @@
 # Usage: test-arm.sh aarch64|armhf
 # Cross-builds for one Arm target, and runs the CPU's kernel tests and the tool under qemu, with
 # real models if REDPOLL_MODELS names their folder. The aarch64 tool is the static one, and the
-# armhf tool the one that loads drivers.
+# armhf tool the one that loads drivers. On aarch64 it also fails if an inner loop spills.
 # `install-packages.sh arm` installs the compilers and the emulator, on Debian.
 set -eu
 cd "$(dirname "$0")/.."
@@ -37,6 +37,13 @@ check_static_tool() {
     echo "The static tool says: $output"
 }
 
+# The emulator must really offer the extensions, or their tests would pass by running nothing.
+check_extensions() {
+    expect 'OK ] what_halves_cannot_hold' "$qemu" "$build/tests/c/test_cpu_halves"
+    expect '(neoni8mm)' "$qemu" "$build/redpoll" devices
+    python3 bench/arm_estimates.py "$build" --spills
+}
+
 check_dynamic_tool() {
     if readelf --dynamic "$build/redpoll" | grep NEEDED | grep -v 'lib[cm]\.so\|ld-linux'; then
         echo "the tool needs more than the C library" >&2
@@ -48,20 +55,21 @@ check_dynamic_tool() {
 }
 
 case ${1-} in
-aarch64) kind=static qemu=qemu-aarch64-static triple=aarch64-linux-gnu build=$PWD/build-aarch64-static ;;
+aarch64) kind=static qemu=qemu-aarch64-static triple=aarch64-linux-gnu build=$PWD/build-aarch64-static more=test_cpu_halves ;;
 armhf) kind='' qemu=qemu-arm-static triple=arm-linux-gnueabihf build=$PWD/build-armhf more=fake_vulkan ;;
 *)
     echo "expected aarch64 or armhf, but got '${1-}'" >&2
     exit 2
     ;;
 esac
-tests="test_cpu_algorithms test_cpu_groups test_cpu_vectors"
+tests="test_cpu_algorithms test_cpu_cores test_cpu_groups test_cpu_vectors"
 TARGETS="$tests check_models ${more-}" scripts/cross-build.sh "$1" $kind -DREDPOLL_WERROR=ON \
     -DREDPOLL_TESTS=ON
 
 # "max" has every level of its architecture.
 export QEMU_LD_PREFIX="/usr/$triple" QEMU_CPU=max
 if [ -n "$kind" ]; then check_static_tool; else check_dynamic_tool; fi
+if [ "$1" = aarch64 ]; then check_extensions; fi
 for test in $tests; do
     REDPOLL_TEST_CASES=${REDPOLL_TEST_CASES:-10} $qemu "$build/tests/c/$test"
 done

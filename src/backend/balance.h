@@ -13,6 +13,9 @@
 // is a factor of 32.
 #define RP_BALANCE_RANGE 1024.0f
 
+// The range for a tile whose points are summed as halves, which have far fewer bits to spare.
+#define RP_BALANCE_RANGE_OF_HALVES 16.0f
+
 // The squares of a tile with less energy than this may have underflowed, and so prove nothing.
 #define RP_BALANCE_LEAST_ENERGY 1e-30f
 

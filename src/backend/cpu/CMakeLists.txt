@@ -1,12 +1,13 @@
 redpoll_add_part(redpoll_cpu
     cpu.c tuner.c
-    conv/bands.c conv/depthwise.c conv/direct_tiles.c conv/quantised_winograd.c conv/winograd.c
-    matmul/attention.c matmul/gemm.c matmul/matmul_int32.c matmul/packing.c matmul/product.c
-    matmul/quantised.c
+    conv/bands.c conv/depthwise.c conv/depthwise_half.c conv/direct_tiles.c
+    conv/quantised_winograd.c conv/winograd.c conv/winograd_half.c
+    matmul/attention.c matmul/gemm.c matmul/gemm_half.c matmul/matmul_int32.c matmul/packing.c
+    matmul/product.c matmul/quantised.c
     ops/add_int8.c ops/copy.c ops/indexing.c ops/lookup.c ops/map_float.c ops/map_integer.c
     ops/normalise.c ops/pool.c ops/reduce.c ops/resample.c ops/sort.c ops/sums.c
-    support/box.c support/cores.c support/epilogue.c support/lines.c support/processor.c support/sharing.c
-    support/step.c support/tiles.c support/windows.c)
+    support/box.c support/cores.c support/epilogue.c support/lines.c support/processor.c
+    support/sharing.c support/step.c support/tiles.c support/windows.c)
 
 # Compiles `source` with the flags that follow, as the function table `table`.
 function(redpoll_add_simd table source)
@@ -46,6 +47,11 @@ if(REDPOLL_X86_64)
     redpoll_add_simd(rp_integer_avx_vnni integer.c ${avx2} $<$<BOOL:${REDPOLL_AVX_VNNI}>:-mavxvnni>)
 elseif(REDPOLL_ARM64)
     redpoll_add_simd(rp_integer_neon_dot integer.c -march=armv8.2-a+dotprod)
+    # With an older compiler, this table has only the dot product.
+    check_c_compiler_flag(-march=armv8.2-a+i8mm REDPOLL_I8MM)
+    redpoll_add_simd(rp_integer_neon_i8mm integer.c
+                     -march=armv8.2-a+dotprod$<$<BOOL:${REDPOLL_I8MM}>:+i8mm>)
+    redpoll_add_simd(rp_half_neon half.c -march=armv8.2-a+fp16)
 elseif(REDPOLL_ARM32)
     # This NEON flushes subnormals, so GCC uses it only for "unsafe" arithmetic. The other
     # liberties of that flag are taken back.

@@ -12,14 +12,15 @@ enum {
 
 // Where two algorithms have the same cost for a node, the earlier entry runs it.
 static const rp_host_algorithm *const algorithms[] = {
-    &rp_cpu_conv_gemm,      &rp_cpu_conv_dot,     &rp_cpu_winograd_2,  &rp_cpu_winograd_4,
-    &rp_cpu_winograd_6,     &rp_cpu_depthwise,    &rp_cpu_grouped,     &rp_cpu_matmul_gemm,
-    &rp_cpu_matmul_dot,     &rp_cpu_conv_int8,    &rp_cpu_conv_int16,  &rp_cpu_winograd_int16,
-    &rp_cpu_depthwise_int8, &rp_cpu_grouped_int8, &rp_cpu_matmul_int8, &rp_cpu_matmul_int16,
-    &rp_cpu_matmul_int32,   &rp_cpu_attention,    &rp_cpu_add_int8,    &rp_cpu_map_float,
-    &rp_cpu_map_integer,    &rp_cpu_copy,         &rp_cpu_gather,      &rp_cpu_scatter,
-    &rp_cpu_pool,           &rp_cpu_resample,     &rp_cpu_normalise,   &rp_cpu_reduce,
-    &rp_cpu_arg_reduce,     &rp_cpu_sum_integer,  &rp_cpu_scan,        &rp_cpu_sort,
+    &rp_cpu_conv_gemm,      &rp_cpu_conv_dot,     &rp_cpu_winograd_2,    &rp_cpu_winograd_4,
+    &rp_cpu_winograd_6,     &rp_cpu_depthwise,    &rp_cpu_grouped,       &rp_cpu_matmul_gemm,
+    &rp_cpu_matmul_dot,     &rp_cpu_conv_int8,    &rp_cpu_conv_int16,    &rp_cpu_winograd_int16,
+    &rp_cpu_depthwise_int8, &rp_cpu_grouped_int8, &rp_cpu_matmul_int8,   &rp_cpu_matmul_int16,
+    &rp_cpu_matmul_int32,   &rp_cpu_attention,    &rp_cpu_add_int8,      &rp_cpu_map_float,
+    &rp_cpu_map_integer,    &rp_cpu_copy,         &rp_cpu_gather,        &rp_cpu_scatter,
+    &rp_cpu_pool,           &rp_cpu_resample,     &rp_cpu_normalise,     &rp_cpu_reduce,
+    &rp_cpu_arg_reduce,     &rp_cpu_sum_integer,  &rp_cpu_scan,          &rp_cpu_sort,
+    &rp_cpu_conv_half,      &rp_cpu_matmul_half,  &rp_cpu_winograd_half, &rp_cpu_depthwise_half,
 };
 
 static const rp_host_grouping *const groupings[] = {&rp_cpu_bands, &rp_cpu_lookup};
@@ -89,6 +90,8 @@ rp_status rp_cpu_backend_create(const rp_backend_options *options, rp_backend **
         return RP_ERROR_MEMORY;
     }
 
+    bool uses_halves =
+        options->precision == RP_PRECISION_FP16 && rp_processor_has(RP_PROCESSOR_HALVES);
     *cpu = (rp_cpu_backend){
         .host.base = {&ops, RP_BACKEND_CPU, .device = "cpu", .threads = rp_threads_count(threads)},
         .host.algorithms = algorithms,
@@ -99,6 +102,7 @@ rp_status rp_cpu_backend_create(const rp_backend_options *options, rp_backend **
         .cores = cores,
         .simd = level->simd,
         .integer = level->integer,
+        .half = uses_halves ? level->half : NULL,
         .cache_size = cores.cache_size,
         .least_share = LEAST_SHARE_CYCLES,
         .tuning = options->tuning,
@@ -109,6 +113,8 @@ rp_status rp_cpu_backend_create(const rp_backend_options *options, rp_backend **
     rp_hash_text(&identity, backend->device_name);
     rp_hash_number(&identity, backend->threads);
     rp_hash_number(&identity, (int64_t)cpu->cache_size);
+    if (cpu->half)
+        rp_hash_text(&identity, "fp16");
     rp_status status =
         rp_tuning_results_open(&cpu->host.tuning_results, identity, options->tuning.file);
     if (status == RP_OK)

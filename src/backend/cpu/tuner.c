@@ -24,7 +24,7 @@ static const double benchmark_seconds = 0.1;
 static const double candidate_spread = 3;
 // An algorithm must be this much faster than the default to replace it, since less may be noise.
 static const double least_gain = 1.02;
-static const double tolerance = 1e-4;
+static const double float_tolerance = 1e-4, half_tolerance = 5e-3;
 
 typedef struct candidate {
     const rp_host_algorithm *algorithm;
@@ -120,7 +120,7 @@ static rp_status set_up(trial *t, const rp_node *node)
     return rp_tensor_create(t->tensors[0]->dtype, 1, t->tensors[0]->shape.dims, &t->expected);
 }
 
-static bool matches(const rp_tensor *actual, const rp_tensor *expected)
+static bool matches(const rp_tensor *actual, const rp_tensor *expected, double tolerance)
 {
     if (expected->dtype != RP_FLOAT32)
         return memcmp(actual->data, expected->data, expected->byte_size) == 0;
@@ -153,7 +153,7 @@ static rp_status compile_and_check(trial *t, candidate *c)
     RP_TRY(rp_host_run(&host->base, c->executable, t->tensors, &output, NULL));
     if (c == t->candidates) {
         memcpy(t->expected->data, output->data, output->byte_size);
-    } else if (!matches(output, t->expected)) {
+    } else if (!matches(output, t->expected, t->cpu->half ? half_tolerance : float_tolerance)) {
         rp_log(RP_LOG_WARNING, "the tuner passes over %s: its result differs", c->algorithm->name);
         discard(t, c);
     }

@@ -2,6 +2,7 @@
 // processor has, and checks how a level and an algorithm are chosen.
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "backend/cpu/algorithms.h"
@@ -126,7 +127,9 @@ static bool find_case(random_source *source, rp_cpu_backend *cpu,
 {
     for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
         node_types types = (node_types)random_integer(source, TYPES_FLOAT32, TYPES_QUANTISED);
-        bool is_depthwise = algorithm == &rp_cpu_depthwise && random_integer(source, 0, 15) == 0;
+        bool is_depthwise =
+            (algorithm == &rp_cpu_depthwise || algorithm == &rp_cpu_depthwise_half) &&
+            random_integer(source, 0, 15) == 0;
         if (is_depthwise || algorithm == &rp_cpu_grouped || algorithm == &rp_cpu_grouped_int8)
             make_narrow_conv(source, is_depthwise, out_graph);
         else
@@ -155,13 +158,20 @@ static bool find_case(random_source *source, rp_cpu_backend *cpu,
     return false;
 }
 
+static bool multiplies_halves(const rp_host_algorithm *algorithm)
+{
+    return strstr(algorithm->name, "_fp16");
+}
+
 static void check_algorithm(const rp_cpu_level *level, const rp_host_algorithm *const *algorithm,
                             uint64_t seed)
 {
     random_source source = {seed};
+    bool is_half = multiplies_halves(*algorithm);
     for (int i = 0; i < cpu_case_count(); i++) {
         // A small cache and cheap threads make small nodes take the paths of large ones.
-        rp_cpu_backend *cpu = open_cpu(level, (uint32_t)random_integer(&source, 1, 3));
+        rp_cpu_backend *cpu = open_cpu_in(is_half ? RP_PRECISION_FP16 : RP_PRECISION_FP32, level,
+                                          (uint32_t)random_integer(&source, 1, 3));
         cpu->cache_size = (size_t)4096 << random_integer(&source, 0, 7);
         cpu->least_share = 1;
         cpu->host.algorithms = algorithm;
@@ -172,8 +182,9 @@ static void check_algorithm(const rp_cpu_level *level, const rp_host_algorithm *
         assert_true(find_case(&source, cpu, *algorithm, &graph));
         if (i % 2)
             scramble_unused_strides(&source, &graph);
-        assert_string_equal(assert_same_results(&source, &cpu->host.base, &graph, &graph, 1e-4),
-                            (*algorithm)->name);
+        assert_string_equal(
+            assert_same_results(&source, &cpu->host.base, &graph, &graph, is_half ? 5e-3 : 1e-4),
+            (*algorithm)->name);
         rp_graph_free(&graph);
         close_cpu(cpu);
     }
@@ -185,9 +196,11 @@ static void every_algorithm_matches_the_reference(void **state)
     const rp_cpu_level *level;
     for (size_t i = 0; (level = rp_cpu_level_at(i)); i++) {
         print_message("level %s\n", level->name);
-        rp_cpu_backend *cpu = open_cpu(level, 1);
-        for (size_t k = 0; k < cpu->host.algorithm_count; k++)
-            check_algorithm(level, &cpu->host.algorithms[k], 1000 * i + k);
+        rp_cpu_backend *cpu = open_cpu_in(RP_PRECISION_FP16, level, 1);
+        for (size_t k = 0; k < cpu->host.algorithm_count; k++) {
+            if (cpu->half || !multiplies_halves(cpu->host.algorithms[k]))
+                check_algorithm(level, &cpu->host.algorithms[k], 1000 * i + k);
+        }
         close_cpu(cpu);
     }
 }

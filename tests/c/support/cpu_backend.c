@@ -10,14 +10,20 @@ int cpu_case_count(void)
     return text ? (int)strtol(text, NULL, 10) : 30;
 }
 
-rp_cpu_backend *open_cpu(const rp_cpu_level *level, uint32_t threads)
+rp_cpu_backend *open_cpu_in(rp_precision precision, const rp_cpu_level *level, uint32_t threads)
 {
     setenv("REDPOLL_CPU_LEVEL", level->name, 1);
     rp_backend *backend;
-    assert_ok(rp_cpu_backend_create(&(rp_backend_options){.threads = threads}, &backend));
+    assert_ok(rp_cpu_backend_create(
+        &(rp_backend_options){.precision = precision, .threads = threads}, &backend));
     unsetenv("REDPOLL_CPU_LEVEL");
     assert_ptr_equal(((rp_cpu_backend *)backend)->integer, level->integer);
     return (rp_cpu_backend *)backend;
+}
+
+rp_cpu_backend *open_cpu(const rp_cpu_level *level, uint32_t threads)
+{
+    return open_cpu_in(RP_PRECISION_FP32, level, threads);
 }
 
 void close_cpu(rp_cpu_backend *cpu)

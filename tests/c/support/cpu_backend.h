@@ -11,6 +11,7 @@
 int cpu_case_count(void);
 
 rp_cpu_backend *open_cpu(const rp_cpu_level *level, uint32_t threads);
+rp_cpu_backend *open_cpu_in(rp_precision precision, const rp_cpu_level *level, uint32_t threads);
 void close_cpu(rp_cpu_backend *cpu);
 
 rp_window random_window(random_source *source, bool may_dilate);

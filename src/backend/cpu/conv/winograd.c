@@ -302,34 +302,13 @@ static void multiply_points(const rp_host_step *step, const patch *p, size_t fir
 static void transform_outputs(const rp_host_step *step, const patch *p)
 {
     const winograd_plan *plan = step->state;
-    const rp_simd *simd = rp_cpu_of(step)->simd;
-    rp_image out = rp_output_image(step), added = rp_input_image(step, RP_PRODUCT_ADDEND);
-    rp_winograd_output tile = {
-        .point_stride = plan->output_stride,
-        .channels = p->end_column - p->first_column,
-        .bias = packed_bias(step) + p->first_column,
-        .addend_strides = {rp_image_float_stride(&added, 1), rp_image_float_stride(&added, 2)},
-        .output_strides = {rp_image_float_stride(&out, 1), rp_image_float_stride(&out, 2)},
-        .activation = &plan->epilogue.activation,
-    };
+    rp_winograd_writer writer = rp_winograd_writer_of(
+        step, &plan->g.grid, &plan->epilogue, p->first_column, p->end_column - p->first_column,
+        packed_bias(step) + p->first_column, plan->output_stride);
     const bool *is_direct = rp_scratch_at(step, plan->is_direct, 0);
     for (size_t i = 0; i < p->tiles; i++) {
-        if (is_direct[p->first_tile + i])
-            continue;
-        rp_corner at = rp_winograd_corner(&plan->g.grid, p->first_tile + i);
-        const float *addend = rp_image_at(&added, at.n, at.y, at.x);
-        addend = addend ? addend + p->first_column : NULL;
-        tile.points = p->output_points + i * plan->group_width;
-        tile.height = (size_t)RP_MIN(plan->g.grid.size, out.height - at.y);
-        tile.width = (size_t)RP_MIN(plan->g.grid.size, out.width - at.x);
-        tile.output = (float *)rp_image_at(&out, at.n, at.y, at.x) + p->first_column;
-        tile.addend = plan->epilogue.adds ? addend : NULL;
-        simd->winograd_output(plan->g.grid.size, &tile);
-        for (ptrdiff_t y = 0; plan->epilogue.is_interpreted && y < (ptrdiff_t)tile.height; y++)
-            rp_epilogue_run(&plan->epilogue, simd, tile.width, tile.channels,
-                            tile.output + y * tile.output_strides[0], tile.output_strides[1],
-                            addend ? addend + y * tile.addend_strides[0] : NULL,
-                            tile.addend_strides[1]);
+        if (!is_direct[p->first_tile + i])
+            rp_winograd_write(&writer, p->first_tile + i, p->output_points + i * plan->group_width);
     }
 }
 

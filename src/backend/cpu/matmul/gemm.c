@@ -149,25 +149,6 @@ static void multiply_slice(const rp_host_step *step, const rp_product_block *blo
     }
 }
 
-// Interprets the epilogue on a block, one image row at a time, since only there are the results
-// evenly spaced.
-static void interpret(const rp_host_step *step, const rp_product_block *block,
-                      const rp_product_rows *rows)
-{
-    const gemm_plan *plan = step->state;
-    const rp_product *product = &plan->product;
-    size_t width = (size_t)product->output.shape.dims[2], x = block->first_row % width;
-    for (size_t row = 0, length; row < block->rows; row += length, x = 0) {
-        length = RP_MIN(block->rows - row, width - x);
-        const float *addend =
-            rows->addends ? (const float *)rows->addends[row] + block->first_column : NULL;
-        rp_epilogue_run(&plan->epilogue, rp_cpu_of(step)->simd, length,
-                        block->end_column - block->first_column,
-                        (float *)rows->outputs[row] + block->first_column,
-                        product->output.strides[2], addend, product->addend.strides[2]);
-    }
-}
-
 static void multiply_block(const rp_host_step *step, const rp_product_block *block, uint32_t thread)
 {
     const gemm_plan *plan = step->state;
@@ -191,7 +172,7 @@ static void multiply_block(const rp_host_step *step, const rp_product_block *blo
         }
     }
     if (plan->epilogue.is_interpreted)
-        interpret(step, block, &rows);
+        rp_product_interpret(step, &plan->epilogue, block, &rows);
 }
 
 // A slice is as deep as it can be while a panel, the next panel and the block's rows all fit in the

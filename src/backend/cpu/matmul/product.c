@@ -256,3 +256,21 @@ rp_product_rows rp_product_point(const rp_host_step *step, const rp_product_bloc
     }
     return (rp_product_rows){inputs, (void **)outputs, addend.data ? addends : NULL};
 }
+
+// The program runs on one image row at a time, since only there are the results
+// evenly spaced.
+void rp_product_interpret(const rp_host_step *step, const rp_epilogue *epilogue,
+                          const rp_product_block *block, const rp_product_rows *rows)
+{
+    const rp_product *product = step->state;
+    size_t width = (size_t)product->output.shape.dims[2], x = block->first_row % width;
+    for (size_t row = 0, length; row < block->rows; row += length, x = 0) {
+        length = RP_MIN(block->rows - row, width - x);
+        const float *addend =
+            rows->addends ? (const float *)rows->addends[row] + block->first_column : NULL;
+        rp_epilogue_run(epilogue, rp_cpu_of(step)->simd, length,
+                        block->end_column - block->first_column,
+                        (float *)rows->outputs[row] + block->first_column,
+                        product->output.strides[2], addend, product->addend.strides[2]);
+    }
+}

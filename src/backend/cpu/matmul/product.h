@@ -6,6 +6,7 @@
 #ifndef RP_BACKEND_CPU_MATMUL_PRODUCT_H
 #define RP_BACKEND_CPU_MATMUL_PRODUCT_H
 
+#include "backend/cpu/support/epilogue.h"
 #include "backend/cpu/support/image.h"
 
 typedef struct rp_product_block {
@@ -68,5 +69,9 @@ void rp_product_run_rows(const rp_host_step *step, size_t first, size_t end, uin
 // outside the input.
 rp_product_rows rp_product_point(const rp_host_step *step, const rp_product_block *block,
                                  const void *padding, uint32_t thread);
+
+// Interprets a float32 product's epilogue on the results of a block.
+void rp_product_interpret(const rp_host_step *step, const rp_epilogue *epilogue,
+                          const rp_product_block *block, const rp_product_rows *rows);
 
 #endif

@@ -76,12 +76,19 @@ static size_t word_depth_of(const rp_host_step *step)
     return (size_t)step->algorithm->variant;
 }
 
+// The words of one row, which the inner loop may want in whole groups.
+static size_t row_words(const rp_host_step *step, const rp_product *product)
+{
+    size_t group = word_depth_of(step) == QUAD ? rp_cpu_of(step)->integer->quad_words : 1;
+    return RP_DIV_UP(product->taps * product->depth, word_depth_of(step) * group) * group;
+}
+
 static double cost(const rp_host_step *step)
 {
     rp_product p = rp_product_of(step);
     size_t vectors = RP_DIV_UP(p.columns, rp_cpu_of(step)->integer->lanes);
-    size_t words = RP_DIV_UP(p.taps * p.depth, word_depth_of(step));
-    int word_cost = word_depth_of(step) == QUAD ? rp_cpu_of(step)->integer->quad_cost : 1;
+    size_t words = row_words(step, &p);
+    double word_cost = word_depth_of(step) == QUAD ? rp_cpu_of(step)->integer->quad_cost : 1;
     double row = (double)vectors * ((double)words * word_cost / 2 + 4) + (double)p.taps * 6;
     return (double)p.problems *
            ((double)p.rows * row + rp_fetch_cycles((double)(words * p.columns)));
@@ -104,6 +111,14 @@ void rp_pack_pairs(const rp_simd_integer *simd, const int16_t *weights, size_t d
     }
 }
 
+// Puts one channel's weights in a column of a panel of bytes, `run` neighbours at a time.
+static inline void pack_bytes(const int16_t *weights, size_t depth, int8_t *panel, size_t width,
+                              size_t column, size_t run)
+{
+    for (size_t k = 0; k < depth; k++)
+        panel[(k / run * width + column) * run + k % run] = (int8_t)weights[k];
+}
+
 // Subtracts `zero` from one channel's weights, puts them in a column of a panel, and returns their
 // sum.
 static uint32_t pack_channel(const rp_host_step *step, int16_t *weights, int32_t zero,
@@ -116,10 +131,13 @@ static uint32_t pack_channel(const rp_host_step *step, int16_t *weights, int32_t
         weights[k] = (int16_t)(weights[k] - zero);
         sum += (uint32_t)weights[k];
     }
+    const rp_simd_integer *simd = rp_cpu_of(step)->integer;
     if (plan->word_depth == PAIR)
-        rp_pack_pairs(rp_cpu_of(step)->integer, weights, depth, panel, width, column);
-    for (size_t k = 0; plan->word_depth == QUAD && k < depth; k++)
-        ((int8_t *)(panel + k / QUAD * width + column))[k % QUAD] = (int8_t)weights[k];
+        rp_pack_pairs(simd, weights, depth, panel, width, column);
+    else if (simd->quad_words == 1)
+        pack_bytes(weights, depth, (int8_t *)panel, width, column, QUAD);
+    else
+        pack_bytes(weights, depth, (int8_t *)panel, width, column, 2 * (size_t)QUAD);
     return sum;
 }
 
@@ -290,7 +308,7 @@ static rp_status prepare(rp_host_step *step)
     memset(plan->padding, step->node->quantised.input_zero, product.depth);
     rp_weights_of(step->graph, step->node, &plan->weights);
     plan->word_depth = word_depth_of(step);
-    plan->words = RP_DIV_UP(product.taps * product.depth, plan->word_depth);
+    plan->words = row_words(step, &product);
     plan->padded_columns = RP_ROUND_UP(product.columns, cpu->integer->lanes);
     plan->problem_size = rp_size_times(plan->padded_columns, RP_CHANNEL_NUMBERS + plan->words);
     plan->product = product;

@@ -1,10 +1,26 @@
 // The float32 kernels. This file is compiled for each instruction set, with its own RP_SIMD_TABLE.
+#include "backend/cpu/simd/depthwise.h"
 #include "backend/cpu/simd/gemm.h"
 #include "backend/cpu/simd/interpreter.h"
+#include "backend/cpu/simd/pool.h"
 #include "backend/cpu/simd/rows.h"
 #include "backend/cpu/simd/simd.h"
-#include "backend/cpu/simd/windows.h"
 #include "backend/cpu/simd/winograd.h"
+
+static void simd_depthwise(const rp_window_row *row)
+{
+    convolve_groups(row, 1);
+}
+
+static void simd_grouped(const rp_window_row *row)
+{
+    if (LANES == 16)
+        convolve_groups(row, 0);
+    else if (row->group == LANES)
+        convolve_groups(row, LANES);
+    else if (LANES == 8)
+        convolve_groups(row, 4);
+}
 
 const rp_simd RP_SIMD_TABLE = {
     .lanes = LANES,

@@ -2,18 +2,13 @@
 #ifndef RP_BACKEND_CPU_SIMD_GEMM_H
 #define RP_BACKEND_CPU_SIMD_GEMM_H
 
+#include "backend/cpu/simd/by_lane.h"
 #include "backend/cpu/simd/functions.h"
 #include "backend/cpu/simd/tile.h"
 
 enum {
     DOT_ROWS = 4
 };
-
-// The lanes of one of a row's vectors that are columns. Only the last can be short.
-TEMPLATE size_t lanes_of(size_t columns, size_t vector, size_t vectors)
-{
-    return vector + 1 < vectors ? LANES : columns - vector * LANES;
-}
 
 TEMPLATE void add_rows(const rp_gemm *gemm, const void *const *from, vf *sums, size_t rows,
                        size_t vectors)
@@ -48,9 +43,8 @@ TEMPLATE void finish_tile(const rp_gemm *gemm, size_t row, vf *sums, size_t rows
     }
 }
 
-// Returns how far the prefetch got.
-TEMPLATE const char *gemm_tile(const rp_gemm *gemm, size_t row, const char *upcoming, size_t rows,
-                               size_t vectors)
+TEMPLATE void gemm_tile(const rp_gemm *gemm, size_t row, prefetch *ahead, size_t rows,
+                        size_t vectors)
 {
     vf sums[RP_TILE_ROWS * PANEL_VECTORS];
     UNROLLED
@@ -59,12 +53,18 @@ TEMPLATE const char *gemm_tile(const rp_gemm *gemm, size_t row, const char *upco
 
     const float *weights = gemm->weights;
     const void *const *inputs = gemm->inputs + row;
-    size_t pace = gemm->upcoming_pace, end = gemm->input_offset + gemm->depth;
+    size_t end = gemm->input_offset + gemm->depth;
     for (size_t tap = gemm->taps; tap > 0; tap--, inputs += gemm->rows) {
+        size_t k = gemm->input_offset;
+#if defined(__aarch64__)
+        for (; k + LANES <= end; k += LANES)
+            weights = multiply_by_lanes(OF_FLOATS, inputs, k * sizeof(float), weights, ahead, sums,
+                                        rows, vectors);
+#else
         UNROLLED_TWICE
-        for (size_t k = gemm->input_offset; k < end; k++, weights += vectors * LANES) {
-            __builtin_prefetch(upcoming, 0, 2);
-            upcoming += pace;
+#endif
+        for (; k < end; k++, weights += vectors * LANES) {
+            prefetch_step(ahead);
             UNROLLED
             for (size_t r = 0; r < rows; r++) {
                 UNROLLED
@@ -75,21 +75,20 @@ TEMPLATE const char *gemm_tile(const rp_gemm *gemm, size_t row, const char *upco
         }
     }
     finish_tile(gemm, row, sums, rows, vectors);
-    return upcoming;
 }
 
 TEMPLATE void gemm_panel(const rp_gemm *gemm, size_t vectors)
 {
-    const char *upcoming = gemm->upcoming;
+    prefetch ahead = {gemm->upcoming, gemm->upcoming_pace};
     for (size_t row = 0, rows; row < gemm->rows; row += rows) {
         rows = next_tile_rows(gemm->rows - row);
         switch (rows) {
-        case 1: upcoming = gemm_tile(gemm, row, upcoming, 1, vectors); break;
-        case 2: upcoming = gemm_tile(gemm, row, upcoming, 2, vectors); break;
-        case 3: upcoming = gemm_tile(gemm, row, upcoming, 3, vectors); break;
-        case 4: upcoming = gemm_tile(gemm, row, upcoming, 4, vectors); break;
-        case 5: upcoming = gemm_tile(gemm, row, upcoming, 5, vectors); break;
-        default: upcoming = gemm_tile(gemm, row, upcoming, 6, vectors); break;
+        case 1: gemm_tile(gemm, row, &ahead, 1, vectors); break;
+        case 2: gemm_tile(gemm, row, &ahead, 2, vectors); break;
+        case 3: gemm_tile(gemm, row, &ahead, 3, vectors); break;
+        case 4: gemm_tile(gemm, row, &ahead, 4, vectors); break;
+        case 5: gemm_tile(gemm, row, &ahead, 5, vectors); break;
+        default: gemm_tile(gemm, row, &ahead, 6, vectors); break;
         }
     }
 }

@@ -1,5 +1,7 @@
 // The integer kernels. This file is compiled for each instruction set, with its own
 // RP_SIMD_TABLE.
+#include "backend/cpu/simd/by_lane.h"
+#include "backend/cpu/simd/integer_matrices.h"
 #include "backend/cpu/simd/integer_quads.h"
 #include "backend/cpu/simd/integer_steps.h"
 #include "backend/cpu/simd/integer_winograd.h"
@@ -7,49 +9,55 @@
 #include "backend/cpu/simd/tile.h"
 #include "backend/cpu/simd/vector_integer.h"
 
-TEMPLATE const char *multiply_tile(const rp_integer_gemm *gemm, size_t row, const char *upcoming,
-                                   size_t rows, size_t vectors, bool in_quads)
+TEMPLATE void multiply_tile(const rp_integer_gemm *gemm, size_t row, prefetch *ahead, size_t rows,
+                            size_t vectors, bool in_quads)
 {
-    vi sums[RP_TILE_ROWS * PANEL_VECTORS];
+    vf sums[RP_TILE_ROWS * PANEL_VECTORS]; // They hold the bits of integers.
     UNROLLED
     for (size_t i = 0; i < rows * vectors; i++)
-        sums[i] = (vi){0};
+        sums[i] = (vf){0};
 
-    size_t words = gemm->words, pace = gemm->upcoming_pace;
+    size_t words = gemm->words, k = 0;
     const int32_t *inputs = gemm->inputs + row * words, *weights = gemm->weights;
-#if !IS_ARM // There it makes GCC spill.
+#if defined(__aarch64__)
+    const void *starts[RP_TILE_ROWS];
+    UNROLLED
+    for (size_t r = 0; r < rows; r++)
+        starts[r] = inputs + r * words;
+    for (; k + LANES <= words; k += LANES)
+        weights = multiply_by_lanes(in_quads ? OF_QUADS : OF_PAIRS, starts, k * sizeof *inputs,
+                                    weights, ahead, sums, rows, vectors);
+#elif !IS_ARM // On Arm, unrolling makes GCC spill.
     UNROLLED_TWICE
 #endif
-    for (size_t k = 0; k < words; k++, weights += vectors * LANES) {
-        __builtin_prefetch(upcoming, 0, 2);
-        upcoming += pace;
+    for (; k < words; k++, weights += vectors * LANES) {
+        prefetch_step(ahead);
         UNROLLED
         for (size_t i = 0; i < rows * vectors; i++) {
             const int32_t *x = inputs + i / vectors * words + k;
-            vi w = vi_load(weights + i % vectors * LANES);
-            sums[i] = in_quads ? vi_dot_quads(sums[i], x, w) : vi_dot_pairs(sums[i], x, w);
+            vi w = vi_load(weights + i % vectors * LANES), sum = (vi)sums[i];
+            sums[i] = (vf)(in_quads ? vi_dot_quads(sum, x, w) : vi_dot_pairs(sum, x, w));
         }
     }
 
     float *out = (float *)gemm->sums + row * vectors * LANES;
     UNROLLED
     for (size_t i = 0; i < rows * vectors; i++)
-        vf_store(out + i * LANES, (vf)sums[i]);
-    return upcoming;
+        vf_store(out + i * LANES, sums[i]);
 }
 
 TEMPLATE void multiply_panel(const rp_integer_gemm *gemm, size_t vectors, bool in_quads)
 {
-    const char *next = gemm->upcoming;
+    prefetch ahead = {gemm->upcoming, gemm->upcoming_pace};
     for (size_t row = 0, rows; row < gemm->rows; row += rows) {
         rows = next_tile_rows(gemm->rows - row);
         switch (rows) {
-        case 1: next = multiply_tile(gemm, row, next, 1, vectors, in_quads); break;
-        case 2: next = multiply_tile(gemm, row, next, 2, vectors, in_quads); break;
-        case 3: next = multiply_tile(gemm, row, next, 3, vectors, in_quads); break;
-        case 4: next = multiply_tile(gemm, row, next, 4, vectors, in_quads); break;
-        case 5: next = multiply_tile(gemm, row, next, 5, vectors, in_quads); break;
-        default: next = multiply_tile(gemm, row, next, 6, vectors, in_quads); break;
+        case 1: multiply_tile(gemm, row, &ahead, 1, vectors, in_quads); break;
+        case 2: multiply_tile(gemm, row, &ahead, 2, vectors, in_quads); break;
+        case 3: multiply_tile(gemm, row, &ahead, 3, vectors, in_quads); break;
+        case 4: multiply_tile(gemm, row, &ahead, 4, vectors, in_quads); break;
+        case 5: multiply_tile(gemm, row, &ahead, 5, vectors, in_quads); break;
+        default: multiply_tile(gemm, row, &ahead, 6, vectors, in_quads); break;
         }
     }
 }
@@ -58,6 +66,10 @@ TEMPLATE void multiply_vectors(const rp_integer_gemm *gemm, size_t vectors, bool
 {
     if (in_quads && !HAS_QUADS)
         emulate_quads(gemm, vectors);
+#if HAS_MATRICES
+    else if (in_quads)
+        multiply_matrices(gemm, vectors);
+#endif
     else
         multiply_panel(gemm, vectors, in_quads);
 }
@@ -235,8 +247,11 @@ const rp_simd_integer RP_SIMD_TABLE = {
     .lanes = LANES,
     .panel_width = PANEL_VECTORS * LANES,
     .has_split_pairs = IS_ARM,
-    .quad_cost = HAS_QUADS || IS_ARM ? 1 : 4,
+    .quad_cost = HAS_MATRICES          ? 0.57
+                 : HAS_QUADS || IS_ARM ? 1
+                                       : 4,
     .has_narrow_quads = IS_ARM && !HAS_QUADS,
+    .quad_words = HAS_MATRICES ? 2 : 1,
     .quad_input = IS_ARM ? RP_INT8 : RP_UINT8,
     .multiply_pairs = multiply_pairs,
     .multiply_quads = multiply_quads,

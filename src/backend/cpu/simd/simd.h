@@ -71,7 +71,8 @@ typedef struct rp_window_row {
 typedef struct rp_winograd_input {
     const void *pixels[RP_WINOGRAD_MAX_SPAN * RP_WINOGRAD_MAX_SPAN]; // [span][span]
     size_t channels;                                                 // At least a vector.
-    int height, width; // Of the tile's outputs that lie inside the output.
+    int height, width;  // Of the tile's outputs that lie inside the output.
+    bool is_for_halves; // Whether the points will be rounded to halves.
     float *points;
     size_t point_stride;
 } rp_winograd_input;

@@ -56,9 +56,12 @@ typedef struct rp_simd_integer {
     size_t lanes, panel_width;
     // Whether a vector of weight pairs holds all their first halves and then all their second.
     bool has_split_pairs;
-    int quad_cost;         // The time that a word of quads takes, over that of a word of pairs.
+    double quad_cost;      // The time that a word of quads takes, over that of a word of pairs.
     bool has_narrow_quads; // Whether no weight of a quad may be -128.
     rp_dtype quad_input;   // The type of a quad's inputs. Its weights are int8.
+    // How many words of quads are multiplied at once. A row's words are a multiple of this, and a
+    // column's weights lie together for so many: [words / quad_words][columns][quad_words].
+    size_t quad_words;
 
     void (*multiply_pairs)(const rp_integer_gemm *gemm);
     void (*multiply_quads)(const rp_integer_gemm *gemm);
@@ -100,6 +103,7 @@ typedef struct rp_simd_integer {
 } rp_simd_integer;
 
 extern const rp_simd_integer rp_integer_baseline, rp_integer_avx2, rp_integer_avx_vnni,
-    rp_integer_avx512, rp_integer_avx512_vnni, rp_integer_neon, rp_integer_neon_dot;
+    rp_integer_avx512, rp_integer_avx512_vnni, rp_integer_neon, rp_integer_neon_dot,
+    rp_integer_neon_i8mm;
 
 #endif

@@ -10,6 +10,24 @@ enum {
     PANEL_VECTORS = REGISTERS / 8
 };
 
+// Memory that is fetched into the second cache meanwhile, `pace` bytes at each step of depth.
+typedef struct prefetch {
+    const char *next;
+    size_t pace;
+} prefetch;
+
+TEMPLATE void prefetch_step(prefetch *ahead)
+{
+    __builtin_prefetch(ahead->next, 0, 2);
+    ahead->next += ahead->pace;
+}
+
+// The lanes of one of a row's vectors that are columns. Only the last can be short.
+TEMPLATE size_t lanes_of(size_t columns, size_t vector, size_t vectors)
+{
+    return vector + 1 < vectors ? LANES : columns - vector * LANES;
+}
+
 // The rows to take next. The last tiles share evenly, as a thin one cannot hide the adder's
 // latency.
 TEMPLATE size_t next_tile_rows(size_t left)

@@ -13,6 +13,12 @@
 #define HAS_QUADS 0
 #endif
 
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+#define HAS_MATRICES 1
+#else
+#define HAS_MATRICES 0
+#endif
+
 #if defined(__ARM_NEON)
 #define IS_ARM 1
 #else

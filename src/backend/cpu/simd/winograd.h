@@ -163,6 +163,8 @@ TEMPLATE bool is_balanced(int size, const rp_winograd_input *tile, float energy)
     if (!(energy >= RP_BALANCE_LEAST_ENERGY && energy <= FLT_MAX))
         return false;
     float least = energy * (9 / (RP_BALANCE_RANGE * (float)(span * span)));
+    if (size == 2 && tile->is_for_halves)
+        least *= RP_BALANCE_RANGE / RP_BALANCE_RANGE_OF_HALVES;
     for (int top = 0; top < tile->height; top += 3) {
         for (int left = 0; left < tile->width; left += 3) {
             int common = RP_MIN(top + 2, tile->height) * span + RP_MIN(left + 2, tile->width);

@@ -50,9 +50,15 @@ static bool has_dot_product(void)
     return rp_processor_has(RP_PROCESSOR_DOT_PRODUCT);
 }
 
+static bool has_int8_matrices(void)
+{
+    return has_dot_product() && rp_processor_has(RP_PROCESSOR_INT8_MATRICES);
+}
+
 static const rp_cpu_level levels[] = {
     {"neon", NULL, &rp_simd_baseline, &rp_integer_baseline},
-    {"neondot", has_dot_product, &rp_simd_baseline, &rp_integer_neon_dot},
+    {"neondot", has_dot_product, &rp_simd_baseline, &rp_integer_neon_dot, &rp_half_neon},
+    {"neoni8mm", has_int8_matrices, &rp_simd_baseline, &rp_integer_neon_i8mm, &rp_half_neon},
 };
 
 #elif defined(__arm__)

@@ -2,6 +2,7 @@
 #ifndef RP_BACKEND_CPU_SUPPORT_PROCESSOR_H
 #define RP_BACKEND_CPU_SUPPORT_PROCESSOR_H
 
+#include "backend/cpu/simd/simd_half.h"
 #include "backend/cpu/simd/simd_integer.h"
 
 typedef struct rp_cpu_level {
@@ -9,6 +10,7 @@ typedef struct rp_cpu_level {
     bool (*is_present)(void); // NULL for the baseline.
     const rp_simd *simd;
     const rp_simd_integer *integer; // Of the same width.
+    const rp_simd_half *half;       // NULL, or for a processor that also has RP_PROCESSOR_HALVES.
 } rp_cpu_level;
 
 // The levels that this processor has, from the lowest. NULL when `index` is past the last of them.

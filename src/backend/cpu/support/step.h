@@ -14,9 +14,10 @@ typedef struct rp_cpu_backend {
     rp_cpu_cores cores;
     const rp_simd *simd;
     const rp_simd_integer *integer;
-    size_t cache_size;  // The bytes of second-level cache that one core can count on.
-    double least_share; // The fewest cycles of work that are worth handing to another thread.
-    rp_tuning tuning;   // `seconds` counts down as the tuner spends them.
+    const rp_simd_half *half; // NULL unless the session is in fp16 and the processor has halves.
+    size_t cache_size;        // The bytes of second-level cache that one core can count on.
+    double least_share;       // The fewest cycles of work that are worth handing to another thread.
+    rp_tuning tuning;         // `seconds` counts down as the tuner spends them.
 } rp_cpu_backend;
 
 static inline const rp_cpu_backend *rp_cpu_of(const rp_host_step *step)

@@ -1,8 +1,7 @@
-// Depthwise and grouped convolution, and pooling: vectors run along the channels, over several
-// pixels at once. Where the pixels or channels do not divide, the last pass overlaps the one
-// before.
-#ifndef RP_BACKEND_CPU_SIMD_WINDOWS_H
-#define RP_BACKEND_CPU_SIMD_WINDOWS_H
+// Depthwise and grouped convolution. Vectors run along the channels, over several pixels at once.
+// Where the pixels or the channels do not divide evenly, the last pass overlaps the one before.
+#ifndef RP_BACKEND_CPU_SIMD_DEPTHWISE_H
+#define RP_BACKEND_CPU_SIMD_DEPTHWISE_H
 
 #include "backend/cpu/simd/functions.h"
 #include "base/numbers.h"
@@ -17,6 +16,16 @@ typedef struct window_form {
     size_t taps, stride; // Along a row. 0 for any.
     size_t group;        // 0 for any but 1.
 } window_form;
+
+// In half.c, each lane holds two channels as halves, and this is the only step that differs.
+TEMPLATE vf add_product(vf sum, vf a, vf b)
+{
+#if defined(LANES_HOLD_HALVES)
+    return (vf)vfmaq_f16((float16x8_t)sum, (float16x8_t)a, (float16x8_t)b);
+#else
+    return sum + a * b;
+#endif
+}
 
 // What the lanes' outputs read of a pixel, as input `member` of their groups.
 TEMPLATE vf load_inputs(const rp_window_row *row, const void *pixel, size_t channel, size_t member,
@@ -39,7 +48,8 @@ TEMPLATE void slide_taps(const rp_window_row *row, const void *const *pixels, co
         for (size_t tap = 0; tap < form.taps; tap++) {
             size_t start = column - tap;
             if (tap <= column && start % form.stride == 0 && start / form.stride < count)
-                sums[start / form.stride] += x * vf_load(weights + tap * tap_stride);
+                sums[start / form.stride] =
+                    add_product(sums[start / form.stride], x, vf_load(weights + tap * tap_stride));
         }
     }
 }
@@ -52,8 +62,9 @@ TEMPLATE void any_taps(const rp_window_row *row, const void *const *pixels, cons
         vf weight = vf_load_some(weights + tap * row->group * row->channels, lanes);
         UNROLLED
         for (size_t p = 0; p < count; p++)
-            sums[p] +=
-                weight * load_inputs(row, pixels[p * row->stride], channel, member, lanes, form);
+            sums[p] = add_product(
+                sums[p], weight,
+                load_inputs(row, pixels[p * row->stride], channel, member, lanes, form));
     }
 }
 
@@ -128,74 +139,6 @@ TEMPLATE void convolve_groups(const rp_window_row *row, size_t group)
     } else {
         convolve_row(row, (window_form){0, 0, group});
     }
-}
-
-static void simd_depthwise(const rp_window_row *row)
-{
-    convolve_groups(row, 1);
-}
-
-static void simd_grouped(const rp_window_row *row)
-{
-    if (LANES == 16)
-        convolve_groups(row, 0);
-    else if (row->group == LANES)
-        convolve_groups(row, LANES);
-    else if (LANES == 8)
-        convolve_groups(row, 4);
-}
-
-// Takes the maximum if `counts` is NULL.
-TEMPLATE void pool_pass(const rp_window_row *shared, const float *counts, size_t x, size_t count,
-                        size_t lanes)
-{
-    const rp_window_row row = *shared;
-    for (size_t next = 0; next < row.channels; next += LANES) {
-        size_t channel = RP_MIN(next, row.channels - lanes);
-        vf results[SHORT_PASS];
-        UNROLLED
-        for (size_t p = 0; p < count; p++)
-            results[p] = vf_splat(counts ? 0 : -INFINITY);
-
-        for (size_t y = 0; y < row.window_rows; y++) {
-            const void *const *pixels = row.pixels + y * row.columns + x * row.stride;
-            for (size_t tap = 0; tap < row.window_width; tap++, pixels += row.dilation) {
-                UNROLLED
-                for (size_t p = 0; p < count; p++) {
-                    vf value = vf_load_some(floats_at(pixels[p * row.stride], channel), lanes);
-                    results[p] = counts ? results[p] + value
-                                        : vf_spread_nan(vf_max(results[p], value), value);
-                }
-            }
-        }
-
-        UNROLLED
-        for (size_t p = 0; p < count; p++)
-            vf_store_some(row.output + (ptrdiff_t)(x + p) * row.output_stride + channel,
-                          counts ? results[p] / counts[x + p] : results[p], lanes);
-    }
-}
-
-TEMPLATE void pool_row(const rp_window_row *row, const float *counts)
-{
-    if (row->width < SHORT_PASS || row->channels < LANES) {
-        for (size_t x = 0; x < row->width; x++)
-            pool_pass(row, counts, x, 1, RP_MIN(row->channels, LANES));
-    } else {
-        for (size_t x = 0; x < row->width; x += SHORT_PASS)
-            pool_pass(row, counts, RP_MIN(x, row->width - SHORT_PASS), SHORT_PASS, LANES);
-    }
-}
-
-static void simd_pool_max(const rp_window_row *row)
-{
-    pool_row(row, NULL);
-}
-
-__attribute__((nonnull)) static void simd_pool_average(const rp_window_row *row,
-                                                       const float *counts)
-{
-    pool_row(row, counts);
 }
 
 #endif
