@@ -18,9 +18,9 @@ set_property(GLOBAL PROPERTY REDPOLL_PRELUDE "${REDPOLL_DIALECT_DIR}/prelude.gls
 # Defines `const rp_kernel_code <symbol>` in <target>, which must be of the current directory. A
 # .comp source is plain GLSL, a .cl source plain OpenCL C, and any other is in the portable dialect.
 # `#include "file"` is relative to the including file. GLSL_ONLY leaves out a portable kernel's
-# OpenCL form. TARGET_ENV defaults to vulkan1.0. PACKED is for the library's own kernels.
+# OpenCL form. TARGET_ENV defaults to vulkan1.0. BUILT_IN is for the library's own kernels.
 function(redpoll_add_kernel target symbol source)
-    cmake_parse_arguments(PARSE_ARGV 3 kernel "GLSL_ONLY;PACKED" "TARGET_ENV" "DEFINES")
+    cmake_parse_arguments(PARSE_ARGV 3 kernel "GLSL_ONLY;BUILT_IN" "TARGET_ENV" "DEFINES")
     if(kernel_UNPARSED_ARGUMENTS)
         message(FATAL_ERROR "redpoll_add_kernel: unknown arguments ${kernel_UNPARSED_ARGUMENTS}")
     endif()
@@ -35,6 +35,9 @@ function(redpoll_add_kernel target symbol source)
     get_property(prelude GLOBAL PROPERTY REDPOLL_PRELUDE)
     set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/RedpollEmbedKernel.cmake")
     set(stem "${CMAKE_CURRENT_BINARY_DIR}/${target}_kernels/${symbol}")
+    if(kernel_BUILT_IN)
+        set(translator "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/RedpollBuiltInKernel.cmake")
+    endif()
     string(REPLACE ";" "|" defines "${kernel_DEFINES}")
     if(POLICY CMP0116)
         set(depfile DEPFILE "${stem}.d")
@@ -44,8 +47,8 @@ function(redpoll_add_kernel target symbol source)
         COMMAND "${CMAKE_COMMAND}" "-DSOURCE=${source}" "-DSYMBOL=${symbol}" "-DSTEM=${stem}"
                 "-DDEFINES=${defines}" "-DGLSL_ONLY=${kernel_GLSL_ONLY}" "-DPRELUDE=${prelude}"
                 "-DTARGET_ENV=${kernel_TARGET_ENV}" "-DGLSLANG=${REDPOLL_GLSLANG}"
-                "-DPACKED=${kernel_PACKED}" -P "${script}"
-        DEPENDS "${source}" "${prelude}" "${script}"
+                "-DBUILT_IN=${kernel_BUILT_IN}" -P "${script}"
+        DEPENDS "${source}" "${prelude}" "${script}" ${translator}
         ${depfile}
         COMMENT "Compiling kernel ${symbol}"
         VERBATIM)

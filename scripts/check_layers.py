@@ -23,6 +23,7 @@ LAYERS = {
     "src/backend": "weights tuning reference host cpu gpu",
     "src/backend/cpu": "simd support matmul ops conv",
     "src/backend/gpu": "kernels algorithms compile run tune",
+    "src/backend/gpu/kernels": "include elementwise indexing lines conv matmul attention",
     "src/model": "common onnx tflite",
     "src/model/onnx": "parse lower operators write",
     "src/runtime": "plan auto",

@@ -48,7 +48,6 @@ endif()
 # This test links the stand-in of a build without the doctor, whichever build this is.
 target_sources(test_no_doctor PRIVATE "${PROJECT_SOURCE_DIR}/src/doctor/absent.c")
 target_compile_definitions(test_operator_page PRIVATE RP_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
-target_compile_definitions(test_xz PRIVATE CMAKE_PROGRAM="${CMAKE_COMMAND}")
 
 # Programs that take arguments, and that CTest does not run.
 foreach(name check_models time_algorithms)

@@ -1,21 +1,94 @@
+// The GPU back end's entry points. gpu.h lists the steps that they go through.
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "backend/gpu/compile/schedule.h"
+#include "backend/gpu/compile/storage.h"
+#include "backend/gpu/compile/tuned.h"
 #include "backend/gpu/gpu.h"
-#include "base/budget.h"
+#include "backend/gpu/run/faults.h"
+#include "backend/gpu/run/replay.h"
+#include "backend/gpu/tune/tuner.h"
 #include "base/numbers.h"
 #include "base/os/environment.h"
+#include "device/device.h"
 #include "device/driver.h"
 
-rp_status rp_gpu_allocate(rp_gpu_backend *gpu, rp_memory memory, uint64_t size,
-                          rp_tensor **out_tensor)
+static rp_status check_estimate(const rp_gpu_backend *gpu, const rp_gpu_schedule *schedule)
 {
-    *out_tensor = NULL;
-    uint64_t used = gpu->base.arena_bytes + gpu->base.weights->bytes;
-    if (!rp_limit_admits(gpu->memory_limit, used, size))
-        return rp_fail_within(RP_ERROR_LIMIT, "on %s", gpu->base.device);
-    int64_t bytes = (int64_t)RP_ROUND_UP(RP_MAX(size, 1), RP_GPU_QUAD_BYTES);
-    return rp_device_create_tensor(gpu->device, memory, RP_UINT8, 1, &bytes, NULL, out_tensor);
+    double seconds = 0;
+    for (size_t i = 0; i < schedule->launch_count; i++)
+        seconds += schedule->launches[i].seconds / gpu->traits.headroom;
+    if (gpu->base.seconds_to_beat > 0 && seconds > gpu->base.seconds_to_beat)
+        return rp_fail(RP_ERROR_CANCELLED, "by estimate at least %.3g ms on %s", seconds * 1e3,
+                       gpu->base.device);
+    return RP_OK;
+}
+
+static rp_status build(rp_gpu_backend *gpu, rp_gpu_executable *executable, rp_dtype *storage)
+{
+    const rp_graph *graph = executable->graph;
+    executable->base.kernel_names = rp_alloc(graph->node_count, sizeof(char *));
+    if (!executable->base.kernel_names || !storage)
+        return RP_ERROR_MEMORY;
+    RP_TRY(rp_gpu_choose_storage(&gpu->traits, graph, storage));
+    RP_TRY(rp_gpu_tune(gpu, graph, storage));
+    RP_TRY(rp_gpu_schedule_graph(gpu, graph, storage, executable->base.kernel_names,
+                                 &executable->schedule));
+    RP_TRY(check_estimate(gpu, &executable->schedule));
+    return rp_gpu_prepare(gpu, executable, storage);
+}
+
+static rp_status compile(rp_backend *backend, const rp_graph *graph, rp_executable **out_executable)
+{
+    *out_executable = NULL;
+    rp_gpu_executable *executable = rp_alloc(1, sizeof *executable);
+    if (!executable)
+        return RP_ERROR_MEMORY;
+    rp_gpu_backend *gpu = (rp_gpu_backend *)backend;
+    executable->graph = graph;
+    executable->library = &gpu->library;
+    executable->revision = gpu->revision;
+    rp_dtype *storage = rp_alloc(graph->value_count, sizeof *storage);
+    rp_status status = build(gpu, executable, storage);
+    rp_free(storage);
+    if (status == RP_OK)
+        *out_executable = &executable->base;
+    else
+        rp_gpu_discard(backend, &executable->base);
+    return status;
+}
+
+// Compiles an executable's graph again, in place. A failure leaves the executable as it was.
+static rp_status rebuild(rp_gpu_backend *gpu, rp_gpu_executable *executable)
+{
+    rp_executable *base;
+    RP_TRY(compile(&gpu->base, executable->graph, &base));
+    // The two executables swap contents, and each keeps its place in the back end's list.
+    rp_gpu_executable *fresh = (rp_gpu_executable *)base, old = *executable;
+    *executable = *fresh;
+    executable->next = old.next;
+    old.next = fresh->next;
+    *fresh = old;
+    rp_gpu_discard(&gpu->base, base);
+    return RP_OK;
+}
+
+static rp_status run(rp_backend *backend, rp_executable *base, rp_tensor *const *inputs,
+                     rp_tensor *const *outputs, double *seconds)
+{
+    rp_gpu_backend *gpu = (rp_gpu_backend *)backend;
+    rp_gpu_executable *executable = (rp_gpu_executable *)base;
+    RP_TRY(rp_device_check_alive(gpu->device)); // A lost device's staging memory may be gone.
+    // Each repeat follows a fault that gave up a method for good, so the loop ends.
+    do {
+        if (rp_gpu_is_outdated(gpu, executable))
+            RP_TRY(rebuild(gpu, executable));
+        RP_TRY(rp_gpu_clear_faults(gpu, executable));
+        RP_TRY(rp_gpu_replay(gpu, executable, inputs, outputs, seconds));
+        RP_TRY(rp_gpu_handle_faults(gpu, executable));
+    } while (rp_gpu_is_outdated(gpu, executable));
+    return rp_gpu_deliver(executable, outputs);
 }
 
 static void destroy(rp_backend *backend)
@@ -63,7 +136,7 @@ static rp_status set_up(rp_gpu_backend *gpu, const char *device, const rp_backen
                                       options->tuning.file));
     RP_TRY(rp_gpu_probe_fragments(gpu->device, &gpu->library, gpu->traits.matrix,
                                   gpu->traits.subgroup_size, &gpu->traits.fragments));
-    return rp_gpu_allocate(gpu, RP_MEMORY_DEVICE, RP_GPU_QUAD_BYTES, &gpu->nothing);
+    return rp_gpu_allocate(gpu, RP_MEMORY_DEVICE, RP_GPU_VEC4_BYTES, &gpu->nothing);
 }
 
 rp_status rp_gpu_backend_create(const char *device, const rp_backend_options *options,
@@ -72,8 +145,8 @@ rp_status rp_gpu_backend_create(const char *device, const rp_backend_options *op
     static const rp_backend_ops ops = {
         .refusal = rp_gpu_refusal,
         .accepts_fusion = rp_gpu_accepts_fusion,
-        .compile = rp_gpu_compile,
-        .run = rp_gpu_run,
+        .compile = compile,
+        .run = run,
         .discard = rp_gpu_discard,
         .destroy = destroy,
     };

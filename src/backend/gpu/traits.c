@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "backend/gpu/kernels/kernels.h"
+#include "backend/gpu/kernels/registry.h"
 #include "base/numbers.h"
 #include "device/quirks/quirks.h"
 
@@ -12,10 +12,12 @@ enum {
     BASE_REGISTERS = 40,
 };
 
-// The weakest GPU of a kind is some 25 times slower than its model, and watchdogs start at 500 ms.
+// The weakest GPU of a kind is some 25 times slower than its model, and a driver's watchdog may
+// stop a submission after 500 ms.
 static const double SUBMISSION_SECONDS = 0.01;
 
-// Fitted to the tuner's times on a Hopper GPU. `units` stands where the driver does not give them.
+// These are fitted to the tuner's times on a Hopper GPU. `units` is used only if the driver does
+// not report a count.
 static const rp_gpu_speeds discrete = {
     .units = 16,
     .hertz = 1.7e9,
@@ -28,8 +30,8 @@ static const rp_gpu_speeds discrete = {
     .launch_seconds = 2.7e-6,
 };
 
-// From published figures, not measured. Many of these keep shared memory in the same cache as the
-// rest.
+// These come from published figures, and were not measured. Many integrated GPUs keep shared memory
+// in the same cache as other memory.
 static const rp_gpu_speeds integrated = {
     .units = 4,
     .hertz = 0.8e9,
@@ -42,7 +44,7 @@ static const rp_gpu_speeds integrated = {
     .launch_seconds = 20e-6,
 };
 
-// Memory is read a lane at a time, and nothing is gained by more groups.
+// A software driver reads memory one lane at a time, and gains nothing from more groups.
 static const rp_gpu_speeds software = {
     .units = 1,
     .hertz = 30e9,
@@ -56,7 +58,7 @@ static const rp_gpu_speeds software = {
 
 static rp_gpu_speeds speeds_of(const rp_device_info *device)
 {
-    if (device->profile[0]) // So that the kernels are those that the board would choose.
+    if (device->profile[0]) // An emulated board should get the kernels that the real one would.
         return integrated;
     if (device->kind != RP_DEVICE_DISCRETE)
         return device->kind == RP_DEVICE_SOFTWARE ? software : integrated;
@@ -75,14 +77,15 @@ static double headroom_of(const rp_device_info *device)
     return device->kind == RP_DEVICE_DISCRETE ? 16 : 64;
 }
 
-// The largest product of halves with float32 sums whose sides are whole octets.
+// Finds the device's largest matrix shape that multiplies halves into float32 sums, and whose sides
+// are multiples of 8.
 static rp_matrix_shape best_matrix(const rp_device_info *device)
 {
     const uint32_t needed = RP_FEATURE_COOPERATIVE_MATRIX | RP_FEATURE_FLOAT16 |
                             RP_FEATURE_SUBGROUP_BASIC | RP_FEATURE_SUBGROUP_SHUFFLE |
                             RP_FEATURE_SUBGROUP_SIZE_CONTROL;
     rp_matrix_shape best = {0};
-    if ((device->features & needed) != needed || !rp_gpu_kernel_exists(RP_GPU_GEMM_MATRIX))
+    if ((device->features & needed) != needed || !rp_gpu_gemm_matrix_code.spirv)
         return best;
     for (uint32_t i = 0; i < device->matrix_shape_count; i++) {
         rp_matrix_shape shape = device->matrix_shapes[i];
@@ -137,8 +140,9 @@ rp_gpu_traits rp_gpu_traits_in_fp32(const rp_gpu_traits *traits)
     return plain;
 }
 
-// A unit's time is set by its throughput or by the latency of its waves of groups, whichever is
-// longer. Neither hides the other fully, so like the rates they add as squares.
+// A unit's time is set by its throughput, or by the latency of its waves of groups, whichever is
+// longer. Neither hides the other fully, so the two are added as squares, as are the times of
+// arithmetic and memory.
 double rp_gpu_estimate(const rp_gpu_speeds *speeds, const rp_gpu_work *work, uint32_t group_size,
                        int64_t groups)
 {

@@ -5,6 +5,9 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "backend/gpu/compile/schedule.h"
+#include "backend/gpu/compile/storage.h"
+#include "backend/gpu/run/executable.h"
 #include "backend/reference/reference.h"
 #include "base/numbers.h"
 #include "base/tensor.h"

@@ -1,4 +1,4 @@
-// Every row of the GPU's algorithm table, against the reference back end, on random nodes.
+// Each of the GPU's algorithms, against the reference back end, on random nodes.
 //
 // Usage: test_gpu_algorithms [DEVICE [ROUNDS [FLOPS [FILTER [SEED]]]]], where FLOPS bounds a node's
 // work. Compiling takes nearly all the time, so the default is one round: run more, and other
@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backend/gpu/algorithms/lower.h"
 #include "base/numbers.h"
 #include "support/gpu_backend.h"
 #include "support/graph_check.h"
@@ -26,20 +27,21 @@ static bool choice_is_taken(const rp_gpu_backend *gpu, const rp_graph *graph)
     return choice.algorithm && strcmp(rp_gpu_choice_name(choice), gpu->preferred) == 0;
 }
 
-static rp_primitive some_primitive(random_source *source, const rp_gpu_algorithm *row)
+static rp_primitive some_primitive(random_source *source, const rp_gpu_algorithm *algorithm)
 {
     for (;;) {
         int64_t primitive = random_integer(source, 0, RP_PRIMITIVE_COUNT - 1);
-        if (row->primitives >> primitive & 1)
+        if (algorithm->primitives >> primitive & 1)
             return (rp_primitive)primitive;
     }
 }
 
-static bool needs_matrices(const rp_gpu_algorithm *row)
+static bool needs_matrices(const rp_gpu_algorithm *algorithm)
 {
-    return row->lower == rp_gpu_lower_matrix || row->lower == rp_gpu_lower_streamed ||
-           row->lower == rp_gpu_lower_staged || row->lower == rp_gpu_lower_attention_matrix ||
-           row->lower == rp_gpu_lower_attention_fragments;
+    return algorithm->lower == rp_gpu_lower_matrix || algorithm->lower == rp_gpu_lower_streamed ||
+           algorithm->lower == rp_gpu_lower_staged ||
+           algorithm->lower == rp_gpu_lower_attention_matrix ||
+           algorithm->lower == rp_gpu_lower_attention_fragments;
 }
 
 // Puts a copy before each operand of the one node, which is then stored as halves if it can be.
@@ -60,20 +62,20 @@ static void copy_operands(rp_graph *graph)
 }
 
 // False if no random node suits the algorithm of this name.
-static bool check_algorithm(rp_gpu_backend *gpu, const rp_gpu_algorithm *row, const char *name,
-                            node_types types)
+static bool check_algorithm(rp_gpu_backend *gpu, const rp_gpu_algorithm *algorithm,
+                            const char *name, node_types types)
 {
-    // Each has a source of its own, so that a new row changes no other's nodes.
+    // Each has a source of its own, so that a new algorithm changes no other's nodes.
     rp_hash hash = {0};
     rp_hash_text(&hash, name);
     random_source *source = &(random_source){hash.low + seed};
     gpu->preferred = name;
-    if (needs_matrices(row) && !gpu->traits.matrix.m)
+    if (needs_matrices(algorithm) && !gpu->traits.matrix.m)
         return false;
     long checked = 0;
     for (int tries = 0; checked < rounds && tries < 400 + 100 * checked; tries++) {
         rp_graph graph;
-        random_node_graph(source, some_primitive(source, row), types, 40 + 2 * (tries % 40),
+        random_node_graph(source, some_primitive(source, algorithm), types, 40 + 2 * (tries % 40),
                           &graph);
         scramble_unused_strides(source, &graph);
         if (rp_node_flops(graph.nodes) < most_flops && choice_is_taken(gpu, &graph)) {
@@ -90,91 +92,95 @@ static bool check_algorithm(rp_gpu_backend *gpu, const rp_gpu_algorithm *row, co
     return checked > 0;
 }
 
-static bool is_staged(const rp_gpu_algorithm *row)
+static bool is_staged(const rp_gpu_algorithm *algorithm)
 {
-    return row->lower == rp_gpu_lower_tiled || row->lower == rp_gpu_lower_excite ||
-           row->lower == rp_gpu_lower_attention_tiled || needs_matrices(row);
+    return algorithm->lower == rp_gpu_lower_tiled ||
+           algorithm->lower == rp_gpu_lower_squeeze_excite ||
+           algorithm->lower == rp_gpu_lower_attention_tiled || needs_matrices(algorithm);
 }
 
-static bool takes_only_floats(const rp_gpu_algorithm *row)
+static bool takes_only_floats(const rp_gpu_algorithm *algorithm)
 {
-    return is_staged(row) || row->lower == rp_gpu_lower_winograd ||
-           row->lower == rp_gpu_lower_fft || row->lower == rp_gpu_lower_sliding;
+    return is_staged(algorithm) || algorithm->lower == rp_gpu_lower_winograd ||
+           algorithm->lower == rp_gpu_lower_fft || algorithm->lower == rp_gpu_lower_sliding;
 }
 
-// A row that the device's limits rule out may go unchecked. Those for matrices have their own test.
-static bool must_apply(const rp_gpu_backend *gpu, const rp_gpu_algorithm *row)
+// An algorithm that the device's limits rule out may go unchecked. Those for matrices have their
+// own test.
+static bool must_apply(const rp_gpu_backend *gpu, const rp_gpu_algorithm *algorithm)
 {
-    if (needs_matrices(row))
+    if (needs_matrices(algorithm))
         return false;
-    if (is_staged(row))
+    if (is_staged(algorithm))
         return gpu->traits.group_size == 256 && gpu->traits.shared_bytes >= 48 * 1024;
-    bool is_sliced = row->lower == rp_gpu_lower_pool || row->lower == rp_gpu_lower_sliding;
-    return !is_sliced || row->tile.slices == 1;
+    bool is_sliced =
+        algorithm->lower == rp_gpu_lower_pool || algorithm->lower == rp_gpu_lower_sliding;
+    return !is_sliced || algorithm->tile.slices == 1;
 }
 
 // A long tile costs seconds however small the node, and differs from a short one in a constant.
-static bool is_left_for_more_rounds(const rp_gpu_algorithm *row)
+static bool is_left_for_more_rounds(const rp_gpu_algorithm *algorithm)
 {
-    if (row->lower == rp_gpu_lower_attention_tiled || row->lower == rp_gpu_lower_excite)
-        return rounds == 1 && row->tile.across > 8;
-    return rounds == 1 && row->lower == rp_gpu_lower_fft && row->tile.across > 16;
+    if (algorithm->lower == rp_gpu_lower_attention_tiled ||
+        algorithm->lower == rp_gpu_lower_squeeze_excite)
+        return rounds == 1 && algorithm->tile.across > 8;
+    return rounds == 1 && algorithm->lower == rp_gpu_lower_fft && algorithm->tile.across > 16;
 }
 
-static void test_every_row_on_floats(void **state)
+static void test_every_algorithm_on_floats(void **state)
 {
-    for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
-        const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
-        if (row->lower == rp_gpu_lower_integer || row->lower == rp_gpu_lower_custom ||
-            is_left_for_more_rounds(row))
+    for (const rp_gpu_algorithm *algorithm = rp_gpu_algorithms; algorithm;
+         algorithm = rp_gpu_algorithm_after(algorithm)) {
+        if (algorithm->lower == rp_gpu_lower_integer || algorithm->lower == rp_gpu_lower_custom ||
+            is_left_for_more_rounds(algorithm))
             continue;
-        rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[needs_matrices(row)];
-        bool applied = check_algorithm(gpu, row, row->name, TYPES_FLOAT32);
-        assert_true(applied || !must_apply(gpu, row));
+        rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[needs_matrices(algorithm)];
+        bool applied = check_algorithm(gpu, algorithm, algorithm->name, TYPES_FLOAT32);
+        assert_true(applied || !must_apply(gpu, algorithm));
     }
 }
 
 // The tiles of one kernel split in one way, so a single round takes only the first that applies.
-static void test_split_rows(void **state)
+static void test_split_algorithms(void **state)
 {
     const rp_gpu_algorithm *done = NULL;
-    for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
-        const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
-        rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[needs_matrices(row)];
-        if (!row->split_name || (rounds == 1 && done && done->lower == row->lower))
+    for (const rp_gpu_algorithm *algorithm = rp_gpu_algorithms; algorithm;
+         algorithm = rp_gpu_algorithm_after(algorithm)) {
+        rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[needs_matrices(algorithm)];
+        if (!algorithm->split_name || (rounds == 1 && done && done->lower == algorithm->lower))
             continue;
-        if (check_algorithm(gpu, row, row->split_name, TYPES_FLOAT32))
-            done = row;
-        assert_true(done == row || is_staged(row));
+        if (check_algorithm(gpu, algorithm, algorithm->split_name, TYPES_FLOAT32))
+            done = algorithm;
+        assert_true(done == algorithm || is_staged(algorithm));
     }
 }
 
 static void test_other_types(void **state)
 {
     rp_gpu_backend *gpu = *(rp_gpu_backend **)*state;
-    for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
-        const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
+    for (const rp_gpu_algorithm *algorithm = rp_gpu_algorithms; algorithm;
+         algorithm = rp_gpu_algorithm_after(algorithm)) {
         bool is_quantised =
-            row->lower == rp_gpu_lower_direct || row->lower == rp_gpu_lower_depthwise;
-        if (takes_only_floats(row) || row->lower == rp_gpu_lower_custom)
+            algorithm->lower == rp_gpu_lower_direct || algorithm->lower == rp_gpu_lower_depthwise;
+        if (takes_only_floats(algorithm) || algorithm->lower == rp_gpu_lower_custom)
             continue;
-        bool applied =
-            check_algorithm(gpu, row, row->name, is_quantised ? TYPES_QUANTISED : TYPES_MIXED);
-        assert_true(applied || !must_apply(gpu, row));
+        bool applied = check_algorithm(gpu, algorithm, algorithm->name,
+                                       is_quantised ? TYPES_QUANTISED : TYPES_MIXED);
+        assert_true(applied || !must_apply(gpu, algorithm));
     }
 }
 
 // A software driver takes up to a minute over these, and may not have room for them.
-static bool is_slow_to_compile(const rp_gpu_algorithm *row)
+static bool is_slow_to_compile(const rp_gpu_algorithm *algorithm)
 {
-    const rp_gpu_tile *tile = &row->tile;
-    if (row->lower == rp_gpu_lower_attention_matrix)
+    const rp_gpu_tile *tile = &algorithm->tile;
+    if (algorithm->lower == rp_gpu_lower_attention_matrix)
         return tile->across * tile->down > 4;
-    if (row->lower == rp_gpu_lower_attention_fragments)
+    if (algorithm->lower == rp_gpu_lower_attention_fragments)
         return tile->own_columns > 2;
     uint32_t products = tile->own_rows * tile->own_columns * tile->own_depth;
-    return (row->lower == rp_gpu_lower_streamed && products > 1) ||
-           (row->lower == rp_gpu_lower_staged && products > 2);
+    return (algorithm->lower == rp_gpu_lower_streamed && products > 1) ||
+           (algorithm->lower == rp_gpu_lower_staged && products > 2);
 }
 
 // Not among the default tests, since few software drivers have the feature.
@@ -182,12 +188,12 @@ static void test_cooperative_matrices(void **state)
 {
     rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[1];
     assert_int_not_equal(gpu->traits.matrix.m, 0);
-    for (size_t i = 0; i < rp_gpu_algorithm_count; i++) {
-        const rp_gpu_algorithm *row = &rp_gpu_algorithms[i];
-        if (!needs_matrices(row) || (rounds == 1 && is_slow_to_compile(row)))
+    for (const rp_gpu_algorithm *algorithm = rp_gpu_algorithms; algorithm;
+         algorithm = rp_gpu_algorithm_after(algorithm)) {
+        if (!needs_matrices(algorithm) || (rounds == 1 && is_slow_to_compile(algorithm)))
             continue;
-        bool applied = check_algorithm(gpu, row, row->name, TYPES_FLOAT32);
-        assert_true(applied || is_slow_to_compile(row));
+        bool applied = check_algorithm(gpu, algorithm, algorithm->name, TYPES_FLOAT32);
+        assert_true(applied || is_slow_to_compile(algorithm));
     }
 }
 
@@ -216,8 +222,8 @@ int main(int argc, char **argv)
     if (argc > 4)
         cmocka_set_test_filter(argv[4]);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_every_row_on_floats),
-        cmocka_unit_test(test_split_rows),
+        cmocka_unit_test(test_every_algorithm_on_floats),
+        cmocka_unit_test(test_split_algorithms),
         cmocka_unit_test(test_other_types),
     };
     const struct CMUnitTest optional[] = {cmocka_unit_test(test_cooperative_matrices)};

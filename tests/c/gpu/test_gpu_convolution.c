@@ -57,7 +57,7 @@ static void check_layers(rp_gpu_backend *gpu, const layer *layers, size_t count)
         gpu->preferred = l->algorithm;
         gpu->traits.binding_bytes = l->binding_bytes ? l->binding_bytes : traits.binding_bytes;
         const char *used = assert_same_results(&source, &gpu->base, &graph, &graph, 1e-5);
-        // The groups of a Pi 3 are large enough for a transform, but not for a sliding row.
+        // The groups of a Pi 3 are large enough for a transform, but not for a sliding conv.
         if (traits.group_size >= (strstr(l->algorithm, "sliding") ? 128 : 8))
             assert_string_equal(used, l->algorithm);
         rp_graph_free(&graph);
@@ -96,7 +96,7 @@ static void test_sliding(void **state)
     check_layers(*state, layers, RP_COUNT_OF(layers));
 }
 
-static void test_groups_too_small_for_a_row_take_another(void **state)
+static void test_groups_too_small_for_an_algorithm_take_another(void **state)
 {
     static const layer layers[] = {
         {"winograd_4", {1, 9, 7, 3}, 4, {3, 3}, 1},
@@ -167,7 +167,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_winograd),
         cmocka_unit_test(test_fft),
         cmocka_unit_test(test_sliding),
-        cmocka_unit_test(test_groups_too_small_for_a_row_take_another),
+        cmocka_unit_test(test_groups_too_small_for_an_algorithm_take_another),
         cmocka_unit_test(test_transforms_keep_float32_points_in_fp16),
         cmocka_unit_test(test_the_cost_model_takes_a_transform_only_where_it_saves_much),
     };

@@ -3,6 +3,7 @@
 // Usage: test_gpu_limits [DEVICE [FILTER]]
 #include <string.h>
 
+#include "backend/gpu/compile/schedule.h"
 #include "backend/reference/reference.h"
 #include "base/numbers.h"
 #include "graph/build/builder.h"

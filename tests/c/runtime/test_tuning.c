@@ -5,6 +5,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backend/gpu/algorithms/lower.h"
+#include "backend/gpu/algorithms/support/slice.h"
+#include "backend/gpu/compile/storage.h"
+#include "backend/gpu/compile/tuned.h"
+#include "backend/gpu/tune/benchmark.h"
 #include "backend/reference/reference.h"
 #include "base/file.h"
 #include "base/numbers.h"
@@ -233,7 +238,7 @@ static void test_a_file_of_version_1_is_read(void **state)
         assert_ok(rp_gpu_open_tuning_results(&results, &board, precision, path));
         for (size_t i = 0; i < RP_COUNT_OF(expected); i++) {
             rp_gpu_job trial = {&f->gpu->traits, &f->graph, .node = &f->graph.nodes[i]};
-            rp_gpu_choice choice = rp_gpu_winner_for(&results, &trial);
+            rp_gpu_choice choice = rp_gpu_tuned_choice(&results, &trial);
             assert_int_equal(choice.parts, precision == RP_PRECISION_FP16 ? 0 : i == 0 ? 4 : 1);
             if (choice.algorithm)
                 assert_string_equal(rp_gpu_choice_name(choice), expected[i]);

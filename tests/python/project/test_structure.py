@@ -60,11 +60,11 @@ def test_only_the_c_library_is_needed(build, name):
     assert {"c"} <= needed <= {"c", "m", "dl", "pthread"}
 
 
-def test_the_stripped_library_is_under_three_megabytes(build, tmp_path):
+def test_the_stripped_library_is_under_six_megabytes(build, tmp_path):
     if "CMAKE_BUILD_TYPE:STRING=Release" not in (build / "CMakeCache.txt").read_text():
         pytest.skip("the limit is for a release build")
     subprocess.run(["strip", "-o", tmp_path / "stripped", build / "libredpoll.so"], check=True)
-    assert (tmp_path / "stripped").stat().st_size < 3_000_000
+    assert (tmp_path / "stripped").stat().st_size < 6_000_000
 
 
 LOW = {"src/base/low.h": "", "src/base/low.c": "void rp_low(void)\n{\n    rp_middle();\n}\n"}

@@ -1,29 +1,34 @@
-// The algorithms for attention: see kernels/attention.kernel.
+// The algorithms for attention: see kernels/attention.
 #include <math.h>
 
-#include "backend/gpu/algorithms/algorithms.h"
+#include "backend/gpu/algorithms/lower.h"
+#include "backend/gpu/algorithms/support/window.h"
 #include "base/dtype.h"
 #include "base/numbers.h"
 
 enum {
-    MOST_RESULTS = 8, // Matrices across a subgroup's head, or quads of an invocation's row.
-    MOST_HELD = 16,   // Quads or octets of the keys, or of the values, on their way.
+    // A subgroup holds at most this many matrices of results, and an invocation this many vec4s for
+    // each query.
+    MOST_RESULTS = 8,
+    // An invocation prefetches at most this many vec4s or octets of the keys, and as many of the
+    // values.
+    MOST_HELD = 16,
 };
 
-// Fitted to a Hopper GPU.
+// These costs are fitted to the times on a Hopper GPU.
 typedef struct costs {
-    double score;              // Operations.
-    double block_waits, waits; // For each block, and once.
+    double score;              // The operations for each score.
+    double block_waits, waits; // The waits for memory in each block, and outside the blocks.
 } costs;
 
 static const costs shared_costs = {14, 2, 1}, fragment_costs = {10, 1, 5};
 
-// What a group works on, in elements.
+// A block is what a group works on at once. The sizes count elements.
 typedef struct block {
     uint32_t group_size;
     int64_t queries, keys;
-    int64_t key_size, value_size; // With their padding.
-    int64_t width;                // Of one fetch.
+    int64_t key_size, value_size; // These include the padding.
+    int64_t width;                // The elements that one load fetches.
     int64_t shared_bytes;
 } block;
 
@@ -46,35 +51,46 @@ static bool fits(const rp_gpu_job *job, const block *b)
            (!mask->value || rp_dtype_size(rp_gpu_job_dtype(job, mask)) <= sizeof(uint32_t));
 }
 
-static rp_gpu_launch begin_attention(rp_gpu_job *job, rp_gpu_kernel kernel, const block *b)
+static uint32_t alignment_of(const rp_view *view)
+{
+    return rp_gpu_alignment_of(view, view->shape.dims[3]);
+}
+
+static rp_gpu_launch begin_attention(rp_gpu_job *job, const rp_kernel_code *kernel, const block *b)
 {
     const rp_node *node = job->node;
     rp_gpu_launch launch = rp_gpu_job_begin(job, kernel, b->group_size);
-    uint32_t *constants = launch.variant.constants;
-    constants[ID_ALIGNMENT] = UINT32_MAX;
-    for (int i = RP_ATTENTION_QUERIES; i <= RP_ATTENTION_MASK; i++) {
-        const rp_view *view = &node->inputs[i];
-        rp_gpu_job_bind_strided(job, &launch, BINDING_QUERIES + i, WORD_QUERIES + 4 * i, view);
-        uint32_t alignment = rp_gpu_alignment_of(view, view->shape.dims[3]);
-        if (i != RP_ATTENTION_MASK)
-            constants[ID_ALIGNMENT] = RP_MIN(constants[ID_ALIGNMENT], alignment);
-    }
-    rp_gpu_job_bind_strided(job, &launch, BINDING_OUTPUT, WORD_RESULTS, &node->output);
-    launch.words[WORD_HEADS] = (int32_t)node->output.shape.dims[1];
-    launch.words[WORD_QUERY_COUNT] = (int32_t)node->output.shape.dims[2];
-    launch.words[WORD_KEY_COUNT] = (int32_t)node->inputs[RP_ATTENTION_KEYS].shape.dims[2];
+    const rp_view *queries = &node->inputs[RP_ATTENTION_QUERIES];
+    const rp_view *keys = &node->inputs[RP_ATTENTION_KEYS];
+    const rp_view *values = &node->inputs[RP_ATTENTION_VALUES];
+    const rp_view *mask = &node->inputs[RP_ATTENTION_MASK];
 
-    constants[ID_WHOLE_QUADS] = rp_gpu_alignment_of(&node->output, node->output.shape.dims[3]) > 1;
-    constants[ID_KIND] = node->zeroes_nan;
-    constants[ID_KEY_SIZE] = (uint32_t)size_of(job, RP_ATTENTION_KEYS);
-    constants[ID_VALUE_SIZE] = (uint32_t)size_of(job, RP_ATTENTION_VALUES);
-    constants[ID_MASK_STEP] = (uint32_t)rp_gpu_stride(&node->inputs[RP_ATTENTION_MASK], 3);
-    rp_gpu_job_set_tile(job, &launch);
-    rp_gpu_job_set_program(job, &launch, &node->program);
+    rp_gpu_attention_push *push = &launch.push.attention;
+    push->heads = (int)node->output.shape.dims[1];
+    push->query_count = (int)node->output.shape.dims[2];
+    push->key_count = (int)keys->shape.dims[2];
+    push->query_view = rp_gpu_job_bind_strided(job, &launch, BINDING_QUERIES, queries);
+    push->key_view = rp_gpu_job_bind_strided(job, &launch, BINDING_KEYS, keys);
+    push->value_view = rp_gpu_job_bind_strided(job, &launch, BINDING_VALUES, values);
+    push->mask_view = rp_gpu_job_bind_strided(job, &launch, BINDING_MASK, mask);
+    push->result_view = rp_gpu_job_bind_strided(job, &launch, BINDING_OUTPUT, &node->output);
+
+    rp_gpu_attention_constants *constants = &launch.variant.constants.attention;
+    *constants = (rp_gpu_attention_constants){
+        .tile = job->tile,
+        .key_size = (uint32_t)keys->shape.dims[3],
+        .value_size = (uint32_t)values->shape.dims[3],
+        .mask_step = (uint32_t)rp_gpu_stride(mask, 3),
+        .alignment =
+            RP_MIN(alignment_of(queries), RP_MIN(alignment_of(keys), alignment_of(values))),
+        .whole_vec4s = alignment_of(&node->output) > 1,
+        .zeroes_nan = node->zeroes_nan,
+    };
+    rp_gpu_job_set_program(job, &node->program, &constants->program, push->scalars);
     return launch;
 }
 
-// `work` holds what an invocation does to multiply one block.
+// Adds the launch. `work` is what an invocation does to multiply one block.
 static void add_blocks(rp_gpu_job *job, rp_gpu_launch *launch, const block *b, const costs *c,
                        rp_gpu_work work)
 {
@@ -87,7 +103,7 @@ static void add_blocks(rp_gpu_job *job, rp_gpu_launch *launch, const block *b, c
     work.matrix_operations *= blocks;
     work.bytes =
         blocks * fetches * (double)(b->width * (int64_t)rp_dtype_size(rp_gpu_job_dtype(job, keys)));
-    work.shared_bytes = blocks * (work.shared_bytes + fetches * RP_GPU_QUAD_BYTES);
+    work.shared_bytes = blocks * (work.shared_bytes + fetches * RP_GPU_VEC4_BYTES);
     work.waits = c->block_waits * blocks + c->waits;
     work.registers += 4 * fetches + scores;
     work.loops = blocks * (work.loops + 2 * fetches + scores);
@@ -99,36 +115,36 @@ static void add_blocks(rp_gpu_job *job, rp_gpu_launch *launch, const block *b, c
 bool rp_gpu_lower_attention_tiled(rp_gpu_job *job)
 {
     const rp_gpu_tile *tile = &job->tile;
-    int64_t key_quads = RP_DIV_UP(size_of(job, RP_ATTENTION_KEYS), 4);
-    int64_t value_quads = RP_DIV_UP(size_of(job, RP_ATTENTION_VALUES), 4);
-    int64_t own_quads = RP_DIV_UP(value_quads, tile->across);
+    int64_t key_vec4s = RP_DIV_UP(size_of(job, RP_ATTENTION_KEYS), 4);
+    int64_t value_vec4s = RP_DIV_UP(size_of(job, RP_ATTENTION_VALUES), 4);
+    int64_t own_vec4s = RP_DIV_UP(value_vec4s, tile->across);
     block b = {
         .group_size = tile->across * tile->down,
         .queries = (int64_t)tile->down * tile->own_rows,
         .keys = 4 * (int64_t)tile->across,
-        .key_size = 4 * key_quads,
-        .value_size = 4 * value_quads,
+        .key_size = 4 * key_vec4s,
+        .value_size = 4 * value_vec4s,
         .width = 4,
     };
-    int64_t quads = b.queries * ((key_quads | 1) + (tile->across | 1)) +
-                    b.keys * RP_MAX(key_quads | 1, value_quads);
-    b.shared_bytes = quads * RP_GPU_QUAD_BYTES + b.queries * b.keys;
-    if (own_quads > MOST_RESULTS || !fits(job, &b))
+    int64_t vec4s = b.queries * ((key_vec4s | 1) + (tile->across | 1)) +
+                    b.keys * RP_MAX(key_vec4s | 1, value_vec4s);
+    b.shared_bytes = vec4s * RP_GPU_VEC4_BYTES + b.queries * b.keys;
+    if (own_vec4s > MOST_RESULTS || !fits(job, &b))
         return false;
 
-    rp_gpu_launch launch = begin_attention(job, RP_GPU_ATTENTION_TILED, &b);
-    double turns = (double)(key_quads + own_quads * tile->across), rows = tile->own_rows;
+    rp_gpu_launch launch = begin_attention(job, &rp_gpu_attention_tiled_code, &b);
+    double turns = (double)(key_vec4s + own_vec4s * tile->across), rows = tile->own_rows;
     rp_gpu_work work = {
         .operations = turns * (22 * rows + 8) + 2 * rows * tile->across,
-        .shared_bytes = turns * (4 + rows) * RP_GPU_QUAD_BYTES,
-        .registers = 16 + 4 * rows * (double)own_quads,
+        .shared_bytes = turns * (4 + rows) * RP_GPU_VEC4_BYTES,
+        .registers = 16 + 4 * rows * (double)own_vec4s,
         .loops = turns * (5 + rows),
     };
     add_blocks(job, &launch, &b, &shared_costs, work);
     return true;
 }
 
-// The block of a kernel on cooperative matrices, but for its shared memory.
+// Describes the block of a kernel on cooperative matrices, except for its shared memory.
 static block matrix_block(const rp_gpu_job *job)
 {
     const rp_gpu_tile *tile = &job->tile;
@@ -143,7 +159,7 @@ static block matrix_block(const rp_gpu_job *job)
     };
 }
 
-// The octets that a block's keys and values take in shared memory.
+// Counts the octets that a block's keys and values take up in shared memory.
 static int64_t staged_octets(const block *b)
 {
     return b->keys * ((b->key_size / 8 | 1) + (b->value_size / 8 | 1));
@@ -159,15 +175,17 @@ bool rp_gpu_lower_attention_matrix(rp_gpu_job *job)
     block b = matrix_block(job);
     int64_t octets = staged_octets(&b) +
                      b.queries * ((b.key_size / 8 | 1) + (RP_MAX(b.keys, b.value_size) / 4 | 1));
-    b.shared_bytes = octets * RP_GPU_QUAD_BYTES + b.queries * (int64_t)sizeof(float);
+    b.shared_bytes = octets * RP_GPU_VEC4_BYTES + b.queries * (int64_t)sizeof(float);
     int64_t results = RP_DIV_UP(b.value_size / matrix->n, tile->across);
-    int64_t sharers = b.group_size / b.queries; // Of a row, which must be in one subgroup.
+    // The lanes that share a query must be in one subgroup.
+    int64_t sharers = b.group_size / b.queries;
     if (results > MOST_RESULTS || sharers == 0 || sharers > lanes || b.keys % (8 * sharers) != 0 ||
         b.keys % matrix->k != 0 || !fits(job, &b))
         return false;
 
-    rp_gpu_launch launch = begin_attention(job, RP_GPU_ATTENTION_MATRIX, &b);
-    rp_gpu_set_matrix_shape(&launch.variant, *matrix, lanes);
+    rp_gpu_launch launch = begin_attention(job, &rp_gpu_attention_matrix_code, &b);
+    launch.variant.subgroup_size = lanes;
+    launch.variant.constants.attention.matrix = rp_gpu_matrix_constants_of(*matrix);
     double sums = (double)(matrix->m * matrix->n) / lanes;
     double depth = (double)(tile->own_columns * b.key_size + results * b.keys);
     rp_gpu_work work = {
@@ -192,21 +210,22 @@ bool rp_gpu_lower_attention_fragments(rp_gpu_job *job)
     block b = matrix_block(job);
     int64_t octets =
         RP_MAX(staged_octets(&b), b.queries * (RP_MAX(b.key_size / 8, matrix->n / 4) | 1));
-    b.shared_bytes = octets * RP_GPU_QUAD_BYTES + matrix->n * (int64_t)sizeof(float);
+    b.shared_bytes = octets * RP_GPU_VEC4_BYTES + matrix->n * (int64_t)sizeof(float);
     int64_t results = b.value_size / matrix->n;
     if (RP_MAX(results, b.key_size / matrix->k) > MOST_RESULTS || !fits(job, &b))
         return false;
 
-    rp_gpu_launch launch = begin_attention(job, RP_GPU_ATTENTION_FRAGMENTS, &b);
-    rp_gpu_set_matrix_shape(&launch.variant, *matrix, job->traits->subgroup_size);
-    launch.variant.constants[ID_FRAGMENT_RUN] = fragments->run;
-    launch.variant.constants[ID_SUM_ORDER] = fragments->sum_order;
+    rp_gpu_launch launch = begin_attention(job, &rp_gpu_attention_fragments_code, &b);
+    launch.variant.subgroup_size = job->traits->subgroup_size;
+    launch.variant.constants.attention.matrix = rp_gpu_matrix_constants_of(*matrix);
+    launch.variant.constants.attention.run = fragments->run;
+    launch.variant.constants.attention.sum_order = fragments->sum_order;
     double sums = (double)(RP_GPU_FRAGMENT_SIZE * results);
     double depth = (double)(tile->own_columns * (b.key_size + b.value_size));
     rp_gpu_work work = {
         .operations = sums,
         .matrix_operations = RP_GPU_FRAGMENT_SIZE * depth,
-        .shared_bytes = RP_GPU_QUAD_BYTES * depth / matrix->k,
+        .shared_bytes = RP_GPU_VEC4_BYTES * depth / matrix->k,
         .registers = sums,
         .loops = depth / matrix->k,
         .most_groups = floor(job->traits->shared_bytes / (double)b.shared_bytes),

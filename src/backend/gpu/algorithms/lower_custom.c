@@ -1,5 +1,5 @@
-// A node that brings its own kernel.
-#include "backend/gpu/algorithms/algorithms.h"
+// The algorithm for a custom node, which brings its own kernel.
+#include "backend/gpu/algorithms/lower.h"
 
 bool rp_gpu_lower_custom(rp_gpu_job *job)
 {
@@ -11,8 +11,8 @@ bool rp_gpu_lower_custom(rp_gpu_job *job)
     if (job->refusal)
         return false;
 
-    rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_MAP, 1);
-    launch.variant.custom = node->custom.ops->kernel;
+    rp_gpu_launch launch = rp_gpu_job_begin(job, node->custom.ops->kernel, 1);
+    launch.variant.is_custom = true;
     int count = (int)node->origin->input_count;
     for (int i = 0; i < count; i++) {
         if (rp_view_count(&node->inputs[i]) > 0)

@@ -1,19 +1,22 @@
-// Conv and matmul on cooperative matrices that are filled straight from memory: see
-// kernels/gemm_fragments.kernel.
+// The algorithms for conv and matmul whose cooperative matrices are filled straight from memory:
+// see kernels/matmul/gemm_fragments.kernel.
 #include <math.h>
 
-#include "backend/gpu/algorithms/product.h"
+#include "backend/gpu/algorithms/lower.h"
+#include "backend/gpu/algorithms/support/product.h"
 #include "base/numbers.h"
 
 enum {
-    MOST_WINDOW = 15, // That can overhang: the kernel has a bit for each row and column.
+    // A window that overhangs the input may have sides of up to this size, since the kernel has a
+    // bit for each of its rows and columns.
+    MOST_WINDOW = 15,
 };
 
-// What an invocation does for one slab, beside multiplying.
+// What an invocation fetches for one slab. The inputs and the weights count octets.
 typedef struct fetching {
-    int64_t depth; // Of the slab.
+    int64_t depth; // The slab's depth.
     double inputs, weights;
-    int64_t shared_quads;
+    int64_t shared_vec4s;
 } fetching;
 
 static bool is_aligned(const rp_gpu_product *p)
@@ -43,8 +46,8 @@ static bool applies(const rp_gpu_job *job, const rp_gpu_product *p)
            (p->groups == 1 || p->depth % fragments->chunk == 0);
 }
 
-// Gives the product a copy of its input that is in whole quads, as a picture's three colours are
-// not.
+// Gives the product a copy of its input whose channels fill whole vec4s. A picture with three
+// colours needs that.
 static void widen(rp_gpu_job *job, rp_gpu_product *p)
 {
     rp_view narrow = p->input;
@@ -52,14 +55,16 @@ static void widen(rp_gpu_job *job, rp_gpu_product *p)
     shape.dims[3] = p->channels;
     p->input = rp_gpu_job_add_scratch(job, RP_FLOAT16, shape);
 
-    rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_WIDEN, 4 * SMALL_GROUP);
+    rp_gpu_launch launch = rp_gpu_job_begin(job, &rp_gpu_widen_code, 4 * SMALL_GROUP);
     rp_gpu_job_bind(job, &launch, BINDING_OUTPUT, &p->input);
-    rp_gpu_job_bind_strided(job, &launch, BINDING_INPUT, WORD_INPUT, &narrow);
-    launch.words[WORD_ROWS] = (int32_t)rp_shape_product(&shape, 0, 3);
-    launch.words[WORD_COLUMNS] = (int32_t)narrow.shape.dims[3];
-    launch.words[WORD_OUTPUT_SIZE] = (int32_t)shape.dims[1];
-    launch.words[WORD_OUTPUT_SIZE + 1] = (int32_t)shape.dims[2];
-    rp_gpu_work work = {.operations = SETUP_OPERATIONS, .bytes = RP_GPU_QUAD_BYTES, .waits = 1};
+    launch.push.product.window = (rp_gpu_window_push){
+        .rows = (int)rp_shape_product(&shape, 0, 3),
+        .columns = (int)narrow.shape.dims[3],
+        .output_height = (int)shape.dims[1],
+        .output_width = (int)shape.dims[2],
+        .input_view = rp_gpu_job_bind_strided(job, &launch, BINDING_INPUT, &narrow),
+    };
+    rp_gpu_work work = {.operations = SETUP_OPERATIONS, .bytes = RP_GPU_VEC4_BYTES, .waits = 1};
     rp_gpu_job_add(job, &launch, RP_DIV_UP(rp_shape_count(&shape) / 4, launch.variant.group_size),
                    work);
 }
@@ -76,22 +81,26 @@ static fetching fetching_of(const rp_gpu_job *job, const rp_gpu_matrix_tile *m, 
     };
     if (!is_streamed) {
         f.inputs = ceil((double)(m->rows * f.depth) / RP_GPU_FRAGMENT_SIZE / m->group_size);
-        f.shared_quads = 2 * m->rows * (f.depth / RP_GPU_FRAGMENT_SIZE | 1);
+        f.shared_vec4s = 2 * m->rows * (f.depth / RP_GPU_FRAGMENT_SIZE | 1);
     }
     return f;
 }
 
-// Fitted to the times of 42 layers on a Hopper GPU, with the weights out of its cache.
+// These costs are fitted to the times of 42 layers on a Hopper GPU, with the weights out of its
+// cache.
 typedef struct costs {
-    double setup, input, result, slice; // Operations: once, for an octet, and for a quad.
-    double operand_bytes, result_bytes; // Over those that a group needs.
-    double waits;                       // For a slab.
+    // The operations to set up, to fetch an octet of inputs, to finish a vec4, and to add each
+    // slice to that vec4.
+    double setup, input, result, slice;
+    double operand_bytes, result_bytes; // Factors on the bytes that a group reads and writes.
+    double waits;                       // The waits for memory in each slab.
 } costs;
 
 static const costs streamed_costs = {100, 8, 30, 50, 0.42, 1.2, 1.4};
 static const costs staged_costs = {440, 61, 86, 0, 0.3, 0.66, 0.73};
 
-// These kernels come nearer the peak than those to which the device's rate was fitted.
+// These kernels come nearer to the peak rate than do those to which the device's rate was fitted,
+// so their multiply-adds count for less.
 static const double MATRIX_SHARE = 0.55;
 
 static rp_gpu_work work_of(const rp_gpu_job *job, const rp_gpu_product *p,
@@ -110,7 +119,7 @@ static rp_gpu_work work_of(const rp_gpu_job *job, const rp_gpu_product *p,
                       results * (c->result + c->slice * tile->slices),
         .matrix_operations = MATRIX_SHARE * products * RP_GPU_FRAGMENT_SIZE * job->traits->matrix.k,
         .bytes = c->operand_bytes * slice_bytes * (double)p->depth / job->parts / m->group_size +
-                 c->result_bytes * results * RP_GPU_QUAD_BYTES,
+                 c->result_bytes * results * RP_GPU_VEC4_BYTES,
         .waits = c->waits * slabs + 0.5,
         .registers = RP_GPU_FRAGMENT_SIZE * tile->own_rows * tile->own_columns +
                      3 * (f->inputs * p->input_size / 2 + f->weights),
@@ -132,18 +141,19 @@ static bool lower(rp_gpu_job *job, bool is_streamed)
     p.input_size = widens ? 2 : p.input_size;
     fetching f = fetching_of(job, &m, is_streamed);
     int64_t slabs = rp_gpu_slabs_per_part(job, p.depth, f.depth);
-    if (slabs == 0 || f.shared_quads * RP_GPU_QUAD_BYTES > job->traits->shared_bytes ||
+    if (slabs == 0 || f.shared_vec4s * RP_GPU_VEC4_BYTES > job->traits->shared_bytes ||
         (!is_streamed && f.depth / RP_GPU_FRAGMENT_SIZE > job->traits->subgroup_size))
         return false;
 
     if (widens)
         widen(job, &p);
     rp_gpu_launch launch = rp_gpu_begin_matrix_product(
-        job, &p, is_streamed ? RP_GPU_GEMM_STREAMED : RP_GPU_GEMM_STAGED, &m);
-    launch.variant.constants[ID_FRAGMENT_RUN] = job->traits->fragments.run;
-    launch.variant.constants[ID_PADDED] &= !has_large_window(&p);
+        job, &p, is_streamed ? &rp_gpu_gemm_streamed_code : &rp_gpu_gemm_staged_code, &m);
+    rp_gpu_product_constants *constants = &launch.variant.constants.product;
+    constants->run = job->traits->fragments.run;
+    constants->window.padded &= !has_large_window(&p);
     if (p.depth % (f.depth / job->tile.slices) == 0)
-        launch.variant.constants[ID_SHORTCUTS] |= WHOLE_SLABS;
+        constants->shortcuts |= WHOLE_SLABS;
     rp_gpu_add_tiles(job, &p, &launch, m.rows, m.columns,
                      work_of(job, &p, &m, &f, is_streamed ? &streamed_costs : &staged_costs));
     return true;

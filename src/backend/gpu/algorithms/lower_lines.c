@@ -1,41 +1,26 @@
-// The algorithms that work along the middle axis of [outer, axis, inner]: see kernels/lines.kernel.
+// The algorithms that work along the middle axis of [outer, axis, inner]: see kernels/lines.
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "backend/gpu/algorithms/algorithms.h"
+#include "backend/gpu/algorithms/lower.h"
 #include "base/dtype.h"
 #include "base/numbers.h"
 
 enum {
     GROUP_SIZE = 256,
-    NEIGHBOURS = 8, // Lines that a group takes at least, where it is they that are contiguous.
-    FIRST_FAN = 32, // Of sort, whose first runs are single elements.
+    // Where neighbouring lines are contiguous in memory, a group takes at least this many.
+    NEIGHBOURS = 8,
+    FIRST_FAN = 32, // The first pass of a sort merges this many runs, which are single elements.
     LATER_FAN = 8,
 };
-
-uint32_t rp_gpu_combine_kind(rp_reduction reduction)
-{
-    static const uint32_t kinds[] = {
-        [RP_REDUCE_SUM] = COMBINE_SUM,         [RP_REDUCE_MEAN] = COMBINE_MEAN,
-        [RP_REDUCE_PRODUCT] = COMBINE_PRODUCT, [RP_REDUCE_MIN] = COMBINE_MIN,
-        [RP_REDUCE_MAX] = COMBINE_MAX,         [RP_REDUCE_ARG_MIN] = COMBINE_ARG_MIN,
-        [RP_REDUCE_ARG_MAX] = COMBINE_ARG_MAX, [RP_REDUCE_LAST] = COMBINE_LAST,
-    };
-    return kinds[reduction];
-}
-
-rp_dtype rp_gpu_partial_dtype(rp_dtype dtype)
-{
-    return rp_dtype_is_float(dtype) ? RP_FLOAT32 : dtype == RP_UINT64 ? RP_UINT64 : RP_INT64;
-}
 
 static int64_t line_count(const rp_view *view)
 {
     return view->shape.dims[0] * view->shape.dims[2];
 }
 
-// How far apart an axis's elements are. One that has no neighbours is the farthest.
+// Gives the distance between an axis's elements. An axis of one element counts as the widest
+// spaced.
 static int64_t spacing(const rp_view *view, int axis)
 {
     return view->shape.dims[axis] > 1 ? llabs(view->strides[axis]) : INT64_MAX;
@@ -50,26 +35,25 @@ static void order_lines(rp_view *in, rp_view *out)
     }
 }
 
-static rp_gpu_launch begin_lines(rp_gpu_job *job, rp_gpu_kernel kernel, rp_view in, rp_view out)
+// Binds the input and the output, and describes their lines.
+static rp_gpu_lines_push bind_lines(rp_gpu_job *job, rp_gpu_launch *launch, rp_view in, rp_view out)
 {
-    rp_gpu_launch launch = rp_gpu_job_begin(job, kernel, GROUP_SIZE);
     order_lines(&in, &out);
-    launch.words[WORD_LINES] = (int32_t)line_count(&in);
-    launch.words[WORD_LENGTH] = (int32_t)in.shape.dims[1];
-    launch.words[WORD_INNER] = (int32_t)in.shape.dims[2];
-    rp_gpu_job_bind_strided(job, &launch, BINDING_INPUT, WORD_LINE_INPUT, &in);
-    rp_gpu_job_bind_strided(job, &launch, BINDING_OUTPUT, WORD_LINE_OUTPUT, &out);
-    return launch;
+    rp_gpu_lines_push push = {(int)line_count(&in), (int)in.shape.dims[1], (int)in.shape.dims[2]};
+    push.input_view = rp_gpu_job_bind_strided(job, launch, BINDING_INPUT, &in);
+    push.output_view = rp_gpu_job_bind_strided(job, launch, BINDING_OUTPUT, &out);
+    return push;
 }
 
-// Adds a launch for `lines` lines of `length`. A lane loads `batch` elements at once, and there are
-// lanes enough to do so only once, unless the lines alone fill the device.
-static void add_lines(rp_gpu_job *job, rp_gpu_launch *launch, int64_t lines, int64_t length,
-                      int batch, int sweeps)
+// Adds a launch that goes `sweeps` times over `lines` lines of `length`. A lane loads `batch`
+// elements at once. Each line gets enough lanes for one batch to cover it, unless the lines alone
+// fill the device.
+static void add_lines(rp_gpu_job *job, rp_gpu_launch *launch, rp_gpu_lines_push *push,
+                      int64_t lines, int64_t length, int batch, int sweeps)
 {
     const rp_gpu_speeds *speeds = &job->traits->speeds;
-    const int32_t *strides = &launch->words[WORD_LINE_INPUT + 1];
-    bool runs_across = strides[2] != 0 && abs(strides[2]) < abs(strides[1]);
+    const rp_gpu_view_push *in = &push->input_view;
+    bool runs_across = in->inner_stride != 0 && abs(in->inner_stride) < abs(in->middle_stride);
     int64_t group_size = launch->variant.group_size;
     int64_t most = runs_across ? RP_MAX(group_size / RP_MIN(lines, NEIGHBOURS), 1) : group_size;
     int64_t least = RP_MAX(runs_across ? 1 : RP_MIN(NEIGHBOURS, length / batch),
@@ -82,8 +66,8 @@ static void add_lines(rp_gpu_job *job, rp_gpu_launch *launch, int64_t lines, int
         if (lanes >= least && !has_use)
             break;
     }
-    launch->words[WORD_LANES] = (int32_t)lanes;
-    launch->words[WORD_LANE_STEP] = (int32_t)(runs_across ? lines_in_group : 1);
+    push->lanes = (int32_t)lanes;
+    push->lane_step = (int32_t)(runs_across ? lines_in_group : 1);
 
     double elements = sweeps * ceil((double)length / (double)lanes);
     rp_gpu_work work = {
@@ -95,16 +79,18 @@ static void add_lines(rp_gpu_job *job, rp_gpu_launch *launch, int64_t lines, int
     rp_gpu_job_add(job, launch, RP_DIV_UP(lines, RP_MAX(lines_in_group, 1)), work);
 }
 
-// Reduces each of as many chunks of a line as `out` has room for.
+// Cuts each line into as many chunks as `out` has room for, and reduces each chunk.
 static void add_reduce(rp_gpu_job *job, rp_reduction reduction, const rp_view *in,
                        const rp_view *out)
 {
     int64_t chunks = out->shape.dims[1], chunk = RP_DIV_UP(in->shape.dims[1], chunks);
-    rp_gpu_launch launch = begin_lines(job, RP_GPU_REDUCE, *in, *out);
-    launch.variant.constants[ID_KIND] = rp_gpu_combine_kind(reduction);
-    launch.words[WORD_CHUNK] = (int32_t)chunk;
-    launch.words[WORD_DIVISOR] = (int32_t)job->node->inputs[0].shape.dims[1];
-    add_lines(job, &launch, line_count(in) * chunks, chunk, REDUCE_BATCH, 1);
+    rp_gpu_launch launch = rp_gpu_job_begin(job, &rp_gpu_reduce_code, GROUP_SIZE);
+    rp_gpu_reduce_push *push = &launch.push.reduce;
+    push->lines = bind_lines(job, &launch, *in, *out);
+    launch.variant.constants.reduce.combine = rp_gpu_combine_kind(reduction);
+    push->chunk = (int32_t)chunk;
+    push->divisor = (int32_t)job->node->inputs[0].shape.dims[1];
+    add_lines(job, &launch, &push->lines, line_count(in) * chunks, chunk, REDUCE_BATCH, 1);
 }
 
 bool rp_gpu_lower_reduce(rp_gpu_job *job)
@@ -132,19 +118,24 @@ bool rp_gpu_lower_reduce(rp_gpu_job *job)
 bool rp_gpu_lower_scan(rp_gpu_job *job)
 {
     const rp_view *in = &job->node->inputs[0];
-    rp_gpu_launch launch = begin_lines(job, RP_GPU_SCAN, *in, job->node->output);
-    launch.variant.constants[ID_KIND] = rp_gpu_combine_kind(job->node->reduction);
-    add_lines(job, &launch, line_count(in), in->shape.dims[1], 1, 2);
+    rp_gpu_launch launch = rp_gpu_job_begin(job, &rp_gpu_scan_code, GROUP_SIZE);
+    rp_gpu_scan_push *push = &launch.push.scan;
+    push->lines = bind_lines(job, &launch, *in, job->node->output);
+    launch.variant.constants.scan.combine = rp_gpu_combine_kind(job->node->reduction);
+    add_lines(job, &launch, &push->lines, line_count(in), in->shape.dims[1], 1, 2);
     return true;
 }
 
-static bool has_whole_quads(const rp_gpu_launch *launch)
+static bool has_vec4_lines(const rp_gpu_view_push *view)
 {
-    const int32_t *words = launch->words, *in = &words[WORD_LINE_INPUT],
-                  *out = &words[WORD_LINE_OUTPUT];
-    int32_t bits = words[WORD_LENGTH] | words[WORD_SCALE] | words[WORD_BIAS] | in[0] | in[1] |
-                   in[3] | out[0] | out[1] | out[3];
-    return bits % 4 == 0 && in[2] == 1 && out[2] == 1;
+    return (view->offset | view->outer_stride | view->inner_stride) % 4 == 0 &&
+           view->middle_stride == 1;
+}
+
+static bool has_whole_vec4s(const rp_gpu_normalise_push *push)
+{
+    return (push->lines.size | push->scale_offset | push->bias_offset) % 4 == 0 &&
+           has_vec4_lines(&push->lines.input_view) && has_vec4_lines(&push->lines.output_view);
 }
 
 bool rp_gpu_lower_normalise(rp_gpu_job *job)
@@ -158,14 +149,17 @@ bool rp_gpu_lower_normalise(rp_gpu_job *job)
 
     const rp_node *node = job->node;
     const rp_view *in = &node->inputs[0];
-    rp_gpu_launch launch = begin_lines(job, RP_GPU_NORMALISE, *in, node->output);
-    launch.variant.constants[ID_KIND] = kinds[node->normalise.kind];
-    memcpy(&launch.words[WORD_EPSILON], &node->normalise.epsilon, sizeof(float));
-    launch.words[WORD_SCALE] = rp_gpu_job_bind(job, &launch, BINDING_SCALE, &node->inputs[1]);
-    launch.words[WORD_BIAS] = rp_gpu_job_bind(job, &launch, BINDING_BIAS, &node->inputs[2]);
-    // Only a length that weights fix, for one that changes with the input must need no new kernel.
-    launch.variant.constants[ID_WHOLE_QUADS] = node->inputs[1].value && has_whole_quads(&launch);
-    add_lines(job, &launch, line_count(in), in->shape.dims[1], 4 * NORMALISE_HELD, 3);
+    rp_gpu_launch launch = rp_gpu_job_begin(job, &rp_gpu_normalise_code, GROUP_SIZE);
+    rp_gpu_normalise_push *push = &launch.push.normalise;
+    push->lines = bind_lines(job, &launch, *in, node->output);
+    launch.variant.constants.normalise.kind = kinds[node->normalise.kind];
+    push->epsilon = node->normalise.epsilon;
+    push->scale_offset = rp_gpu_job_bind(job, &launch, BINDING_SCALE, &node->inputs[1]);
+    push->bias_offset = rp_gpu_job_bind(job, &launch, BINDING_BIAS, &node->inputs[2]);
+    // This is set only where weights fix the length of the lines. A length that changes with the
+    // input must not need a new pipeline.
+    launch.variant.constants.normalise.whole_vec4s = node->inputs[1].value && has_whole_vec4s(push);
+    add_lines(job, &launch, &push->lines, line_count(in), in->shape.dims[1], 4 * NORMALISE_HELD, 3);
     return true;
 }
 
@@ -186,12 +180,14 @@ bool rp_gpu_lower_sort(rp_gpu_job *job)
             *order = rp_view_move_axis(order, 2, 1);
         }
         const rp_view *result = is_last ? &out : order;
-        rp_gpu_launch launch = begin_lines(job, RP_GPU_SORT, in, *result);
+        rp_gpu_launch launch = rp_gpu_job_begin(job, &rp_gpu_sort_code, GROUP_SIZE);
+        rp_gpu_sort_push *push = &launch.push.sort;
+        push->lines = bind_lines(job, &launch, in, *result);
         rp_gpu_job_bind(job, &launch, BINDING_ORDER, &orders[(pass + 1) % 2]);
-        launch.variant.constants[ID_KIND] = node->descending;
-        launch.words[WORD_RUN] = (int32_t)run;
-        launch.words[WORD_FAN] = (int32_t)RP_MIN(fan, RP_DIV_UP(dims[1], run));
-        launch.words[WORD_KEPT] = (int32_t)result->shape.dims[1];
+        launch.variant.constants.sort.descending = node->descending;
+        push->run = (int32_t)run;
+        push->fan = (int32_t)RP_MIN(fan, RP_DIV_UP(dims[1], run));
+        push->kept = (int32_t)result->shape.dims[1];
 
         double probes = (double)fan * (1 + log2((double)run));
         rp_gpu_work work = {.operations = 30 * probes, .bytes = 16 * probes, .waits = 2 * probes};

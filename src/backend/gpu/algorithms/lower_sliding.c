@@ -1,15 +1,16 @@
-// The convolutions in which an invocation slides a window along a row: see kernels/depthwise.kernel
-// and kernels/sliding.kernel.
+// The algorithms for conv in which an invocation slides a window along a row: see depthwise.kernel
+// and sliding.kernel in kernels/conv.
 #include <math.h>
 
-#include "backend/gpu/algorithms/product.h"
+#include "backend/gpu/algorithms/lower.h"
+#include "backend/gpu/algorithms/support/product.h"
 #include "base/dtype.h"
 #include "base/numbers.h"
 
 enum {
-    DEPTHWISE_TAPS = 128, // The kernel unrolls them.
-    SLIDING_FETCHES = 32, // The kernel unrolls the loads of its weights.
-    SLIDING_SPAN = 24,    // Pixels of a row that an invocation holds.
+    DEPTHWISE_TAPS = 128, // The kernel unrolls all of an invocation's taps, so this bounds them.
+    SLIDING_FETCHES = 32, // The kernel unrolls the loads of its weights, so this bounds them.
+    SLIDING_SPAN = 24,    // An invocation holds at most this many pixels of a row.
 };
 
 bool rp_gpu_lower_depthwise(rp_gpu_job *job)
@@ -24,7 +25,8 @@ bool rp_gpu_lower_depthwise(rp_gpu_job *job)
     p.columns = p.groups;
     p.groups = 1;
     rp_gpu_launch launch = rp_gpu_begin_product(
-        job, &p, p.is_quantised ? RP_GPU_QUANTISED_DEPTHWISE : RP_GPU_DEPTHWISE, 2 * SMALL_GROUP);
+        job, &p, p.is_quantised ? &rp_gpu_quantised_depthwise_code : &rp_gpu_depthwise_code,
+        2 * SMALL_GROUP);
     double span = (double)((pixels - 1) * p.window.stride[1] + p.window.size[1]);
     double inputs = span * (double)p.window.size[0], taps = (double)p.taps;
     rp_gpu_work work = {
@@ -61,15 +63,15 @@ bool rp_gpu_lower_sliding(rp_gpu_job *job)
         RP_MAX(p.depth * tile->across, tile->slices > 1 ? (int64_t)tile->own_rows * group_size : 0);
     if (!suits_sliding(job, &p) || span > SLIDING_SPAN ||
         tile->across * tile->slices > group_size ||
-        cells * RP_GPU_QUAD_BYTES > job->traits->shared_bytes ||
+        cells * RP_GPU_VEC4_BYTES > job->traits->shared_bytes ||
         p.depth * tile->across > SLIDING_FETCHES * (int64_t)group_size)
         return false;
 
     tile->down = group_size / tile->across / tile->slices;
     tile->own_depth = (uint32_t)p.channels;
-    rp_gpu_launch launch = rp_gpu_begin_product(job, &p, RP_GPU_SLIDING, group_size);
-    int64_t own_quads = RP_DIV_UP(p.channels, 4 * (int64_t)tile->slices);
-    double turns = (double)(p.window.size[0] * own_quads);
+    rp_gpu_launch launch = rp_gpu_begin_product(job, &p, &rp_gpu_sliding_code, group_size);
+    int64_t own_vec4s = RP_DIV_UP(p.channels, 4 * (int64_t)tile->slices);
+    double turns = (double)(p.window.size[0] * own_vec4s);
     double lanes = (double)RP_MIN(p.channels, 4), weights = lanes * (double)p.window.size[1];
     double results = ceil((double)tile->own_rows / tile->slices);
     double fetches = (double)(p.depth * tile->across) / group_size;
@@ -78,8 +80,8 @@ bool rp_gpu_lower_sliding(rp_gpu_job *job)
                       fetches * FETCH_OPERATIONS +
                       turns * ((double)span * FETCH_OPERATIONS + weights * 4 * tile->own_rows),
         .bytes = turns * (double)span * lanes * p.input_size / tile->across +
-                 (results + fetches) * RP_GPU_QUAD_BYTES,
-        .shared_bytes = turns * weights * RP_GPU_QUAD_BYTES,
+                 (results + fetches) * RP_GPU_VEC4_BYTES,
+        .shared_bytes = turns * weights * RP_GPU_VEC4_BYTES,
         .waits = turns + 2,
         .registers = 4.0 * tile->own_rows + lanes * (double)span,
         .loops = 2 * turns,

@@ -1,8 +1,11 @@
-// The Winograd and FFT algorithms: see transform.h.
+// The Winograd and FFT algorithms: see support/transform.h.
 #include <math.h>
 
 #include "backend/balance.h"
-#include "backend/gpu/algorithms/algorithms.h"
+#include "backend/gpu/algorithms/gemm_algorithms.h"
+#include "backend/gpu/algorithms/lower.h"
+#include "backend/gpu/algorithms/support/slice.h"
+#include "backend/gpu/algorithms/support/window.h"
 #include "base/dtype.h"
 #include "base/numbers.h"
 
@@ -11,35 +14,39 @@ enum {
     // The invocations that check one tile's balance.
     WINOGRAD_CHECKERS = 32,
     FFT_CHECKERS = 256,
-    CHECKED_QUADS = 8, // That those read of a pixel at a time: a cache line.
-    // A layer goes in bands, so that its points take no more than a share of a binding, nor more
-    // than keeps each unit busy. That is 16 MiB on a board. Its weights may take twice as much.
+    CHECKED_VEC4S = 8, // They read this many vec4s of a pixel at a time, which is a cache line.
+    // A layer is computed in bands. A band's points take no more than a share of a binding, and no
+    // more than keeps each unit busy, which is 16 MiB on a board. The transformed weights may take
+    // twice as much.
     BINDING_SHARE = 8,
     UNIT_BYTES = 4 << 20,
     LEAST_UNITS = 4,
 };
 
-// The model's bytes come from the cache, but points are written once and read once.
+// The cost model assumes that bytes come from the cache. Points are written once and read once, so
+// their bytes cost this many times more.
 static const double STREAMING_COST = 1.45;
 
-// A transform also costs memory and time to load, so it must promise this much more speed.
+// A transform also costs memory, and time when the model is loaded, so it must promise this many
+// times the speed.
 static const double MARGIN = 1.05;
 
 typedef struct plan {
     rp_gpu_job *job;
     rp_gpu_transform transform;
-    int64_t band[3]; // The tiles of a whole band: its pictures, and how many down and across.
+    int64_t band[3]; // The size of a whole band: its pictures, and its tiles down and across.
     rp_gpu_choice products;
-    // All bands use this scratch. `rows` is what an FFT has transformed across but not down.
+    // All the bands share this scratch. `rows` holds what an FFT has transformed along x but not
+    // along y.
     rp_value_id input_points, output_points, rows;
 } plan;
 
-// One launch of a transform's kernel. Its items are the quads of the pixels of an image of tiles.
+// A pass is one launch of a transform's kernel. Its items are the vec4s of each tile.
 typedef struct pass {
     uint32_t kind;
     rp_view from, to;
-    rp_window window; // In the other image, a tile is a window whose stride is the hop.
-    int64_t quads;
+    rp_window window; // In the plain image, a tile is a window whose stride is the hop.
+    int64_t vec4s;
 } pass;
 
 static rp_view image_of(rp_value_id value, rp_shape shape)
@@ -47,7 +54,8 @@ static rp_view image_of(rp_value_id value, rp_shape shape)
     return rp_view_dense(value, &shape);
 }
 
-// `lines` invocations share an item. They are in one group, so that their loads meet in its cache.
+// `lines` invocations share each item. They are in one group, so that their loads hit the same
+// cache.
 static void add_pass(const plan *p, const rp_node *band, const pass *step, int64_t lines,
                      rp_gpu_work work)
 {
@@ -57,7 +65,8 @@ static void add_pass(const plan *p, const rp_node *band, const pass *step, int64
     int64_t items = 1;
     while (2 * items * lines <= RP_MIN(GROUP_SIZE, job->traits->group_size))
         items *= 2;
-    rp_gpu_kernel kernel = p->transform.parts == 1 ? RP_GPU_WINOGRAD : RP_GPU_FFT;
+    const rp_kernel_code *kernel =
+        p->transform.parts == 1 ? &rp_gpu_winograd_code : &rp_gpu_fft_code;
     rp_gpu_launch launch = rp_gpu_job_begin(job, kernel, (uint32_t)(items * lines));
 
     const rp_node *whole = job->node;
@@ -65,27 +74,31 @@ static void add_pass(const plan *p, const rp_node *band, const pass *step, int64
     node.inputs[RP_PRODUCT_INPUT] = step->from;
     node.output = step->to;
     job->node = &node;
-    rp_gpu_set_window(job, &launch, &job->node->inputs[0], &step->window, 1);
+    rp_gpu_transform_push *push = &launch.push.transform;
+    rp_gpu_transform_constants *constants = &launch.variant.constants.transform;
+    rp_gpu_set_window(job, &launch, &step->from, &step->window, 1, &push->window,
+                      &constants->window);
     if (step->kind == TRANSFORM_OUTPUT) {
         const rp_view *bias = &node.inputs[RP_PRODUCT_BIAS];
-        launch.words[WORD_WEIGHTS] = rp_gpu_job_bind(job, &launch, BINDING_WEIGHTS, bias);
-        launch.words[WORD_BIAS_STRIDE] = rp_gpu_stride(bias, 0);
-        rp_gpu_set_epilogue(job, &launch, node.output.shape.dims[3]);
+        push->bias_offset = rp_gpu_job_bind(job, &launch, BINDING_TRANSFORM_BIAS, bias);
+        push->bias_stride = rp_gpu_stride(bias, 0);
+        rp_gpu_set_epilogue(job, &launch, node.output.shape.dims[3], &push->epilogue,
+                            &constants->epilogue);
     }
     job->node = whole;
 
     bool is_inverse = step->kind == TRANSFORM_OUTPUT || step->kind == TRANSFORM_INVERSE_DOWN;
     int64_t tiles = rp_shape_product(is_inverse ? &step->from.shape : &step->to.shape, 0, 3);
-    launch.variant.constants[ID_KIND] = step->kind;
-    launch.words[WORD_ROWS] = (int32_t)tiles;
-    launch.words[WORD_CHANNELS] = (int32_t)step->from.shape.dims[3];
-    launch.words[WORD_TILE_QUADS] = (int32_t)step->quads;
+    constants->pass = step->kind;
+    push->window.rows = (int32_t)tiles;
+    push->window.columns = (int32_t)(is_inverse ? step->to : step->from).shape.dims[3];
+    push->tile_vec4s = (int32_t)step->vec4s;
     work.bytes *= STREAMING_COST;
-    rp_gpu_job_add(job, &launch, RP_DIV_UP(tiles * step->quads, items), work);
+    rp_gpu_job_add(job, &launch, RP_DIV_UP(tiles * step->vec4s, items), work);
 }
 
-// The bytes that an invocation moves for each quad of the layer's own input or output.
-static double quad_bytes(const plan *p, const rp_view *view)
+// Gives the bytes of one vec4 of the layer's own input or output.
+static double vec4_bytes(const plan *p, const rp_view *view)
 {
     return 4.0 * (double)rp_dtype_size(rp_gpu_job_dtype(p->job, view));
 }
@@ -97,9 +110,9 @@ static void add_winograd_pass(const plan *p, const rp_node *band, const pass *st
     rp_gpu_work work = {
         .operations = 150 + length * length * (is_input ? 16 : 9) + hop * FINISH_OPERATIONS,
         .bytes = is_input
-                     ? length * (RP_GPU_QUAD_BYTES + quad_bytes(p, &step->from))
-                     : length * length / hop * RP_GPU_QUAD_BYTES + hop * quad_bytes(p, &step->to),
-        .shared_bytes = length * length * RP_GPU_QUAD_BYTES,
+                     ? length * (RP_GPU_VEC4_BYTES + vec4_bytes(p, &step->from))
+                     : length * length / hop * RP_GPU_VEC4_BYTES + hop * vec4_bytes(p, &step->to),
+        .shared_bytes = length * length * RP_GPU_VEC4_BYTES,
         .waits = 5,
         .registers = 12 * length,
     };
@@ -113,8 +126,8 @@ static void add_fft_pass(const plan *p, const rp_node *band, const pass *step)
     double loads = (double)p->transform.length[1] * (is_down ? 2 : 1);
     rp_gpu_work work = {
         .operations = 900 + 16 * loads,
-        .bytes = FFT_HELD * RP_GPU_QUAD_BYTES * (is_down ? 4 : 2),
-        .shared_bytes = loads * RP_GPU_QUAD_BYTES,
+        .bytes = FFT_HELD * RP_GPU_VEC4_BYTES * (is_down ? 4 : 2),
+        .shared_bytes = loads * RP_GPU_VEC4_BYTES,
         .waits = 2.0 * (double)lines + 8,
         .registers = 12 * FFT_HELD,
     };
@@ -131,7 +144,7 @@ static void add_transform(const plan *p, const rp_node *band, const rp_view *poi
         .from = is_input ? *image : *points,
         .to = is_input ? *points : *image,
         .window = {{t->length[0], t->length[1]}, {t->hop[0], t->hop[1]}, {1, 1}},
-        .quads = RP_DIV_UP(image->shape.dims[3], 4),
+        .vec4s = RP_DIV_UP(image->shape.dims[3], 4),
     };
     for (int i = 0; is_input && i < 2; i++)
         edge.window.pad_before[i] = band->conv.window.pad_before[i];
@@ -145,7 +158,7 @@ static void add_transform(const plan *p, const rp_node *band, const rp_view *poi
         image_of(p->rows, RP_SHAPE(dims[0], image->shape.dims[1], dims[2], dims[3] / t->points[0]));
     pass down = edge;
     down.kind = is_input ? TRANSFORM_DOWN : TRANSFORM_INVERSE_DOWN;
-    down.quads *= t->points[1];
+    down.vec4s *= t->points[1];
     *(is_input ? &edge.to : &edge.from) = *(is_input ? &down.from : &down.to) = rows;
     edge.window.size[0] = edge.window.stride[0] = down.window.size[1] = down.window.stride[1] = 1;
     edge.window.pad_before[0] = down.window.pad_before[1] = 0;
@@ -153,7 +166,7 @@ static void add_transform(const plan *p, const rp_node *band, const rp_view *poi
     add_fft_pass(p, band, is_input ? &down : &edge);
 }
 
-// The points are float32 whatever the precision: the inverse transform magnifies their errors.
+// The points are float32 at any precision, because the inverse transform magnifies their errors.
 static void add_products(plan *p, const rp_gpu_point_products *products)
 {
     rp_gpu_job *job = p->job;
@@ -171,7 +184,7 @@ static void add_products(plan *p, const rp_gpu_point_products *products)
     };
     const char *refusal = NULL;
     if (!p->products.algorithm)
-        p->products = rp_gpu_choose(&inner, NULL, &refusal);
+        p->products = rp_gpu_choose_among(rp_gpu_gemm_algorithms, &inner, NULL, &refusal);
     inner.schedule = job->schedule;
     if (!p->products.algorithm || !rp_gpu_choice_lower(p->products, &inner))
         job->refusal = refusal ? refusal : "no GPU kernel takes the products of its transform";
@@ -190,41 +203,46 @@ static void add_balance_check(const plan *p, const rp_node *band)
     int64_t groups = band->conv.groups, channels = input->shape.dims[3] / groups, reach[2];
     for (int i = 0; i < 2; i++)
         reach[i] = (t->blocks[i] - 1) * t->hop[i] + t->length[i];
-    int64_t quads = reach[0] * reach[1] * RP_DIV_UP(channels, 4);
+    int64_t vec4s = reach[0] * reach[1] * RP_DIV_UP(channels, 4);
     uint32_t team = t->parts == 1 ? WINOGRAD_CHECKERS : FFT_CHECKERS;
     team = RP_MIN(team, job->traits->group_size);
     uint32_t teams = RP_MAX(RP_MIN(GROUP_SIZE, job->traits->group_size) / team, 1);
-    uint32_t team_quads = CHECKED_QUADS;
-    while (team % team_quads || team_quads > RP_DIV_UP(channels, 4))
-        team_quads /= 2;
-    rp_gpu_launch launch = rp_gpu_job_begin(job, RP_GPU_CHECK_BALANCE, team * teams);
+    uint32_t team_vec4s = CHECKED_VEC4S;
+    while (team % team_vec4s || team_vec4s > RP_DIV_UP(channels, 4))
+        team_vec4s /= 2;
+    rp_gpu_launch launch = rp_gpu_job_begin(job, &rp_gpu_check_balance_code, team * teams);
 
     rp_gpu_job geometry = *job;
     geometry.node = band;
-    geometry.tile = (rp_gpu_tile){.across = (uint32_t)t->hop[1],
-                                  .down = (uint32_t)t->hop[0],
-                                  .slices = team,
-                                  .own_columns = (uint32_t)reach[1],
-                                  .own_rows = (uint32_t)reach[0],
-                                  .own_depth = team_quads};
-    rp_gpu_set_window(&geometry, &launch, input, &band->conv.window, groups);
-    rp_gpu_job_bind_fault(job, &launch, job->node_index);
+    rp_gpu_check_balance_push *push = &launch.push.check_balance;
+    rp_gpu_check_balance_constants *constants = &launch.variant.constants.check_balance;
+    *constants = (rp_gpu_check_balance_constants){
+        .hop_y = (uint32_t)t->hop[0],
+        .hop_x = (uint32_t)t->hop[1],
+        .reach_y = (uint32_t)reach[0],
+        .reach_x = (uint32_t)reach[1],
+        .team = team,
+        .team_vec4s = team_vec4s,
+    };
+    rp_gpu_set_window(&geometry, &launch, input, &band->conv.window, groups, &push->window,
+                      &constants->window);
+    push->fault = rp_gpu_job_bind_fault(job, &launch, job->node_index);
     float share = (float)(size[0] * size[1]) / (float)(reach[0] * reach[1]) / RP_BALANCE_RANGE;
-    launch.words[WORD_LEAST_SHARE] = rp_gpu_word_of(share);
-    launch.words[WORD_LEAST_ENERGY] = rp_gpu_word_of(RP_BALANCE_LEAST_ENERGY);
-    launch.words[WORD_CHANNELS] = (int32_t)channels;
-    launch.words[WORD_GROUPS] = (int32_t)groups;
-    rp_gpu_job_check_extent(job, quads);
+    push->least_share = share;
+    push->least_energy = RP_BALANCE_LEAST_ENERGY;
+    push->channels = (int32_t)channels;
+    push->groups = (int32_t)groups;
+    rp_gpu_job_check_extent(job, vec4s);
 
-    double loads = ceil((double)quads / team);
+    double loads = ceil((double)vec4s / team);
     rp_gpu_work work = {
         .operations = SETUP_OPERATIONS + loads * FETCH_OPERATIONS,
-        .bytes = loads * quad_bytes(p, input),
+        .bytes = loads * vec4_bytes(p, input),
         .waits = loads / BALANCE_BATCH + 2,
         .loops = loads + 2 * BALANCE_SEARCH_LOADS,
     };
     int64_t tiles = dims[0] * RP_DIV_UP(dims[1], t->hop[0]) * RP_DIV_UP(dims[2], t->hop[1]);
-    launch.words[WORD_ROWS] = (int32_t)tiles;
+    push->window.rows = (int32_t)tiles;
     double seconds = job->seconds;
     rp_gpu_job_add(job, &launch, RP_DIV_UP(tiles * groups, teams), work);
     job->seconds = fmax(seconds, job->seconds - job->traits->speeds.launch_seconds);
@@ -252,13 +270,14 @@ static void add_band(plan *p, int64_t picture, int64_t row)
     add_transform(p, &band, &outputs, false);
 }
 
-// The size of each of the fewest equal pieces of `count` that are no larger than `most`.
+// Divides `count` into the fewest equal pieces that are no larger than `most`, and gives their
+// size.
 static int64_t even_share(int64_t count, int64_t most)
 {
     return RP_DIV_UP(count, RP_DIV_UP(count, RP_MAX(most, 1)));
 }
 
-// False if a single row of tiles, or the weights, would take too much memory.
+// Returns false if a single row of tiles, or the weights, would take too much memory.
 static bool plan_bands(plan *p)
 {
     const rp_gpu_transform *t = &p->transform;
@@ -302,11 +321,10 @@ static bool lower(plan *p)
     int64_t outputs = products.values[RP_GPU_OUTPUT_POINTS].count;
     p->input_points = add_floats(p, inputs);
     p->output_points = add_floats(p, outputs);
-    // No image has more rows than its tiles have points down.
+    // An image has no more rows than its tiles have points along y, so this is large enough.
     if (t->parts == 2 && t->length[0] > 1)
         p->rows = add_floats(p, RP_MAX(inputs, outputs));
 
-    job->tile = (rp_gpu_tile){0};
     const int64_t *dims = node->output.shape.dims;
     for (int64_t picture = 0; picture < dims[0] && !job->refusal; picture += p->band[0]) {
         for (int64_t row = 0; row < dims[1] && !job->refusal; row += p->band[1] * t->hop[0])

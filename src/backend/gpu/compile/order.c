@@ -1,25 +1,20 @@
-// Putting launches in levels, so that a barrier need stand only between one level and the next.
-//
-// A sequence would find the independent launches by itself, but for two things. The arena gives
-// memory away as soon as the last node has read it, which ties a launch to others that it has
-// nothing to do with. And the branches of a concatenation write ranges that overlap, though no
-// element.
+#include "backend/gpu/compile/order.h"
+
 #include <stdlib.h>
 
-#include "backend/gpu/gpu.h"
 #include "base/numbers.h"
 
-// What runs together must be in memory together. So only launches that leave a GPU mostly idle
-// share a level, and none moves far.
+// Launches that run together must have their operands in memory together. So only short launches,
+// which leave a GPU mostly idle, share a level, and none moves far ahead of its turn.
 enum {
     SHORT_LAUNCHES = 10,
     MOST_LEVELS_BACK = 8,
 };
 
-// Of a value or an extra.
+// What the launches so far have done with a value or an extra.
 typedef struct history {
-    size_t written, used; // The last level that does so, or 0.
-    int64_t elements;     // That nodes write.
+    size_t written, used; // The last levels that write it and that use it, or 0.
+    int64_t elements;     // How many of its elements the graph's nodes write.
     size_t writers;
 } history;
 
@@ -33,7 +28,7 @@ static void count_writers(const rp_graph *graph, history *histories)
         histories[graph->inputs.ids[i]].writers = 0;
 }
 
-// Whether several nodes write the value, and each element once.
+// Whether several nodes write the value, and between them write each element once.
 static bool is_joined(const rp_graph *graph, const history *histories, rp_value_id id)
 {
     return histories[id].writers > 1 && histories[id].elements == graph->values[id].count;
@@ -41,8 +36,8 @@ static bool is_joined(const rp_graph *graph, const history *histories, rp_value_
 
 static int written_binding(const rp_graph *graph, const rp_gpu_launch *launch)
 {
-    return launch->variant.custom ? (int)graph->nodes[launch->node].origin->input_count
-                                  : BINDING_OUTPUT;
+    return launch->variant.is_custom ? (int)graph->nodes[launch->node].origin->input_count
+                                     : BINDING_OUTPUT;
 }
 
 // Puts the launch on the first level after `after` that its operands allow.

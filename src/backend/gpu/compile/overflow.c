@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "backend/gpu/algorithms/algorithms.h"
+#include "backend/gpu/algorithms/support/walk.h"
 #include "base/dtype.h"
 
-// What is certain of a register, when one of the program's inputs is NaN.
+// What is certain about a register when one of the program's inputs is NaN.
 typedef enum certainty {
     UNKNOWN,
     IS_NAN,
@@ -68,7 +68,7 @@ static bool absorbs(const rp_graph *graph, const rp_node *node, int input)
     case RP_PRIMITIVE_SQUEEZE_EXCITE:
         return program_absorbs(program, input == RP_SQUEEZE_EXCITE_IMAGE) ||
                (input != RP_SQUEEZE_EXCITE_IMAGE && program_absorbs(&node->hidden_program, 0));
-    // A scatter does pass a NaN on, but its output's view does not say where to.
+    // A scatter does pass a NaN on, but its output's view does not say where the NaN goes.
     case RP_PRIMITIVE_SCATTER:
     case RP_PRIMITIVE_CUSTOM: return true;
     default: return false;
@@ -82,12 +82,24 @@ bool rp_gpu_absorbs_own_overflow(const rp_graph *graph, const rp_node *node)
     return rp_node_is_product(node) && absorbs(graph, node, RP_PRODUCT_INPUT);
 }
 
-// A view that spans more than a binding is checked in halves.
+// Reports an overflow if an element is NaN, or is larger in magnitude than `limit`.
+static void add_check(rp_gpu_job *job, const rp_view *view, float limit)
+{
+    rp_gpu_launch launch =
+        rp_gpu_job_begin(job, &rp_gpu_check_overflow_code, RP_GPU_WALK_GROUP_SIZE);
+    launch.push.check_overflow.fault = rp_gpu_job_bind_fault(job, &launch, job->graph->node_count);
+    launch.push.check_overflow.limit = limit;
+    rp_gpu_walk w = {RP_GPU_WALK_IN(launch, check_overflow), .width = 4};
+    rp_gpu_walk_add_view(&w, view, rp_gpu_job_bind(job, &launch, BINDING_INPUT, view));
+    rp_gpu_add_walk(job, &launch, w);
+}
+
+// A view that spans more than a binding is cut in two, and each piece is checked.
 static void check_view(const rp_gpu_job *job, rp_view view, float limit, rp_status *status)
 {
     rp_gpu_job trial = *job;
     trial.schedule = NULL;
-    rp_gpu_add_overflow_check(&trial, &view, limit);
+    add_check(&trial, &view, limit);
     int widest = 0;
     for (int axis = 1; axis < view.shape.rank; axis++) {
         if (llabs(rp_gpu_stride(&view, axis)) > llabs(rp_gpu_stride(&view, widest)))
@@ -95,7 +107,7 @@ static void check_view(const rp_gpu_job *job, rp_view view, float limit, rp_stat
     }
     if (!trial.refusal || rp_view_count(&view) == 1) {
         rp_gpu_job check = *job;
-        rp_gpu_add_overflow_check(&check, &view, limit);
+        add_check(&check, &view, limit);
         *status = *status == RP_OK ? check.status : *status;
         return;
     }

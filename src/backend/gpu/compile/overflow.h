@@ -1,12 +1,12 @@
-// Noticing that a run in fp16 has overflowed.
+// Detects that a run in fp16 has overflowed.
 //
 // A kernel has no binding to spare for a report. So a number that is too large for a half becomes
-// NaN, which almost every operation passes on, and a check is launched only where a NaN would be
-// lost: before a node that may absorb it, such as a comparison, and at the graph's outputs.
+// NaN, which almost every operation passes on. A check is launched only where a NaN would be lost:
+// at the graph's outputs, and before a node that may *absorb* it, as a comparison does.
 #ifndef RP_BACKEND_GPU_COMPILE_OVERFLOW_H
 #define RP_BACKEND_GPU_COMPILE_OVERFLOW_H
 
-#include "backend/gpu/algorithms/job.h"
+#include "backend/gpu/algorithms/support/job.h"
 
 // Whether the node's own epilogue may absorb an overflow of its weights or operands, where no check
 // could see it. Such a node must multiply in fp32.

@@ -1,23 +1,22 @@
-// Rewriting a node as several, when it works along an axis that is too long for one launch: one
-// that spans more than a binding, or would keep an invocation looping too long. No cut of the
-// output helps such a node.
+#include "backend/gpu/compile/rewrite.h"
+
 #include <stdlib.h>
 
-#include "backend/gpu/gpu.h"
 #include "base/dtype.h"
 #include "base/numbers.h"
 
 enum {
     MAX_PIECES = 4096,
-    MAX_DEPTH = 3,                 // Of rewrites within rewrites.
-    SCALAR = RP_PROGRAM_REGISTERS, // As an operand: a program's first constant.
+    MAX_DEPTH = 3,                 // Rewrites may be nested this deep.
+    SCALAR = RP_PROGRAM_REGISTERS, // The operand that stands for a program's first constant.
 };
 
 typedef struct rewriter {
-    const rp_gpu_backend *gpu;
+    rp_gpu_lower_function *lower;
+    const void *context;
     rp_gpu_job *job;
     const rp_node *node;
-    const char **name; // Receives that of the first algorithm.
+    const char **name; // This receives the name of the first new node's algorithm.
     const char *refusal;
 } rewriter;
 
@@ -30,7 +29,7 @@ static void emit(rewriter *r, rp_node node)
     node.origin = r->node->origin;
     job.node = &node;
     job.rewrites++;
-    r->refusal = rp_gpu_lower_node(r->gpu, &job, r->name ? r->name : &name);
+    r->refusal = r->lower(r->context, &job, r->name ? r->name : &name);
     r->job->status = job.status;
     r->name = NULL;
 }
@@ -49,7 +48,7 @@ static void emit_along(rewriter *r, rp_primitive primitive, rp_reduction reducti
     emit(r, (rp_node){primitive, .inputs = {in}, .output = out, .reduction = reduction});
 }
 
-// The program `input 0 op other`, where `other` is input 1 or SCALAR.
+// Makes the program `input 0 op other`, where `other` is input 1 or SCALAR.
 static rp_program binary(rp_dtype dtype, rp_op op, uint8_t other, int64_t scalar)
 {
     bool is_real = rp_dtype_is_float(dtype);
@@ -59,7 +58,8 @@ static rp_program binary(rp_dtype dtype, rp_op op, uint8_t other, int64_t scalar
     return program;
 }
 
-// Its lines are contiguous, so a node that works along them can be cut between them.
+// Adds scratch whose lines are contiguous, so that a node which works along them can be cut between
+// them.
 static rp_view add_lines(rewriter *r, rp_dtype dtype, int64_t length)
 {
     const int64_t *dims = r->node->output.shape.dims;
@@ -67,7 +67,7 @@ static rp_view add_lines(rewriter *r, rp_dtype dtype, int64_t length)
     return rp_view_move_axis(&lines, 2, 1);
 }
 
-// The length of a piece of a view's axis, or 0 if pieces would not help.
+// Gives the length of the pieces into which to cut a view's axis, or 0 if pieces would not help.
 static int64_t piece_length(const rewriter *r, const rp_view *view, int axis)
 {
     const rp_gpu_traits *traits = r->job->traits;
@@ -85,7 +85,7 @@ static rp_view piece_of(const rp_view *view, int axis, int64_t index, int64_t le
     return rp_view_slice(view, axis, start, RP_MIN(length, view->shape.dims[axis] - start), 1);
 }
 
-// Gives a result for each piece of the node's input.
+// Reduces each piece of the node's input, and gives a view of the results.
 static rp_view reduce_pieces(rewriter *r, rp_reduction reduction, rp_dtype dtype, int64_t length)
 {
     const rp_view *in = &r->node->inputs[0];
@@ -96,7 +96,7 @@ static rp_view reduce_pieces(rewriter *r, rp_reduction reduction, rp_dtype dtype
     return results;
 }
 
-// Finds the best piece, and takes the index that was found within it.
+// An arg-min or arg-max finds the best piece, and then takes the index that was found within it.
 static void rewrite_search(rewriter *r, int64_t length)
 {
     const rp_node *node = r->node;
@@ -126,7 +126,7 @@ static void rewrite_reduce(rewriter *r, int64_t length)
                  &total, 1);
 }
 
-// Each piece is scanned alone, and then joined to the last result of the one before.
+// Each piece is scanned alone, and then combined with the last result of the piece before.
 static void rewrite_scan(rewriter *r, int64_t length)
 {
     const rp_node *node = r->node;
@@ -143,7 +143,8 @@ static void rewrite_scan(rewriter *r, int64_t length)
     }
 }
 
-// The mean is taken of the distances from the first element, so a constant line's is exact.
+// The mean is taken of the distances from the first element, so that it is exact for a constant
+// line.
 static void emit_centre(rewriter *r, rp_view centre, rp_view in, rp_view spare)
 {
     rp_view origin = piece_of(&in, 1, 0, 1), distance = add_lines(r, RP_FLOAT32, 1);
@@ -152,8 +153,8 @@ static void emit_centre(rewriter *r, rp_view centre, rp_view in, rp_view spare)
     emit_map(r, binary(RP_FLOAT32, RP_OP_ADD, 1, 0), centre, (rp_view[]){origin, distance}, 2);
 }
 
-// A normalisation as reductions and maps. A map's registers are the input, the centre and the
-// spread.
+// Rewrites a normalisation as reductions and maps. The maps' registers hold the input, the centre
+// and the spread.
 static void rewrite_normalise(rewriter *r)
 {
     const rp_step centred = {RP_OP_SUB, 0, {0, 1}};
@@ -207,7 +208,7 @@ static void rewrite_normalise(rewriter *r)
                  3);
 }
 
-// Each piece of the depth adds to the sums of those before, and then comes the epilogue.
+// Each piece of the depth adds to the sums of those before it, and a last map runs the epilogue.
 static void rewrite_matmul(rewriter *r, int64_t length)
 {
     const rp_node *node = r->node;
@@ -231,7 +232,7 @@ static void rewrite_matmul(rewriter *r, int64_t length)
              addend->value ? 2 : 1);
 }
 
-// False if the node is not of a kind that it can help.
+// Returns false if no rewriting helps the node.
 static bool rewrite(rewriter *r)
 {
     const rp_node *node = r->node;
@@ -253,7 +254,8 @@ static bool rewrite(rewriter *r)
             rewrite_scan(r, length);
         break;
     case RP_PRIMITIVE_MATMUL:
-        // Packed weights bring a scale and a bias, and their depth is never so long.
+        // A matmul with packed weights is not rewritten. Such weights bring a scale and a bias, and
+        // their depth is never so long.
         if (!rp_node_has_shared_weights(r->job->graph, node) &&
             rp_graph_value(r->job->graph, &node->inputs[RP_PRODUCT_INPUT])->dtype == RP_FLOAT32)
             length = piece_length(r, &node->inputs[RP_PRODUCT_WEIGHTS], 2);
@@ -265,11 +267,11 @@ static bool rewrite(rewriter *r)
     return length > 0;
 }
 
-const char *rp_gpu_rewrite(const rp_gpu_backend *gpu, rp_gpu_job *job, const char *refusal,
-                           const char **out_name)
+const char *rp_gpu_rewrite(rp_gpu_job *job, rp_gpu_lower_function *lower, const void *context,
+                           const char *refusal, const char **out_name)
 {
     rp_gpu_job own = *job;
-    rewriter r = {gpu, &own, job->node, out_name};
+    rewriter r = {lower, context, &own, job->node, out_name};
     if (job->rewrites == MAX_DEPTH || !rewrite(&r))
         return refusal;
     job->status = own.status;

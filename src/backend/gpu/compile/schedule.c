@@ -1,11 +1,14 @@
-// From a graph's nodes to launches.
+#include "backend/gpu/compile/schedule.h"
+
 #include <math.h>
 
+#include "backend/gpu/compile/cut.h"
 #include "backend/gpu/compile/overflow.h"
-#include "backend/gpu/gpu.h"
+#include "backend/gpu/compile/rewrite.h"
+#include "backend/gpu/compile/tuned.h"
 
 enum {
-    MAX_CUTS = 10 // In a row, each of which doubles the pieces.
+    MAX_CUTS = 10 // A node may be halved this many times over.
 };
 
 static bool only_moves(const rp_node *node)
@@ -18,7 +21,8 @@ static const char *operand_refusal(const rp_gpu_job *job)
 {
     const rp_node *node = job->node;
     bool has_float64 = node->program.domain == RP_DOMAIN_FLOAT64;
-    // What a product's weights bring with them is packed on the host.
+    // A product's shared weights, with their scale and bias, are packed on the host, so the limits
+    // do not apply to them.
     int last = rp_node_has_shared_weights(job->graph, node) ? 0 : RP_NODE_MAX_INPUTS - 1;
     for (int i = -1; i <= last; i++) {
         const rp_view *view = i < 0 ? &node->output : &node->inputs[i];
@@ -32,15 +36,18 @@ static const char *operand_refusal(const rp_gpu_job *job)
     return has_float64 && !only_moves(node) ? "the GPU kernels do not compute in float64" : NULL;
 }
 
-static const char *lower_node(const rp_gpu_backend *gpu, rp_gpu_job *job, int cuts,
-                              const char **out_name)
+// Lowers the job's node, in pieces if need be. Returns NULL, or the reason why that is impossible.
+static rp_gpu_lower_function lower_node;
+
+static const char *lower_or_cut(const rp_gpu_backend *gpu, rp_gpu_job *job, int cuts,
+                                const char **out_name)
 {
     rp_gpu_job trial = *job;
     trial.schedule = NULL;
     const char *refusal;
     rp_gpu_choice choice = {0};
     if (!gpu->preferred && !job->rewrites)
-        choice = rp_gpu_winner_for(&gpu->tuning_results, &trial);
+        choice = rp_gpu_tuned_choice(&gpu->tuning_results, &trial);
     if (!choice.algorithm)
         choice = rp_gpu_choose(&trial, gpu->preferred, &refusal);
     if (choice.algorithm) {
@@ -53,19 +60,19 @@ static const char *lower_node(const rp_gpu_backend *gpu, rp_gpu_job *job, int cu
 
     rp_node halves[2];
     if (cuts == MAX_CUTS || !rp_gpu_cut(job, halves))
-        return rp_gpu_rewrite(gpu, job, refusal, out_name);
+        return rp_gpu_rewrite(job, lower_node, gpu, refusal, out_name);
     refusal = NULL;
     for (int i = 0; i < 2 && !refusal; i++) {
         job->node = &halves[i];
-        refusal = lower_node(gpu, job, cuts + 1, out_name);
+        refusal = lower_or_cut(gpu, job, cuts + 1, out_name);
     }
     job->node = NULL;
     return refusal;
 }
 
-const char *rp_gpu_lower_node(const rp_gpu_backend *gpu, rp_gpu_job *job, const char **out_name)
+static const char *lower_node(const void *gpu, rp_gpu_job *job, const char **out_name)
 {
-    return lower_node(gpu, job, 0, out_name);
+    return lower_or_cut(gpu, job, 0, out_name);
 }
 
 const char *rp_gpu_refusal(const rp_backend *backend, const rp_graph *graph, const rp_node *node)
@@ -73,11 +80,11 @@ const char *rp_gpu_refusal(const rp_backend *backend, const rp_graph *graph, con
     const rp_gpu_backend *gpu = (const rp_gpu_backend *)backend;
     rp_gpu_job job = {.traits = &gpu->traits, .graph = graph, .node = node};
     const char *name, *refusal = operand_refusal(&job);
-    return refusal ? refusal : lower_node(gpu, &job, 0, &name);
+    return refusal ? refusal : lower_node(gpu, &job, &name);
 }
 
-// By the model. Infinite if the node is refused or would have to be cut, and 0 if a preferred
-// algorithm takes it.
+// Estimates the seconds of the node's cheapest algorithm. Gives infinity if the node is refused or
+// would have to be cut, and 0 if a preferred algorithm takes it.
 static double least_seconds(const rp_gpu_traits *traits, const rp_graph *graph, const rp_node *node,
                             const char *preferred)
 {
@@ -93,7 +100,7 @@ static double least_seconds(const rp_gpu_traits *traits, const rp_graph *graph, 
 bool rp_gpu_accepts_fusion(const void *backend, const rp_graph *graph, const rp_fusion *fusion)
 {
     const rp_gpu_backend *gpu = backend;
-    // After an overflow the same graph runs in fp32.
+    // After an overflow the same graph runs in fp32, so the fused node must work there too.
     rp_gpu_traits plain = rp_gpu_traits_in_fp32(&gpu->traits);
     if (gpu->traits.uses_halves && isinf(least_seconds(&plain, graph, fusion->fused, NULL)))
         return false;
@@ -128,10 +135,10 @@ static rp_status schedule_node(const rp_gpu_backend *gpu, rp_gpu_job job, bool *
     job.is_resized = was_planned(gpu, node);
     job.needs_direct_sums = rp_gpu_has_met_unbalanced_input(gpu, node);
     const char *refusal = operand_refusal(&job);
-    refusal = refusal ? refusal : lower_node(gpu, &job, 0, out_name);
+    refusal = refusal ? refusal : lower_node(gpu, &job, out_name);
     if (refusal)
         return rp_fail_at(rp_fail(RP_ERROR_UNSUPPORTED, "%s", refusal), node->origin);
-    job.node = node; // A node that was cut has left none.
+    job.node = node; // Cutting a node clears job.node.
     if (job.status == RP_OK && gpu->traits.marks_overflow)
         rp_gpu_check_overflow(&job, may_overflow);
     return job.status;
@@ -156,11 +163,4 @@ rp_status rp_gpu_schedule_graph(rp_gpu_backend *gpu, const rp_graph *graph, cons
     }
     rp_free(may_overflow);
     return status == RP_OK ? note_planned(gpu, graph) : status;
-}
-
-void rp_gpu_schedule_free(rp_gpu_schedule *schedule)
-{
-    rp_free(schedule->launches);
-    rp_free(schedule->extras);
-    *schedule = (rp_gpu_schedule){0};
 }

@@ -1,8 +1,6 @@
-// Which float32 values to keep as float16, when the user allows it.
-//
-// A layer's activations are safe as halves, and so is what a product would round to halves anyway.
-// What lies between them may not be: a square in a spelled-out norm, a logit with a mask of -1e9.
-#include "backend/gpu/gpu.h"
+#include "backend/gpu/compile/storage.h"
+
+#include "backend/gpu/algorithms/support/job.h"
 
 static bool is_operand_of_product(const rp_node *node, int input)
 {
@@ -11,7 +9,8 @@ static bool is_operand_of_product(const rp_node *node, int input)
     return rp_node_is_product(node) && (input == RP_PRODUCT_INPUT || input == RP_PRODUCT_WEIGHTS);
 }
 
-// Whether an epilogue cannot make an activation much larger, as a square or an exponential can.
+// Whether an epilogue is free of squares and exponentials, which can make an activation much
+// larger.
 static bool is_tame(const rp_program *program)
 {
     for (const rp_step *step = program->steps; step < program->steps + program->step_count;
@@ -28,8 +27,8 @@ static bool makes_activations(const rp_graph *graph, const rp_node *node)
     return rp_node_has_shared_weights(graph, node) && is_tame(&node->program);
 }
 
-// Halves that do not fill whole quads would have to be stored one by one, with atomics.
-static bool writes_quads(const rp_node *node)
+// Halves that do not fill whole vec4s would have to be stored one by one, with atomics.
+static bool writes_vec4s(const rp_node *node)
 {
     rp_view out = node->output;
     if (!rp_node_is_product(node) && node->primitive != RP_PRIMITIVE_POOL &&
@@ -63,15 +62,15 @@ static bool can_write_halves(const rp_node *node)
     case RP_PRIMITIVE_SQUEEZE_EXCITE:
     case RP_PRIMITIVE_POOL:
     case RP_PRIMITIVE_RESAMPLE:
-    case RP_PRIMITIVE_NORMALISE: return writes_quads(node);
+    case RP_PRIMITIVE_NORMALISE: return writes_vec4s(node);
     default: return false;
     }
 }
 
 enum {
     MUST_STAY = 1,
-    HAS_OTHER_WRITER = 2, // Than one that makes activations.
-    HAS_OTHER_READER = 4, // Than a product that takes it as an operand.
+    HAS_OTHER_WRITER = 2, // A node that makes no activations writes the value.
+    HAS_OTHER_READER = 4, // A node reads the value other than as an operand of a product.
 };
 
 static void note_uses(const rp_graph *graph, const rp_node *node, uint8_t *flags)
@@ -88,7 +87,7 @@ static void note_uses(const rp_graph *graph, const rp_node *node, uint8_t *flags
          node->normalise.kind == RP_NORMALISE_LOG_SOFTMAX))
         flags[node->inputs[0].value] |= MUST_STAY;
     for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
-        // These cannot convert what they read.
+        // These primitives cannot convert what they read.
         if (node->primitive == RP_PRIMITIVE_GATHER || node->primitive == RP_PRIMITIVE_SCATTER ||
             node->primitive == RP_PRIMITIVE_CUSTOM)
             flags[node->inputs[i].value] |= MUST_STAY;

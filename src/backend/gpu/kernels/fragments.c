@@ -6,25 +6,17 @@
 #include "base/numbers.h"
 #include "redpoll/compute.h"
 
-void rp_gpu_set_matrix_shape(rp_gpu_variant *variant, rp_matrix_shape shape, uint32_t lanes)
-{
-    variant->subgroup_size = lanes;
-    variant->constants[ID_MATRIX_ROWS] = shape.m;
-    variant->constants[ID_MATRIX_COLUMNS] = shape.n;
-    variant->constants[ID_MATRIX_DEPTH] = shape.k;
-}
-
-// `report` has the indices of the inputs, then of the weights, and then of the sums.
+// The kernel writes into `report` the indices of the inputs, then of the weights, then of the sums.
 static rp_status run_probe(rp_device *device, rp_kernel *kernel, rp_tensor *report)
 {
     const rp_range ranges[BINDING_COUNT] = {{report}, {report}, {report}, {report}};
-    const int32_t words[WORD_COUNT] = {0};
+    const rp_gpu_push push = {0};
     rp_dispatch dispatch = {
         .size = sizeof dispatch,
         .kernel = kernel,
         .bindings = ranges,
         .binding_count = rp_kernel_get_info(kernel)->binding_count,
-        .parameters = words,
+        .parameters = &push,
         .parameter_size = rp_kernel_get_info(kernel)->parameter_bytes,
         .groups = {1},
     };
@@ -38,7 +30,7 @@ static rp_status run_probe(rp_device *device, rp_kernel *kernel, rp_tensor *repo
     return status;
 }
 
-// False unless each of the `size` elements is held once.
+// Returns false unless each of the `size` elements is held exactly once.
 static bool read_indices(const uint32_t *report, uint32_t size, uint8_t *out_indices)
 {
     bool is_held[RP_GPU_MAX_MATRIX_SIZE] = {0};
@@ -51,8 +43,8 @@ static bool read_indices(const uint32_t *report, uint32_t size, uint8_t *out_ind
     return true;
 }
 
-// Whether neighbouring lanes share rows of the inputs, and each has the same `run` depths of all
-// its rows.
+// Whether neighbouring lanes share rows of the inputs, and each lane has the same `run` depths in
+// all of its rows.
 static bool has_runs(const rp_gpu_fragments *f, uint32_t lanes, uint32_t run)
 {
     uint32_t depth = f->shape.k, sharers = depth / run;
@@ -110,8 +102,8 @@ rp_status rp_gpu_probe_fragments(rp_device *device, rp_gpu_library *library, rp_
         shape.n != shape.m || PANEL_COLUMNS % shape.n != 0)
         return RP_OK;
 
-    rp_gpu_variant variant = {RP_GPU_PROBE_FRAGMENTS, lanes};
-    rp_gpu_set_matrix_shape(&variant, shape, lanes);
+    rp_gpu_variant variant = {&rp_gpu_probe_fragments_code, lanes, lanes};
+    variant.constants.product.matrix = rp_gpu_matrix_constants_of(shape);
     RP_TRY(rp_gpu_library_request(library, &variant));
     RP_TRY(rp_gpu_library_compile(library, device));
 
@@ -125,7 +117,7 @@ rp_status rp_gpu_probe_fragments(rp_device *device, rp_gpu_library *library, rp_
     return status;
 }
 
-// Which depth of a chunk stands at depth `k` of the matrix for `step`.
+// Gives the depth within a chunk that goes to depth `k` of the chunk's matrix number `step`.
 static uint32_t depth_at(rp_gpu_fragment_order order, uint32_t step, uint32_t k)
 {
     const rp_gpu_fragments *f = order.fragments;

@@ -1,14 +1,11 @@
-// What the host does about the faults that kernels report.
-//
-// A bad index fails the run. The other two faults show that a fast method does not suit the data:
-// an overflow of fp16 (overflow.h), and an unbalanced tile in a transform (backend/balance.h). The
-// back end then gives that method up for the rest of the session, and the run is repeated.
+#include "backend/gpu/run/faults.h"
+
 #include <inttypes.h>
 
-#include "backend/gpu/gpu.h"
+#include "backend/gpu/compile/tuned.h"
 
-// A kernel only ever sets a word, so the words need clearing only after a run that was not clean.
-// The device does that, since a run that timed out may still be writing there.
+// A kernel only ever sets a fault, so the faults need clearing only after a run that was not clean.
+// The device clears them, since a run that timed out may still be writing there.
 rp_status rp_gpu_clear_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable)
 {
     bool is_needed = executable->faults && !executable->are_faults_clear;
@@ -26,14 +23,14 @@ rp_status rp_gpu_clear_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable
 
 static rp_status give_up_halves(rp_gpu_backend *gpu)
 {
-    rp_tuning_results winners;
-    RP_TRY(rp_gpu_open_tuning_results(&winners, rp_device_get_info(gpu->device), RP_PRECISION_FP32,
+    rp_tuning_results results;
+    RP_TRY(rp_gpu_open_tuning_results(&results, rp_device_get_info(gpu->device), RP_PRECISION_FP32,
                                       gpu->tuning.file));
     rp_tuning_results_free(&gpu->tuning_results);
-    gpu->tuning_results = winners;
+    gpu->tuning_results = results;
     gpu->traits = rp_gpu_traits_in_fp32(&gpu->traits);
     gpu->traits.marks_overflow = false;
-    rp_table_free(&gpu->planned); // No layer should keep to a kernel that it had for halves.
+    rp_table_free(&gpu->planned); // No layer should favour the kernel that it had for halves.
     gpu->revision++;
     rp_log(RP_LOG_WARNING,
            "on %s a value was too large for fp16, or was NaN, so this session goes on in fp32",
@@ -51,11 +48,6 @@ static rp_status give_up_transform(rp_gpu_backend *gpu, const rp_node *conv)
     return rp_table_add(&gpu->unbalanced, rp_table_key_of(conv->origin), gpu);
 }
 
-bool rp_gpu_has_met_unbalanced_input(const rp_gpu_backend *gpu, const rp_node *node)
-{
-    return rp_table_find(&gpu->unbalanced, rp_table_key_of(node->origin));
-}
-
 static rp_status report_index(const rp_node *node, int32_t index)
 {
     rp_error_set("index %" PRId32 "%s is out of range: expected %" PRId64 " to %" PRId64, index,
@@ -64,7 +56,8 @@ static rp_status report_index(const rp_node *node, int32_t index)
     return rp_fail_at(RP_ERROR_ARGUMENT, node->origin);
 }
 
-// A fault spoils what follows it, and so may cause others that the next run will not have.
+// A fault spoils the results that follow it, and so may cause other faults that the next run will
+// not have.
 rp_status rp_gpu_handle_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable)
 {
     if (!executable->faults)

@@ -1,8 +1,9 @@
-// Recording an executable's launches as sequences.
+#include "backend/gpu/run/recording.h"
+
 #include <math.h>
 #include <string.h>
 
-#include "backend/gpu/gpu.h"
+#include "backend/gpu/run/executable.h"
 #include "base/numbers.h"
 #include "device/device.h"
 
@@ -10,10 +11,23 @@ typedef struct recorder {
     rp_gpu_backend *gpu;
     rp_gpu_executable *executable;
     rp_gpu_recording *recording;
-    rp_sequence *sequence; // Of the last submission.
-    double seconds;        // Of the work in it, by the model.
-    size_t node;           // That the last dispatch was for.
+    rp_sequence *sequence; // The sequence of the last submission.
+    double seconds;        // The estimated time of the work in that sequence.
+    size_t node;           // The node that the last dispatch was for.
 } recorder;
+
+// Gives the bytes on the device that a binding stands for.
+static rp_range range_of(const rp_gpu_backend *gpu, const rp_gpu_executable *executable,
+                         rp_gpu_binding binding)
+{
+    if (!binding.value)
+        return (rp_range){gpu->nothing};
+    const rp_gpu_place *place = &executable->places[binding.value];
+    if (place->borrowed)
+        return (rp_range){place->borrowed, binding.offset, binding.size};
+    return (rp_range){place->tensor ? place->tensor : gpu->arenas[place->arena],
+                      place->offset + binding.offset, binding.size};
+}
 
 static rp_status begin_submission(recorder *r)
 {
@@ -28,7 +42,7 @@ static rp_status begin_submission(recorder *r)
     return RP_OK;
 }
 
-// In a profile, ends the time of the last dispatch's node.
+// In a profile, this marks the end of the work of the last dispatch's node.
 static rp_status add_mark(recorder *r)
 {
     rp_gpu_recording *recording = r->recording;
@@ -42,7 +56,7 @@ static rp_status add_mark(recorder *r)
     return recording->has_timestamps ? rp_sequence_timestamp(r->sequence) : RP_OK;
 }
 
-// Makes way for some work of a node.
+// Prepares to record `seconds` of a node's work, and starts a new submission if this one is full.
 static rp_status begin_work(recorder *r, size_t node, double seconds)
 {
     bool is_profiled = r->recording->is_profiled, has_timestamps = r->recording->has_timestamps;
@@ -84,22 +98,22 @@ static rp_status record_dispatch(recorder *r, const rp_gpu_launch *launch, int64
     RP_TRY(begin_work(r, launch->node, launch->seconds * (double)count / (double)launch->groups));
     rp_range ranges[MOST_BINDINGS];
     for (int i = 0; i < MOST_BINDINGS; i++)
-        ranges[i] = rp_gpu_range_of(r->gpu, r->executable, launch->bindings[i]);
-    int32_t words[WORD_COUNT];
-    memcpy(words, launch->words, sizeof words);
-    words[WORD_FIRST_GROUP] = (int32_t)first;
+        ranges[i] = range_of(r->gpu, r->executable, launch->bindings[i]);
+    rp_gpu_push push = launch->push;
+    push.common.first_group = (int)first;
+    rp_kernel *kernel = rp_gpu_library_find(r->executable->library, &launch->variant);
     rp_dispatch dispatch = {
         .size = sizeof dispatch,
-        .kernel = rp_gpu_library_find(r->executable->library, &launch->variant),
+        .kernel = kernel,
         .bindings = ranges,
-        .binding_count = rp_gpu_kernel_bindings(launch->variant.kernel),
-        .parameters = words,
-        .parameter_size = sizeof words,
+        .binding_count = rp_kernel_get_info(kernel)->binding_count,
+        .parameters = &push,
+        .parameter_size = rp_kernel_get_info(kernel)->parameter_bytes,
         .groups = {(uint32_t)count},
         .team = launch->team,
     };
-    return launch->variant.custom ? dispatch_custom(r, launch, dispatch)
-                                  : rp_sequence_dispatch(r->sequence, &dispatch);
+    return launch->variant.is_custom ? dispatch_custom(r, launch, dispatch)
+                                     : rp_sequence_dispatch(r->sequence, &dispatch);
 }
 
 static rp_status record_launch(recorder *r, const rp_gpu_launch *launch)
@@ -112,8 +126,8 @@ static rp_status record_launch(recorder *r, const rp_gpu_launch *launch)
     return RP_OK;
 }
 
-// Kernels can use a caller's tensor as it is, unless they would reach past its end, or it or its
-// value serves another port too.
+// Kernels can use a caller's tensor in place, unless they would reach past its end, or another port
+// has the same tensor or the same value.
 static bool can_borrow(const rp_gpu_executable *executable, const rp_gpu_port *port)
 {
     for (const rp_gpu_port *other = executable->ports;
@@ -121,7 +135,7 @@ static bool can_borrow(const rp_gpu_executable *executable, const rp_gpu_port *p
         if (other != port && (other->partner == port->partner || other->value == port->value))
             return false;
     }
-    return port->partner != port->staging && port->size % RP_GPU_QUAD_BYTES == 0 &&
+    return port->partner != port->staging && port->size % RP_GPU_VEC4_BYTES == 0 &&
            rp_tensor_memory(port->partner) == RP_MEMORY_DEVICE &&
            !rp_tensor_is_image(port->partner);
 }
@@ -131,8 +145,7 @@ static rp_status record_port(recorder *r, const rp_gpu_port *port, bool is_input
     if (port->size == 0 || r->executable->places[port->value].borrowed)
         return RP_OK;
     rp_range outer = {port->partner, 0, port->size};
-    rp_range inner =
-        rp_gpu_range_of(r->gpu, r->executable, (rp_gpu_binding){port->value, 0, port->size});
+    rp_range inner = range_of(r->gpu, r->executable, (rp_gpu_binding){port->value, 0, port->size});
     return rp_sequence_copy(r->sequence, is_input ? outer : inner, is_input ? inner : outer);
 }
 

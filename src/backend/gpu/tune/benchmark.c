@@ -1,12 +1,10 @@
-// Measuring the algorithms for a layer. Each runs alone, on random operands.
-//
-// No one algorithm is trusted, since a driver may miscompile any. The right result is the first on
-// which two *witnesses* agree, each the cheapest of its own family. Only those that give it race.
+#include "backend/gpu/tune/benchmark.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "backend/gpu/gpu.h"
+#include "backend/gpu/run/replay.h"
 #include "base/budget.h"
 #include "base/dtype.h"
 #include "base/numbers.h"
@@ -16,15 +14,19 @@ enum {
     MAX_REPEATS = 32,
     LEAST_ROUNDS = 3,
     NOISE_BYTES = 1 << 20,
-    // An output is compared whole, or if it is larger, in this many stretches from end to end.
+    // A small output is compared whole. A larger one is compared in this many evenly spaced
+    // stretches.
     STRETCHES = 64,
     STRETCH_BYTES = 1 << 18,
 };
 
-static const double RUN_SECONDS = 2e-4;  // Repeats fill this much time.
-static const double RACE_SECONDS = 0.15; // Long enough for an idle GPU to raise its clock.
-static const double SPREAD = 1.7; // One that is this much slower than the best is not measured.
-// Of the largest element.
+// A candidate's launches are repeated to fill this much time.
+static const double RUN_SECONDS = 2e-4;
+// This is long enough for an idle GPU to raise its clock.
+static const double TIMING_SECONDS = 0.15;
+// A candidate that is this many times slower than the best is not timed.
+static const double SPREAD = 1.7;
+// Two results match if they differ by at most this fraction of the largest element.
 static const double TOLERANCE = 1e-4, HALF_TOLERANCE = 5e-3;
 
 typedef struct candidate {
@@ -32,8 +34,9 @@ typedef struct candidate {
     double estimate, seconds;
     bool is_witness, has_entered;
     size_t repeats;
-    rp_gpu_executable *executable; // NULL unless it is in the race.
-    uint8_t *sample;               // Of its result, until that has been judged.
+    rp_gpu_executable *executable; // This is NULL unless the candidate is being measured.
+    // A sample of the candidate's result, until that has been judged.
+    uint8_t *sample;
 } candidate;
 
 // One layer, as a graph of its own.
@@ -41,13 +44,14 @@ typedef struct bench {
     rp_gpu_backend *gpu;
     const rp_gpu_job *trial;
     rp_graph graph;
-    rp_value_id operands[RP_NODE_MAX_INPUTS + 1]; // The output is first, and an input too.
+    // The output comes first, and counts as an input too.
+    rp_value_id operands[RP_NODE_MAX_INPUTS + 1];
     rp_tensor *inputs[RP_NODE_MAX_INPUTS + 1];
     rp_tensor *output;
     const candidate *trusted;
     candidate *end;
     uint8_t noise[NOISE_BYTES];
-    candidate candidates[]; // The cheapest first.
+    candidate candidates[]; // These are sorted by their estimates, the cheapest first.
 } bench;
 
 static int cheaper_first(const void *left, const void *right)
@@ -138,7 +142,8 @@ static rp_status lower(const bench *b, const candidate *c, size_t repeats,
     return RP_OK;
 }
 
-// All together, so that it is done in parallel. A kernel that fails will fail its candidate.
+// Compiles the candidates' kernels together, and so in parallel. A kernel that fails to compile
+// will fail its own candidate later.
 static rp_status compile_candidates(bench *b)
 {
     rp_status status = RP_OK;
@@ -246,7 +251,7 @@ static void pass_over(bench *b, candidate *c, const char *reason)
     withdraw(b, c);
 }
 
-// A candidate's failure ends only its own race, unless no other could go on either.
+// A failure drops only the candidate that had it, unless no other candidate could go on either.
 static rp_status survive(bench *b, candidate *c, rp_status status)
 {
     if (status == RP_OK || status == RP_ERROR_DEVICE_LOST)
@@ -284,8 +289,8 @@ static rp_status judge_candidates(bench *b)
     return RP_OK;
 }
 
-// NULL if none is left.
-static const candidate *leader(const bench *b)
+// Gives NULL if no candidate is left.
+static const candidate *fastest_so_far(const bench *b)
 {
     const candidate *best = NULL;
     for (const candidate *c = b->candidates; c < b->end; c++)
@@ -293,20 +298,21 @@ static const candidate *leader(const bench *b)
     return best;
 }
 
-// In rounds with no pause, so that all candidates meet the same clock.
+// Times the candidates in rounds with no pause, so that the GPU's clock is the same for all.
 static rp_status run_rounds(bench *b)
 {
-    double finish = rp_clock_seconds() + RACE_SECONDS;
+    double finish = rp_clock_seconds() + TIMING_SECONDS;
     for (int round = 0; round < LEAST_ROUNDS || rp_clock_seconds() < finish; round++) {
         for (candidate *c = b->candidates; c < b->end; c++) {
-            if (c->executable && (round < LEAST_ROUNDS || c->seconds < SPREAD * leader(b)->seconds))
+            if (c->executable &&
+                (round < LEAST_ROUNDS || c->seconds < SPREAD * fastest_so_far(b)->seconds))
                 RP_TRY(survive(b, c, run_candidate(b, c)));
         }
     }
     return RP_OK;
 }
 
-static rp_status race(bench *b, rp_gpu_choice *out_winner)
+static rp_status find_fastest(bench *b, rp_gpu_choice *out_fastest)
 {
     RP_TRY(set_up(b));
     RP_TRY(compile_candidates(b));
@@ -324,23 +330,23 @@ static rp_status race(bench *b, rp_gpu_choice *out_winner)
                    rp_gpu_choice_name(c->choice), c->choice.parts, c->seconds * 1e6,
                    c->estimate * 1e6);
     }
-    const candidate *winner = leader(b);
-    if (winner)
-        *out_winner = winner->choice;
+    const candidate *fastest = fastest_so_far(b);
+    if (fastest)
+        *out_fastest = fastest->choice;
     return RP_OK;
 }
 
 rp_status rp_gpu_benchmark(rp_gpu_backend *gpu, const rp_gpu_job *trial,
-                           const rp_gpu_choice *choices, size_t count, rp_gpu_choice *out_winner)
+                           const rp_gpu_choice *choices, size_t count, rp_gpu_choice *out_fastest)
 {
-    *out_winner = (rp_gpu_choice){0};
+    *out_fastest = (rp_gpu_choice){0};
     bench *b = rp_alloc(1, sizeof *b + count * sizeof(candidate));
     if (!b)
         return RP_ERROR_MEMORY;
     b->gpu = gpu;
     b->trial = trial;
     list_candidates(b, choices, count);
-    rp_status status = race(b, out_winner);
+    rp_status status = find_fastest(b, out_fastest);
 
     for (candidate *c = b->candidates; c < b->end; c++)
         withdraw(b, c);

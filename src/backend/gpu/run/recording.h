@@ -1,0 +1,32 @@
+// Records an executable's launches as sequences.
+#ifndef RP_BACKEND_GPU_RUN_RECORDING_H
+#define RP_BACKEND_GPU_RUN_RECORDING_H
+
+#include "backend/gpu/gpu.h"
+
+// The launches are divided among submissions, so that none nears the driver's watchdog.
+typedef struct rp_gpu_submission {
+    rp_sequence *sequence;
+    size_t first_mark, end_mark;
+} rp_gpu_submission;
+
+// A zeroed struct has nothing recorded.
+typedef struct rp_gpu_recording {
+    rp_gpu_submission *submissions;
+    size_t submission_count, submission_capacity;
+    bool has_timestamps; // Without timestamps, a profile times whole submissions.
+    // Whether the last submission only copies the outputs, so that it can wait for a clean run.
+    bool delivers_apart;
+    bool is_profiled;
+    size_t *marks; // In a profile, the node whose work each timestamp ends.
+    size_t mark_count, mark_capacity;
+    double *times; // Room for the timestamps of any one submission.
+} rp_gpu_recording;
+
+// Replaces the executable's recording. After a failure, nothing is recorded.
+rp_status rp_gpu_record(rp_gpu_backend *gpu, struct rp_gpu_executable *executable,
+                        bool is_profiled);
+
+void rp_gpu_recording_free(rp_gpu_recording *recording);
+
+#endif
