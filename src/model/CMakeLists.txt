@@ -1,5 +1,6 @@
 redpoll_add_part(redpoll_model foreign.c load.c model.c part.c save.c)
 add_subdirectory(common)
+add_subdirectory(flatbuffers)
 add_subdirectory(onnx)
 add_subdirectory(tflite)
 

@@ -1,5 +1,7 @@
 #include "model/common/indexing.h"
 
+#include <stdlib.h>
+
 #include "base/dtype.h"
 #include "base/numbers.h"
 #include "model/common/tensors.h"
@@ -105,4 +107,58 @@ rp_view rp_reverse_sequences(rp_builder *b, rp_view x, rp_view lengths, int time
     rp_view mirrored = rp_sub(b, rp_plus(b, rp_along(b, lengths, batch_axis, rank), -1), times);
     rp_view sources = rp_select(b, rp_below(b, mirrored, 0), times, mirrored);
     return rp_build_gather(b, x, time_axis, rp_build_broadcast(b, sources, x.shape));
+}
+
+static bool has_bit(int64_t mask, int entry)
+{
+    return (uint64_t)mask >> entry & 1;
+}
+
+static int64_t clamp_bound(int64_t bound, int64_t size, int64_t step)
+{
+    bound += bound < 0 ? size : 0;
+    return step > 0 ? RP_CLAMP(bound, 0, size) : RP_CLAMP(bound, -1, size - 1);
+}
+
+static rp_view slice_entry(rp_builder *b, rp_view x, int axis, const rp_slicing *s, int entry)
+{
+    int64_t size = rp_dim(x, axis);
+    int64_t step = s->strides.dims[entry];
+    if (!rp_require(b, step != 0, "a stride is 0"))
+        return RP_NO_VIEW;
+
+    int64_t start = clamp_bound(s->starts.dims[entry], size, step);
+    if (has_bit(s->open_starts, entry))
+        start = step > 0 ? 0 : size - 1;
+    if (has_bit(s->dropped_axes, entry))
+        return rp_pick(b, x, axis, start);
+
+    int64_t end = clamp_bound(s->ends.dims[entry] + (s->ends_are_offsets ? start : 0), size, step);
+    if (has_bit(s->open_ends, entry))
+        end = step > 0 ? size : -1;
+    int64_t distance = RP_MAX(step > 0 ? end - start : start - end, 0);
+    return rp_slice(b, x, axis, distance ? start : 0, RP_DIV_UP(distance, llabs(step)), step);
+}
+
+rp_view rp_strided_slice(rp_builder *b, rp_view x, const rp_slicing *slicing)
+{
+    const rp_slicing *s = slicing;
+    int count = s->starts.rank;
+    rp_require(b, s->ends.rank == count && s->strides.rank == count,
+               "expected as many ends and strides as starts");
+
+    for (int entry = 0, axis = 0; entry < count && rp_build_ok(b); entry++) {
+        if (has_bit(s->ellipses, entry)) {
+            int first_later = x.shape.rank;
+            for (int later = entry + 1; later < count; later++)
+                first_later -= !has_bit(s->new_axes, later);
+            axis = RP_MAX(axis, first_later);
+        } else if (has_bit(s->new_axes, entry)) {
+            x = rp_unsqueeze(b, x, axis++);
+        } else {
+            x = slice_entry(b, x, axis, s, entry);
+            axis += !has_bit(s->dropped_axes, entry);
+        }
+    }
+    return x;
 }

@@ -20,4 +20,14 @@ rp_view rp_one_hot(rp_builder *b, rp_view indices, int axis, int64_t depth);
 rp_view rp_reverse_sequences(rp_builder *b, rp_view x, rp_view lengths, int time_axis,
                              int batch_axis);
 
+// A subscript of NumPy's, as TensorFlow writes one. Each mask has a bit for each entry of the
+// lists.
+typedef struct rp_slicing {
+    rp_shape starts, ends, strides; // In the range of int32.
+    int64_t open_starts, open_ends, ellipses, new_axes, dropped_axes;
+    bool ends_are_offsets; // From the starts.
+} rp_slicing;
+
+rp_view rp_strided_slice(rp_builder *b, rp_view x, const rp_slicing *slicing);
+
 #endif

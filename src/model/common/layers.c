@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/numbers.h"
 #include "model/common/functions.h"
@@ -56,6 +57,21 @@ rp_view rp_squeeze(rp_builder *b, rp_view x)
     return rp_drop_axes(b, x, axes);
 }
 
+rp_view rp_transpose(rp_builder *b, rp_view x, rp_shape order)
+{
+    int axes[RP_MAX_RANK] = {0};
+    unsigned seen = 0;
+    for (int i = 0; i < order.rank; i++) {
+        axes[i] = rp_axis(b, order.dims[i], x.shape.rank);
+        seen |= 1U << axes[i];
+    }
+    if (!rp_require(b, order.rank == x.shape.rank && seen + 1 == 1U << order.rank,
+                    "expected an order of %d axes, got %s", x.shape.rank,
+                    rp_shape_text(&order).text))
+        return RP_NO_VIEW;
+    return rp_view_permute(&x, axes);
+}
+
 static bool require_blocks(rp_builder *b, rp_view x, int64_t block)
 {
     return rp_require_rank(b, x, 4, 4, "the input") &&
@@ -84,6 +100,38 @@ rp_view rp_space_to_depth(rp_builder *b, rp_view x, int64_t block, rp_block_orde
     rp_shape shape = RP_SHAPE(dims[0], dims[1] / block, block, dims[2] / block, block, dims[3]);
     x = rp_move_axis(b, rp_build_reshape(b, x, shape), 2, 3);
     return rp_merge_axes(b, order == RP_BLOCK_OUTSIDE ? x : rp_move_axis(b, x, 5, 3), 3, 6);
+}
+
+static bool require_batch_block(rp_builder *b, rp_view x, rp_shape block)
+{
+    for (int i = 0; i < block.rank; i++)
+        rp_require(b, block.dims[i] > 0, "a block's size must be positive");
+    return rp_require(b, block.rank < x.shape.rank, "a block of %s does not fit the shape %s",
+                      rp_shape_text(&block).text, rp_shape_text(&x.shape).text);
+}
+
+rp_view rp_space_to_batch(rp_builder *b, rp_view x, rp_shape block)
+{
+    if (!require_batch_block(b, x, block))
+        return RP_NO_VIEW;
+    for (int axis = block.rank; axis > 0; axis--) {
+        x = rp_split_axis(b, x, axis, rp_dim(x, axis) / block.dims[axis - 1]);
+        rp_require(b, rp_dim(x, axis + 1) == block.dims[axis - 1],
+                   "the block does not divide axis %d", axis);
+        x = rp_merge_axes(b, rp_move_axis(b, x, axis + 1, 0), 0, 2);
+    }
+    return x;
+}
+
+rp_view rp_batch_to_space(rp_builder *b, rp_view x, rp_shape block)
+{
+    if (!require_batch_block(b, x, block))
+        return RP_NO_VIEW;
+    for (int axis = 1; axis <= block.rank; axis++) {
+        x = rp_move_axis(b, rp_split_axis(b, x, 0, block.dims[axis - 1]), 0, axis + 1);
+        x = rp_merge_axes(b, x, axis, axis + 2);
+    }
+    return x;
 }
 
 rp_view rp_softmax(rp_builder *b, rp_view x, int axis)
@@ -140,4 +188,14 @@ rp_view rp_normalise_locally(rp_builder *b, rp_view x, rp_local_norm norm)
     rp_view sums = rp_pick(b, rp_reduce_axis(b, RP_REDUCE_SUM, windows, -1), -1, 0);
     rp_view level = rp_plus(b, rp_times(b, sums, norm.alpha), norm.bias);
     return rp_mul(b, x, rp_power(b, level, -norm.beta));
+}
+
+rp_view rp_quantise(rp_builder *b, rp_view real, rp_view scale, rp_view zero_point, rp_dtype dtype)
+{
+    rp_view steps = rp_div(b, rp_build_cast(b, real, RP_FLOAT32), scale);
+    rp_view almost_half = rp_build_scalar(b, RP_FLOAT32, nextafterf(0.5F, 0));
+    steps = rp_mul_add(b, rp_build_unary(b, RP_OP_SIGN, steps), almost_half, steps);
+    steps =
+        rp_add(b, rp_build_unary(b, RP_OP_TRUNC, steps), rp_build_cast(b, zero_point, RP_FLOAT32));
+    return rp_build_cast(b, steps, dtype); // The cast saturates.
 }

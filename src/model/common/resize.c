@@ -84,3 +84,35 @@ rp_view rp_resize_axis(rp_builder *b, rp_resize_filter filter, rp_view x, int ax
         return rp_build_take(b, x, axis, rp_pick(b, index_table, 1, 0));
     return rp_build_resample(b, x, axis, index_table, weight_table);
 }
+
+// The position is computed in floats, as TFLite does, since that decides where a tie falls.
+static double source_position(const rp_resize_mode *mode, int64_t i, int64_t from, int64_t to)
+{
+    int ends = mode->aligns_corners && to > 1;
+    float scale = (float)(from - ends) / (float)(to - ends);
+    float centre = mode->centres_pixels ? 0.5F : 0;
+    float position = ((float)i + centre) * scale;
+    if (mode->kind == RP_INTERPOLATE_LINEAR)
+        return position - centre;
+    return fmin(mode->aligns_corners ? roundf(position) : floorf(position), (double)(from - 1));
+}
+
+static rp_view resize_axis(rp_builder *b, const rp_resize_mode *mode, rp_view x, int axis,
+                           int64_t size)
+{
+    void *positions;
+    rp_build_table(b, RP_FLOAT64, RP_SHAPE(size), &positions);
+    if (!positions)
+        return RP_NO_VIEW;
+    for (int64_t i = 0; i < size; i++)
+        ((double *)positions)[i] = source_position(mode, i, rp_dim(x, axis), size);
+    return rp_resize_axis(b, (rp_resize_filter){mode->kind, .stretch = 1}, x, axis, positions,
+                          size);
+}
+
+rp_view rp_resize_image(rp_builder *b, rp_resize_mode mode, rp_view x, int64_t height,
+                        int64_t width)
+{
+    rp_require_rank(b, x, 4, 4, "the input");
+    return resize_axis(b, &mode, resize_axis(b, &mode, x, 2, width), 1, height);
+}

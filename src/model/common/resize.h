@@ -24,6 +24,17 @@ typedef struct rp_resize_filter {
 rp_view rp_resize_axis(rp_builder *b, rp_resize_filter filter, rp_view x, int axis,
                        const double *positions, int64_t count);
 
+// TensorFlow's ways to place the new pixels, which TFLite and Arm NN have.
+typedef struct rp_resize_mode {
+    rp_interpolation kind; // Not cubic.
+    bool aligns_corners;
+    bool centres_pixels;
+} rp_resize_mode;
+
+// x is [N, H, W, C].
+rp_view rp_resize_image(rp_builder *b, rp_resize_mode mode, rp_view x, int64_t height,
+                        int64_t width);
+
 // The cubic convolution kernel at a distance from 0 to 1, and from 1 to 2: the coefficients of a
 // polynomial, highest first.
 void rp_cubic_coefficients(double a, bool is_outer, double *out_coefficients);

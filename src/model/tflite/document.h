@@ -2,8 +2,8 @@
 #ifndef RP_MODEL_TFLITE_DOCUMENT_H
 #define RP_MODEL_TFLITE_DOCUMENT_H
 
+#include "model/flatbuffers/reader.h"
 #include "model/model.h"
-#include "model/tflite/flatbuffer.h"
 
 typedef struct rp_tflite_tensor {
     const char *name; // It is unique in the graph.

@@ -7,10 +7,10 @@
 
 #include "base/numbers.h"
 #include "base/tensor.h"
+#include "model/flatbuffers/writer.h"
 #include "model/part.h"
 #include "model/tflite/document.h"
 #include "model/tflite/fields.h"
-#include "model/tflite/flat_writer.h"
 
 enum {
     RESHAPE_CODE = 22,

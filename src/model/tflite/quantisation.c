@@ -3,6 +3,7 @@
 
 #include "base/dtype.h"
 #include "base/fixed_point.h"
+#include "model/common/layers.h"
 #include "model/tflite/operators.h"
 
 static const struct {
@@ -84,13 +85,8 @@ rp_view rp_tflite_activate(rp_builder *b, rp_view real, int activation)
 
 static rp_view quantise(rp_builder *b, rp_view real, const rp_tflite_tensor *tensor)
 {
-    // To nearest, with ties away from zero. The cast saturates.
-    rp_view steps = rp_div(b, rp_build_cast(b, real, RP_FLOAT32), rp_tflite_scales(b, tensor));
-    rp_view almost_half = rp_build_scalar(b, RP_FLOAT32, nextafterf(0.5F, 0));
-    steps = rp_mul_add(b, rp_build_unary(b, RP_OP_SIGN, steps), almost_half, steps);
-    steps = rp_add(b, rp_build_unary(b, RP_OP_TRUNC, steps),
-                   rp_build_cast(b, rp_tflite_zero_points(b, tensor), RP_FLOAT32));
-    return rp_build_cast(b, steps, tensor->dtype);
+    return rp_quantise(b, real, rp_tflite_scales(b, tensor), rp_tflite_zero_points(b, tensor),
+                       tensor->dtype);
 }
 
 void rp_tflite_set_real(const rp_tflite_call *call, size_t i, rp_view real)

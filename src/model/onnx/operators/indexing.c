@@ -5,7 +5,7 @@
 
 #include "base/dtype.h"
 #include "base/numbers.h"
-#include "model/common/suppression.h"
+#include "model/common/detection/suppression.h"
 #include "model/onnx/operators.h"
 
 static rp_view lower_gather(rp_onnx_call *c)

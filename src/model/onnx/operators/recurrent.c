@@ -1,5 +1,5 @@
 // RNN, GRU and LSTM, unrolled over time. The inputs of all steps go through one matmul first.
-#include "model/common/recurrent.h"
+#include "model/common/recurrent/cells.h"
 
 #include <strings.h>
 

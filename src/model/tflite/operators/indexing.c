@@ -1,8 +1,6 @@
 // Operators that pick elements by ranges or by indices.
-#include <stdlib.h>
-
-#include "base/numbers.h"
 #include "model/common/indexing.h"
+#include "base/numbers.h"
 #include "model/tflite/operators.h"
 
 static void slice(const rp_tflite_call *call)
@@ -21,74 +19,30 @@ static void slice(const rp_tflite_call *call)
     rp_tflite_set_stored(call, 0, x);
 }
 
-// The options of a strided slice. Each mask has a bit for each entry of its inputs.
-enum {
-    OPEN_START,
-    OPEN_END,
-    ELLIPSIS,
-    NEW_AXIS,
-    SHRINK_AXIS,
-    END_IS_OFFSET
-};
-
-static bool has_bit(const rp_tflite_call *call, int mask, int entry)
-{
-    return rp_tflite_int_option(call, mask, 0) >> entry & 1;
-}
-
-static int64_t clamp_bound(int64_t bound, int64_t size, int64_t step)
-{
-    bound += bound < 0 ? size : 0;
-    return step > 0 ? RP_CLAMP(bound, 0, size) : RP_CLAMP(bound, -1, size - 1);
-}
-
-static rp_view slice_entry(const rp_tflite_call *call, rp_view x, int axis, int entry,
-                           const rp_shape *bounds)
-{
-    int64_t size = rp_dim(x, axis);
-    int64_t step = bounds[2].dims[entry];
-    if (!rp_require(call->b, step != 0, "a stride is 0"))
-        return RP_NO_VIEW;
-
-    int64_t start = clamp_bound(bounds[0].dims[entry], size, step);
-    if (has_bit(call, OPEN_START, entry))
-        start = step > 0 ? 0 : size - 1;
-    if (has_bit(call, SHRINK_AXIS, entry))
-        return rp_pick(call->b, x, axis, start);
-
-    int64_t end = bounds[1].dims[entry] + (rp_tflite_byte_option(call, END_IS_OFFSET) ? start : 0);
-    end = clamp_bound(end, size, step);
-    if (has_bit(call, OPEN_END, entry))
-        end = step > 0 ? size : -1;
-    int64_t distance = RP_MAX(step > 0 ? end - start : start - end, 0);
-    return rp_slice(call->b, x, axis, distance ? start : 0, RP_DIV_UP(distance, llabs(step)), step);
-}
-
 static void strided_slice(const rp_tflite_call *call)
 {
-    rp_builder *b = call->b;
-    rp_view x = rp_tflite_stored(call, 0);
-    rp_shape bounds[3]; // Starts, ends and strides.
-    for (size_t i = 0; i < 3; i++)
-        bounds[i] = rp_tflite_shape_input(call, 1 + i);
-    int count = bounds[0].rank;
-    rp_require(b, bounds[1].rank == count && bounds[2].rank == count,
-               "expected as many ends and strides as starts");
+    enum {
+        OPEN_START,
+        OPEN_END,
+        ELLIPSIS,
+        NEW_AXIS,
+        SHRINK_AXIS,
+        END_IS_OFFSET
+    };
 
-    for (int entry = 0, axis = 0; entry < count && rp_build_ok(b); entry++) {
-        if (has_bit(call, ELLIPSIS, entry)) {
-            int first_later = x.shape.rank;
-            for (int later = entry + 1; later < count; later++)
-                first_later -= !has_bit(call, NEW_AXIS, later);
-            axis = RP_MAX(axis, first_later);
-        } else if (has_bit(call, NEW_AXIS, entry)) {
-            x = rp_unsqueeze(b, x, axis++);
-        } else {
-            x = slice_entry(call, x, axis, entry, bounds);
-            axis += !has_bit(call, SHRINK_AXIS, entry);
-        }
-    }
-    rp_tflite_set_stored(call, 0, x);
+    rp_slicing slicing = {
+        .open_starts = rp_tflite_int_option(call, OPEN_START, 0),
+        .open_ends = rp_tflite_int_option(call, OPEN_END, 0),
+        .ellipses = rp_tflite_int_option(call, ELLIPSIS, 0),
+        .new_axes = rp_tflite_int_option(call, NEW_AXIS, 0),
+        .dropped_axes = rp_tflite_int_option(call, SHRINK_AXIS, 0),
+        .ends_are_offsets = rp_tflite_byte_option(call, END_IS_OFFSET),
+    };
+    rp_view x = rp_tflite_stored(call, 0);
+    slicing.starts = rp_tflite_shape_input(call, 1);
+    slicing.ends = rp_tflite_shape_input(call, 2);
+    slicing.strides = rp_tflite_shape_input(call, 3);
+    rp_tflite_set_stored(call, 0, rp_strided_slice(call->b, x, &slicing));
 }
 
 static rp_view indices_input(const rp_tflite_call *call, size_t i)

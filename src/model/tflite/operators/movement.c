@@ -58,17 +58,7 @@ static void expand_dims(const rp_tflite_call *call)
 static void transpose(const rp_tflite_call *call)
 {
     rp_view x = rp_tflite_stored(call, 0);
-    rp_shape listed = rp_tflite_shape_input(call, 1);
-    int order[RP_MAX_RANK] = {0};
-    unsigned seen = 0;
-    for (int i = 0; i < listed.rank; i++) {
-        order[i] = rp_axis(call->b, listed.dims[i], x.shape.rank);
-        seen |= 1U << order[i];
-    }
-    if (rp_require(call->b, listed.rank == x.shape.rank && seen + 1 == 1U << listed.rank,
-                   "expected an order of %d axes, got %s", x.shape.rank,
-                   rp_shape_text(&listed).text))
-        set_output(call, rp_view_permute(&x, order));
+    set_output(call, rp_transpose(call->b, x, rp_tflite_shape_input(call, 1)));
 }
 
 static void reverse(const rp_tflite_call *call)
@@ -191,6 +181,7 @@ static margins read_margins(const rp_tflite_call *call, size_t input, int first,
     margins result = {0};
     rp_require(call->b, given == 2 * count, "expected %d amounts of padding, got %d", 2 * count,
                given);
+    rp_require(call->b, first + count <= RP_MAX_RANK, "it pads too many axes");
     for (int i = 0; i + 1 < given && rp_build_ok(call->b); i += 2) {
         result.before[first + i / 2] = sign * pairs[i];
         result.after[first + i / 2] = sign * pairs[i + 1];
@@ -217,44 +208,19 @@ static void pad(const rp_tflite_call *call)
     set_output(call, pad_with(call, x, &m, mode, rp_tflite_stored(call, 2)));
 }
 
-// The block has a size for each axis after the batch.
-static rp_shape read_block(const rp_tflite_call *call, rp_view x)
-{
-    rp_shape block = rp_tflite_shape_input(call, 1);
-    bool fits =
-        rp_require(call->b, block.rank < x.shape.rank, "a block of %s does not fit the shape %s",
-                   rp_shape_text(&block).text, rp_shape_text(&x.shape).text);
-    for (int i = 0; i < block.rank; i++)
-        fits = rp_require(call->b, block.dims[i] > 0, "a block's size must be positive");
-    return fits ? block : (rp_shape){0};
-}
-
 static void space_to_batch(const rp_tflite_call *call)
 {
-    rp_builder *b = call->b;
-    rp_view x = rp_tflite_stored(call, 0);
-    rp_shape block = read_block(call, x);
+    rp_shape block = rp_tflite_shape_input(call, 1);
     margins m = read_margins(call, 2, 1, block.rank, 1);
-    x = pad_with(call, x, &m, RP_PAD_CONSTANT, RP_NO_VIEW);
-    for (int axis = block.rank; axis > 0; axis--) {
-        x = rp_split_axis(b, x, axis, rp_dim(x, axis) / block.dims[axis - 1]);
-        rp_require(b, rp_dim(x, axis + 1) == block.dims[axis - 1],
-                   "the block does not divide axis %d", axis);
-        x = rp_merge_axes(b, rp_move_axis(b, x, axis + 1, 0), 0, 2);
-    }
-    set_output(call, x);
+    rp_view x = pad_with(call, rp_tflite_stored(call, 0), &m, RP_PAD_CONSTANT, RP_NO_VIEW);
+    set_output(call, rp_space_to_batch(call->b, x, block));
 }
 
 static void batch_to_space(const rp_tflite_call *call)
 {
-    rp_builder *b = call->b;
-    rp_view x = rp_tflite_stored(call, 0);
-    rp_shape block = read_block(call, x);
+    rp_shape block = rp_tflite_shape_input(call, 1);
     margins m = read_margins(call, 2, 1, block.rank, -1);
-    for (int axis = 1; axis <= block.rank; axis++) {
-        x = rp_move_axis(b, rp_split_axis(b, x, 0, block.dims[axis - 1]), 0, axis + 1);
-        x = rp_merge_axes(b, x, axis, axis + 2);
-    }
+    rp_view x = rp_batch_to_space(call->b, rp_tflite_stored(call, 0), block);
     set_output(call, pad_with(call, x, &m, RP_PAD_CONSTANT, RP_NO_VIEW));
 }
 

@@ -97,37 +97,6 @@ static void l2_pool(const rp_tflite_call *call)
     set_activated(call, rp_sqrt(call->b, pool(call, RP_POOL_AVERAGE, squares)));
 }
 
-typedef struct resize_mode {
-    rp_interpolation kind;
-    bool aligns_corners;
-    bool centres_pixels;
-} resize_mode;
-
-// The position is computed in floats, as TFLite does, since that decides where a tie falls.
-static double source_position(const resize_mode *mode, int64_t i, int64_t from, int64_t to)
-{
-    int ends = mode->aligns_corners && to > 1;
-    float scale = (float)(from - ends) / (float)(to - ends);
-    float centre = mode->centres_pixels ? 0.5F : 0;
-    float position = ((float)i + centre) * scale;
-    if (mode->kind == RP_INTERPOLATE_LINEAR)
-        return position - centre;
-    return fmin(mode->aligns_corners ? roundf(position) : floorf(position), (double)(from - 1));
-}
-
-static rp_view resize_axis(rp_builder *b, const resize_mode *mode, rp_view x, int axis,
-                           int64_t size)
-{
-    void *positions;
-    rp_build_table(b, RP_FLOAT64, RP_SHAPE(size), &positions);
-    if (!positions)
-        return RP_NO_VIEW;
-    for (int64_t i = 0; i < size; i++)
-        ((double *)positions)[i] = source_position(mode, i, rp_dim(x, axis), size);
-    return rp_resize_axis(b, (rp_resize_filter){mode->kind, .stretch = 1}, x, axis, positions,
-                          size);
-}
-
 static void resize(const rp_tflite_call *call)
 {
     enum {
@@ -139,7 +108,7 @@ static void resize(const rp_tflite_call *call)
 
     rp_builder *b = call->b;
     bool is_linear = call->variant == RP_INTERPOLATE_LINEAR;
-    resize_mode mode = {
+    rp_resize_mode mode = {
         call->variant,
         rp_tflite_byte_option(call, is_linear ? BILINEAR_ALIGNS_CORNERS : NEAREST_ALIGNS_CORNERS),
         rp_tflite_byte_option(call, is_linear ? BILINEAR_HALF_PIXEL : NEAREST_HALF_PIXEL)};
@@ -147,10 +116,9 @@ static void resize(const rp_tflite_call *call)
     bool is_real = is_linear && (input->scales.count || rp_dtype_is_float(input->dtype));
     rp_view x = is_real ? rp_tflite_real(call, 0) : rp_tflite_stored(call, 0);
     rp_shape size = rp_tflite_shape_input(call, 1);
-    rp_require_rank(b, x, 4, 4, "the input");
     rp_require(b, size.rank == 2, "expected a height and a width, got %d numbers", size.rank);
 
-    x = resize_axis(b, &mode, resize_axis(b, &mode, x, 2, size.dims[1]), 1, size.dims[0]);
+    x = rp_resize_image(b, mode, x, size.dims[0], size.dims[1]);
     if (is_real)
         rp_tflite_set_real(call, 0, x);
     else

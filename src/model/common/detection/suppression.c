@@ -1,4 +1,4 @@
-#include "model/common/suppression.h"
+#include "model/common/detection/suppression.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
 //
 // A read that would leave the bytes marks the reader as damaged and gives zero, or an empty table
 // or vector, so a caller can read on and check once.
-#ifndef RP_MODEL_TFLITE_FLATBUFFER_H
-#define RP_MODEL_TFLITE_FLATBUFFER_H
+#ifndef RP_MODEL_FLATBUFFERS_READER_H
+#define RP_MODEL_FLATBUFFERS_READER_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -44,6 +44,12 @@ rp_flat_vector rp_flat_claim(rp_flat_table table, int field, rp_dtype type);
 // These read a vector of tables.
 size_t rp_flat_child_count(rp_flat_table table, int field);
 rp_flat_table rp_flat_child_at(rp_flat_table table, int field, size_t index);
+
+// Returns how far into its table a field is stored, or 0 if it is absent.
+size_t rp_flat_offset(rp_flat_table table, int field);
+
+// Returns the `size` bytes of a field that is a struct, or NULL.
+const uint8_t *rp_flat_struct(rp_flat_table table, int field, size_t size);
 
 // Gives the bytes of a table's list of fields, and its own.
 void rp_flat_table_bytes(rp_flat_table table, rp_flat_vector *out_list, rp_flat_vector *out_body);

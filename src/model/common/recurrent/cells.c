@@ -1,4 +1,4 @@
-#include "model/common/recurrent.h"
+#include "model/common/recurrent/cells.h"
 
 #include "model/common/tensors.h"
 

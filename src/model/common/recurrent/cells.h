@@ -1,6 +1,6 @@
 // One step of each recurrent cell. Every tensor is [batch, hidden size], or broadcasts to it.
-#ifndef RP_MODEL_COMMON_RECURRENT_H
-#define RP_MODEL_COMMON_RECURRENT_H
+#ifndef RP_MODEL_COMMON_RECURRENT_CELLS_H
+#define RP_MODEL_COMMON_RECURRENT_CELLS_H
 
 #include "model/common/functions.h"
 

@@ -1,4 +1,4 @@
-#include "model/tflite/flatbuffer.h"
+#include "model/flatbuffers/reader.h"
 
 #include <string.h>
 
@@ -113,6 +113,18 @@ rp_flat_table rp_flat_child_at(rp_flat_table table, int field, size_t index)
     }
     uint64_t entry = (uint64_t)(offsets.data - reader->bytes) + index * OFFSET_SIZE;
     return (rp_flat_table){reader, follow(reader, entry)};
+}
+
+size_t rp_flat_offset(rp_flat_table table, int field)
+{
+    uint64_t position = find_field(table, field);
+    return position ? (size_t)(position - table.position) : 0;
+}
+
+const uint8_t *rp_flat_struct(rp_flat_table table, int field, size_t size)
+{
+    uint64_t position = find_field(table, field);
+    return position ? bytes_at(table.reader, position, size) : NULL;
 }
 
 void rp_flat_table_bytes(rp_flat_table table, rp_flat_vector *out_list, rp_flat_vector *out_body)

@@ -1,4 +1,4 @@
-#include "model/tflite/flat_writer.h"
+#include "model/flatbuffers/writer.h"
 
 #include <string.h>
 
@@ -23,7 +23,8 @@ static size_t extend(rp_flat_writer *writer, size_t size, size_t alignment, size
 
 static void put(rp_flat_writer *writer, size_t position, const void *data, size_t size)
 {
-    if (!writer->has_failed && data && size)
+    bool is_inside = position <= writer->size && size <= writer->size - position;
+    if (!writer->has_failed && data && size && is_inside) // A damaged table may have links outside.
         memcpy(writer->bytes + position, data, size);
 }
 
@@ -88,7 +89,7 @@ size_t rp_flat_write_vector(rp_flat_writer *writer, size_t link, const void *dat
     return start + WORD;
 }
 
-void rp_flat_copy_table(rp_flat_writer *writer, size_t link, rp_flat_table table)
+size_t rp_flat_copy_table(rp_flat_writer *writer, size_t link, rp_flat_table table)
 {
     rp_flat_vector list, body;
     rp_flat_table_bytes(table, &list, &body);
@@ -98,4 +99,5 @@ void rp_flat_copy_table(rp_flat_writer *writer, size_t link, rp_flat_table table
     put(writer, list_at, list.data, list.count);
     put(writer, body_at, body.data, body.count);
     tie(writer, link, body_at, list_at);
+    return body_at;
 }

@@ -1,7 +1,7 @@
 // Non-maximum suppression with no bound that is known in advance. It is a chain of decisions, so
 // the host does it.
-#ifndef RP_MODEL_COMMON_SUPPRESSION_H
-#define RP_MODEL_COMMON_SUPPRESSION_H
+#ifndef RP_MODEL_COMMON_DETECTION_SUPPRESSION_H
+#define RP_MODEL_COMMON_DETECTION_SUPPRESSION_H
 
 #include "graph/build/builder.h"
 

@@ -1,10 +1,10 @@
 // Writing FlatBuffers from the front. Offsets point forward, so a parent is written first, and each
 // child then fills in the *link* that leads to it: the position of a field or of a vector's
 // element.
-#ifndef RP_MODEL_TFLITE_FLAT_WRITER_H
-#define RP_MODEL_TFLITE_FLAT_WRITER_H
+#ifndef RP_MODEL_FLATBUFFERS_WRITER_H
+#define RP_MODEL_FLATBUFFERS_WRITER_H
 
-#include "model/tflite/flatbuffer.h"
+#include "model/flatbuffers/reader.h"
 
 // A zeroed struct is empty. Once memory has run out, calls do nothing.
 typedef struct rp_flat_writer {
@@ -28,7 +28,8 @@ size_t rp_flat_write_vector(rp_flat_writer *writer, size_t link, const void *dat
                             size_t element_size);
 void rp_flat_write_word(rp_flat_writer *writer, size_t position, int64_t value);
 
-// Copies another file's table, which must hold only scalars.
-void rp_flat_copy_table(rp_flat_writer *writer, size_t link, rp_flat_table table);
+// Copies another file's table, and returns its position. The caller fills in any links that it has,
+// which are as far into the copy as rp_flat_offset() says.
+size_t rp_flat_copy_table(rp_flat_writer *writer, size_t link, rp_flat_table table);
 
 #endif

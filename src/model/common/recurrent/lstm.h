@@ -1,0 +1,34 @@
+// The LSTM layer of Android's neural networks API, which both TFLite and Arm NN have.
+#ifndef RP_MODEL_COMMON_RECURRENT_LSTM_H
+#define RP_MODEL_COMMON_RECURRENT_LSTM_H
+
+#include "graph/build/builder.h"
+
+enum {
+    RP_INPUT_GATE,
+    RP_FORGET_GATE,
+    RP_CANDIDATE_GATE,
+    RP_OUTPUT_GATE,
+    RP_GATE_COUNT
+};
+
+// All are floats, and a matrix has a row for each unit. The last two may be absent. So may all of
+// the input gate's, which is then one minus the forget gate.
+typedef struct rp_lstm_weights {
+    rp_view input, recurrent, bias;
+    rp_view peephole, normalisation_scale;
+} rp_lstm_weights;
+
+typedef struct rp_lstm_layer {
+    rp_lstm_weights gates[RP_GATE_COUNT];
+    rp_view projection, projection_bias; // Either may be absent.
+    int64_t activation;                  // By that API's numbers, in which 4 is tanh.
+    double cell_clip, projection_clip;   // 0 for no bound.
+    rp_view hidden, cell;                // The state, which has a row for each of the batch.
+} rp_lstm_layer;
+
+// Runs the layer from [time, batch, features] to [time, batch, outputs]. It leaves the last state
+// in `layer`.
+rp_view rp_lstm_run(rp_builder *b, rp_lstm_layer *layer, rp_view x);
+
+#endif

@@ -1,0 +1,1 @@
+redpoll_add_part(redpoll_flatbuffers reader.c writer.c)
