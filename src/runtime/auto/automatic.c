@@ -12,7 +12,7 @@
 static const double first_trial_seconds = 0.5;
 
 // All trials together hold the caller up for at most this share of the CPU's total.
-static const double trial_share = 0.75;
+static const double trial_share = 0.5;
 
 // A trial times the CPU afresh, which is more exact, if it has the time for this many runs.
 static const double runs_to_afford = 16;
