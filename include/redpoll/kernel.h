@@ -30,7 +30,7 @@ typedef struct rp_kernel_code {
 typedef struct rp_kernel_options {
     size_t size;
     // The size of the workgroup. The default is what the code declares, or else 64 x 1 x 1, or
-    // fewer if the device's limit is lower.
+    // fewer if the device's limit, or the driver's for this kernel, is lower.
     uint32_t group_size[3];
     // Specialisation constants 0, 1, ...: 32 bits each, an integer or a float.
     const void *constants;

@@ -58,6 +58,9 @@ struct rp_backend {
     // The runtime sets this if the latest call failed for a reason that another device might not
     // have.
     bool has_failed;
+    // The back end sets this if it failed to compile a graph because it has learnt of a limit that
+    // it did not know when it accepted the graph's nodes and fusions. A new plan may succeed.
+    bool has_new_limits;
     // Unless this is 0, a GPU compiles no graph that by its estimate must take longer to run. It
     // fails with RP_ERROR_CANCELLED instead.
     double seconds_to_beat;

@@ -126,7 +126,14 @@ typedef struct rp_compilation {
     bool wants_result;
     void *result; // The driver allocates it with rp_alloc(), or leaves it NULL.
     size_t result_size;
+    // If the driver refuses the kernel for its workgroup, how many invocations it would allow it.
+    uint32_t group_limit;
 } rp_compilation;
+
+// As rp_kernel_create(), and gives that `group_limit`, or 0.
+rp_status rp_kernel_create_or_limit(rp_device *device, const rp_kernel_code *code,
+                                    const rp_kernel_options *options, rp_kernel **out_kernel,
+                                    uint32_t *out_group_limit);
 
 // A batch is a recording in the driver's form. It serves one submission at a time, and is reused.
 typedef struct rp_batch {

@@ -103,9 +103,26 @@ static rp_status create(rp_device *device, const char *name, rp_compilation *com
     return RP_OK;
 }
 
-rp_status rp_kernel_create(rp_device *device, const rp_kernel_code *code,
-                           const rp_kernel_options *options, rp_kernel **out_kernel)
+// Where the caller left the workgroup's size to us, one that the driver refuses is made smaller.
+static rp_status create_smaller(rp_device *device, const char *name, const rp_compilation *refused,
+                                rp_kernel **out_kernel)
 {
+    char refusal[RP_MESSAGE_CAPACITY];
+    snprintf(refusal, sizeof refusal, "%s", rp_last_error());
+    rp_compilation compilation = {refused->code, refused->options};
+    uint32_t *size = compilation.options.group_size;
+    for (size[0] = 1; 2 * size[0] <= refused->group_limit;)
+        size[0] *= 2;
+    rp_status status = create(device, name, &compilation, out_kernel);
+    // That is the failure of code that declares its own size.
+    return status == RP_ERROR_ARGUMENT ? rp_fail(RP_ERROR_LIMIT, "%s", refusal) : status;
+}
+
+rp_status rp_kernel_create_or_limit(rp_device *device, const rp_kernel_code *code,
+                                    const rp_kernel_options *options, rp_kernel **out_kernel,
+                                    uint32_t *out_group_limit)
+{
+    *out_group_limit = 0;
     if (!out_kernel)
         return rp_fail(RP_ERROR_ARGUMENT, "out_kernel is NULL");
     *out_kernel = NULL;
@@ -118,7 +135,17 @@ rp_status rp_kernel_create(rp_device *device, const rp_kernel_code *code,
 
     const char *name = whole.name ? whole.name : "kernel";
     rp_status status = create(device, name, &compilation, out_kernel);
+    if (compilation.group_limit && !rp_kernel_asks_for_group(&compilation.options))
+        status = create_smaller(device, name, &compilation, out_kernel);
+    else
+        *out_group_limit = compilation.group_limit;
     return status == RP_OK ? RP_OK : rp_fail_within(status, "%s on %s", name, device->info.spec);
+}
+
+rp_status rp_kernel_create(rp_device *device, const rp_kernel_code *code,
+                           const rp_kernel_options *options, rp_kernel **out_kernel)
+{
+    return rp_kernel_create_or_limit(device, code, options, out_kernel, &(uint32_t){0});
 }
 
 rp_kernel *rp_kernel_retain(rp_kernel *kernel)

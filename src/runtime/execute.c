@@ -33,10 +33,26 @@ static rp_status reach_last_stage(rp_run *run)
     }
 }
 
+static bool take_new_limits(const rp_backend_list *list)
+{
+    bool has_any = false;
+    for (size_t i = 0; i < list->count; i++) {
+        rp_backend *backend = list->backends[i];
+        if (backend->has_new_limits) {
+            backend->has_new_limits = backend->has_failed = false;
+            has_any = true;
+        }
+    }
+    return has_any;
+}
+
 static rp_status attempt(rp_run *run)
 {
     double start = rp_clock_seconds();
-    RP_TRY(reach_last_stage(run));
+    rp_status status = reach_last_stage(run);
+    while (status != RP_OK && take_new_limits(&run->session->backends))
+        status = reach_last_stage(run);
+    RP_TRY(status);
     if (run->has_planned)
         start = rp_clock_seconds();
     RP_TRY(rp_session_choose_outputs(run->session, run->last->stage));

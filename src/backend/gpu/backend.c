@@ -39,7 +39,8 @@ static rp_status build(rp_gpu_backend *gpu, rp_gpu_executable *executable, rp_dt
     return rp_gpu_prepare(gpu, executable, storage);
 }
 
-static rp_status compile(rp_backend *backend, const rp_graph *graph, rp_executable **out_executable)
+static rp_status try_to_compile(rp_backend *backend, const rp_graph *graph,
+                                rp_executable **out_executable)
 {
     *out_executable = NULL;
     rp_gpu_executable *executable = rp_alloc(1, sizeof *executable);
@@ -56,6 +57,26 @@ static rp_status compile(rp_backend *backend, const rp_graph *graph, rp_executab
         *out_executable = &executable->base;
     else
         rp_gpu_discard(backend, &executable->base);
+    return status;
+}
+
+// OpenCL may allow a kernel a smaller workgroup than the device's limit, and says so only once it
+// is compiled. From then on, each algorithm keeps to that size or does not apply.
+static bool narrow_groups(rp_gpu_backend *gpu)
+{
+    uint32_t before = gpu->traits.group_size, limit = gpu->library.group_limit;
+    while (limit && gpu->traits.group_size > limit)
+        gpu->traits.group_size /= 2;
+    return gpu->traits.group_size < before;
+}
+
+static rp_status compile(rp_backend *backend, const rp_graph *graph, rp_executable **out_executable)
+{
+    rp_status status = try_to_compile(backend, graph, out_executable);
+    while (status == RP_ERROR_LIMIT && narrow_groups((rp_gpu_backend *)backend)) {
+        status = try_to_compile(backend, graph, out_executable);
+        backend->has_new_limits = status == RP_ERROR_UNSUPPORTED;
+    }
     return status;
 }
 

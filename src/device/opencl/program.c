@@ -58,7 +58,8 @@ static void export_binary(const rp_opencl_device *device, const rp_opencl_kernel
 }
 
 // A kernel that needs many registers runs only in smaller groups than the device's limit.
-static rp_status check_registers(const rp_opencl_device *device, const rp_opencl_kernel *kernel)
+static rp_status check_registers(const rp_opencl_device *device, const rp_opencl_kernel *kernel,
+                                 uint32_t *out_group_limit)
 {
     if (device->base.quirks & RP_QUIRK_IGNORE_KERNEL_GROUP_LIMIT)
         return RP_OK;
@@ -71,16 +72,17 @@ static rp_status check_registers(const rp_opencl_device *device, const rp_opencl
     device->cl->clReleaseKernel(handle);
 
     const uint32_t *size = kernel->signature.info.group_size;
-    if (status == RP_OK && size[0] * size[1] * size[2] > most)
-        return rp_fail(RP_ERROR_LIMIT,
-                       "its workgroup is %ux%ux%u, but it needs so many registers that the device "
-                       "allows it %zu invocations",
-                       size[0], size[1], size[2], most);
-    return status;
+    if (status != RP_OK || size[0] * size[1] * size[2] <= most)
+        return status;
+    *out_group_limit = (uint32_t)most;
+    return rp_fail(RP_ERROR_LIMIT,
+                   "its workgroup is %ux%ux%u, but it needs so many registers that the device "
+                   "allows it %zu invocations",
+                   size[0], size[1], size[2], most);
 }
 
 static rp_status compile(const rp_opencl_device *device, rp_opencl_kernel *kernel,
-                         const rp_compilation *compilation)
+                         rp_compilation *compilation)
 {
     bool has_twin = !compilation->code->opencl && compilation->code->spirv;
     if (has_twin)
@@ -93,7 +95,7 @@ static rp_status compile(const rp_opencl_device *device, rp_opencl_kernel *kerne
         rp_opencl_destroy_kernel(&kernel->base);
         RP_TRY(rp_opencl_build_wrapped(device, compilation, &kernel->signature, &kernel->program));
     }
-    return check_registers(device, kernel);
+    return check_registers(device, kernel, &compilation->group_limit);
 }
 
 static rp_status create(rp_kernel *base, rp_compilation *compilation)

@@ -42,6 +42,20 @@ static cl_int get_device_info(cl_device_id device, cl_device_info what, size_t s
     return error;
 }
 
+// The device's own limit stays as it is.
+enum {
+    CROWDED_GROUP_SIZE = 24
+};
+
+static cl_int get_group_info(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info what,
+                             size_t size, void *value, size_t *out_size)
+{
+    cl_int error = real.clGetKernelWorkGroupInfo(kernel, device, what, size, value, out_size);
+    if (!error && what == CL_KERNEL_WORK_GROUP_SIZE && has_fault("crowded"))
+        *(size_t *)value = CROWDED_GROUP_SIZE;
+    return error;
+}
+
 static cl_int wait_for(cl_uint count, const cl_event *events)
 {
     misbehave("running");
@@ -99,6 +113,8 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint r
     for (cl_uint axis = 0; axis < rank; axis++)
         invocations *= local[axis];
     require_at_most("max_workgroup_invocations", invocations);
+    if (has_fault("crowded") && invocations > CROWDED_GROUP_SIZE)
+        return CL_INVALID_WORK_GROUP_SIZE;
     cl_ulong shared = 0;
     real.clGetKernelWorkGroupInfo(kernel, NULL, CL_KERNEL_LOCAL_MEM_SIZE, sizeof shared, &shared,
                                   NULL);
@@ -123,7 +139,7 @@ function loadOpenCLPointer(const char *name)
         HOOK(clEnqueueNDRangeKernel, enqueue_kernel),
         HOOK(clGetDeviceInfo, get_device_info),
         HOOK(clGetKernelInfo, NULL),
-        HOOK(clGetKernelWorkGroupInfo, NULL),
+        HOOK(clGetKernelWorkGroupInfo, get_group_info),
         HOOK(clSetKernelArg, set_argument),
         HOOK(clWaitForEvents, wait_for),
         {0},

@@ -36,6 +36,19 @@ def test_every_primitive_runs_at_vulkans_least_limits(build):
     check_algorithms(build, "vulkan", REDPOLL_DEVICE_PROFILE="minimum")
 
 
+@pytest.mark.parametrize("algorithm", ["", "attention"], ids=["plain", "fused"])
+def test_a_driver_may_lower_each_kernels_workgroup_limit(tool, machine, algorithm):
+    """No kernel for attention fits so small a group, so that plan has to be made again."""
+    machine.opencl_library("crowded")
+    feeds = {"x": random_array(2, 40, 40)}
+    nodes = [node("MatMul", "x x", "s"), node("Softmax", "s", "p"), node("MatMul", "p x")]
+    model = make_model(nodes, feeds)
+    command = ["run", tool.write("model.onnx", model), "-i", tool.save("x.npy", feeds["x"])]
+    environment = machine.environment | {"REDPOLL_GPU_ALGORITHM": algorithm}
+    tool(*command, "-o", "y.npy", "-d", "opencl", env=environment)
+    assert_close(np.load(tool.folder / "y.npy"), run_onnxruntime(model, feeds)[0])
+
+
 def test_a_mali_gets_the_product_that_uses_no_shared_memory():
     feeds = {"x": random_array(256, 256)}
     model = make_model([node("MatMul", "x w")], feeds, constants={"w": random_array(256, 256)})

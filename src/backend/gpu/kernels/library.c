@@ -8,10 +8,12 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/threads.h"
+#include "device/driver.h"
 
 typedef struct rp_gpu_library_entry {
     rp_gpu_variant variant;
     rp_kernel *kernel;
+    uint32_t group_limit;
 } entry;
 
 static const entry *find_entry(const rp_gpu_library *library, const rp_gpu_variant *variant)
@@ -80,8 +82,9 @@ static void compile_entries(void *context, size_t first, size_t end, uint32_t th
             snprintf(name, sizeof name, "%s for %s", code.name, next->variant.algorithm);
             code.name = name;
         }
-        rp_status status = rp_kernel_create(work->device, is_custom ? next->variant.code : &code,
-                                            is_custom ? NULL : &options, &next->kernel);
+        rp_status status = rp_kernel_create_or_limit(
+            work->device, is_custom ? next->variant.code : &code, is_custom ? NULL : &options,
+            &next->kernel, &next->group_limit);
         if (status != RP_OK && !atomic_flag_test_and_set(&work->has_failed)) {
             work->status = status;
             snprintf(work->message, sizeof work->message, "%s", rp_last_error());
@@ -101,6 +104,9 @@ rp_status rp_gpu_library_compile(rp_gpu_library *library, rp_device *device)
     rp_threads_destroy(threads);
 
     for (size_t i = library->compiled; i < requested; i++) {
+        uint32_t limit = library->entries[i].group_limit;
+        if (limit && (!library->group_limit || limit < library->group_limit))
+            library->group_limit = limit;
         if (library->entries[i].kernel)
             library->entries[library->compiled++] = library->entries[i];
     }

@@ -21,6 +21,8 @@ typedef struct rp_gpu_library {
     struct rp_gpu_library_entry *entries;
     size_t count, capacity;
     size_t compiled; // The entries from this index on are waiting for rp_gpu_library_compile().
+    // Unless this is 0, the driver has refused a variant and would allow it so many invocations.
+    uint32_t group_limit;
 } rp_gpu_library;
 
 // Gives the variant's kernel, or NULL if it has not been compiled. The library keeps the reference.
