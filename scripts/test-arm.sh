@@ -40,7 +40,7 @@ check_static_tool() {
 # The emulator must really offer the extensions, or their tests would pass by running nothing.
 check_extensions() {
     expect 'OK ] what_halves_cannot_hold' "$qemu" "$build/tests/c/test_cpu_halves"
-    expect '(neoni8mm)' "$qemu" "$build/redpoll" devices
+    expect 'level neoni8mm' env REDPOLL_TEST_CASES=0 "$qemu" "$build/tests/c/test_cpu_algorithms"
     python3 bench/arm_estimates.py "$build" --spills
 }
 

@@ -22,7 +22,9 @@ typedef struct rp_session rp_session;
 
 typedef enum rp_precision {
     RP_PRECISION_FP32 = 0,
-    RP_PRECISION_FP16 = 1, // Allows half storage and operands. Sums and statistics stay fp32.
+    // Allows half storage and operands. Statistics stay fp32, and so do sums, except that an Arm
+    // CPU adds up to 64 products at a time as halves.
+    RP_PRECISION_FP16 = 1,
 } rp_precision;
 
 // Reports that `done` of `total` steps are finished. Return false to leave out the rest.

@@ -11,10 +11,10 @@ enum {
     SHORT_PASS = 4,
 };
 
-// What a kernel is compiled for.
+// The shape of window that one copy of the kernel is compiled for.
 typedef struct window_form {
-    size_t taps, stride; // Along a row. 0 for any.
-    size_t group;        // 0 for any but 1.
+    size_t taps, stride; // These are along a row, and 0 allows any.
+    size_t group;        // This is the channels in a group, and 0 allows any but 1.
 } window_form;
 
 // In half.c, each lane holds two channels as halves, and this is the only step that differs.
@@ -27,7 +27,7 @@ TEMPLATE vf add_product(vf sum, vf a, vf b)
 #endif
 }
 
-// What the lanes' outputs read of a pixel, as input `member` of their groups.
+// Loads what each lane's output reads of a pixel, which is input `member` of that lane's group.
 TEMPLATE vf load_inputs(const rp_window_row *row, const void *pixel, size_t channel, size_t member,
                         size_t lanes, window_form form)
 {
@@ -36,7 +36,8 @@ TEMPLATE vf load_inputs(const rp_window_row *row, const void *pixel, size_t chan
                            : vf_load_of_groups(from, form.group ? form.group : row->group, member);
 }
 
-// One row of a window whose shape is known: each input is loaded once, for all that use it.
+// Adds one row of a window whose shape is known. Each input is loaded once, for all the outputs
+// that use it.
 TEMPLATE void slide_taps(const rp_window_row *row, const void *const *pixels, const float *weights,
                          size_t channel, size_t member, vf *sums, size_t count, window_form form)
 {
@@ -68,7 +69,7 @@ TEMPLATE void any_taps(const rp_window_row *row, const void *const *pixels, cons
     }
 }
 
-// `count` pixels from `x` on.
+// Computes `count` output pixels from `x` on.
 TEMPLATE void convolve_pass(const rp_window_row *shared, size_t x, size_t count, window_form form)
 {
     const rp_window_row row = *shared; // The stores cannot alias a copy.
@@ -103,7 +104,7 @@ TEMPLATE void convolve_pass(const rp_window_row *shared, size_t x, size_t count,
     }
 }
 
-// For a row of at least SHORT_PASS pixels.
+// Computes a row of at least SHORT_PASS pixels.
 TEMPLATE void convolve_row(const rp_window_row *row, window_form form)
 {
     for (size_t x = 0; x < row->width;) {

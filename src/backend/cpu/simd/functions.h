@@ -13,17 +13,17 @@ typedef struct exp_parts {
 
 TEMPLATE exp_parts split_exp(vf x)
 {
-    // Adding this rounds to an integer, and leaves it in the low bits.
+    // Adding this number rounds to an integer, and leaves that integer in the low bits.
     const vf rounder = vf_splat(0x1.8p23f);
     vf shifted = x * 1.44269504f + rounder;
     vf n = shifted - rounder;
-    vf r = x - n * 0.693359375f + n * 2.12194440e-4f; // ln 2, in two parts.
+    vf r = x - n * 0.693359375f + n * 2.12194440e-4f; // The two factors sum to ln 2.
     vf series = ((r * 0.00831252505f + 0.0418903076f) * r + 0.166671151f) * r + 0.499992305f;
     return (exp_parts){(vi)((vu)shifted - (vu)rounder), series * (r * r) + (r + 1),
                        series * (r * r) + r};
 }
 
-// Zero for -127 and infinity for 128.
+// Returns 2^exponent, except that -127 gives zero and 128 gives infinity.
 TEMPLATE vf power_of_two(vi exponent)
 {
     return (vf)(((vu)exponent + 127) << 23);
@@ -36,14 +36,14 @@ TEMPLATE vf vf_exp(vf x)
     return parts.mantissa * power_of_two(half) * power_of_two(parts.exponent - half);
 }
 
-// For x <= 0. Subnormal results may become zero.
+// Returns exp(x) for x <= 0. A subnormal result may become zero.
 TEMPLATE vf vf_exp_negative(vf x)
 {
     exp_parts parts = split_exp(vf_at_least(x, -88));
     return parts.mantissa * power_of_two(parts.exponent);
 }
 
-// exp(x) - 1, for |x| < 87.
+// Returns exp(x) - 1, for |x| < 87.
 TEMPLATE vf vf_expm1_moderate(vf x)
 {
     exp_parts parts = split_exp(x);
@@ -51,7 +51,8 @@ TEMPLATE vf vf_expm1_moderate(vf x)
     return parts.excess * scale + (scale - 1);
 }
 
-// Half of the result is computed, since 2^exponent alone may overflow where the result does not.
+// Returns exp(x) - 1. It first computes half of that, since 2^exponent alone may overflow where the
+// result does not.
 TEMPLATE vf vf_expm1(vf x)
 {
     exp_parts parts = split_exp(vf_clamp(x, -20, 89));
@@ -59,7 +60,7 @@ TEMPLATE vf vf_expm1(vf x)
     return (parts.excess * scale + (scale - 0.5f)) * 2;
 }
 
-// numerator / (1 + exp(-x))
+// Returns numerator / (1 + exp(-x)).
 TEMPLATE vf vf_times_sigmoid(vf numerator, vf x)
 {
     exp_parts parts = split_exp(-vf_clamp(x, -88.7f, 88));
@@ -72,7 +73,8 @@ TEMPLATE vf vf_tanh(vf x)
     return grown / (grown + 2);
 }
 
-// A minimax fit of erf(x) / x up to 3.9, by a ratio of polynomials in x^2. Past that it exceeds 1.
+// This is a minimax fit of erf(x) / x up to 3.9, by a ratio of polynomials in x^2. Past 3.9 the fit
+// exceeds 1, and is clamped.
 TEMPLATE vf vf_erf(vf x)
 {
     x = vf_clamp(x, -4.25f, 4.25f);
@@ -98,13 +100,13 @@ TEMPLATE vf vf_log(vf x)
     return vf_select(x == INFINITY, x, result);
 }
 
-// 1 where the mask is set, and 0 elsewhere.
+// Returns 1 where the mask is set, and 0 elsewhere.
 TEMPLATE vf vf_truth(vi mask)
 {
     return (vf)(mask & (vi)vf_splat(1));
 }
 
-// NaN where `witness` is, and `x` elsewhere.
+// Returns NaN where `witness` is NaN, and `x` elsewhere.
 TEMPLATE vf vf_spread_nan(vf x, vf witness)
 {
     return (vf)((vi)x | (witness != witness)); // NOLINT(misc-redundant-expression)

@@ -1,4 +1,4 @@
-// The matrix product's register tiles.
+// The float32 matrix product, which keeps one tile of sums in registers at a time.
 #ifndef RP_BACKEND_CPU_SIMD_GEMM_H
 #define RP_BACKEND_CPU_SIMD_GEMM_H
 
@@ -117,7 +117,7 @@ TEMPLATE void dot_step(const float *const *inputs, const float *weights, size_t 
     }
 }
 
-// Rows past the last repeat it, and are not stored.
+// A tile that reaches past the last row repeats that row, and does not store the extra sums.
 TEMPLATE void dot_tile(const rp_gemm *gemm, size_t row, size_t columns)
 {
     vf sums[DOT_ROWS * RP_DOT_COLUMNS] = {0};
@@ -153,7 +153,7 @@ TEMPLATE void dot_tile(const rp_gemm *gemm, size_t row, size_t columns)
     }
 }
 
-// Takes the whole depth at once, with a bias and an activation.
+// This kernel takes the whole depth in one call, so it always has a bias and an activation.
 static void simd_dot(const rp_gemm *gemm)
 {
     for (size_t row = 0; row < gemm->rows; row += DOT_ROWS) {

@@ -12,21 +12,25 @@
 TEMPLATE void multiply_tile(const rp_integer_gemm *gemm, size_t row, prefetch *ahead, size_t rows,
                             size_t vectors, bool in_quads)
 {
-    vf sums[RP_TILE_ROWS * PANEL_VECTORS]; // They hold the bits of integers.
+    vi sums[RP_TILE_ROWS * PANEL_VECTORS];
     UNROLLED
     for (size_t i = 0; i < rows * vectors; i++)
-        sums[i] = (vf){0};
+        sums[i] = (vi){0};
 
     size_t words = gemm->words, k = 0;
     const int32_t *inputs = gemm->inputs + row * words, *weights = gemm->weights;
 #if defined(__aarch64__)
     const void *starts[RP_TILE_ROWS];
+    vf registers[RP_TILE_ROWS * PANEL_VECTORS] = {0};
     UNROLLED
     for (size_t r = 0; r < rows; r++)
         starts[r] = inputs + r * words;
     for (; k + LANES <= words; k += LANES)
         weights = multiply_by_lanes(in_quads ? OF_QUADS : OF_PAIRS, starts, k * sizeof *inputs,
-                                    weights, ahead, sums, rows, vectors);
+                                    weights, ahead, registers, rows, vectors);
+    UNROLLED
+    for (size_t i = 0; i < rows * vectors; i++)
+        sums[i] = (vi)registers[i];
 #elif !IS_ARM // On Arm, unrolling makes GCC spill.
     UNROLLED_TWICE
 #endif
@@ -35,15 +39,15 @@ TEMPLATE void multiply_tile(const rp_integer_gemm *gemm, size_t row, prefetch *a
         UNROLLED
         for (size_t i = 0; i < rows * vectors; i++) {
             const int32_t *x = inputs + i / vectors * words + k;
-            vi w = vi_load(weights + i % vectors * LANES), sum = (vi)sums[i];
-            sums[i] = (vf)(in_quads ? vi_dot_quads(sum, x, w) : vi_dot_pairs(sum, x, w));
+            vi w = vi_load(weights + i % vectors * LANES);
+            sums[i] = in_quads ? vi_dot_quads(sums[i], x, w) : vi_dot_pairs(sums[i], x, w);
         }
     }
 
     float *out = (float *)gemm->sums + row * vectors * LANES;
     UNROLLED
     for (size_t i = 0; i < rows * vectors; i++)
-        vf_store(out + i * LANES, sums[i]);
+        vf_store(out + i * LANES, (vf)sums[i]);
 }
 
 TEMPLATE void multiply_panel(const rp_integer_gemm *gemm, size_t vectors, bool in_quads)
@@ -150,8 +154,8 @@ TEMPLATE vi negate_where(vi x, vi negates)
     return (vi)((vu)(x ^ negates) - (vu)negates);
 }
 
-// Rounding the magnitude takes ties away from zero. With no bits to shift off, the one rounding is
-// the multiplication's.
+// Scales with a single rounding. Rounding the magnitude takes ties away from zero. Where there are
+// no bits to shift off, the multiplication does the rounding.
 TEMPLATE vi multiply_round_once(vi x, vi multiplier, vi bits, vi mask)
 {
     vi is_negative = x >> 31;
@@ -162,7 +166,7 @@ TEMPLATE vi multiply_round_once(vi x, vi multiplier, vi bits, vi mask)
     return negate_where(x, is_negative);
 }
 
-// What turns one vector of columns' sums into outputs.
+// The numbers that turn the sums of one vector of columns into outputs.
 typedef struct scaling {
     vi bias, multiplier, left, right, mask;
 } scaling;
@@ -175,7 +179,7 @@ TEMPLATE scaling scaling_at(const int32_t *numbers, size_t stride)
                      right, ~vi_shift_left(vi_splat(-1), right)};
 }
 
-// Unless it is raw, the result's low byte is the output.
+// Scales one vector of sums. Unless the ending is raw, the low byte of each lane is its output.
 TEMPLATE vi scale_sum(vi sum, scaling by, rp_quantised_params params, ending end)
 {
     int32_t low = params.output_min - params.output_zero;
@@ -194,7 +198,7 @@ TEMPLATE vi scale_sum(vi sum, scaling by, rp_quantised_params params, ending end
     return vi_clamp(sum, low, high) + params.output_zero;
 }
 
-// `count` columns, which are two whole vectors or else up to one, down all rows.
+// Requantises `count` columns down all rows. They are two whole vectors, or else at most one.
 TEMPLATE void requantise_columns(rp_requantisation job, rp_quantised_params params, size_t column,
                                  size_t vectors, size_t count, ending end)
 {

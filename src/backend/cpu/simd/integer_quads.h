@@ -56,7 +56,8 @@ TEMPLATE void emulate_quads(const rp_integer_gemm *gemm, size_t vectors)
 #else
 
 #if defined(__AVX2__)
-// x86's product of bytes saturates, but not on halves of bytes, of which it can even sum a few.
+// x86's product of bytes saturates. So each input is split into two groups of four bits, whose
+// products are small enough that an int16 can sum several.
 TEMPLATE void add_quad_run(const int32_t *inputs, const int32_t *weights, size_t words, vi *sums,
                            size_t vectors)
 {
@@ -71,10 +72,10 @@ TEMPLATE void add_quad_run(const int32_t *inputs, const int32_t *weights, size_t
         UNROLLED
         for (size_t v = 0; v < vectors; v++) {
             vi w = vi_load(weights + (k * vectors + v) * LANES);
-            PIN(w); // Or GCC loads it twice.
+            PIN(w); // Without this, GCC loads the weights twice.
             low[v] += vs_dot_bytes(vi_splat(halves[0][k]), w);
             high[v] += vs_dot_bytes(vi_splat(halves[1][k]), w);
-            PIN(low[v]); // Or it puts off the sums, and spills.
+            PIN(low[v]); // Without these, GCC puts off the additions, and spills.
             PIN(high[v]);
         }
     }
@@ -106,7 +107,7 @@ TEMPLATE void add_quad_run(const int32_t *inputs, const int32_t *weights, size_t
 
 TEMPLATE void emulate_quads(const rp_integer_gemm *gemm, size_t vectors)
 {
-    const size_t run = 8; // Of words: 16 products of 15 and -128 fit in an int16.
+    const size_t run = 8; // So many words make 16 products of 15 and -128, which fit in an int16.
     for (size_t row = 0; row < gemm->rows; row++) {
         const int32_t *inputs = gemm->inputs + row * gemm->words, *weights = gemm->weights;
         vi sums[PANEL_VECTORS] = {0};

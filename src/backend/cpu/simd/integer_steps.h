@@ -22,7 +22,7 @@ TEMPLATE vi add_and_quantise(rp_byte_sum sum, const uint8_t *a, const uint8_t *b
     float least = (float)(-flip_of(sum.output.dtype) - sum.output.zero), most = least + UINT8_MAX;
     vf scale = vf_splat(sum.output.scale);
 #if defined(__arm__)
-    PIN(scale); // Or GCC multiplies by its reciprocal, whatever the flags say.
+    PIN(scale); // Without this, GCC multiplies by the reciprocal, whatever the flags say.
 #endif
     vf real = (dequantise(sum.inputs[0], a) + dequantise(sum.inputs[1], b)) / scale;
     return vi_rounded_low_bits(vf_clamp(real, RP_CLAMP(sum.least, least, most), most)) +
@@ -94,7 +94,7 @@ static void narrow(rp_dtype dtype, const int64_t *restrict in, void *restrict ou
     }
 }
 
-// In 32-bit lanes. The arrays may be read and written to the end of a vector.
+// Rescales in 32-bit lanes. The arrays may be read and written to the end of a vector.
 static void rescale(const int64_t *x, const int64_t *multiplier, const int64_t *shift, int64_t *out,
                     size_t count)
 {

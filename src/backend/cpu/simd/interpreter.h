@@ -17,10 +17,10 @@ enum {
 
 typedef struct operand {
     const float *data;
-    size_t mask; // Of an index: 0 for a constant, which is one group of vectors.
+    size_t mask; // This masks each index. It is 0 for a constant, which is one group of vectors.
 } operand;
 
-// For the operations that are too rare to have a vector form.
+// Computes, one lane at a time, an operation that is too rare to have a vector form.
 static vf each_lane(rp_op op, vf a, vf b, vf c)
 {
     for (size_t i = 0; i < LANES; i++)
@@ -57,7 +57,7 @@ TEMPLATE vf vf_round_half(vf x)
 
 #define SWEEP(expression) SWEEP_BY(1, expression) break
 
-// For an expression that costs less than its loop.
+// Unrolls the sweep of an expression that costs less than the loop around it.
 #define SWEEP_LIGHT(expression) SWEEP_BY(GROUP_VECTORS, expression) SWEEP(expression)
 
 static void sweep(const rp_step *step, const operand *slots, float *out, size_t count)

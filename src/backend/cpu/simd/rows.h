@@ -6,8 +6,8 @@
 #include "base/numbers.h"
 
 enum {
-    CHAINS = 4,       // Independent sums, to hide the adder's latency.
-    RUN_LENGTH = 2048 // Elements that are summed in float32, before their total joins a double.
+    CHAINS = 4,       // So many independent sums hide the adder's latency.
+    RUN_LENGTH = 2048 // So many elements are summed in float32 before their total joins a double.
 };
 
 TEMPLATE float identity_of(rp_reduction reduction)
@@ -30,7 +30,7 @@ TEMPLATE vf combine(rp_reduction reduction, vf a, vf b)
     }
 }
 
-// The elements' distances from a centre, or the squares of those.
+// The terms of a sum are the elements' distances from a centre, or the squares of those.
 typedef struct terms {
     float centre;
     bool are_squared;
@@ -130,7 +130,7 @@ static void simd_reduce_columns(rp_reduction reduction, const float *in, size_t 
     }
 }
 
-// The sum of exp(in - largest), whose terms go to `out` unless it is NULL.
+// Returns the sum of exp(in - largest), and writes its terms to `out` unless that is NULL.
 TEMPLATE float sum_exponentials(const float *in, float largest, float *out, size_t count)
 {
     double total = 0;
@@ -180,7 +180,7 @@ static void simd_normalise_rows(const rp_normalise_job *job)
                       job->out + i * job->out_stride, job->length);
 }
 
-// The means of lines that lie side by side, taken as normalise_row() takes one.
+// Returns the means of lines that lie side by side, each taken as normalise_row() takes one.
 TEMPLATE vf mean_of_lanes(const float *in, ptrdiff_t length, ptrdiff_t stride, size_t lanes)
 {
     vf origin = vf_load_some(in, lanes), total = {0};

@@ -10,18 +10,18 @@
 // Dense rows times one panel of weights.
 typedef struct rp_integer_gemm {
     size_t rows, words;
-    size_t columns;         // Whole vectors.
+    size_t columns;         // The columns fill whole vectors.
     const int32_t *inputs;  // [rows][words]
     const int32_t *weights; // [words][columns]
     int32_t *sums;          // [rows][columns]
-    const void *upcoming;   // As in rp_gemm, as is the next.
+    const void *upcoming;   // These two are as in rp_gemm.
     size_t upcoming_pace;
 } rp_integer_gemm;
 
 // The numbers that rp_requantisation needs of each channel, as rows of a table.
 typedef enum rp_channel_number {
     RP_CHANNEL_BIAS,
-    RP_CHANNEL_MULTIPLIER, // In fixed point, or the bits of a float.
+    RP_CHANNEL_MULTIPLIER, // This is in fixed point, or holds the bits of a float.
     RP_CHANNEL_SHIFT,
     RP_CHANNEL_NUMBERS,
 } rp_channel_number;
@@ -66,8 +66,8 @@ typedef struct rp_simd_integer {
     void (*multiply_pairs)(const rp_integer_gemm *gemm);
     void (*multiply_quads)(const rp_integer_gemm *gemm);
 
-    // Each reads bytes of `dtype`. The first two take `zero` off; the last adds or takes off 128,
-    // if that is needed to make them of the type `quad_input`.
+    // These three convert bytes of `dtype`. The first two subtract `zero`. The last adds or
+    // subtracts 128, if that is needed to give the bytes the type `quad_input`.
     void (*centre_to_pairs)(rp_dtype dtype, int32_t zero, const void *in, int16_t *out,
                             size_t count);
     void (*centre_to_floats)(rp_dtype dtype, int32_t zero, const void *in, float *out,
@@ -76,28 +76,28 @@ typedef struct rp_simd_integer {
 
     void (*requantise)(const rp_requantisation *job);
 
-    // F(2,3). The input is 4x4 pixels of at least two vectors' lanes of channels, and each point
-    // gets them as pairs. The output's points have `count` elements, as has each of the 2x2 rows of
-    // sums.
+    // These are the transforms of F(2,3). The input is 4x4 pixels, whose channels fill at least a
+    // vector of int16, and each point gets the channels as pairs. Each of the output's points has
+    // `count` elements, and so has each of its 2x2 rows of sums.
     void (*winograd_input)(rp_dtype dtype, int32_t zero, const void *const *pixels, size_t channels,
                            int32_t *points, size_t point_stride);
     void (*winograd_output)(const int32_t *points, size_t point_stride, size_t count,
                             int32_t *sums);
 
-    // out = in [depth] times weights [depth][columns], wrapping.
+    // Multiplies one row, [depth], by weights, [depth][columns]. The sums wrap.
     void (*multiply_row)(const int32_t *in, const int32_t *weights, size_t depth, size_t columns,
                          int32_t *out);
 
-    // Rounds as float32 does after each step.
+    // Adds quantised bytes, and rounds after each step as float32 does.
     void (*add_bytes)(const rp_byte_sum *sum, const uint8_t *a, const uint8_t *b, uint8_t *out,
                       size_t count);
-    // out = table[low + 256 * high], where `high` may be NULL.
+    // Sets each output to table[low + 256 * high]. `high` may be NULL.
     void (*look_up)(const uint8_t *table, const uint8_t *low, const uint8_t *high, uint8_t *out,
                     size_t count);
 
     void (*widen)(rp_dtype dtype, const void *in, int64_t *out, size_t count);
     void (*narrow)(rp_dtype dtype, const int64_t *in, void *out, size_t count);
-    // One step of a program. The arrays are whole vectors, and `out` may be an operand.
+    // Runs one step of a program. The arrays are whole vectors, and `out` may be an operand.
     void (*sweep)(rp_op op, const int64_t *a, const int64_t *b, const int64_t *c, int64_t *out,
                   size_t count);
 } rp_simd_integer;

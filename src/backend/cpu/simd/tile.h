@@ -1,4 +1,4 @@
-// The shape of the register tile, which the float and integer products share.
+// The shape of the register tile, which the products of floats, halves and integers share.
 #ifndef RP_BACKEND_CPU_SIMD_TILE_H
 #define RP_BACKEND_CPU_SIMD_TILE_H
 
@@ -22,14 +22,14 @@ TEMPLATE void prefetch_step(prefetch *ahead)
     ahead->next += ahead->pace;
 }
 
-// The lanes of one of a row's vectors that are columns. Only the last can be short.
+// Returns how many lanes of one of a row's vectors are columns. Only the last vector can be short.
 TEMPLATE size_t lanes_of(size_t columns, size_t vector, size_t vectors)
 {
     return vector + 1 < vectors ? LANES : columns - vector * LANES;
 }
 
-// The rows to take next. The last tiles share evenly, as a thin one cannot hide the adder's
-// latency.
+// Returns how many rows the next tile takes. The last tiles share their rows evenly, since a thin
+// tile cannot hide the adder's latency.
 TEMPLATE size_t next_tile_rows(size_t left)
 {
     static const uint8_t last_tiles[] = {0, 1, 2, 3, 4, 5, 6, 4, 4, 5, 5, 6, 6, 5};

@@ -15,9 +15,9 @@
 #include <arm_neon.h>
 #endif
 
-// A function whose callers pass constants, from which the compiler makes a kernel for each, with
-// its arrays in registers. A sanitised build would take minutes over that, and checks one copy as
-// well.
+// TEMPLATE marks a function whose callers pass constants. The compiler makes a copy for each
+// caller, with the arrays in registers. A sanitised build would take minutes over that, and finds
+// the same faults in a single copy.
 #if defined(RP_SANITIZED)
 #define TEMPLATE static __attribute__((noinline, unused))
 #define UNROLLED
@@ -34,7 +34,7 @@
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
-// Has a vector computed at this point, so that the compiler cannot fuse or reorder across it.
+// PIN has a vector computed at this point, so that the compiler cannot fuse or reorder across it.
 #if defined(__AVX512F__)
 #define PIN(x) __asm__("" : "+v"(x))
 #elif defined(__SSE2__)
@@ -45,8 +45,8 @@
 #define PIN(x) __asm__("" : "+m"(x))
 #endif
 
-// A case of a switch that is one loop over `count` independent elements, for the compiler to
-// vectorise.
+// EACH makes a case of a switch into one loop over `count` independent elements, for the compiler
+// to vectorise.
 #define EACH(expression)               \
     INDEPENDENT                        \
     for (size_t i = 0; i < count; i++) \
@@ -76,8 +76,8 @@
 typedef float vf __attribute__((vector_size(LANES * 4)));
 typedef int32_t vi __attribute__((vector_size(LANES * 4)));
 typedef uint32_t vu __attribute__((vector_size(LANES * 4)));
-typedef float quad __attribute__((vector_size(16)));
-typedef float pair __attribute__((vector_size(8)));
+typedef float vec4 __attribute__((vector_size(16)));
+typedef float vec2 __attribute__((vector_size(8)));
 typedef float vf_unaligned __attribute__((vector_size(LANES * 4), aligned(4), may_alias));
 
 TEMPLATE vf vf_splat(float x)
@@ -90,7 +90,7 @@ TEMPLATE vf vf_load(const float *from)
     return *(const vf_unaligned *)from;
 }
 
-// From element `index` of the floats that an entry of a table of pointers leads to.
+// Returns the address of float `index` in the array that an entry of a table of pointers leads to.
 TEMPLATE const float *floats_at(const void *entry, size_t index)
 {
     return (const float *)entry + index;
@@ -101,7 +101,7 @@ TEMPLATE void vf_store(float *to, vf x)
     *(vf_unaligned *)to = x;
 }
 
-// All ones in the first `count` lanes.
+// Returns a mask of the first `count` lanes.
 TEMPLATE vi vi_first(size_t count)
 {
     static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -110,7 +110,8 @@ TEMPLATE vi vi_first(size_t count)
     return lanes < (int32_t)count;
 }
 
-// The first `count` lanes, at least one, or all if there are no more than that. The rest are zero.
+// Loads the first `count` lanes, and zeroes the rest. `count` is at least 1, and may exceed the
+// lanes.
 TEMPLATE vf vf_load_some(const float *from, size_t count)
 {
     if (__builtin_expect(count >= LANES, 1))
@@ -124,11 +125,11 @@ TEMPLATE vf vf_load_some(const float *from, size_t count)
 #endif
 }
 
-TEMPLATE void store_under_four(float *to, quad x, size_t count)
+TEMPLATE void store_under_four(float *to, vec4 x, size_t count)
 {
     if (count & 2) {
-        memcpy(to, &(pair){x[0], x[1]}, sizeof(pair));
-        x = (quad){x[2], x[3], x[2], x[3]};
+        memcpy(to, &(vec2){x[0], x[1]}, sizeof(vec2));
+        x = (vec4){x[2], x[3], x[2], x[3]};
     }
     if (count & 1)
         to[count & 2] = x[0];
@@ -161,7 +162,7 @@ TEMPLATE vf vf_select(vi mask, vf yes, vf no)
     return (vf)((mask & (vi)yes) | (~mask & (vi)no));
 }
 
-// Both give `a` if either is NaN.
+// vf_min() and vf_max() give `a` if either operand is NaN.
 TEMPLATE vf vf_min(vf a, vf b)
 {
 #if defined(__AVX512F__)
@@ -188,7 +189,8 @@ TEMPLATE vf vf_max(vf a, vf b)
 #endif
 }
 
-// The same for a bound that is not NaN, for which NEON has one instruction.
+// These two are vf_max() and vf_min() for a bound that is not NaN, which NEON does in one
+// instruction.
 TEMPLATE vf vf_at_least(vf x, float low)
 {
 #if defined(__ARM_NEON)
@@ -217,13 +219,13 @@ TEMPLATE vf vf_abs(vf x)
     return (vf)((vi)x & INT32_MAX);
 }
 
-// The magnitude of `x` with the sign of `sign`.
+// Returns the magnitude of `x` with the sign of `sign`.
 TEMPLATE vf vf_with_sign(vf x, vf sign)
 {
     return (vf)((vi)vf_abs(x) | ((vi)sign & INT32_MIN));
 }
 
-// To nearest, ties to even.
+// Rounds to the nearest whole number, and a tie to the even one.
 TEMPLATE vf vf_round(vf x)
 {
 #if defined(__AVX512F__)
@@ -238,8 +240,8 @@ TEMPLATE vf vf_round(vf x)
 #endif
 }
 
-// In each lane, element `index` of that lane's group among the vector at `from`. A group is a power
-// of two, from 4 up to a vector.
+// Gives each lane element `index` of its own group in the vector at `from`. A group's size is a
+// power of two, from 4 up to a vector.
 TEMPLATE vf vf_load_of_groups(const float *from, size_t group, size_t index)
 {
 #if defined(__AVX512F__)
@@ -265,12 +267,12 @@ TEMPLATE vf vf_sqrt(vf x)
 
 TEMPLATE float vf_sum(vf x)
 {
-    quad quads[LANES / 4];
-    memcpy(quads, &x, sizeof x);
+    vec4 parts[LANES / 4];
+    memcpy(parts, &x, sizeof x);
     UNROLLED
     for (size_t i = 1; i < LANES / 4; i++)
-        quads[0] += quads[i];
-    return (quads[0][0] + quads[0][2]) + (quads[0][1] + quads[0][3]);
+        parts[0] += parts[i];
+    return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
 }
 
 #endif

@@ -38,7 +38,7 @@ TEMPLATE vi vi_splat(int32_t x)
     return x + (vi){0};
 }
 
-// Widens unsigned bytes, as does the next.
+// This function and the next load unsigned bytes, and widen them.
 TEMPLATE vs vs_load_bytes(const uint8_t *from)
 {
 #if defined(__AVX512F__)
@@ -91,7 +91,7 @@ TEMPLATE void vi_store_widened(int64_t *to, vi x)
         to[i] = lanes[i];
 }
 
-// These wrap.
+// The addition and the shift wrap on overflow.
 TEMPLATE vi vi_add(vi a, vi b)
 {
     return (vi)((vu)a + (vu)b);
@@ -119,7 +119,8 @@ TEMPLATE vi vi_clamp(vi x, int32_t low, int32_t high)
 }
 
 #if defined(__ARM_NEON)
-// The word at `from` in the first lane. GCC would follow a 64-bit Arm's load with a shuffle.
+// Loads the word at `from` into the first lane. On AArch64, GCC would follow its own load with a
+// shuffle.
 TEMPLATE int32x2_t low_word(const int32_t *from)
 {
 #if defined(__aarch64__)
@@ -160,7 +161,7 @@ TEMPLATE vi vi_dot_pairs(vi sums, const int32_t *input, vi weights)
 #endif
 }
 
-// The same for quads, where HAS_QUADS is 1.
+// Does for quads what vi_dot_pairs() does for pairs. It may be called only if HAS_QUADS is 1.
 TEMPLATE vi vi_dot_quads(vi sums, const int32_t *input, vi weights)
 {
 #if defined(__AVX512VNNI__)
@@ -175,7 +176,7 @@ TEMPLATE vi vi_dot_quads(vi sums, const int32_t *input, vi weights)
 }
 
 #if defined(__AVX2__)
-// In each lane, the dot product of two unsigned bytes and two signed ones. It saturates.
+// Gives each lane the dot product of two unsigned bytes and two signed ones, which saturates.
 TEMPLATE vs vs_dot_bytes(vi inputs, vi weights)
 {
 #if defined(__AVX512F__)
@@ -186,7 +187,7 @@ TEMPLATE vs vs_dot_bytes(vi inputs, vi weights)
 }
 #endif
 
-// x * multiplier / 2^31, rounded down or to nearest, for a multiplier that is not negative.
+// Returns x * multiplier / 2^31, rounded down or to nearest. The multiplier must not be negative.
 TEMPLATE vi vi_multiply_high(vi x, vi multiplier, bool to_nearest)
 {
 #if defined(__AVX2__)
@@ -211,7 +212,7 @@ TEMPLATE vi vi_multiply_high(vi x, vi multiplier, bool to_nearest)
 #endif
 }
 
-// x / 2^bits to nearest, ties away from zero. `mask` is 2^bits - 1.
+// Returns x / 2^bits, rounded to nearest with ties away from zero. `mask` is 2^bits - 1.
 TEMPLATE vi vi_round_shift(vi x, vi bits, vi mask)
 {
     vi threshold = (mask >> 1) - (x >> 31);
@@ -224,7 +225,7 @@ TEMPLATE vi vi_rounded_low_bits(vf x)
     return (vi)(x + 0x1.8p23f);
 }
 
-// Stores the low bytes of the first `count` lanes, or of all if there are no more than that.
+// Stores the low byte of each of the first `count` lanes. `count` may exceed the lanes.
 TEMPLATE void vi_store_bytes(uint8_t *to, vi x, size_t count)
 {
 #if defined(__AVX512F__)

@@ -14,7 +14,7 @@ enum {
     SPAN = RP_WINOGRAD_MAX_SPAN
 };
 
-// G, for each size.
+// The matrix G of each size of tile.
 static const float weight_transforms[3][SPAN][3] = {
     {{1, 0, 0}, {0.5f, 0.5f, 0.5f}, {0.5f, -0.5f, 0.5f}, {0, 0, 1}},
     {{1 / 4.f, 0, 0},
@@ -59,7 +59,7 @@ TEMPLATE void butterfly(vf even, vf odd, vf *out)
     out[1] = even - odd;
 }
 
-// B' d
+// Multiplies one line of inputs by B'.
 TEMPLATE void transform_input(int size, const vf *d, vf *out)
 {
     if (size == 2) {
@@ -81,7 +81,7 @@ TEMPLATE void transform_input(int size, const vf *d, vf *out)
     }
 }
 
-// A' m: output i weighs each point by its i-th power.
+// Multiplies one line of points by A'. Output i weighs each point by the i-th power of its place.
 TEMPLATE void transform_output(int size, const vf *m, vf *out)
 {
     UNROLLED
@@ -97,12 +97,13 @@ TEMPLATE void transform_output(int size, const vf *m, vf *out)
     out[size - 1] += m[size + 1];
 }
 
-// Gives the tile's energy. The channels in which the last two vectors overlap count twice.
+// Transforms a tile, and returns its energy. The channels in which the last two vectors overlap
+// count twice in that.
 TEMPLATE float input_tile(int size, const rp_winograd_input *tile)
 {
     const int span = size + 2;
     size_t channels = tile->channels, stride = tile->point_stride;
-    vf energies[2] = {{0}, {0}}; // With one, each addition would wait for the one before.
+    vf energies[2] = {{0}, {0}}; // With only one sum, each addition would wait for the last.
     for (size_t next = 0; next < channels; next += LANES) {
         size_t channel = RP_MIN(next, channels - LANES);
         vf columns[SPAN][SPAN], line[SPAN], points[SPAN];
@@ -128,7 +129,8 @@ TEMPLATE float input_tile(int size, const rp_winograd_input *tile)
     return vf_sum(energies[0] + energies[1]);
 }
 
-// The energy of the square of `side` pixels whose corner is `pixels[0]`, in a tile of that span.
+// Returns the energy of the square of `side` pixels whose corner is `pixels[0]`, in a tile of that
+// span.
 TEMPLATE float energy_of_square(const void *const *pixels, int side, int span, size_t channels)
 {
     vf energy = {0};
