@@ -19,7 +19,7 @@ LAYERS = {
     "src": "base device graph backend model runtime network training doctor",
     "src/base": "os containers",
     "src/device": "quirks spirv sync vulkan opencl",
-    "src/graph": "build passes gradient",
+    "src/graph": "constants build passes gradient",
     "src/backend": "weights tuning reference host cpu gpu",
     "src/backend/cpu": "simd support matmul ops conv",
     "src/backend/gpu": "kernels algorithms compile run tune",

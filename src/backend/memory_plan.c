@@ -14,7 +14,7 @@ enum {
 
 static void note_use(const rp_graph *graph, rp_block *blocks, rp_value_id id, size_t node)
 {
-    if (!id || graph->values[id].data)
+    if (!id || rp_value_is_constant(&graph->values[id]))
         return;
     rp_block *block = &blocks[id];
     block->first = block->size ? RP_MIN(block->first, node) : node;

@@ -2,12 +2,14 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/os/clock.h"
 
 static _Thread_local rp_budget *current;
+static _Thread_local char failure_message[RP_MESSAGE_CAPACITY / 4];
 
 void rp_budget_begin(rp_budget *budget)
 {
@@ -22,8 +24,23 @@ rp_status rp_budget_end(rp_budget *budget, rp_status status)
     return status == RP_ERROR_MEMORY && budget->refused_memory ? RP_ERROR_LIMIT : status;
 }
 
+void rp_budget_fail(rp_status status)
+{
+    if (!current || current->failure != RP_OK)
+        return;
+    current->failure = status;
+    snprintf(failure_message, sizeof failure_message, "%s", rp_last_error());
+}
+
+bool rp_budget_has_failed(void)
+{
+    return current && current->failure != RP_OK;
+}
+
 rp_status rp_budget_check(void)
 {
+    if (rp_budget_has_failed())
+        return rp_fail(current->failure, "%s", failure_message);
     for (const rp_budget *budget = current; budget; budget = budget->outer) {
         if (budget->is_cancelled && atomic_load(budget->is_cancelled))
             return rp_fail(RP_ERROR_CANCELLED, "the run was cancelled");

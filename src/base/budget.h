@@ -21,6 +21,7 @@ typedef struct rp_budget {
 
     double deadline;
     bool refused_memory;
+    rp_status failure;       // See rp_budget_fail().
     struct rp_budget *outer; // The budget that this one began within. Its time limit still applies.
 } rp_budget;
 
@@ -30,8 +31,14 @@ void rp_budget_begin(rp_budget *budget);
 // it returns RP_ERROR_LIMIT instead.
 rp_status rp_budget_end(rp_budget *budget, rp_status status);
 
-// Fails with RP_ERROR_CANCELLED or RP_ERROR_TIMEOUT once the work should stop, and from then on.
+// Fails once the work should stop, as with RP_ERROR_CANCELLED or RP_ERROR_TIMEOUT, and from then
+// on.
 rp_status rp_budget_check(void);
+
+// Stops the work, for code that has no status to return. From now on rp_budget_check() fails with
+// `status`, and with the thread's present error message.
+void rp_budget_fail(rp_status status);
+bool rp_budget_has_failed(void);
 
 // When the time runs out, by rp_clock_seconds(), or INFINITY.
 double rp_budget_deadline(void);

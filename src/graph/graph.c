@@ -1,9 +1,12 @@
 #include "graph/graph.h"
 
 #include "base/numbers.h"
+#include "graph/constants/source.h"
 
 void rp_graph_free(rp_graph *graph)
 {
+    for (size_t id = 1; id < graph->value_count; id++)
+        rp_source_release(graph->values[id].source);
     rp_free(graph->values);
     rp_free(graph->nodes);
     rp_free(graph->inputs.ids);
@@ -20,6 +23,7 @@ rp_status rp_graph_add_value(rp_graph *graph, rp_value value, rp_value_id *out_i
     if (!rp_reserve(&graph->values, &graph->value_capacity, id + 1, sizeof *graph->values))
         return RP_ERROR_MEMORY;
     value.nodes_before = graph->node_count;
+    rp_source_retain(value.source);
     graph->values[id] = value;
     graph->value_count = id + 1;
     *out_id = (rp_value_id)id;
@@ -53,13 +57,64 @@ ptrdiff_t rp_value_list_find(const rp_value_list *list, rp_value_id id)
 
 void rp_value_hash(const rp_value *constant, rp_hash *hash)
 {
-    rp_hash_number(hash, constant->dtype);
-    rp_hash_number(hash, constant->count);
-    rp_hash_number(hash, constant->is_persistent);
-    if (constant->is_persistent)
+    int kind = constant->source ? 2 : constant->is_persistent;
+    rp_hash_number(hash, constant->count << 8 | constant->dtype << 2 | kind);
+    if (constant->source)
+        rp_hash_bytes(hash, &constant->source->identity, sizeof(rp_hash));
+    else if (constant->is_persistent)
         rp_hash_number(hash, (intptr_t)constant->data);
     else
         rp_hash_bytes(hash, constant->data, rp_value_byte_size(constant));
+}
+
+void rp_constant_views_hash(const rp_graph *graph, const rp_view *views, size_t count,
+                            rp_hash *hash)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!views[i].value)
+            continue;
+        rp_hash_number(hash, (int64_t)i);
+        rp_value_hash(rp_graph_value(graph, &views[i]), hash);
+        rp_view_hash(&views[i], hash);
+    }
+}
+
+static void hash_program(const rp_program *program, rp_hash *hash)
+{
+    rp_hash_number(hash, program->domain);
+    rp_hash_bytes(hash, program->steps, (size_t)program->step_count * sizeof(rp_step));
+    rp_hash_bytes(hash, program->constants, (size_t)program->constant_count * sizeof(rp_scalar));
+}
+
+void rp_node_hash_operation(const rp_node *node, rp_hash *hash)
+{
+    rp_hash_number(hash, node->primitive << 1 | node->needs_exact_sums);
+    hash_program(&node->program, hash);
+    if (rp_node_is_product(node))
+        rp_hash_bytes(hash, &node->quantised, sizeof node->quantised);
+    switch (node->primitive) {
+    case RP_PRIMITIVE_REDUCE:
+    case RP_PRIMITIVE_SCAN: rp_hash_number(hash, node->reduction); break;
+    case RP_PRIMITIVE_GATHER:
+    case RP_PRIMITIVE_SCATTER:
+        rp_hash_number(hash, node->index.extent);
+        rp_hash_number(hash, node->index.stride);
+        rp_hash_number(hash, node->index.combine);
+        break;
+    case RP_PRIMITIVE_SORT: rp_hash_number(hash, node->descending); break;
+    case RP_PRIMITIVE_CONV: rp_hash_bytes(hash, &node->conv, sizeof node->conv); break;
+    case RP_PRIMITIVE_POOL:
+        rp_hash_bytes(hash, &node->pool.window, sizeof node->pool.window);
+        rp_hash_number(hash, node->pool.kind);
+        break;
+    case RP_PRIMITIVE_NORMALISE:
+        rp_hash_bytes(hash, &node->normalise, sizeof node->normalise);
+        break;
+    case RP_PRIMITIVE_ATTENTION: rp_hash_number(hash, node->zeroes_nan); break;
+    case RP_PRIMITIVE_SQUEEZE_EXCITE: hash_program(&node->hidden_program, hash); break;
+    case RP_PRIMITIVE_CUSTOM: rp_hash_bytes(hash, &node->custom, sizeof node->custom); break;
+    default: break;
+    }
 }
 
 const char *rp_primitive_name(rp_primitive primitive)
@@ -88,7 +143,7 @@ bool rp_node_has_shared_weights(const rp_graph *graph, const rp_node *node)
 {
     rp_view batches = node->inputs[RP_PRODUCT_WEIGHTS];
     batches.shape.rank = node->primitive == RP_PRIMITIVE_MATMUL ? 2 : 0;
-    return rp_node_is_product(node) && rp_graph_value(graph, &batches)->data &&
+    return rp_node_is_product(node) && rp_view_is_constant(graph, &batches) &&
            rp_view_is_uniform(&batches);
 }
 

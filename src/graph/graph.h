@@ -17,13 +17,20 @@
 #include "redpoll/model.h"
 #include "redpoll/operator.h"
 
+typedef struct rp_source rp_source; // See constants/source.h.
+
+// A value is a constant if it has `data`, a `source` or both: ask rp_value_is_constant().
 typedef struct rp_value {
     rp_dtype dtype;
     int64_t count;
-    // A constant's elements, or NULL. They may lie unaligned in a mapped file.
+    // A constant's elements, if they are in memory. Those of a weight often are not: read them as
+    // constants/reading.h says. They may lie unaligned among the model's bytes.
     const void *data;
-    // Whether `data` is the model's own, and so has one address for the life of the session.
+    // Whether `data` is the model's own, and so has one address for the life of the model.
     bool is_persistent;
+    // Where the elements of a weight come from, or of a constant that is computed from weights. The
+    // graph has a reference to it.
+    rp_source *source;
     // How many nodes the graph had when this was added. Until the passes, none of those writes it.
     size_t nodes_before;
 } rp_value;
@@ -277,8 +284,26 @@ static inline size_t rp_value_byte_size(const rp_value *value)
     return (size_t)value->count * rp_dtype_size(value->dtype);
 }
 
-// Adds to `hash` what tells this constant from others, in any graph of one session.
+static inline bool rp_value_is_constant(const rp_value *value)
+{
+    return value->data || value->source;
+}
+
+static inline bool rp_view_is_constant(const rp_graph *graph, const rp_view *view)
+{
+    return view->value && rp_value_is_constant(rp_graph_value(graph, view));
+}
+
+// Adds a constant's identity to `hash`: what tells it from others, in any graph of one model. That
+// reads no weight.
 void rp_value_hash(const rp_value *constant, rp_hash *hash);
+
+// Adds the identities and the views of constants, of which any may be absent.
+void rp_constant_views_hash(const rp_graph *graph, const rp_view *views, size_t count,
+                            rp_hash *hash);
+
+// Adds what the node does, but not its operands or its origin.
+void rp_node_hash_operation(const rp_node *node, rp_hash *hash);
 
 const char *rp_primitive_name(rp_primitive primitive);
 

@@ -106,7 +106,7 @@ static rp_status list_inputs_and_outputs(const cut *c)
 {
     rp_subgraph *part = c->part;
     for (const value_role *role = c->first_role; role; role = role->next) {
-        if (!role->id || c->whole->values[role->whole_id].data)
+        if (!role->id || rp_value_is_constant(&c->whole->values[role->whole_id]))
             continue;
         if (!role->is_written_inside || role->is_written_before) {
             RP_TRY(rp_value_list_add(&part->graph.inputs, role->id));
@@ -148,7 +148,7 @@ static bool is_needed(const cut *c, const rp_node *node)
 
 static bool is_at_hand(const cut *c, const rp_subgraph_goal *goal, rp_value_id id)
 {
-    return !id || c->whole->values[id].data ||
+    return !id || rp_value_is_constant(&c->whole->values[id]) ||
            (goal->is_available && goal->is_available(goal->context, id));
 }
 
@@ -220,6 +220,8 @@ rp_status rp_subgraph_detach(rp_subgraph *subgraph)
     rp_graph *graph = &subgraph->graph;
     for (size_t id = 1; id < graph->value_count; id++) {
         rp_value *value = &graph->values[id];
+        if (value->source && !value->is_persistent)
+            value->data = NULL;
         if (!value->data || value->is_persistent)
             continue;
         void *copy = rp_pool_alloc(&graph->constants, rp_value_byte_size(value), 1);

@@ -69,6 +69,16 @@ bool rp_view_equal(const rp_view *a, const rp_view *b)
     return true;
 }
 
+void rp_view_hash(const rp_view *view, rp_hash *hash)
+{
+    int64_t words[1 + 2 * RP_MAX_RANK] = {view->offset};
+    for (int axis = 0; axis < view->shape.rank; axis++) {
+        words[1 + 2 * axis] = view->shape.dims[axis];
+        words[2 + 2 * axis] = view->shape.dims[axis] > 1 ? view->strides[axis] : 0;
+    }
+    rp_hash_bytes(hash, words, (size_t)(1 + 2 * view->shape.rank) * sizeof *words);
+}
+
 void rp_view_span(const rp_view *view, int64_t *out_first, int64_t *out_end)
 {
     *out_first = *out_end = view->offset;

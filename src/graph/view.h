@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/containers/hash.h"
 #include "base/shape.h"
 
 // An index into a graph's values. 0 is no value, so a zeroed view stands for an absent operand.
@@ -43,6 +44,9 @@ bool rp_view_is_uniform(const rp_view *view);
 rp_view rp_view_distinct(const rp_view *view);
 
 bool rp_view_equal(const rp_view *a, const rp_view *b);
+
+// Adds to `hash` which elements the view has, but not of which value.
+void rp_view_hash(const rp_view *view, rp_hash *hash);
 
 // The range of the value's elements, from `first` up to `end`, in which the view's lie.
 void rp_view_span(const rp_view *view, int64_t *out_first, int64_t *out_end);

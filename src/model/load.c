@@ -88,6 +88,8 @@ static rp_status load(const char *path, const void *data, size_t size,
     if (!model)
         return RP_ERROR_MEMORY;
     rp_refcount_init(&model->refs);
+    model->constants = &model->own_constants;
+    rp_constant_store_init(model->constants);
     model->limits = limits_of(&options);
     rp_budget budget = {.memory_limit = model->limits.host_memory};
     rp_budget_begin(&budget);

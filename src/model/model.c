@@ -50,6 +50,8 @@ void rp_model_release(rp_model *model)
         model->importer->free_parsed(model);
     for (size_t i = 0; i < model->data_file_count; i++)
         rp_file_free(&model->data_files[i].file);
+    if (model->constants == &model->own_constants)
+        rp_constant_store_free(model->constants);
     rp_free(model->data_files);
     rp_pool_free(&model->pool);
     rp_file_free(&model->file);

@@ -90,6 +90,9 @@ struct rp_model {
     size_t data_file_count, data_file_capacity;
     rp_memory_pool pool;
     rp_model_limits limits;
+    rp_constant_store
+        *constants; // It is `own_constants`, unless the model is derived from another.
+    rp_constant_store own_constants;
 
     rp_model_info info;
     rp_port *inputs;

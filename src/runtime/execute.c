@@ -80,6 +80,7 @@ static void drop_device(rp_run *run, rp_backend *failed, rp_status status)
     rp_session *session = run->session;
     bool was_first = failed == run->devices.backends[0];
     rp_plan_cache_trim(&session->plans, 0);
+    rp_weight_cache_drop_idle(failed->weights);
     rp_backend_list_remove(&run->devices, failed);
     const char *reason = "an earlier device had too little memory for these shapes";
     if (status != RP_ERROR_MEMORY && status != RP_ERROR_LIMIT) {
@@ -99,6 +100,8 @@ static void drop_device(rp_run *run, rp_backend *failed, rp_status status)
 static bool recover(rp_run *run, rp_status status)
 {
     rp_backend *failed = take_failed_backend(&run->session->backends);
+    if (rp_budget_has_failed())
+        return false;
     bool has_next = run->devices.count > 1;
     if (!failed || (!has_next && status != RP_ERROR_DEVICE_LOST))
         return false;

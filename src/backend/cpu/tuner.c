@@ -96,7 +96,7 @@ static void fill_with_noise(rp_tensor *tensor, uint32_t state)
 static rp_status add_operand(trial *t, rp_value_id id)
 {
     const rp_value *value = &t->whole->values[id];
-    if (!id || value->data || rp_value_list_find(&t->graph.inputs, id) >= 0)
+    if (!id || rp_value_is_constant(value) || rp_value_list_find(&t->graph.inputs, id) >= 0)
         return RP_OK;
     rp_tensor **tensor = &t->tensors[t->graph.inputs.count];
     t->operands[t->graph.inputs.count++] = id;
@@ -209,6 +209,7 @@ static rp_status measure(void *context, const rp_tuned_layer *layer)
     for (size_t i = 0; i < MOST_OPERANDS; i++)
         rp_tensor_release(t->tensors[i]);
     rp_tensor_release(t->expected);
+    rp_weight_cache_drop_idle(t->cpu->host.base.weights); // The losers' packings go.
     *t = (trial){t->cpu, t->whole, t->flush_buffer, t->flush_size};
     return status;
 }
@@ -217,7 +218,8 @@ rp_status rp_cpu_tune(rp_cpu_backend *cpu, const rp_graph *graph)
 {
     uint64_t size = 0;
     for (size_t id = 1; id < graph->value_count; id++)
-        size += graph->values[id].data ? rp_value_byte_size(&graph->values[id]) : 0;
+        size +=
+            rp_value_is_constant(&graph->values[id]) ? rp_value_byte_size(&graph->values[id]) : 0;
     trial t = {cpu, graph, .flush_size = (size_t)RP_MIN(size, MOST_FLUSH_BYTES)};
     if (!(t.flush_buffer = rp_alloc_aligned(t.flush_size)))
         return RP_ERROR_MEMORY;

@@ -92,6 +92,7 @@ static rp_status rebuild(rp_gpu_backend *gpu, rp_gpu_executable *executable)
     old.next = fresh->next;
     *fresh = old;
     rp_gpu_discard(&gpu->base, base);
+    rp_weight_cache_drop_idle(gpu->base.weights); // They are for a method that was given up.
     return RP_OK;
 }
 
@@ -138,6 +139,11 @@ static rp_status read_preference(rp_gpu_backend *gpu)
     return status == RP_OK ? RP_OK : rp_fail_within(status, "REDPOLL_GPU_ALGORITHM");
 }
 
+static void release_tensor(void *tensor)
+{
+    rp_tensor_release(tensor);
+}
+
 static rp_status set_up(rp_gpu_backend *gpu, const char *device, const rp_backend_options *options)
 {
     RP_TRY(read_preference(gpu));
@@ -152,7 +158,8 @@ static rp_status set_up(rp_gpu_backend *gpu, const char *device, const rp_backen
     // A driver may go on in the host's memory when its own heap is full.
     uint64_t all = RP_MAX(info->memory_bytes, options->host_memory);
     gpu->memory_limit = options->memory_limit ? options->memory_limit : all;
-    RP_TRY(rp_weight_cache_open(options->model, rp_table_key_of(gpu->device), &gpu->base.weights));
+    RP_TRY(rp_weight_cache_open(options->model, rp_table_key_of(gpu->device), release_tensor,
+                                &gpu->base.weights));
     RP_TRY(rp_gpu_open_tuning_results(&gpu->tuning_results, info, options->precision,
                                       options->tuning.file));
     RP_TRY(rp_gpu_probe_fragments(gpu->device, &gpu->library, gpu->traits.matrix,

@@ -7,6 +7,8 @@ rp_status rp_gpu_allocate(rp_gpu_backend *gpu, rp_memory memory, uint64_t size,
                           rp_tensor **out_tensor)
 {
     *out_tensor = NULL;
+    if (gpu->base.arena_bytes + gpu->base.weights->bytes + size > gpu->memory_limit)
+        rp_weight_cache_drop_idle(gpu->base.weights);
     uint64_t used = gpu->base.arena_bytes + gpu->base.weights->bytes;
     if (!rp_limit_admits(gpu->memory_limit, used, size))
         return rp_fail_within(RP_ERROR_LIMIT, "on %s", gpu->base.device);

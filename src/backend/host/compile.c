@@ -5,7 +5,6 @@
 #include "backend/host/executable.h"
 #include "backend/host/shared_bytes.h"
 #include "backend/reference/reference.h"
-#include "base/file.h"
 
 static rp_status run_reference(const rp_host_step *step)
 {
@@ -35,22 +34,18 @@ static const rp_host_algorithm *choose_algorithm(rp_host_step *step)
     return best;
 }
 
-static rp_status align_constant(rp_host_backend *host, rp_host_executable *executable,
-                                rp_value_id id)
+// Gives an address to a constant that a step reads as it runs.
+static rp_status place_constant(rp_host_backend *host, rp_host_executable *executable,
+                                rp_value_id id, bool must_align)
 {
     const rp_value *value = &executable->graph->values[id];
-    if (!value->data || (uintptr_t)executable->addresses[id] % rp_dtype_size(value->dtype) == 0)
+    uintptr_t address = (uintptr_t)executable->addresses[id];
+    if (!id || !rp_value_is_constant(value) ||
+        (address && (!must_align || address % rp_dtype_size(value->dtype) == 0)))
         return RP_OK;
-
-    rp_hash key = {0};
-    rp_value_hash(value, &key);
-    bool is_new;
-    RP_TRY(rp_host_acquire_shared(host, key, rp_value_byte_size(value), &executable->realigned[id],
-                                  &is_new));
-    if (is_new)
-        memcpy(executable->realigned[id], value->data, rp_value_byte_size(value));
-    executable->addresses[id] = executable->realigned[id];
-    return rp_host_settle_claim(host, RP_OK);
+    RP_TRY(rp_host_share_constant(host, value, &executable->copies[id]));
+    executable->addresses[id] = executable->copies[id];
+    return RP_OK;
 }
 
 // Makes a step for each node, and finds the values' lifetimes. The graph's inputs and outputs need
@@ -107,12 +102,11 @@ static rp_status prepare_step(rp_host_backend *host, rp_host_executable *executa
     RP_TRY(rp_host_settle_claim(host,
                                 step->algorithm->prepare ? step->algorithm->prepare(step) : RP_OK));
 
-    for (int i = 0; step->algorithm != &reference_algorithm && i < RP_NODE_MAX_INPUTS; i++) {
-        const rp_value *value = rp_graph_value(step->graph, &node->inputs[i]);
-        if (step->packed_inputs >> i & 1)
-            rp_file_drop_pages(value->data, rp_value_byte_size(value));
-        else
-            RP_TRY(align_constant(host, executable, node->inputs[i].value));
+    bool must_align =
+        step->algorithm != &reference_algorithm || node->primitive == RP_PRIMITIVE_CUSTOM;
+    for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
+        if (!(step->packed_inputs >> i & 1))
+            RP_TRY(place_constant(host, executable, node->inputs[i].value, must_align));
     }
     return RP_OK;
 }
@@ -126,9 +120,9 @@ static rp_status prepare_executable(rp_host_backend *host, rp_host_executable *e
     executable->groups = rp_alloc(graph->node_count, sizeof *executable->groups);
     executable->blocks = rp_alloc(graph->value_count, sizeof(rp_block));
     executable->addresses = rp_alloc(graph->value_count, sizeof(void *));
-    executable->realigned = rp_alloc(graph->value_count, sizeof(void *));
+    executable->copies = rp_alloc(graph->value_count, sizeof(void *));
     if (!executable->base.kernel_names || !executable->steps || !executable->groups ||
-        !executable->blocks || !executable->addresses || !executable->realigned)
+        !executable->blocks || !executable->addresses || !executable->copies)
         return RP_ERROR_MEMORY;
 
     for (size_t id = 0; id < graph->value_count; id++)
@@ -151,6 +145,7 @@ static void discard_step(rp_host_backend *host, rp_host_step *step)
 {
     rp_free(step->state);
     rp_host_release_shared(host, step->packed);
+    rp_host_release_shared(host, step->packed_late);
 }
 
 void rp_host_discard(rp_backend *backend, rp_executable *executable)
@@ -161,14 +156,14 @@ void rp_host_discard(rp_backend *backend, rp_executable *executable)
         discard_step(host, &self->steps[n]);
         discard_step(host, &self->groups[n]);
     }
-    for (size_t id = 0; self->realigned && id < self->graph->value_count; id++)
-        rp_host_release_shared(host, self->realigned[id]);
+    for (size_t id = 0; self->copies && id < self->graph->value_count; id++)
+        rp_host_release_shared(host, self->copies[id]);
     rp_free(self->base.kernel_names);
     rp_free(self->steps);
     rp_free(self->groups);
     rp_free(self->blocks);
     rp_free(self->addresses);
-    rp_free(self->realigned);
+    rp_free(self->copies);
     rp_free(self);
 }
 

@@ -16,7 +16,7 @@ typedef struct rp_host_executable {
     // These arrays are indexed by value.
     rp_block *blocks; // The value's lifetime and place in the arena. Its size is 0 if it has none.
     void **addresses;
-    void **realigned; // An aligned copy, in the weight cache, of a constant that is misaligned.
+    void **copies; // The weight cache's copy of a constant that is misaligned or not in memory.
 } rp_host_executable;
 
 // How many nodes run as one, from node `n` on.

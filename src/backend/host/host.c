@@ -5,7 +5,7 @@ rp_status rp_host_open(rp_host_backend *host, const rp_backend_options *options,
 {
     rp_hash packer = {0};
     rp_hash_text(&packer, host->base.device_name);
-    rp_status status = rp_weight_cache_open(options->model, packer, &host->base.weights);
+    rp_status status = rp_weight_cache_open(options->model, packer, NULL, &host->base.weights);
     *out_backend = status == RP_OK ? &host->base : NULL;
     if (status != RP_OK)
         host->base.ops->destroy(&host->base);

@@ -33,6 +33,7 @@ typedef struct rp_host_step {
     size_t private_size;    // The bytes of such memory that each thread needs for itself.
     unsigned packed_inputs; // A bit for each constant input that `run` does not read.
     void *packed;           // See rp_host_share_packed().
+    void *packed_late;      // See rp_host_pack_late().
 
     // The executor sets these before each `run`. An operand points to element 0 of its value, and
     // is aligned for its type. Scratch memory is aligned to RP_ALIGNMENT.
@@ -79,6 +80,8 @@ typedef struct rp_host_claim {
     void **place; // Where the pointer to the bytes is kept, or NULL if there is no claim.
     rp_hash key;
     size_t size;
+    bool is_lasting;
+    rp_loan loan; // The weights that are being packed.
 } rp_host_claim;
 
 struct rp_host_backend {
@@ -113,7 +116,13 @@ rp_status rp_host_compile_with(rp_backend *backend, const rp_graph *graph,
                                const rp_host_algorithm *forced, rp_executable **out_executable);
 
 // Points `step->packed` at the `size` aligned bytes that the weight cache has under `key`. If
-// `out_is_new` becomes true, the caller must fill them before its `prepare` returns.
+// `out_is_new` becomes true, the caller must fill them before its `prepare` returns. A product's
+// constants are in memory until then, and at no other time.
 rp_status rp_host_share_packed(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new);
+
+// For a `run` that finds it needs its product's weights in a second layout. Sets
+// `step->packed_late` to the `size` bytes under `key`, which `pack` fills if they are new.
+rp_status rp_host_pack_late(const rp_host_step *step, rp_hash key, size_t size,
+                            void (*pack)(const rp_host_step *step));
 
 #endif

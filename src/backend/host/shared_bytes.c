@@ -2,26 +2,26 @@
 
 #include "base/budget.h"
 
-rp_status rp_host_acquire_shared(rp_host_backend *host, rp_hash key, size_t size, void **out_bytes,
-                                 bool *out_is_new)
+// Finds the bytes that the weight cache has under the claim's key, or allocates new ones and makes
+// the claim. The caller fills new bytes, and then calls rp_host_settle_claim().
+static rp_status find_or_claim(rp_host_backend *host, rp_host_claim claim)
 {
-    *out_is_new = false;
-    RP_TRY(rp_weight_cache_acquire(host->base.weights, key, out_bytes));
-    if (*out_bytes)
+    RP_TRY(rp_weight_cache_acquire(host->base.weights, claim.key, claim.place));
+    if (*claim.place)
         return RP_OK;
 
-    *out_bytes = rp_weight_cache_alloc(host->base.weights, size);
-    if (!*out_bytes) {
-        rp_weight_cache_abandon(host->base.weights, key);
+    *claim.place = rp_weight_cache_alloc(host->base.weights, claim.size, claim.is_lasting);
+    if (!*claim.place) {
+        rp_weight_cache_abandon(host->base.weights, claim.key);
         return RP_ERROR_MEMORY;
     }
-    host->claim = (rp_host_claim){out_bytes, key, size};
-    *out_is_new = true;
+    host->claim = claim;
     return RP_OK;
 }
 
 rp_status rp_host_settle_claim(rp_host_backend *host, rp_status status)
 {
+    rp_loan_end(&host->claim.loan);
     rp_host_claim claim = host->claim;
     host->claim.place = NULL;
     if (status == RP_OK)
@@ -29,7 +29,8 @@ rp_status rp_host_settle_claim(rp_host_backend *host, rp_status status)
     if (!claim.place)
         return status;
     if (status == RP_OK)
-        status = rp_weight_cache_publish(host->base.weights, claim.key, *claim.place, claim.size);
+        status = rp_weight_cache_publish(host->base.weights, claim.key, *claim.place, claim.size,
+                                         claim.is_lasting);
     if (status != RP_OK) {
         rp_weight_cache_free(host->base.weights, *claim.place);
         *claim.place = NULL;
@@ -40,11 +41,46 @@ rp_status rp_host_settle_claim(rp_host_backend *host, rp_status status)
 
 void rp_host_release_shared(rp_host_backend *host, void *bytes)
 {
-    if (bytes && rp_weight_cache_release(host->base.weights, bytes))
-        rp_weight_cache_free(host->base.weights, bytes);
+    if (bytes)
+        rp_weight_cache_release(host->base.weights, bytes);
+}
+
+rp_status rp_host_share_constant(rp_host_backend *host, const rp_value *constant, void **out_bytes)
+{
+    rp_hash key = {0};
+    rp_value_hash(constant, &key);
+    RP_TRY(find_or_claim(host, (rp_host_claim){out_bytes, key, rp_value_byte_size(constant),
+                                               rp_constant_is_lasting(constant)}));
+    return host->claim.place ? rp_host_settle_claim(host, rp_constant_read(constant, *out_bytes))
+                             : RP_OK;
+}
+
+static rp_status share_packed(const rp_host_step *step, void **place, rp_hash key, size_t size,
+                              bool *out_is_new)
+{
+    rp_host_backend *host = step->host;
+    bool is_product = rp_node_is_product(step->node);
+    *out_is_new = false;
+    RP_TRY(find_or_claim(host, (rp_host_claim){place, key, size, .is_lasting = is_product}));
+    if (host->claim.place && is_product)
+        RP_TRY(rp_weights_borrow(step->graph, step->node, &host->claim.loan));
+    *out_is_new = host->claim.place;
+    return RP_OK;
 }
 
 rp_status rp_host_share_packed(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new)
 {
-    return rp_host_acquire_shared(step->host, key, size, &step->packed, out_is_new);
+    return share_packed(step, &step->packed, key, size, out_is_new);
+}
+
+rp_status rp_host_pack_late(const rp_host_step *step, rp_hash key, size_t size,
+                            void (*pack)(const rp_host_step *step))
+{
+    if (step->packed_late)
+        return RP_OK;
+    bool is_new;
+    rp_status status = share_packed(step, (void **)&step->packed_late, key, size, &is_new);
+    if (is_new)
+        pack(step);
+    return rp_host_settle_claim(step->host, status);
 }

@@ -5,10 +5,8 @@
 
 #include "backend/host/host.h"
 
-// Finds the bytes that the weight cache has under `key`, or allocates `size` new ones and claims
-// the key. The caller fills new bytes, and then calls rp_host_settle_claim().
-rp_status rp_host_acquire_shared(rp_host_backend *host, rp_hash key, size_t size, void **out_bytes,
-                                 bool *out_is_new);
+// Gives an aligned copy of a constant's elements.
+rp_status rp_host_share_constant(rp_host_backend *host, const rp_value *constant, void **out_bytes);
 
 // Ends the back end's claim, if it has one. `status` tells how the filling went: with RP_OK the
 // bytes are published for other plans to use, and otherwise they are freed. Returns the first

@@ -26,6 +26,14 @@ bool rp_weights_of(const rp_graph *graph, const rp_node *node, rp_weights *out_w
     return true;
 }
 
+rp_status rp_weights_borrow(const rp_graph *graph, const rp_node *node, rp_loan *out_loan)
+{
+    const rp_view constants[] = {node->inputs[RP_PRODUCT_WEIGHTS], node->inputs[RP_PRODUCT_SCALE],
+                                 node->inputs[RP_PRODUCT_BIAS],
+                                 node->inputs[RP_PRODUCT_WEIGHT_ZERO]};
+    return rp_loan_begin(graph, constants, RP_COUNT_OF(constants), out_loan);
+}
+
 static double channel_number(const rp_weights *weights, rp_product_operand operand, int64_t channel,
                              double if_absent)
 {
@@ -109,31 +117,17 @@ rp_quantised_channel rp_weights_quantised_channel(const rp_weights *weights, int
     };
 }
 
-static void hash_view(const rp_graph *graph, const rp_view *view, rp_hash *hash)
-{
-    rp_hash_number(hash, view->shape.rank);
-    if (!view->value)
-        return;
-    rp_value_hash(rp_graph_value(graph, view), hash);
-    rp_hash_number(hash, view->offset);
-    for (int axis = 0; axis < view->shape.rank; axis++) {
-        rp_hash_number(hash, view->shape.dims[axis]);
-        rp_hash_number(hash, view->shape.dims[axis] > 1 ? view->strides[axis] : 0);
-    }
-}
-
 rp_hash rp_weights_key(const rp_weights *weights, const char *packing)
 {
     const rp_node *node = weights->node;
-    rp_view filters = shared_filters(node);
+    const rp_view constants[] = {shared_filters(node), node->inputs[RP_PRODUCT_SCALE],
+                                 node->inputs[RP_PRODUCT_BIAS],
+                                 node->inputs[RP_PRODUCT_WEIGHT_ZERO]};
     rp_hash hash = {0};
     rp_hash_text(&hash, packing);
     rp_hash_number(&hash, node->primitive == RP_PRIMITIVE_CONV ? node->conv.groups : 1);
     rp_hash_number(&hash, rp_graph_value(weights->graph, &node->inputs[RP_PRODUCT_INPUT])->dtype);
     rp_hash_bytes(&hash, &node->quantised, sizeof node->quantised);
-    hash_view(weights->graph, &filters, &hash);
-    hash_view(weights->graph, &node->inputs[RP_PRODUCT_SCALE], &hash);
-    hash_view(weights->graph, &node->inputs[RP_PRODUCT_BIAS], &hash);
-    hash_view(weights->graph, &node->inputs[RP_PRODUCT_WEIGHT_ZERO], &hash);
+    rp_constant_views_hash(weights->graph, constants, RP_COUNT_OF(constants), &hash);
     return hash;
 }

@@ -4,7 +4,7 @@
 
 #include "base/containers/hash.h"
 #include "base/fixed_point.h"
-#include "graph/graph.h"
+#include "graph/constants/reading.h"
 
 // Weights are a matrix of channels by depth. A channel is one of the output's last axis. Depth runs
 // over a conv's [KH, KW, C / groups], or a matmul's K.
@@ -17,6 +17,10 @@ typedef struct rp_weights {
 
 // Returns false unless the weights are constant and all batches share them.
 bool rp_weights_of(const rp_graph *graph, const rp_node *node, rp_weights *out_weights);
+
+// Lends the constants of a product, for the calls below that read them. Do this only once the
+// weight cache has missed.
+rp_status rp_weights_borrow(const rp_graph *graph, const rp_node *node, rp_loan *out_loan);
 
 // Writes `count` channels from `first` on, times the node's scale, in the layout that the strides
 // give: out[(channel - first) * channel_stride + k * depth_stride]. Thread-safe.
@@ -43,5 +47,12 @@ rp_quantised_channel rp_weights_quantised_channel(const rp_weights *weights, int
 // Returns the weight cache's key for these weights, with all that is packed beside them. `packing`
 // names the layout, and must differ from the name of every other layout.
 rp_hash rp_weights_key(const rp_weights *weights, const char *packing);
+
+// Whether a plain copy of the constant is worth keeping while no plan uses it. One that is computed
+// may be for a single shape.
+static inline bool rp_constant_is_lasting(const rp_value *constant)
+{
+    return constant->source && constant->source->stored;
+}
 
 #endif

@@ -21,11 +21,11 @@ typedef struct block_header {
     size_t size;
 } block_header;
 
-void *rp_slabs_alloc(rp_slabs *slabs, size_t size)
+void *rp_slabs_alloc(rp_slabs *slabs, size_t size, bool is_lasting)
 {
     size_t needed = RP_ALIGNMENT + RP_ROUND_UP(RP_MIN(size, PTRDIFF_MAX), RP_ALIGNMENT);
     uint64_t total = slabs->bytes + size;
-    bool is_large = size >= SMALLEST_SLAB_BLOCK && total >= BYTES_BEFORE_SLABS;
+    bool is_large = is_lasting && size >= SMALLEST_SLAB_BLOCK && total >= BYTES_BEFORE_SLABS;
     struct rp_slab *slab = is_large ? slabs->open : NULL;
     if (!slab || slab->size - slab->used < needed) {
         size_t roomy = is_large ? (size_t)RP_CLAMP(total, SMALLEST_SLAB, LARGEST_SLAB) : 0;

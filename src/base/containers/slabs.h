@@ -3,6 +3,7 @@
 #ifndef RP_BASE_CONTAINERS_SLABS_H
 #define RP_BASE_CONTAINERS_SLABS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -12,8 +13,9 @@ typedef struct rp_slabs {
     uint64_t bytes;
 } rp_slabs;
 
-// Memory that is not zeroed, aligned to RP_ALIGNMENT, or NULL.
-void *rp_slabs_alloc(rp_slabs *slabs, size_t size);
+// Memory that is not zeroed, aligned to RP_ALIGNMENT, or NULL. A block that may go soon gets a
+// slab of its own, since the room that it leaves in a shared one is not used again.
+void *rp_slabs_alloc(rp_slabs *slabs, size_t size, bool is_lasting);
 
 // Frees a block, and its slab too if the block was the last in it.
 void rp_slabs_free(rp_slabs *slabs, void *block);

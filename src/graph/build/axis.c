@@ -62,8 +62,8 @@ static rp_view emit_along(rp_builder *b, rp_node *node, const frame *f, rp_view 
                           rp_shape shape)
 {
     node->inputs[0] = apply_frame(b, f, x);
-    bool is_constant = rp_emit_all_constant(b, node->inputs, RP_NODE_MAX_INPUTS);
-    rp_view result = rp_emit_result(b, dtype, shape, f->order, is_constant);
+    rp_timing timing = rp_emit_timing(b, node->inputs, RP_NODE_MAX_INPUTS);
+    rp_view result = rp_emit_result(b, dtype, shape, f->order, timing);
     node->output = apply_frame(b, f, result);
     rp_emit(b, node);
     return rp_build_ok(b) ? result : RP_NO_VIEW;

@@ -50,5 +50,5 @@ rp_dtype rp_build_dtype(const rp_builder *b, rp_view x)
 
 bool rp_build_is_constant(const rp_builder *b, rp_view x)
 {
-    return x.value && rp_graph_value(b->graph, &x)->data;
+    return rp_view_is_constant(b->graph, &x);
 }

@@ -2,8 +2,8 @@
 //
 // The builder takes any views, and copies one only where a primitive cannot read it as it is. A
 // result is laid out as its operands are, so a convolution's channels stay last through whatever
-// follows, under views that show the model's own order. An operation on constants is computed at
-// once, and gives a constant.
+// follows, under views that show the model's own order. An operation on constants gives a
+// constant. That is computed at once unless it comes from weights: see constants/source.h.
 //
 // Errors stick: after the first, every call does nothing and returns an absent view, of value 0 and
 // rank 0. So calls nest, and a caller checks `status` only before it relies on a result's shape.
@@ -11,16 +11,13 @@
 #define RP_GRAPH_BUILD_BUILDER_H
 
 #include "base/error.h"
-#include "graph/graph.h"
-
-// Runs one node on the host. Each pointer is to element 0 of an operand's value.
-typedef rp_status (*rp_node_evaluator)(void *context, const rp_graph *graph, const rp_node *node,
-                                       const void *const *inputs, void *output);
+#include "graph/constants/source.h"
 
 typedef struct rp_builder {
     rp_graph *graph;
     rp_node_evaluator evaluate;
     void *evaluator_context;
+    rp_constant_store *store;    // The model's. Without it, every constant is computed at once.
     const rp_model_node *origin; // Each new node is given this origin.
     rp_status status;
     uint64_t steps, step_limit; // A limit of 0 means that there is none.

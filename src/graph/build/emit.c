@@ -1,9 +1,10 @@
 #include "graph/build/emit.h"
 
 #include "base/budget.h"
+#include "graph/constants/recipe.h"
 
 rp_view rp_emit_result(rp_builder *b, rp_dtype dtype, rp_shape shape, const int *order,
-                       bool is_constant)
+                       rp_timing timing)
 {
     // Only an absent view has no type to give.
     if (dtype == RP_DTYPE_UNKNOWN)
@@ -13,17 +14,18 @@ rp_view rp_emit_result(rp_builder *b, rp_dtype dtype, rp_shape shape, const int 
         return RP_NO_VIEW;
 
     rp_value value = {.dtype = dtype, .count = rp_shape_count(&shape)};
-    if (is_constant || value.count == 0) {
-        value.data = rp_pool_alloc(&b->graph->constants, (size_t)value.count, rp_dtype_size(dtype));
-        if (!rp_build_check(b, value.data ? RP_OK : RP_ERROR_MEMORY))
-            return RP_NO_VIEW;
-    }
     // A tensor that is too large is refused here, where the error can name its node, and not later
     // as part of an arena.
-    if (!value.data && !rp_budget_admits(rp_value_byte_size(&value)))
-        rp_build_check(b, RP_ERROR_MEMORY);
-    rp_value_id id;
-    if (!rp_build_check(b, rp_graph_add_value(b->graph, value, &id)))
+    bool has_room = rp_budget_admits(rp_value_byte_size(&value));
+    if (has_room && timing == RP_ON_DEMAND && value.count > 0 && b->store)
+        has_room = (value.source = rp_source_create(b->store, NULL));
+    else if (has_room && (timing != RP_AT_RUN_TIME || value.count == 0))
+        has_room = (value.data = rp_pool_alloc(&b->graph->constants, (size_t)value.count,
+                                               rp_dtype_size(dtype)));
+    rp_value_id id = 0;
+    rp_build_check(b, has_room ? rp_graph_add_value(b->graph, value, &id) : RP_ERROR_MEMORY);
+    rp_source_release(value.source);
+    if (!rp_build_ok(b))
         return RP_NO_VIEW;
     return order ? rp_view_ordered(id, &shape, order) : rp_view_dense(id, &shape);
 }
@@ -34,26 +36,31 @@ void rp_emit(rp_builder *b, rp_node *node)
         return;
     node->origin = b->origin;
 
-    // A result that is constant is in the graph's own pool, and is written before it is read.
-    void *constant = (void *)rp_graph_value(b->graph, &node->output)->data;
-    if (!constant) {
+    const rp_value *result = rp_graph_value(b->graph, &node->output);
+    if (!rp_value_is_constant(result)) {
         rp_build_check(b, rp_graph_add_node(b->graph, node));
         return;
     }
     // The constant's readers are not known yet, so any of them may need exact sums.
     node->needs_exact_sums =
         rp_node_is_product(node) && rp_build_dtype(b, node->output) == RP_FLOAT32;
+    if (result->source) {
+        rp_build_check(b, rp_recipe_add_node(b->graph, node, b->evaluate));
+        return;
+    }
+    // The result is in the graph's own pool, and is written before it is read.
     const void *inputs[RP_NODE_MAX_INPUTS];
     for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
         inputs[i] = rp_graph_value(b->graph, &node->inputs[i])->data;
-    rp_build_check(b, b->evaluate(b->evaluator_context, b->graph, node, inputs, constant));
+    rp_build_check(b,
+                   b->evaluate(b->evaluator_context, b->graph, node, inputs, (void *)result->data));
 }
 
 rp_view rp_emit_with_result(rp_builder *b, rp_node *node, rp_dtype dtype, rp_shape shape,
                             const int *order)
 {
-    bool is_constant = rp_emit_all_constant(b, node->inputs, RP_NODE_MAX_INPUTS);
-    node->output = rp_emit_result(b, dtype, shape, order, is_constant);
+    rp_timing timing = rp_emit_timing(b, node->inputs, RP_NODE_MAX_INPUTS);
+    node->output = rp_emit_result(b, dtype, shape, order, timing);
     rp_emit(b, node);
     return rp_build_ok(b) ? node->output : RP_NO_VIEW;
 }

@@ -10,15 +10,22 @@ bool rp_emit_accepts(rp_builder *b, rp_view x);
 // Checks the same, and that `x` has `axis`.
 bool rp_emit_accepts_axis(rp_builder *b, rp_view x, int axis);
 
-// Whether every view that is present is a constant.
-bool rp_emit_all_constant(const rp_builder *b, const rp_view *views, size_t count);
+// When a value's elements are computed.
+typedef enum rp_timing {
+    RP_AT_RUN_TIME,
+    RP_AT_ONCE,   // It is a constant in the graph's pool.
+    RP_ON_DEMAND, // It is a constant with a recipe.
+} rp_timing;
+
+// Returns the timing of a result of the views, of which any may be absent.
+rp_timing rp_emit_timing(const rp_builder *b, const rp_view *views, size_t count);
 
 // Adds a value with its axes in memory in `order`, or row-major if that is NULL. An empty value is
 // always a constant.
 rp_view rp_emit_result(rp_builder *b, rp_dtype dtype, rp_shape shape, const int *order,
-                       bool is_constant);
+                       rp_timing timing);
 
-// Adds the node to the graph, or runs it at once if its output is a constant.
+// Adds the node to the graph, runs it, or adds it to a recipe, as its output's timing asks.
 void rp_emit(rp_builder *b, rp_node *node);
 
 // Gives the node a new result, as above, and emits it.

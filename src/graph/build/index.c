@@ -1,6 +1,7 @@
 // Gathering and scattering.
 #include "base/dtype.h"
 #include "graph/build/emit.h"
+#include "graph/constants/reading.h"
 
 static bool accepts_indices(rp_builder *b, rp_view x, int axis, rp_view indices)
 {
@@ -19,8 +20,7 @@ static bool accepts_indices(rp_builder *b, rp_view x, int axis, rp_view indices)
 static int64_t constant_index(const rp_builder *b, const rp_view *indices, int64_t i,
                               int64_t extent)
 {
-    const rp_value *value = rp_graph_value(b->graph, indices);
-    int64_t index = rp_load_integer(value->dtype, value->data, rp_view_locate(indices, &i));
+    int64_t index = rp_constant_integer(b->graph, indices, rp_view_locate(indices, &i));
     if (index < -extent || index >= extent)
         return -1;
     return index < 0 ? index + extent : index;
@@ -114,8 +114,8 @@ rp_view rp_build_scatter(rp_builder *b, rp_reduction combine, rp_view x, int axi
                              rp_dtype_name(rp_build_dtype(b, updates)),
                              rp_shape_text(&updates.shape).text);
 
-    bool is_constant = rp_emit_all_constant(b, (const rp_view[]){x, indices, updates}, 3);
-    rp_view result = rp_emit_result(b, dtype, x.shape, NULL, is_constant);
+    rp_timing timing = rp_emit_timing(b, (const rp_view[]){x, indices, updates}, 3);
+    rp_view result = rp_emit_result(b, dtype, x.shape, NULL, timing);
     rp_emit_copy(b, x, result);
     rp_node node = {
         .primitive = RP_PRIMITIVE_SCATTER,

@@ -1,6 +1,7 @@
 // Element-wise operations, each a map of one step. A pass joins them.
 #include "base/dtype.h"
 #include "graph/build/emit.h"
+#include "graph/constants/reading.h"
 
 static rp_domain domain_for(rp_domain domain, rp_dtype dtype)
 {
@@ -53,13 +54,12 @@ static rp_view emit_map(rp_builder *b, rp_node *node, rp_dtype dtype, rp_shape s
 // Makes `x` a constant of the node's program if it is one number, or else one of its inputs.
 static uint8_t add_operand(const rp_builder *b, rp_node *node, rp_view x)
 {
-    const rp_value *value = rp_graph_value(b->graph, &x);
     rp_program *program = &node->program;
-    if (value->data && rp_view_count(&x) > 0 && rp_view_is_uniform(&x)) {
-        double real = rp_load_real(value->dtype, value->data, x.offset);
+    if (rp_build_is_constant(b, x) && rp_view_count(&x) > 0 && rp_view_is_uniform(&x)) {
+        double real = rp_constant_real(b->graph, &x, x.offset);
         rp_scalar *constant = &program->constants[program->constant_count];
         if (program->domain == RP_DOMAIN_INTEGER)
-            constant->integer = rp_load_integer(value->dtype, value->data, x.offset);
+            constant->integer = rp_constant_integer(b->graph, &x, x.offset);
         else
             constant->real = program->domain == RP_DOMAIN_FLOAT32 ? (float)real : real;
         return (uint8_t)(RP_PROGRAM_REGISTERS + program->constant_count++);

@@ -100,7 +100,7 @@ rp_view rp_build_concat(rp_builder *b, const rp_view *parts, size_t count, int a
     rp_shape shape = largest->shape;
     shape.dims[axis] = length;
     rp_view result = rp_emit_result(b, rp_build_dtype(b, *largest), shape, order,
-                                    rp_emit_all_constant(b, parts, count));
+                                    rp_emit_timing(b, parts, count));
     int64_t start = 0;
     for (size_t i = 0; i < count; i++) {
         rp_emit_copy(b, parts[i],

@@ -17,13 +17,18 @@ bool rp_emit_accepts_axis(rp_builder *b, rp_view x, int axis)
     return rp_build_ok(b);
 }
 
-bool rp_emit_all_constant(const rp_builder *b, const rp_view *views, size_t count)
+rp_timing rp_emit_timing(const rp_builder *b, const rp_view *views, size_t count)
 {
+    rp_timing timing = RP_AT_ONCE;
     for (size_t i = 0; i < count; i++) {
-        if (views[i].value && !rp_build_is_constant(b, views[i]))
-            return false;
+        if (!views[i].value)
+            continue;
+        if (!rp_build_is_constant(b, views[i]))
+            return RP_AT_RUN_TIME;
+        if (rp_graph_value(b->graph, &views[i])->source)
+            timing = RP_ON_DEMAND;
     }
-    return true;
+    return timing;
 }
 
 bool rp_emit_common_shape(rp_builder *b, const rp_view *views, size_t count, rp_shape *out_shape)

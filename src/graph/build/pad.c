@@ -52,7 +52,7 @@ static rp_view pad_with_fill(rp_builder *b, rp_view x, const int64_t *before, co
     int order[RP_MAX_RANK];
     rp_view_memory_order(&x, order);
     rp_view result =
-        rp_emit_result(b, dtype, shape, order, rp_emit_all_constant(b, (rp_view[]){x, fill}, 2));
+        rp_emit_result(b, dtype, shape, order, rp_emit_timing(b, (rp_view[]){x, fill}, 2));
 
     rp_view inside = result;
     for (int axis = 0; axis < shape.rank; axis++)

@@ -1,6 +1,9 @@
 // Quantised products: one node where their parameters are constant, and int32 arithmetic elsewhere.
 #include "base/dtype.h"
 #include "graph/build/emit.h"
+#include "graph/constants/numbers.h"
+#include "graph/constants/reading.h"
+#include "graph/constants/recipe.h"
 
 static bool is_byte(const rp_builder *b, rp_view x)
 {
@@ -39,22 +42,29 @@ static bool is_known_row(const rp_builder *b, rp_view x)
 
 static int32_t known_number(const rp_builder *b, rp_view x)
 {
-    const rp_value *value = rp_graph_value(b->graph, &x);
-    return x.value ? (int32_t)rp_load_integer(value->dtype, value->data, x.offset) : 0;
+    return x.value ? (int32_t)rp_constant_integer(b->graph, &x, x.offset) : 0;
 }
 
 static rp_view per_channel(rp_builder *b, rp_view x, int64_t channels)
 {
     x = rp_build_reshape(b, x, RP_SHAPE(rp_view_count(&x)));
-    return rp_build_dense(b, rp_build_broadcast(b, x, RP_SHAPE(channels)));
+    if (rp_view_count(&x) == channels || channels <= RP_SMALL_CONSTANT ||
+        !rp_build_is_constant(b, x))
+        return rp_build_dense(b, rp_build_broadcast(b, x, RP_SHAPE(channels)));
+    // A long row of one number is wanted only where weights are packed.
+    rp_view row = rp_emit_result(b, rp_build_dtype(b, x), RP_SHAPE(channels), NULL, RP_ON_DEMAND);
+    rp_emit_copy(b, x, row);
+    return row;
 }
 
 static rp_view checked_scales(rp_builder *b, rp_view scale, int64_t channels)
 {
     scale = per_channel(b, rp_build_cast(b, scale, RP_FLOAT64), channels);
-    for (int64_t c = 0; rp_build_ok(b) && c < channels; c++)
-        rp_emit_accepts_factor(b,
-                               rp_load_real(RP_FLOAT64, rp_graph_value(b->graph, &scale)->data, c));
+    if (rp_build_ok(b) && channels > 0) {
+        rp_number_range range = rp_constant_range(b->graph, &scale);
+        rp_emit_accepts_factor(b, range.least);
+        rp_emit_accepts_factor(b, range.greatest);
+    }
     return scale;
 }
 
@@ -85,30 +95,36 @@ static rp_view emit_quantised(rp_builder *b, rp_node *node, rp_shape shape, int6
     return rescales ? result : rp_build_requantise(b, result, q);
 }
 
-// The sum of each channel's weights, which are constant and have the channels first. Every plan
-// needs these, and folding would take many times as long.
-static rp_view channel_totals(rp_builder *b, rp_view weights)
+static void add_up_channels(const rp_graph *graph, const rp_formula *formula, void *totals)
 {
-    void *data;
-    rp_view totals = rp_build_table(b, RP_INT32, RP_SHAPE(weights.shape.dims[0]), &data);
-    if (!data || rp_view_count(&weights) == 0)
-        return totals;
-
     // The weights and the totals are walked in the order in which the weights lie in memory.
-    rp_view views[] = {weights, {totals.value, 0, weights.shape, {1}}};
+    const rp_view *weights = formula->operands;
+    rp_view views[] = {*weights, {.shape = weights->shape, .strides = {1}}};
     rp_views_simplify(views, 2);
     int last = views[0].shape.rank - 1;
     rp_shape rows = views[0].shape;
     rows.dims[last] = 1;
-    const uint8_t *bytes = rp_graph_value(b->graph, &weights)->data;
-    uint32_t sign = rp_build_dtype(b, weights) == RP_INT8 ? 0x80 : 0;
+    const uint8_t *bytes = rp_graph_value(graph, weights)->data;
+    uint32_t sign = rp_graph_value(graph, weights)->dtype == RP_INT8 ? 0x80 : 0;
     int64_t at[RP_MAX_RANK] = {0};
     do {
         const uint8_t *row = bytes + rp_view_locate(&views[0], at);
-        uint32_t *sums = (uint32_t *)data + rp_view_locate(&views[1], at);
+        uint32_t *sums = (uint32_t *)totals + rp_view_locate(&views[1], at);
         for (int64_t i = 0; i < views[0].shape.dims[last]; i++)
             sums[i * views[1].strides[last]] += (row[i * views[0].strides[last]] ^ sign) - sign;
     } while (rp_index_next(&rows, at));
+}
+
+// The sum of each channel's weights, which are constant and have the channels first. A cast and a
+// reduction would take four times the weights' memory.
+static rp_view channel_totals(rp_builder *b, rp_view weights)
+{
+    rp_shape shape = RP_SHAPE(weights.shape.dims[0]);
+    if (!rp_build_ok(b) || rp_view_count(&weights) == 0)
+        return rp_build_broadcast(b, rp_build_integer(b, RP_INT32, 0), shape);
+    rp_view totals;
+    rp_formula formula = {add_up_channels, {weights}};
+    rp_build_check(b, rp_constant_derive(b->graph, &formula, RP_INT32, shape, &totals));
     return totals;
 }
 

@@ -4,25 +4,21 @@
 #include "base/dtype.h"
 #include "base/fixed_point.h"
 #include "graph/build/emit.h"
+#include "graph/constants/numbers.h"
+#include "graph/constants/reading.h"
 
 // Returns the largest magnitude in a constant, or 0 if it is absent.
 static double largest_magnitude(const rp_builder *b, rp_view x)
 {
     if (!x.value || rp_view_count(&x) == 0)
         return 0;
-    const rp_value *value = rp_graph_value(b->graph, &x);
-    double largest = 0;
-    int64_t at[RP_MAX_RANK] = {0};
-    do {
-        double element = rp_load_real(value->dtype, value->data, rp_view_locate(&x, at));
-        largest = fmax(largest, fabs(element));
-    } while (rp_index_next(&x.shape, at));
-    return largest;
+    rp_number_range range = rp_constant_range(b->graph, &x);
+    return fmax(fabs(range.least), fabs(range.greatest));
 }
 
 bool rp_quantisation_fits_int32(const rp_builder *b, const rp_quantisation *q, int64_t depth)
 {
-    if (!rp_emit_all_constant(b, (rp_view[]){q->bias, q->scale}, 2))
+    if (rp_emit_timing(b, (rp_view[]){q->bias, q->scale}, 2) == RP_AT_RUN_TIME)
         return false;
     double bias = largest_magnitude(b, q->bias);
     // In fixed point, a factor of 1 or more starts with a shift to the left, by up to twice itself.
@@ -77,7 +73,7 @@ static rp_view rescale_in_fixed_point(rp_builder *b, rp_view sums, const rp_quan
     rp_view first = rp_build_table(b, RP_INT64, factors.shape, &first_shifts);
     rp_view second = rp_build_table(b, RP_INT64, factors.shape, &second_shifts);
     for (int64_t c = 0; rp_build_ok(b) && c < rp_view_count(&factors); c++) {
-        double factor = rp_load_real(RP_FLOAT64, rp_graph_value(b->graph, &factors)->data, c);
+        double factor = rp_constant_real(b->graph, &factors, c);
         if (!rp_emit_accepts_factor(b, factor))
             break;
         rp_fixed_point fixed = rp_fixed_point_of(factor);

@@ -5,7 +5,7 @@
 #include "base/dtype.h"
 #include "graph/build/emit.h"
 
-static rp_view add_source(rp_builder *b, rp_value value, rp_shape shape)
+static rp_view add_dense(rp_builder *b, rp_value value, rp_shape shape)
 {
     if (!rp_build_ok(b) || !rp_build_check(b, rp_shape_check(&shape)))
         return RP_NO_VIEW;
@@ -18,7 +18,7 @@ static rp_view add_source(rp_builder *b, rp_value value, rp_shape shape)
 
 rp_view rp_build_input(rp_builder *b, rp_dtype dtype, rp_shape shape)
 {
-    rp_view input = add_source(b, (rp_value){.dtype = dtype}, shape);
+    rp_view input = add_dense(b, (rp_value){.dtype = dtype}, shape);
     if (!input.value || !rp_build_check(b, rp_value_list_add(&b->graph->inputs, input.value)))
         return RP_NO_VIEW;
     return input;
@@ -28,7 +28,7 @@ rp_view rp_build_output(rp_builder *b, rp_view x)
 {
     if (!rp_emit_accepts(b, x))
         return RP_NO_VIEW;
-    rp_view output = add_source(b, (rp_value){.dtype = rp_build_dtype(b, x)}, x.shape);
+    rp_view output = add_dense(b, (rp_value){.dtype = rp_build_dtype(b, x)}, x.shape);
     if (output.value && !rp_budget_admits(rp_value_byte_size(rp_graph_value(b->graph, &output))))
         rp_build_check(b, RP_ERROR_MEMORY);
     rp_emit_copy(b, x, output);
@@ -41,12 +41,20 @@ rp_view rp_build_weights(rp_builder *b, rp_dtype dtype, rp_shape shape, const vo
 {
     // An empty tensor may have no bytes to point at, and is a constant all the same.
     rp_value value = {.dtype = dtype, .data = data ? data : "", .is_persistent = true};
-    return add_source(b, value, shape);
+    if (!rp_build_ok(b) || !rp_build_check(b, rp_shape_check(&shape)))
+        return RP_NO_VIEW;
+    if (b->store && rp_shape_count(&shape) > RP_SMALL_CONSTANT) {
+        value.source = rp_source_create(b->store, data);
+        rp_build_check(b, value.source ? RP_OK : RP_ERROR_MEMORY);
+    }
+    rp_view weights = add_dense(b, value, shape);
+    rp_source_release(value.source);
+    return weights;
 }
 
 rp_view rp_build_table(rp_builder *b, rp_dtype dtype, rp_shape shape, void **out_data)
 {
-    rp_view table = rp_emit_result(b, dtype, shape, NULL, true);
+    rp_view table = rp_emit_result(b, dtype, shape, NULL, RP_AT_ONCE);
     *out_data = table.value ? (void *)rp_graph_value(b->graph, &table)->data : NULL;
     return table;
 }

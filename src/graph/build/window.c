@@ -218,8 +218,8 @@ rp_view rp_build_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x
         node.inputs[RP_PRODUCT_BIAS] = bias;
         bias = RP_NO_VIEW;
     }
-    node.output = rp_emit_result(b, dtype, shape, NULL,
-                                 rp_emit_all_constant(b, node.inputs, RP_NODE_MAX_INPUTS));
+    node.output =
+        rp_emit_result(b, dtype, shape, NULL, rp_emit_timing(b, node.inputs, RP_NODE_MAX_INPUTS));
     if (rp_build_ok(b))
         emit_phases(b, &node, window);
     return rp_build_ok(b) ? add_bias(b, node.output, bias) : RP_NO_VIEW;

@@ -12,7 +12,7 @@ rp_view rp_backward_canvas(rp_backward *pass, rp_value_id id, bool keeps_sum)
     rp_value value = b->graph->values[id];
     rp_view sum = keeps_sum ? pass->values[id].sum : RP_NO_VIEW;
     rp_shape shape = sum.value ? sum.shape : RP_SHAPE(value.count);
-    rp_view canvas = rp_emit_result(b, value.dtype, shape, NULL, false);
+    rp_view canvas = rp_emit_result(b, value.dtype, shape, NULL, RP_AT_RUN_TIME);
     rp_emit_copy(b, sum.value ? sum : rp_build_scalar(b, value.dtype, 0), canvas);
     return rp_build_reshape(b, canvas, RP_SHAPE(value.count));
 }

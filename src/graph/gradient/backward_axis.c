@@ -1,6 +1,7 @@
 // The gradients of the primitives that work along the middle axis of [outer, axis, inner].
 #include "base/dtype.h"
 #include "base/numbers.h"
+#include "graph/constants/reading.h"
 #include "graph/gradient/backward.h"
 
 enum {
@@ -54,8 +55,7 @@ void rp_backward_scan(rp_backward *pass, const rp_node *node, rp_view gradient)
 
 static double table_entry(const rp_builder *b, const rp_view *table, int64_t i)
 {
-    const rp_value *value = rp_graph_value(b->graph, table);
-    return rp_load_real(value->dtype, value->data, table->offset + i);
+    return rp_constant_real(b->graph, table, table->offset + i);
 }
 
 // The gradient is another resampling, whose table lists for each input the outputs that read it.

@@ -9,7 +9,7 @@ typedef void (*backward_rule)(rp_backward *pass, const rp_node *node, rp_view gr
 
 rp_view rp_build_variable(rp_builder *b, rp_view x)
 {
-    rp_view variable = rp_emit_result(b, rp_build_dtype(b, x), x.shape, NULL, false);
+    rp_view variable = rp_emit_result(b, rp_build_dtype(b, x), x.shape, NULL, RP_AT_RUN_TIME);
     rp_emit_copy(b, x, variable);
     return variable;
 }

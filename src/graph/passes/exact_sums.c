@@ -3,7 +3,8 @@
 // A sum of products can be exact only if the factors have few significant bits. Trained weights use
 // all of theirs, so a product by them is never marked, and hides what happened before it.
 #include "base/dtype.h"
-#include "graph/passes/constants.h"
+#include "graph/constants/numbers.h"
+#include "graph/constants/reading.h"
 #include "graph/passes/rewrite.h"
 
 // The bits that one channel's weights may have after the binary point, and still count as coarse.
@@ -12,18 +13,27 @@ enum {
     CHANNEL_FRACTION_BITS = 6
 };
 
+static void find_coarse_channel(const rp_graph *graph, const rp_formula *formula, void *out)
+{
+    const rp_view *channels = formula->operands;
+    bool *is_found = out;
+    for (int64_t c = 0; c < channels->shape.dims[0] && !*is_found; c++) {
+        rp_view channel = rp_view_select(channels, 0, c);
+        *is_found = rp_constant_is_coarse(graph, &channel, CHANNEL_FRACTION_BITS);
+    }
+    *is_found = *is_found || rp_constant_is_coarse(graph, channels, RP_COARSE_FRACTION_BITS);
+}
+
 // Whether an operand may have coarse numbers at some index of `axis`, as any that is computed may.
 static bool may_have_coarse_channel(const rp_graph *graph, const rp_view *operand, int axis)
 {
-    if (!rp_graph_value(graph, operand)->data)
+    if (!rp_view_is_constant(graph, operand))
         return true;
     rp_view distinct = rp_view_distinct(operand);
-    for (int64_t c = 0; c < distinct.shape.dims[axis]; c++) {
-        rp_view channel = rp_view_select(&distinct, axis, c);
-        if (rp_constant_is_coarse(graph, &channel, CHANNEL_FRACTION_BITS))
-            return true;
-    }
-    return rp_constant_is_coarse(graph, operand, RP_COARSE_FRACTION_BITS);
+    rp_formula formula = {find_coarse_channel, {rp_view_move_axis(&distinct, axis, 0)}};
+    bool is_found;
+    rp_constant_fact(graph, &formula, &is_found, sizeof is_found);
+    return is_found;
 }
 
 static bool needs_exact_sums(const rp_graph *graph, const rp_node *product, bool is_watched)
@@ -32,7 +42,7 @@ static bool needs_exact_sums(const rp_graph *graph, const rp_node *product, bool
     if (!rp_rewrite_is_float(graph, &product->inputs[RP_PRODUCT_INPUT]))
         return false;
     if (!is_watched)
-        return rp_graph_value(graph, weights)->data &&
+        return rp_view_is_constant(graph, weights) &&
                rp_constant_is_coarse(graph, weights, RP_COARSE_FRACTION_BITS);
     // A matmul may have its constant on the left.
     if (product->primitive == RP_PRIMITIVE_MATMUL)

@@ -5,157 +5,211 @@
 #include <math.h>
 
 #include "base/dtype.h"
-#include "graph/passes/constants.h"
+#include "graph/constants/numbers.h"
+#include "graph/constants/reading.h"
 #include "graph/passes/rewrite.h"
 
 // Weights are packed as halves under fp16, so scaled ones must keep to the range of normal halves.
 static const double LEAST_HALF = 0x1p-14, LARGEST_HALF = 65504;
 
-// A scale up to this is taken on trust, so that planning need not read a network's weights. It
+// A scale up to this is taken on trust, so that a first plan need not scan every weight. It
 // overflows only weights over 1,000 as halves, or 5e36 as floats.
 static const double MODEST_SCALE = 64;
 
 // A bias from this size on rounds away half of a float's digits, and may be there to do just that.
 static const double HUGE_BIAS = 4096;
 
-// A step's operand along the product's channels: a constant row, or else one number.
-typedef struct row {
-    rp_value value; // This is a copy, since adding a constant moves the graph's values.
-    int64_t offset, stride;
-    double number;
-} row;
+// A *fold* is a formula that composes a product's own scale and bias with a map's one step. Operand
+// i of the step is the fold's operand i, a row along the channels, or else its parameter i.
+enum {
+    OLD_SCALE = 3,
+    OLD_BIAS,
+    WEIGHTS, // With their channels first.
+};
 
-typedef struct affine_map {
-    rp_op op;
-    int x_at; // Which operand is the product.
-    row operands[3];
-} affine_map;
+enum {
+    OP = 3,
+    PRODUCT_AT, // Which of the step's operands is the product.
+    CHANNELS,
+};
 
 typedef struct affine {
     double scale, shift;
 } affine;
 
-static double row_at(const row *r, int64_t channel)
+typedef struct findings {
+    bool is_safe;
+    bool scales_anything;
+    bool changes_scale;
+} findings;
+
+static double row_at(const rp_graph *graph, const rp_view *row, int64_t channel, double if_absent)
 {
-    if (!r->value.data)
-        return r->number;
-    return rp_load_real(r->value.dtype, r->value.data, r->offset + channel * r->stride);
+    if (!row->value)
+        return if_absent;
+    const rp_value *value = rp_graph_value(graph, row);
+    return rp_load_real(value->dtype, value->data, row->offset + channel * row->strides[0]);
 }
 
-static row row_of(const rp_graph *graph, const rp_view *view, double if_absent)
+static double operand_at(const rp_graph *graph, const rp_formula *fold, int i, int64_t channel)
 {
-    if (!view->value)
-        return (row){.number = if_absent};
-    return (row){*rp_graph_value(graph, view), view->offset, view->strides[view->shape.rank - 1],
-                 0};
+    return row_at(graph, &fold->operands[i], channel, fold->parameters[i]);
 }
 
-// The scale is NaN if the map is not affine in the product.
-static affine affine_at(const affine_map *map, int64_t channel)
+static bool is_affine(rp_op op, int product_at)
 {
-    double other = row_at(&map->operands[map->x_at == 0], channel);
-    switch (map->op) {
+    return op == RP_OP_ADD || op == RP_OP_SUB || op == RP_OP_MUL ||
+           (op == RP_OP_DIV && product_at == 0) || (op == RP_OP_MUL_ADD && product_at < 2);
+}
+
+static affine step_at(const rp_graph *graph, const rp_formula *fold, int64_t channel)
+{
+    bool is_first = fold->parameters[PRODUCT_AT] == 0;
+    double other = operand_at(graph, fold, is_first, channel);
+    switch ((rp_op)fold->parameters[OP]) {
     case RP_OP_ADD: return (affine){1, other};
-    case RP_OP_SUB: return map->x_at == 0 ? (affine){1, -other} : (affine){-1, other};
+    case RP_OP_SUB: return is_first ? (affine){1, -other} : (affine){-1, other};
     case RP_OP_MUL: return (affine){other, 0};
-    case RP_OP_DIV: return (affine){map->x_at == 0 ? 1 / other : NAN, 0};
-    case RP_OP_MUL_ADD:
-        return (affine){map->x_at < 2 ? other : NAN, row_at(&map->operands[2], channel)};
-    default: return (affine){NAN, NAN};
+    case RP_OP_DIV: return (affine){1 / other, 0};
+    default: return (affine){other, operand_at(graph, fold, 2, channel)};
     }
 }
 
-static bool is_uniform_but_for_last_axis(rp_view view)
+static float scale_at(const rp_graph *graph, const rp_formula *fold, int64_t channel)
 {
-    view.shape.rank--;
+    return (float)(row_at(graph, &fold->operands[OLD_SCALE], channel, 1) *
+                   step_at(graph, fold, channel).scale);
+}
+
+static float bias_at(const rp_graph *graph, const rp_formula *fold, int64_t channel)
+{
+    affine step = step_at(graph, fold, channel);
+    double scaled_bias = row_at(graph, &fold->operands[OLD_BIAS], channel, 0) * step.scale;
+    return (float)(scaled_bias + step.shift);
+}
+
+static int64_t channel_count(const rp_formula *fold)
+{
+    return (int64_t)fold->parameters[CHANNELS];
+}
+
+static void compute_scales(const rp_graph *graph, const rp_formula *fold, void *out)
+{
+    for (int64_t c = 0; c < channel_count(fold); c++)
+        ((float *)out)[c] = scale_at(graph, fold, c);
+}
+
+static void compute_biases(const rp_graph *graph, const rp_formula *fold, void *out)
+{
+    for (int64_t c = 0; c < channel_count(fold); c++)
+        ((float *)out)[c] = bias_at(graph, fold, c);
+}
+
+static void judge_rows(const rp_graph *graph, const rp_formula *fold, void *out)
+{
+    findings *v = out;
+    bool had_bias = false, has_bias = false;
+    for (int64_t c = 0; c < channel_count(fold); c++) {
+        double step_scale = step_at(graph, fold, c).scale;
+        float bias = bias_at(graph, fold, c);
+        if (!(fabsf(bias) < HUGE_BIAS))
+            return;
+        had_bias = had_bias || row_at(graph, &fold->operands[OLD_BIAS], c, 0) * step_scale != 0;
+        has_bias = has_bias || bias != 0;
+        v->scales_anything = v->scales_anything || scale_at(graph, fold, c) != 1;
+        v->changes_scale = v->changes_scale || step_scale != 1;
+    }
+    // A model computes (x + c) - c only for its rounding, which folding would remove.
+    v->is_safe = has_bias || !had_bias;
+}
+
+// Finds whether the weights neither overflow nor vanish when they are scaled. Some channels may
+// vanish, since training leaves dead ones with scales of 1e-38, but not all of them.
+static void judge_weights(const rp_graph *graph, const rp_formula *fold, void *out)
+{
+    bool shrinks = false, has_live_channel = false;
+    for (int64_t c = 0; c < channel_count(fold); c++) {
+        double scale = fabsf(scale_at(graph, fold, c));
+        if (scale == 0)
+            continue;
+        rp_view weights = rp_view_select(&fold->operands[WEIGHTS], 0, c);
+        if (!isfinite(scale) ||
+            (scale > MODEST_SCALE && rp_constant_exceeds(graph, &weights, LARGEST_HALF / scale)))
+            return;
+        shrinks = shrinks || scale < 1;
+        has_live_channel =
+            has_live_channel || rp_constant_exceeds(graph, &weights, LEAST_HALF / scale);
+    }
+    *(bool *)out = has_live_channel || !shrinks;
+}
+
+static bool weights_stay_in_range(const rp_graph *graph, const rp_node *product, rp_formula fold)
+{
+    rp_view weights = product->inputs[RP_PRODUCT_WEIGHTS];
+    if (product->primitive == RP_PRIMITIVE_MATMUL) {
+        weights.shape.dims[0] = weights.shape.dims[1] = 1;
+        weights = rp_view_move_axis(&weights, 3, 0);
+    }
+    fold.compute = judge_weights;
+    fold.operands[WEIGHTS] = weights;
+    bool stay_in_range;
+    rp_constant_fact(graph, &fold, &stay_in_range, sizeof stay_in_range);
+    return stay_in_range;
+}
+
+// Gives the view's last axis alone. Returns false unless the others only repeat.
+static bool as_row(rp_view view, rp_view *out_row)
+{
+    int last = --view.shape.rank;
+    *out_row =
+        (rp_view){view.value, view.offset, RP_SHAPE(view.shape.dims[last]), {view.strides[last]}};
     return rp_view_is_uniform(&view);
 }
 
 // Reads the map's one step, in which `input` must stand once, and all else be constant rows.
-static bool read_map(const rp_graph *graph, const rp_node *map, int input, const rp_node *product,
-                     affine_map *out_map)
+static bool read_fold(const rp_graph *graph, const rp_node *map, int input, const rp_node *product,
+                      rp_formula *out_fold)
 {
     const rp_step *step = &map->program.steps[0];
-    *out_map = (affine_map){.op = step->op, .x_at = -1};
+    *out_fold = (rp_formula){0};
+    int product_at = -1;
     for (int i = 0; i < rp_op_arity(step->op); i++) {
         int operand = step->operands[i];
         rp_view view;
         if (operand >= RP_PROGRAM_REGISTERS)
-            out_map->operands[i].number = rp_rewrite_constant(&map->program, operand);
-        else if (operand == input && out_map->x_at < 0)
-            out_map->x_at = i;
-        else if (rp_graph_value(graph, &map->inputs[operand])->data &&
-                 rp_view_follow(&map->inputs[operand], &map->inputs[input], &product->output,
-                                &view) &&
-                 is_uniform_but_for_last_axis(view))
-            out_map->operands[i] = row_of(graph, &view, 0);
-        else
+            out_fold->parameters[i] = rp_rewrite_constant(&map->program, operand);
+        else if (operand == input && product_at < 0)
+            product_at = i;
+        else if (!rp_view_is_constant(graph, &map->inputs[operand]) ||
+                 !rp_view_follow(&map->inputs[operand], &map->inputs[input], &product->output,
+                                 &view) ||
+                 !as_row(view, &out_fold->operands[i]))
             return false;
     }
-    return out_map->x_at >= 0;
+    out_fold->operands[OLD_SCALE] = product->inputs[RP_PRODUCT_SCALE];
+    out_fold->operands[OLD_BIAS] = product->inputs[RP_PRODUCT_BIAS];
+    out_fold->parameters[OP] = step->op;
+    out_fold->parameters[PRODUCT_AT] = product_at;
+    out_fold->parameters[CHANNELS] = (double)product->output.shape.dims[3];
+    return product_at >= 0 && is_affine(step->op, product_at);
 }
 
-static bool has_weight_over(const rp_graph *graph, const rp_node *product, int64_t channel,
-                            double bound)
+// Gives the product the fold's scale and bias. Returns false if that is not safe.
+static bool apply_fold(rp_rewriter *rewriter, rp_node *product, rp_formula *fold)
 {
-    int axis = product->primitive == RP_PRIMITIVE_CONV ? 0 : 3;
-    rp_view weights = rp_view_select(&product->inputs[RP_PRODUCT_WEIGHTS], axis, channel);
-    return rp_constant_exceeds(graph, &weights, bound);
-}
-
-// Whether the weights neither overflow nor vanish when they are scaled. Some channels may vanish,
-// since training leaves dead ones with scales of 1e-38, but not all of them.
-static bool weights_stay_in_range(const rp_graph *graph, const rp_node *product,
-                                  const float *scales, int64_t channels)
-{
-    bool shrinks = false, has_live_channel = false;
-    for (int64_t c = 0; c < channels; c++) {
-        double scale = fabsf(scales[c]);
-        if (scale == 0)
-            continue;
-        if (!isfinite(scale) ||
-            (scale > MODEST_SCALE && has_weight_over(graph, product, c, LARGEST_HALF / scale)))
-            return false;
-        shrinks = shrinks || scale < 1;
-        has_live_channel =
-            has_live_channel || has_weight_over(graph, product, c, LEAST_HALF / scale);
-    }
-    return has_live_channel || !shrinks;
-}
-
-// Composes the product's own scale and bias with the map's. Returns false if that is not safe.
-static bool compose_rows(rp_rewriter *rewriter, rp_node *product, const affine_map *map)
-{
-    rp_view *scale_view = &product->inputs[RP_PRODUCT_SCALE];
-    rp_view *bias_view = &product->inputs[RP_PRODUCT_BIAS];
-    row scale = row_of(rewriter->graph, scale_view, 1);
-    row bias = row_of(rewriter->graph, bias_view, 0);
-    int64_t channels = product->output.shape.dims[3];
-    float *scales = rp_rewrite_add_constant(rewriter, RP_SHAPE(channels), scale_view);
-    float *biases = rp_rewrite_add_constant(rewriter, RP_SHAPE(channels), bias_view);
-    if (!scales || !biases)
+    findings v;
+    fold->compute = judge_rows;
+    rp_constant_fact(rewriter->graph, fold, &v, sizeof v);
+    if (!v.is_safe || (v.changes_scale && !weights_stay_in_range(rewriter->graph, product, *fold)))
         return false;
 
-    bool scales_anything = false, changes_scale = false;
-    bool had_bias = false, has_bias = false;
-    for (int64_t c = 0; c < channels; c++) {
-        affine next = affine_at(map, c);
-        double scaled_bias = row_at(&bias, c) * next.scale;
-        scales[c] = (float)(row_at(&scale, c) * next.scale);
-        biases[c] = (float)(scaled_bias + next.shift);
-        if (!(fabsf(biases[c]) < HUGE_BIAS))
-            return false;
-        had_bias = had_bias || scaled_bias != 0;
-        has_bias = has_bias || biases[c] != 0;
-        scales_anything = scales_anything || scales[c] != 1;
-        changes_scale = changes_scale || next.scale != 1;
-    }
-    if (!scales_anything)
-        *scale_view = (rp_view){0};
-    // A model computes (x + c) - c only for its rounding, which folding would remove.
-    bool cancels = had_bias && !has_bias;
-    return !cancels &&
-           (!changes_scale || weights_stay_in_range(rewriter->graph, product, scales, channels));
+    rp_shape row = RP_SHAPE(channel_count(fold));
+    product->inputs[RP_PRODUCT_SCALE] = (rp_view){0};
+    fold->compute = compute_scales;
+    if (v.scales_anything)
+        rp_rewrite_derive(rewriter, fold, row, &product->inputs[RP_PRODUCT_SCALE]);
+    fold->compute = compute_biases;
+    return rp_rewrite_derive(rewriter, fold, row, &product->inputs[RP_PRODUCT_BIAS]);
 }
 
 bool rp_fold_affine(rp_rewriter *rewriter, rp_node *node)
@@ -174,10 +228,10 @@ bool rp_fold_affine(rp_rewriter *rewriter, rp_node *node)
             continue;
 
         rp_node merged = *writer;
-        affine_map map;
-        if (!read_map(graph, node, i, writer, &map) || isnan(affine_at(&map, 0).scale) ||
+        rp_formula fold;
+        if (!read_fold(graph, node, i, writer, &fold) ||
             !rp_view_follow(&node->output, &node->inputs[i], &writer->output, &merged.output) ||
-            !rp_view_is_unit_stride(&merged.output, 3) || !compose_rows(rewriter, &merged, &map))
+            !rp_view_is_unit_stride(&merged.output, 3) || !apply_fold(rewriter, &merged, &fold))
             return false;
         rp_rewrite_merge(rewriter, writer, node, &merged);
         return true;

@@ -35,7 +35,7 @@ static bool is_product_of_activations(const rp_graph *graph, const rp_node *node
     if (!node || node->primitive != RP_PRIMITIVE_MATMUL)
         return false;
     const rp_view *weights = &node->inputs[RP_PRODUCT_WEIGHTS];
-    return rp_rewrite_is_float(graph, &node->output) && !rp_graph_value(graph, weights)->data;
+    return rp_rewrite_is_float(graph, &node->output) && !rp_view_is_constant(graph, weights);
 }
 
 static bool is_float_map(const rp_graph *graph, const rp_node *node, int most_inputs)

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "base/dtype.h"
+#include "graph/constants/numbers.h"
 #include "graph/passes/rewrite.h"
 
 enum {
@@ -143,11 +144,13 @@ static bool fuse_division(rp_rewriter *rewriter, rp_node *map, int side, bool is
 
 static bool is_zeros(const rp_graph *graph, const rp_view *vector)
 {
-    const rp_value *value = rp_graph_value(graph, vector);
-    bool is_zero = vector->value && value->data;
-    for (int64_t i = 0; is_zero && i < vector->shape.dims[0]; i++)
-        is_zero = rp_load_real(value->dtype, value->data, vector->offset + i) == 0;
-    return is_zero;
+    return rp_view_is_constant(graph, vector) &&
+           rp_constant_count_zeros(graph, vector) == rp_view_count(vector);
+}
+
+static void leave_zeros(const rp_graph *graph, const rp_formula *formula, void *out)
+{
+    (void)graph, (void)formula, (void)out;
 }
 
 // Input `side` of the map is a norm's result, and the other a constant along its axis.
@@ -159,7 +162,7 @@ static bool fold_factors(rp_rewriter *rewriter, rp_node *map, int side, bool is_
     if (!norm || norm->primitive != RP_PRIMITIVE_NORMALISE ||
         norm->normalise.kind < RP_NORMALISE_STANDARD ||
         !rp_rewrite_is_float(graph, &norm->output) || !given.value ||
-        !rp_rewrite_is_float(graph, &given) || !rp_graph_value(graph, &given)->data ||
+        !rp_rewrite_is_float(graph, &given) || !rp_view_is_constant(graph, &given) ||
         (is_scale ? norm->inputs[1].value : !is_zeros(graph, &norm->inputs[2])))
         return false;
 
@@ -172,7 +175,9 @@ static bool fold_factors(rp_rewriter *rewriter, rp_node *map, int side, bool is_
         !rp_view_follow(&map->output, &map->inputs[side], &norm->output, &merged.output))
         return false;
     merged.inputs[is_scale ? 1 : 2] = vector;
-    if (is_scale && !rp_rewrite_add_constant(rewriter, vector.shape, &merged.inputs[2]))
+    // The scale is an operand only so that the zeros are computed no sooner than it is.
+    if (is_scale && !rp_rewrite_derive(rewriter, &(rp_formula){leave_zeros, {vector}}, vector.shape,
+                                       &merged.inputs[2]))
         return false;
     rp_rewrite_merge(rewriter, norm, map, &merged);
     return true;

@@ -41,16 +41,23 @@ static double constant_at(const rp_graph *graph, const rp_view *view, const int6
     return rp_load_real(value->dtype, value->data, rp_view_locate(view, at));
 }
 
+static void scale_columns(const rp_graph *graph, const rp_formula *formula, void *out)
+{
+    const rp_view *weights = &formula->operands[0], *scale = &formula->operands[1];
+    float *scaled = out;
+    int64_t at[2] = {0};
+    do
+        *scaled++ = (float)(constant_at(graph, weights, at) * constant_at(graph, scale, &at[1]));
+    while (rp_index_next(&weights->shape, at));
+}
+
 // Squeeze-excite has no operand for a layer's scale, so it gets a copy of the weights with the
 // scale applied.
 static void apply_scale(rp_rewriter *rewriter, const rp_view *scale, rp_view *weights)
 {
-    const rp_graph *graph = rewriter->graph;
-    rp_view plain = *weights;
-    float *scaled = scale->value ? rp_rewrite_add_constant(rewriter, plain.shape, weights) : NULL;
-    int64_t at[2] = {0};
-    for (bool has_more = scaled; has_more; has_more = rp_index_next(&plain.shape, at))
-        *scaled++ = (float)(constant_at(graph, &plain, at) * constant_at(graph, scale, &at[1]));
+    if (scale->value)
+        rp_rewrite_derive(rewriter, &(rp_formula){scale_columns, {*weights, *scale}},
+                          weights->shape, weights);
 }
 
 // One of a map's views as [images, pixels, channels], with the map's axes in `order`.

@@ -1,5 +1,6 @@
 #include "graph/passes/passes.h"
 
+#include "base/budget.h"
 #include "base/numbers.h"
 #include "graph/passes/rewrite.h"
 
@@ -14,5 +15,5 @@ rp_status rp_graph_optimise(rp_graph *graph, const rp_fusion_judge *judge)
     for (size_t i = 0; i < RP_COUNT_OF(rules); i++)
         RP_TRY(rp_rewrite_apply(graph, judge, rules[i]));
     rp_mark_sparse_filters(graph);
-    return RP_OK;
+    return rp_budget_check(); // A weight that a pass asked about may have been unreadable.
 }

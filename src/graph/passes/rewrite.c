@@ -1,6 +1,7 @@
 #include "graph/passes/rewrite.h"
 
 #include "base/numbers.h"
+#include "graph/constants/recipe.h"
 
 // Adds the node's uses of values, or with a `change` of -1 takes them back.
 static void count_uses(rp_rewriter *rewriter, rp_node *node, int change)
@@ -31,20 +32,13 @@ bool rp_rewrite_chain(const rp_program *first, const rp_program *second, int inp
     return rp_program_compose(first, unchanged, second, places, out_program);
 }
 
-float *rp_rewrite_add_constant(rp_rewriter *rewriter, rp_shape shape, rp_view *out_view)
+bool rp_rewrite_derive(rp_rewriter *rewriter, const rp_formula *formula, rp_shape shape,
+                       rp_view *out_view)
 {
-    rp_graph *graph = rewriter->graph;
-    int64_t count = rp_shape_count(&shape);
-    float *data = rp_pool_alloc(&graph->constants, (size_t)count, sizeof *data);
-    rp_value_id id;
-    rp_status status = data ? rp_graph_add_value(graph, (rp_value){RP_FLOAT32, count, data}, &id)
-                            : RP_ERROR_MEMORY;
-    if (status != RP_OK) {
-        rewriter->status = status;
-        return NULL;
-    }
-    *out_view = rp_view_dense(id, &shape);
-    return data;
+    if (rewriter->status == RP_OK)
+        rewriter->status =
+            rp_constant_derive(rewriter->graph, formula, RP_FLOAT32, shape, out_view);
+    return rewriter->status == RP_OK;
 }
 
 rp_node *rp_rewrite_writer(const rp_rewriter *rewriter, const rp_view *input)

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "graph/constants/source.h"
 #include "graph/passes/passes.h"
 
 typedef struct rp_value_use {
@@ -52,9 +53,9 @@ static inline double rp_rewrite_constant(const rp_program *program, int operand)
 bool rp_rewrite_chain(const rp_program *first, const rp_program *second, int input,
                       rp_program *out_program);
 
-// Adds a dense float32 constant of zeros for the caller to fill. NULL if that fails, which ends the
-// pass.
-float *rp_rewrite_add_constant(rp_rewriter *rewriter, rp_shape shape, rp_view *out_view);
+// Adds a float32 constant, as rp_constant_derive() does. Returns false after an error.
+bool rp_rewrite_derive(rp_rewriter *rewriter, const rp_formula *formula, rp_shape shape,
+                       rp_view *out_view);
 
 // Returns the one node that writes the value that `input` views, if it writes all of it; or NULL.
 rp_node *rp_rewrite_writer(const rp_rewriter *rewriter, const rp_view *input);

@@ -4,7 +4,8 @@
 // it that input's rounding error, and no check of a tile's range can tell, since the input does lie
 // in the output's window.
 #include "base/dtype.h"
-#include "graph/passes/constants.h"
+#include "graph/constants/numbers.h"
+#include "graph/constants/reading.h"
 #include "graph/passes/rewrite.h"
 
 enum {
@@ -49,6 +50,11 @@ static bool is_sparse(const rp_graph *graph, const rp_view *weights)
     return zeros > 0 && zeros * SPARSE_SHARE >= total;
 }
 
+static void judge_filters(const rp_graph *graph, const rp_formula *formula, void *out)
+{
+    *(bool *)out = may_be_sparse(graph, formula->operands) && is_sparse(graph, formula->operands);
+}
+
 void rp_mark_sparse_filters(rp_graph *graph)
 {
     for (size_t n = 0; n < graph->node_count; n++) {
@@ -58,6 +64,7 @@ void rp_mark_sparse_filters(rp_graph *graph)
             rp_shape_product(&weights->shape, 1, 3) > 1 &&
             rp_node_has_shared_weights(graph, node) &&
             rp_rewrite_is_float(graph, &node->inputs[RP_PRODUCT_INPUT]))
-            node->needs_exact_sums = may_be_sparse(graph, weights) && is_sparse(graph, weights);
+            rp_constant_fact(graph, &(rp_formula){judge_filters, {*weights}},
+                             &node->needs_exact_sums, sizeof(bool));
     }
 }

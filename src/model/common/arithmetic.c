@@ -1,6 +1,6 @@
 // The element-wise work of tensors.h.
 #include "base/dtype.h"
-#include "graph/passes/constants.h"
+#include "graph/constants/numbers.h"
 #include "model/common/tensors.h"
 
 rp_view rp_reduce_axis(rp_builder *b, rp_reduction reduction, rp_view x, int axis)

@@ -5,6 +5,7 @@
 
 #include "base/dtype.h"
 #include "base/numbers.h"
+#include "graph/constants/reading.h"
 #include "model/common/tensors.h"
 
 bool rp_require(rp_builder *b, bool holds, const char *format, ...)
@@ -83,14 +84,13 @@ static int64_t locate(const rp_builder *b, const rp_view *x, int64_t index)
 double rp_real_at(const rp_builder *b, rp_view x, int64_t index)
 {
     int64_t at = locate(b, &x, index);
-    return at < 0 ? 0 : rp_load_real(rp_build_dtype(b, x), rp_graph_value(b->graph, &x)->data, at);
+    return at < 0 ? 0 : rp_constant_real(b->graph, &x, at);
 }
 
 int64_t rp_integer_at(const rp_builder *b, rp_view x, int64_t index)
 {
     int64_t at = locate(b, &x, index);
-    return at < 0 ? 0
-                  : rp_load_integer(rp_build_dtype(b, x), rp_graph_value(b->graph, &x)->data, at);
+    return at < 0 ? 0 : rp_constant_integer(b->graph, &x, at);
 }
 
 bool rp_is_number(const rp_builder *b, rp_view x, double value)

@@ -218,8 +218,12 @@ rp_status rp_auto_execute(rp_run *run)
     RP_TRY(rp_run_execute(run));
     const rp_choice *choice = &state->choices[rp_size_class_of(session)];
     if (run->last->stage->devices.backends[0]->kind == RP_BACKEND_GPU) {
-        if (!state->trial.is_started && state->choices[state->trial_class] == RP_CHOICE_GPU)
+        if (!state->trial.is_started && state->choices[state->trial_class] == RP_CHOICE_GPU) {
             rp_contest_free(&state->trial.contest);
+            // The CPU has lost, so the weights that it packed go.
+            rp_weight_cache_drop_idle(
+                session->backends.backends[session->backends.count - 1]->weights);
+        }
         return RP_OK;
     }
     if (*choice == RP_CHOICE_UNTRIED && !run->is_timed && rp_auto_has_choice(session))

@@ -7,6 +7,8 @@
 static const uint64_t worthwhile_bytes = 1 << 11;
 static const uint64_t worthwhile_flops = 1 << 12;
 
+static _Thread_local rp_folder *current;
+
 static rp_status run_on(rp_backend *backend, const rp_graph *graph, rp_tensor *output)
 {
     rp_executable *executable;
@@ -22,15 +24,22 @@ rp_status rp_fold_node(void *context, const rp_graph *graph, const rp_node *node
     if (rp_node_bytes(graph, node) < worthwhile_bytes && rp_node_flops(node) < worthwhile_flops)
         return rp_reference_evaluate(graph, node, inputs, output);
 
-    rp_folder *folder = context;
+    rp_folder *folder = context ? context : current;
+    if (!folder) {
+        rp_folder own;
+        rp_folder_begin(&own);
+        rp_status status = rp_fold_node(&own, graph, node, inputs, output);
+        rp_folder_end(&own);
+        return status;
+    }
     if (!folder->cpu)
         RP_TRY(rp_cpu_backend_create(&(rp_backend_options){.threads = 1}, &folder->cpu));
 
     // A graph of this node alone. Value 1 is its output, and its inputs follow.
-    rp_value values[2 + RP_NODE_MAX_INPUTS] = {[1] = *rp_graph_value(graph, &node->output)};
+    const rp_value *result = rp_graph_value(graph, &node->output);
+    rp_value values[2 + RP_NODE_MAX_INPUTS] = {[1] = {result->dtype, result->count}};
     rp_node lone = *node;
     rp_graph part = {values, 2, .nodes = &lone, 1, .outputs = {&lone.output.value, 1}};
-    values[1].data = NULL;
     lone.output.value = 1;
     lone.origin = NULL; // The importer names the node.
     for (rp_view *input = lone.inputs; input < lone.inputs + RP_NODE_MAX_INPUTS; input++) {
@@ -48,9 +57,15 @@ rp_status rp_fold_node(void *context, const rp_graph *graph, const rp_node *node
     return status;
 }
 
-void rp_folder_free(rp_folder *folder)
+void rp_folder_begin(rp_folder *folder)
+{
+    *folder = (rp_folder){.outer = current};
+    current = folder;
+}
+
+void rp_folder_end(rp_folder *folder)
 {
     if (folder->cpu)
         folder->cpu->ops->destroy(folder->cpu);
-    folder->cpu = NULL;
+    current = folder->outer;
 }

@@ -4,16 +4,19 @@
 
 #include "backend/backend.h"
 
-// What folding keeps from one node to the next. It starts zeroed.
+// What folding keeps from one node to the next.
 typedef struct rp_folder {
     rp_backend *cpu; // Created for the first large node.
+    struct rp_folder *outer;
 } rp_folder;
 
-// An rp_node_evaluator whose context is an rp_folder. Work on whole weights, such as dequantising
-// them, goes to the CPU's kernels, which are dozens of times as fast as the reference.
+// An rp_node_evaluator whose context is an rp_folder or NULL. Work on whole weights, such as
+// dequantising them, goes to the CPU's kernels, which are dozens of times as fast as the reference.
 rp_status rp_fold_node(void *context, const rp_graph *graph, const rp_node *node,
                        const void *const *inputs, void *output);
 
-void rp_folder_free(rp_folder *folder);
+// Between these calls, the folder also serves the thread's recipes, which have no context.
+void rp_folder_begin(rp_folder *folder);
+void rp_folder_end(rp_folder *folder);
 
 #endif

@@ -172,6 +172,7 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
         .builder = {.graph = &p.whole,
                     .evaluate = is_reference ? rp_reference_fold : rp_fold_node,
                     .evaluator_context = &p.folder,
+                    .store = session->model->constants,
                     .step_limit = session->model->limits.nodes},
         .output_names = session->output_names,
         .output_count = session->info.output_count,
@@ -179,6 +180,7 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
         .resolve = resolve,
     };
 
+    rp_folder_begin(&p.folder);
     rp_status status = list_replays(&p);
     if (status == RP_OK)
         status = lower(&p);
@@ -190,7 +192,7 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
     rp_free(p.targets.ids);
     rp_free(p.live.ids);
     rp_pool_free(&p.pool);
-    rp_folder_free(&p.folder);
+    rp_folder_end(&p.folder);
     rp_graph_free(&p.whole);
     rp_plan_cache_trim(&session->plans, session->options.plan_limit);
     return status;

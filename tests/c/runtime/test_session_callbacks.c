@@ -150,12 +150,17 @@ static void *wait_for_key(void *argument)
     return NULL;
 }
 
+static void count_down(void *weight)
+{
+    --*(int *)weight;
+}
+
 static void a_weight_is_made_once_and_waits_for_it_keep_to_the_budget(void **state)
 {
     (void)state;
     rp_weight_cache *cache;
     void *object;
-    assert_ok(rp_weight_cache_open(NULL, key, &cache));
+    assert_ok(rp_weight_cache_open(NULL, key, count_down, &cache));
     assert_ok(rp_weight_cache_acquire(cache, key, &object));
     assert_null(object);
 
@@ -168,15 +173,17 @@ static void a_weight_is_made_once_and_waits_for_it_keep_to_the_budget(void **sta
     pthread_join(threads[0], NULL);
     is_cancelled = true;
     pthread_join(threads[1], NULL);
-    int weight;
-    assert_ok(rp_weight_cache_publish(cache, key, &weight, sizeof weight));
+    int weight = 1;
+    assert_ok(rp_weight_cache_publish(cache, key, &weight, sizeof weight, false));
     pthread_join(threads[2], NULL);
 
     assert_int_equal(waiters[0].status, RP_ERROR_TIMEOUT);
     assert_int_equal(waiters[1].status, RP_ERROR_CANCELLED);
     assert_ptr_equal(waiters[2].object, &weight);
-    assert_false(rp_weight_cache_release(cache, &weight));
-    assert_true(rp_weight_cache_release(cache, &weight));
+    rp_weight_cache_release(cache, &weight);
+    assert_int_equal(weight, 1);
+    rp_weight_cache_release(cache, &weight);
+    assert_int_equal(weight, 0);
     rp_weight_cache_close(cache);
 }
 

@@ -10,6 +10,7 @@
 #include "backend/cpu/matmul/product.h"
 #include "backend/cpu/support/sharing.h"
 #include "base/dtype.h"
+#include "graph/constants/numbers.h"
 
 enum {
     FEWEST_BLOCK_ROWS = 24,
@@ -40,14 +41,9 @@ static bool is_in_range(rp_dtype dtype, int64_t x)
 
 static bool has_weight_zeros_between(const rp_host_step *step, int64_t low, int64_t high)
 {
-    const rp_view *zeros = &step->node->inputs[RP_PRODUCT_WEIGHT_ZERO];
-    const void *data = rp_graph_value(step->graph, zeros)->data;
-    for (int64_t channel = 0; channel < zeros->shape.dims[0]; channel++) {
-        int64_t zero = rp_load_integer(RP_INT32, data, rp_view_locate(zeros, &channel));
-        if (zero < low || zero > high)
-            return false;
-    }
-    return true;
+    rp_number_range zeros =
+        rp_constant_range(step->graph, &step->node->inputs[RP_PRODUCT_WEIGHT_ZERO]);
+    return zeros.least >= (double)low && zeros.greatest <= (double)high;
 }
 
 bool rp_step_is_quantised(const rp_host_step *step)
@@ -61,14 +57,32 @@ bool rp_step_is_quantised(const rp_host_step *step)
            has_weight_zeros_between(step, rp_dtype_min(weights), rp_dtype_max(weights));
 }
 
+static void find_byte(const rp_graph *graph, const rp_formula *formula, void *out)
+{
+    const rp_view *bytes = formula->operands;
+    *(bool *)out = memchr((const uint8_t *)rp_graph_value(graph, bytes)->data + bytes->offset,
+                          (int)formula->parameters[0], (size_t)bytes->shape.dims[0]);
+}
+
+// Whether the byte may be among the step's weights.
+static bool may_have_weight(const rp_host_step *step, int byte)
+{
+    const rp_view *weights = &step->node->inputs[RP_PRODUCT_WEIGHTS];
+    int64_t first, end;
+    rp_view_span(weights, &first, &end);
+    rp_formula formula = {find_byte, {{weights->value, first, RP_SHAPE(end - first), {1}}}, {byte}};
+    bool is_found;
+    rp_constant_fact(step->graph, &formula, &is_found, sizeof is_found);
+    return is_found;
+}
+
 // Quads need weights that still fit int8 once their zero points are subtracted.
 static bool quads_apply(const rp_host_step *step)
 {
     const rp_value *weights = rp_graph_value(step->graph, &step->node->inputs[RP_PRODUCT_WEIGHTS]);
     int middle = weights->dtype == RP_UINT8 ? 128 : 0;
     return rp_step_is_quantised(step) && has_weight_zeros_between(step, middle, middle) &&
-           !(rp_cpu_of(step)->integer->has_narrow_quads &&
-             memchr(weights->data, middle ^ 0x80, (size_t)weights->count));
+           !(rp_cpu_of(step)->integer->has_narrow_quads && may_have_weight(step, middle ^ 0x80));
 }
 
 static size_t word_depth_of(const rp_host_step *step)

@@ -5,14 +5,14 @@
 #include "base/dtype.h"
 
 static rp_status upload(rp_gpu_backend *gpu, rp_hash key, const void *data, size_t size,
-                        rp_tensor **out_tensor)
+                        bool is_lasting, rp_tensor **out_tensor)
 {
     rp_tensor *tensor;
     RP_TRY(rp_gpu_allocate(gpu, RP_MEMORY_DEVICE, size, &tensor));
     rp_status status = rp_tensor_write(tensor, 0, data, size);
     if (status == RP_OK)
-        status =
-            rp_weight_cache_publish(gpu->base.weights, key, tensor, rp_tensor_byte_size(tensor));
+        status = rp_weight_cache_publish(gpu->base.weights, key, tensor,
+                                         rp_tensor_byte_size(tensor), is_lasting);
     if (status != RP_OK) {
         rp_tensor_release(tensor);
         return status;
@@ -37,6 +37,21 @@ static rp_status end_claim(rp_gpu_backend *gpu, rp_hash key, rp_status status)
     return status;
 }
 
+static rp_status upload_constant(rp_gpu_backend *gpu, rp_hash key, const rp_value *constant,
+                                 rp_tensor **out_tensor)
+{
+    size_t size = rp_value_byte_size(constant);
+    bool is_lasting = rp_constant_is_lasting(constant);
+    if (constant->data)
+        return upload(gpu, key, constant->data, size, is_lasting, out_tensor);
+    void *elements = rp_alloc_aligned(size);
+    rp_status status = elements ? rp_constant_read(constant, elements) : RP_ERROR_MEMORY;
+    if (status == RP_OK)
+        status = upload(gpu, key, elements, size, is_lasting, out_tensor);
+    rp_free(elements);
+    return status;
+}
+
 rp_status rp_gpu_constant_acquire(rp_gpu_backend *gpu, const rp_value *constant,
                                   rp_tensor **out_tensor)
 {
@@ -45,8 +60,7 @@ rp_status rp_gpu_constant_acquire(rp_gpu_backend *gpu, const rp_value *constant,
     RP_TRY(find_or_claim(gpu, key, out_tensor));
     if (*out_tensor)
         return RP_OK;
-    return end_claim(gpu, key,
-                     upload(gpu, key, constant->data, rp_value_byte_size(constant), out_tensor));
+    return end_claim(gpu, key, upload_constant(gpu, key, constant, out_tensor));
 }
 
 static rp_status upload_packed(rp_gpu_backend *gpu, rp_hash key, const rp_graph *graph,
@@ -54,8 +68,12 @@ static rp_status upload_packed(rp_gpu_backend *gpu, rp_hash key, const rp_graph 
 {
     void *bytes;
     size_t size;
-    RP_TRY(rp_gpu_pack_weights(graph, packed, &bytes, &size));
-    rp_status status = upload(gpu, key, bytes, size, out_tensor);
+    rp_loan loan;
+    RP_TRY(rp_weights_borrow(graph, &packed->product, &loan));
+    rp_status status = rp_gpu_pack_weights(graph, packed, &bytes, &size);
+    rp_loan_end(&loan);
+    RP_TRY(status);
+    status = upload(gpu, key, bytes, size, true, out_tensor);
     rp_free(bytes);
     return status;
 }
@@ -78,6 +96,5 @@ rp_status rp_gpu_packed_acquire(rp_gpu_backend *gpu, const rp_graph *graph,
 
 void rp_gpu_constant_release(rp_gpu_backend *gpu, rp_tensor *tensor)
 {
-    if (rp_weight_cache_release(gpu->base.weights, tensor))
-        rp_tensor_release(tensor);
+    rp_weight_cache_release(gpu->base.weights, tensor);
 }

@@ -115,8 +115,8 @@ rp_status rp_gpu_choose_storage(const rp_gpu_traits *traits, const rp_graph *gra
         note_uses(graph, &graph->nodes[i], flags);
 
     for (size_t id = 0; id < graph->value_count; id++) {
-        if (out_storage[id] == RP_FLOAT32 && !graph->values[id].data && !(flags[id] & MUST_STAY) &&
-            flags[id] != (HAS_OTHER_WRITER | HAS_OTHER_READER))
+        if (out_storage[id] == RP_FLOAT32 && !rp_value_is_constant(&graph->values[id]) &&
+            !(flags[id] & MUST_STAY) && flags[id] != (HAS_OTHER_WRITER | HAS_OTHER_READER))
             out_storage[id] = RP_FLOAT16;
     }
     rp_free(flags);

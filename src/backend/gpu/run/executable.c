@@ -20,8 +20,9 @@ static rp_status find_tensor(rp_gpu_backend *gpu, rp_gpu_executable *executable,
     if (*tensor)
         return RP_OK;
     if (id < graph->value_count)
-        return graph->values[id].data ? rp_gpu_constant_acquire(gpu, &graph->values[id], tensor)
-                                      : RP_OK;
+        return rp_value_is_constant(&graph->values[id])
+                   ? rp_gpu_constant_acquire(gpu, &graph->values[id], tensor)
+                   : RP_OK;
 
     const rp_gpu_extra *extra = &executable->schedule.extras[id - graph->value_count];
     if (extra->role == RP_GPU_PACKED)

@@ -117,7 +117,8 @@ static rp_status set_up(bench *b)
                           .outputs = {b->operands, 1}};
     for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
         rp_value_id id = node->inputs[i].value;
-        if (id && !whole->values[id].data && rp_value_list_find(&b->graph.inputs, id) < 0)
+        if (id && !rp_value_is_constant(&whole->values[id]) &&
+            rp_value_list_find(&b->graph.inputs, id) < 0)
             b->operands[b->graph.inputs.count++] = id;
     }
     for (size_t i = 0; i < b->graph.inputs.count; i++)

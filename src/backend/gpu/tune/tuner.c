@@ -50,6 +50,7 @@ static rp_status measure(void *context, const rp_tuned_layer *layer)
     list_choices(t, layer->node);
     rp_gpu_choice fastest;
     RP_TRY(rp_gpu_benchmark(t->gpu, &t->trial, t->choices, t->choice_count, &fastest));
+    rp_weight_cache_drop_idle(t->gpu->base.weights); // The losers' packings go.
     if (!fastest.algorithm)
         return RP_OK;
     return rp_tuning_results_add(&t->gpu->tuning_results, layer->key, rp_gpu_choice_name(fastest),

@@ -1,7 +1,7 @@
 // Describing a tensor that is still in integers, and quantising a tensor or such a description.
 #include <math.h>
 
-#include "graph/passes/constants.h"
+#include "graph/constants/numbers.h"
 #include "model/onnx/lower/scaled.h"
 #include "model/onnx/lower/windows.h"
 

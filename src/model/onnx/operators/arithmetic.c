@@ -2,7 +2,9 @@
 #include <float.h>
 #include <math.h>
 
+#include "base/budget.h"
 #include "base/dtype.h"
+#include "graph/constants/reading.h"
 #include "model/onnx/lower/atan2.h"
 #include "model/onnx/operators.h"
 
@@ -218,7 +220,9 @@ static rp_view reinterpret(rp_onnx_call *c, rp_view x, rp_dtype dtype)
     x = rp_build_dense(c->b, rp_onnx_known(c, x));
     if (!rp_build_ok(c->b) || rp_view_count(&x) == 0)
         return rp_build_cast(c->b, x, dtype);
-    return rp_build_constant(c->b, dtype, x.shape, rp_graph_value(c->b->graph, &x)->data);
+    const void *bits = rp_constant_elements(c->b->graph, x.value);
+    rp_build_check(c->b, rp_budget_check());
+    return rp_build_constant(c->b, dtype, x.shape, bits);
 }
 
 static rp_view lower_bit_cast(rp_onnx_call *c)

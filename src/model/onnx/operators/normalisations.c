@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "graph/passes/constants.h"
+#include "graph/constants/numbers.h"
 #include "model/common/indexing.h"
 #include "model/common/layers.h"
 #include "model/onnx/operators.h"

@@ -1,6 +1,7 @@
-// Tests on the numbers of a constant. Each view must be of a constant, and not empty.
-#ifndef RP_GRAPH_PASSES_CONSTANTS_H
-#define RP_GRAPH_PASSES_CONSTANTS_H
+// Tests on the numbers of a constant. Each view must be of a constant, and not empty. Each
+// answer is a fact that the model remembers: see reading.h.
+#ifndef RP_GRAPH_CONSTANTS_NUMBERS_H
+#define RP_GRAPH_CONSTANTS_NUMBERS_H
 
 #include "graph/graph.h"
 
@@ -18,5 +19,12 @@ bool rp_constant_is_powers_of_two(const rp_graph *graph, const rp_view *constant
 bool rp_constant_exceeds(const rp_graph *graph, const rp_view *constant, double bound);
 
 int64_t rp_constant_count_zeros(const rp_graph *graph, const rp_view *constant);
+
+// Both ends are NaN if any number is.
+typedef struct rp_number_range {
+    double least, greatest;
+} rp_number_range;
+
+rp_number_range rp_constant_range(const rp_graph *graph, const rp_view *constant);
 
 #endif
