@@ -146,6 +146,9 @@ const option_entry shared_options[] = {
      "save an output. {} stands for the input's name: -o out/{}.png"},
     {"shape", 0, FOR_MODELS, "[NAME=]1x3x8x8", append_word, FIELD(shapes),
      "settle an input's open dimensions"},
+    {"state", 0, FOR_RUN | FOR_BENCH, "INPUT=OUTPUT", append_word, FIELD(states),
+     "feed an output to an input in the next run. It starts as\n"
+     "-i gives it, or else as zeros"},
     {"encoding", 0, FOR_MODELS, "NAME", parse_encoding, FIELD(settings.encoding),
      "of text files with no byte-order mark (default UTF-8)"},
     {"device", 'd', FOR_MODELS, "LIST", parse_word, FIELD(device),

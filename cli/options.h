@@ -30,6 +30,7 @@ typedef struct arguments {
     uint32_t nesting_limit;
     word_list shapes;
     word_list inputs;
+    word_list states;
     file_settings settings;
 
     word_list outputs;

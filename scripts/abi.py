@@ -19,10 +19,12 @@ LIST = ROOT / "tests/data/abi.txt"
 FIXED_STRUCTS = {
     "rp_device_detail",
     "rp_device_limits",
+    "rp_input_shape",
     "rp_matrix_shape",
     "rp_operator_attribute",
     "rp_operator_tensor",
     "rp_range",
+    "rp_state_pair",
 }
 
 

@@ -190,7 +190,10 @@ int bench_command(const arguments *args)
     check_problem(job_read_or_invent_inputs(&work));
     if (args->trace)
         declare_output_file(args->trace);
+    check(job_start_states(&work, session));
     check(job_bind_inputs(&work, session));
+    // Every run does the same step, even where the state would grow.
+    check(rp_session_set_frozen(session, true));
     double first_seconds = time_run(session);
     check(rp_session_choose_device(session));
     samples times = time_runs(session, args->runs);

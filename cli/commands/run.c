@@ -142,8 +142,15 @@ int run_command(const arguments *args)
 {
     runner run = {job_open(args)};
     rp_session_options options = job_session_options(&run.work);
+    // A paired output is reported, and can be saved, as any other.
+    word_list names = {0};
+    for (size_t i = 0; args->states.count && i < run.work.info->output_count; i++)
+        add_word(&names, rp_model_get_output(run.work.model, i)->name);
+    options.outputs = names.words;
+    options.output_count = names.count;
     check(job_create_session(&run.work, &options, &run.session));
     run.each = job_read_inputs(&run.work);
+    check(job_start_states(&run.work, run.session));
     if (args->labels)
         run.classes.file = read_labels(args->labels, args->settings.encoding);
     run.patterns = job_assign(&run.work, rp_model_get_output, &args->outputs, "--output");

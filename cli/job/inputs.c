@@ -157,6 +157,20 @@ static void take_saved_inputs(job *work)
     rp_session_release(session);
 }
 
+// A state that -i does not give starts as zeros. The session chooses their shape, unless the model
+// or --shape has settled it.
+static void zero_states(job *work, const rp_port *ports)
+{
+    for (size_t i = 0; i < work->info->input_count; i++) {
+        bool is_settled = ports[i].has_shape;
+        for (size_t axis = 0; axis < ports[i].rank; axis++)
+            is_settled &= ports[i].shape[axis] >= 0;
+        if (is_settled && !work->inputs[i] && job_is_state(work, i))
+            check(
+                rp_tensor_create(ports[i].dtype, ports[i].rank, ports[i].shape, &work->inputs[i]));
+    }
+}
+
 series job_read_inputs(job *work)
 {
     rp_port *ports = job_input_ports(work);
@@ -166,6 +180,8 @@ series job_read_inputs(job *work)
     for (size_t i = 0; i < work->info->input_count; i++) {
         if (sources[i].count == 1 && !is_folder(sources[i].words[0]))
             read_input(work, i, &ports[i], sources[i].words[0]);
+        else if (sources[i].count && job_is_state(work, i))
+            fail_usage("'%s' is state, so it takes one file, for its first value", ports[i].name);
         else if (sources[i].count && each.files.count)
             fail_usage("only one input may have many files, but '%s' and '%s' do", each.port.name,
                        ports[i].name);
@@ -176,10 +192,11 @@ series job_read_inputs(job *work)
         declare_source(work, each.files.words[i]);
     warn_of_idle_scaling(work);
     take_saved_inputs(work);
+    zero_states(work, ports);
 
     word_list missing = {0};
     for (size_t i = 0; i < work->info->input_count; i++) {
-        if (!work->inputs[i] && i != each.input)
+        if (!work->inputs[i] && i != each.input && !job_is_state(work, i))
             add_word(&missing, format("'%s' (%s, %s)", ports[i].name, rp_dtype_name(ports[i].dtype),
                                       port_shape_text(&ports[i])));
     }
@@ -225,7 +242,7 @@ const char *job_invent_inputs(job *work, rp_port *ports)
 {
     word_list open = {0};
     for (size_t i = 0; i < work->info->input_count; i++) {
-        if (work->inputs[i])
+        if (work->inputs[i] || job_is_state(work, i))
             continue;
         for (size_t other = 0; other < work->info->input_count; other++)
             share_symbols(&ports[other], &ports[i]);
@@ -251,5 +268,6 @@ const char *job_read_or_invent_inputs(job *work)
     }
     warn_of_idle_scaling(work);
     take_saved_inputs(work);
+    zero_states(work, ports);
     return job_invent_inputs(work, ports);
 }

@@ -6,6 +6,21 @@
 #include "support/console.h"
 #include "support/report.h"
 
+// A name may have '=' in it, so a pair is split where its first part is an input's name.
+static rp_state_pair parse_pair(const job *work, const char *word)
+{
+    const rp_port *port;
+    for (size_t i = 0; (port = rp_model_get_input(work->model, i)); i++) {
+        size_t length = strlen(port->name);
+        if (strncmp(word, port->name, length) == 0 && word[length] == '=')
+            return (rp_state_pair){port->name, word + length + 1};
+    }
+    const char *sign = strchr(word, '=');
+    if (!sign)
+        fail_usage("expected INPUT=OUTPUT after --state, but got '%s'", word);
+    return (rp_state_pair){format("%.*s", (int)(sign - word), word), sign + 1};
+}
+
 job job_open(const arguments *args)
 {
     job work = {.args = args, .settings = args->settings};
@@ -26,6 +41,9 @@ job job_open(const arguments *args)
     work.info = rp_model_get_info(work.model);
     work.settings.prefer_channels_last = strcmp(work.info->format, "onnx") != 0;
     work.inputs = scratch_alloc(work.info->input_count, sizeof(rp_tensor *));
+    work.states = scratch_alloc(args->states.count, sizeof *work.states);
+    for (size_t i = 0; i < args->states.count; i++)
+        work.states[i] = parse_pair(&work, args->states.words[i]);
     return work;
 }
 
@@ -46,7 +64,9 @@ rp_session_options job_session_options(const job *work)
                                 .device_profile = work->args->device_profile,
                                 .allow_denied = work->args->allow_denied,
                                 .tuning_file = work->args->tuning_file,
-                                .tuning_seconds = work->args->tuning_seconds};
+                                .tuning_seconds = work->args->tuning_seconds,
+                                .states = work->states,
+                                .state_count = work->args->states.count};
 }
 
 rp_status job_create_session(const job *work, const rp_session_options *options,
@@ -58,12 +78,33 @@ rp_status job_create_session(const job *work, const rp_session_options *options,
     return status == RP_OK ? rp_session_set_timeout(*out_session, work->args->timeout) : status;
 }
 
+bool job_is_state(const job *work, size_t input)
+{
+    for (size_t i = 0; i < work->args->states.count; i++) {
+        if (strcmp(work->states[i].input, rp_model_get_input(work->model, input)->name) == 0)
+            return true;
+    }
+    return false;
+}
+
+rp_status job_start_states(const job *work, rp_session *session)
+{
+    rp_status status = RP_OK;
+    for (size_t i = 0; status == RP_OK && i < work->info->input_count; i++) {
+        const char *name = rp_model_get_input(work->model, i)->name;
+        if (work->inputs[i] && job_is_state(work, i))
+            status = rp_session_write_state(session, name, work->inputs[i]);
+    }
+    return status;
+}
+
 rp_status job_bind_inputs(const job *work, rp_session *session)
 {
     rp_status status = RP_OK;
     for (size_t i = 0; status == RP_OK && i < work->info->input_count; i++) {
         const char *name = rp_model_get_input(work->model, i)->name;
-        status = rp_session_set_input(session, name, work->inputs[i]);
+        if (!job_is_state(work, i))
+            status = rp_session_set_input(session, name, work->inputs[i]);
     }
     return status;
 }
@@ -78,11 +119,19 @@ static rp_status prepare_session(const job *work, const rp_session_options *opti
     return status == RP_OK ? job_bind_inputs(work, *out_session) : status;
 }
 
+static rp_status run_frozen(rp_session *session)
+{
+    check(rp_session_set_frozen(session, true));
+    rp_status status = rp_session_run(session);
+    check(rp_session_set_frozen(session, false));
+    return status;
+}
+
 rp_status job_compute(const job *work, const rp_session_options *options, const word_list *names,
                       rp_session **out_session)
 {
     rp_status status = prepare_session(work, options, names, out_session);
-    return status == RP_OK ? rp_session_run(*out_session) : status;
+    return status == RP_OK ? run_frozen(*out_session) : status;
 }
 
 rp_status job_compute_on_both(const job *work, const rp_session_options sides[2],
@@ -94,7 +143,7 @@ rp_status job_compute_on_both(const job *work, const rp_session_options sides[2]
         status = prepare_session(work, &sides[1], names, &out_sessions[1]);
     if (status == RP_OK)
         status = rp_session_repeat_draws(out_sessions[1], out_sessions[0]);
-    return status == RP_OK ? rp_session_run(out_sessions[1]) : status;
+    return status == RP_OK ? run_frozen(out_sessions[1]) : status;
 }
 
 const char *describe_device(const rp_session *session)

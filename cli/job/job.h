@@ -11,6 +11,7 @@ typedef struct job {
     const rp_model_info *info;
     file_settings settings;
     rp_tensor **inputs;     // Each of the model's inputs has one, which is NULL until it is loaded.
+    rp_state_pair *states;  // There is one for each --state.
     const char *first_file; // The first file that an input was read from, or NULL.
     bool reads_picture;
 } job;
@@ -47,10 +48,15 @@ rp_session_options job_session_options(const job *work);
 rp_status job_create_session(const job *work, const rp_session_options *options,
                              rp_session **out_session);
 
+// Whether --state pairs that input with an output.
+bool job_is_state(const job *work, size_t input);
+// The first writes the states that -i or --shape gave a value. The second binds the other inputs.
+rp_status job_start_states(const job *work, rp_session *session);
 rp_status job_bind_inputs(const job *work, rp_session *session);
 
-// Runs a new session for the named tensors, or for the model's outputs if there are no names. The
-// caller releases it, even after a failure. The second does so with two sets of options.
+// Runs a new session for the named tensors, or for the model's outputs if there are no names. That
+// run does not advance its state. The caller releases the session, even after a failure. The second
+// does the same with two sets of options.
 rp_status job_compute(const job *work, const rp_session_options *options, const word_list *names,
                       rp_session **out_session);
 rp_status job_compute_on_both(const job *work, const rp_session_options sides[2],

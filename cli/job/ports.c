@@ -90,11 +90,18 @@ word_list *job_assign_many(const job *work, port_getter *get, const word_list *w
         size_t start = port < count ? strlen(ports.names.words[port]) + 1 : 0;
         add_word(&values[port], words->words[i] + start);
     }
-    size_t open_count = count - (words->count - unnamed->count);
+    // A state is only ever given by name.
+    bool *is_open = scratch_alloc(count, sizeof *is_open);
+    size_t open_count = 0;
+    for (size_t port = 0; port < count; port++) {
+        is_open[port] =
+            !values[port].count && !(get == rp_model_get_input && job_is_state(work, port));
+        open_count += is_open[port];
+    }
     if (unnamed->count > open_count && open_count != 1)
         refuse_count(&ports, words->count, option);
     for (size_t port = 0, taken = 0; taken < unnamed->count; port++) {
-        if (values[port].count)
+        if (!is_open[port])
             continue;
         do
             add_word(&values[port], unnamed->words[taken++]);

@@ -18,6 +18,7 @@
 #include "redpoll/network.h"
 #include "redpoll/operator.h"
 #include "redpoll/session.h"
+#include "redpoll/state.h"
 #include "redpoll/status.h"
 #include "redpoll/tensor.h"
 #include "redpoll/training.h"

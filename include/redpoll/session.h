@@ -30,6 +30,13 @@ typedef enum rp_precision {
 // Reports that `done` of `total` steps are finished. Return false to leave out the rest.
 typedef bool (*rp_progress_callback)(void *user_data, size_t done, size_t total);
 
+// Makes an output of each run the value of an input in the next. This struct is fixed: it will
+// never grow.
+typedef struct rp_state_pair {
+    const char *input;
+    const char *output; // Any tensor of the main graph.
+} rp_state_pair;
+
 // Set `size` to sizeof(rp_session_options). Zero means the default in every other field.
 typedef struct rp_session_options {
     size_t size;
@@ -68,6 +75,10 @@ typedef struct rp_session_options {
     // list such as "0,4-7". The default is the big cores that the affinity mask allows, or all that
     // it allows if the big ones are fewer than `threads`. Where all cores are alike, all are big.
     const char *cores;
+    // The pairs that the session keeps as state: see state.h. A paired input cannot be bound. A
+    // paired output is not among the session's outputs, unless `outputs` names it.
+    const rp_state_pair *states;
+    size_t state_count;
 } rp_session_options;
 
 // Creates a session, of which the caller owns one reference. `options` may be NULL. The session
@@ -80,18 +91,43 @@ RP_API rp_session *rp_session_retain(rp_session *session);
 RP_API void rp_session_release(rp_session *session);
 
 // Binds `tensor` to an input, after checking its type and shape; NULL unbinds. `name` may be NULL
-// if the model has one input. The session holds a reference, and reads the contents at each run.
+// if only one input is not state. The session holds a reference, and reads the contents at each
+// run.
 RP_API rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor *tensor);
 
 // Makes each run write an output into `tensor`, which may lie on a GPU, and must have the type and
-// shape that the output turns out to have. The tensor may also be an input, to carry state from run
-// to run. With NULL, the session goes back to using a tensor of its own.
+// shape that the output turns out to have. The tensor may also be an input. With NULL, the session
+// goes back to using a tensor of its own.
 RP_API rp_status rp_session_set_output(rp_session *session, size_t index, rp_tensor *tensor);
 
 // Runs the model on the bound inputs and waits for the outputs. If a GPU fails and the list has
 // another device, the run starts again there, with a warning. If it has none, the run fails, and
 // the next opens a lost GPU afresh. After a failure, the contents of bound outputs are undefined.
 RP_API rp_status rp_session_run(rp_session *session);
+
+// The shape of an input, which `name` selects as in rp_session_set_input(). This struct is fixed:
+// it will never grow.
+typedef struct rp_input_shape {
+    const char *name;
+    size_t rank;
+    const int64_t *shape;
+} rp_input_shape;
+
+// Builds the plan for some input shapes without a run, so that the first run need not. An input
+// that is not listed has the shape of its bound tensor or its state, or else its declared shape.
+// Bindings and state stay as they are. The timeout and rp_session_cancel() apply as to a run.
+//
+// Where a shape or a branch depends on data, this computes that data from the bound tensors and the
+// state, and plans for the result. If it needs the data of an input that has only a shape, it
+// succeeds with the plan built that far, and the outputs keep their declared shapes.
+RP_API rp_status rp_session_prepare(rp_session *session, const rp_input_shape *shapes,
+                                    size_t count);
+
+// Describes one of the session's outputs, and gives NULL when `index` is past the last. The type
+// and shape are those of the latest run or rp_session_prepare() if that completed a plan, and
+// otherwise those that the model declares. The struct is valid until the session next runs or
+// prepares.
+RP_API const rp_port *rp_session_get_output_port(rp_session *session, size_t index);
 
 // Makes the next run of `session` draw the random numbers that the latest run of `source` drew. Its
 // model must be that of `source`, or that model's gradients, which then fit the run's dropout masks
@@ -119,8 +155,8 @@ RP_API rp_status rp_session_profile(rp_session *session);
 // session's timeout, and does nothing for any other device.
 RP_API rp_status rp_session_choose_device(rp_session *session);
 
-// The structs below describe the latest run. They belong to the session and are valid until its
-// next run. Later versions may add fields at their end.
+// The structs below describe the latest run or rp_session_prepare(). They belong to the session and
+// are valid until the next of those. Later versions may add fields at their end.
 
 typedef struct rp_session_info {
     const char *device;      // The first device in use, in the syntax above: "vulkan:0".

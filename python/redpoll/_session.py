@@ -2,8 +2,11 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
+
+from numpy.typing import ArrayLike
 
 from . import _arrays
 from ._arguments import Path, c_optional, c_string, c_strings, choice, count, real
@@ -13,6 +16,7 @@ from ._errors import ArgumentError, UnsupportedError
 from ._model import Feeds, ModelSource, load_model
 from ._native import check, create, each, ffi, lib, optional_text, options, text
 from ._staging import Staging
+from ._state import States, c_pairs
 from ._tuning import Progress, Tuning
 from .compute import Tensor
 
@@ -30,6 +34,8 @@ def _portable_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     for name in ("data_folder", "data_root", "tuning_file"):
         if isinstance(kept[name], str | os.PathLike) and kept[name]:
             kept[name] = os.path.abspath(kept[name])
+    if isinstance(kept["states"], Mapping):
+        kept["states"] = dict(kept["states"])
     return kept
 
 
@@ -40,6 +46,7 @@ def _open_session(
     profile = c_optional(chosen["device_profile"], "device_profile")
     cores = c_optional(chosen["cores"], "cores")
     name_array, names = c_strings(outputs, "an output's name")
+    pair_array, pairs = c_pairs(chosen["states"])
     settings = options(
         "rp_session_options",
         device=device,
@@ -49,12 +56,31 @@ def _open_session(
         plan_limit=count(chosen["plan_limit"], "plan_limit"),
         outputs=name_array,
         output_count=len(names),
+        states=pair_array,
+        state_count=len(pairs),
         device_profile=profile,
         allow_denied=bool(chosen["allow_denied"]),
         preview=bool(chosen["preview"]),
         **tuning.fields,
     )
     return create("rp_session", lib.rp_session_create, model, settings)
+
+
+def _c_shapes(shapes: Mapping[str, Sequence[int]]) -> tuple[Any, list[tuple[Any, int, Any]]]:
+    """Returns an array of rp_input_shape, and what it points to, which the caller keeps alive."""
+    if not isinstance(shapes, Mapping):
+        raise ArgumentError(
+            f"expected a dict from input names to shapes, but got a {type(shapes).__name__}"
+        )
+    held = []
+    for name, shape in shapes.items():
+        if not isinstance(shape, Sequence):
+            raise ArgumentError(
+                f"expected a tuple as the shape of {name!r}, but got a {type(shape).__name__}"
+            )
+        sizes = [count(size, f"a dimension of {name!r}", 63) for size in shape]
+        held.append((c_string(name, "an input's name"), len(sizes), ffi.new("int64_t[]", sizes)))
+    return ffi.new("rp_input_shape[]", held), held
 
 
 def _hint(typed: object, names: Iterable[str]) -> str:
@@ -87,6 +113,7 @@ class InferenceSession:
         *,
         cores: str | None = None,
         outputs: Sequence[str] | None = None,
+        states: Mapping[str, str] | None = None,
         plan_limit: int = 0,
         data_folder: Path | None = None,
         data_root: Path | None = None,
@@ -111,6 +138,9 @@ class InferenceSession:
         `map_files` saves memory by mapping the model's files, which must then not be written to.
         `cores` is where the CPU's threads run: "big", "little", "all", or a list such as "0,4-7".
 
+        `states` pairs inputs with the outputs that feed them in the next run. The session keeps
+        those on its device, and they are no longer among its inputs and outputs.
+
         Runs may spend `tuning_seconds` in all on measuring the layers that `tuning_file` lacks.
         `tuning_progress(done, total)` hears of each, and may return False to leave out the rest.
 
@@ -131,34 +161,45 @@ class InferenceSession:
         )
         self._handle = _open_session(model, _as_names(outputs), chosen, self._tuning)
         self._lock = threading.Lock()
+        self._sharers = weakref.WeakSet([self])  # The sessions that have this same lock.
         self._staging = Staging(self._handle)
         self._inputs = self._tuning.inputs(model, self._handle)
         self._derivative: tuple[object, InferenceSession] | None = None
-        own = [describe_port(port) for port in each(lib.rp_model_get_output, self._model)]
-        known = {output.name: output for output in own}
-        named = [known.get(name, NodeArg(name, "tensor(unknown)", None)) for name in outputs or ()]
-        self._outputs = named or own
+        self._states = States(self._handle)
+        self._outputs = self._describe_outputs()
         self._all_outputs = range(len(self._outputs))
         self._output_indices = {output.name: i for i, output in enumerate(self._outputs)}
         self.timeout = timeout
 
-    def _open_like(self, model: Any, outputs: Sequence[str] | None) -> "InferenceSession":
+    def _describe_outputs(self) -> list[NodeArg]:
+        return [describe_port(port) for port in each(lib.rp_session_get_output_port, self._handle)]
+
+    def _open_like(
+        self, model: Any, outputs: Sequence[str] | None, states: Mapping[str, str] | None
+    ) -> "InferenceSession":
         other = InferenceSession.__new__(InferenceSession)
-        other._options = self._options
+        other._options = {**self._options, "states": states}
         other._open(model, outputs, self._timeout)
         return other
 
     def clone(self) -> "InferenceSession":
-        """A session for another thread, which shares this one's model and packed weights."""
-        return self._open_like(self._model, [output.name for output in self._outputs])
+        """A session for another thread, which shares this one's model and packed weights.
+
+        It has state of its own, which starts as after reset().
+        """
+        names = [output.name for output in self._outputs]
+        return self._open_like(self._model, names, self._options["states"])
 
     def __getstate__(self) -> dict[str, Any]:
-        """The model's bytes and the constructor's options. External data stays where it is."""
+        """The model's bytes, the constructor's options and the state, but no external data."""
         info = lib.rp_model_get_info(self._model)
+        with self._lock:
+            values = self._states.read_all()
         return {
             "version": _PICKLE_VERSION,
             "model": ffi.buffer(info.file, info.file_size)[:],
             "options": {**self._options, "timeout": self._timeout},
+            "values": values,
         }
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
@@ -168,12 +209,49 @@ class InferenceSession:
                 f"{state['version']}: install the same Redpoll on both sides"
             )
         InferenceSession.__init__(self, state["model"], **state["options"])
+        for name, value in state.get("values", {}).items():
+            self.write_state(name, value)
 
     def get_inputs(self) -> list[NodeArg]:
-        return [describe_port(port) for port in self._inputs.ports.values()]
+        paired = self._options["states"] or ()
+        ports = self._inputs.ports.items()
+        return [describe_port(port) for name, port in ports if name not in paired]
 
     def get_outputs(self) -> list[NodeArg]:
         return list(self._outputs)
+
+    def get_states(self) -> list[NodeArg]:
+        """The paired inputs, and then the model's own variables."""
+        return [describe_port(port) for port in self._states.ports.values()]
+
+    def reset(self) -> None:
+        """Puts the state back to how it started, and restarts seeded random sequences."""
+        with self._lock:
+            check(lib.rp_session_reset(self._handle))
+
+    def read_state(self, name: str) -> Array:
+        """Returns a copy of one state. A pair has its input's name."""
+        with self._lock:
+            return self._states.read(name)
+
+    def write_state(self, name: str, value: ArrayLike | Tensor) -> None:
+        """Copies a value into one state."""
+        with self._lock:
+            self._states.write(name, value)
+
+    def share_state(self, source: "InferenceSession") -> None:
+        """Replaces each state with the one of the same name in `source`, if that has one.
+
+        Calls on the two sessions then take turns. Call this before other threads use this session.
+        """
+        if not isinstance(source, InferenceSession):
+            raise ArgumentError(f"expected a session, but got a {type(source).__name__}")
+        with source._lock:
+            check(lib.rp_session_share_state(self._handle, source._handle))
+            sharers = source._sharers
+            sharers |= self._sharers
+            for sharer in sharers:
+                sharer._lock, sharer._sharers = source._lock, sharers
 
     def get_weights(self) -> list[NodeArg]:
         """The model's named constants of the float types."""
@@ -234,6 +312,20 @@ class InferenceSession:
             self._staging.learn(feeds, outputs)
             return [outputs[index] for index in indices]
 
+    def prepare(
+        self, shapes: Mapping[str, Sequence[int]] | None = None, feeds: Feeds | None = None
+    ) -> list[NodeArg]:
+        """Builds the plan for some input shapes without a run, and describes the outputs.
+
+        An input is given by its shape, or in `feeds` if its data decides a shape or a branch. If
+        such an input has only a shape, planning stops there and the outputs are as declared.
+        """
+        shape_array, held = _c_shapes({} if shapes is None else shapes)
+        with self._lock:
+            self._staging.unbind()
+            self._inputs.call(feeds or {}, lib.rp_session_prepare, shape_array, len(held))
+            return self._describe_outputs()
+
     def run_into(self, outputs: Mapping[str, Tensor], feeds: Feeds) -> None:
         """Runs the model, and leaves the named outputs in tensors on the session's GPU."""
         if not isinstance(outputs, Mapping) or not all(
@@ -275,7 +367,7 @@ class InferenceSession:
         wrt_array, wrt_names = c_strings(wrt, "a name in wrt")
         lists = output_array, len(output_names), wrt_array, len(wrt_names)
         model = create("rp_model", lib.rp_model_differentiate, self._model, *lists)
-        return self._open_like(model, None)
+        return self._open_like(model, None, None)
 
     def profile(self, feeds: Feeds) -> list[Layer]:
         """Runs the model and returns its layers, each with its device, kernel and time."""
@@ -292,6 +384,11 @@ class InferenceSession:
 
     def _output_index(self, name: str) -> int:
         if name not in self._output_indices:
+            for state, output in (self._options["states"] or {}).items():
+                if name == output:
+                    raise ArgumentError(
+                        f"the output {name!r} is kept as state: call read_state({state!r})"
+                    )
             known = ", ".join(map(repr, self._output_indices))
             hint = _hint(name, self._output_indices)
             raise ArgumentError(f"the model has no output {name!r}{hint}: it has {known}")

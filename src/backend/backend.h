@@ -33,11 +33,15 @@ typedef struct rp_backend_ops {
     rp_status (*compile)(rp_backend *backend, const rp_graph *graph,
                          rp_executable **out_executable);
 
-    // Runs the executable, and returns when it has finished. The tensors must match the graph's
-    // inputs and outputs in type and element count. Unless `seconds` is NULL, it receives the time
-    // of each node.
+    // Runs the executable, and returns when it has finished. Each tensor must have at least the
+    // bytes of its input or output in the graph: its own type and shape are not looked at. Unless
+    // `seconds` is NULL, it receives the time of each node.
     rp_status (*run)(rp_backend *backend, rp_executable *executable, rp_tensor *const *inputs,
                      rp_tensor *const *outputs, double *seconds);
+
+    // Only a back end with a `gpu` has this. It gives at least `size` bytes of that GPU's memory,
+    // with undefined contents.
+    rp_status (*allocate)(rp_backend *backend, uint64_t size, rp_tensor **out_tensor);
 
     void (*discard)(rp_backend *backend, rp_executable *executable);
     void (*destroy)(rp_backend *backend);
@@ -51,10 +55,10 @@ struct rp_backend {
     char device_name[256]; // The maker's name for the device.
     const char *driver;    // The name of a GPU's driver.
     uint32_t threads;      // How many CPU threads compute. A GPU back end has none.
-    // True if the back end takes tensors in any memory, and reads all its inputs before it writes
-    // an output. Otherwise it is given host tensors, and no output shares memory with another
-    // tensor.
-    bool copies_tensors;
+    // The GPU that computes, or NULL. A back end that has one takes tensors in any memory, and
+    // reads all its inputs before it writes an output. The others are given host tensors, and no
+    // output shares memory with another tensor.
+    rp_device *gpu;
     // The runtime sets this if the latest call failed for a reason that another device might not
     // have.
     bool has_failed;

@@ -106,7 +106,7 @@ rp_status rp_preview_backend_create(const char *device, const rp_backend_options
     }
     p->base = *p->planner;
     p->base.ops = &ops;
-    p->base.copies_tensors = false;
+    p->base.gpu = NULL;
     *out_backend = &p->base;
     return RP_OK;
 }

@@ -143,6 +143,54 @@ rp_shape rp_port_shape(const rp_port *port)
     return shape;
 }
 
+bool rp_port_is_fixed(const rp_port *port)
+{
+    bool is_fixed = port->has_shape;
+    for (size_t axis = 0; axis < port->rank; axis++)
+        is_fixed &= port->shape[axis] >= 0;
+    return is_fixed;
+}
+
+typedef struct shape_text {
+    char characters[RP_MESSAGE_CAPACITY / 4];
+} shape_text;
+
+static void append_word(shape_text *to, const char *separator, const char *word)
+{
+    size_t length = strlen(to->characters);
+    snprintf(to->characters + length, sizeof to->characters - length, "%s%s",
+             length ? separator : "", word);
+}
+
+static shape_text describe_shape(const rp_port *port)
+{
+    shape_text shape = {""};
+    for (size_t axis = 0; axis < port->rank; axis++) {
+        const char *symbol = port->dim_names[axis] ? port->dim_names[axis] : "?";
+        rp_shape_string number = rp_shape_text(&RP_SHAPE(port->shape[axis]));
+        append_word(&shape, ", ", port->shape[axis] < 0 ? symbol : number.text);
+    }
+    return shape;
+}
+
+rp_status rp_port_check(const rp_port *port, const char *role, rp_dtype dtype,
+                        const rp_shape *shape)
+{
+    if (dtype != port->dtype)
+        return rp_fail(RP_ERROR_ARGUMENT, "%s '%s': expected the type %s, got %s", role, port->name,
+                       rp_dtype_name(port->dtype), rp_dtype_name(dtype));
+    bool fits = (size_t)shape->rank == port->rank;
+    for (size_t axis = 0; fits && axis < port->rank; axis++)
+        fits = port->shape[axis] < 0 || port->shape[axis] == shape->dims[axis];
+    if (fits || !port->has_shape)
+        return RP_OK;
+
+    rp_port given = {.rank = (size_t)shape->rank};
+    memcpy(given.shape, shape->dims, sizeof given.shape);
+    return rp_fail(RP_ERROR_ARGUMENT, "%s '%s': expected the shape [%s], got [%s]", role,
+                   port->name, describe_shape(port).characters, describe_shape(&given).characters);
+}
+
 const rp_model_node *rp_model_get_node(const rp_model *model, size_t index)
 {
     return index < model->info.node_count ? &model->nodes[index] : NULL;

@@ -18,6 +18,17 @@ typedef struct rp_substitute {
     rp_view updated;
 } rp_substitute;
 
+// State that a model declares, and that is none of its ports. Each session keeps a value for it.
+typedef struct rp_variable rp_variable;
+struct rp_variable {
+    // Users know the variable by this name, so it must be unique. If the shape is open, the
+    // variable has no value until a run gives it one.
+    rp_port port;
+    // Optional: writes the initial value over the zeros in `data`. Sessions may call it at once.
+    void (*initialise)(const rp_variable *variable, void *data);
+    const void *context;
+};
+
 // What decides the random numbers of one run.
 typedef struct rp_draws {
     uint64_t run;     // Nodes with a seed use this count of the session's earlier runs.
@@ -36,6 +47,13 @@ struct rp_lowering {
     const char *const *output_names;
     size_t output_count;
     rp_view *outputs; // The importer sets these, each of the type that the file gives the tensor.
+
+    // For each of the model's variables, its value as the run begins. The view has no value if the
+    // variable has none, and sessions keep a separate plan for that case.
+    const rp_view *variables;
+    // The importer sets the value that a variable is to have after the run. It leaves the element
+    // zeroed for a variable that the run does not change.
+    rp_view *next_variables;
 
     rp_substitute *substitutes;
     size_t substitute_count;
@@ -99,6 +117,8 @@ struct rp_model {
     rp_port *outputs;
     rp_port *weights;
     const void **weight_data;
+    const rp_variable *variables;
+    size_t variable_count;
     rp_model_node *nodes;
     const char *unsupported; // Why the model cannot run, where no node is to blame, or NULL.
     void *parsed;            // The importer keeps its own form of the model here.
@@ -132,6 +152,11 @@ ptrdiff_t rp_port_find(const rp_port *ports, size_t count, const char *name);
 // Returns the port's name that is most like a misspelt one, or NULL.
 const char *rp_port_suggest(const rp_port *ports, size_t count, const char *name);
 rp_shape rp_port_shape(const rp_port *port);
+// Whether the port's rank and all its dimensions are known.
+bool rp_port_is_fixed(const rp_port *port);
+// Fails unless a tensor of that type and shape suits the port. The message calls it a `role`.
+rp_status rp_port_check(const rp_port *port, const char *role, rp_dtype dtype,
+                        const rp_shape *shape);
 
 // Fails with one message that lists every unsupported operator, if there is any.
 rp_status rp_model_check_support(const rp_model *model);

@@ -1,51 +1,9 @@
 #include "runtime/binding.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "base/tensor.h"
 #include "model/model.h"
 #include "redpoll/buffer.h"
-
-typedef struct text {
-    char characters[RP_MESSAGE_CAPACITY / 4];
-} text;
-
-static void append(text *to, const char *separator, const char *word)
-{
-    size_t length = strlen(to->characters);
-    snprintf(to->characters + length, sizeof to->characters - length, "%s%s",
-             length ? separator : "", word);
-}
-
-static text describe_shape(const rp_port *port)
-{
-    text shape = {""};
-    for (size_t axis = 0; axis < port->rank; axis++) {
-        const char *symbol = port->dim_names[axis] ? port->dim_names[axis] : "?";
-        rp_shape_string number = rp_shape_text(&RP_SHAPE(port->shape[axis]));
-        append(&shape, ", ", port->shape[axis] < 0 ? symbol : number.text);
-    }
-    return shape;
-}
-
-static rp_status check_input(const rp_port *port, const rp_tensor *tensor)
-{
-    if (tensor->dtype != port->dtype)
-        return rp_fail(RP_ERROR_ARGUMENT, "input '%s': expected the type %s, got %s", port->name,
-                       rp_dtype_name(port->dtype), rp_dtype_name(tensor->dtype));
-
-    rp_port given = {.rank = (size_t)tensor->shape.rank};
-    memcpy(given.shape, tensor->shape.dims, sizeof given.shape);
-    bool fits = given.rank == port->rank;
-    for (size_t axis = 0; fits && axis < port->rank; axis++)
-        fits = port->shape[axis] < 0 || port->shape[axis] == given.shape[axis];
-    if (port->has_shape && !fits)
-        return rp_fail(RP_ERROR_ARGUMENT, "input '%s': expected the shape [%s], got [%s]",
-                       port->name, describe_shape(port).characters,
-                       describe_shape(&given).characters);
-    return RP_OK;
-}
+#include "runtime/session_state.h"
 
 static void replace_tensor(rp_tensor **place, rp_tensor *tensor)
 {
@@ -59,11 +17,47 @@ rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor 
     if (!session)
         return rp_fail(RP_ERROR_ARGUMENT, "session is NULL");
     size_t index;
-    RP_TRY(rp_model_find_input(session->model, name, &index));
-    if (tensor)
-        RP_TRY(check_input(&session->model->inputs[index], tensor));
+    RP_TRY(rp_session_find_input(session, name, &index));
+    const rp_port *port = &session->model->inputs[index];
+    if (session->inputs[index].is_state)
+        return rp_fail(
+            RP_ERROR_ARGUMENT,
+            "input '%s' is the session's state, so it is not fed: write the state instead",
+            port->name);
+    if (tensor) {
+        RP_TRY(rp_port_check(port, "input", tensor->dtype, &tensor->shape));
+        session->input_shapes[index] = tensor->shape;
+    }
     replace_tensor(&session->inputs[index].tensor, tensor);
     return RP_OK;
+}
+
+rp_status rp_session_bind_like(rp_session *trial, const rp_session *session)
+{
+    for (size_t i = 0; i < session->model->info.input_count; i++) {
+        const rp_slot *slot = &session->inputs[i];
+        const rp_port *port = &session->model->inputs[i];
+        const rp_shape *shape = &session->input_shapes[i];
+        trial->input_shapes[i] = *shape;
+        if (slot->is_state)
+            continue;
+        rp_tensor **copy = &trial->inputs[i].tensor;
+        replace_tensor(copy, NULL);
+        RP_TRY(rp_tensor_create(port->dtype, (size_t)shape->rank, shape->dims, copy));
+        if (slot->tensor)
+            RP_TRY(rp_tensor_read(slot->tensor, 0, (*copy)->data, (*copy)->byte_size));
+    }
+    trial->is_frozen = true;
+    return rp_session_copy_states(trial, session);
+}
+
+uint64_t rp_session_input_bytes(const rp_session *session)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < session->model->info.input_count; i++)
+        bytes += (uint64_t)rp_shape_count(&session->input_shapes[i]) *
+                 rp_dtype_size(session->model->inputs[i].dtype);
+    return bytes;
 }
 
 rp_status rp_session_set_output(rp_session *session, size_t index, rp_tensor *tensor)
@@ -117,14 +111,15 @@ static bool is_an_input(const rp_session *session, const rp_tensor *tensor)
 rp_status rp_session_check_inputs(const rp_session *session)
 {
     for (size_t i = 0; i < session->model->info.input_count; i++) {
-        if (!session->inputs[i].tensor)
+        const rp_slot *slot = &session->inputs[i];
+        if (!slot->tensor && !slot->is_state && !slot->is_shape_only)
             return rp_fail(RP_ERROR_ARGUMENT, "expected a tensor for input '%s', got none",
                            session->model->inputs[i].name);
     }
     return RP_OK;
 }
 
-static bool carries_state(const rp_session *session, bool only_on_device)
+static bool overwrites_input(const rp_session *session, bool only_on_device)
 {
     for (size_t i = 0; i < session->info.output_count; i++) {
         const rp_tensor *bound = session->bound_outputs[i];
@@ -134,21 +129,23 @@ static bool carries_state(const rp_session *session, bool only_on_device)
     return false;
 }
 
-bool rp_session_carries_state(const rp_session *session)
+bool rp_session_overwrites_input(const rp_session *session)
 {
-    return carries_state(session, false);
+    return overwrites_input(session, false);
 }
 
-bool rp_session_carries_state_on_device(const rp_session *session)
+bool rp_session_overwrites_device_input(const rp_session *session)
 {
-    return carries_state(session, true);
+    return overwrites_input(session, true);
 }
 
 bool rp_session_has_device_tensors(const rp_session *session)
 {
     bool has_any = false;
-    for (size_t i = 0; i < session->model->info.input_count; i++)
-        has_any |= session->inputs[i].tensor->buffer != NULL;
+    for (size_t i = 0; i < session->model->info.input_count; i++) {
+        const rp_slot *slot = &session->inputs[i];
+        has_any |= !slot->is_state && slot->tensor && slot->tensor->buffer;
+    }
     for (size_t i = 0; i < session->info.output_count; i++)
         has_any |= session->bound_outputs[i] && session->bound_outputs[i]->buffer;
     return has_any;
@@ -171,7 +168,7 @@ static rp_status spare_tensor_of(rp_stage_output *output, rp_tensor **out_tensor
 
 rp_status rp_session_choose_outputs(rp_session *session, rp_stage *stage)
 {
-    for (size_t i = 0; i < stage->output_count; i++) {
+    for (size_t i = 0; i < session->info.output_count; i++) {
         rp_tensor *bound = session->outputs[i].tensor = session->bound_outputs[i];
         if (bound)
             RP_TRY(check_bound_output(session, i, &stage->outputs[i]));

@@ -4,15 +4,22 @@
 
 #include "runtime/session.h"
 
+// Gives a trial session, of the same model and options, copies of the inputs and the state of
+// `session`, and freezes it. An input that has only a shape gets zeros.
+rp_status rp_session_bind_like(rp_session *trial, const rp_session *session);
+
+// The total size of the model's inputs in the run in progress.
+uint64_t rp_session_input_bytes(const rp_session *session);
+
 // Whether any input or output is bound to a tensor in device memory.
 bool rp_session_has_device_tensors(const rp_session *session);
 
-// Fails unless a tensor is bound to each input.
+// Fails if the caller has left out an input.
 rp_status rp_session_check_inputs(const rp_session *session);
 
-// Whether any tensor, or one in device memory, is bound as both an input and an output.
-bool rp_session_carries_state(const rp_session *session);
-bool rp_session_carries_state_on_device(const rp_session *session);
+// Whether a tensor, or one in device memory, is bound as both an input and an output.
+bool rp_session_overwrites_input(const rp_session *session);
+bool rp_session_overwrites_device_input(const rp_session *session);
 
 // Chooses the tensors that a plan's last stage will write. A bound output that is also an input
 // gets one of the stage's own tensors, unless the stage reads all its inputs first.

@@ -213,3 +213,9 @@ void rp_backend_list_remove(rp_backend_list *list, const rp_backend *backend)
     if (list->auto_gpu == backend)
         list->auto_gpu = NULL;
 }
+
+rp_status rp_backend_allocate(rp_backend *home, size_t size, rp_tensor **out_tensor)
+{
+    return home ? rp_backend_note(home, home->ops->allocate(home, size, out_tensor))
+                : rp_tensor_create(RP_UINT8, 1, &(int64_t){(int64_t)size}, out_tensor);
+}

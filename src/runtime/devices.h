@@ -35,4 +35,25 @@ rp_status rp_backend_list_open_deferred(rp_backend_list *list, const rp_backend_
 void rp_backend_list_prefer(rp_backend_list *list, rp_backend *backend);
 void rp_backend_list_remove(rp_backend_list *list, const rp_backend *backend);
 
+// Sets a GPU's `has_failed` if `status` is a failure of the device itself, and not the caller's or
+// the model's. `backend` may be NULL. Returns `status`.
+static inline rp_status rp_backend_note(rp_backend *backend, rp_status status)
+{
+    if (backend)
+        backend->has_failed = status != RP_OK && backend->kind == RP_BACKEND_GPU &&
+                              status != RP_ERROR_ARGUMENT && status != RP_ERROR_IO &&
+                              status != RP_ERROR_TIMEOUT && status != RP_ERROR_CANCELLED;
+    return status;
+}
+
+// A tensor's *home* is the back end in whose GPU it lies, or NULL for the host. It is on a GPU only
+// while no other device uses it. This returns the home once `user` uses the tensor too.
+static inline rp_backend *rp_home_with_user(rp_backend *home, bool has_other_user, rp_backend *user)
+{
+    return user->gpu && (!has_other_user || home == user) ? user : NULL;
+}
+
+// Gives a tensor of at least `size` bytes at a home, with undefined contents.
+rp_status rp_backend_allocate(rp_backend *home, size_t size, rp_tensor **out_tensor);
+
 #endif

@@ -6,6 +6,7 @@
 #include "base/os/clock.h"
 #include "runtime/binding.h"
 #include "runtime/plan/planner.h"
+#include "runtime/session_state.h"
 
 static rp_status plan_after(rp_run *run, rp_plan_entry *reached)
 {
@@ -48,18 +49,26 @@ static bool take_new_limits(const rp_backend_list *list)
 
 static rp_status attempt(rp_run *run)
 {
+    rp_session *session = run->session;
+    if (session->state_count)
+        RP_TRY(rp_session_lend_states(session));
     double start = rp_clock_seconds();
     rp_status status = reach_last_stage(run);
     while (status != RP_OK && take_new_limits(&run->session->backends))
         status = reach_last_stage(run);
-    RP_TRY(status);
+    if (status != RP_OK)
+        return rp_session_blame_states(session, status);
+    if (session->state_count)
+        RP_TRY(rp_session_place_states(session, run->last));
+    if (run->only_plans)
+        return RP_OK;
     if (run->has_planned)
         start = rp_clock_seconds();
-    RP_TRY(rp_session_choose_outputs(run->session, run->last->stage));
+    RP_TRY(rp_session_choose_outputs(session, run->last->stage));
     run->has_begun_outputs = true;
     RP_TRY(rp_stage_run(run->last->stage, run->is_timed));
     run->seconds = rp_clock_seconds() - start;
-    return rp_session_deliver_outputs(run->session);
+    return rp_session_deliver_outputs(session);
 }
 
 static rp_backend *take_failed_backend(const rp_backend_list *list)
@@ -107,9 +116,9 @@ static bool recover(rp_run *run, rp_status status)
         return false;
     rp_error_prefix("%s failed", failed->device);
     drop_device(run, failed, status);
-    // State that was half overwritten would give a wrong answer.
+    // An input that was half overwritten would give a wrong answer.
     return has_next &&
-           !(run->has_begun_outputs && rp_session_carries_state_on_device(run->session));
+           !(run->has_begun_outputs && rp_session_overwrites_device_input(run->session));
 }
 
 static rp_status run_on_first_that_works(rp_run *run)
@@ -131,9 +140,12 @@ static rp_status run_on_first_that_works(rp_run *run)
                                               : rp_fail_within(status, "%s. Then", first_failure);
 }
 
-static int64_t host_bytes_held(const rp_backend_list *list)
+static int64_t host_bytes_held(const rp_session *session)
 {
+    const rp_backend_list *list = &session->backends;
     uint64_t bytes = 0;
+    for (size_t i = 0; i < session->state_count; i++)
+        bytes += rp_state_host_bytes(session->states[i].state);
     for (size_t i = 0; i < list->count; i++) {
         if (list->backends[i]->kind != RP_BACKEND_GPU)
             bytes += list->backends[i]->arena_bytes + list->backends[i]->weights->bytes;
@@ -148,7 +160,7 @@ static rp_status run_within_budget(rp_run *run)
         .seconds = session->timeout,
         .is_cancelled = &session->is_cancelled,
         .memory_limit = session->model->limits.host_memory,
-        .memory_used = host_bytes_held(&session->backends),
+        .memory_used = host_bytes_held(session),
     };
     session->is_cancelled = false;
     session->is_running = true;
@@ -167,22 +179,42 @@ static uint64_t fresh_entropy(void)
     return hash.low;
 }
 
-static rp_status run_with_next_draws(rp_run *run)
+static rp_status run_and_advance(rp_run *run)
 {
     rp_session *session = run->session;
     if (!session->repeats_draws)
         session->draws = (rp_draws){session->run_count, fresh_entropy()};
     RP_TRY(run_within_budget(run));
-    session->run_count++;
+    session->has_drawn = true;
     session->repeats_draws = false;
+    if (session->is_frozen)
+        return RP_OK;
+    session->run_count++;
+    if (session->state_count)
+        rp_session_commit_states(session, run->last->stage);
     return RP_OK;
+}
+
+// A stage that decides a shape may draw random numbers. It draws those of the next run, and the
+// latest run's are kept for rp_session_repeat_draws().
+static rp_status plan_only(rp_run *run)
+{
+    rp_session *session = run->session;
+    rp_draws latest = session->draws;
+    if (!session->repeats_draws)
+        session->draws.run = session->run_count;
+    for (size_t i = 0; i < session->info.output_count; i++)
+        session->outputs[i].tensor = NULL;
+    rp_status status = run_within_budget(run);
+    session->draws = latest;
+    return status;
 }
 
 rp_status rp_run_execute(rp_run *run)
 {
     rp_status status = rp_session_check_inputs(run->session);
     if (status == RP_OK)
-        status = run_with_next_draws(run);
+        status = run->only_plans ? plan_only(run) : run_and_advance(run);
     rp_session_describe(run->session, status == RP_OK ? run->last : NULL);
     return status;
 }

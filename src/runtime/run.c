@@ -1,8 +1,9 @@
 // The public calls that run a session, and those that control its runs.
+#include "runtime/run.h"
+
 #include <math.h>
 
 #include "runtime/auto/automatic.h"
-#include "runtime/execute.h"
 
 static void warn_of_fallback(rp_session *session)
 {
@@ -26,25 +27,25 @@ static void warn_of_fallback(rp_session *session)
                first->node ? first->node->name : first->primitive, first->device, first->fallback);
 }
 
-static rp_status run_session(rp_session *session, bool is_timed)
+rp_status rp_run_for_caller(rp_run *run)
 {
-    if (!session)
+    if (!run->session)
         return rp_fail(RP_ERROR_ARGUMENT, "session is NULL");
-    rp_run run = {session, is_timed};
-    rp_status status = rp_auto_has_choice(session) ? rp_auto_execute(&run) : rp_run_execute(&run);
-    if (run.has_planned && !session->has_warned)
-        warn_of_fallback(session);
+    rp_status status =
+        rp_auto_has_choice(run->session) ? rp_auto_execute(run) : rp_run_execute(run);
+    if (run->has_planned && !run->session->has_warned)
+        warn_of_fallback(run->session);
     return status;
 }
 
 rp_status rp_session_run(rp_session *session)
 {
-    return run_session(session, false);
+    return rp_run_for_caller(&(rp_run){session});
 }
 
 rp_status rp_session_profile(rp_session *session)
 {
-    return run_session(session, true);
+    return rp_run_for_caller(&(rp_run){session, .is_timed = true});
 }
 
 rp_status rp_session_choose_device(rp_session *session)
@@ -59,7 +60,7 @@ rp_status rp_session_repeat_draws(rp_session *session, const rp_session *source)
     if (!session || !source)
         return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", session ? "source" : "session");
     session->draws = source->draws;
-    session->repeats_draws = source->run_count > 0;
+    session->repeats_draws = source->has_drawn;
     return RP_OK;
 }
 

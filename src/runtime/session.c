@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "base/spelling.h"
 #include "model/model.h"
+#include "runtime/session_state.h"
 
 enum {
     DEFAULT_PLAN_LIMIT = 8
@@ -26,30 +27,77 @@ static bool has_tensor(const rp_model *model, const char *name)
     return false;
 }
 
+static rp_status keep_output_name(rp_session *session, const char *name, const char **out_name)
+{
+    const rp_model *model = session->model;
+    if (!name || !has_tensor(model, name))
+        return rp_fail(
+            RP_ERROR_ARGUMENT, "the model computes no tensor '%s'%s", name ? name : "",
+            rp_did_you_mean(rp_port_suggest(model->outputs, model->info.output_count, name)).text);
+    *out_name = rp_pool_format(&session->pool, "%s", name);
+    return *out_name ? RP_OK : RP_ERROR_MEMORY;
+}
+
+static bool is_paired(const rp_session_options *options, const char *output)
+{
+    for (size_t i = 0; i < options->state_count; i++) {
+        if (options->states[i].output && strcmp(options->states[i].output, output) == 0)
+            return true;
+    }
+    return false;
+}
+
 static rp_status choose_outputs(rp_session *session, const rp_session_options *options)
 {
     const rp_model *model = session->model;
     if (options->output_count && !options->outputs)
         return rp_fail(RP_ERROR_ARGUMENT, "rp_session_options has an output_count but no outputs");
+    if (options->state_count && !options->states)
+        return rp_fail(RP_ERROR_ARGUMENT, "rp_session_options has a state_count but no states");
     size_t count = options->output_count ? options->output_count : model->info.output_count;
-    session->output_names = rp_pool_alloc(&session->pool, count, sizeof(const char *));
-    session->bound_outputs = rp_pool_alloc(&session->pool, count, sizeof(rp_tensor *));
-    session->outputs = rp_pool_alloc(&session->pool, count, sizeof(rp_slot));
-    if (!session->output_names || !session->bound_outputs || !session->outputs)
+    size_t named = count + options->state_count;
+    rp_memory_pool *pool = &session->pool;
+    session->output_names = rp_pool_alloc(pool, named, sizeof(const char *));
+    session->output_ports = rp_pool_alloc(pool, count, sizeof(rp_port));
+    session->bound_outputs = rp_pool_alloc(pool, count, sizeof(rp_tensor *));
+    session->outputs = rp_pool_alloc(pool, named + model->variable_count, sizeof(rp_slot));
+    if (!session->output_names || !session->output_ports || !session->bound_outputs ||
+        !session->outputs)
         return RP_ERROR_MEMORY;
-    session->info.output_count = count;
 
     for (size_t i = 0; i < count; i++) {
         const char *name = options->output_count ? options->outputs[i] : model->outputs[i].name;
-        if (!name || !has_tensor(model, name))
-            return rp_fail(
-                RP_ERROR_ARGUMENT, "the model computes no tensor '%s'%s", name ? name : "",
-                rp_did_you_mean(rp_port_suggest(model->outputs, model->info.output_count, name))
-                    .text);
-        session->output_names[i] = rp_pool_format(&session->pool, "%s", name);
-        if (!session->output_names[i])
-            return RP_ERROR_MEMORY;
+        if (options->output_count || !is_paired(options, name))
+            RP_TRY(keep_output_name(session, name,
+                                    &session->output_names[session->info.output_count++]));
     }
+    return RP_OK;
+}
+
+// The pairs' outputs are named after the session's own, which must have been chosen.
+static rp_status keep_pairs(rp_session *session, const rp_session_options *given)
+{
+    rp_state_pair *pairs = rp_pool_alloc(&session->pool, given->state_count, sizeof *pairs);
+    if (!pairs)
+        return RP_ERROR_MEMORY;
+    session->options.states = pairs;
+    for (size_t i = 0; i < given->state_count; i++) {
+        size_t input;
+        RP_TRY(rp_model_find_input(session->model, given->states[i].input, &input));
+        const char **output = &session->output_names[session->info.output_count + i];
+        RP_TRY(keep_output_name(session, given->states[i].output, output));
+        pairs[i] = (rp_state_pair){session->model->inputs[input].name, *output};
+    }
+    return RP_OK;
+}
+
+rp_status rp_session_find_input(const rp_session *session, const char *name, size_t *out_index)
+{
+    const rp_model *model = session->model;
+    if (name || model->info.input_count != session->options.state_count + 1)
+        return rp_model_find_input(model, name, out_index);
+    for (*out_index = 0; session->inputs[*out_index].is_state;)
+        ++*out_index;
     return RP_OK;
 }
 
@@ -129,6 +177,7 @@ static rp_status keep_options(rp_session *session, const rp_session_options *giv
     options->plan_limit = given->plan_limit ? given->plan_limit : DEFAULT_PLAN_LIMIT;
     RP_TRY(choose_outputs(session, given));
     options->outputs = session->output_names;
+    RP_TRY(keep_pairs(session, given));
     RP_TRY(keep_text(session, &options->device));
     RP_TRY(keep_text(session, &options->device_profile));
     RP_TRY(keep_text(session, &options->cores));
@@ -139,10 +188,13 @@ static rp_status set_up(rp_session *session, const rp_session_options *options)
 {
     RP_TRY(rp_model_check_support(session->model));
     RP_TRY(keep_options(session, options));
-    session->inputs =
-        rp_pool_alloc(&session->pool, session->model->info.input_count, sizeof(rp_slot));
-    if (!session->inputs)
+    size_t count = session->model->info.input_count + session->model->variable_count;
+    session->inputs = rp_pool_alloc(&session->pool, count, sizeof(rp_slot));
+    session->input_shapes = rp_pool_alloc(&session->pool, count, sizeof(rp_shape));
+    if (!session->inputs || !session->input_shapes)
         return RP_ERROR_MEMORY;
+    session->input_count = count;
+    RP_TRY(rp_session_declare_states(session));
     RP_TRY(rp_session_open_devices(session));
     rp_session_describe(session, NULL);
     return RP_OK;
@@ -187,8 +239,12 @@ void rp_session_release(rp_session *session)
         session->free_automatic(session->automatic);
     rp_plan_cache_trim(&session->plans, 0);
     rp_backend_list_close(&session->backends);
-    for (size_t i = 0; session->inputs && i < session->model->info.input_count; i++)
-        rp_tensor_release(session->inputs[i].tensor);
+    for (size_t i = 0; i < session->input_count; i++) {
+        if (!session->inputs[i].is_state)
+            rp_tensor_release(session->inputs[i].tensor);
+    }
+    for (size_t i = 0; i < session->state_count; i++)
+        rp_state_release(session->states[i].state);
     for (size_t i = 0; i < session->info.output_count; i++)
         rp_tensor_release(session->bound_outputs[i]);
     rp_model_release(session->model);
@@ -202,6 +258,28 @@ rp_tensor *rp_session_get_output(const rp_session *session, size_t index)
     return session->latest_plan && index < session->info.output_count
                ? session->outputs[index].tensor
                : NULL;
+}
+
+const rp_port *rp_session_get_output_port(rp_session *session, size_t index)
+{
+    if (index >= session->info.output_count)
+        return NULL;
+    const rp_model *model = session->model;
+    const char *name = session->output_names[index];
+    ptrdiff_t declared = rp_port_find(model->outputs, model->info.output_count, name);
+    rp_port *port = &session->output_ports[index];
+    *port = declared < 0 ? (rp_port){name} : model->outputs[declared];
+    if (session->latest_plan) {
+        const rp_stage_output *output = &session->latest_plan->stage->outputs[index];
+        *port = (rp_port){name,
+                          output->dtype,
+                          true,
+                          (size_t)output->shape.rank,
+                          .scale = port->scale,
+                          .zero_point = port->zero_point};
+        memcpy(port->shape, output->shape.dims, sizeof port->shape);
+    }
+    return port;
 }
 
 const rp_session_info *rp_session_get_info(const rp_session *session)

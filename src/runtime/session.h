@@ -5,6 +5,19 @@
 #include "base/refcount.h"
 #include "model/model.h"
 #include "runtime/plan/plan_cache.h"
+#include "runtime/state.h"
+
+// One of a session's states: a pair of the caller's, or one of the model's variables.
+typedef struct rp_session_state {
+    rp_state *state;
+    const rp_port *port;         // A pair has its input's.
+    const rp_variable *variable; // NULL for a pair.
+    const rp_port *output_port;  // A pair's output, if the model declares it.
+    size_t input;                // The index of its slot in the session's `inputs`.
+} rp_session_state;
+
+// Stands in `input_shapes` for a variable that has no value.
+#define RP_NO_VALUE_SHAPE RP_SHAPE(-1)
 
 struct rp_session {
     rp_refcount refs;
@@ -18,14 +31,26 @@ struct rp_session {
     struct rp_auto *automatic;
     void (*free_automatic)(struct rp_auto *automatic);
 
-    rp_slot *inputs; // The session has a reference to each tensor.
-    const char **output_names;
-    rp_tensor **bound_outputs; // The caller's tensor for each output, or NULL.
-    rp_slot *outputs;          // The latest run's tensors, which the caller or a stage owns.
+    // What plans read: the model's inputs, and then its variables. The session has a reference to
+    // each tensor that the caller bound. A state's tensor is only bytes, and is lent for one run.
+    rp_slot *inputs;
+    rp_shape *input_shapes;
+    size_t input_count;
+    // What plans write: the session's `info.output_count` outputs, and then each state's next
+    // value. The caller, a stage or a state owns the tensors.
+    rp_slot *outputs;
+    const char **output_names; // The names of the session's outputs, and then of the pairs'.
+    rp_port *output_ports;     // The session's outputs, as rp_session_get_output_port() gave them.
+    rp_tensor **bound_outputs; // The caller's tensor for each of the session's outputs, or NULL.
+
+    rp_session_state *states; // The pairs, and then the model's variables.
+    size_t state_count;
+    bool is_frozen;
 
     rp_draws draws; // What seeds the random nodes of the run in progress, or else of the latest.
     // Only runs that succeed are counted, so a run that is tried again draws the same numbers.
     uint64_t run_count;
+    bool has_drawn;     // Whether a run has ever succeeded.
     bool repeats_draws; // Whether the next run keeps `draws` as it is.
 
     double timeout;
@@ -42,6 +67,9 @@ rp_status rp_session_open_devices(rp_session *session);
 
 // Opens the GPU of a leading "auto", if the list has put that off. To find none is no failure.
 rp_status rp_session_open_auto_gpu(rp_session *session);
+
+// Finds one of the model's inputs by name, or by NULL if only one is not state.
+rp_status rp_session_find_input(const rp_session *session, const char *name, size_t *out_index);
 
 // Updates `info` after a run whose plan ended with the entry `last`, or which failed if that is
 // NULL.

@@ -6,8 +6,6 @@
 
 #include "base/containers/table.h"
 #include "base/numbers.h"
-#include "base/tensor.h"
-#include "redpoll/buffer.h"
 #include "training/crc32.h"
 #include "training/trainer.h"
 
@@ -79,7 +77,8 @@ static rp_status begin_snapshot(const rp_trainer *trainer, snapshot *s)
     if (!s->records)
         return RP_ERROR_MEMORY;
     for (rp_state_kind state = 0; state < RP_STATE_COUNT; state++) {
-        s->state[state] = rp_pool_alloc(&s->pool, trainer->state[state]->byte_size, 1);
+        s->state[state] =
+            rp_pool_alloc(&s->pool, (size_t)training->state_sizes[state], sizeof(float));
         if (!s->state[state])
             return RP_ERROR_MEMORY;
 
@@ -113,9 +112,9 @@ static uint8_t *put(uint8_t *place, const void *data, size_t size)
 static rp_status save(const rp_trainer *trainer, snapshot *s, const char *path)
 {
     RP_TRY(begin_snapshot(trainer, s));
-    for (int state = 0; state < RP_STATE_COUNT; state++)
-        RP_TRY(rp_tensor_read(trainer->state[state], 0, s->state[state],
-                              trainer->state[state]->byte_size));
+    for (rp_state_kind state = 0; state < RP_STATE_COUNT; state++)
+        RP_TRY(rp_trainer_read_state(trainer, state, 0, trainer->training->state_sizes[state],
+                                     s->state[state]));
 
     const record *end = s->records + s->record_count;
     uint32_t checksum;
@@ -240,9 +239,7 @@ static rp_status load(rp_trainer *trainer, snapshot *s, const rp_file_contents *
     RP_TRY(read_header(file, &header, &end));
     RP_TRY(begin_snapshot(trainer, s));
     RP_TRY(load_records(s, file->data, end));
-    for (int state = 0; state < RP_STATE_COUNT; state++)
-        RP_TRY(rp_tensor_write(trainer->state[state], 0, s->state[state],
-                               trainer->state[state]->byte_size));
+    RP_TRY(rp_trainer_write_state(trainer, s->state));
     trainer->info.step_count = header.step_count;
     trainer->info.learning_rate = header.learning_rate;
     return RP_OK;

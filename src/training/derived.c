@@ -53,6 +53,8 @@ rp_status rp_derived_create(rp_model *base, size_t extra_inputs, size_t output_c
     model->info.output_count = output_count;
     model->info.weight_count = model->info.file_size = 0;
     model->info.file = NULL;
+    model->variables = base->variables;
+    model->variable_count = base->variable_count;
     model->nodes = base->nodes;
     model->unsupported = base->unsupported;
     model->inputs = rp_pool_alloc(&model->pool, model->info.input_count, sizeof(rp_port));

@@ -1,9 +1,7 @@
 // Exporting a trainer's model with its present weights.
 #include <string.h>
 
-#include "base/tensor.h"
 #include "model/onnx/write/rewrite.h"
-#include "redpoll/buffer.h"
 #include "training/trainer.h"
 
 static rp_status write_model(const rp_trainer *trainer, rp_memory_pool *pool, rp_proto_writer *onnx)
@@ -16,11 +14,11 @@ static rp_status write_model(const rp_trainer *trainer, rp_memory_pool *pool, rp
     memcpy(data, base->weight_data, base->info.weight_count * sizeof *data);
 
     for (rp_state_kind kind = RP_STATE_WEIGHTS; kind <= RP_STATE_STATISTICS; kind++) {
-        rp_tensor *state = trainer->state[kind];
-        float *values = rp_pool_alloc(pool, state->byte_size, 1);
+        int64_t count = training->state_sizes[kind];
+        float *values = rp_pool_alloc(pool, (size_t)count, sizeof *values);
         if (!values)
             return RP_ERROR_MEMORY;
-        RP_TRY(rp_tensor_read(state, 0, values, state->byte_size));
+        RP_TRY(rp_trainer_read_state(trainer, kind, 0, count, values));
         for (size_t i = 0; i < training->parameter_count; i++) {
             const rp_parameter *p = &training->parameters[i];
             if (p->kind == kind)

@@ -112,7 +112,8 @@ void rp_training_build_step(const rp_model *model, rp_lowering *lowering, rp_mem
     const rp_training *t = model->parsed;
     rp_builder *b = &lowering->builder;
     const rp_view *inputs = lowering->inputs + t->derivation.base->info.input_count;
-    const rp_view *state = inputs + RP_STEP_STATE;
+    const rp_view *state = lowering->variables;
+    rp_view *next = lowering->next_variables;
     size_t count = t->parameter_count;
     rp_substitute *substitutes = rp_pool_alloc(scratch, count, sizeof *substitutes);
     rp_view *variables = rp_pool_alloc(scratch, count, sizeof *variables);
@@ -135,15 +136,15 @@ void rp_training_build_step(const rp_model *model, rp_lowering *lowering, rp_mem
     outputs[RP_STEP_GRADIENT_SUM] = rp_reduce_axis(b, RP_REDUCE_SUM, gradient, 0);
 
     for (int kind = 0; kind < RP_STATE_COUNT; kind++)
-        outputs[kind] = state[kind];
+        next[kind] = state[kind];
     (t->options.optimizer == RP_OPTIMIZER_SGD ? apply_sgd : apply_adamw)(
-        b, &t->options, inputs[RP_STEP_RATES], gradient, outputs);
+        b, &t->options, inputs[RP_STEP_RATES], gradient, next);
     for (size_t i = 0; i < count; i++)
         statistics[i] = substitutes[i].updated.value ? substitutes[i].updated : substitutes[i].view;
-    outputs[RP_STATE_STATISTICS] = flatten(b, t, RP_STATE_STATISTICS, statistics);
+    next[RP_STATE_STATISTICS] = flatten(b, t, RP_STATE_STATISTICS, statistics);
 
     // One bad batch must not cost all that has been learned.
     rp_view is_sound = rp_and(b, is_finite(b, loss), is_finite(b, outputs[RP_STEP_GRADIENT_SUM]));
     for (int kind = 0; kind < RP_STATE_COUNT; kind++)
-        outputs[kind] = rp_select(b, is_sound, outputs[kind], state[kind]);
+        next[kind] = rp_select(b, is_sound, next[kind], state[kind]);
 }

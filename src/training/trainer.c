@@ -7,15 +7,12 @@
 
 #include "base/tensor.h"
 #include "redpoll/buffer.h"
-#include "runtime/session.h"
+#include "runtime/session_state.h"
 
-static const char *const input_names[RP_STEP_INPUT_COUNT] = {
-    "the target", "the rates", "the weights", "the statistics", "the velocity", "the energy",
-};
-static const char *const output_names[RP_STEP_OUTPUT_COUNT] = {
-    "the next weights", "the next statistics", "the next velocity", "the next energy",
-    "the loss",         "the gradients' sum",
-};
+static const char *const input_names[RP_STEP_INPUT_COUNT] = {"the target", "the rates"};
+static const char *const output_names[RP_STEP_OUTPUT_COUNT] = {"the loss", "the gradients' sum"};
+static const char *const state_names[RP_STATE_COUNT] = {"weights", "statistics", "velocity",
+                                                        "energy"};
 
 static rp_status check_rate(const char *name, float rate, float limit)
 {
@@ -68,6 +65,19 @@ static const char *default_output(const rp_model *model, rp_loss loss)
     return name;
 }
 
+// A trainer starts from the base model's weights.
+static void initialise_state(const rp_variable *variable, void *data)
+{
+    const rp_training *training = variable->context;
+    rp_state_kind kind = (rp_state_kind)(variable - training->variables);
+    for (const rp_parameter *p = training->parameters;
+         p < training->parameters + training->parameter_count; p++) {
+        if (p->kind == kind)
+            memcpy((float *)data + p->offset, training->derivation.base->weight_data[p->weight],
+                   (size_t)p->count * sizeof(float));
+    }
+}
+
 static rp_status describe_step(rp_trainer *trainer, const rp_trainer_options *options)
 {
     rp_model *model = trainer->step_model;
@@ -91,6 +101,12 @@ static rp_status describe_step(rp_trainer *trainer, const rp_trainer_options *op
         inputs[RP_STEP_TARGET].dtype = RP_INT64;
     for (size_t i = 0; i < RP_STEP_OUTPUT_COUNT; i++)
         model->outputs[i] = (rp_port){output_names[i], RP_FLOAT32};
+    for (int kind = 0; kind < RP_STATE_COUNT; kind++) {
+        rp_port port = {state_names[kind], RP_FLOAT32, true, 1, {training->state_sizes[kind]}};
+        training->variables[kind] = (rp_variable){port, initialise_state, training};
+    }
+    model->variables = training->variables;
+    model->variable_count = RP_STATE_COUNT;
 
     for (size_t i = 0; i < training->parameter_count; i++)
         names[i] = base->weights[training->parameters[i].weight].name;
@@ -99,47 +115,15 @@ static rp_status describe_step(rp_trainer *trainer, const rp_trainer_options *op
     return RP_OK;
 }
 
-// Creates and binds one tensor of the state, in the memory of `device`, or of the host if that is
-// NULL.
-static rp_status create_state(rp_trainer *trainer, rp_state_kind kind, rp_device *device)
+// Under "auto", a trainer takes a discrete GPU without a trial. Any other may well be slower than
+// the CPU, and has to win one.
+static rp_status take_discrete_gpu(rp_session *session)
 {
-    const rp_training *training = trainer->training;
-    const int64_t *size = &training->state_sizes[kind];
-    rp_tensor **state = &trainer->state[kind];
-    RP_TRY(rp_tensor_create(RP_FLOAT32, 1, size, state));
-    for (const rp_parameter *p = training->parameters;
-         p < training->parameters + training->parameter_count; p++) {
-        if (p->kind == kind)
-            memcpy((float *)(*state)->data + p->offset,
-                   training->derivation.base->weight_data[p->weight],
-                   (size_t)p->count * sizeof(float));
-    }
-    if (device && *size) {
-        rp_tensor *host = *state;
-        rp_status status = rp_device_create_tensor(device, RP_MEMORY_DEVICE, RP_FLOAT32, 1, size,
-                                                   host->data, state);
-        rp_tensor_release(host);
-        RP_TRY(status);
-    }
-    RP_TRY(rp_session_set_input(trainer->info.session, input_names[RP_STEP_STATE + kind], *state));
-    return rp_session_set_output(trainer->info.session, kind, *state);
-}
-
-// On a GPU, the state stays in device memory from step to step. That also ties "auto" to the GPU,
-// so one that is not discrete, and may well be slower than the CPU, has the state on the host.
-static rp_status open_state_device(rp_session *session, rp_device **out_device)
-{
-    *out_device = NULL;
     RP_TRY(rp_session_open_auto_gpu(session));
+    const rp_backend *gpu = session->backends.auto_gpu;
+    if (gpu && rp_device_get_info(gpu->gpu)->kind == RP_DEVICE_DISCRETE)
+        session->backends.auto_gpu = NULL;
     rp_session_describe(session, NULL);
-    const rp_backend *first = session->backends.backends[0];
-    if (first->kind != RP_BACKEND_GPU)
-        return RP_OK;
-    RP_TRY(rp_device_open(first->device, NULL, out_device));
-    if (session->backends.auto_gpu && rp_device_get_info(*out_device)->kind != RP_DEVICE_DISCRETE) {
-        rp_device_release(*out_device);
-        *out_device = NULL;
-    }
     return RP_OK;
 }
 
@@ -149,14 +133,28 @@ static rp_status open_session(rp_trainer *trainer, const rp_trainer_options *opt
                                  .threads = options->threads};
     RP_TRY(rp_session_create(trainer->step_model, &chosen, &trainer->info.session));
     RP_TRY(rp_tensor_create(RP_FLOAT32, 1, &(int64_t){RP_RATE_COUNT}, &trainer->rates));
-    RP_TRY(rp_session_set_input(trainer->info.session, input_names[RP_STEP_RATES], trainer->rates));
+    RP_TRY(take_discrete_gpu(trainer->info.session));
+    return rp_session_set_input(trainer->info.session, input_names[RP_STEP_RATES], trainer->rates);
+}
 
-    rp_device *device;
-    rp_status status = open_state_device(trainer->info.session, &device);
-    for (int kind = 0; kind < RP_STATE_COUNT && status == RP_OK; kind++)
-        status = create_state(trainer, kind, device);
-    rp_device_release(device);
-    return status;
+rp_status rp_trainer_read_state(const rp_trainer *trainer, rp_state_kind kind, int64_t offset,
+                                int64_t count, float *values)
+{
+    const rp_session_state *entry = &trainer->info.session->states[kind];
+    RP_TRY(rp_session_state_fetch(entry));
+    return rp_tensor_read(entry->state->current.bytes, (size_t)offset * sizeof *values, values,
+                          (size_t)count * sizeof *values);
+}
+
+rp_status rp_trainer_write_state(rp_trainer *trainer, float *const values[RP_STATE_COUNT])
+{
+    const rp_session_state *states = trainer->info.session->states;
+    for (int kind = 0; kind < RP_STATE_COUNT; kind++)
+        RP_TRY(rp_state_write_next(states[kind].state,
+                                   &RP_SHAPE(trainer->training->state_sizes[kind]), values[kind]));
+    for (int kind = 0; kind < RP_STATE_COUNT; kind++)
+        rp_state_commit(states[kind].state);
+    return RP_OK;
 }
 
 rp_status rp_trainer_create(rp_model *model, const rp_trainer_options *options,
@@ -193,8 +191,6 @@ void rp_trainer_release(rp_trainer *trainer)
         return;
     rp_session_release(trainer->info.session);
     rp_model_release(trainer->step_model);
-    for (int kind = 0; kind < RP_STATE_COUNT; kind++)
-        rp_tensor_release(trainer->state[kind]);
     rp_tensor_release(trainer->rates);
     rp_free(trainer);
 }
@@ -288,8 +284,8 @@ rp_status rp_trainer_read_weight(rp_trainer *trainer, const char *name, rp_tenso
     const rp_parameter *p = &trainer->training->parameters[i];
     const rp_port *port = &trainer->training->derivation.base->weights[p->weight];
     RP_TRY(rp_tensor_create(RP_FLOAT32, port->rank, port->shape, out_tensor));
-    rp_status status = rp_tensor_read(trainer->state[p->kind], (size_t)p->offset * sizeof(float),
-                                      (*out_tensor)->data, (*out_tensor)->byte_size);
+    rp_status status =
+        rp_trainer_read_state(trainer, p->kind, p->offset, p->count, (*out_tensor)->data);
     if (status != RP_OK) {
         rp_tensor_release(*out_tensor);
         *out_tensor = NULL;

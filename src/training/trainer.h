@@ -1,5 +1,6 @@
-// The inside of a trainer. A whole training step is one run of a derived model, which takes the
-// state and gives the loss and the next state. The session writes the next state over the old.
+// The inside of a trainer. A whole training step is one run of a derived model, which gives the
+// loss. The weights and the optimizer's tensors are that model's variables, so they are the state
+// of the trainer's session.
 #ifndef RP_TRAINING_TRAINER_H
 #define RP_TRAINING_TRAINER_H
 
@@ -19,13 +20,12 @@ typedef enum rp_state_kind {
 enum {
     RP_STEP_TARGET,
     RP_STEP_RATES,
-    RP_STEP_STATE,
-    RP_STEP_INPUT_COUNT = RP_STEP_STATE + RP_STATE_COUNT
+    RP_STEP_INPUT_COUNT
 };
 
-// The step model's outputs, which follow those of the next state.
+// The step model's outputs.
 enum {
-    RP_STEP_LOSS = RP_STATE_COUNT,
+    RP_STEP_LOSS,
     RP_STEP_GRADIENT_SUM, // This sum is finite only if every gradient is.
     RP_STEP_OUTPUT_COUNT
 };
@@ -52,15 +52,22 @@ typedef struct rp_training {
     rp_parameter *parameters; // The parameters of each kind are in order of offset.
     size_t parameter_count;
     int64_t state_sizes[RP_STATE_COUNT];
+    rp_variable variables[RP_STATE_COUNT];
 } rp_training;
 
 struct rp_trainer {
     rp_trainer_info info;
     rp_model *step_model;
     const rp_training *training; // The step model's `parsed`.
-    rp_tensor *state[RP_STATE_COUNT];
     rp_tensor *rates;
 };
+
+// Copies `count` elements from `offset` on, of one kind of state, to host memory.
+rp_status rp_trainer_read_state(const rp_trainer *trainer, rp_state_kind kind, int64_t offset,
+                                int64_t count, float *values);
+
+// Replaces every kind of state with the values in host memory. A failure changes none.
+rp_status rp_trainer_write_state(rp_trainer *trainer, float *const values[RP_STATE_COUNT]);
 
 // Chooses the parameters by the patterns in `options`, and lays them out.
 rp_status rp_training_choose_parameters(rp_training *training, const rp_trainer_options *options,

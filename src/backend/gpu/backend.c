@@ -113,6 +113,11 @@ static rp_status run(rp_backend *backend, rp_executable *base, rp_tensor *const 
     return rp_gpu_deliver(executable, outputs);
 }
 
+static rp_status allocate(rp_backend *backend, uint64_t size, rp_tensor **out_tensor)
+{
+    return rp_gpu_allocate((rp_gpu_backend *)backend, RP_MEMORY_DEVICE, size, out_tensor);
+}
+
 static void destroy(rp_backend *backend)
 {
     rp_gpu_backend *gpu = (rp_gpu_backend *)backend;
@@ -148,6 +153,7 @@ static rp_status set_up(rp_gpu_backend *gpu, const char *device, const rp_backen
 {
     RP_TRY(read_preference(gpu));
     RP_TRY(rp_device_open_on_terms(device, &options->terms, &gpu->device));
+    gpu->base.gpu = gpu->device;
     RP_TRY(rp_device_use_user_cache(gpu->device));
     const rp_device_info *info = rp_device_get_info(gpu->device);
     snprintf(gpu->base.device, sizeof gpu->base.device, "%s", info->spec);
@@ -175,6 +181,7 @@ rp_status rp_gpu_backend_create(const char *device, const rp_backend_options *op
         .accepts_fusion = rp_gpu_accepts_fusion,
         .compile = compile,
         .run = run,
+        .allocate = allocate,
         .discard = rp_gpu_discard,
         .destroy = destroy,
     };
@@ -185,7 +192,6 @@ rp_status rp_gpu_backend_create(const char *device, const rp_backend_options *op
         return RP_ERROR_MEMORY;
     gpu->base.ops = &ops;
     gpu->base.kind = RP_BACKEND_GPU;
-    gpu->base.copies_tensors = true;
     rp_status status = set_up(gpu, device, options);
     if (status == RP_OK)
         *out_backend = &gpu->base;

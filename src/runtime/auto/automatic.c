@@ -6,6 +6,7 @@
 #include "base/os/clock.h"
 #include "runtime/auto/trial.h"
 #include "runtime/binding.h"
+#include "runtime/session_state.h"
 
 // The first trial comes when the CPU has run for this long, which is more than it takes to load a
 // driver. One that runs out of time goes on when the CPU's total has doubled.
@@ -120,6 +121,7 @@ static rp_status choose_now(rp_session *session)
 rp_status rp_auto_choose(rp_session *session)
 {
     RP_TRY(rp_session_check_inputs(session));
+    RP_TRY(rp_session_lend_states(session));
     RP_TRY(create_state(session));
     session->is_cancelled = false;
     return rp_session_has_device_tensors(session) ? RP_OK : choose_now(session);
@@ -187,7 +189,7 @@ static void consider_trial(const rp_run *run, double start)
 
     double now = rp_clock_seconds();
     bool reuses_run = runs_to_afford * run->seconds > seconds && rp_run_was_timed_whole(run) &&
-                      !rp_session_carries_state(session);
+                      !session->state_count && !rp_session_overwrites_input(session);
     if (start_trial(session, seconds, reuses_run ? run->seconds : 0) != RP_OK) {
         rp_log(RP_LOG_INFO, "auto: the GPU's trial did not start: %s", rp_last_error());
         return;
@@ -226,7 +228,8 @@ rp_status rp_auto_execute(rp_run *run)
         }
         return RP_OK;
     }
-    if (*choice == RP_CHOICE_UNTRIED && !run->is_timed && rp_auto_has_choice(session))
+    if (*choice == RP_CHOICE_UNTRIED && !run->is_timed && !run->only_plans &&
+        rp_auto_has_choice(session))
         consider_trial(run, start);
     if (!session->info.fallback && rp_auto_has_choice(session))
         session->info.fallback = reasons[*choice];

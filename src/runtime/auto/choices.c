@@ -5,7 +5,7 @@
 #include "backend/tuning/results.h"
 #include "base/numbers.h"
 #include "base/os/machine.h"
-#include "base/tensor.h"
+#include "runtime/binding.h"
 
 static const char *const names[] = {
     [RP_CHOICE_UNTRIED] = "untried",
@@ -16,9 +16,7 @@ static const char *const names[] = {
 
 size_t rp_size_class_of(const rp_session *session)
 {
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < session->model->info.input_count; i++)
-        bytes += session->inputs[i].tensor->byte_size;
+    uint64_t bytes = rp_session_input_bytes(session);
     size_t size_class = 0;
     while (bytes /= 4)
         size_class++;

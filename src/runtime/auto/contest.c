@@ -7,6 +7,7 @@
 #include "base/os/clock.h"
 #include "base/tensor.h"
 #include "redpoll/buffer.h"
+#include "runtime/binding.h"
 #include "runtime/execute.h"
 
 enum {
@@ -61,8 +62,7 @@ rp_status rp_contest_prepare(rp_contest *contest, const rp_session *source, doub
     if (!contest->expected)
         return RP_ERROR_MEMORY;
 
-    for (size_t i = 0; i < source->model->info.input_count; i++)
-        RP_TRY(copy_tensor(source->inputs[i].tensor, &session->inputs[i].tensor));
+    RP_TRY(rp_session_bind_like(session, source));
     session->draws = source->draws;
     contest->cpu_seconds = cpu_seconds;
     return cpu_seconds > 0 ? copy_outputs(contest, source) : RP_OK;
@@ -91,11 +91,11 @@ static rp_status run_on_cpu(rp_contest *contest)
 {
     rp_session *cpu;
     RP_TRY(open_like(contest->session, "cpu", &cpu));
-    for (size_t i = 0; i < cpu->model->info.input_count; i++)
-        cpu->inputs[i].tensor = rp_tensor_retain(contest->session->inputs[i].tensor);
     cpu->draws = contest->session->draws;
     double seconds;
-    rp_status status = time_runs(cpu, &seconds);
+    rp_status status = rp_session_bind_like(cpu, contest->session);
+    if (status == RP_OK)
+        status = time_runs(cpu, &seconds);
     if (status == RP_OK)
         status = copy_outputs(contest, cpu);
     if (status == RP_OK)

@@ -14,7 +14,7 @@ typedef struct rp_contest {
     double cpu_seconds;   // 0 until the CPU has run.
 } rp_contest;
 
-// Copies the inputs that are bound to `source`. If `cpu_seconds` is not 0, `source` has just taken
+// Copies the inputs and the state of `source`. If `cpu_seconds` is not 0, `source` has just taken
 // that long on the CPU, and its outputs spare the contest a run there.
 rp_status rp_contest_prepare(rp_contest *contest, const rp_session *source, double cpu_seconds);
 

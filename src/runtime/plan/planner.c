@@ -34,9 +34,9 @@ rp_hash rp_session_key_after(const rp_session *session, const rp_plan_entry *ent
         rp_hash_bytes(&key, answer->data, answer->byte_size);
         return key;
     }
-    for (size_t i = 0; i < session->model->info.input_count; i++) {
-        const rp_tensor *input = session->inputs[i].tensor;
-        rp_hash_bytes(&key, input->shape.dims, (size_t)input->shape.rank * sizeof(int64_t));
+    for (size_t i = 0; i < session->input_count; i++) {
+        const rp_shape *shape = &session->input_shapes[i];
+        rp_hash_bytes(&key, shape->dims, (size_t)shape->rank * sizeof(int64_t));
     }
     return key;
 }
@@ -114,15 +114,23 @@ static rp_status lower(planner *p)
     rp_session *session = p->session;
     const rp_model *model = session->model;
     rp_builder *b = &p->lowering.builder;
-    rp_view *inputs = rp_pool_alloc(&p->pool, model->info.input_count, sizeof *inputs);
-    p->lowering.inputs = inputs;
-    p->lowering.outputs = rp_pool_alloc(&p->pool, p->lowering.output_count, sizeof(rp_view));
-    if (!inputs || !p->lowering.outputs)
+    size_t port_count = model->info.input_count, output_count = p->lowering.output_count;
+    rp_view *inputs = rp_pool_alloc(&p->pool, session->input_count, sizeof *inputs);
+    rp_view *outputs =
+        rp_pool_alloc(&p->pool, output_count + model->variable_count, sizeof *outputs);
+    if (!inputs || !outputs)
         return RP_ERROR_MEMORY;
+    p->lowering.inputs = inputs;
+    p->lowering.variables = inputs + port_count;
+    p->lowering.outputs = outputs;
+    p->lowering.next_variables = outputs + output_count;
 
-    for (size_t i = 0; i < model->info.input_count; i++) {
-        const rp_tensor *input = session->inputs[i].tensor;
-        inputs[i] = rp_build_input(b, input->dtype, input->shape);
+    for (size_t i = 0; i < session->input_count; i++) {
+        if (rp_shape_equal(&session->input_shapes[i], &RP_NO_VALUE_SHAPE))
+            continue;
+        const rp_port *port =
+            i < port_count ? &model->inputs[i] : &model->variables[i - port_count].port;
+        inputs[i] = rp_build_input(b, port->dtype, session->input_shapes[i]);
         RP_TRY(b->status);
         RP_TRY(reserve_slots(p));
         p->slots[inputs[i].value] = &session->inputs[i];
@@ -134,13 +142,18 @@ static rp_status lower(planner *p)
 static rp_status add_last_stage(planner *p)
 {
     rp_builder *b = &p->lowering.builder;
-    size_t count = p->lowering.output_count;
+    const rp_model *model = p->session->model;
+    size_t named = p->lowering.output_count, count = named + model->variable_count;
     rp_view *results = p->lowering.outputs;
     b->origin = NULL;
     for (size_t i = 0; i < count; i++) {
+        if (i >= named && !results[i].value)
+            continue;
         results[i] = rp_build_output(b, results[i]);
         if (b->status != RP_OK)
-            return rp_fail_within(b->status, "output '%s'", p->lowering.output_names[i]);
+            return rp_fail_within(b->status, "output '%s'",
+                                  i < named ? p->lowering.output_names[i]
+                                            : model->variables[i - named].port.name);
         RP_TRY(reserve_slots(p));
         RP_TRY(rp_value_list_add(&p->targets, results[i].value));
         p->slots[results[i].value] = &p->session->outputs[i];
@@ -154,8 +167,10 @@ static rp_status add_last_stage(planner *p)
         rp_free(outputs);
         return status;
     }
-    for (size_t i = 0; i < count; i++)
-        outputs[i] = (rp_stage_output){rp_build_dtype(b, results[i]), results[i].shape};
+    for (size_t i = 0; i < count; i++) {
+        if (results[i].value)
+            outputs[i] = (rp_stage_output){rp_build_dtype(b, results[i]), results[i].shape};
+    }
     p->reached->stage->outputs = outputs;
     p->reached->stage->output_count = count;
     return RP_OK;
@@ -175,7 +190,7 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
                     .store = session->model->constants,
                     .step_limit = session->model->limits.nodes},
         .output_names = session->output_names,
-        .output_count = session->info.output_count,
+        .output_count = session->info.output_count + session->options.state_count,
         .draws = &session->draws,
         .resolve = resolve,
     };

@@ -19,21 +19,55 @@ static bool has_slot(const void *slots, rp_value_id id)
     return ((rp_slot *const *)slots)[id] != NULL;
 }
 
-// Gives the slot of a value of the stage's graph. If the value has none yet, the stage makes one,
-// with a tensor in it.
-static rp_status slot_for(stage_draft *draft, rp_value_id id, rp_slot **out_slot)
+// Returns the slot of a value of the stage's graph. If the value has none yet, it gets one of the
+// stage's own, which is filled once all its users in the stage are known.
+static rp_slot *slot_for(stage_draft *draft, rp_value_id id)
 {
-    if (!draft->slots[id]) {
-        const rp_value *value = &draft->part.graph.values[id];
-        RP_TRY(
-            rp_tensor_create(value->dtype, 1, &value->count, &draft->stage->own_slots[id].tensor));
+    if (!draft->slots[id])
         draft->slots[id] = &draft->stage->own_slots[id];
+    return draft->slots[id];
+}
+
+static rp_status fill_own_slots(stage_draft *draft)
+{
+    enum {
+        // A value this small costs nothing to download with the segment's other work, and a later
+        // stage may well read it on the host.
+        MOST_HOST_BYTES = 512
+    };
+
+    for (size_t id = 1; id < draft->stage->own_slot_count; id++) {
+        rp_slot *slot = &draft->stage->own_slots[id];
+        size_t size = rp_value_byte_size(&draft->part.graph.values[id]);
+        if (size <= MOST_HOST_BYTES)
+            slot->home = NULL;
+        if (draft->slots[id] == slot)
+            RP_TRY(rp_backend_allocate(slot->home, size, &slot->tensor));
     }
-    *out_slot = draft->slots[id];
     return RP_OK;
 }
 
-static rp_status connect_part(stage_draft *draft, rp_slot **whole_slots)
+// Notes that `user` uses a slot, whose value has `size` bytes. If an earlier stage left that value
+// on another device, it moves to the host for good.
+static rp_status add_user(rp_slot *slot, rp_backend *user, size_t size)
+{
+    if (!slot->tensor) {
+        slot->home = rp_home_with_user(slot->home, slot->has_user, user);
+        slot->has_user = true;
+    } else if (slot->home && slot->home != user) {
+        rp_tensor *moved;
+        RP_TRY(rp_backend_allocate(NULL, size, &moved));
+        rp_status status =
+            rp_backend_note(slot->home, rp_tensor_read(slot->tensor, 0, moved->data, size));
+        rp_tensor_release(status == RP_OK ? slot->tensor : moved);
+        RP_TRY(status);
+        *slot = (rp_slot){moved};
+    }
+    return RP_OK;
+}
+
+static rp_status connect_part(stage_draft *draft, const rp_value_list *targets,
+                              rp_slot **whole_slots)
 {
     rp_stage *stage = draft->stage;
     const rp_subgraph *part = &draft->part;
@@ -50,7 +84,11 @@ static rp_status connect_part(stage_draft *draft, rp_slot **whole_slots)
     for (size_t i = 0; i < part->whole_outputs.count; i++) {
         rp_value_id whole_id = part->whole_outputs.ids[i];
         draft->slots[part->graph.outputs.ids[i]] = whole_slots[whole_id];
-        RP_TRY(slot_for(draft, part->graph.outputs.ids[i], &whole_slots[whole_id]));
+        if (!whole_slots[whole_id]) {
+            whole_slots[whole_id] = slot_for(draft, part->graph.outputs.ids[i]);
+            // The host reads a target, so it counts as the first user.
+            whole_slots[whole_id]->has_user = rp_value_list_find(targets, whole_id) >= 0;
+        }
         stage->carried[stage->carried_count++] = (rp_carried){whole_id, whole_slots[whole_id]};
     }
     return RP_OK;
@@ -67,26 +105,20 @@ static rp_status connect_segment(stage_draft *draft, rp_segment *segment)
         return RP_ERROR_MEMORY;
     for (size_t i = 0; i < count; i++) {
         rp_value_id id = i < inputs->count ? inputs->ids[i] : outputs->ids[i - inputs->count];
-        RP_TRY(slot_for(draft, id, &segment->operands[i].slot));
+        rp_slot *slot = slot_for(draft, id);
+        size_t size = rp_value_byte_size(&draft->part.graph.values[id]);
+        segment->operands[i] = (rp_segment_operand){slot, size};
+        if (slot->home || slot == &draft->stage->own_slots[id])
+            RP_TRY(add_user(slot, segment->backend, size));
     }
     return RP_OK;
-}
-
-// Sets a GPU's `has_failed` if `status` is a failure of the device itself, and not the caller's or
-// the model's. Returns `status`.
-static rp_status note_failure(rp_backend *backend, rp_status status)
-{
-    backend->has_failed = backend->kind == RP_BACKEND_GPU && status != RP_OK &&
-                          status != RP_ERROR_ARGUMENT && status != RP_ERROR_IO &&
-                          status != RP_ERROR_TIMEOUT && status != RP_ERROR_CANCELLED;
-    return status;
 }
 
 static rp_status compile_segment(rp_segment *segment)
 {
     rp_backend *backend = segment->backend;
-    return note_failure(backend,
-                        backend->ops->compile(backend, &segment->part.graph, &segment->executable));
+    return rp_backend_note(
+        backend, backend->ops->compile(backend, &segment->part.graph, &segment->executable));
 }
 
 static rp_status add_segment(stage_draft *draft, size_t first, size_t end)
@@ -157,9 +189,11 @@ rp_status rp_stage_create(const rp_backend_list *list, const rp_graph *whole,
     if (status == RP_OK)
         status = rp_graph_optimise(&draft.part.graph, &judge);
     if (status == RP_OK)
-        status = connect_part(&draft, slots);
+        status = connect_part(&draft, targets, slots);
     if (status == RP_OK)
         status = add_segments(&draft, list, is_last);
+    if (status == RP_OK)
+        status = fill_own_slots(&draft);
 
     rp_subgraph_free(&draft.part);
     rp_pool_free(&draft.pool);
@@ -171,7 +205,7 @@ rp_status rp_stage_create(const rp_backend_list *list, const rp_graph *whole,
 
 bool rp_stage_reads_first(const rp_stage *stage)
 {
-    return stage->segment_count == 1 && stage->segments[0].backend->copies_tensors;
+    return stage->segment_count == 1 && stage->segments[0].backend->gpu;
 }
 
 static size_t operand_count(const rp_segment *segment)
@@ -179,10 +213,23 @@ static size_t operand_count(const rp_segment *segment)
     return segment->part.graph.inputs.count + segment->part.graph.outputs.count;
 }
 
+bool rp_segment_uses(const rp_segment *segment, const rp_slot *slot)
+{
+    for (size_t i = 0; i < operand_count(segment); i++) {
+        if (segment->operands[i].slot == slot)
+            return true;
+    }
+    return false;
+}
+
 static rp_status fetch_tensor(rp_segment *segment, size_t i)
 {
     rp_tensor *tensor = segment->tensors[i] = segment->operands[i].slot->tensor;
-    if (!tensor->buffer || segment->backend->copies_tensors)
+    if (!tensor) {
+        segment->operands[i].slot->was_missed = true;
+        return rp_fail(RP_ERROR_ARGUMENT, "an input has a shape but no data");
+    }
+    if (!tensor->buffer || segment->backend->gpu)
         return RP_OK;
 
     // A value that is both an input and an output has one host copy.
@@ -190,12 +237,12 @@ static rp_status fetch_tensor(rp_segment *segment, size_t i)
     while (segment->operands[first].slot != segment->operands[i].slot)
         first++;
     rp_tensor **host_copy = &segment->operands[first].host_copy;
+    size_t size = segment->operands[i].size;
     if (!*host_copy)
-        RP_TRY(rp_tensor_create(tensor->dtype, (size_t)tensor->shape.rank, tensor->shape.dims,
-                                host_copy));
+        RP_TRY(rp_backend_allocate(NULL, size, host_copy));
     segment->tensors[i] = *host_copy;
     bool is_input = i < segment->part.graph.inputs.count;
-    return is_input ? rp_tensor_read(tensor, 0, (*host_copy)->data, tensor->byte_size) : RP_OK;
+    return is_input ? rp_tensor_read(tensor, 0, (*host_copy)->data, size) : RP_OK;
 }
 
 static rp_status run_segment(rp_segment *segment, double *seconds)
@@ -205,8 +252,8 @@ static rp_status run_segment(rp_segment *segment, double *seconds)
     for (size_t i = 0; i < operand_count(segment); i++)
         RP_TRY(fetch_tensor(segment, i));
     rp_backend *backend = segment->backend;
-    RP_TRY(note_failure(backend, backend->ops->run(backend, segment->executable, tensors,
-                                                   tensors + input_count, seconds)));
+    RP_TRY(rp_backend_note(backend, backend->ops->run(backend, segment->executable, tensors,
+                                                      tensors + input_count, seconds)));
     for (size_t i = input_count; i < operand_count(segment); i++) {
         if (tensors[i] != segment->operands[i].slot->tensor)
             RP_TRY(rp_tensor_write(segment->operands[i].slot->tensor, 0, tensors[i]->data,

@@ -2,7 +2,8 @@
 //
 // Most plans are one stage. Where a shape or a branch depends on data, a stage ends by computing
 // that data, its *answer*, and the answer selects the next stage. Within a stage, each run of nodes
-// on one device is a *segment*. Values pass between segments and stages in host tensors.
+// on one device is a *segment*. A value that passes between segments or stages stays on the GPU
+// that computes it, unless another device reads it too.
 #ifndef RP_RUNTIME_PLAN_STAGE_H
 #define RP_RUNTIME_PLAN_STAGE_H
 
@@ -14,11 +15,19 @@
 // so the session can bind other tensors to its inputs and outputs without a new plan.
 typedef struct rp_slot {
     rp_tensor *tensor;
+    // These two are for a stage's own slots. See rp_home_with_user().
+    rp_backend *home;
+    bool has_user;
+    // These three are for a session's inputs.
+    bool is_state;
+    bool is_shape_only; // rp_session_prepare() was given the input's shape, and there is no tensor.
+    bool was_missed;    // A stage could not run for want of that tensor.
 } rp_slot;
 
 // An input or an output of a segment.
 typedef struct rp_segment_operand {
     rp_slot *slot;
+    size_t size; // The value's bytes. The slot's tensor may have more.
     // A back end that cannot reach device memory uses this in place of a tensor that is there.
     rp_tensor *host_copy;
 } rp_segment_operand;
@@ -40,9 +49,12 @@ typedef struct rp_carried {
 // An output of a plan's last stage. It has two tensors, so that a caller can feed one back as an
 // input while the other is written, with no allocation.
 typedef struct rp_stage_output {
-    rp_dtype dtype;
+    rp_dtype dtype; // RP_DTYPE_UNKNOWN for a state that the plan does not change.
     rp_shape shape;
     rp_tensor *tensors[2];
+    // A state has its own tensors. The plan's first run finds whether it uses the state, and where.
+    bool is_placed, is_used;
+    rp_backend *home;
 } rp_stage_output;
 
 typedef struct rp_stage {
@@ -70,6 +82,9 @@ typedef struct rp_stage {
 rp_status rp_stage_create(const rp_backend_list *list, const rp_graph *whole,
                           const rp_value_list *targets, const rp_value_list *live, bool is_last,
                           rp_slot **slots, rp_stage **out_stage);
+
+// Whether the segment reads or writes the slot.
+bool rp_segment_uses(const rp_segment *segment, const rp_slot *slot);
 
 // Whether the stage reads all its inputs before it writes any output.
 bool rp_stage_reads_first(const rp_stage *stage);

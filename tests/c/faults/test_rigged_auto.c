@@ -69,16 +69,27 @@ static int remove_folder(void **state)
     return rmdir(tuning_file);
 }
 
-static rp_session *open_doubler(const char *device)
+static rp_session *open_with_state(const char *device, size_t state_count)
 {
     rp_term x;
     rp_network *network = begin_network(RP_LAYOUT_NCHW, 1, &x);
     rp_model *model = finish_network(network, rp_network_apply(network, "RiggedAdd", x, x));
-    rp_session_options options = {sizeof options, device, .tuning_file = tuning_file};
+    rp_session_options options = {sizeof options,
+                                  device,
+                                  .tuning_file = tuning_file,
+                                  .outputs = (const char *[]){"y"},
+                                  1,
+                                  .states = &(rp_state_pair){"x", "y"},
+                                  state_count};
     rp_session *session;
     assert_ok(rp_session_create(model, &options, &session));
     rp_model_release(model);
     return session;
+}
+
+static rp_session *open_doubler(const char *device)
+{
+    return open_with_state(device, 0);
 }
 
 // The tensor is both input and output, so a trial that touched it would show.
@@ -158,6 +169,24 @@ static void it_moves_to_a_faster_gpu_by_itself(void **state)
         assert_ok(run_with(session, x));
     assert_in_range(runs, 2, 99);
     assert_string_equal(device_that_doubles(session, 5), "vulkan:0");
+    rp_tensor_release(x);
+    rp_session_release(session);
+}
+
+static void state_moves_to_the_gpu_and_no_trial_advances_it(void **state)
+{
+    (void)state;
+    rp_session *session = open_with_state(NULL, 1);
+    rp_tensor *x = random_tensor(1, 1, &(int64_t){5});
+    float expected = *(float *)rp_tensor_data(x);
+    assert_ok(rp_session_write_state(session, "x", x));
+    cpu_delay_us = LONG_RUN_US;
+    for (int runs = 0; runs < 100 && !strcmp(rp_session_get_info(session)->device, "cpu"); runs++) {
+        assert_ok(rp_session_run(session));
+        expected *= 2;
+        assert_true(*(float *)rp_tensor_data(rp_session_get_output(session, 0)) == expected);
+    }
+    assert_string_equal(rp_session_get_info(session)->device, "vulkan:0");
     rp_tensor_release(x);
     rp_session_release(session);
 }
@@ -280,6 +309,7 @@ int main(void)
         TEST(a_short_job_loads_no_driver),
         TEST(it_takes_the_faster_and_remembers),
         TEST(it_moves_to_a_faster_gpu_by_itself),
+        TEST(state_moves_to_the_gpu_and_no_trial_advances_it),
         TEST(a_choice_needs_no_hint),
         TEST(a_gpu_that_is_fast_and_wrong_is_dropped),
         TEST(outputs_of_zero_prove_nothing),

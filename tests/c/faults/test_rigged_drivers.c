@@ -167,7 +167,7 @@ static void a_gpu_that_is_too_small_for_one_input_serves_the_next(void **state)
     rp_session_release(session);
 }
 
-static void state_on_the_gpu_is_never_run_twice(void **state)
+static void an_input_that_is_overwritten_is_never_run_twice(void **state)
 {
     const fixture *f = *state;
     rp_term x;
@@ -188,6 +188,78 @@ static void state_on_the_gpu_is_never_run_twice(void **state)
     rp_device_release(device);
     rp_session_release(session);
     rp_model_release(model);
+}
+
+// Its state doubles in each run.
+static rp_session *open_doubler(const char *device)
+{
+    rp_term x;
+    rp_network *network = begin_network(RP_LAYOUT_NCHW, 1, &x);
+    rp_model *model = finish_network(network, rp_network_apply(network, "Add", x, x));
+    rp_session_options options = {sizeof options,
+                                  device,
+                                  .outputs = (const char *[]){"y"},
+                                  1,
+                                  .states = &(rp_state_pair){"x", "y"},
+                                  1};
+    rp_session *session;
+    assert_ok(rp_session_create(model, &options, &session));
+    rp_model_release(model);
+    return session;
+}
+
+static void write_one(rp_session *session)
+{
+    rp_tensor *one;
+    assert_ok(rp_tensor_wrap(RP_FLOAT32, 1, (int64_t[]){1}, &(float){1}, sizeof(float), &one));
+    assert_ok(rp_session_write_state(session, "x", one));
+    rp_tensor_release(one);
+}
+
+static void assert_doubles_to(rp_session *session, float expected)
+{
+    assert_ok(rp_session_run(session));
+    assert_true(*(float *)rp_tensor_data(rp_session_get_output(session, 0)) == expected);
+}
+
+static void state_goes_on_after_a_gpu_fails_or_times_out(void **state)
+{
+    const fixture *f = *state;
+    rp_session *session = open_doubler(f->gpu_then_cpu);
+    write_one(session);
+    assert_doubles_to(session, 2);
+    rigged_drivers.hangs = true;
+    assert_ok(rp_session_set_timeout(session, 0.05));
+    assert_fails(rp_session_run(session), RP_ERROR_TIMEOUT, "0.05 s");
+    rigged_drivers.hangs = false;
+    assert_ok(rp_session_set_timeout(session, 0));
+    assert_doubles_to(session, 4);
+    fail_driver_call(1, f->gpu[0] == 'v' ? "vkQueueSubmit" : "clFlush", FAULT_NO_MEMORY);
+    assert_doubles_to(session, 8);
+    assert_string_equal(rp_session_get_info(session)->device, "cpu");
+    assert_doubles_to(session, 16);
+    rp_session_release(session);
+}
+
+static void state_that_is_lost_fails_runs_until_it_is_written(void **state)
+{
+    const fixture *f = *state;
+    const char *const devices[] = {f->gpu, f->gpu_then_cpu};
+    for (int i = 0; i < 2; i++) {
+        rp_session *session = open_doubler(devices[i]);
+        write_one(session);
+        assert_doubles_to(session, 2);
+        fail_driver_call(1, f->wait_call, FAULT_LOST);
+        assert_fails(rp_session_run(session), RP_ERROR_DEVICE_LOST, f->gpu);
+        mend_drivers();
+        rp_tensor *value;
+        assert_fails(rp_session_read_state(session, "x", &value), RP_ERROR_DEVICE_LOST, "'x'");
+        assert_fails(rp_session_run(session), RP_ERROR_DEVICE_LOST, "'x' was lost");
+        write_one(session);
+        assert_doubles_to(session, 2);
+        assert_doubles_to(session, 4);
+        rp_session_release(session);
+    }
 }
 
 static void a_gpu_that_hangs_times_out_and_is_then_left(void **state)
@@ -267,7 +339,9 @@ static int run_on(fixture *f)
         TEST(a_session_leaves_a_lost_gpu_and_says_so),
         TEST(with_no_other_device_the_next_run_opens_it_afresh),
         TEST(a_gpu_that_is_too_small_for_one_input_serves_the_next),
-        TEST(state_on_the_gpu_is_never_run_twice),
+        TEST(an_input_that_is_overwritten_is_never_run_twice),
+        TEST(state_goes_on_after_a_gpu_fails_or_times_out),
+        TEST(state_that_is_lost_fails_runs_until_it_is_written),
         TEST(a_gpu_that_hangs_times_out_and_is_then_left),
         TEST(a_gpu_that_was_only_slow_is_kept),
         TEST(the_child_of_a_fork_never_calls_the_driver),

@@ -220,7 +220,7 @@ static void test_work_is_cut_to_the_limits(void **state)
     compile(f, &p);
     const rp_gpu_schedule *schedule = &insides(&p)->schedule;
     assert_ok(run(&p, NULL));
-    assert_true(insides(&p)->recording.submission_count > 4);
+    assert_true(insides(&p)->recordings->submission_count > 4);
     for (size_t i = 0; i < schedule->launch_count * BINDING_COUNT; i++)
         assert_true(schedule->launches[i / BINDING_COUNT].bindings[i % BINDING_COUNT].size <= 8192);
 
@@ -251,7 +251,7 @@ static void test_independent_branches_share_a_barrier(void **state)
     compile(f, &p);
     assert_ok(run(&p, NULL));
     const rp_sequence_info *info =
-        rp_sequence_get_info(insides(&p)->recording.submissions->sequence);
+        rp_sequence_get_info(insides(&p)->recordings->submissions->sequence);
     assert_int_equal(info->dispatch_count, 6);
     assert_int_equal(info->barrier_count, 5); // Between the upload, four levels and the download.
     discard(&p);

@@ -40,6 +40,21 @@ def test_voice_detector_carries_its_state_at_both_rates(models, fast_device):
         feeds["state"] = results[1]
 
 
+def test_voice_detector_streams_alike_with_its_state_kept_or_fed(models, fast_device):
+    path, feeds, _ = case(models, "silero_vad")
+    by_hand = redpoll.InferenceSession(path, fast_device)
+    session = redpoll.InferenceSession(path, fast_device, states={"state": "stateN"})
+    for batch in 1, 2:
+        state = np.zeros((2, batch, 128), np.float32)
+        for step in range(8):
+            chunk = np.roll(feeds["input"][:1], 37 * step, 1) * np.float32([[1], [0.3]])[:batch]
+            given = {"input": chunk, "sr": feeds["sr"]}
+            expected, state = by_hand.run(None, given | {"state": state})
+            np.testing.assert_array_equal(session.run(None, given), [expected])
+        np.testing.assert_array_equal(session.read_state("state"), state)
+        session.reset()
+
+
 @pytest.mark.parametrize("name", ["ppocr_text_direction", "yunet_n_dynamic"])
 def test_one_session_takes_other_batches_and_sizes(models, name):
     path, feeds, _ = case(models, name)

@@ -63,8 +63,9 @@ static rp_status grow_arena(rp_gpu_backend *gpu, size_t index, uint64_t size)
     rp_tensor_release(old);
     rp_status status = RP_OK;
     for (rp_gpu_executable *other = gpu->executables; old && other; other = other->next) {
-        rp_status recorded =
-            other->recording.submissions ? rp_gpu_record(gpu, other, false) : RP_OK;
+        bool was_recorded = other->recordings->submissions;
+        rp_gpu_forget_recordings(other);
+        rp_status recorded = was_recorded ? rp_gpu_record(gpu, other, false) : RP_OK;
         status = status == RP_OK ? recorded : status;
     }
     return status;
@@ -151,7 +152,7 @@ void rp_gpu_discard(rp_backend *backend, rp_executable *base)
     if (*link)
         *link = executable->next;
 
-    rp_gpu_recording_free(&executable->recording);
+    rp_gpu_forget_recordings(executable);
     for (size_t id = 0; id < executable->place_count; id++) {
         rp_tensor *tensor = executable->places[id].tensor;
         if (tensor && tensor != executable->faults)

@@ -33,7 +33,7 @@ typedef struct rp_gpu_executable {
     rp_tensor *faults; // NULL if no kernel reports faults.
     bool are_faults_clear;
     unsigned revision; // The back end's revision when this executable was built.
-    rp_gpu_recording recording;
+    rp_gpu_recording recordings[RP_GPU_KEPT_RECORDINGS]; // The most recently used comes first.
 } rp_gpu_executable;
 
 static inline bool rp_gpu_is_outdated(const rp_gpu_backend *gpu,

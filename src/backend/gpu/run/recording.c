@@ -135,7 +135,8 @@ static bool can_borrow(const rp_gpu_executable *executable, const rp_gpu_port *p
         if (other != port && (other->partner == port->partner || other->value == port->value))
             return false;
     }
-    return port->partner != port->staging && port->size % RP_GPU_VEC4_BYTES == 0 &&
+    return port->partner != port->staging &&
+           RP_ROUND_UP(port->size, RP_GPU_VEC4_BYTES) <= rp_tensor_byte_size(port->partner) &&
            rp_tensor_memory(port->partner) == RP_MEMORY_DEVICE &&
            !rp_tensor_is_image(port->partner);
 }
@@ -166,8 +167,11 @@ static rp_status record_all(recorder *r)
 {
     const rp_gpu_executable *executable = r->executable;
     size_t input_count = executable->graph->inputs.count;
+    if (!(r->recording->partners = rp_alloc(executable->port_count, sizeof(rp_tensor *))))
+        return RP_ERROR_MEMORY;
     for (size_t i = 0; i < executable->port_count; i++) {
         const rp_gpu_port *port = &executable->ports[i];
+        r->recording->partners[i] = port->partner;
         executable->places[port->value].borrowed =
             can_borrow(executable, port) ? port->partner : NULL;
     }
@@ -188,24 +192,52 @@ static rp_status record_all(recorder *r)
     return r->recording->times ? RP_OK : RP_ERROR_MEMORY;
 }
 
-rp_status rp_gpu_record(rp_gpu_backend *gpu, rp_gpu_executable *executable, bool is_profiled)
-{
-    rp_gpu_recording *recording = &executable->recording;
-    rp_gpu_recording_free(recording);
-    recording->is_profiled = is_profiled;
-    recording->has_timestamps = rp_device_get_info(gpu->device)->features & RP_FEATURE_TIMESTAMPS;
-    rp_status status = record_all(&(recorder){gpu, executable, recording});
-    if (status != RP_OK)
-        rp_gpu_recording_free(recording);
-    return status;
-}
-
-void rp_gpu_recording_free(rp_gpu_recording *recording)
+static void free_recording(rp_gpu_recording *recording)
 {
     for (size_t i = recording->submission_count; i-- > 0;)
         rp_sequence_release(recording->submissions[i].sequence);
+    rp_free(recording->partners);
     rp_free(recording->submissions);
     rp_free(recording->marks);
     rp_free(recording->times);
     *recording = (rp_gpu_recording){0};
+}
+
+// A recording keeps alive each tensor that it uses, so no other can have that tensor's address.
+static bool serves(const rp_gpu_recording *recording, const rp_gpu_executable *executable,
+                   bool is_profiled)
+{
+    bool is_same = recording->partners && recording->is_profiled == is_profiled;
+    for (size_t i = 0; is_same && i < executable->port_count; i++)
+        is_same = recording->partners[i] == executable->ports[i].partner;
+    return is_same;
+}
+
+rp_status rp_gpu_record(rp_gpu_backend *gpu, rp_gpu_executable *executable, bool is_profiled)
+{
+    rp_gpu_recording *first = executable->recordings;
+    if (serves(first, executable, is_profiled))
+        return RP_OK;
+    size_t at = 1;
+    while (at + 1 < RP_GPU_KEPT_RECORDINGS && !serves(first + at, executable, is_profiled))
+        at++;
+    rp_gpu_recording found = first[at];
+    memmove(first + 1, first, at * sizeof *first);
+    *first = found;
+    if (serves(first, executable, is_profiled))
+        return RP_OK;
+
+    free_recording(first);
+    first->is_profiled = is_profiled;
+    first->has_timestamps = rp_device_get_info(gpu->device)->features & RP_FEATURE_TIMESTAMPS;
+    rp_status status = record_all(&(recorder){gpu, executable, first});
+    if (status != RP_OK)
+        free_recording(first);
+    return status;
+}
+
+void rp_gpu_forget_recordings(rp_gpu_executable *executable)
+{
+    for (size_t i = 0; i < RP_GPU_KEPT_RECORDINGS; i++)
+        free_recording(&executable->recordings[i]);
 }

@@ -10,8 +10,15 @@ typedef struct rp_gpu_submission {
     size_t first_mark, end_mark;
 } rp_gpu_submission;
 
+enum {
+    // A recording names its tensors, so an executable keeps one for each set that it is run with.
+    // Two sets of the caller's, and a state's two buffers, make four.
+    RP_GPU_KEPT_RECORDINGS = 4
+};
+
 // A zeroed struct has nothing recorded.
 typedef struct rp_gpu_recording {
+    rp_tensor **partners; // What each port's partner was. These pointers are only compared.
     rp_gpu_submission *submissions;
     size_t submission_count, submission_capacity;
     bool has_timestamps; // Without timestamps, a profile times whole submissions.
@@ -23,10 +30,11 @@ typedef struct rp_gpu_recording {
     double *times; // Room for the timestamps of any one submission.
 } rp_gpu_recording;
 
-// Replaces the executable's recording. After a failure, nothing is recorded.
+// Puts the recording for the ports' present partners first in the executable's list. If none has
+// been kept, it makes one in place of the least recently used.
 rp_status rp_gpu_record(rp_gpu_backend *gpu, struct rp_gpu_executable *executable,
                         bool is_profiled);
 
-void rp_gpu_recording_free(rp_gpu_recording *recording);
+void rp_gpu_forget_recordings(struct rp_gpu_executable *executable);
 
 #endif

@@ -5,10 +5,9 @@
 #include "base/os/clock.h"
 #include "device/device.h"
 
-// A tensor that is on this device is used there, and any other passes through staging memory. If
-// the port's partner changes, the launches must be recorded again.
-static rp_status connect_port(rp_gpu_backend *gpu, rp_gpu_executable *executable, rp_gpu_port *port,
-                              rp_memory staging, rp_tensor *tensor)
+// A tensor that is on this device is used there, and any other passes through staging memory.
+static rp_status connect_port(rp_gpu_backend *gpu, rp_gpu_port *port, rp_memory staging,
+                              rp_tensor *tensor)
 {
     bool is_here = rp_tensor_device(tensor) == gpu->device;
     if (!is_here && !port->staging)
@@ -17,7 +16,6 @@ static rp_status connect_port(rp_gpu_backend *gpu, rp_gpu_executable *executable
     if (partner != port->partner) {
         rp_tensor_release(port->partner);
         port->partner = rp_tensor_retain(partner);
-        rp_gpu_recording_free(&executable->recording);
     }
     return RP_OK;
 }
@@ -45,16 +43,15 @@ rp_status rp_gpu_replay(rp_gpu_backend *gpu, rp_gpu_executable *executable,
 {
     const rp_graph *graph = executable->graph;
     rp_gpu_port *in = executable->ports, *out = in + graph->inputs.count;
-    const rp_gpu_recording *recording = &executable->recording;
+    const rp_gpu_recording *recording = executable->recordings;
     for (size_t i = 0; i < graph->inputs.count; i++) {
-        RP_TRY(connect_port(gpu, executable, &in[i], RP_MEMORY_UPLOAD, inputs[i]));
+        RP_TRY(connect_port(gpu, &in[i], RP_MEMORY_UPLOAD, inputs[i]));
         if (in[i].partner == in[i].staging)
             RP_TRY(rp_tensor_read(inputs[i], 0, rp_tensor_data(in[i].staging), in[i].size));
     }
     for (size_t i = 0; i < graph->outputs.count; i++)
-        RP_TRY(connect_port(gpu, executable, &out[i], RP_MEMORY_READBACK, outputs[i]));
-    if (recording->submission_count == 0 || recording->is_profiled != (seconds != NULL))
-        RP_TRY(rp_gpu_record(gpu, executable, seconds != NULL));
+        RP_TRY(connect_port(gpu, &out[i], RP_MEMORY_READBACK, outputs[i]));
+    RP_TRY(rp_gpu_record(gpu, executable, seconds != NULL));
 
     if (seconds)
         memset(seconds, 0, graph->node_count * sizeof *seconds);
@@ -66,7 +63,7 @@ rp_status rp_gpu_replay(rp_gpu_backend *gpu, rp_gpu_executable *executable,
 rp_status rp_gpu_deliver(const rp_gpu_executable *executable, rp_tensor *const *outputs)
 {
     const rp_graph *graph = executable->graph;
-    const rp_gpu_recording *recording = &executable->recording;
+    const rp_gpu_recording *recording = executable->recordings;
     if (recording->delivers_apart)
         RP_TRY(rp_sequence_run(recording->submissions[recording->submission_count - 1].sequence));
     const rp_gpu_port *out = executable->ports + graph->inputs.count;

@@ -1,0 +1,340 @@
+#include "runtime/session_state.h"
+
+#include <string.h>
+
+#include "base/spelling.h"
+#include "base/tensor.h"
+#include "redpoll/buffer.h"
+#include "redpoll/state.h"
+#include "runtime/initial_shape.h"
+
+static rp_status declare_pair(rp_session *session, const rp_state_pair *pair,
+                              rp_session_state *entry)
+{
+    const rp_model *model = session->model;
+    entry->input = (size_t)rp_port_find(model->inputs, model->info.input_count, pair->input);
+    entry->port = &model->inputs[entry->input];
+    if (session->inputs[entry->input].is_state)
+        return rp_fail(RP_ERROR_ARGUMENT, "input '%s' is paired with two outputs", pair->input);
+
+    ptrdiff_t index = rp_port_find(model->outputs, model->info.output_count, pair->output);
+    entry->output_port = index < 0 ? NULL : &model->outputs[index];
+    rp_dtype dtype = entry->port->dtype, other = index < 0 ? dtype : model->outputs[index].dtype;
+    if (other != dtype && other != RP_DTYPE_UNKNOWN)
+        return rp_fail(RP_ERROR_ARGUMENT, "output '%s' is %s, so it cannot feed '%s', which is %s",
+                       pair->output, rp_dtype_name(other), pair->input, rp_dtype_name(dtype));
+    return RP_OK;
+}
+
+rp_status rp_session_declare_states(rp_session *session)
+{
+    const rp_model *model = session->model;
+    size_t pair_count = session->options.state_count, count = pair_count + model->variable_count;
+    session->states = rp_pool_alloc(&session->pool, count, sizeof *session->states);
+    if (!session->states)
+        return RP_ERROR_MEMORY;
+    session->state_count = count;
+    for (size_t i = 0; i < count; i++) {
+        rp_session_state *entry = &session->states[i];
+        if (i < pair_count) {
+            RP_TRY(declare_pair(session, &session->options.states[i], entry));
+        } else {
+            entry->variable = &model->variables[i - pair_count];
+            entry->port = &entry->variable->port;
+            entry->input = model->info.input_count + i - pair_count;
+        }
+        session->inputs[entry->input].is_state = true;
+        if (!(entry->state = rp_state_create(entry->port->dtype)))
+            return RP_ERROR_MEMORY;
+    }
+    return RP_OK;
+}
+
+static rp_status initialise(const rp_session_state *entry, const rp_shape *shape)
+{
+    rp_state *state = entry->state;
+    if (state->phase == RP_STATE_IS_INITIAL && rp_shape_equal(&state->current.shape, shape))
+        return RP_OK;
+    rp_tensor *value;
+    RP_TRY(rp_tensor_create(state->dtype, (size_t)shape->rank, shape->dims, &value));
+    if (entry->variable && entry->variable->initialise)
+        entry->variable->initialise(entry->variable, value->data);
+    rp_status status = rp_state_write_next(state, shape, value->data);
+    rp_tensor_release(value);
+    RP_TRY(status);
+    rp_state_commit(state);
+    state->phase = RP_STATE_IS_INITIAL;
+    return RP_OK;
+}
+
+// Fails if the state is lost. Otherwise it has a value afterwards, unless its shape is open.
+static rp_status refresh(const rp_session_state *entry)
+{
+    const rp_port *port = entry->port;
+    rp_state_notice_loss(entry->state);
+    if (entry->state->phase == RP_STATE_IS_LOST)
+        return rp_fail(RP_ERROR_DEVICE_LOST,
+                       "state '%s' was lost with its GPU: reset the session, or write the state",
+                       port->name);
+    if (entry->state->phase != RP_STATE_IS_UNSET || !rp_port_is_fixed(port))
+        return RP_OK;
+    rp_shape shape = rp_port_shape(port);
+    return initialise(entry, &shape);
+}
+
+// Whether the state has a value that does not depend on the inputs of the next run.
+static bool has_value(const rp_session_state *entry)
+{
+    return entry->state->phase == RP_STATE_IS_LIVE || rp_port_is_fixed(entry->port);
+}
+
+static rp_status lend(rp_session *session, const rp_session_state *entry)
+{
+    rp_shape *shape = &session->input_shapes[entry->input];
+    RP_TRY(refresh(entry));
+    if (!has_value(entry) && entry->variable) {
+        session->inputs[entry->input].tensor = NULL;
+        *shape = RP_NO_VALUE_SHAPE;
+        return RP_OK;
+    }
+    if (!has_value(entry)) {
+        RP_TRY(rp_initial_shape_choose(session, entry, shape));
+        RP_TRY(initialise(entry, shape));
+    }
+    session->inputs[entry->input].tensor = entry->state->current.bytes;
+    *shape = entry->state->current.shape;
+    return RP_OK;
+}
+
+rp_status rp_session_lend_states(rp_session *session)
+{
+    for (size_t i = 0; i < session->state_count; i++) {
+        if (!session->inputs[session->states[i].input].is_shape_only)
+            RP_TRY(lend(session, &session->states[i]));
+    }
+    return RP_OK;
+}
+
+// Gives the back end in whose memory a state belongs for one plan, or NULL for the host. A GPU
+// reaches host memory through its staging buffers, so the host serves a state that two devices use.
+// Returns false if the plan does not use the state.
+static bool find_home(const rp_plan_entry *last, const rp_slot *input, const rp_slot *output,
+                      rp_backend **out_home)
+{
+    bool is_used = false;
+    for (const rp_plan_entry *entry = last; entry->stage; entry = entry->parent) {
+        for (size_t s = 0; s < entry->stage->segment_count; s++) {
+            const rp_segment *segment = &entry->stage->segments[s];
+            if (rp_segment_uses(segment, input) || rp_segment_uses(segment, output)) {
+                *out_home = rp_home_with_user(*out_home, is_used, segment->backend);
+                is_used = true;
+            }
+        }
+    }
+    return is_used;
+}
+
+static rp_status place(rp_session *session, size_t index, const rp_plan_entry *last)
+{
+    const rp_session_state *entry = &session->states[index];
+    rp_state *state = entry->state;
+    rp_slot *input = &session->inputs[entry->input];
+    rp_slot *output = &session->outputs[session->info.output_count + index];
+    rp_stage_output *next = &last->stage->outputs[session->info.output_count + index];
+    if (!next->is_placed) {
+        if (next->dtype)
+            RP_TRY(
+                rp_port_check(entry->port, "the next value of state", next->dtype, &next->shape));
+        next->is_used = find_home(last, input, output, &next->home);
+        next->is_placed = true;
+    }
+    if (input->is_shape_only)
+        return RP_OK;
+    if (!entry->variable && !has_value(entry))
+        RP_TRY(rp_initial_shape_confirm(session, entry, &next->shape));
+
+    if (input->tensor && next->is_used) {
+        RP_TRY(rp_state_move(state, next->home));
+        input->tensor = state->current.bytes;
+    }
+    if (next->dtype) {
+        RP_TRY(rp_state_reserve(state, next->home, &next->shape));
+        output->tensor = state->next.bytes;
+    }
+    return RP_OK;
+}
+
+rp_status rp_session_place_states(rp_session *session, const rp_plan_entry *last)
+{
+    for (size_t i = 0; i < session->state_count; i++)
+        RP_TRY(place(session, i, last));
+    return RP_OK;
+}
+
+void rp_session_commit_states(rp_session *session, const rp_stage *last)
+{
+    for (size_t i = 0; i < session->state_count; i++) {
+        if (last->outputs[session->info.output_count + i].dtype)
+            rp_state_commit(session->states[i].state);
+    }
+}
+
+rp_status rp_session_blame_states(const rp_session *session, rp_status status)
+{
+    for (size_t i = 0; i < session->options.state_count; i++) {
+        const rp_session_state *entry = &session->states[i];
+        if (!has_value(entry) && entry->state->phase == RP_STATE_IS_INITIAL)
+            return rp_fail(
+                status, "%s (state '%s' started as zeros of shape %s: write it to choose another)",
+                rp_last_error(), entry->port->name,
+                rp_shape_text(&entry->state->current.shape).text);
+    }
+    return status;
+}
+
+static rp_status write_from_host(rp_state *state, const rp_tensor *value)
+{
+    RP_TRY(rp_state_write_next(state, &value->shape, value->data));
+    rp_state_commit(state);
+    return RP_OK;
+}
+
+rp_status rp_session_copy_states(rp_session *session, const rp_session *source)
+{
+    for (size_t i = 0; i < source->state_count; i++) {
+        session->states[i].state->phase = RP_STATE_IS_UNSET;
+        if (source->states[i].state->phase != RP_STATE_IS_LIVE)
+            continue;
+        rp_tensor *value;
+        RP_TRY(rp_state_read(source->states[i].state, &value));
+        rp_status status = write_from_host(session->states[i].state, value);
+        rp_tensor_release(value);
+        RP_TRY(status);
+    }
+    return RP_OK;
+}
+
+rp_status rp_session_state_fetch(const rp_session_state *entry)
+{
+    RP_TRY(refresh(entry));
+    return has_value(entry)
+               ? RP_OK
+               : rp_fail(RP_ERROR_ARGUMENT, "state '%s' has no value yet, since its shape is open",
+                         entry->port->name);
+}
+
+const rp_port *rp_session_get_state(const rp_session *session, size_t index)
+{
+    return index < session->state_count ? session->states[index].port : NULL;
+}
+
+static rp_session_state *find_state(const rp_session *session, const char *name)
+{
+    for (size_t i = 0; i < session->state_count; i++) {
+        if (strcmp(session->states[i].port->name, name) == 0)
+            return &session->states[i];
+    }
+    return NULL;
+}
+
+// Returns NULL, with the message set, if there is no such state.
+static rp_session_state *expect_state(const rp_session *session, const char *name)
+{
+    if (!session || !name) {
+        rp_error_set("%s is NULL", session ? "name" : "session");
+        return NULL;
+    }
+    rp_session_state *entry = find_state(session, name);
+    const char *best = NULL;
+    for (size_t i = 0; !entry && i < session->state_count; i++)
+        best = rp_suggest(name, best, session->states[i].port->name);
+    if (!entry)
+        rp_error_set("the session has no state '%s'%s", name, rp_did_you_mean(best).text);
+    return entry;
+}
+
+rp_status rp_session_reset(rp_session *session)
+{
+    if (!session)
+        return rp_fail(RP_ERROR_ARGUMENT, "session is NULL");
+    for (size_t i = 0; i < session->state_count; i++)
+        session->states[i].state->phase = RP_STATE_IS_UNSET;
+    session->run_count = 0;
+    session->repeats_draws = false;
+    return RP_OK;
+}
+
+rp_status rp_session_read_state(rp_session *session, const char *name, rp_tensor **out_tensor)
+{
+    if (!out_tensor)
+        return rp_fail(RP_ERROR_ARGUMENT, "out_tensor is NULL");
+    *out_tensor = NULL;
+    const rp_session_state *entry = expect_state(session, name);
+    if (!entry)
+        return RP_ERROR_ARGUMENT;
+    RP_TRY(rp_session_state_fetch(entry));
+    return rp_state_read(entry->state, out_tensor);
+}
+
+rp_status rp_session_write_state(rp_session *session, const char *name, rp_tensor *tensor)
+{
+    const rp_session_state *entry = expect_state(session, name);
+    if (!entry)
+        return RP_ERROR_ARGUMENT;
+    if (!tensor)
+        return rp_fail(RP_ERROR_ARGUMENT, "tensor is NULL");
+    RP_TRY(rp_port_check(entry->port, "state", tensor->dtype, &tensor->shape));
+    if (!tensor->buffer)
+        return write_from_host(entry->state, tensor);
+
+    rp_tensor *value;
+    RP_TRY(rp_tensor_create(tensor->dtype, (size_t)tensor->shape.rank, tensor->shape.dims, &value));
+    rp_status status = rp_tensor_read(tensor, 0, value->data, value->byte_size);
+    if (status == RP_OK)
+        status = write_from_host(entry->state, value);
+    rp_tensor_release(value);
+    return status;
+}
+
+rp_status rp_session_set_frozen(rp_session *session, bool is_frozen)
+{
+    if (!session)
+        return rp_fail(RP_ERROR_ARGUMENT, "session is NULL");
+    session->is_frozen = is_frozen;
+    return RP_OK;
+}
+
+static bool are_alike(const rp_port *a, const rp_port *b)
+{
+    return a->dtype == b->dtype && a->has_shape == b->has_shape && a->rank == b->rank &&
+           memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
+}
+
+rp_status rp_session_share_state(rp_session *session, rp_session *source)
+{
+    if (!session || !source)
+        return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", session ? "source" : "session");
+    bool has_any = false;
+    for (size_t i = 0; i < session->state_count; i++) {
+        const rp_port *port = session->states[i].port;
+        const rp_session_state *other = find_state(source, port->name);
+        if (other && !are_alike(port, other->port))
+            return rp_fail(RP_ERROR_ARGUMENT,
+                           "the two sessions give state '%s' different types or shapes",
+                           port->name);
+        has_any |= other != NULL;
+    }
+    if (!has_any)
+        return rp_fail(RP_ERROR_ARGUMENT, "the two sessions have no state of the same name");
+
+    for (size_t i = 0; i < session->state_count; i++) {
+        rp_session_state *entry = &session->states[i];
+        const rp_session_state *other = find_state(source, entry->port->name);
+        if (other) {
+            rp_refcount_add(&other->state->refs);
+            rp_state_release(entry->state);
+            entry->state = other->state;
+        }
+    }
+    return RP_OK;
+}
