@@ -16,13 +16,19 @@ typedef struct rp_gpu_library_entry {
     uint32_t group_limit;
 } entry;
 
+static bool have_same_constants(const rp_gpu_variant *a, const rp_gpu_variant *b)
+{
+    const rp_gpu_constants *x = &a->constants, *y = &b->constants;
+    return memcmp(&x->common, &y->common, sizeof x->common) == 0 &&
+           memcmp(x->bytes, y->bytes, sizeof x->bytes) == 0;
+}
+
 static const entry *find_entry(const rp_gpu_library *library, const rp_gpu_variant *variant)
 {
     for (size_t i = 0; i < library->count; i++) {
         const rp_gpu_variant *known = &library->entries[i].variant;
         if (known->code == variant->code && known->group_size == variant->group_size &&
-            known->subgroup_size == variant->subgroup_size &&
-            memcmp(&known->constants, &variant->constants, sizeof known->constants) == 0)
+            known->subgroup_size == variant->subgroup_size && have_same_constants(known, variant))
             return &library->entries[i];
     }
     return NULL;
