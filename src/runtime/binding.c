@@ -26,7 +26,7 @@ rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor 
             port->name);
     if (tensor) {
         RP_TRY(rp_port_check(port, "input", tensor->dtype, &tensor->shape));
-        session->input_shapes[index] = tensor->shape;
+        rp_session_set_shape(session, index, &tensor->shape);
     }
     replace_tensor(&session->inputs[index].tensor, tensor);
     return RP_OK;
@@ -38,7 +38,7 @@ rp_status rp_session_bind_like(rp_session *trial, const rp_session *session)
         const rp_slot *slot = &session->inputs[i];
         const rp_port *port = &session->model->inputs[i];
         const rp_shape *shape = &session->input_shapes[i];
-        trial->input_shapes[i] = *shape;
+        rp_session_set_shape(trial, i, shape);
         if (slot->is_state)
             continue;
         rp_tensor **copy = &trial->inputs[i].tensor;

@@ -47,12 +47,18 @@ static bool take_new_limits(const rp_backend_list *list)
     return has_any;
 }
 
+// Reading the clock is a noticeable part of a tiny model's run.
+static double clock_of(const rp_run *run)
+{
+    return run->wants_seconds ? rp_clock_seconds() : 0;
+}
+
 static rp_status attempt(rp_run *run)
 {
     rp_session *session = run->session;
     if (session->state_count)
         RP_TRY(rp_session_lend_states(session));
-    double start = rp_clock_seconds();
+    double start = clock_of(run);
     rp_status status = reach_last_stage(run);
     while (status != RP_OK && take_new_limits(&run->session->backends))
         status = reach_last_stage(run);
@@ -63,11 +69,11 @@ static rp_status attempt(rp_run *run)
     if (run->only_plans)
         return RP_OK;
     if (run->has_planned)
-        start = rp_clock_seconds();
+        start = clock_of(run);
     RP_TRY(rp_session_choose_outputs(session, run->last->stage));
     run->has_begun_outputs = true;
     RP_TRY(rp_stage_run(run->last->stage, run->is_timed));
-    run->seconds = rp_clock_seconds() - start;
+    run->seconds = clock_of(run) - start;
     return rp_session_deliver_outputs(session);
 }
 

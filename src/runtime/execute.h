@@ -5,13 +5,14 @@
 
 #include "runtime/session.h"
 
-// One run, through all its attempts. The caller sets the first four members, and zeroes the rest.
+// One run, through all its attempts. The caller sets the first five members, and zeroes the rest.
 typedef struct rp_run {
     rp_session *session;
     bool is_timed; // Whether each layer's time is measured.
     // Optional: may reorder the devices before a plan is made for new input shapes.
     rp_status (*rank_devices)(rp_session *session, rp_backend_list *devices);
-    bool only_plans; // Whether it stops before the plan's last stage, and so changes nothing.
+    bool only_plans;    // Whether it stops before the plan's last stage, and so changes nothing.
+    bool wants_seconds; // Whether `seconds` is measured.
 
     rp_backend_list devices; // What a plan for new shapes may use. A device that fails is removed.
     rp_plan_entry *last;     // The entry of the plan's last stage.

@@ -8,7 +8,7 @@ static void give_shape(rp_session *session, size_t index, rp_shape shape)
 {
     session->inputs[index].tensor = NULL;
     session->inputs[index].is_shape_only = true;
-    session->input_shapes[index] = shape;
+    rp_session_set_shape(session, index, &shape);
 }
 
 static rp_status take_shape(rp_session *session, const rp_input_shape *given)
@@ -73,7 +73,7 @@ rp_status rp_session_prepare(rp_session *session, const rp_input_shape *shapes, 
     for (size_t i = 0; i < input_count; i++) {
         session->inputs[i] = bound[i];
         if (bound[i].tensor && !bound[i].is_state)
-            session->input_shapes[i] = bound[i].tensor->shape;
+            rp_session_set_shape(session, i, &bound[i].tensor->shape);
     }
     rp_free(bound);
     return status;

@@ -34,8 +34,10 @@ struct rp_session {
     // What plans read: the model's inputs, and then its variables. The session has a reference to
     // each tensor that the caller bound. A state's tensor is only bytes, and is lent for one run.
     rp_slot *inputs;
-    rp_shape *input_shapes;
+    rp_shape *input_shapes; // Only rp_session_set_shape() changes these.
     size_t input_count;
+    rp_hash shapes_key; // A hash of `input_shapes`, if `has_shapes_key` is set.
+    bool has_shapes_key;
     // What plans write: the session's `info.output_count` outputs, and then each state's next
     // value. The caller, a stage or a state owns the tensors.
     rp_slot *outputs;
@@ -60,6 +62,14 @@ struct rp_session {
     const rp_plan_entry *latest_plan; // The latest run's last entry, or NULL if that run failed.
     rp_session_info info;
 };
+
+static inline void rp_session_set_shape(rp_session *session, size_t input, const rp_shape *shape)
+{
+    if (!rp_shape_equal(&session->input_shapes[input], shape)) {
+        session->input_shapes[input] = *shape;
+        session->has_shapes_key = false;
+    }
+}
 
 // Opens the devices that the options name, in place of any that are open. The session must have no
 // plans.

@@ -1,11 +1,6 @@
 #include "runtime/session_state.h"
 
-#include <string.h>
-
-#include "base/spelling.h"
 #include "base/tensor.h"
-#include "redpoll/buffer.h"
-#include "redpoll/state.h"
 #include "runtime/initial_shape.h"
 
 static rp_status declare_pair(rp_session *session, const rp_state_pair *pair,
@@ -59,10 +54,9 @@ static rp_status initialise(const rp_session_state *entry, const rp_shape *shape
     RP_TRY(rp_tensor_create(state->dtype, (size_t)shape->rank, shape->dims, &value));
     if (entry->variable && entry->variable->initialise)
         entry->variable->initialise(entry->variable, value->data);
-    rp_status status = rp_state_write_next(state, shape, value->data);
+    rp_status status = rp_state_write(state, value);
     rp_tensor_release(value);
     RP_TRY(status);
-    rp_state_commit(state);
     state->phase = RP_STATE_IS_INITIAL;
     return RP_OK;
 }
@@ -90,19 +84,19 @@ static bool has_value(const rp_session_state *entry)
 
 static rp_status lend(rp_session *session, const rp_session_state *entry)
 {
-    rp_shape *shape = &session->input_shapes[entry->input];
     RP_TRY(refresh(entry));
     if (!has_value(entry) && entry->variable) {
         session->inputs[entry->input].tensor = NULL;
-        *shape = RP_NO_VALUE_SHAPE;
+        rp_session_set_shape(session, entry->input, &RP_NO_VALUE_SHAPE);
         return RP_OK;
     }
     if (!has_value(entry)) {
-        RP_TRY(rp_initial_shape_choose(session, entry, shape));
-        RP_TRY(initialise(entry, shape));
+        rp_shape shape;
+        RP_TRY(rp_initial_shape_choose(session, entry, &shape));
+        RP_TRY(initialise(entry, &shape));
     }
     session->inputs[entry->input].tensor = entry->state->current.bytes;
-    *shape = entry->state->current.shape;
+    rp_session_set_shape(session, entry->input, &entry->state->current.shape);
     return RP_OK;
 }
 
@@ -192,13 +186,6 @@ rp_status rp_session_blame_states(const rp_session *session, rp_status status)
     return status;
 }
 
-static rp_status write_from_host(rp_state *state, const rp_tensor *value)
-{
-    RP_TRY(rp_state_write_next(state, &value->shape, value->data));
-    rp_state_commit(state);
-    return RP_OK;
-}
-
 rp_status rp_session_copy_states(rp_session *session, const rp_session *source)
 {
     for (size_t i = 0; i < source->state_count; i++) {
@@ -207,7 +194,7 @@ rp_status rp_session_copy_states(rp_session *session, const rp_session *source)
             continue;
         rp_tensor *value;
         RP_TRY(rp_state_read(source->states[i].state, &value));
-        rp_status status = write_from_host(session->states[i].state, value);
+        rp_status status = rp_state_write(session->states[i].state, value);
         rp_tensor_release(value);
         RP_TRY(status);
     }
@@ -221,120 +208,4 @@ rp_status rp_session_state_fetch(const rp_session_state *entry)
                ? RP_OK
                : rp_fail(RP_ERROR_ARGUMENT, "state '%s' has no value yet, since its shape is open",
                          entry->port->name);
-}
-
-const rp_port *rp_session_get_state(const rp_session *session, size_t index)
-{
-    return index < session->state_count ? session->states[index].port : NULL;
-}
-
-static rp_session_state *find_state(const rp_session *session, const char *name)
-{
-    for (size_t i = 0; i < session->state_count; i++) {
-        if (strcmp(session->states[i].port->name, name) == 0)
-            return &session->states[i];
-    }
-    return NULL;
-}
-
-// Returns NULL, with the message set, if there is no such state.
-static rp_session_state *expect_state(const rp_session *session, const char *name)
-{
-    if (!session || !name) {
-        rp_error_set("%s is NULL", session ? "name" : "session");
-        return NULL;
-    }
-    rp_session_state *entry = find_state(session, name);
-    const char *best = NULL;
-    for (size_t i = 0; !entry && i < session->state_count; i++)
-        best = rp_suggest(name, best, session->states[i].port->name);
-    if (!entry)
-        rp_error_set("the session has no state '%s'%s", name, rp_did_you_mean(best).text);
-    return entry;
-}
-
-rp_status rp_session_reset(rp_session *session)
-{
-    if (!session)
-        return rp_fail(RP_ERROR_ARGUMENT, "session is NULL");
-    for (size_t i = 0; i < session->state_count; i++)
-        session->states[i].state->phase = RP_STATE_IS_UNSET;
-    session->run_count = 0;
-    session->repeats_draws = false;
-    return RP_OK;
-}
-
-rp_status rp_session_read_state(rp_session *session, const char *name, rp_tensor **out_tensor)
-{
-    if (!out_tensor)
-        return rp_fail(RP_ERROR_ARGUMENT, "out_tensor is NULL");
-    *out_tensor = NULL;
-    const rp_session_state *entry = expect_state(session, name);
-    if (!entry)
-        return RP_ERROR_ARGUMENT;
-    RP_TRY(rp_session_state_fetch(entry));
-    return rp_state_read(entry->state, out_tensor);
-}
-
-rp_status rp_session_write_state(rp_session *session, const char *name, rp_tensor *tensor)
-{
-    const rp_session_state *entry = expect_state(session, name);
-    if (!entry)
-        return RP_ERROR_ARGUMENT;
-    if (!tensor)
-        return rp_fail(RP_ERROR_ARGUMENT, "tensor is NULL");
-    RP_TRY(rp_port_check(entry->port, "state", tensor->dtype, &tensor->shape));
-    if (!tensor->buffer)
-        return write_from_host(entry->state, tensor);
-
-    rp_tensor *value;
-    RP_TRY(rp_tensor_create(tensor->dtype, (size_t)tensor->shape.rank, tensor->shape.dims, &value));
-    rp_status status = rp_tensor_read(tensor, 0, value->data, value->byte_size);
-    if (status == RP_OK)
-        status = write_from_host(entry->state, value);
-    rp_tensor_release(value);
-    return status;
-}
-
-rp_status rp_session_set_frozen(rp_session *session, bool is_frozen)
-{
-    if (!session)
-        return rp_fail(RP_ERROR_ARGUMENT, "session is NULL");
-    session->is_frozen = is_frozen;
-    return RP_OK;
-}
-
-static bool are_alike(const rp_port *a, const rp_port *b)
-{
-    return a->dtype == b->dtype && a->has_shape == b->has_shape && a->rank == b->rank &&
-           memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
-}
-
-rp_status rp_session_share_state(rp_session *session, rp_session *source)
-{
-    if (!session || !source)
-        return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", session ? "source" : "session");
-    bool has_any = false;
-    for (size_t i = 0; i < session->state_count; i++) {
-        const rp_port *port = session->states[i].port;
-        const rp_session_state *other = find_state(source, port->name);
-        if (other && !are_alike(port, other->port))
-            return rp_fail(RP_ERROR_ARGUMENT,
-                           "the two sessions give state '%s' different types or shapes",
-                           port->name);
-        has_any |= other != NULL;
-    }
-    if (!has_any)
-        return rp_fail(RP_ERROR_ARGUMENT, "the two sessions have no state of the same name");
-
-    for (size_t i = 0; i < session->state_count; i++) {
-        rp_session_state *entry = &session->states[i];
-        const rp_session_state *other = find_state(source, entry->port->name);
-        if (other) {
-            rp_refcount_add(&other->state->refs);
-            rp_state_release(entry->state);
-            entry->state = other->state;
-        }
-    }
-    return RP_OK;
 }

@@ -112,6 +112,13 @@ void rp_state_commit(rp_state *state)
     state->phase = RP_STATE_IS_LIVE;
 }
 
+rp_status rp_state_write(rp_state *state, const rp_tensor *value)
+{
+    RP_TRY(rp_state_write_next(state, &value->shape, value->data));
+    rp_state_commit(state);
+    return RP_OK;
+}
+
 rp_status rp_state_read(const rp_state *state, rp_tensor **out_tensor)
 {
     const rp_shape *shape = &state->current.shape;

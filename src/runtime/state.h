@@ -49,6 +49,9 @@ rp_status rp_state_write_next(rp_state *state, const rp_shape *shape, const void
 // Makes the next value the current one, and the state live.
 void rp_state_commit(rp_state *state);
 
+// Does both of those with a host tensor. A failure changes nothing.
+rp_status rp_state_write(rp_state *state, const rp_tensor *value);
+
 // Gives a copy of the current value in a new host tensor.
 rp_status rp_state_read(const rp_state *state, rp_tensor **out_tensor);
 

@@ -217,6 +217,7 @@ rp_status rp_auto_execute(rp_run *run)
     state->must_plan_again = false;
 
     run->rank_devices = rank_devices;
+    run->wants_seconds = true;
     RP_TRY(rp_run_execute(run));
     const rp_choice *choice = &state->choices[rp_size_class_of(session)];
     if (run->last->stage->devices.backends[0]->kind == RP_BACKEND_GPU) {

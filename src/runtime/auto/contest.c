@@ -73,7 +73,7 @@ static rp_status time_runs(rp_session *session, double *out_seconds)
 {
     double spent = 0, least = INFINITY;
     for (int i = 0; i < MOST_RUNS && (spent < enough_seconds || isinf(least)); i++) {
-        rp_run run = {session};
+        rp_run run = {session, .wants_seconds = true};
         session->repeats_draws = true;
         double start = rp_clock_seconds();
         RP_TRY(rp_run_execute(&run));

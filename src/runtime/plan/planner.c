@@ -26,7 +26,7 @@ typedef struct planner {
     rp_plan_entry *reached;
 } planner;
 
-rp_hash rp_session_key_after(const rp_session *session, const rp_plan_entry *entry)
+rp_hash rp_session_key_after(rp_session *session, const rp_plan_entry *entry)
 {
     rp_hash key = {0};
     if (entry->stage && entry->stage->answer) {
@@ -34,11 +34,14 @@ rp_hash rp_session_key_after(const rp_session *session, const rp_plan_entry *ent
         rp_hash_bytes(&key, answer->data, answer->byte_size);
         return key;
     }
+    if (session->has_shapes_key)
+        return session->shapes_key;
     for (size_t i = 0; i < session->input_count; i++) {
         const rp_shape *shape = &session->input_shapes[i];
         rp_hash_bytes(&key, shape->dims, (size_t)shape->rank * sizeof(int64_t));
     }
-    return key;
+    session->has_shapes_key = true;
+    return session->shapes_key = key;
 }
 
 static rp_status reserve_slots(planner *p)

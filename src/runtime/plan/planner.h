@@ -6,7 +6,7 @@
 
 // Returns the key of the entry that follows `entry`, whose stage must have just run. The key is a
 // hash of the stage's answer or, at the root, of the input shapes.
-rp_hash rp_session_key_after(const rp_session *session, const rp_plan_entry *entry);
+rp_hash rp_session_key_after(rp_session *session, const rp_plan_entry *entry);
 
 // Plans what follows `reached`, which is the root or the entry of the latest stage to have run.
 // Runs each new stage but the last one, whose entry it gives.

@@ -153,6 +153,35 @@ static rp_status build_and_infer(const scenario *s, rp_tensor **outputs)
     return status;
 }
 
+// Takes two steps from `picture`. A step that fails for want of memory is taken again, and must not
+// count twice.
+static rp_status stream_from(rp_session *session, rp_tensor *picture, rp_tensor **outputs)
+{
+    RP_TRY(rp_session_write_state(session, "x", picture));
+    RP_TRY(rp_session_prepare(session, NULL, 0));
+    for (int step = 0; step < 2; step++) {
+        if (rp_session_run(session) != RP_OK)
+            RP_TRY(rp_session_run(session));
+    }
+    return rp_session_read_state(session, "x", outputs);
+}
+
+// The model must keep the shape of its input.
+static rp_status stream(const scenario *s, rp_tensor **outputs)
+{
+    rp_session_options options = {sizeof options, s->device, .threads = 1,
+                                  .states = &(rp_state_pair){"x", "y"}, 1};
+    rp_session *session = NULL;
+    rp_tensor *picture;
+    RP_TRY(make_input(rp_model_get_input(s->model, 0), &picture));
+    rp_status status = rp_session_create(s->model, &options, &session);
+    if (status == RP_OK)
+        status = stream_from(session, picture, outputs);
+    rp_session_release(session);
+    rp_tensor_release(picture);
+    return status;
+}
+
 static char checkpoint[] = "/tmp/redpoll-checkpoint-XXXXXX";
 
 // The picture is its own target, so the model must keep its shape.
@@ -244,6 +273,15 @@ static void through_training(void **state)
     rp_model_release(model);
 }
 
+static void through_a_stream(void **state)
+{
+    rp_term x;
+    rp_network *n = begin_network(RP_LAYOUT_NCHW, 2, &x);
+    rp_model *model = finish_network(n, rp_network_apply(n, "Add", x, x));
+    fail_each_allocation(&(scenario){stream, *state, .model = model});
+    rp_model_release(model);
+}
+
 static void through_a_run(void **state)
 {
     rp_model *model = small_cnn(24);
@@ -297,6 +335,8 @@ int main(int count, char **arguments)
         cmocka_unit_test_prestate(through_a_run, "vulkan"),
         cmocka_unit_test_prestate(through_a_run, "opencl"),
         cmocka_unit_test_prestate(through_a_run, "vulkan,cpu"),
+        cmocka_unit_test_prestate(through_a_stream, "cpu"),
+        cmocka_unit_test_prestate(through_a_stream, "vulkan,cpu"),
         cmocka_unit_test(through_the_doctor),
     };
     return count > 1 ? cmocka_run_group_tests(files, NULL, NULL)

@@ -131,6 +131,28 @@ def test_state_may_decide_a_shape(device):
         session.reset()
 
 
+def test_a_plan_with_state_may_span_stages_and_devices(gpu_device):
+    """No GPU does arithmetic in float64, so the second stage reads `twice` on the CPU too."""
+    model = parse_model(
+        """
+        m (float[300] x, double[300] s) => (double[300] next, float[?] y)
+        <int64[1] zero = {0}> {
+            twice = Add(x, x)
+            end = ArgMax(twice)
+            y = Slice(twice, zero, end)
+            wide = Cast<to = 11>(twice)
+            next = Add(s, wide)
+        }"""
+    )
+    session = redpoll.InferenceSession(model, f"{gpu_device},cpu", states={"s": "next"})
+    total = np.zeros(300)
+    for seed in 1, 1, 2, 1, 2:
+        x = random_array(300, seed=seed)
+        np.testing.assert_array_equal(session.run(None, {"x": x})[0], 2 * x[: x.argmax()])
+        total += 2 * x
+    np.testing.assert_array_equal(session.read_state("s"), total)
+
+
 def test_a_clone_starts_afresh_and_a_pickle_goes_on(device):
     session = open_counter(device)
     assert [count(session), count(session)] == [1, 2]

@@ -1,4 +1,4 @@
-"""State in `redpoll run` and `redpoll bench`."""
+"""State in the tool's commands."""
 
 import numpy as np
 import pytest
@@ -29,6 +29,13 @@ def test_bench_repeats_one_step_of_a_growing_past(tool):
     options = ["--state", "past=y", "--shape", "past=40", "--runs", 5, "--profile"]
     layers = tool.json("bench", model, "-d", "cpu", *options)["layers"]
     assert max(layer["shape"] for layer in layers) == [41]
+
+
+def test_the_untimed_run_of_execute_network_draws_nothing(tool):
+    model = tool.model([node("RandomUniformLike", "x", seed=7.0)], {"x": (np.float32, [3])})
+    tool.write("in.txt", "0 0 0")
+    report = tool.json("execute-network", "-c", "CpuAcc", "-m", model, "-d", "in.txt")
+    assert report["outputs"][0]["values"] == pytest.approx(np.random.RandomState(7).rand(3))
 
 
 def test_a_bad_pair_is_explained(tool, model):
