@@ -176,13 +176,12 @@ static rp_status run_within_budget(rp_run *run)
     return status;
 }
 
+// Random nodes hash this number, so it need only differ from call to call, and between processes.
 static uint64_t fresh_entropy(void)
 {
     static atomic_uint calls;
-    rp_hash hash = {0};
-    rp_hash_number(&hash, (int64_t)(rp_clock_seconds() * 1e9));
-    rp_hash_number(&hash, atomic_fetch_add(&calls, 1));
-    return hash.low;
+    uint64_t nanoseconds = (uint64_t)(rp_clock_seconds() * 1e9);
+    return nanoseconds ^ (uint64_t)atomic_fetch_add(&calls, 1) << 40;
 }
 
 static rp_status run_and_advance(rp_run *run)
