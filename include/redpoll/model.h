@@ -38,14 +38,17 @@ typedef struct rp_model_options {
     // process may have.
     uint64_t memory_limit;
 
-    // Map the model's file and its external data instead of reading them, which loads sooner and
-    // takes less memory. They must then not be written to while the model lives: results would be
-    // wrong, or the process get SIGBUS. Replacing them by rename is safe.
+    // Map the model's file and its external data, and use weights where they lie. Processes then
+    // share the memory of tables that are not packed. The files must not be written to while the
+    // model lives: results would be wrong, or the process get SIGBUS. Replacing them by rename is
+    // safe.
     bool map_files;
 } rp_model_options;
 
-// Loads a model, whose format is told by its content. Its files are read into memory, so they may
-// change or go once this returns. `options` may be NULL. The caller owns one reference.
+// Loads a model, whose format is told by its content. Large weights are read from its files only
+// when a plan first needs them. The files may be deleted, or replaced by rename. If one is written
+// to, a call that still needs it fails with RP_ERROR_IO. `options` may be NULL. The caller owns one
+// reference.
 // A model with unsupported operators loads, so that it can be inspected; rp_session_create() fails.
 RP_API rp_status rp_model_load(const char *path, const rp_model_options *options,
                                rp_model **out_model);
@@ -65,11 +68,16 @@ typedef struct rp_model_info {
     size_t output_count;
     size_t node_count;
     size_t weight_count;
-    const void *file; // The bytes that it was loaded from, or NULL if it is derived from another.
+    // The bytes that it was loaded from, or NULL if it is derived from another. They may be a
+    // mapping of the file, so use rp_model_copy_file() if that may have been written to.
+    const void *file;
     size_t file_size;
 } rp_model_info;
 
 RP_API const rp_model_info *rp_model_get_info(const rp_model *model);
+
+// Copies the bytes that the model was loaded from. `size` must be its `file_size`.
+RP_API rp_status rp_model_copy_file(const rp_model *model, void *data, size_t size);
 
 // An input or output as the file declares it.
 typedef struct rp_port {

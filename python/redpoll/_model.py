@@ -41,7 +41,10 @@ def load_model(
         return create("rp_model", lib.rp_model_load, c_path(source, "the model's path"), settings)
     if isinstance(source, bytes | bytearray | memoryview):
         data = ffi.from_buffer(source)
-        return create("rp_model", lib.rp_model_load_memory, data, len(data), settings)
+        # Bytes cannot change, so the model needs no copy of them.
+        settings.borrow_memory = isinstance(source, bytes)
+        kept = source if settings.borrow_memory else None
+        return create("rp_model", lib.rp_model_load_memory, data, len(data), settings, keeps=kept)
     raise ArgumentError(f"expected a model's path or bytes, but got a {type(source).__name__}")
 
 

@@ -76,13 +76,18 @@ def check(status: int) -> None:
         _forward_logs()
 
 
-def create(type_name: str, function: Callable[..., int], *arguments: Any) -> Any:
-    """Calls a function whose last parameter is a new handle, which the collector then releases."""
+def create(
+    type_name: str, function: Callable[..., int], *arguments: Any, keeps: object = None
+) -> Any:
+    """Calls a function whose last parameter is a new handle, which the collector then releases.
+
+    The object `keeps` lives at least until then.
+    """
     out = ffi.new(f"{type_name} **")
     check(function(*arguments, out))
     release = getattr(lib, f"{type_name}_release")
 
-    def release_and_log(handle: Any) -> None:
+    def release_and_log(handle: Any, _kept: object = keeps) -> None:
         release(handle)
         _forward_logs()
 

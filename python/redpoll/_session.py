@@ -63,7 +63,7 @@ def _open_session(
         preview=bool(chosen["preview"]),
         **tuning.fields,
     )
-    return create("rp_session", lib.rp_session_create, model, settings)
+    return create("rp_session", lib.rp_session_create, model, settings, keeps=model)
 
 
 def _c_shapes(shapes: Mapping[str, Sequence[int]]) -> tuple[Any, list[tuple[Any, int, Any]]]:
@@ -135,7 +135,7 @@ class InferenceSession:
         several with commas, in order of preference. `outputs` names inner tensors to compute in
         place of the model's own outputs. `plan_limit` is how many sets of input shapes stay ready.
         `data_folder` is where external data lies. The data may leave it only for `data_root`.
-        `map_files` saves memory by mapping the model's files, which must then not be written to.
+        `map_files` lets processes share the model's files, which must then not be written to.
         `cores` is where the CPU's threads run: "big", "little", "all", or a list such as "0,4-7".
 
         `states` pairs inputs with the outputs that feed them in the next run. The session keeps
@@ -192,12 +192,13 @@ class InferenceSession:
 
     def __getstate__(self) -> dict[str, Any]:
         """The model's bytes, the constructor's options and the state, but no external data."""
-        info = lib.rp_model_get_info(self._model)
+        file = bytearray(lib.rp_model_get_info(self._model).file_size)
+        check(lib.rp_model_copy_file(self._model, ffi.from_buffer(file), len(file)))
         with self._lock:
             values = self._states.read_all()
         return {
             "version": _PICKLE_VERSION,
-            "model": ffi.buffer(info.file, info.file_size)[:],
+            "model": bytes(file),
             "options": {**self._options, "timeout": self._timeout},
             "values": values,
         }
@@ -366,7 +367,8 @@ class InferenceSession:
         output_array, output_names = c_strings(outputs, "an output's name")
         wrt_array, wrt_names = c_strings(wrt, "a name in wrt")
         lists = output_array, len(output_names), wrt_array, len(wrt_names)
-        model = create("rp_model", lib.rp_model_differentiate, self._model, *lists)
+        base = self._model
+        model = create("rp_model", lib.rp_model_differentiate, base, *lists, keeps=base)
         return self._open_like(model, None, None)
 
     def profile(self, feeds: Feeds) -> list[Layer]:

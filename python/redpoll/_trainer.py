@@ -70,7 +70,7 @@ class Trainer:
             frozen_count=len(frozen_texts),
             freeze_statistics=bool(freeze_statistics),
         )
-        self._handle = create("rp_trainer", lib.rp_trainer_create, model, settings)
+        self._handle = create("rp_trainer", lib.rp_trainer_create, model, settings, keeps=model)
         self._info = lib.rp_trainer_get_info(self._handle)
         self._inputs = Inputs(model, self._handle, lib.rp_trainer_set_input)
         self._target_dtype = lib.RP_INT64 if loss == "cross_entropy" else lib.RP_FLOAT32

@@ -75,7 +75,7 @@ static rp_status read_descriptor(int descriptor, const rp_file_info *info, const
     if (!data)
         return rp_fail_within(RP_ERROR_MEMORY, "cannot read '%s'", path);
     *out_file = (rp_file_contents){data, size};
-    ptrdiff_t count = rp_descriptor_read(descriptor, data, size);
+    ptrdiff_t count = rp_descriptor_read_at(descriptor, 0, data, size);
     if (count < 0)
         return fail_with_errno("read", path);
     if ((size_t)count < size || !is_unchanged(descriptor, info))

@@ -4,6 +4,7 @@ redpoll_add_part(redpoll_graph
     build/map.c build/matmul.c build/movement.c build/operands.c build/pad.c build/quantised.c
     build/requantise.c build/sources.c build/window.c
     constants/numbers.c constants/reading.c constants/recipe.c constants/source.c
+    constants/store.c constants/weight_file.c
     gradient/backward.c gradient/backward_axis.c gradient/backward_map.c
     gradient/backward_product.c gradient/gradient.c
     passes/exact_sums.c passes/fold_affine.c passes/fuse.c

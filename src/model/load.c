@@ -39,11 +39,26 @@ static rp_status parse(rp_model *model, const rp_model_options *options)
                    kind ? kind : "in no format that Redpoll knows");
 }
 
+// Reads all of the model's file but its large tensors.
+static rp_status read_structure(rp_weight_file *file)
+{
+    if (!file->pages)
+        return RP_OK;
+    RP_TRY(rp_weight_file_fetch(file, file->contents.data, 1));
+    for (size_t i = 0; i < RP_COUNT_OF(importers); i++) {
+        if (importers[i]->skip_weights)
+            importers[i]->skip_weights(file);
+    }
+    return rp_weight_file_fetch_unskipped(file);
+}
+
 static rp_status load_file(rp_model *model, const char *path, const rp_model_options *options)
 {
-    RP_TRY(rp_model_open_file(options, path, &model->file));
-    model->bytes = model->file.data;
-    model->size = model->file.size;
+    rp_weight_file *file;
+    RP_TRY(rp_store_open_file(model->constants, path, options->map_files, &file));
+    RP_TRY(read_structure(file));
+    model->bytes = file->contents.data;
+    model->size = file->contents.size;
     model->path = rp_pool_format(&model->pool, "%s", path);
 
     const char *slash = strrchr(path, '/');
@@ -89,12 +104,14 @@ static rp_status load(const char *path, const void *data, size_t size,
         return RP_ERROR_MEMORY;
     rp_refcount_init(&model->refs);
     model->constants = &model->own_constants;
-    rp_constant_store_init(model->constants);
+    rp_store_init(model->constants);
     model->limits = limits_of(&options);
     rp_budget budget = {.memory_limit = model->limits.host_memory};
     rp_budget_begin(&budget);
     rp_status status = rp_budget_end(&budget, path ? load_file(model, path, &options)
                                                    : load_memory(model, data, size, &options));
+    model->parsed_bytes =
+        (uint64_t)RP_MAX(budget.memory_used - (int64_t)rp_store_bytes(model->constants), 0);
     if (status == RP_OK)
         *out_model = model;
     else

@@ -25,16 +25,6 @@ rp_status rp_model_check_node_count(const rp_model_limits *limits, size_t count)
                    limits->nodes);
 }
 
-rp_status rp_model_open_file(const rp_model_options *options, const char *path,
-                             rp_file_contents *out_file)
-{
-    rp_status status = (options->map_files ? rp_file_map : rp_file_read)(path, out_file);
-    if (status == RP_ERROR_MEMORY)
-        rp_error_set("%s. With the option map_files, the file itself takes no memory",
-                     rp_last_error());
-    return status;
-}
-
 rp_model *rp_model_retain(rp_model *model)
 {
     if (model)
@@ -48,13 +38,10 @@ void rp_model_release(rp_model *model)
         return;
     if (model->importer && model->importer->free_parsed)
         model->importer->free_parsed(model);
-    for (size_t i = 0; i < model->data_file_count; i++)
-        rp_file_free(&model->data_files[i].file);
     if (model->constants == &model->own_constants)
-        rp_constant_store_free(model->constants);
+        rp_store_free(model->constants);
     rp_free(model->data_files);
     rp_pool_free(&model->pool);
-    rp_file_free(&model->file);
     rp_free(model);
 }
 

@@ -2,7 +2,6 @@
 #ifndef RP_MODEL_MODEL_H
 #define RP_MODEL_MODEL_H
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/refcount.h"
 #include "graph/build/builder.h"
@@ -69,6 +68,10 @@ struct rp_lowering {
 typedef struct rp_importer {
     // Whether the bytes begin as this format's do. They may still be damaged further on.
     bool (*recognises)(const uint8_t *bytes, size_t size);
+    // Optional: if the file is of this format, marks its large tensors as skipped. The file's first
+    // page is present, and this fetches whatever else it reads. `parse` must then not read those
+    // tensors' elements in place.
+    void (*skip_weights)(rp_weight_file *file);
     // Fills the model's public description and `parsed` from `bytes`.
     rp_status (*parse)(rp_model *model, const rp_model_options *options);
     // Builds the primitive graph. An error names its node.
@@ -94,16 +97,15 @@ typedef struct rp_model_limits {
 typedef struct rp_data_file {
     const char *location; // The path as the model spells it.
     const char *path;     // The path with its links resolved.
-    rp_file_contents file;
+    rp_weight_file *file;
 } rp_data_file;
 
 struct rp_model {
     rp_refcount refs;
     const rp_importer *importer;
     const uint8_t *bytes;
-    size_t size;
-    rp_file_contents file; // Holds `bytes` if they came from a file.
-    const char *path;      // The path of that file, or NULL.
+    size_t size;      // Large tensors among the bytes may still be on the disk: see weight_file.h.
+    const char *path; // The path of the file that has `bytes`, or NULL.
     rp_data_file *data_files;
     size_t data_file_count, data_file_capacity;
     rp_memory_pool pool;
@@ -111,6 +113,7 @@ struct rp_model {
     rp_constant_store
         *constants; // It is `own_constants`, unless the model is derived from another.
     rp_constant_store own_constants;
+    uint64_t parsed_bytes; // The memory that loading left, apart from that of `constants`.
 
     rp_model_info info;
     rp_port *inputs;
@@ -126,10 +129,6 @@ struct rp_model {
 
 extern const rp_importer rp_onnx_importer;
 extern const rp_importer rp_tflite_importer;
-
-// Reads or maps a model's file, or one of external data, as the options say.
-rp_status rp_model_open_file(const rp_model_options *options, const char *path,
-                             rp_file_contents *out_file);
 
 // Loads a model that was made from `original`, under the same limits.
 rp_status rp_model_load_like(const rp_model *original, const void *data, size_t size,

@@ -19,6 +19,7 @@ rp_status rp_model_extract(const rp_model *model, const rp_model_part *part, rp_
     RP_TRY(check_writable(model));
     rp_model_part whole;
     RP_TRY(rp_options_read(part, &whole, sizeof whole, "rp_model_part"));
+    RP_TRY(rp_store_fetch_all(model->constants));
     uint8_t *bytes = NULL;
     size_t size = 0;
     rp_status status = model->importer->extract(model, &whole, &bytes, &size);
@@ -28,11 +29,24 @@ rp_status rp_model_extract(const rp_model *model, const rp_model_part *part, rp_
     return status;
 }
 
+rp_status rp_model_copy_file(const rp_model *model, void *data, size_t size)
+{
+    if (!model || !data)
+        return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", model ? "data" : "model");
+    if (!model->bytes)
+        return rp_fail(RP_ERROR_UNSUPPORTED, "a model that is derived from another has no file");
+    if (size != model->size)
+        return rp_fail(RP_ERROR_ARGUMENT, "expected room for %zu bytes, got %zu", model->size,
+                       size);
+    return rp_store_copy(model->constants, model->bytes, size, data);
+}
+
 rp_status rp_model_save(const rp_model *model, const char *path)
 {
     RP_TRY(check_writable(model));
     if (!path)
         return rp_fail(RP_ERROR_ARGUMENT, "path is NULL");
+    RP_TRY(rp_store_fetch_all(model->constants));
     return model->importer->save ? model->importer->save(model, path)
                                  : rp_file_replace(path, model->bytes, model->size);
 }

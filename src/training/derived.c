@@ -48,6 +48,7 @@ rp_status rp_derived_create(rp_model *base, size_t extra_inputs, size_t output_c
     rp_refcount_init(&model->refs);
     model->limits = base->limits;
     model->constants = base->constants;
+    model->parsed_bytes = base->parsed_bytes;
     model->info = base->info;
     model->info.input_count += extra_inputs;
     model->info.output_count = output_count;

@@ -168,6 +168,8 @@ rp_status rp_trainer_create(rp_model *model, const rp_trainer_options *options,
         return rp_fail(RP_ERROR_UNSUPPORTED, "only an ONNX model or a network can be trained");
     rp_trainer_options given;
     RP_TRY(rp_options_read(options, &given, sizeof given, "rp_trainer_options"));
+    // Saving the trained model needs all of the original, and must not fail after hours of work.
+    RP_TRY(rp_store_fetch_all(model->constants));
 
     rp_trainer *trainer = rp_alloc(1, sizeof *trainer);
     if (!trainer)

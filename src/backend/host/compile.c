@@ -145,7 +145,6 @@ static void discard_step(rp_host_backend *host, rp_host_step *step)
 {
     rp_free(step->state);
     rp_host_release_shared(host, step->packed);
-    rp_host_release_shared(host, step->packed_late);
 }
 
 void rp_host_discard(rp_backend *backend, rp_executable *executable)
@@ -156,8 +155,11 @@ void rp_host_discard(rp_backend *backend, rp_executable *executable)
         discard_step(host, &self->steps[n]);
         discard_step(host, &self->groups[n]);
     }
-    for (size_t id = 0; self->copies && id < self->graph->value_count; id++)
+    for (size_t id = 0; self->copies && id < self->graph->value_count; id++) {
+        if (self->copies[id] && self->graph->values[id].data == self->copies[id])
+            self->graph->values[id].data = NULL; // A run fetched these weights.
         rp_host_release_shared(host, self->copies[id]);
+    }
     rp_free(self->base.kernel_names);
     rp_free(self->steps);
     rp_free(self->groups);

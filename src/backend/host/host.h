@@ -33,7 +33,6 @@ typedef struct rp_host_step {
     size_t private_size;    // The bytes of such memory that each thread needs for itself.
     unsigned packed_inputs; // A bit for each constant input that `run` does not read.
     void *packed;           // See rp_host_share_packed().
-    void *packed_late;      // See rp_host_pack_late().
 
     // The executor sets these before each `run`. An operand points to element 0 of its value, and
     // is aligned for its type. Scratch memory is aligned to RP_ALIGNMENT.
@@ -94,6 +93,7 @@ struct rp_host_backend {
     // One arena serves every executable, since only one runs at a time.
     uint8_t *arena;
     rp_host_claim claim;
+    atomic_bool lacks_weights; // See rp_host_has_weights().
 };
 
 // Finishes creating a back end whose `ops` and `device_name` are set, by opening its weight cache.
@@ -117,12 +117,12 @@ rp_status rp_host_compile_with(rp_backend *backend, const rp_graph *graph,
 
 // Points `step->packed` at the `size` aligned bytes that the weight cache has under `key`. If
 // `out_is_new` becomes true, the caller must fill them before its `prepare` returns. A product's
-// constants are in memory until then, and at no other time.
+// constants are in memory until then.
 rp_status rp_host_share_packed(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new);
 
-// For a `run` that finds it needs its product's weights in a second layout. Sets
-// `step->packed_late` to the `size` bytes under `key`, which `pack` fills if they are new.
-rp_status rp_host_pack_late(const rp_host_step *step, rp_hash key, size_t size,
-                            void (*pack)(const rp_host_step *step));
+// For a product's `run` that finds it needs the weights as the model has them. If this returns
+// false, they are not in memory, and the caller skips that work: the executor will fetch them and
+// run the step again. Any thread may call this.
+bool rp_host_has_weights(const rp_host_step *step);
 
 #endif

@@ -55,32 +55,15 @@ rp_status rp_host_share_constant(rp_host_backend *host, const rp_value *constant
                              : RP_OK;
 }
 
-static rp_status share_packed(const rp_host_step *step, void **place, rp_hash key, size_t size,
-                              bool *out_is_new)
+rp_status rp_host_share_packed(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new)
 {
     rp_host_backend *host = step->host;
     bool is_product = rp_node_is_product(step->node);
     *out_is_new = false;
-    RP_TRY(find_or_claim(host, (rp_host_claim){place, key, size, .is_lasting = is_product}));
+    RP_TRY(
+        find_or_claim(host, (rp_host_claim){&step->packed, key, size, .is_lasting = is_product}));
     if (host->claim.place && is_product)
         RP_TRY(rp_weights_borrow(step->graph, step->node, &host->claim.loan));
     *out_is_new = host->claim.place;
     return RP_OK;
-}
-
-rp_status rp_host_share_packed(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new)
-{
-    return share_packed(step, &step->packed, key, size, out_is_new);
-}
-
-rp_status rp_host_pack_late(const rp_host_step *step, rp_hash key, size_t size,
-                            void (*pack)(const rp_host_step *step))
-{
-    if (step->packed_late)
-        return RP_OK;
-    bool is_new;
-    rp_status status = share_packed(step, (void **)&step->packed_late, key, size, &is_new);
-    if (is_new)
-        pack(step);
-    return rp_host_settle_claim(step->host, status);
 }

@@ -19,6 +19,12 @@ typedef struct rp_file_info {
     uint64_t size;
     int64_t modified; // By rp_clock_date().
     long modified_nanoseconds;
+    // When the contents, the name, the links or the access last changed, in nanoseconds.
+    uint64_t status_time;
+    double age;      // The seconds between now and that time or `modified`, whichever is nearer.
+    uint64_t serial; // Tells the file from the others in its file system.
+    uint64_t links;
+    uint64_t access; // A digest of the owner, the group and the permissions.
 } rp_file_info;
 
 bool rp_path_exists(const char *path);
@@ -48,8 +54,8 @@ int rp_descriptor_open(const char *path);
 void rp_descriptor_close(int descriptor);
 bool rp_descriptor_describe(int descriptor, rp_file_info *out_info);
 
-// Reads until it has `size` bytes or the file ends. Returns how many it read, or -1.
-ptrdiff_t rp_descriptor_read(int descriptor, void *data, size_t size);
+// Reads from `offset` until it has `size` bytes or the file ends. Returns how many it read, or -1.
+ptrdiff_t rp_descriptor_read_at(int descriptor, uint64_t offset, void *data, size_t size);
 
 // Writes all of the bytes.
 bool rp_descriptor_write(int descriptor, const void *data, size_t size);

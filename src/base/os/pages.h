@@ -1,7 +1,8 @@
-// What base/memory.c and base/file.c need of the system's memory beyond standard C.
+// What the library needs of the system's memory beyond standard C.
 #ifndef RP_BASE_OS_PAGES_H
 #define RP_BASE_OS_PAGES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 // Allocates a block that free() releases, or returns NULL. `alignment` is a power of two.
@@ -15,5 +16,10 @@ void rp_pages_prefer_huge(void *start, size_t size);
 
 // Takes a range of a mapped file out of memory until it is read again.
 void rp_pages_drop(const void *start, size_t size);
+
+size_t rp_page_size(void);
+
+// Replaces pages of a mapped file by zeroed memory that can be written. `start` is that of a page.
+bool rp_pages_make_private(void *start, size_t size);
 
 #endif

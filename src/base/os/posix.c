@@ -152,18 +152,45 @@ void rp_pages_prefer_huge(void *start, size_t size)
 
 void rp_pages_drop(const void *start, size_t size)
 {
-    size_t into_page = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+    size_t into_page = (uintptr_t)start % rp_page_size();
     madvise((uint8_t *)start - into_page, size + into_page, MADV_DONTNEED);
+}
+
+size_t rp_page_size(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+bool rp_pages_make_private(void *start, size_t size)
+{
+    int flags = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS;
+    return mmap(start, size, PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED;
 }
 
 // filesystem.h
 
+static double seconds_from_now(struct timespec time)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return fabs(difftime(now.tv_sec, time.tv_sec) + (double)(now.tv_nsec - time.tv_nsec) * 1e-9);
+}
+
 static rp_file_info to_file_info(const struct stat *status)
 {
     rp_file_kind other = S_ISDIR(status->st_mode) ? RP_FILE_FOLDER : RP_FILE_SPECIAL;
-    return (rp_file_info){S_ISREG(status->st_mode) ? RP_FILE_REGULAR : other,
-                          (uint64_t)status->st_size, status->st_mtim.tv_sec,
-                          status->st_mtim.tv_nsec};
+    return (rp_file_info){
+        .kind = S_ISREG(status->st_mode) ? RP_FILE_REGULAR : other,
+        .size = (uint64_t)status->st_size,
+        .modified = status->st_mtim.tv_sec,
+        .modified_nanoseconds = status->st_mtim.tv_nsec,
+        .status_time =
+            (uint64_t)status->st_ctim.tv_sec * 1000000000 + (uint64_t)status->st_ctim.tv_nsec,
+        .age = fmin(seconds_from_now(status->st_mtim), seconds_from_now(status->st_ctim)),
+        .serial = status->st_ino,
+        .links = status->st_nlink,
+        .access = (uint64_t)status->st_uid << 40 ^ (uint64_t)status->st_gid << 16 ^ status->st_mode,
+    };
 }
 
 bool rp_path_exists(const char *path)
@@ -258,11 +285,12 @@ bool rp_descriptor_describe(int descriptor, rp_file_info *out_info)
     return true;
 }
 
-ptrdiff_t rp_descriptor_read(int descriptor, void *data, size_t size)
+ptrdiff_t rp_descriptor_read_at(int descriptor, uint64_t offset, void *data, size_t size)
 {
     size_t done = 0;
     while (done < size) {
-        ssize_t count = read(descriptor, (uint8_t *)data + done, size - done);
+        ssize_t count =
+            pread(descriptor, (uint8_t *)data + done, size - done, (off_t)(offset + done));
         if (count < 0 && errno == EINTR)
             continue;
         if (count < 0)

@@ -51,7 +51,7 @@ bool rp_build_is_constant(const rp_builder *b, rp_view x);
 // A dense value that the caller gives at each run. It is added to the graph's inputs.
 rp_view rp_build_input(rp_builder *b, rp_dtype dtype, rp_shape shape);
 
-// A dense constant over the model's own bytes, which need not be aligned.
+// A dense constant over the model's own bytes, which need not be aligned, or in memory yet.
 rp_view rp_build_weights(rp_builder *b, rp_dtype dtype, rp_shape shape, const void *data);
 
 // A dense constant of zeros, for the caller to fill through `out_data` (NULL after an error).

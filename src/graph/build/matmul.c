@@ -1,5 +1,6 @@
 // Matrix products.
 #include "base/dtype.h"
+#include "base/numbers.h"
 #include "graph/build/emit.h"
 
 static rp_view batch_of(rp_view matrices)
@@ -118,7 +119,20 @@ rp_view rp_build_matmul(rp_builder *b, rp_view x, rp_view y)
         rp_dtype_is_float(rp_build_dtype(b, x)) && rp_dtype_is_float(rp_build_dtype(b, y)))
         y = rp_build_cast(b, y, rp_build_dtype(b, x));
 
+    // A constant row that repeats, as a first state does over a batch, is multiplied once. The
+    // result is then the same constant for every size of batch.
+    int row_axis = RP_MAX(x.shape.rank - 2, 0);
+    int64_t rows = x.shape.dims[row_axis];
+    bool repeats = rp_build_is_constant(b, x) && x.shape.rank > 1 && y.shape.rank > 1 && rows > 1 &&
+                   x.strides[row_axis] == 0;
+    if (repeats)
+        x.shape.dims[row_axis] = 1;
+
     rp_node node;
     rp_shape shape = rp_emit_plan_matmul(b, x, rp_emit_weights_for(b, x, y), &node);
-    return rp_emit_product(b, &node, rp_build_dtype(b, x), shape);
+    rp_view product = rp_emit_product(b, &node, rp_build_dtype(b, x), shape);
+    if (!repeats || !product.value)
+        return product;
+    shape.dims[shape.rank - 2] = rows;
+    return rp_build_broadcast(b, product, shape);
 }

@@ -43,7 +43,11 @@ rp_view rp_build_weights(rp_builder *b, rp_dtype dtype, rp_shape shape, const vo
     rp_value value = {.dtype = dtype, .data = data ? data : "", .is_persistent = true};
     if (!rp_build_ok(b) || !rp_build_check(b, rp_shape_check(&shape)))
         return RP_NO_VIEW;
-    if (b->store && rp_shape_count(&shape) > RP_SMALL_CONSTANT) {
+    size_t size = (size_t)rp_shape_count(&shape) * rp_dtype_size(dtype);
+    bool is_present = !b->store || size == 0 || rp_store_is_present(b->store, data, size);
+    if (!is_present)
+        value = (rp_value){dtype};
+    if (!is_present || (b->store && rp_shape_count(&shape) > RP_SMALL_CONSTANT)) {
         value.source = rp_source_create(b->store, data);
         rp_build_check(b, value.source ? RP_OK : RP_ERROR_MEMORY);
     }

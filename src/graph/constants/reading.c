@@ -30,10 +30,9 @@ static rp_status fetch(const rp_value *constant, size_t offset, size_t size, uin
 {
     const rp_source *source = constant->source;
     log_reading(constant);
-    if (source->stored) {
-        memcpy(out + offset, (const uint8_t *)source->stored + offset, size);
-        return RP_OK;
-    }
+    if (source->stored)
+        return rp_store_copy(source->store, (const uint8_t *)source->stored + offset, size,
+                             out + offset);
     for (const rp_recipe_step *step = source->first_step; step; step = step->next)
         RP_TRY(run_step(step, out));
     return RP_OK;

@@ -20,6 +20,11 @@ static const uint8_t *bytes_at(rp_flat_reader *reader, uint64_t position, uint64
 static int64_t integer_at(rp_flat_reader *reader, uint64_t position, rp_dtype type)
 {
     const uint8_t *bytes = bytes_at(reader, position, rp_dtype_size(type));
+    if (bytes && reader->unread &&
+        rp_weight_file_fetch(reader->unread, bytes, rp_dtype_size(type)) != RP_OK) {
+        reader->is_damaged = true;
+        return 0;
+    }
     return bytes ? rp_load_integer(type, bytes, 0) : 0;
 }
 

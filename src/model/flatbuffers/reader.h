@@ -9,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "graph/constants/weight_file.h"
 #include "redpoll/tensor.h"
 
 typedef struct rp_flat_reader {
@@ -16,6 +17,8 @@ typedef struct rp_flat_reader {
     size_t size;
     bool is_damaged;
     uint64_t claimed; // The bytes that rp_flat_claim() has counted.
+    // If the bytes are those of a file that has not been read yet, each integer is fetched from it.
+    rp_weight_file *unread;
 } rp_flat_reader;
 
 // A table or vector at position 0 is absent: all its fields have their defaults.

@@ -136,5 +136,9 @@ static rp_status parse(rp_model *model, const rp_model_options *options)
     return status;
 }
 
-const rp_importer rp_onnx_importer = {recognises, parse, rp_onnx_lower, .extract = rp_onnx_extract,
+const rp_importer rp_onnx_importer = {.recognises = recognises,
+                                      .skip_weights = rp_onnx_skip_weights,
+                                      .parse = parse,
+                                      .lower = rp_onnx_lower,
+                                      .extract = rp_onnx_extract,
                                       .save = rp_onnx_save};

@@ -64,4 +64,7 @@ rp_status rp_tflite_lower(const rp_model *model, rp_lowering *lowering);
 rp_status rp_tflite_extract(const rp_model *model, const rp_model_part *part, uint8_t **out_bytes,
                             size_t *out_size);
 
+// Gives a buffer's bytes. Returns false if they lie past the end of the file.
+bool rp_tflite_find_buffer(rp_flat_table buffer, rp_flat_vector *out_bytes);
+
 #endif

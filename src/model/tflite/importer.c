@@ -18,6 +18,25 @@ static bool recognises(const uint8_t *bytes, size_t size)
     return size >= 8 && memcmp(bytes + 4, "TFL3", 4) == 0;
 }
 
+static void skip_weights(rp_weight_file *file)
+{
+    rp_flat_reader reader = {file->contents.data, file->contents.size, .unread = file};
+    if (!recognises(reader.bytes, reader.size))
+        return;
+    rp_flat_table root = rp_flat_root(&reader);
+    size_t count = rp_flat_child_count(root, MODEL_BUFFERS);
+    // Buffers that overlap could ask for any amount of work, so this stops at the file's size.
+    uint64_t total = 0;
+    for (size_t i = 0; i < count && !reader.is_damaged && total < reader.size; i++) {
+        rp_flat_table buffer = rp_flat_child_at(root, MODEL_BUFFERS, i);
+        rp_flat_vector bytes;
+        if (rp_tflite_find_buffer(buffer, &bytes) && bytes.count) {
+            rp_weight_file_skip(file, bytes.data, bytes.count);
+            total += bytes.count;
+        }
+    }
+}
+
 static rp_status read_indices(const rp_tflite_document *document, rp_flat_table table, int field,
                               bool may_omit, rp_tflite_indices *out_indices)
 {
@@ -182,6 +201,7 @@ static rp_status parse(rp_model *model, const rp_model_options *options)
 }
 
 const rp_importer rp_tflite_importer = {.recognises = recognises,
+                                        .skip_weights = skip_weights,
                                         .parse = parse,
                                         .lower = rp_tflite_lower,
                                         .extract = rp_tflite_extract};

@@ -69,22 +69,29 @@ static rp_status parse_shape(rp_flat_table table, rp_tflite_tensor *tensor)
     return rp_shape_check(&tensor->shape) == RP_OK ? RP_OK : RP_ERROR_FORMAT;
 }
 
+bool rp_tflite_find_buffer(rp_flat_table buffer, rp_flat_vector *out_bytes)
+{
+    *out_bytes = rp_flat_array(buffer, BUFFER_DATA, RP_UINT8);
+    // A model of over 2 GB keeps its weights after the FlatBuffer. An offset of 1 is a placeholder.
+    uint64_t offset = (uint64_t)rp_flat_integer(buffer, BUFFER_OFFSET, RP_UINT64, 0);
+    uint64_t size = (uint64_t)rp_flat_integer(buffer, BUFFER_SIZE, RP_UINT64, 0);
+    if (offset <= 1)
+        return true;
+    if (offset > buffer.reader->size || size > buffer.reader->size - offset)
+        return false;
+    *out_bytes = (rp_flat_vector){buffer.reader->bytes + offset, (size_t)size};
+    return true;
+}
+
 static rp_status parse_data(rp_model *model, rp_flat_table root, rp_flat_table table,
                             rp_tflite_tensor *tensor)
 {
     size_t index = (size_t)rp_flat_integer(table, TENSOR_BUFFER, RP_UINT32, 0);
     if (index == 0 || tensor->unsupported)
         return RP_OK;
-    rp_flat_table buffer = rp_flat_child_at(root, MODEL_BUFFERS, index);
-    rp_flat_vector bytes = rp_flat_array(buffer, BUFFER_DATA, RP_UINT8);
-
-    // A model of over 2 GB keeps its weights after the FlatBuffer. An offset of 1 is a placeholder.
-    uint64_t offset = (uint64_t)rp_flat_integer(buffer, BUFFER_OFFSET, RP_UINT64, 0);
-    uint64_t size = (uint64_t)rp_flat_integer(buffer, BUFFER_SIZE, RP_UINT64, 0);
-    if (offset > 1 && (offset > model->size || size > model->size - offset))
+    rp_flat_vector bytes;
+    if (!rp_tflite_find_buffer(rp_flat_child_at(root, MODEL_BUFFERS, index), &bytes))
         return rp_fail(RP_ERROR_FORMAT, "its data lies past the end: the file is truncated");
-    if (offset > 1)
-        bytes = (rp_flat_vector){model->bytes + offset, (size_t)size};
     if (bytes.count == 0)
         return RP_OK;
 

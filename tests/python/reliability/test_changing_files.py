@@ -1,6 +1,7 @@
 """Files that change while they are in use, and saves that are killed."""
 
 import contextlib
+import gc
 import os
 import pickle
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 
 import redpoll
 from oracle import assert_close, make_model, node, random_array
+from tflite_oracle import constant, single
 
 X = random_array(3, 256)
 WEIGHTS, OFFSETS = random_array(256, 256), random_array(256)
@@ -72,10 +74,132 @@ def test_a_file_counts_against_the_memory_limit_unless_it_is_mapped(tool, is_ext
 
 def test_the_tool_maps_files_on_request(tool):
     path = save(tool.folder, 1, True)
-    os.truncate(tool.folder / "data", 1 << 30)
-    arguments = ["run", path, "-d", "cpu", "-i", tool.save("x.npy", X), "--memory-limit", "64M"]
+    os.truncate(tool.folder / "data", 3 << 20)
+    arguments = ["run", path, "-d", "cpu", "-i", tool.save("x.npy", X), "--memory-limit", "2M"]
     assert "memory limit" in tool.error(*arguments)
     tool(*arguments, "--map-files")
+
+
+# Of a file this large, the weights are read when a plan first needs them.
+LARGE = random_array(256, 4100)
+
+
+def save_large(folder, sign, kind):
+    folder.mkdir(exist_ok=True)
+    path = folder / "model"
+    if kind == "tflite":
+        path.write_bytes(single("FULLY_CONNECTED", [X, constant(sign * LARGE.T), None]).serialise())
+    else:
+        inputs, constants = {"t0": (np.float32, ["n", 256])}, {"w": sign * LARGE}
+        model = make_model([node("MatMul", "t0 w")], inputs, constants=constants)
+        external = {"save_as_external_data": kind == "external", "location": "data"}
+        onnx.save(onnx.load_from_string(model), path, "protobuf", **external)
+    wait_for_next_tick(path)
+    return path, folder / "data" if kind == "external" else path
+
+
+def wait_for_next_tick(path):
+    """A file whose next change might not move its times is read whole."""
+    time.sleep(0.03 if path.stat().st_mtime_ns % 10**9 else 2.1)
+
+
+def check_large(session, x=X):
+    assert_close(session.run(None, {"t0": x})[0], x @ LARGE)
+
+
+def overwrite_and_restore_times(file, new):
+    before = file.stat()
+    file.write_bytes(new.read_bytes())
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+KINDS = pytest.mark.parametrize("kind", ["onnx", "external", "tflite"])
+HARMLESS = {
+    "replace": lambda file, new: new.replace(file),
+    "delete": lambda file, new: file.unlink(),
+    "rename": lambda file, new: file.rename(file.with_name("moved")),
+    "link": lambda file, new: os.link(file, file.with_name("linked")),
+    "chmod": lambda file, new: file.chmod(0o400),
+}
+HARMFUL = {
+    "overwrite": lambda file, new: file.write_bytes(new.read_bytes()),
+    "truncate": lambda file, new: file.write_bytes(b""),
+    "copy with times": overwrite_and_restore_times,
+}
+
+
+@KINDS
+@pytest.mark.parametrize("change", HARMLESS)
+def test_a_large_file_may_be_replaced_or_deleted(tmp_path, kind, change):
+    path, file = save_large(tmp_path / "used", 1, kind)
+    session = redpoll.InferenceSession(path, "cpu")
+    HARMLESS[change](file, save_large(tmp_path / "new", -1, kind)[1])
+    check_large(session)
+    if kind != "external":
+        check_large(pickle.loads(pickle.dumps(session)))
+
+
+@KINDS
+@pytest.mark.parametrize("change", HARMFUL)
+def test_a_large_file_that_is_written_to_is_never_mixed_in(fast_device, tmp_path, kind, change):
+    path, file = save_large(tmp_path / "used", 1, kind)
+    planned, unplanned = (redpoll.InferenceSession(path, fast_device) for _ in range(2))
+    check_large(planned)
+    HARMFUL[change](file, save_large(tmp_path / "new", -1, kind)[1])
+    check_large(planned)
+    check_large(planned.clone(), np.tile(X, (2, 1)) if kind != "tflite" else X)
+    for _ in range(2):
+        with pytest.raises(OSError, match=f"{file}' was written to"):
+            unplanned.run(None, {"t0": X})
+    if kind != "external":
+        with pytest.raises(OSError, match=f"{file}' was written to"):
+            pickle.dumps(planned)
+
+
+@KINDS
+def test_large_weights_take_no_memory_until_they_are_packed(tmp_path, kind):
+    path, _ = save_large(tmp_path, 1, kind)
+    redpoll.InferenceSession(path, "cpu", memory_limit=LARGE.nbytes // 20)
+
+
+def test_a_table_of_which_each_shape_converts_a_part_is_read_once(tmp_path):
+    nodes = [
+        node("Shape", "t0", "length", end=1),
+        node("Slice", "table zero length", "used"),
+        node("Cast", "used", "wide", to=1),
+        node("Add", "t0 wide", "placed"),
+        node("MatMul", "placed w"),
+    ]
+    table = random_array(500, 256).astype(np.float16)
+    constants = {"w": LARGE, "table": table, "zero": [0]}
+    path = tmp_path / "model"
+    path.write_bytes(make_model(nodes, {"t0": (np.float32, ["n", 256])}, constants=constants))
+    wait_for_next_tick(path)
+    session = redpoll.InferenceSession(path, "cpu")
+    for x in (random_array(20, 256), random_array(90, 256)):
+        assert_close(session.run(None, {"t0": x})[0], (x + table[: len(x)]) @ LARGE)
+        path.write_bytes(b"")
+
+
+def test_a_trainer_can_save_its_model_whatever_becomes_of_the_file(tmp_path):
+    path, _ = save_large(tmp_path, 1, "onnx")
+    trainer = redpoll.Trainer(path, loss="mean_squared_error", device="cpu")
+    path.write_bytes(b"")
+    trainer.save_model(tmp_path / "trained.onnx")
+    check_large(redpoll.InferenceSession(tmp_path / "trained.onnx", "cpu"))
+
+
+def test_a_session_keeps_the_bytes_that_it_was_given(tmp_path):
+    file = save_large(tmp_path, 1, "onnx")[0].read_bytes()
+    changing = bytearray(file)
+    # Under this limit, the load would fail if it copied them.
+    redpoll.InferenceSession(file, "cpu", memory_limit=LARGE.nbytes // 20)
+    sessions = [redpoll.InferenceSession(given, "cpu").clone() for given in (file, changing)]
+    changing[:] = bytes(len(file))
+    del file
+    gc.collect()
+    for session in sessions:
+        check_large(session)
 
 
 def open_files(process):

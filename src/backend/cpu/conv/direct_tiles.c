@@ -53,35 +53,19 @@ static size_t run_count(const rp_direct_tiles *tiles)
     return RP_DIV_UP(tiles->grid->tiles, RUN_TILES);
 }
 
-static size_t column_floats(const rp_host_step *step)
-{
-    return TAPS * (size_t)step->node->inputs[RP_PRODUCT_INPUT].shape.dims[3];
-}
-
-static void pack_constant_panels(const rp_host_step *step)
-{
-    rp_weights weights;
-    rp_weights_of(step->graph, step->node, &weights);
-    size_t columns = (size_t)weights.channels, panel_width = rp_cpu_of(step)->simd->panel_width;
-    for (size_t column = 0; column < columns; column += panel_width)
-        rp_pack_filters(step, &weights, column, RP_MIN(panel_width, columns - column),
-                        (float *)step->packed_late + column * column_floats(step));
-}
-
 // An item is one panel of output channels, in one run of tiles.
 static void convolve_runs(void *context, size_t first, size_t end, uint32_t thread)
 {
     const rp_direct_tiles *tiles = context;
     const rp_host_step *step = tiles->step;
     size_t panel_width = rp_cpu_of(step)->simd->panel_width;
+    float *panel = rp_scratch_at(step, tiles->panel, thread);
     for (size_t item = first; item < end; item++) {
         size_t column = item / run_count(tiles) * panel_width;
         size_t start = item % run_count(tiles) * RUN_TILES;
         size_t count = RP_MIN(RUN_TILES, tiles->grid->tiles - start);
         if (!memchr(tiles->is_direct + start, true, count))
             continue;
-        float *panel = tiles->weights ? (float *)step->packed_late + column * column_floats(step)
-                                      : rp_scratch_at(step, tiles->panel, thread);
         rp_gemm gemm = {
             .columns = RP_MIN(panel_width, (size_t)step->node->output.shape.dims[3] - column),
             .taps = TAPS,
@@ -92,8 +76,7 @@ static void convolve_runs(void *context, size_t first, size_t end, uint32_t thre
             .activation = &tiles->epilogue->activation,
             .upcoming = panel,
         };
-        if (!tiles->weights)
-            rp_pack_filters(step, NULL, column, gemm.columns, panel);
+        rp_pack_filters(step, tiles->weights, column, gemm.columns, panel);
         for (size_t tile = start; tile < start + count; tile++) {
             if (tiles->is_direct[tile])
                 convolve_tile(tiles, tile, gemm);
@@ -101,18 +84,14 @@ static void convolve_runs(void *context, size_t first, size_t end, uint32_t thre
     }
 }
 
-rp_status rp_direct_tiles_run(const rp_direct_tiles *tiles)
+void rp_direct_tiles_run(const rp_direct_tiles *tiles)
 {
+    if (!rp_host_has_weights(tiles->step))
+        return;
     const rp_cpu_backend *cpu = rp_cpu_of(tiles->step);
     const rp_node *node = tiles->step->node;
     size_t panels = RP_DIV_UP((size_t)node->output.shape.dims[3], cpu->simd->panel_width);
-    if (tiles->weights) {
-        size_t size = panels * cpu->simd->panel_width * column_floats(tiles->step) * sizeof(float);
-        RP_TRY(rp_host_pack_late(tiles->step, rp_weights_key(tiles->weights, "direct tiles"), size,
-                                 pack_constant_panels));
-    }
     size_t items = panels * run_count(tiles);
     double cycles = (double)rp_node_flops(node) / (double)(4 * cpu->simd->lanes);
     rp_cpu_share(cpu, convolve_runs, (void *)tiles, items, cycles / (double)items);
-    return RP_OK;
 }

@@ -14,11 +14,11 @@ typedef struct rp_direct_tiles {
     const float *bias;         // Padded to whole vectors.
     const float *zeros;        // One input pixel of zeros, for the padding.
     const rp_epilogue *epilogue;
-    rp_scratch panel; // Private, with room for one panel of weights that are not constant.
+    rp_scratch panel; // Private, with room for one panel of the untransformed weights.
 } rp_direct_tiles;
 
-// Writes the outputs of the marked tiles. Few runs mark any, so constant weights are packed for
-// this only by the first run that does, which spares most models the memory for a second copy.
-rp_status rp_direct_tiles_run(const rp_direct_tiles *tiles);
+// Writes the outputs of the marked tiles. Few runs mark any, so the weights are packed anew each
+// time, which spares every model the memory for a second packed copy.
+void rp_direct_tiles_run(const rp_direct_tiles *tiles);
 
 #endif

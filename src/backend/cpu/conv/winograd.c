@@ -375,13 +375,13 @@ static void stage_outputs(void *context, size_t first, size_t end, uint32_t thre
     transform_outputs(context, &p);
 }
 
-static rp_status convolve_unbalanced_tiles(const rp_host_step *step)
+static void convolve_unbalanced_tiles(const rp_host_step *step)
 {
     const winograd_plan *plan = step->state;
     const bool *is_direct = rp_scratch_at(step, plan->is_direct, 0);
     if (!memchr(is_direct, true, plan->g.grid.tiles))
-        return RP_OK;
-    return rp_direct_tiles_run(&(rp_direct_tiles){
+        return;
+    rp_direct_tiles_run(&(rp_direct_tiles){
         .step = step,
         .grid = &plan->g.grid,
         .is_direct = is_direct,
@@ -409,7 +409,8 @@ static rp_status run(const rp_host_step *step)
         rp_step_share(step, convolve_blocks, plan->blocks, block_cycles);
     }
     RP_TRY(rp_budget_check()); // A run that was stopped has not marked all its tiles.
-    return convolve_unbalanced_tiles(step);
+    convolve_unbalanced_tiles(step);
+    return RP_OK;
 }
 
 const rp_host_algorithm rp_cpu_winograd_2 = {

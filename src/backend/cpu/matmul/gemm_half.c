@@ -124,6 +124,8 @@ static const rp_half *narrow_rows(const rp_host_step *step, const void *const *r
 static void redo_in_floats(const rp_host_step *step, size_t problem, const void *const *inputs,
                            const rp_half_sums *failed, uint32_t thread)
 {
+    if (!rp_host_has_weights(step))
+        return;
     const half_plan *plan = step->state;
     const rp_simd *simd = rp_cpu_of(step)->simd;
     float *weights = rp_scratch_at(step, plan->float_panel, thread);

@@ -91,7 +91,9 @@ static rp_status load_data_file(rp_onnx_parser *parser, rp_data_file *file)
         !is_under(real, root, false))
         return fail_outside(parser, location);
     file->path = rp_pool_format(parser->pool, "%s", real);
-    return file->path ? rp_model_open_file(parser->options, real, &file->file) : RP_ERROR_MEMORY;
+    return file->path ? rp_store_open_file(parser->model->constants, real,
+                                           parser->options->map_files, &file->file)
+                      : RP_ERROR_MEMORY;
 }
 
 static rp_status open_data_file(rp_onnx_parser *parser, const char *location,
@@ -116,7 +118,7 @@ static rp_status open_data_file(rp_onnx_parser *parser, const char *location,
         RP_TRY(load_data_file(parser, &model->data_files[at]));
         model->data_file_count++;
     }
-    *out_file = model->data_files[at].file;
+    *out_file = model->data_files[at].file->contents;
     return RP_OK;
 }
 
@@ -142,6 +144,8 @@ rp_status rp_onnx_find_external(rp_onnx_parser *parser, rp_proto tensor, size_t 
                        "from byte %" PRIu64 " on",
                        location, file.size, size, offset);
     *out_bytes = file.data + offset;
+    if (size < RP_SMALLEST_SKIPPED_TENSOR)
+        RP_TRY(rp_store_fetch(parser->model->constants, *out_bytes, size));
 
     rp_onnx_external *external = rp_pool_alloc(parser->pool, 1, sizeof *external);
     if (!external)

@@ -66,6 +66,9 @@ rp_status rp_onnx_parse_node(rp_onnx_parser *parser, rp_proto message, rp_onnx_n
 rp_status rp_onnx_parse_attribute(rp_onnx_parser *parser, rp_proto message,
                                   rp_onnx_attribute *attribute);
 
+// This is the importer's `skip_weights`.
+void rp_onnx_skip_weights(rp_weight_file *file);
+
 // Puts the nodes in an order in which they can run, and finds each slot's last use.
 rp_status rp_onnx_order_nodes(rp_onnx_graph *graph);
 

@@ -29,11 +29,24 @@ static rp_status check_size(const rp_onnx_tensor *tensor, size_t needed, size_t 
                    tensor->type->name, rp_shape_text(&tensor->shape).text, needed, unit, found);
 }
 
+// Makes bytes of the file present, for the parser to read in place.
+static rp_status fetch(const rp_onnx_parser *parser, const void *data, size_t size)
+{
+    return parser->model ? rp_store_fetch(parser->model->constants, data, size) : RP_OK;
+}
+
+static rp_status fetch_elements(const rp_onnx_parser *parser, const rp_onnx_tensor *tensor)
+{
+    return fetch(parser, tensor->data,
+                 (size_t)rp_shape_count(&tensor->shape) * rp_dtype_size(tensor->type->stored));
+}
+
 // Gives each element of a type of under 8 bits its own byte. They lie `pitch` bits apart.
 static rp_status unpack(rp_onnx_parser *parser, rp_onnx_tensor *tensor, unsigned pitch)
 {
     const uint8_t *packed = tensor->data;
     size_t count = (size_t)rp_shape_count(&tensor->shape);
+    RP_TRY(fetch(parser, packed, RP_DIV_UP(count * pitch, 8)));
     uint8_t *bytes = rp_pool_alloc(parser->pool, count, 1);
     if (!bytes)
         return RP_ERROR_MEMORY;
@@ -60,6 +73,7 @@ static rp_status read_floats(rp_onnx_parser *parser, rp_proto message, rp_onnx_t
         tensor->data = run.data;
         return RP_OK;
     }
+    RP_TRY(fetch(parser, message.data, message.size));
     void *joined = rp_pool_alloc(parser->pool, size, 1);
     rp_proto_join(message, number, joined);
     tensor->data = joined;
@@ -148,6 +162,8 @@ static rp_status parse_sparse(rp_onnx_parser *parser, rp_proto message, rp_onnx_
     rp_onnx_tensor indices = {0};
     RP_TRY(parse_dense(parser, rp_proto_field(message, SPARSE_VALUES), tensor));
     RP_TRY(parse_dense(parser, rp_proto_field(message, SPARSE_INDICES), &indices));
+    RP_TRY(fetch_elements(parser, tensor));
+    RP_TRY(fetch_elements(parser, &indices));
     const uint8_t *values = tensor->data;
     int64_t count = rp_shape_count(&tensor->shape);
     RP_TRY(parse_shape(message, SPARSE_DIMS, &tensor->shape));
