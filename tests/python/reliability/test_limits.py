@@ -141,7 +141,7 @@ def test_the_memory_limit_holds_while_loading():
         [node("Add", "x w")], {"x": random_array(1)}, constants={"w": random_array(1 << 18)}
     )
     with pytest.raises(redpoll.LimitError, match="memory limit is 500000"):
-        redpoll.InferenceSession(model, "cpu", memory_limit=500000)
+        redpoll.InferenceSession(bytearray(model), "cpu", memory_limit=500000)
 
 
 @pytest.mark.parametrize("limit", [-1, 1.5, "1G"])
