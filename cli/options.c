@@ -193,7 +193,7 @@ const option_entry shared_options[] = {
      "the relative L2 error allowed (default 5e-4, fp16: 2e-2)"},
     {"save", 0, FOR_COMPARE, "FILE", parse_word, FIELD(save),
      "save the first wrong layer and its inputs as a small model,\n"
-     "in the model's own format: FILE ends in .onnx or .tflite"},
+     "in the model's own format: FILE ends in .onnx, .tflite or .armnn"},
     {"layers", 0, FOR_INSPECT, NULL, set_flag, FIELD(layers), "list every layer, with its kernel"},
     {"layers", 0, FOR_COMPARE, NULL, set_flag, FIELD(layers), "list the error at every node"},
     {"dot", 0, FOR_INSPECT, NULL, set_flag, FIELD(dot), "print the graph for Graphviz instead"},

@@ -14,6 +14,7 @@ packages_of() {
             mesa-vulkan-drivers vulkan-validationlayers ocl-icd-libopencl1 pocl-opencl-icd oclgrind \
             g++ pkgconf dpkg-dev file groff-base zsh fish
         ;;
+    armnn) echo libarmnn-dev libarmnntfliteparser-dev libarmnn-cpuref-backend22 ;;
     package) echo dpkg-dev file ;;
     lint) echo clang clang-format clang-tidy libclang-rt-dev shellcheck ;;
     musl) echo musl-tools dpkg-dev ;;
@@ -22,7 +23,7 @@ packages_of() {
             libc6-dev-armhf-cross qemu-user-static
         ;;
     *)
-        echo "expected build, test, package, lint, musl or arm, but got '$1'" >&2
+        echo "expected build, test, armnn, package, lint, musl or arm, but got '$1'" >&2
         exit 2
         ;;
     esac

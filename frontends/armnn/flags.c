@@ -64,7 +64,7 @@ static const char *set_fp16(const char *text, void *field)
 const option_entry armnn_options[] = {
     WORKS("compute", 'c', "LIST", append_words, backends,
           "GpuAcc, CpuAcc, CpuRef or our own names, in order of preference"),
-    WORKS("model-path", 'm', "FILE", parse_word, common.model, "an ONNX or TFLite model"),
+    WORKS("model-path", 'm', "FILE", parse_word, common.model, "an ONNX, TFLite or .armnn model"),
     WORKS("input-name", 'i', "NAMES", append_words, input_names,
           "all the inputs, in the order of their files"),
     WORKS("input-tensor-data", 'd', "FILES", append_words, input_files,

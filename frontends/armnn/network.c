@@ -121,8 +121,6 @@ void open_network(network *net, const arguments *args)
         fail_usage("no model was named: add -m MODEL, or see --help");
     if (!flags->backends.count)
         fail_usage("no back end was named: add -c GpuAcc,CpuAcc, for example");
-    if (strcmp(find_extension(args->model), ".armnn") == 0)
-        fail("cannot read '%s': give the ONNX or TFLite model that it was made from", args->model);
 
     *net = (network){job_open(args), flags, .output_names = flags->output_names};
     const rp_port *port;

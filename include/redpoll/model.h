@@ -60,9 +60,9 @@ RP_API rp_model *rp_model_retain(rp_model *model);
 RP_API void rp_model_release(rp_model *model);
 
 typedef struct rp_model_info {
-    const char *format;   // "onnx" or "tflite".
+    const char *format;   // "onnx", "tflite" or "armnn".
     const char *producer; // The exporter and its version, or "".
-    int64_t version;      // ONNX's default opset, or the version of TFLite's format.
+    int64_t version;      // ONNX's default opset, or the version of TFLite's or Arm NN's format.
     uint64_t weight_bytes;
     size_t input_count;
     size_t output_count;

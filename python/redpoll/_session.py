@@ -129,7 +129,7 @@ class InferenceSession:
         nesting_limit: int = 0,
         map_files: bool = False,
     ) -> None:
-        """Loads an ONNX or TFLite model.
+        """Loads an ONNX, TFLite or Arm NN model.
 
         `device` is "auto", "cpu", "reference", "vulkan" or "opencl", with ":N" for an index, or
         several with commas, in order of preference. `outputs` names inner tensors to compute in

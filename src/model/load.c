@@ -7,7 +7,8 @@
 #include "model/foreign.h"
 #include "model/model.h"
 
-static const rp_importer *const importers[] = {&rp_tflite_importer, &rp_onnx_importer};
+static const rp_importer *const importers[] = {&rp_tflite_importer, &rp_armnn_importer,
+                                               &rp_onnx_importer};
 
 enum {
     DEFAULT_NESTING_LIMIT = 48,
@@ -35,7 +36,7 @@ static rp_status parse(rp_model *model, const rp_model_options *options)
         }
     }
     const char *kind = rp_foreign_kind(model->bytes, model->size);
-    return rp_fail(RP_ERROR_FORMAT, "expected an ONNX or TFLite model, but it is %s",
+    return rp_fail(RP_ERROR_FORMAT, "expected an ONNX, TFLite or Arm NN model, but it is %s",
                    kind ? kind : "in no format that Redpoll knows");
 }
 

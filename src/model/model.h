@@ -129,6 +129,7 @@ struct rp_model {
 
 extern const rp_importer rp_onnx_importer;
 extern const rp_importer rp_tflite_importer;
+extern const rp_importer rp_armnn_importer;
 
 // Loads a model that was made from `original`, under the same limits.
 rp_status rp_model_load_like(const rp_model *original, const void *data, size_t size,

@@ -17,10 +17,11 @@ endfunction()
 
 redpoll_add_fuzzer(onnx fuzz_model.c work_budget.c mutate_onnx.c)
 redpoll_add_fuzzer(tflite fuzz_model.c work_budget.c mutate_words.c)
+redpoll_add_fuzzer(armnn fuzz_model.c work_budget.c mutate_words.c)
 # The one file that a model may name as its external data.
 string(REPEAT "0123" 64 data)
 file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/external/data.bin" "${data}")
-foreach(name onnx tflite)
+foreach(name onnx tflite armnn)
     target_compile_definitions(fuzz_${name} PRIVATE WORK_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
     target_link_options(fuzz_${name} PRIVATE
         LINKER:--wrap=rp_graph_add_value,--wrap=rp_graph_add_node,--wrap=rp_fold_node)

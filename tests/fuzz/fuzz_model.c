@@ -1,4 +1,4 @@
-// Loads an ONNX or TFLite model, reads all that it says of itself, then plans and runs it.
+// Loads a model of any format, reads all that it says of itself, then plans and runs it.
 // Some models are also differentiated, some saved, and from some a part is extracted.
 #include <stdlib.h>
 #include <string.h>

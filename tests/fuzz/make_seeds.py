@@ -22,10 +22,12 @@ sys.path[:0] = map(str, [ROOT / "python", ROOT / "tests/support", *ROOT.glob("te
 os.environ.setdefault("REDPOLL_LIBRARY", str(ROOT / "build/libredpoll.so"))
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
+import armnn_cases  # noqa: E402
 import damaged_models  # noqa: E402
 import onnx_cases  # noqa: E402
 import oracle  # noqa: E402
 import redpoll  # noqa: E402
+import test_armnn_files  # noqa: E402
 import test_onnx_control  # noqa: E402
 import test_onnx_files  # noqa: E402
 import test_onnx_quantised  # noqa: E402
@@ -103,6 +105,14 @@ def tflite_seeds():
     yield from (model for model, _ in damaged_models.TFLITE.values())
 
 
+def armnn_seeds():
+    """Shapes that the file gives must agree with the layer, so some seeds leave them open."""
+    for i, case in enumerate(armnn_cases.EARLY + armnn_cases.LATER):
+        network = case.network(is_later=i % 2 == 1)
+        yield (network if i % 3 else network.settle_shapes()).serialise()
+    yield test_armnn_files.overridden().serialise()
+
+
 def spirv_seeds():
     kernels = ROOT / "tests/c/kernels"
     prelude = (ROOT / "include/redpoll/dialect/prelude.glsl").read_text()
@@ -177,6 +187,7 @@ def checkpoint_seeds():
 
 
 SEEDS = {
+    "armnn": armnn_seeds,
     "checkpoint": checkpoint_seeds,
     "numpy": numpy_seeds,
     "onnx": onnx_seeds,

@@ -6,6 +6,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from PIL import Image
 
 import redpoll
 from oracle import assert_close
@@ -153,3 +154,25 @@ def assert_matches_litert(model, feeds, device, steps=0, resolver=OpResolverType
             assert np.abs(actual.astype(np.int64) - expected).max() <= steps
         else:
             assert_close(actual, expected)
+
+
+def example_input(models, port):
+    """A photograph for a model that takes pictures, so that its outputs are not saturated."""
+    shape = [size if isinstance(size, int) else 1 for size in port.shape]
+    values = np.random.default_rng(0).integers(96, 160, shape)
+    if len(shape) == 4 and shape[1] == shape[2]:
+        picture = Image.open(models / "face_astronaut.png").resize(shape[1:3])
+        values = np.asarray(picture.convert("RGB" if shape[3] == 3 else "L")).reshape(shape)
+    if port.dtype == "float32":
+        return (values / 255).astype(np.float32)
+    return (values.astype(int) + np.iinfo(port.dtype).min).astype(port.dtype)
+
+
+def with_bias_axes_repaired(content):
+    """LiteRT refuses a bias that an old converter gave its filter's quantised axis."""
+    graph = Graph()
+    graph.model = schema.ModelT.InitFromPackedBuf(content, 0)
+    for tensor in graph.model.subgraphs[0].tensors:
+        if tensor.quantization and tensor.shape is not None and len(tensor.shape) == 1:
+            tensor.quantization.quantizedDimension = 0
+    return graph.serialise()

@@ -211,3 +211,10 @@ rp_view rp_is_nan(rp_builder *b, rp_view x)
 {
     return rp_not(b, rp_equal(b, x, x));
 }
+
+rp_view rp_divide_down(rp_builder *b, rp_view x, rp_view y)
+{
+    if (rp_dtype_is_float(rp_build_dtype(b, x)))
+        return rp_build_unary(b, RP_OP_FLOOR, rp_div(b, x, y));
+    return rp_div(b, rp_sub(b, x, rp_modulo(b, x, y)), y);
+}

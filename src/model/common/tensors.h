@@ -107,6 +107,9 @@ rp_view rp_select(rp_builder *b, rp_view condition, rp_view x, rp_view y);
 // The remainder with the sign of y.
 rp_view rp_modulo(rp_builder *b, rp_view x, rp_view y);
 
+// The quotient is rounded toward minus infinity.
+rp_view rp_divide_down(rp_builder *b, rp_view x, rp_view y);
+
 // These take a number, which is given the type of x. Adding 0 and multiplying by 1 cost nothing.
 rp_view rp_plus(rp_builder *b, rp_view x, double y);
 rp_view rp_times(rp_builder *b, rp_view x, double y);

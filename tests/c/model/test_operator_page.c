@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/armnn/layers.h"
 #include "model/onnx/operators.h"
 #include "model/tflite/operators.h"
 #include "support/testing.h"
@@ -55,6 +56,29 @@ static void print_tflite(FILE *page)
     }
 }
 
+static void print_armnn(FILE *page)
+{
+    fputs("\n## Arm NN\n\n[Arm NN files](armnn-files.md) covers versions, quantisation and the "
+          "options "
+          "that are refused.\n\n| Family | Layers |\n|---|---|\n",
+          page);
+    for (const rp_armnn_family *family = rp_armnn_families; family->title; family++) {
+        fprintf(page, "| %s |", family->title);
+        for (const rp_armnn_kind *kind = family->kinds; kind->name; kind++) {
+            if (!kind->refusal)
+                fprintf(page, "%s %s", kind == family->kinds ? "" : ",", kind->name);
+        }
+        fputs(" |\n", page);
+    }
+    fputs("\n| Refused | Why |\n|---|---|\n", page);
+    for (const rp_armnn_family *family = rp_armnn_families; family->title; family++) {
+        for (const rp_armnn_kind *kind = family->kinds; kind->name; kind++) {
+            if (kind->refusal)
+                fprintf(page, "| %s | %s |\n", kind->name, kind->refusal);
+        }
+    }
+}
+
 // The caller frees the text.
 static char *make_page(size_t *out_size)
 {
@@ -66,6 +90,7 @@ static char *make_page(size_t *out_size)
           page);
     print_onnx(page);
     print_tflite(page);
+    print_armnn(page);
     fclose(page);
     return text;
 }

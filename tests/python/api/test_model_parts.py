@@ -7,25 +7,10 @@ from ai_edge_litert.interpreter import OpResolverType
 from onnx import TensorProto, parser
 
 import redpoll
+from model_parts import extract, varying_steps
 from oracle import assert_close, make_model, node, parse_model, random_array, run_onnxruntime
-from redpoll import _arrays, _model
-from redpoll._arguments import c_strings
-from redpoll._native import create, ffi, lib, options, text
+from redpoll import _model
 from tflite_oracle import run_litert
-
-
-def extract(model, inputs, outputs):
-    """The bytes of the part between two dicts of arrays."""
-    fields, held = {}, []
-    for kind, arrays in (("input", inputs), ("output", outputs)):
-        names, strings = c_strings(arrays, "a name")
-        tensors = [_arrays.wrap(array) for array in arrays.values()]
-        values = ffi.new("rp_tensor *[]", tensors)
-        fields |= {f"{kind}s": names, f"{kind}_values": values, f"{kind}_count": len(arrays)}
-        held += [strings, tensors]
-    part = create("rp_model", lib.rp_model_extract, model, options("rp_model_part", **fields))
-    info = lib.rp_model_get_info(part)
-    return ffi.buffer(info.file, info.file_size)[:]
 
 
 @pytest.mark.parametrize(
@@ -42,11 +27,7 @@ def test_each_node_runs_alone(models, name):
     (port,) = redpoll.InferenceSession(models / name, "cpu").get_inputs()
     shape = [size or 1 for size in port.shape]
     values = {port.name: np.random.default_rng(0).uniform(0, 99, shape).astype(port.dtype)}
-    steps = {}
-    for step in _model.each(lib.rp_model_get_node, model):
-        reads = [text(read) for read in step.inputs[0 : step.input_count]]
-        if reads := [read for read in reads if read == port.name or read in steps]:
-            steps[text(step.outputs[0])] = reads
+    steps = varying_steps(model, values)
     whole = redpoll.InferenceSession(models / name, "cpu", outputs=list(steps))
     values |= zip(steps, whole.run(None, values), strict=True)
 

@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import armnn_files
 import redpoll
 import tflite_oracle
 from oracle import make_model, node, random_array
@@ -70,6 +71,8 @@ def folder(tmp_path, monkeypatch, prefix):
     (tmp_path / "model.onnx").write_bytes(make_model(nodes, {"x": PICTURE}, constants=weights))
     graph = tflite_oracle.single("LOGISTIC", [PICTURE.reshape(1, 8, 8, 3)])
     (tmp_path / "model.tflite").write_bytes(graph.serialise())
+    network = armnn_files.single("Abs", [PICTURE.reshape(1, 8, 8, 3)])
+    (tmp_path / "model.armnn").write_bytes(network.serialise())
 
     (description,) = prefix.rglob("redpoll.pc")
     monkeypatch.chdir(tmp_path)

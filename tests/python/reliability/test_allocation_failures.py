@@ -6,6 +6,8 @@ import warnings
 
 from onnx.backend.test import loader
 
+import armnn_cases
+
 RANDOM_OPERATORS = ("bernoulli", "dropout", "random")
 
 
@@ -36,3 +38,12 @@ def test_through_real_models(build, models):
 def test_through_extracting(build, models):
     paths = [models / "mnist_cntk.onnx", models / "mlperf_kws_int8.tflite"]
     fail_each_allocation(build, paths, "extract")
+
+
+def test_through_an_armnn_file(build, tmp_path):
+    cases = {case.kind: case for case in armnn_cases.EARLY}
+    paths = [tmp_path / f"{kind}.armnn" for kind in ("Convolution2d", "Concat", "Lstm")]
+    for path in paths:
+        path.write_bytes(cases[path.stem].network().serialise())
+    fail_each_allocation(build, paths)
+    fail_each_allocation(build, paths[:1], "extract")

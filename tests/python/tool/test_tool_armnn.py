@@ -252,7 +252,6 @@ def test_no_flag_is_unknown_or_ignored_silently(tool, execute):
         ("--iteration 2", 2, "did you mean '--iterations'"),
         ("-x 1", 2, "only the main subgraph"),
         ("-T armnn", 2, "parser, delegate"),
-        ("-m model.armnn", 1, "that it was made from"),
         ("-d a.txt", 1, "a multiple of 2 files"),
         ("-d a.txt,b.raw -w y.txt", 1, "a multiple of 2 files"),
         ("-d a.txt,b.raw -w y.txt,a.txt", 2, "would overwrite the input"),

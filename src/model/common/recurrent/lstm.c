@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "model/common/layers.h"
 #include "model/common/tensors.h"
 
 typedef struct lstm {
@@ -12,22 +13,13 @@ typedef struct lstm {
 
 static rp_view activate(const lstm *l, rp_view x)
 {
-    enum {
-        LINEAR,
-        RELU,
-        RELU_N1_TO_1,
-        RELU6,
-        TANH,
-        SIGMOID = 6
-    };
-
     switch (l->layer->activation) {
-    case LINEAR: return x;
-    case RELU: return rp_at_least(l->b, x, 0);
-    case RELU_N1_TO_1: return rp_clamp(l->b, x, -1, 1);
-    case RELU6: return rp_clamp(l->b, x, 0, 6);
-    case TANH: return rp_build_unary(l->b, RP_OP_TANH, x);
-    case SIGMOID: return rp_build_unary(l->b, RP_OP_SIGMOID, x);
+    case RP_LSTM_LINEAR: return x;
+    case RP_LSTM_RELU: return rp_at_least(l->b, x, 0);
+    case RP_LSTM_RELU_N1_TO_1: return rp_clamp(l->b, x, -1, 1);
+    case RP_LSTM_RELU6: return rp_clamp(l->b, x, 0, 6);
+    case RP_LSTM_TANH: return rp_build_unary(l->b, RP_OP_TANH, x);
+    case RP_LSTM_SIGMOID: return rp_build_unary(l->b, RP_OP_SIGMOID, x);
     default:
         return rp_build_fail(l->b, RP_ERROR_UNSUPPORTED,
                              "the activation %" PRId64 " is not supported", l->layer->activation);
@@ -65,6 +57,16 @@ static rp_view clip(rp_builder *b, rp_view x, double limit)
     return limit > 0 ? rp_clamp(b, x, -limit, limit) : x;
 }
 
+static rp_view round_hidden(rp_builder *b, const rp_lstm_layer *layer, rp_view hidden)
+{
+    if (!(layer->hidden_scale > 0))
+        return hidden;
+    rp_view scale = rp_build_scalar(b, RP_FLOAT32, layer->hidden_scale);
+    rp_view zero = rp_build_scalar(b, RP_FLOAT32, layer->hidden_zero_point);
+    rp_view stored = rp_quantise(b, hidden, scale, zero, RP_INT8);
+    return rp_mul(b, rp_sub(b, rp_as_float(b, stored), zero), scale);
+}
+
 static void step(const lstm *l, int64_t time)
 {
     rp_builder *b = l->b;
@@ -76,7 +78,7 @@ static void step(const lstm *l, int64_t time)
     layer->cell = clip(b, rp_mul_add(b, layer->cell, forget, added), layer->cell_clip);
 
     rp_view emit = open_gate(l, RP_OUTPUT_GATE, time);
-    layer->hidden = rp_mul(b, emit, activate(l, layer->cell));
+    layer->hidden = round_hidden(b, layer, rp_mul(b, emit, activate(l, layer->cell)));
     if (!layer->projection.value)
         return;
     layer->hidden = times_rows(b, layer->hidden, layer->projection);

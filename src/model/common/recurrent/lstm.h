@@ -12,6 +12,16 @@ enum {
     RP_GATE_COUNT
 };
 
+// The activations have that API's numbers.
+enum {
+    RP_LSTM_LINEAR,
+    RP_LSTM_RELU,
+    RP_LSTM_RELU_N1_TO_1,
+    RP_LSTM_RELU6,
+    RP_LSTM_TANH,
+    RP_LSTM_SIGMOID = 6
+};
+
 // All are floats, and a matrix has a row for each unit. The last two may be absent. So may all of
 // the input gate's, which is then one minus the forget gate.
 typedef struct rp_lstm_weights {
@@ -22,9 +32,13 @@ typedef struct rp_lstm_weights {
 typedef struct rp_lstm_layer {
     rp_lstm_weights gates[RP_GATE_COUNT];
     rp_view projection, projection_bias; // Either may be absent.
-    int64_t activation;                  // By that API's numbers, in which 4 is tanh.
-    double cell_clip, projection_clip;   // 0 for no bound.
-    rp_view hidden, cell;                // The state, which has a row for each of the batch.
+    int64_t activation;
+    double cell_clip, projection_clip; // 0 for no bound.
+    rp_view hidden, cell;              // The state, which has a row for each of the batch.
+
+    // Unless this scale is 0, the hidden state is rounded to int8 before it is projected.
+    float hidden_scale;
+    int32_t hidden_zero_point;
 } rp_lstm_layer;
 
 // Runs the layer from [time, batch, features] to [time, batch, outputs]. It leaves the last state

@@ -189,13 +189,8 @@ static void floor_modulo(const rp_tflite_call *call)
 
 static void floor_divide(const rp_tflite_call *call)
 {
-    rp_builder *b = call->b;
     rp_view x = rp_tflite_real(call, 0);
-    rp_view y = rp_tflite_real(call, 1);
-    if (rp_dtype_is_float(rp_build_dtype(b, x)))
-        rp_tflite_set_real(call, 0, rp_build_unary(b, RP_OP_FLOOR, rp_div(b, x, y)));
-    else
-        rp_tflite_set_real(call, 0, rp_div(b, rp_sub(b, x, rp_modulo(b, x, y)), y));
+    rp_tflite_set_real(call, 0, rp_divide_down(call->b, x, rp_tflite_real(call, 1)));
 }
 
 // The variants of choose() say what a vector of conditions means.
