@@ -25,7 +25,8 @@ find_path(OPENCL_INCLUDE_DIR CL/cl_icd.h REQUIRED)
 target_sources(redpoll_device PRIVATE
     library.c preview.c opencl/api.c opencl/batch.c opencl/device.c opencl/memory.c
     opencl/layout.c opencl/platform.c opencl/program.c opencl/signature.c opencl/source.c
-    spirv/contraction.c spirv/module.c spirv/parameters.c spirv/prune.c spirv/spirv.c
+    spirv/contraction.c spirv/control_flow.c spirv/module.c spirv/parameters.c spirv/specialise.c
+    spirv/spirv.c spirv/values.c
     vulkan/api.c vulkan/batch.c vulkan/buffer.c vulkan/details.c
     vulkan/device.c vulkan/features.c vulkan/instance.c vulkan/memory.c vulkan/pipeline.c)
 target_include_directories(redpoll_device SYSTEM PRIVATE "${VULKAN_INCLUDE_DIR}"

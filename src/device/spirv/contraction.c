@@ -7,21 +7,11 @@
 #include "device/spirv/module.h"
 
 enum {
-    OP_EXT_INST_IMPORT = 11,
-    OP_EXT_INST = 12,
     DECORATION_NO_CONTRACTION = 42,
     GLSL_FMA = 50,
     FMA_OPERANDS = 7,
     DECORATE_WORDS = 3,
 };
-
-static bool imports_glsl(rp_spirv_instruction instruction)
-{
-    static const char name[] = "GLSL.std.450";
-    return instruction.op == OP_EXT_INST_IMPORT &&
-           instruction.count * sizeof(uint32_t) >= sizeof(uint32_t) + sizeof name &&
-           memcmp(&instruction.operands[1], name, sizeof name) == 0;
-}
 
 typedef struct id_facts {
     bool is_glsl, is_marked, is_fma;
@@ -39,7 +29,7 @@ static size_t survey(const rp_spirv_module *module, id_facts *facts)
         uint32_t id = rp_spirv_operand(instruction, op == OP_EXT_INST);
         if (id >= module->bound)
             continue;
-        if (imports_glsl(instruction)) {
+        if (rp_spirv_imports_glsl(instruction)) {
             facts[id].is_glsl = true;
         } else if (op == OP_DECORATE) {
             facts[id].is_marked |= rp_spirv_operand(instruction, 1) == DECORATION_NO_CONTRACTION;

@@ -18,6 +18,14 @@ bool rp_spirv_next(const rp_spirv_module *module, size_t *position, rp_spirv_ins
     return true;
 }
 
+bool rp_spirv_imports_glsl(rp_spirv_instruction instruction)
+{
+    static const char name[] = "GLSL.std.450";
+    return instruction.op == OP_EXT_INST_IMPORT &&
+           instruction.count * sizeof(uint32_t) >= sizeof(uint32_t) + sizeof name &&
+           memcmp(&instruction.operands[1], name, sizeof name) == 0;
+}
+
 static rp_status read_header(rp_spirv_module *module, const rp_kernel_code *code, rp_spirv *spirv)
 {
     if ((uintptr_t)code->spirv % sizeof(uint32_t))
@@ -186,14 +194,15 @@ rp_status rp_spirv_index(rp_spirv_module *module, const rp_kernel_code *code, rp
     return RP_OK;
 }
 
-// Evaluates an operation on constants. Returns false for one that does not size arrays in practice.
-static bool apply(uint32_t op, const uint32_t in[3], uint32_t *out)
+bool rp_spirv_apply(uint32_t op, const uint32_t in[3], uint32_t *out)
 {
     int64_t a = (int32_t)in[0];
     int64_t b = (int32_t)in[1];
     if (!b && op >= OP_UDIV && op <= OP_SMOD)
         return false;
     switch (op) {
+    case OP_BITCAST: *out = in[0]; break;
+    case OP_NOT: *out = ~in[0]; break;
     case OP_SNEGATE: *out = 0 - in[0]; break;
     case OP_IADD: *out = in[0] + in[1]; break;
     case OP_ISUB: *out = in[0] - in[1]; break;
@@ -202,6 +211,8 @@ static bool apply(uint32_t op, const uint32_t in[3], uint32_t *out)
     case OP_SDIV: *out = (uint32_t)(a / b); break;
     case OP_UMOD: *out = in[0] % in[1]; break;
     case OP_SMOD: *out = (uint32_t)((a % b + b) % b); break;
+    case OP_LOGICAL_EQUAL: *out = !a == !b; break;
+    case OP_LOGICAL_NOT_EQUAL: *out = !a != !b; break;
     case OP_LOGICAL_OR: *out = a || b; break;
     case OP_LOGICAL_AND: *out = a && b; break;
     case OP_LOGICAL_NOT: *out = !a; break;
@@ -220,6 +231,7 @@ static bool apply(uint32_t op, const uint32_t in[3], uint32_t *out)
     case OP_SHIFT_RIGHT_ARITHMETIC: *out = (uint32_t)(a >> (b & 31)); break;
     case OP_SHIFT_LEFT: *out = in[0] << (b & 31); break;
     case OP_BITWISE_OR: *out = in[0] | in[1]; break;
+    case OP_BITWISE_XOR: *out = in[0] ^ in[1]; break;
     case OP_BITWISE_AND: *out = in[0] & in[1]; break;
     default: return false;
     }
@@ -245,7 +257,7 @@ static void evaluate_operation(const rp_spirv_module *module, rp_spirv_id *id)
             return;
         in[i] = operand->value;
     }
-    id->is_known = apply(op, in, &id->value);
+    id->is_known = rp_spirv_apply(op, in, &id->value);
 }
 
 static void evaluate_literal(const rp_spirv *spirv, rp_spirv_id *id)

@@ -60,6 +60,18 @@ rp_status rp_spirv_evaluate(rp_spirv_module *module, const rp_spirv *spirv);
 // been evaluated.
 rp_dtype rp_spirv_scalar_type(const rp_spirv_module *module, rp_spirv_instruction type);
 
+// Evaluates an operation on 32-bit integers and booleans. Returns false for any other operation.
+bool rp_spirv_apply(uint32_t op, const uint32_t in[3], uint32_t *out);
+
+// Whether a type is a scalar integer or a boolean.
+static inline bool rp_spirv_is_number(const rp_spirv_id *type)
+{
+    return type->definition.op == OP_TYPE_INT || type->definition.op == OP_TYPE_BOOL;
+}
+
+// Whether an instruction imports GLSL's extended instructions.
+bool rp_spirv_imports_glsl(rp_spirv_instruction instruction);
+
 // Steps through an indexed module. `*position` starts at 0.
 bool rp_spirv_next(const rp_spirv_module *module, size_t *position, rp_spirv_instruction *out);
 

@@ -29,10 +29,10 @@ typedef struct rp_spirv {
 // Fills `spirv`, which is zeroed, and those fields of `kernel` that a driver sets.
 rp_status rp_spirv_read(const rp_compilation *compilation, rp_kernel *kernel, rp_spirv *spirv);
 
-// Copies a module that has been read, without the calls that its constants rule out. `words` has
-// room for the whole module, and the size is in bytes.
-rp_status rp_spirv_prune(const rp_kernel_code *code, const rp_spirv *spirv, uint32_t *words,
-                         size_t *out_size);
+// Rewrites a module that has been read for its constants: see specialiser.h. The size is in bytes.
+// The caller frees `*out_words`, even after a failure.
+rp_status rp_spirv_specialise(const rp_kernel_code *code, const rp_spirv *spirv,
+                              uint32_t **out_words, size_t *out_size);
 
 // Forbids the driver to regroup any fma of a module that has been read. The module grows in place,
 // to less than twice its size, which is in bytes.

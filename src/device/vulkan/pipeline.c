@@ -140,7 +140,8 @@ typedef struct workspace {
     uint32_t values[RP_SPIRV_MAX_CONSTANTS];
     VkShaderModule module;
     VkPipelineCache cache;
-    uint32_t words[]; // The module, as the driver gets it.
+    uint32_t *specialised; // The module, as the driver gets it.
+    uint32_t words[];      // The module, with its fma protected.
 } workspace;
 
 static rp_status create_pipeline(const rp_vulkan_device *device, rp_vulkan_kernel *kernel,
@@ -237,10 +238,12 @@ static rp_status compile(const rp_vulkan_device *device, rp_vulkan_kernel *kerne
     RP_TRY(check_module(device, &kernel->base.info, &work->spirv, subgroup_size));
     RP_TRY(create_layouts(device, kernel));
 
-    VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                     .pCode = work->words};
-    RP_TRY(rp_spirv_prune(compilation->code, &work->spirv, work->words, &info.codeSize));
-    RP_TRY(rp_spirv_protect_fma(work->words, &info.codeSize));
+    rp_kernel_code code = *compilation->code;
+    code.spirv = memcpy(work->words, code.spirv, code.spirv_size);
+    RP_TRY(rp_spirv_protect_fma(work->words, &code.spirv_size));
+    VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO};
+    RP_TRY(rp_spirv_specialise(&code, &work->spirv, &work->specialised, &info.codeSize));
+    info.pCode = work->specialised;
     RP_TRY(VK_CREATE(device->vk, vkCreateShaderModule, device->handle, &info, &work->module));
     if (compilation->wants_result)
         work->cache = open_cache(device, compilation);
@@ -259,6 +262,7 @@ rp_status rp_vulkan_create_kernel(rp_kernel *base, rp_compilation *compilation)
     rp_status status = compile(device, (rp_vulkan_kernel *)base, compilation, work);
     device->vk->vkDestroyPipelineCache(device->handle, work->cache, NULL);
     device->vk->vkDestroyShaderModule(device->handle, work->module, NULL);
+    rp_free(work->specialised);
     rp_free(work);
     return status;
 }

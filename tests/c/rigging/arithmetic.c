@@ -9,7 +9,6 @@
 #include "rigging/rigging.h"
 
 enum {
-    OP_EXT_INST = 12,
     OP_FMUL = 133,
     OP_FDIV = 136,
     GLSL_SQRT = 31,
