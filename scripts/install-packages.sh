@@ -15,6 +15,7 @@ packages_of() {
             g++ pkgconf dpkg-dev file groff-base zsh fish
         ;;
     armnn) echo libarmnn-dev libarmnntfliteparser-dev libarmnn-cpuref-backend22 ;;
+    drivers) echo libclc-15 libclang-common-15-dev libclang-cpp15 libllvmspirvlib15 ;;
     package) echo dpkg-dev file ;;
     lint) echo clang clang-format clang-tidy libclang-rt-dev shellcheck ;;
     musl) echo musl-tools dpkg-dev ;;
@@ -23,7 +24,7 @@ packages_of() {
             libc6-dev-armhf-cross qemu-user-static
         ;;
     *)
-        echo "expected build, test, armnn, package, lint, musl or arm, but got '$1'" >&2
+        echo "expected build, test, armnn, drivers, package, lint, musl or arm, but got '$1'" >&2
         exit 2
         ;;
     esac
