@@ -18,6 +18,7 @@ typedef enum rp_backend_kind {
 // A graph that one back end has compiled. Each back end's own executable starts with this struct.
 typedef struct rp_executable {
     const char **kernel_names; // For each node, the static name of what runs it.
+    size_t host_bytes;         // The host memory that it holds for itself, to within a little.
 } rp_executable;
 
 typedef struct rp_backend_ops {
@@ -69,6 +70,7 @@ struct rp_backend {
     // fails with RP_ERROR_CANCELLED instead.
     double seconds_to_beat;
     uint64_t arena_bytes;
+    uint64_t tensor_bytes; // What `allocate` has given, less what the runtime has since freed.
     rp_weight_cache *weights;
 };
 

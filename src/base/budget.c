@@ -96,6 +96,12 @@ bool rp_budget_admits(uint64_t size)
     return false;
 }
 
+void rp_budget_note_refusal(void)
+{
+    if (current)
+        current->refused_memory = true;
+}
+
 void rp_budget_count(int64_t change)
 {
     if (current)

@@ -57,6 +57,9 @@ bool rp_limit_admits(uint64_t limit, uint64_t used, uint64_t size);
 // Whether `size` more bytes stay within the thread's budget. If not, it sets the error message.
 bool rp_budget_admits(uint64_t size);
 
+// Sets `refused_memory`, for a limit that is kept elsewhere, such as on a GPU.
+void rp_budget_note_refusal(void);
+
 // Counts bytes that were allocated or, if `change` is negative, freed.
 void rp_budget_count(int64_t change);
 

@@ -164,6 +164,14 @@ char *rp_pool_format(rp_memory_pool *pool, const char *format, ...)
     return text;
 }
 
+size_t rp_pool_bytes(const rp_memory_pool *pool)
+{
+    size_t bytes = 0;
+    for (const struct rp_memory_block *block = pool->blocks; block; block = block->next)
+        bytes += sizeof *block + block->size;
+    return bytes;
+}
+
 void rp_pool_free(rp_memory_pool *pool)
 {
     while (pool->blocks) {

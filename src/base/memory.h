@@ -41,6 +41,7 @@ void *rp_pool_alloc(rp_memory_pool *pool, size_t count, size_t element_size);
 char *rp_pool_format(rp_memory_pool *pool, const char *format, ...) RP_PRINTF(2, 3);
 char *rp_pool_format_list(rp_memory_pool *pool, const char *format, va_list arguments)
     RP_PRINTF(2, 0);
+size_t rp_pool_bytes(const rp_memory_pool *pool);
 void rp_pool_free(rp_memory_pool *pool);
 
 #endif

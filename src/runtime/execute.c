@@ -5,6 +5,7 @@
 #include "base/budget.h"
 #include "base/os/clock.h"
 #include "runtime/binding.h"
+#include "runtime/footprint.h"
 #include "runtime/plan/planner.h"
 #include "runtime/session_state.h"
 
@@ -146,32 +147,56 @@ static rp_status run_on_first_that_works(rp_run *run)
                                               : rp_fail_within(status, "%s. Then", first_failure);
 }
 
-static int64_t host_bytes_held(const rp_session *session)
+// Whether a run that failed might fit within the memory limit if less were held, and may be
+// repeated.
+static bool wants_room(const rp_run *run, const rp_budget *budget, rp_status status)
 {
-    const rp_backend_list *list = &session->backends;
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < session->state_count; i++)
-        bytes += rp_state_host_bytes(session->states[i].state);
-    for (size_t i = 0; i < list->count; i++) {
-        if (list->backends[i]->kind != RP_BACKEND_GPU)
-            bytes += list->backends[i]->arena_bytes + list->backends[i]->weights->bytes;
-    }
-    return (int64_t)bytes;
+    return (status == RP_ERROR_MEMORY || status == RP_ERROR_LIMIT) && budget->refused_memory &&
+           !(run->has_begun_outputs && rp_session_overwrites_device_input(run->session));
+}
+
+static rp_status run_with_fewer_held(rp_run *run, rp_budget *budget, bool drops_weights)
+{
+    rp_session *session = run->session;
+    rp_plan_cache_trim(&session->plans, 0);
+    for (size_t i = 0; drops_weights && i < session->backends.count; i++)
+        rp_weight_cache_drop_idle(session->backends.backends[i]->weights);
+    rp_session_count_plans(session);
+    budget->memory_used = (int64_t)rp_session_count_memory(session);
+    budget->refused_memory = false;
+    budget->failure = RP_OK;
+    return run_on_first_that_works(run);
+}
+
+// What earlier runs left must not make this one fail. So if it meets the memory limit, it is tried
+// again without their plans, and then without the weights that were packed only for those.
+static rp_status run_making_room(rp_run *run, rp_budget *budget)
+{
+    bool had_plans = run->session->plans.root.first_child;
+    rp_status status = run_on_first_that_works(run);
+    if (had_plans && wants_room(run, budget, status))
+        status = run_with_fewer_held(run, budget, false);
+    if (had_plans && wants_room(run, budget, status))
+        status = run_with_fewer_held(run, budget, true);
+    return status;
 }
 
 static rp_status run_within_budget(rp_run *run)
 {
     rp_session *session = run->session;
+    int64_t held = (int64_t)rp_session_count_memory(session);
     rp_budget budget = {
         .seconds = session->timeout,
         .is_cancelled = &session->is_cancelled,
         .memory_limit = session->model->limits.host_memory,
-        .memory_used = host_bytes_held(session),
+        .memory_used = held,
     };
     session->is_cancelled = false;
     session->is_running = true;
     rp_budget_begin(&budget);
-    rp_status status = rp_budget_end(&budget, run_on_first_that_works(run));
+    rp_status status = rp_budget_end(&budget, run_making_room(run, &budget));
+    if (run->has_planned || budget.memory_used != held)
+        rp_session_count_plans(session);
     session->is_running = false;
     return status;
 }

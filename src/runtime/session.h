@@ -19,6 +19,11 @@ typedef struct rp_session_state {
 // Stands in `input_shapes` for a variable that has no value.
 #define RP_NO_VALUE_SHAPE RP_SHAPE(-1)
 
+// Bytes of memory.
+typedef struct rp_footprint {
+    uint64_t host, device;
+} rp_footprint;
+
 struct rp_session {
     rp_refcount refs;
     rp_model *model;
@@ -27,6 +32,7 @@ struct rp_session {
     rp_backend_list backends;   // The list is empty after its only device was lost.
     rp_memory_pool reasons;     // Holds the text of the lists' `fallback`.
     rp_plan_cache plans;
+    rp_footprint plan_memory; // See footprint.h.
     // What "auto" has found out, or NULL before its first run. It may hold sessions of its own.
     struct rp_auto *automatic;
     void (*free_automatic)(struct rp_auto *automatic);

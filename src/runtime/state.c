@@ -131,9 +131,3 @@ rp_status rp_state_read(const rp_state *state, rp_tensor **out_tensor)
     }
     return status;
 }
-
-uint64_t rp_state_host_bytes(const rp_state *state)
-{
-    return (is_at(&state->current, NULL) ? state->current.bytes->byte_size : 0) +
-           (is_at(&state->next, NULL) ? state->next.bytes->byte_size : 0);
-}

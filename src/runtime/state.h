@@ -55,7 +55,4 @@ rp_status rp_state_write(rp_state *state, const rp_tensor *value);
 // Gives a copy of the current value in a new host tensor.
 rp_status rp_state_read(const rp_state *state, rp_tensor **out_tensor);
 
-// The bytes of host memory that the state holds.
-uint64_t rp_state_host_bytes(const rp_state *state);
-
 #endif

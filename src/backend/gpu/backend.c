@@ -115,7 +115,9 @@ static rp_status run(rp_backend *backend, rp_executable *base, rp_tensor *const 
 
 static rp_status allocate(rp_backend *backend, uint64_t size, rp_tensor **out_tensor)
 {
-    return rp_gpu_allocate((rp_gpu_backend *)backend, RP_MEMORY_DEVICE, size, out_tensor);
+    RP_TRY(rp_gpu_allocate((rp_gpu_backend *)backend, RP_MEMORY_DEVICE, size, out_tensor));
+    backend->tensor_bytes += size;
+    return RP_OK;
 }
 
 static void destroy(rp_backend *backend)

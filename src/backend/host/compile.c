@@ -125,6 +125,8 @@ static rp_status prepare_executable(rp_host_backend *host, rp_host_executable *e
         !executable->blocks || !executable->addresses || !executable->copies)
         return RP_ERROR_MEMORY;
 
+    executable->base.host_bytes = graph->node_count * 2 * sizeof(rp_host_step) +
+                                  graph->value_count * (sizeof(rp_block) + 2 * sizeof(void *));
     for (size_t id = 0; id < graph->value_count; id++)
         executable->addresses[id] = (void *)graph->values[id].data;
     list_steps(host, executable, forced);

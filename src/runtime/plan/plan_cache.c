@@ -24,9 +24,7 @@ rp_status rp_plan_cache_insert(rp_plan_cache *cache, rp_plan_entry *parent, rp_h
     return RP_OK;
 }
 
-// Returns the next entry in a walk of the tree. A long loop in a model makes a deep tree, so this
-// does not recurse.
-static rp_plan_entry *next_entry(const rp_plan_entry *entry)
+rp_plan_entry *rp_plan_cache_next(const rp_plan_entry *entry)
 {
     if (entry->first_child)
         return entry->first_child;
@@ -55,7 +53,8 @@ void rp_plan_cache_trim(rp_plan_cache *cache, size_t limit)
     for (;;) {
         size_t count = 0;
         rp_plan_entry *oldest = NULL;
-        for (rp_plan_entry *entry = cache->root.first_child; entry; entry = next_entry(entry)) {
+        for (rp_plan_entry *entry = cache->root.first_child; entry;
+             entry = rp_plan_cache_next(entry)) {
             if (entry->first_child)
                 continue;
             count++;

@@ -26,6 +26,10 @@ rp_plan_entry *rp_plan_cache_find(rp_plan_cache *cache, const rp_plan_entry *par
 rp_status rp_plan_cache_insert(rp_plan_cache *cache, rp_plan_entry *parent, rp_hash key,
                                rp_stage *stage, rp_plan_entry **out_entry);
 
+// Returns the next entry in a walk of the tree, or NULL. A long loop in a model makes a deep tree,
+// so walks do not recurse.
+rp_plan_entry *rp_plan_cache_next(const rp_plan_entry *entry);
+
 // Destroys the least recently used plans until no more than `limit` are left.
 void rp_plan_cache_trim(rp_plan_cache *cache, size_t limit);
 

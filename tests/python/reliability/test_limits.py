@@ -1,6 +1,7 @@
 """Limits on what a model may ask for, and ending a run early."""
 
 import concurrent.futures
+import ctypes
 import logging
 import subprocess
 import time
@@ -134,6 +135,47 @@ def test_the_memory_limit_counts_tensors_that_live_together(fast_device):
         session.run(None, {"x": random_array(1024, 1024)})
     feeds = {"x": random_array(37, 1024)}
     assert_close(session.run(None, feeds)[0], run_onnxruntime(model, feeds)[0])
+
+
+def test_the_memory_limit_counts_what_plans_hold_and_drops_them_to_make_room(fast_device):
+    """Each plan keeps a table of over 4 MB, so eight would pass the limit."""
+    nodes = [
+        node("Shape", "x", "shape"),
+        node("Gather", "shape zero", "length"),
+        node("Mul", "length many", "count"),
+        node("Range", "zero count one", "ramp"),
+        node("Gather", "ramp x"),
+    ]
+    constants = {"zero": np.int64(0), "one": np.int64(1), "many": np.int64(5000)}
+    model = make_model(nodes, {"x": (np.int64, ["n"])}, constants=constants)
+    session = redpoll.InferenceSession(model, fast_device, memory_limit=24 << 20)
+    heap = []
+    for length in range(100, 116):
+        x = np.arange(length) * 4999
+        np.testing.assert_array_equal(session.run(None, {"x": x})[0], x)
+        heap.append(heap_bytes())
+    if fast_device == "cpu":
+        assert max(heap) - heap[0] < 20 << 20
+
+
+def heap_bytes():
+    class Info(ctypes.Structure):
+        _fields_ = tuple((f"field_{i}", ctypes.c_size_t) for i in range(10))
+
+    mallinfo = getattr(ctypes.CDLL(None), "mallinfo2", None) or pytest.skip("needs glibc 2.33")
+    mallinfo.restype = Info
+    info = mallinfo()
+    return info.field_4 + info.field_7  # The bytes in mapped blocks, and in the others.
+
+
+def test_the_memory_limit_counts_the_model_in_each_run():
+    size = 1 << 20
+    model = make_model(
+        [node("Add", "x w")], {"x": random_array(1)}, constants={"w": random_array(size)}
+    )
+    session = redpoll.InferenceSession(bytearray(model), "reference", memory_limit=6 * size)
+    with pytest.raises(redpoll.LimitError, match=r"beside 4\d{6} in use"):
+        session.run(None, {"x": random_array(1)})
 
 
 def test_the_memory_limit_holds_while_loading():

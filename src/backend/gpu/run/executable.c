@@ -137,6 +137,10 @@ rp_status rp_gpu_prepare(rp_gpu_backend *gpu, rp_gpu_executable *executable,
     RP_TRY(place_in_arenas(gpu, executable, storage));
     RP_TRY(find_tensors(gpu, executable));
     describe_ports(executable, storage);
+    executable->base.host_bytes = executable->schedule.launch_count * sizeof(rp_gpu_launch) +
+                                  place_count * sizeof(rp_gpu_place);
+    for (size_t i = 0; i < port_count; i++)
+        executable->base.host_bytes += executable->ports[i].size; // Each may need staging memory.
     executable->next = gpu->executables;
     gpu->executables = executable;
     return RP_OK;
