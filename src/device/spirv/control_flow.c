@@ -1,11 +1,16 @@
-// The specialiser's work on branches and loops. Each function that copies a construct gives, in
+// The specialiser's work on branches, loops and calls. Each function that copies a construct gives,
+// in
 // `*label`, the original block at which to go on, or 0 if control does not get there.
+#include <string.h>
+
+#include "base/memory.h"
 #include "device/spirv/specialiser.h"
 
 enum {
     LOOP_UNROLL = 1,
     MOST_TRIPS = 256,
     MOST_DEPTH = 64,
+    MOST_COPIES = 4096, // Of all functions together.
     MOST_STEPS = 1 << 21,
 };
 
@@ -16,6 +21,9 @@ typedef struct ending {
     uint32_t block;
     rp_spirv_instruction merge, branch;
 } ending;
+
+// Copies the blocks from `label` on, until control leaves the scope.
+static bool copy_scope(rp_spirv_specialiser *s, rp_spirv_scope scope, uint32_t label);
 
 static void start_block(rp_spirv_specialiser *s, uint32_t label)
 {
@@ -94,7 +102,7 @@ static bool keep_selection(rp_spirv_specialiser *s, const ending *end, uint32_t 
         code->words[start + i] = arm.region;
         start_block(s, arm.region);
         s->function->predecessor = end->block;
-        if (!rp_spirv_copy_scope(s, arm, branch.operands[i]))
+        if (!copy_scope(s, arm, branch.operands[i]))
             return false;
     }
     *label = resume_at(s, &merge);
@@ -107,8 +115,8 @@ static bool copy_selection(rp_spirv_specialiser *s, const ending *end, uint32_t 
     if (!selector.is_known)
         return keep_selection(s, end, label);
     rp_spirv_exit merge = {rp_spirv_operand(end->merge, 0)};
-    bool is_copied = rp_spirv_copy_scope(s, (rp_spirv_scope){.merge = &merge},
-                                         arm_for(end->branch, selector.value));
+    bool is_copied =
+        copy_scope(s, (rp_spirv_scope){.merge = &merge}, arm_for(end->branch, selector.value));
     *label = merge.is_reached ? merge.label : 0;
     return is_copied;
 }
@@ -125,7 +133,7 @@ static bool copy_skippable_body(rp_spirv_specialiser *s, uint32_t body, uint32_t
     EMIT(OP_SELECTION_MERGE, merge.copy, 0);
     EMIT(OP_SWITCH, zero, scope.region);
     start_block(s, scope.region);
-    bool is_copied = type < s->module.bound && rp_spirv_copy_scope(s, scope, body);
+    bool is_copied = type < s->module.bound && copy_scope(s, scope, body);
     *label = resume_at(s, &merge);
     return is_copied;
 }
@@ -198,8 +206,8 @@ static bool unroll_loop(rp_spirv_specialiser *s, const ending *loop, uint32_t *l
         rp_spirv_exit next = {rp_spirv_operand(loop->merge, 1)};
         rp_spirv_scope body = {.merge = &merge, .next = &next, .has_continue = skips};
         rp_spirv_scope step = {.merge = &merge, .next = &header};
-        if (!rp_spirv_copy_scope(s, body, rp_spirv_operand(loop->branch, 0)) ||
-            (next.is_reached && !rp_spirv_copy_scope(s, step, next.label)))
+        if (!copy_scope(s, body, rp_spirv_operand(loop->branch, 0)) ||
+            (next.is_reached && !copy_scope(s, step, next.label)))
             return false;
         if (!header.is_reached) {
             *label = merge.is_reached ? merge.label : 0;
@@ -223,14 +231,14 @@ static bool keep_loop(rp_spirv_specialiser *s, const ending *loop, uint32_t *lab
     EMIT(OP_LOOP_MERGE, merge.copy, next.copy, rp_spirv_operand(loop->merge, 2));
     EMIT(OP_BRANCH, body.region);
     start_block(s, body.region);
-    if (!rp_spirv_copy_scope(s, body, rp_spirv_operand(loop->branch, 0)))
+    if (!copy_scope(s, body, rp_spirv_operand(loop->branch, 0)))
         return false;
 
     start_block(s, next.copy);
     s->function->predecessor = 0;
     if (!next.is_reached)
         EMIT(OP_BRANCH, header.copy);
-    else if (!rp_spirv_copy_scope(s, step, next.label))
+    else if (!copy_scope(s, step, next.label))
         return false;
     *label = resume_at(s, &merge);
     return true;
@@ -277,6 +285,15 @@ static bool copy_ending(rp_spirv_specialiser *s, const ending *end, uint32_t *la
     }
 }
 
+static bool copy_instruction(rp_spirv_specialiser *s, rp_spirv_instruction instruction)
+{
+    if (instruction.op != OP_FUNCTION_CALL)
+        return rp_spirv_copy_instruction(s, instruction);
+    rp_spirv_call call;
+    return rp_spirv_read_call(s, instruction, &call) && rp_spirv_copy_function(s, &call) &&
+           rp_spirv_write_call(s, instruction, &call);
+}
+
 static bool copy_block(rp_spirv_specialiser *s, uint32_t *label)
 {
     ending end = {*label};
@@ -297,7 +314,7 @@ static bool copy_block(rp_spirv_specialiser *s, uint32_t *label)
             end.merge = instruction;
         } else if (op != OP_LINE) {
             is_empty = false;
-            if (!rp_spirv_copy_instruction(s, instruction))
+            if (!copy_instruction(s, instruction))
                 return false;
         }
     }
@@ -322,7 +339,7 @@ static bool copy_blocks(rp_spirv_specialiser *s, uint32_t label)
     return true;
 }
 
-bool rp_spirv_copy_scope(rp_spirv_specialiser *s, rp_spirv_scope scope, uint32_t label)
+static bool copy_scope(rp_spirv_specialiser *s, rp_spirv_scope scope, uint32_t label)
 {
     rp_spirv_function *function = s->function;
     scope.outer = function->scope;
@@ -331,4 +348,83 @@ bool rp_spirv_copy_scope(rp_spirv_specialiser *s, rp_spirv_scope scope, uint32_t
     s->depth--;
     function->scope = scope.outer;
     return is_copied && !s->is_out_of_memory;
+}
+
+static void bind_parameter(rp_spirv_specialiser *s, rp_spirv_instruction parameter,
+                           rp_spirv_number argument)
+{
+    uint32_t id = rp_spirv_operand(parameter, 1), copy = rp_spirv_define(s, id);
+    EMIT(parameter.op, rp_spirv_operand(parameter, 0), copy);
+    rp_spirv_binding *binding = rp_spirv_binding_of(s, id);
+    if (!binding->is_variable) {
+        binding->number = argument;
+    } else if (argument.is_known) {
+        binding->content = argument.value;
+        binding->stored_in = binding->region;
+    }
+}
+
+static bool copy_definition(rp_spirv_specialiser *s, rp_spirv_call *call)
+{
+    rp_spirv_function *function = s->function;
+    size_t position = rp_spirv_binding_of(s, call->callee)->position;
+    rp_spirv_instruction instruction;
+    if (!rp_spirv_next(&s->module, &position, &instruction) || instruction.op != OP_FUNCTION ||
+        instruction.count != 4)
+        return false;
+    call->copy = call->callee == s->module.entry ? call->callee : rp_spirv_define(s, call->callee);
+    EMIT(OP_FUNCTION, instruction.operands[0], call->copy, instruction.operands[2],
+         instruction.operands[3]);
+
+    uint32_t count = 0;
+    while (rp_spirv_next(&s->module, &position, &instruction) && instruction.op != OP_LABEL) {
+        if (instruction.op == OP_FUNCTION_PARAMETER && count < RP_SPIRV_MAX_ARGUMENTS)
+            bind_parameter(s, instruction, call->arguments[count++]);
+        else if (instruction.op != OP_LINE)
+            return false;
+    }
+    EMIT(OP_LABEL, function->block);
+    bool is_copied = copy_scope(s, *function->scope, rp_spirv_operand(instruction, 0));
+    rp_spirv_emit(s, &function->code, OP_FUNCTION_END, NULL, 0);
+    return is_copied;
+}
+
+static void add_function(rp_spirv_specialiser *s, const rp_spirv_function *function,
+                         rp_spirv_call *call)
+{
+    if (function->return_count == 1)
+        call->result = function->result;
+    if (call->result.is_known && !function->has_effects) {
+        call->copy = 0;
+    } else {
+        rp_spirv_append(s, &s->functions, function->code.words, function->code.count);
+        rp_spirv_append(s, &s->decorations, function->decorations.words,
+                        function->decorations.count);
+    }
+    if (rp_reserve(&s->calls, &s->call_capacity, s->call_count + 1, sizeof *call))
+        s->calls[s->call_count++] = *call;
+    else
+        s->is_out_of_memory = true;
+}
+
+bool rp_spirv_copy_function(rp_spirv_specialiser *s, rp_spirv_call *call)
+{
+    for (size_t i = 0; i < s->call_count; i++) {
+        if (s->calls[i].callee == call->callee &&
+            memcmp(s->calls[i].arguments, call->arguments, sizeof call->arguments) == 0) {
+            *call = s->calls[i];
+            return true;
+        }
+    }
+
+    rp_spirv_scope whole = {.region = s->bound++};
+    rp_spirv_function function = {.scope = &whole, .block = whole.region}, *caller = s->function;
+    s->function = &function;
+    bool is_copied = s->call_count < MOST_COPIES && copy_definition(s, call);
+    s->function = caller;
+    if (is_copied)
+        add_function(s, &function, call);
+    rp_free(function.code.words);
+    rp_free(function.decorations.words);
+    return is_copied;
 }

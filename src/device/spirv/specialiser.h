@@ -10,8 +10,8 @@
 // It reads the unoptimised output of glslang, in which every variable is loaded and stored. On
 // meeting anything else it gives up, and the driver gets the original module.
 //
-//     specialise.c    The module, and its functions
-//     control_flow.c  Blocks, branches and loops
+//     specialise.c    The module as a whole
+//     control_flow.c  Blocks, branches, loops and calls
 //     values.c        The instructions within a block
 #ifndef RP_DEVICE_SPIRV_SPECIALISER_H
 #define RP_DEVICE_SPIRV_SPECIALISER_H
@@ -124,10 +124,14 @@ void rp_spirv_emit(rp_spirv_specialiser *s, rp_spirv_words *to, uint32_t op,
 // Fills in a call's `copy` and `result`.
 bool rp_spirv_copy_function(rp_spirv_specialiser *s, rp_spirv_call *call);
 
-// Copies the blocks from `label` on, until control leaves the scope.
-bool rp_spirv_copy_scope(rp_spirv_specialiser *s, rp_spirv_scope scope, uint32_t label);
+// These two come before and after the copying of a callee. glslang passes each argument in a
+// variable of its own, so no two parameters are aliases.
+bool rp_spirv_read_call(const rp_spirv_specialiser *s, rp_spirv_instruction instruction,
+                        rp_spirv_call *out_call);
+bool rp_spirv_write_call(rp_spirv_specialiser *s, rp_spirv_instruction instruction,
+                         const rp_spirv_call *call);
 
-// Copies an instruction that neither starts nor ends a block.
+// Copies an instruction that is not a call, and neither starts nor ends a block.
 bool rp_spirv_copy_instruction(rp_spirv_specialiser *s, rp_spirv_instruction instruction);
 
 // Whether an instruction of a function has a type and a result, as its first two operands.

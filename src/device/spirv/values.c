@@ -1,4 +1,7 @@
 // The specialiser's work within a block: it folds what is known, and renumbers the rest.
+#include <string.h>
+
+#include "base/memory.h"
 #include "base/numbers.h"
 #include "device/spirv/specialiser.h"
 
@@ -8,6 +11,7 @@ enum {
     GLSL_UMAX = 41,
     GLSL_SMAX = 42,
     RESULT_OPERANDS = 2, // The result's type and id.
+    FIRST_ARGUMENT = 3,
 };
 
 // The operands of a range of opcodes. Each is an id, unless its bit is set in `literals`.
@@ -58,6 +62,27 @@ static const operand_layout layouts[] = {
     {4459, 4459, true, FROM(5)},  // CooperativeMatrixMulAddKHR
     {4460, 4460, true},           // CooperativeMatrixLengthKHR
 };
+
+void rp_spirv_append(rp_spirv_specialiser *s, rp_spirv_words *to, const uint32_t *words,
+                     size_t count)
+{
+    if (!count)
+        return;
+    if (!rp_reserve(&to->words, &to->capacity, to->count + count, sizeof *words)) {
+        s->is_out_of_memory = true;
+        return;
+    }
+    memcpy(&to->words[to->count], words, count * sizeof *words);
+    to->count += count;
+}
+
+void rp_spirv_emit(rp_spirv_specialiser *s, rp_spirv_words *to, uint32_t op,
+                   const uint32_t *operands, uint32_t count)
+{
+    uint32_t first = (count + 1) << 16 | op;
+    rp_spirv_append(s, to, &first, 1);
+    rp_spirv_append(s, to, operands, count);
+}
 
 static const operand_layout *layout_of(uint32_t op)
 {
@@ -231,27 +256,28 @@ static bool copy_store(rp_spirv_specialiser *s, rp_spirv_instruction store)
 }
 
 // glslang passes an argument in a variable of its own, so no two parameters are aliases.
-static bool copy_call(rp_spirv_specialiser *s, rp_spirv_instruction instruction)
+bool rp_spirv_read_call(const rp_spirv_specialiser *s, rp_spirv_instruction instruction,
+                        rp_spirv_call *out_call)
 {
-    enum {
-        FIRST_ARGUMENT = 3
-    };
     if (instruction.count > FIRST_ARGUMENT + RP_SPIRV_MAX_ARGUMENTS)
         return false;
-    rp_spirv_call call = {.callee = rp_spirv_operand(instruction, 2)};
+    *out_call = (rp_spirv_call){.callee = rp_spirv_operand(instruction, 2)};
     for (uint32_t i = FIRST_ARGUMENT; i < instruction.count; i++)
-        call.arguments[i - FIRST_ARGUMENT] = number_in(s, operand(s, instruction, i));
-    if (!rp_spirv_copy_function(s, &call))
-        return false;
+        out_call->arguments[i - FIRST_ARGUMENT] = number_in(s, operand(s, instruction, i));
+    return instruction.count >= FIRST_ARGUMENT;
+}
 
-    if (call.copy) {
-        bind(s, operand(s, instruction, 2), call.copy, (rp_spirv_number){0});
+bool rp_spirv_write_call(rp_spirv_specialiser *s, rp_spirv_instruction instruction,
+                         const rp_spirv_call *call)
+{
+    if (call->copy) {
+        bind(s, operand(s, instruction, 2), call->copy, (rp_spirv_number){0});
         s->function->has_effects = true;
         if (!renumber(s, instruction, layout_of(OP_FUNCTION_CALL)))
             return false;
     }
-    if (call.result.is_known)
-        bind(s, operand(s, instruction, 1), 0, call.result);
+    if (call->result.is_known)
+        bind(s, operand(s, instruction, 1), 0, call->result);
     return true;
 }
 
@@ -285,7 +311,6 @@ bool rp_spirv_copy_instruction(rp_spirv_specialiser *s, rp_spirv_instruction ins
         return false;
     switch (instruction.op) {
     case OP_STORE: return copy_store(s, instruction);
-    case OP_FUNCTION_CALL: return copy_call(s, instruction);
     case OP_PHI: return copy_phi(s, instruction);
     case OP_VARIABLE: return renumber(s, instruction, layout);
     default: break;

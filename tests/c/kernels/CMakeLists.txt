@@ -1,6 +1,7 @@
 add_library(test_kernels STATIC)
 target_link_libraries(test_kernels PRIVATE redpoll_internal)
 redpoll_add_kernel(test_kernels axpy_kernel axpy.kernel)
+redpoll_add_kernel(test_kernels control_flow_kernel control_flow.kernel)
 redpoll_add_kernel(test_kernels dialect_kernel dialect.kernel DEFINES STEP=3)
 redpoll_add_kernel(test_kernels doubles_kernel doubles.kernel)
 redpoll_add_kernel(test_kernels invert_kernel invert.kernel)
