@@ -21,6 +21,8 @@
 #endif
 
 enum {
+    // Many pools hold only a few bytes, so their blocks start small and double.
+    FIRST_BLOCK_SIZE = 256,
     POOL_BLOCK_SIZE = 16 << 10,
     HUGE_PAGE_SIZE = 2 << 20
 };
@@ -88,7 +90,7 @@ void rp_free(void *memory)
     free(memory);
 }
 
-bool rp_reserve(void *array, size_t *capacity, size_t needed, size_t element_size)
+bool rp_reserve_unzeroed(void *array, size_t *capacity, size_t needed, size_t element_size)
 {
     if (needed <= *capacity)
         return true;
@@ -101,10 +103,21 @@ bool rp_reserve(void *array, size_t *capacity, size_t needed, size_t element_siz
     if (!elements)
         return false;
     rp_budget_count(-(int64_t)old_size);
-
-    memset(elements + *capacity * element_size, 0, size - *capacity * element_size);
     memcpy(array, &elements, sizeof elements);
     *capacity = grown;
+    return true;
+}
+
+bool rp_reserve(void *array, size_t *capacity, size_t needed, size_t element_size)
+{
+    size_t before = *capacity;
+    if (needed <= before)
+        return true;
+    if (!rp_reserve_unzeroed(array, capacity, needed, element_size))
+        return false;
+    unsigned char *elements;
+    memcpy(&elements, array, sizeof elements);
+    memset(elements + before * element_size, 0, (*capacity - before) * element_size);
     return true;
 }
 
@@ -123,15 +136,16 @@ void *rp_pool_alloc(rp_memory_pool *pool, size_t count, size_t element_size)
 
     struct rp_memory_block *block = pool->blocks;
     if (!block || block->size - block->used < size) {
-        size_t capacity = RP_MAX(size, (size_t)POOL_BLOCK_SIZE);
+        size_t usual = block ? RP_MIN(2 * block->size, (size_t)POOL_BLOCK_SIZE) : FIRST_BLOCK_SIZE;
+        size_t capacity = RP_MAX(size, usual);
         block = rp_alloc(sizeof *block + capacity, 1);
         if (!block)
             return NULL;
         block->size = capacity;
 
-        // A block that is full at once goes behind the one that still has room.
+        // A large block is full at once, so it goes behind the one that still has room.
         struct rp_memory_block **link =
-            pool->blocks && capacity == size ? &pool->blocks->next : &pool->blocks;
+            pool->blocks && size >= POOL_BLOCK_SIZE ? &pool->blocks->next : &pool->blocks;
         block->next = *link;
         *link = block;
     }

@@ -28,6 +28,9 @@ void rp_free(void *memory);
 // Grows an array, whose pointer's address is `array`, to hold `needed` elements. New ones are zero.
 bool rp_reserve(void *array, size_t *capacity, size_t needed, size_t element_size);
 
+// Does the same, but leaves the new elements undefined, and so does not touch their pages.
+bool rp_reserve_unzeroed(void *array, size_t *capacity, size_t needed, size_t element_size);
+
 // How many allocations the library has made in this process. Tests use it.
 size_t rp_allocation_count(void);
 

@@ -25,4 +25,18 @@ static inline int64_t rp_floor_div(int64_t a, int64_t b)
     return a / b - (a % b < 0);
 }
 
+// The bytes to allocate for a buffer that has had to grow to `size`, and may well grow again.
+static inline uint64_t rp_with_room_to_grow(uint64_t size)
+{
+    return size + RP_MIN(size / 4, 1 << 20);
+}
+
+// Rounds a size up to one of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on. Sizes that round alike are
+// *nearby*: what is fastest at one of them is taken to suit the others.
+static inline int64_t rp_nearby_size(int64_t size)
+{
+    int dropped_bits = size > 4 ? 62 - __builtin_clzll((uint64_t)size - 1) : 0;
+    return (((size - 1) >> dropped_bits) + 1) << dropped_bits;
+}
+
 #endif

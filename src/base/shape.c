@@ -24,19 +24,6 @@ rp_status rp_shape_check(const rp_shape *shape)
     return RP_OK;
 }
 
-int64_t rp_shape_product(const rp_shape *shape, int first, int end)
-{
-    int64_t product = 1;
-    for (int axis = first; axis < end; axis++)
-        product *= shape->dims[axis];
-    return product;
-}
-
-int64_t rp_shape_count(const rp_shape *shape)
-{
-    return rp_shape_product(shape, 0, shape->rank);
-}
-
 bool rp_shape_equal(const rp_shape *a, const rp_shape *b)
 {
     return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) == 0;

@@ -20,8 +20,18 @@ typedef struct rp_shape {
 rp_status rp_shape_check(const rp_shape *shape);
 
 // The product of the dimensions from `first` up to `end`, in a shape that has been checked.
-int64_t rp_shape_product(const rp_shape *shape, int first, int end);
-int64_t rp_shape_count(const rp_shape *shape);
+static inline int64_t rp_shape_product(const rp_shape *shape, int first, int end)
+{
+    int64_t product = 1;
+    for (int axis = first; axis < end; axis++)
+        product *= shape->dims[axis];
+    return product;
+}
+
+static inline int64_t rp_shape_count(const rp_shape *shape)
+{
+    return rp_shape_product(shape, 0, shape->rank);
+}
 
 bool rp_shape_equal(const rp_shape *a, const rp_shape *b);
 

@@ -28,6 +28,7 @@ target_sources(redpoll_device PRIVATE
     spirv/contraction.c spirv/control_flow.c spirv/module.c spirv/parameters.c spirv/specialise.c
     spirv/spirv.c spirv/values.c
     vulkan/api.c vulkan/batch.c vulkan/buffer.c vulkan/details.c
-    vulkan/device.c vulkan/features.c vulkan/instance.c vulkan/memory.c vulkan/pipeline.c)
+    vulkan/device.c vulkan/features.c vulkan/instance.c vulkan/kit.c vulkan/memory.c
+    vulkan/pipeline.c)
 target_include_directories(redpoll_device SYSTEM PRIVATE "${VULKAN_INCLUDE_DIR}"
                                                          "${OPENCL_INCLUDE_DIR}")

@@ -32,7 +32,8 @@ rp_status rp_graph_add_value(rp_graph *graph, rp_value value, rp_value_id *out_i
 
 rp_status rp_graph_add_node(rp_graph *graph, const rp_node *node)
 {
-    if (!rp_reserve(&graph->nodes, &graph->node_capacity, graph->node_count + 1, sizeof *node))
+    if (!rp_reserve_unzeroed(&graph->nodes, &graph->node_capacity, graph->node_count + 1,
+                             sizeof *node))
         return RP_ERROR_MEMORY;
     graph->nodes[graph->node_count++] = *node;
     return RP_OK;

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/containers/table.h"
 #include "base/numbers.h"
 
 // What is known of one of the whole graph's values.
@@ -16,47 +15,53 @@ typedef struct value_role {
     bool is_used_after;
 } value_role;
 
-// Only the values that the subgraph uses have roles, since the whole graph may be far larger.
+enum {
+    PAGE_ROLES = 128
+};
+
+// Only the values that the subgraph uses have roles, since the whole graph may be far larger. They
+// lie in pages, by the value's id, and a page is allocated when one of its roles is first needed.
 typedef struct cut {
     const rp_graph *whole;
     rp_subgraph *part;
     rp_memory_pool pool;
-    rp_table roles;
+    value_role **pages;
     value_role *first_role, *last_role;
 } cut;
 
-static rp_hash key_of(rp_value_id id)
+static rp_status begin_cut(const rp_graph *whole, rp_subgraph *part, cut *out_cut)
 {
-    rp_hash key = {0};
-    rp_hash_number(&key, id);
-    return key;
+    *part = (rp_subgraph){0};
+    *out_cut = (cut){whole, part};
+    size_t page_count = whole->value_count / PAGE_ROLES + 1;
+    out_cut->pages = rp_pool_alloc(&out_cut->pool, page_count, sizeof(value_role *));
+    return out_cut->pages ? RP_OK : RP_ERROR_MEMORY;
 }
 
 // Returns NULL if the value has no role.
 static value_role *find_role(const cut *c, rp_value_id id)
 {
-    return id ? rp_table_find(&c->roles, key_of(id)) : NULL;
+    value_role *page = id ? c->pages[id / PAGE_ROLES] : NULL;
+    return page && page[id % PAGE_ROLES].whole_id ? &page[id % PAGE_ROLES] : NULL;
 }
 
 // Returns NULL if memory runs out.
 static value_role *ensure_role(cut *c, rp_value_id id)
 {
-    value_role *role = find_role(c, id);
-    if (role)
-        return role;
-    role = rp_pool_alloc(&c->pool, 1, sizeof *role);
-    if (!role || rp_table_add(&c->roles, key_of(id), role) != RP_OK)
+    value_role **page = &c->pages[id / PAGE_ROLES];
+    if (!*page && !(*page = rp_pool_alloc(&c->pool, PAGE_ROLES, sizeof(value_role))))
         return NULL;
-    role->whole_id = id;
-    *(c->last_role ? &c->last_role->next : &c->first_role) = role;
-    c->last_role = role;
+    value_role *role = &(*page)[id % PAGE_ROLES];
+    if (!role->whole_id) {
+        role->whole_id = id;
+        *(c->last_role ? &c->last_role->next : &c->first_role) = role;
+        c->last_role = role;
+    }
     return role;
 }
 
 static rp_status adopt_view(cut *c, rp_view *view, bool is_written)
 {
-    if (!view->value)
-        return RP_OK;
     value_role *role = ensure_role(c, view->value);
     if (!role)
         return RP_ERROR_MEMORY;
@@ -67,18 +72,24 @@ static rp_status adopt_view(cut *c, rp_view *view, bool is_written)
     return RP_OK;
 }
 
-static rp_status adopt_node(cut *c, rp_node node)
+static rp_status adopt_node(cut *c, const rp_node *original)
 {
-    for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
-        RP_TRY(adopt_view(c, &node.inputs[i], false));
-    RP_TRY(adopt_view(c, &node.output, true));
-    return rp_graph_add_node(&c->part->graph, &node);
+    rp_graph *graph = &c->part->graph;
+    rp_node *node = memcpy(&graph->nodes[graph->node_count], original, sizeof *node);
+    for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
+        if (node->inputs[i].value)
+            RP_TRY(adopt_view(c, &node->inputs[i], false));
+    }
+    RP_TRY(adopt_view(c, &node->output, true));
+    graph->node_count++;
+    return RP_OK;
 }
 
 // Nodes are large, so no room is left to spare.
 static rp_status reserve_nodes(rp_graph *graph, size_t count)
 {
-    bool is_reserved = rp_reserve(&graph->nodes, &graph->node_capacity, count, sizeof(rp_node));
+    bool is_reserved =
+        rp_reserve_unzeroed(&graph->nodes, &graph->node_capacity, count, sizeof(rp_node));
     return is_reserved ? RP_OK : RP_ERROR_MEMORY;
 }
 
@@ -124,7 +135,6 @@ static rp_status finish_cut(cut *c, rp_status status)
 {
     if (status == RP_OK)
         status = list_inputs_and_outputs(c);
-    rp_table_free(&c->roles);
     rp_pool_free(&c->pool);
     return status;
 }
@@ -172,7 +182,7 @@ static rp_status cut_for_goal(cut *c, const rp_subgraph_goal *goal)
     RP_TRY(reserve_nodes(&c->part->graph, count));
     for (size_t n = first; n < whole->node_count; n++) {
         if (is_needed(c, &whole->nodes[n]))
-            RP_TRY(adopt_node(c, whole->nodes[n]));
+            RP_TRY(adopt_node(c, &whole->nodes[n]));
         else if (goal->live)
             note_outside_node(c, &whole->nodes[n]);
     }
@@ -185,8 +195,8 @@ static rp_status cut_for_goal(cut *c, const rp_subgraph_goal *goal)
 rp_status rp_subgraph_for_goal(const rp_graph *whole, const rp_subgraph_goal *goal,
                                rp_subgraph *out_subgraph)
 {
-    *out_subgraph = (rp_subgraph){0};
-    cut c = {whole, out_subgraph};
+    cut c;
+    RP_TRY(begin_cut(whole, out_subgraph, &c));
     return finish_cut(&c, cut_for_goal(&c, goal));
 }
 
@@ -195,7 +205,7 @@ static rp_status cut_range(cut *c, size_t first, size_t end)
     const rp_graph *whole = c->whole;
     RP_TRY(reserve_nodes(&c->part->graph, end - first));
     for (size_t n = first; n < end; n++)
-        RP_TRY(adopt_node(c, whole->nodes[n]));
+        RP_TRY(adopt_node(c, &whole->nodes[n]));
     for (size_t n = 0; n < first; n++) {
         value_role *role = find_role(c, whole->nodes[n].output.value);
         if (role)
@@ -210,8 +220,8 @@ static rp_status cut_range(cut *c, size_t first, size_t end)
 rp_status rp_subgraph_of_range(const rp_graph *whole, size_t first, size_t end,
                                rp_subgraph *out_subgraph)
 {
-    *out_subgraph = (rp_subgraph){0};
-    cut c = {whole, out_subgraph};
+    cut c;
+    RP_TRY(begin_cut(whole, out_subgraph, &c));
     return finish_cut(&c, cut_range(&c, first, end));
 }
 

@@ -4,8 +4,6 @@
 
 #include "base/numbers.h"
 
-static const int row_major[RP_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-
 static bool axis_moves(const rp_view *view, int axis)
 {
     return view->shape.dims[axis] > 1 && view->strides[axis] != 0;
@@ -24,14 +22,21 @@ rp_view rp_view_ordered(rp_value_id value, const rp_shape *shape, const int *ord
 
 rp_view rp_view_dense(rp_value_id value, const rp_shape *shape)
 {
-    return rp_view_ordered(value, shape, row_major);
+    rp_view view = {.value = value, .shape = *shape};
+    int64_t stride = 1;
+    for (int axis = shape->rank; axis-- > 0; stride *= shape->dims[axis])
+        view.strides[axis] = stride;
+    return view;
 }
 
 bool rp_view_is_dense(const rp_view *view)
 {
-    rp_view dense = rp_view_dense(view->value, &view->shape);
-    dense.offset = view->offset;
-    return rp_view_count(view) == 0 || rp_view_equal(view, &dense);
+    int64_t stride = 1;
+    for (int axis = view->shape.rank; axis-- > 0; stride *= view->shape.dims[axis]) {
+        if (view->shape.dims[axis] > 1 && view->strides[axis] != stride)
+            return rp_view_count(view) == 0;
+    }
+    return true;
 }
 
 bool rp_view_is_unit_stride(const rp_view *view, int axis)
@@ -58,15 +63,21 @@ rp_view rp_view_distinct(const rp_view *view)
     return result;
 }
 
-bool rp_view_equal(const rp_view *a, const rp_view *b)
+static bool have_same_layout(const rp_view *a, const rp_view *b)
 {
-    if (a->value != b->value || a->offset != b->offset || !rp_shape_equal(&a->shape, &b->shape))
+    if (a->shape.rank != b->shape.rank)
         return false;
     for (int axis = 0; axis < a->shape.rank; axis++) {
-        if (a->shape.dims[axis] > 1 && a->strides[axis] != b->strides[axis])
+        if (a->shape.dims[axis] != b->shape.dims[axis] ||
+            (a->shape.dims[axis] > 1 && a->strides[axis] != b->strides[axis]))
             return false;
     }
     return true;
+}
+
+bool rp_view_equal(const rp_view *a, const rp_view *b)
+{
+    return a->value == b->value && a->offset == b->offset && have_same_layout(a, b);
 }
 
 void rp_view_hash(const rp_view *view, rp_hash *hash)
@@ -103,13 +114,17 @@ rp_view rp_view_permute(const rp_view *view, const int *order)
 
 rp_view rp_view_move_axis(const rp_view *view, int from, int to)
 {
-    int order[RP_MAX_RANK];
-    for (int axis = 0; axis < RP_MAX_RANK; axis++) {
-        int among_others = axis - (axis > to);
-        order[axis] = axis == to ? from : among_others + (among_others >= from);
-    }
+    rp_view result = *view;
     // The absent view that a failed builder gives has no axis to move.
-    return RP_MAX(from, to) < view->shape.rank ? rp_view_permute(view, order) : *view;
+    if (RP_MAX(from, to) >= view->shape.rank)
+        return result;
+    for (int axis = from, step = from < to ? 1 : -1; axis != to; axis += step) {
+        result.shape.dims[axis] = view->shape.dims[axis + step];
+        result.strides[axis] = view->strides[axis + step];
+    }
+    result.shape.dims[to] = view->shape.dims[from];
+    result.strides[to] = view->strides[from];
+    return result;
 }
 
 rp_view rp_view_slice(const rp_view *view, int axis, int64_t start, int64_t count, int64_t step)
@@ -166,13 +181,17 @@ bool rp_view_reshape(const rp_view *view, const rp_shape *shape, rp_view *out_vi
         return false;
     rp_view result = rp_view_dense(view->value, shape);
     result.offset = view->offset;
+    if (rp_view_is_dense(view)) {
+        *out_view = result;
+        return true;
+    }
 
     // From the innermost axis out, each new axis is cut from a run of evenly spaced elements, which
     // takes in old axes for as long as they continue it.
     int old_axis = view->shape.rank - 1;
     int64_t run = 1;
     int64_t stride = 1;
-    for (int axis = rp_view_count(view) ? shape->rank - 1 : -1; axis >= 0; axis--) {
+    for (int axis = shape->rank - 1; axis >= 0; axis--) {
         for (; run % shape->dims[axis] != 0; old_axis--) {
             if (view->shape.dims[old_axis] == 1)
                 continue;
@@ -208,15 +227,27 @@ void rp_view_memory_order(const rp_view *view, int *out_order)
 
 bool rp_view_covers(const rp_view *view, int64_t count)
 {
-    int order[RP_MAX_RANK];
-    rp_view_memory_order(view, order);
-    rp_view sorted = rp_view_permute(view, order);
-    return view->offset == 0 && rp_view_count(view) == count && rp_view_is_dense(&sorted);
+    if (view->offset != 0 || rp_view_count(view) != count)
+        return false;
+    // From the innermost axis out, each must step over exactly the elements of those before it.
+    for (int64_t covered = 1; covered < count;) {
+        int axis = view->shape.rank - 1;
+        while (axis >= 0 && (view->strides[axis] != covered || view->shape.dims[axis] == 1))
+            axis--;
+        if (axis < 0)
+            return false;
+        covered *= view->shape.dims[axis];
+    }
+    return true;
 }
 
 bool rp_view_follow(const rp_view *companion, const rp_view *from, const rp_view *to,
                     rp_view *out_view)
 {
+    if (have_same_layout(from, to)) {
+        *out_view = *companion;
+        return true;
+    }
     int from_order[RP_MAX_RANK];
     int to_order[RP_MAX_RANK];
     rp_view_memory_order(from, from_order);

@@ -9,7 +9,7 @@ redpoll_add_part(redpoll_gpu
     algorithms/support/product.c algorithms/support/slice.c algorithms/support/transform.c
     algorithms/support/transform_weights.c algorithms/support/walk.c algorithms/support/window.c
     compile/constants.c compile/cut.c compile/order.c compile/overflow.c compile/rewrite.c
-    compile/schedule.c compile/storage.c compile/tuned.c
+    compile/schedule.c compile/settled.c compile/storage.c compile/tuned.c
     kernels/fragments.c kernels/library.c
     run/executable.c run/faults.c run/recording.c run/replay.c
     tune/benchmark.c tune/tuner.c)

@@ -123,9 +123,12 @@ static rp_status allocate(rp_backend *backend, uint64_t size, rp_tensor **out_te
 static void destroy(rp_backend *backend)
 {
     rp_gpu_backend *gpu = (rp_gpu_backend *)backend;
-    for (size_t i = 0; i < gpu->arena_count; i++)
-        rp_tensor_release(gpu->arenas[i]);
-    rp_free(gpu->arenas);
+    rp_gpu_tensors_free(&gpu->arenas);
+    rp_gpu_tensors_free(&gpu->uploads);
+    rp_gpu_tensors_free(&gpu->readbacks);
+    rp_tensor_release(gpu->faults);
+    rp_tensor_release(gpu->dirty_faults);
+    rp_free(gpu->settled);
     rp_table_free(&gpu->planned);
     rp_table_free(&gpu->unbalanced);
     rp_tuning_results_free(&gpu->tuning_results);
@@ -154,6 +157,8 @@ static void release_tensor(void *tensor)
 static rp_status set_up(rp_gpu_backend *gpu, const char *device, const rp_backend_options *options)
 {
     RP_TRY(read_preference(gpu));
+    if (!(gpu->settled = rp_alloc(RP_GPU_SETTLED_COUNT, sizeof *gpu->settled)))
+        return RP_ERROR_MEMORY;
     RP_TRY(rp_device_open_on_terms(device, &options->terms, &gpu->device));
     gpu->base.gpu = gpu->device;
     RP_TRY(rp_device_use_user_cache(gpu->device));

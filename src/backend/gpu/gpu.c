@@ -18,6 +18,35 @@ rp_status rp_gpu_allocate(rp_gpu_backend *gpu, rp_memory memory, uint64_t size,
     return rp_device_create_tensor(gpu->device, memory, RP_UINT8, 1, &bytes, NULL, out_tensor);
 }
 
+rp_status rp_gpu_make_room(rp_gpu_backend *gpu, rp_memory memory, uint64_t size, rp_tensor **tensor)
+{
+    const uint64_t most_spare = 8 << 20;
+    if (*tensor && rp_tensor_byte_size(*tensor) >= size)
+        return RP_OK;
+    uint64_t used = gpu->base.arena_bytes + gpu->base.tensor_bytes + gpu->base.weights->bytes;
+    uint64_t roomy = size + RP_MIN(size, most_spare);
+    bool can_spare =
+        *tensor && roomy <= gpu->traits.tensor_bytes / 2 && used + roomy <= gpu->memory_limit / 2;
+    rp_tensor *larger;
+    RP_TRY(rp_gpu_allocate(gpu, memory, can_spare ? roomy : size, &larger));
+    rp_tensor_release(*tensor);
+    *tensor = larger;
+    return RP_OK;
+}
+
+rp_tensor **rp_gpu_tensors_place(rp_gpu_tensors *tensors, size_t index)
+{
+    bool is_reserved = rp_reserve(&tensors->at, &tensors->count, index + 1, sizeof(rp_tensor *));
+    return is_reserved ? &tensors->at[index] : NULL;
+}
+
+void rp_gpu_tensors_free(rp_gpu_tensors *tensors)
+{
+    for (size_t i = 0; i < tensors->count; i++)
+        rp_tensor_release(tensors->at[i]);
+    rp_free(tensors->at);
+}
+
 bool rp_gpu_has_met_unbalanced_input(const rp_gpu_backend *gpu, const rp_node *node)
 {
     return rp_table_find(&gpu->unbalanced, rp_table_key_of(node->origin));

@@ -19,6 +19,21 @@
 #include "backend/weights/weights.h"
 #include "redpoll/compute.h"
 
+// A choice of algorithm, under the digest of the layers that it suits: see compile/settled.h.
+typedef struct rp_gpu_settled {
+    uint64_t digest;
+    rp_gpu_choice choice;
+} rp_gpu_settled;
+
+enum {
+    RP_GPU_SETTLED_COUNT = 8192
+};
+
+typedef struct rp_gpu_tensors {
+    rp_tensor **at; // An element is NULL until it is needed.
+    size_t count;
+} rp_gpu_tensors;
+
 typedef struct rp_gpu_backend {
     rp_backend base;
     rp_device *device;
@@ -28,13 +43,18 @@ typedef struct rp_gpu_backend {
     rp_tuning_results tuning_results;
     rp_tuning tuning; // Its `seconds` are the time for tuning that is left.
     rp_gpu_library library;
+    rp_gpu_settled *settled; // A new entry takes the place of any that its digest leads to.
     uint64_t memory_limit;
     rp_tensor *nothing; // This is bound wherever a kernel does not use a binding.
 
     // Plans run one at a time, so they share the arenas. Each arena is as large as any plan needs.
-    rp_tensor **arenas;
-    size_t arena_count, arena_capacity;
-    struct rp_gpu_executable *executables; // A list of all the executables that are alive.
+    rp_gpu_tensors arenas;
+    // They share these too, which may be replaced by larger ones. An executable keeps a reference
+    // to those that it was recorded with.
+    rp_gpu_tensors uploads, readbacks; // The staging memory for each input, and for each output.
+    rp_tensor *faults;
+    rp_tensor *dirty_faults; // The tensor of faults that a run may have left set, or NULL.
+    struct rp_gpu_executable *executables; // All that are alive, the newest first.
 
     rp_table planned;    // The model's nodes that have been in any plan.
     rp_table unbalanced; // The model's convs that have had an input unfit for a transform.
@@ -44,6 +64,15 @@ typedef struct rp_gpu_backend {
 // Makes a tensor of at least `size` bytes, with undefined contents, within the memory limit.
 rp_status rp_gpu_allocate(rp_gpu_backend *gpu, rp_memory memory, uint64_t size,
                           rp_tensor **out_tensor);
+
+// Replaces `*tensor`, which may be NULL, if it has less than `size` bytes. A tensor that has had to
+// grow is given room to spare, so that a series of growing shapes seldom allocates.
+rp_status rp_gpu_make_room(rp_gpu_backend *gpu, rp_memory memory, uint64_t size,
+                           rp_tensor **tensor);
+
+// Returns the place of element `index`, or NULL if memory runs out.
+rp_tensor **rp_gpu_tensors_place(rp_gpu_tensors *tensors, size_t index);
+void rp_gpu_tensors_free(rp_gpu_tensors *tensors);
 
 // Whether the conv has ever had an input that was unfit for a transform.
 bool rp_gpu_has_met_unbalanced_input(const rp_gpu_backend *gpu, const rp_node *node);

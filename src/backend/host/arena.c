@@ -93,6 +93,7 @@ static rp_status grow_arena(rp_host_backend *host, uint64_t size)
     if (host->arena && size <= host->base.arena_bytes)
         return RP_OK;
 
+    size = host->arena ? rp_with_room_to_grow(size) : size;
     uint8_t *arena = rp_alloc_aligned((size_t)RP_MIN(size, SIZE_MAX));
     if (!arena)
         return RP_ERROR_MEMORY;

@@ -21,4 +21,12 @@ static inline bool rp_hash_equal(rp_hash a, rp_hash b)
     return a.low == b.low && a.high == b.high;
 }
 
+// Adds a number to a *digest*, which is far quicker than a hash, and far weaker. Use one only where
+// a collision costs time and nothing else.
+static inline uint64_t rp_digest(uint64_t digest, uint64_t number)
+{
+    digest = (digest + number + 1) * UINT64_C(0x9e3779b97f4a7c15);
+    return digest ^ digest >> 32;
+}
+
 #endif

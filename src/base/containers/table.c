@@ -78,7 +78,5 @@ void rp_table_free(rp_table *table)
 
 rp_hash rp_table_key_of(const void *address)
 {
-    rp_hash key = {0};
-    rp_hash_number(&key, (intptr_t)address);
-    return key;
+    return (rp_hash){.low = rp_digest(0, (uintptr_t)address), .high = (uintptr_t)address};
 }

@@ -97,6 +97,7 @@ static const entry required_entries[] = {
     ENTRY(vkMapMemory),
     ENTRY(vkQueueSubmit),
     ENTRY(vkResetCommandPool),
+    ENTRY(vkResetDescriptorPool),
     ENTRY(vkResetFences),
     ENTRY(vkUpdateDescriptorSets),
     ENTRY(vkWaitForFences),

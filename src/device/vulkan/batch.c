@@ -37,53 +37,41 @@ static rp_status create_set(rp_vulkan_batch *batch, size_t index)
     const rp_command *command = &batch->base.recording->commands[index];
     const rp_vulkan_kernel *kernel = (const rp_vulkan_kernel *)command->kernel;
     VkDescriptorSetAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
-                                        .descriptorPool = batch->descriptor_pool,
+                                        .descriptorPool = batch->kit.descriptor_pool,
                                         .descriptorSetCount = 1,
                                         .pSetLayouts = &kernel->set_layout};
     RP_TRY(
         VK_CALL(device->vk, vkAllocateDescriptorSets, device->handle, &info, &batch->sets[index]));
 
     const rp_operand *operands = rp_command_operands(batch->base.recording, command);
+    VkDescriptorImageInfo images[RP_MAX_BINDINGS];
+    VkDescriptorBufferInfo ranges[RP_MAX_BINDINGS];
+    VkWriteDescriptorSet writes[RP_MAX_BINDINGS];
+    uint32_t count = 0;
     for (uint32_t i = 0; i < command->operand_count; i++) {
         if (!operands[i].tensor)
             continue;
         const rp_vulkan_buffer *buffer = buffer_of(&operands[i]);
-        VkDescriptorImageInfo image = {VK_NULL_HANDLE, buffer->view, VK_IMAGE_LAYOUT_GENERAL};
-        VkDescriptorBufferInfo range = {buffer->buffer, operands[i].bytes.begin,
-                                        rp_span_size(operands[i].bytes)};
-        VkWriteDescriptorSet write = {
+        images[i] = (VkDescriptorImageInfo){VK_NULL_HANDLE, buffer->view, VK_IMAGE_LAYOUT_GENERAL};
+        ranges[i] = (VkDescriptorBufferInfo){buffer->buffer, operands[i].bytes.begin,
+                                             rp_span_size(operands[i].bytes)};
+        writes[count++] = (VkWriteDescriptorSet){
             .sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
             .dstSet = batch->sets[index],
             .dstBinding = i,
             .descriptorCount = 1,
             .descriptorType = rp_vulkan_descriptor_type(kernel->base.info.access[i]),
-            .pImageInfo = buffer->view ? &image : NULL,
-            .pBufferInfo = buffer->view ? NULL : &range,
+            .pImageInfo = buffer->view ? &images[i] : NULL,
+            .pBufferInfo = buffer->view ? NULL : &ranges[i],
         };
-        device->vk->vkUpdateDescriptorSets(device->handle, 1, &write, 0, NULL);
     }
+    device->vk->vkUpdateDescriptorSets(device->handle, count, writes, 0, NULL);
     return RP_OK;
 }
 
 static rp_status create_sets(rp_vulkan_batch *batch)
 {
-    const rp_vulkan_device *device = device_of(batch);
     const rp_recording *recording = batch->base.recording;
-    if (!recording->info.dispatch_count)
-        return RP_OK;
-
-    VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1},
-                                    {VK_DESCRIPTOR_TYPE_STORAGE_IMAGE, 1}};
-    for (size_t i = 0; i < recording->operand_count; i++) {
-        const rp_tensor *tensor = recording->operands[i].tensor;
-        sizes[tensor && rp_tensor_is_image(tensor)].descriptorCount++;
-    }
-    VkDescriptorPoolCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-                                       .maxSets = (uint32_t)recording->info.dispatch_count,
-                                       .poolSizeCount = RP_COUNT_OF(sizes),
-                                       .pPoolSizes = sizes};
-    RP_TRY(VK_CREATE(device->vk, vkCreateDescriptorPool, device->handle, &info,
-                     &batch->descriptor_pool));
     batch->sets = rp_alloc(recording->info.command_count, sizeof(VkDescriptorSet));
     if (!batch->sets)
         return RP_ERROR_MEMORY;
@@ -109,21 +97,10 @@ static rp_status create_queries(rp_vulkan_batch *batch)
     return VK_CREATE(device->vk, vkCreateQueryPool, device->handle, &info, &batch->queries);
 }
 
-// A pool for each batch lets threads record at once.
 rp_status rp_vulkan_create_batch(rp_batch *base)
 {
     rp_vulkan_batch *batch = (rp_vulkan_batch *)base;
-    const rp_vulkan_device *device = device_of(batch);
-    const rp_vulkan_api *vk = device->vk;
-    VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
-                                    .queueFamilyIndex = device->handles.queue_family};
-    RP_TRY(VK_CREATE(vk, vkCreateCommandPool, device->handle, &pool, &batch->command_pool));
-    VkCommandBufferAllocateInfo commands = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-                                            .commandPool = batch->command_pool,
-                                            .commandBufferCount = 1};
-    RP_TRY(VK_CALL(vk, vkAllocateCommandBuffers, device->handle, &commands, &batch->commands));
-    VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-    RP_TRY(VK_CREATE(vk, vkCreateFence, device->handle, &fence, &batch->fence));
+    RP_TRY(rp_vulkan_take_kit(base->recording, &batch->kit));
     RP_TRY(create_sets(batch));
     return create_queries(batch);
 }
@@ -131,10 +108,8 @@ rp_status rp_vulkan_create_batch(rp_batch *base)
 void rp_vulkan_destroy_batch(rp_batch *base)
 {
     rp_vulkan_batch *batch = (rp_vulkan_batch *)base;
-    const rp_vulkan_device *device = device_of(batch);
-    device->vk->vkDestroyFence(device->handle, batch->fence, NULL);
-    device->vk->vkDestroyCommandPool(device->handle, batch->command_pool, NULL);
-    device->vk->vkDestroyDescriptorPool(device->handle, batch->descriptor_pool, NULL);
+    rp_vulkan_device *device = device_of(batch);
+    rp_vulkan_give_back_kit(device, &batch->kit);
     device->vk->vkDestroyQueryPool(device->handle, batch->queries, NULL);
     rp_free(batch->sets);
     rp_free(batch->ticks);
@@ -288,11 +263,11 @@ static rp_status encode(const rp_vulkan_batch *batch, const uint8_t *parameters)
 {
     const rp_vulkan_device *device = device_of(batch);
     const rp_recording *recording = batch->base.recording;
-    encoder e = {device->vk, batch, batch->commands, parameters};
+    encoder e = {device->vk, batch, batch->kit.commands, parameters};
     // Earlier batches may have work in both.
     e.before_compute = e.before_transfer = COMPUTE | TRANSFER;
     VkCommandBufferBeginInfo begin = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
-    RP_TRY(VK_CALL(e.vk, vkResetCommandPool, device->handle, batch->command_pool, 0));
+    RP_TRY(VK_CALL(e.vk, vkResetCommandPool, device->handle, batch->kit.command_pool, 0));
     RP_TRY(VK_CALL(e.vk, vkBeginCommandBuffer, e.commands, &begin));
     if (batch->queries)
         e.vk->vkCmdResetQueryPool(e.commands, batch->queries, 0,
@@ -317,7 +292,7 @@ rp_status rp_vulkan_issue(rp_batch *base, const uint8_t *parameters, bool change
     rp_vulkan_batch *batch = (rp_vulkan_batch *)base;
     rp_vulkan_device *device = device_of(batch);
     const rp_recording *recording = base->recording;
-    RP_TRY(VK_CALL(device->vk, vkResetFences, device->handle, 1, &batch->fence));
+    RP_TRY(VK_CALL(device->vk, vkResetFences, device->handle, 1, &batch->kit.fence));
     if (changed)
         RP_TRY(encode(batch, parameters));
     for (size_t i = 0; i < recording->use_count; i++)
@@ -325,11 +300,11 @@ rp_status rp_vulkan_issue(rp_batch *base, const uint8_t *parameters, bool change
 
     VkSubmitInfo info = {.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                          .commandBufferCount = 1,
-                         .pCommandBuffers = &batch->commands};
+                         .pCommandBuffers = &batch->kit.commands};
     uint32_t queue = base->queue % device->queue_count;
     rp_mutex_lock(&device->queues[queue].lock);
-    rp_status status =
-        VK_CALL(device->vk, vkQueueSubmit, device->queues[queue].handle, 1, &info, batch->fence);
+    rp_status status = VK_CALL(device->vk, vkQueueSubmit, device->queues[queue].handle, 1, &info,
+                               batch->kit.fence);
     rp_mutex_unlock(&device->queues[queue].lock);
     return status;
 }
@@ -356,9 +331,9 @@ rp_status rp_vulkan_wait(rp_batch *base)
     double deadline = rp_clock_seconds() + poll_seconds[device->base.info.kind];
     VkResult result = VK_NOT_READY;
     while (result == VK_NOT_READY && rp_clock_seconds() < deadline)
-        result = vk->vkGetFenceStatus(device->handle, batch->fence);
+        result = vk->vkGetFenceStatus(device->handle, batch->kit.fence);
     while (result == VK_NOT_READY || result == VK_TIMEOUT)
-        result = vk->vkWaitForFences(device->handle, 1, &batch->fence, VK_TRUE, UINT64_MAX);
+        result = vk->vkWaitForFences(device->handle, 1, &batch->kit.fence, VK_TRUE, UINT64_MAX);
     RP_TRY(rp_vulkan_check(result, "waiting for the device"));
 
     const rp_recording *recording = base->recording;

@@ -8,6 +8,7 @@
 static void close_device(rp_device *base)
 {
     rp_vulkan_device *device = (rp_vulkan_device *)base;
+    rp_vulkan_free_kits(device);
     rp_vulkan_free_blocks(device);
     for (uint32_t i = 0; i < device->queue_count; i++)
         rp_mutex_destroy(&device->queues[i].lock);

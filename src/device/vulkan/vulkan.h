@@ -9,6 +9,7 @@
 enum {
     RP_VULKAN_MAX_FAMILIES = 32,
     RP_VULKAN_MAX_EXTENSIONS = 32,
+    RP_VULKAN_MAX_SPARE_KITS = 8,
 };
 
 typedef struct rp_vulkan_platform {
@@ -48,6 +49,16 @@ typedef struct rp_vulkan_features {
     uint32_t quirks; // Bits of rp_quirk.
 } rp_vulkan_features;
 
+// The driver's objects that any batch needs. They are slow to create, so a batch that is destroyed
+// leaves its kit to the next.
+typedef struct rp_vulkan_kit {
+    VkCommandPool command_pool; // A pool for each batch lets threads record at once.
+    VkCommandBuffer commands;
+    VkFence fence;
+    VkDescriptorPool descriptor_pool;
+    uint32_t set_room, buffer_room, image_room; // What `descriptor_pool` can hold.
+} rp_vulkan_kit;
+
 typedef struct rp_vulkan_device {
     rp_device base;
     rp_vulkan_platform *platform;
@@ -70,6 +81,8 @@ typedef struct rp_vulkan_device {
     VkPhysicalDeviceMemoryProperties memory;
     VkDeviceSize flush_alignment;
     struct rp_vulkan_block *blocks[VK_MAX_MEMORY_TYPES]; // `base.lock` guards these.
+    rp_vulkan_kit spare_kits[RP_VULKAN_MAX_SPARE_KITS];  // It guards these too.
+    size_t spare_kit_count;
 } rp_vulkan_device;
 
 typedef struct rp_vulkan_buffer {
@@ -96,13 +109,10 @@ typedef struct rp_vulkan_kernel {
 
 typedef struct rp_vulkan_batch {
     rp_batch base;
-    VkCommandPool command_pool;
-    VkCommandBuffer commands;
-    VkDescriptorPool descriptor_pool;
+    rp_vulkan_kit kit;
     VkDescriptorSet *sets; // There is a set for each command.
     VkQueryPool queries;
     uint64_t *ticks;
-    VkFence fence;
 } rp_vulkan_batch;
 
 // instance.c
@@ -153,6 +163,13 @@ rp_status rp_vulkan_invalidate(const rp_buffer *base, rp_span bytes);
 // pipeline.c
 rp_status rp_vulkan_create_kernel(rp_kernel *base, rp_compilation *compilation);
 void rp_vulkan_destroy_kernel(rp_kernel *base);
+
+// kit.c
+
+// Gives a kit with room for the recording's descriptors. Give it back even if this fails.
+rp_status rp_vulkan_take_kit(const rp_recording *recording, rp_vulkan_kit *out_kit);
+void rp_vulkan_give_back_kit(rp_vulkan_device *device, const rp_vulkan_kit *kit);
+void rp_vulkan_free_kits(rp_vulkan_device *device);
 
 // batch.c
 rp_status rp_vulkan_create_batch(rp_batch *base);

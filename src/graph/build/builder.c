@@ -20,13 +20,6 @@ rp_view rp_build_fail(rp_builder *b, rp_status status, const char *format, ...)
     return RP_NO_VIEW;
 }
 
-bool rp_build_check(rp_builder *b, rp_status status)
-{
-    if (b->status == RP_OK)
-        b->status = status;
-    return b->status == RP_OK;
-}
-
 bool rp_build_take_steps(rp_builder *b, uint64_t count)
 {
     b->steps += count;
@@ -41,14 +34,4 @@ void *rp_build_alloc(rp_builder *b, size_t count, size_t element_size)
     void *memory = rp_build_ok(b) ? rp_alloc(count, element_size) : NULL;
     rp_build_check(b, memory ? RP_OK : RP_ERROR_MEMORY);
     return memory;
-}
-
-rp_dtype rp_build_dtype(const rp_builder *b, rp_view x)
-{
-    return x.value ? rp_graph_value(b->graph, &x)->dtype : RP_DTYPE_UNKNOWN;
-}
-
-bool rp_build_is_constant(const rp_builder *b, rp_view x)
-{
-    return rp_view_is_constant(b->graph, &x);
 }

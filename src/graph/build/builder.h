@@ -34,7 +34,12 @@ static inline bool rp_build_ok(const rp_builder *b)
 rp_view rp_build_fail(rp_builder *b, rp_status status, const char *format, ...) RP_PRINTF(3, 4);
 
 // Records the result of a call that set its own message. True if there is no error so far.
-bool rp_build_check(rp_builder *b, rp_status status);
+static inline bool rp_build_check(rp_builder *b, rp_status status)
+{
+    if (b->status == RP_OK)
+        b->status = status;
+    return b->status == RP_OK;
+}
 
 // Counts nodes of the file, or trips of a loop that is unrolled, since a small file could ask for
 // any number. True if there is no error so far.
@@ -43,8 +48,15 @@ bool rp_build_take_steps(rp_builder *b, uint64_t count);
 // Zeroed memory for the caller to free, or NULL after an error.
 void *rp_build_alloc(rp_builder *b, size_t count, size_t element_size);
 
-rp_dtype rp_build_dtype(const rp_builder *b, rp_view x);
-bool rp_build_is_constant(const rp_builder *b, rp_view x);
+static inline rp_dtype rp_build_dtype(const rp_builder *b, rp_view x)
+{
+    return x.value ? rp_graph_value(b->graph, &x)->dtype : RP_DTYPE_UNKNOWN;
+}
+
+static inline bool rp_build_is_constant(const rp_builder *b, rp_view x)
+{
+    return rp_view_is_constant(b->graph, &x);
+}
 
 // Sources
 

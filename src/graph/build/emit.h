@@ -5,7 +5,12 @@
 #include "graph/build/builder.h"
 
 // True if there is no error so far, and `x` is present.
-bool rp_emit_accepts(rp_builder *b, rp_view x);
+static inline bool rp_emit_accepts(rp_builder *b, rp_view x)
+{
+    if (!x.value)
+        rp_build_fail(b, RP_ERROR_FORMAT, "a required input is missing");
+    return rp_build_ok(b);
+}
 
 // Checks the same, and that `x` has `axis`.
 bool rp_emit_accepts_axis(rp_builder *b, rp_view x, int axis);

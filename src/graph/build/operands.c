@@ -2,13 +2,6 @@
 #include "base/numbers.h"
 #include "graph/build/emit.h"
 
-bool rp_emit_accepts(rp_builder *b, rp_view x)
-{
-    if (!x.value)
-        rp_build_fail(b, RP_ERROR_FORMAT, "a required input is missing");
-    return rp_build_ok(b);
-}
-
 bool rp_emit_accepts_axis(rp_builder *b, rp_view x, int axis)
 {
     if (rp_emit_accepts(b, x) && (axis < 0 || axis >= x.shape.rank))

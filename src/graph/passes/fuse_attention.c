@@ -171,8 +171,9 @@ static bool can_move_factor(const match *m, rp_attention_operand operand, double
 static bool absorb_feeders(const rp_rewriter *rewriter, match *m, rp_attention_operand operand)
 {
     const rp_graph *graph = rewriter->graph;
-    match further = *m;
-    rp_view *view = &further.fused.inputs[operand];
+    rp_view source = m->fused.inputs[operand], *view = &source;
+    double scale = m->scale;
+    size_t part_count = m->part_count;
     bool has_rows = rp_view_is_unit_stride(view, 3);
     for (int i = 0; i < MOST_FEEDERS; i++) {
         rp_node *feeder = rp_rewrite_private_writer(rewriter, view);
@@ -181,10 +182,12 @@ static bool absorb_feeders(const rp_rewriter *rewriter, match *m, rp_attention_o
             !rp_rewrite_is_float(graph, &feeder->inputs[0]) ||
             !rp_view_follow(&feeder->inputs[0], &feeder->output, view, view))
             break;
-        further.scale *= factor;
-        further.parts[further.part_count++] = feeder;
+        scale *= factor;
+        m->parts[part_count++] = feeder;
         if (rp_view_is_unit_stride(view, 3)) {
-            *m = further;
+            m->fused.inputs[operand] = source;
+            m->scale = scale;
+            m->part_count = part_count;
             has_rows = true;
         }
     }
@@ -207,6 +210,22 @@ static bool arrange(const rp_rewriter *rewriter, match *m, const rp_shape *rows)
            absorb_feeders(rewriter, m, RP_ATTENTION_VALUES);
 }
 
+// Counts the parts that the match would have if it absorbed every copy and scaling before it.
+static size_t most_parts(const rp_rewriter *rewriter, const match *core)
+{
+    size_t count = core->part_count;
+    for (int operand = RP_ATTENTION_QUERIES; operand <= RP_ATTENTION_VALUES; operand++) {
+        const rp_view *view = &core->fused.inputs[operand];
+        for (int i = 0; i < MOST_FEEDERS; i++, count++) {
+            const rp_node *feeder = rp_rewrite_sole_writer(rewriter, view);
+            if (isnan(factor_of(rewriter->graph, feeder)))
+                break;
+            view = &feeder->inputs[0];
+        }
+    }
+    return count;
+}
+
 // Among equals, the matmul's own grouping comes first, since what reads the result was made for it.
 static bool arrange_best(const rp_rewriter *rewriter, const match *core, match *out_best)
 {
@@ -215,11 +234,12 @@ static bool arrange_best(const rp_rewriter *rewriter, const match *core, match *
     if (!arrange(rewriter, out_best, given))
         out_best->part_count = 0;
 
+    size_t bound = most_parts(rewriter, core);
     int64_t queries = given->dims[2];
     for (int64_t sharers = 1; sharers <= RP_MIN(queries, MOST_SHARERS); sharers++) {
         int64_t heads = given->dims[0] * given->dims[1] * sharers;
         int64_t most = queries % sharers == 0 ? RP_MIN(heads, MOST_BATCH_TRIES) : 0;
-        for (int64_t outer = 1; outer <= most; outer++) {
+        for (int64_t outer = 1; outer <= most && out_best->part_count < bound; outer++) {
             if (heads % outer != 0)
                 continue;
             match next = *core;

@@ -7,7 +7,7 @@
 static void count_uses(rp_rewriter *rewriter, rp_node *node, int change)
 {
     for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
-        if (node->inputs[i].value < rewriter->use_count)
+        if (node->inputs[i].value && node->inputs[i].value < rewriter->use_count)
             rewriter->uses[node->inputs[i].value].readers += (uint32_t)change;
     }
     rp_value_use *written = &rewriter->uses[node->output.value];
@@ -16,11 +16,17 @@ static void count_uses(rp_rewriter *rewriter, rp_node *node, int change)
         written->last_writer = node;
 }
 
-static void note_depth(rp_rewriter *rewriter, const rp_node *node)
+void rp_rewrite_measure_depths(rp_rewriter *rewriter)
 {
-    size_t *depth = &rewriter->uses[node->output.value].depth;
-    for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
-        *depth = RP_MAX(*depth, rewriter->uses[node->inputs[i].value].depth + 1);
+    const rp_graph *graph = rewriter->graph;
+    rp_value_use *uses = rewriter->uses;
+    for (const rp_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        size_t *depth = &uses[node->output.value].depth;
+        for (int i = 0; node->output.value && i < RP_NODE_MAX_INPUTS; i++) {
+            rp_value_id id = node->inputs[i].value;
+            *depth = RP_MAX(*depth, (id < rewriter->use_count ? uses[id].depth : 0) + 1);
+        }
+    }
 }
 
 bool rp_rewrite_chain(const rp_program *first, const rp_program *second, int input,
@@ -66,7 +72,7 @@ rp_node *rp_rewrite_private_writer(const rp_rewriter *rewriter, const rp_view *i
 static void remove_node(rp_rewriter *rewriter, rp_node *node)
 {
     count_uses(rewriter, node, -1);
-    *node = (rp_node){0};
+    node->output.value = 0;
 }
 
 void rp_rewrite_replace(rp_rewriter *rewriter, rp_node *node, const rp_node *replacement)
@@ -110,35 +116,44 @@ static void drop_removed_nodes(rp_graph *graph)
 {
     size_t kept = 0;
     for (size_t i = 0; i < graph->node_count; i++) {
-        if (graph->nodes[i].output.value)
-            graph->nodes[kept++] = graph->nodes[i];
+        if (graph->nodes[i].output.value && kept++ < i)
+            graph->nodes[kept - 1] = graph->nodes[i];
     }
     graph->node_count = kept;
 }
 
-rp_status rp_rewrite_apply(rp_graph *graph, const rp_fusion_judge *judge, rp_rewrite_rule rule)
+rp_status rp_rewrite_begin(rp_graph *graph, const rp_fusion_judge *judge, rp_rewriter *out_rewriter)
 {
-    rp_rewriter rewriter = {.graph = graph, .judge = judge, .use_count = graph->value_count};
-    rewriter.uses = rp_alloc(graph->value_count, sizeof *rewriter.uses);
-    if (!rewriter.uses)
+    rp_value_use *uses = rp_alloc(graph->value_count, sizeof *uses);
+    *out_rewriter = (rp_rewriter){graph, judge, uses, graph->value_count};
+    if (!uses)
         return RP_ERROR_MEMORY;
     for (size_t i = 0; i < graph->inputs.count; i++)
-        rewriter.uses[graph->inputs.ids[i]].writers++;
+        uses[graph->inputs.ids[i]].writers++;
     for (size_t i = 0; i < graph->outputs.count; i++)
-        rewriter.uses[graph->outputs.ids[i]].readers++;
-    for (size_t i = 0; i < graph->node_count; i++) {
-        count_uses(&rewriter, &graph->nodes[i], 1);
-        note_depth(&rewriter, &graph->nodes[i]);
-    }
+        uses[graph->outputs.ids[i]].readers++;
+    for (size_t i = 0; i < graph->node_count; i++)
+        count_uses(out_rewriter, &graph->nodes[i], 1);
     for (size_t id = 0; id < graph->value_count; id++)
-        rewriter.uses[id].had_readers = rewriter.uses[id].readers > 0;
+        uses[id].had_readers = uses[id].readers > 0;
+    return RP_OK;
+}
 
-    for (size_t i = 0; i < graph->node_count && rewriter.status == RP_OK;) {
-        if (!graph->nodes[i].output.value || !rule(&rewriter, &graph->nodes[i]))
-            i++;
+void rp_rewrite_apply(rp_rewriter *rewriter, rp_rewrite_rule rule)
+{
+    const rp_graph *graph = rewriter->graph;
+    bool has_changed = false;
+    for (rp_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        while (node->output.value && rewriter->status == RP_OK && rule(rewriter, node))
+            has_changed = true;
     }
-    remove_unread_nodes(&rewriter);
-    drop_removed_nodes(graph);
-    rp_free(rewriter.uses);
-    return rewriter.status;
+    if (has_changed)
+        remove_unread_nodes(rewriter);
+}
+
+rp_status rp_rewrite_end(rp_rewriter *rewriter)
+{
+    drop_removed_nodes(rewriter->graph);
+    rp_free(rewriter->uses);
+    return rewriter->status;
 }

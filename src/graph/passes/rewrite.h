@@ -11,14 +11,14 @@ typedef struct rp_value_use {
     uint32_t readers; // Operands that view the value, and one more if it is an output.
     uint32_t writers; // Nodes that write it, and one more if it is an input.
     rp_node *last_writer;
-    bool had_readers; // The value had readers when the pass began.
-    size_t depth; // The length of the longest chain of nodes that led to it, when the pass began.
+    bool had_readers; // The value had readers before the passes.
+    size_t depth;     // See rp_rewrite_measure_depths().
 } rp_value_use;
 
 typedef struct rp_rewriter {
     rp_graph *graph;
     const rp_fusion_judge *judge;
-    rp_value_use *uses; // There is one for each value that the pass began with.
+    rp_value_use *uses; // There is one for each value that the passes began with.
     size_t use_count;
     rp_status status;
 } rp_rewriter;
@@ -26,8 +26,19 @@ typedef struct rp_rewriter {
 // A rule returns true if it changed the node, and is then tried on that node again.
 typedef bool (*rp_rewrite_rule)(rp_rewriter *rewriter, rp_node *node);
 
+// The uses of values are counted once, here, and kept up to date through all the passes. A node
+// that is removed loses its output, and keeps its place in the graph until rp_rewrite_end().
+rp_status rp_rewrite_begin(rp_graph *graph, const rp_fusion_judge *judge,
+                           rp_rewriter *out_rewriter);
+
+// Returns the first failure of any pass.
+rp_status rp_rewrite_end(rp_rewriter *rewriter);
+
+// Gives each value the length of the longest chain of nodes that leads to it. Call it only once.
+void rp_rewrite_measure_depths(rp_rewriter *rewriter);
+
 // Makes one pass: tries the rule on each node in order, and then removes the nodes left unread.
-rp_status rp_rewrite_apply(rp_graph *graph, const rp_fusion_judge *judge, rp_rewrite_rule rule);
+void rp_rewrite_apply(rp_rewriter *rewriter, rp_rewrite_rule rule);
 
 static inline bool rp_rewrite_is_float(const rp_graph *graph, const rp_view *view)
 {

@@ -50,7 +50,8 @@ static bool rename_source(rp_rewriter *rewriter, rp_node *copy)
     }
     uses[target].writers = uses[source].writers;
     uses[target].last_writer = uses[source].last_writer;
-    *copy = (rp_node){0};
+    uses[source].readers = uses[source].writers = 0;
+    copy->output.value = 0;
     return true;
 }
 

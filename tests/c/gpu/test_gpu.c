@@ -190,7 +190,7 @@ static void test_a_new_size_shares_kernels_weights_and_the_arena(void **state)
     check_graph(&other, 2e-5);
     assert_int_equal(f->gpu->library.count, kernels);
     assert_int_equal(f->gpu->base.weights->bytes, weight_bytes);
-    assert_int_equal(f->gpu->arena_count, 1);
+    assert_null(f->gpu->arenas.at[1]);
 
     assert_ok(run(&second, NULL));
     assert_ok(run(&first, NULL));
@@ -214,7 +214,7 @@ static void test_work_is_cut_to_the_limits(void **state)
     traits->submission_seconds = 4 * traits->speeds.launch_seconds;
     build_network(f, 37, 24);
     check_graph(f, 2e-5);
-    assert_true(f->gpu->arena_count > 1);
+    assert_non_null(f->gpu->arenas.at[1]);
 
     plan p;
     compile(f, &p);

@@ -5,6 +5,7 @@
 #include "backend/gpu/compile/cut.h"
 #include "backend/gpu/compile/overflow.h"
 #include "backend/gpu/compile/rewrite.h"
+#include "backend/gpu/compile/settled.h"
 #include "backend/gpu/compile/tuned.h"
 
 enum {
@@ -49,10 +50,11 @@ static const char *lower_or_cut(const rp_gpu_backend *gpu, rp_gpu_job *job, int 
     if (!gpu->preferred && !job->rewrites)
         choice = rp_gpu_tuned_choice(&gpu->tuning_results, &trial);
     if (!choice.algorithm)
-        choice = rp_gpu_choose(&trial, gpu->preferred, &refusal);
+        choice = rp_gpu_settle(gpu, &trial, gpu->preferred, &refusal);
     if (choice.algorithm) {
         rp_gpu_job chosen = *job;
-        rp_gpu_choice_lower(choice, &chosen);
+        if (job->schedule)
+            rp_gpu_choice_lower(choice, &chosen);
         job->status = chosen.status;
         *out_name = rp_gpu_choice_name(choice);
         return NULL;
@@ -75,24 +77,29 @@ static const char *lower_node(const void *gpu, rp_gpu_job *job, const char **out
     return lower_or_cut(gpu, job, 0, out_name);
 }
 
+static bool was_planned(const rp_gpu_backend *gpu, const rp_node *node)
+{
+    return rp_table_find(&gpu->planned, rp_table_key_of(node->origin));
+}
+
 const char *rp_gpu_refusal(const rp_backend *backend, const rp_graph *graph, const rp_node *node)
 {
     const rp_gpu_backend *gpu = (const rp_gpu_backend *)backend;
-    rp_gpu_job job = {.traits = &gpu->traits, .graph = graph, .node = node};
+    // Any choice that applies will do here, so that of a nearby size is always welcome.
+    rp_gpu_job job = {.traits = &gpu->traits, .graph = graph, .node = node, .is_resized = true};
     const char *name, *refusal = operand_refusal(&job);
     return refusal ? refusal : lower_node(gpu, &job, &name);
 }
 
 // Estimates the seconds of the node's cheapest algorithm. Gives infinity if the node is refused or
 // would have to be cut, and 0 if a preferred algorithm takes it.
-static double least_seconds(const rp_gpu_traits *traits, const rp_graph *graph, const rp_node *node,
+static double least_seconds(const rp_gpu_backend *gpu, rp_gpu_job job, const rp_node *node,
                             const char *preferred)
 {
-    rp_gpu_job job = {.traits = traits, .graph = graph, .node = node};
+    job.node = node;
     const char *refusal;
-    rp_gpu_choice choice = rp_gpu_choose(&job, preferred, &refusal);
-    bool runs = !operand_refusal(&job) && choice.algorithm && rp_gpu_choice_lower(choice, &job);
-    if (!runs)
+    rp_gpu_choice choice = rp_gpu_settle(gpu, &job, preferred, &refusal);
+    if (!choice.algorithm || operand_refusal(&job))
         return INFINITY;
     return rp_gpu_choice_is_preferred(choice, preferred) ? 0 : job.seconds;
 }
@@ -100,19 +107,17 @@ static double least_seconds(const rp_gpu_traits *traits, const rp_graph *graph, 
 bool rp_gpu_accepts_fusion(const void *backend, const rp_graph *graph, const rp_fusion *fusion)
 {
     const rp_gpu_backend *gpu = backend;
-    // After an overflow the same graph runs in fp32, so the fused node must work there too.
     rp_gpu_traits plain = rp_gpu_traits_in_fp32(&gpu->traits);
-    if (gpu->traits.uses_halves && isinf(least_seconds(&plain, graph, fusion->fused, NULL)))
+    rp_gpu_job job = {
+        .traits = &plain, .graph = graph, .is_resized = was_planned(gpu, fusion->fused)};
+    // After an overflow the same graph runs in fp32, so the fused node must work there too.
+    if (gpu->traits.uses_halves && isinf(least_seconds(gpu, job, fusion->fused, NULL)))
         return false;
-    double fused = least_seconds(&gpu->traits, graph, fusion->fused, gpu->preferred), apart = 0;
+    job.traits = &gpu->traits;
+    double fused = least_seconds(gpu, job, fusion->fused, gpu->preferred), apart = 0;
     for (size_t i = 0; i < fusion->part_count && apart <= fused; i++)
-        apart += least_seconds(&gpu->traits, graph, fusion->parts[i], NULL);
+        apart += least_seconds(gpu, job, fusion->parts[i], NULL);
     return fused < apart;
-}
-
-static bool was_planned(const rp_gpu_backend *gpu, const rp_node *node)
-{
-    return rp_table_find(&gpu->planned, rp_table_key_of(node->origin));
 }
 
 static rp_status note_planned(rp_gpu_backend *gpu, const rp_graph *graph)

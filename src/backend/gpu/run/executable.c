@@ -4,12 +4,28 @@
 #include "backend/gpu/compile/order.h"
 #include "base/numbers.h"
 
+// The tuner's executables have faults of their own, since nothing clears those after their runs.
 static rp_status find_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable)
 {
+    size_t size = (executable->graph->node_count + 1) * sizeof(int32_t);
     if (executable->faults)
         return RP_OK;
-    size_t size = (executable->graph->node_count + 1) * sizeof(int32_t);
-    return rp_gpu_allocate(gpu, RP_MEMORY_READBACK, size, &executable->faults);
+    if (executable->library != &gpu->library)
+        return rp_gpu_allocate(gpu, RP_MEMORY_READBACK, size, &executable->faults);
+    if (!gpu->faults || rp_tensor_byte_size(gpu->faults) < size) {
+        rp_tensor *zeroed;
+        int64_t bytes = (int64_t)RP_ROUND_UP(2 * size, RP_GPU_VEC4_BYTES);
+        void *zeros = rp_alloc((size_t)bytes, 1);
+        rp_status status = zeros ? rp_device_create_tensor(gpu->device, RP_MEMORY_READBACK,
+                                                           RP_UINT8, 1, &bytes, zeros, &zeroed)
+                                 : RP_ERROR_MEMORY;
+        rp_free(zeros);
+        RP_TRY(status);
+        rp_tensor_release(gpu->faults);
+        gpu->faults = zeroed;
+    }
+    executable->faults = rp_tensor_retain(gpu->faults);
+    return RP_OK;
 }
 
 // Finds the tensor of a value or an extra, unless it belongs in an arena.
@@ -49,20 +65,17 @@ static rp_status find_tensors(rp_gpu_backend *gpu, rp_gpu_executable *executable
 // Other plans' recordings refer to the old arena, so they are recorded again.
 static rp_status grow_arena(rp_gpu_backend *gpu, size_t index, uint64_t size)
 {
-    if (!rp_reserve(&gpu->arenas, &gpu->arena_capacity, index + 1, sizeof(rp_tensor *)))
+    rp_tensor **arena = rp_gpu_tensors_place(&gpu->arenas, index);
+    if (!arena)
         return RP_ERROR_MEMORY;
-    gpu->arena_count = RP_MAX(gpu->arena_count, index + 1);
-    rp_tensor *old = gpu->arenas[index], *larger;
-    uint64_t old_size = old ? rp_tensor_byte_size(old) : 0;
+    uint64_t old_size = *arena ? rp_tensor_byte_size(*arena) : 0;
     if (old_size >= size)
         return RP_OK;
 
-    RP_TRY(rp_gpu_allocate(gpu, RP_MEMORY_DEVICE, size, &larger));
-    gpu->arenas[index] = larger;
-    gpu->base.arena_bytes += rp_tensor_byte_size(larger) - old_size;
-    rp_tensor_release(old);
+    RP_TRY(rp_gpu_make_room(gpu, RP_MEMORY_DEVICE, size, arena));
+    gpu->base.arena_bytes += rp_tensor_byte_size(*arena) - old_size;
     rp_status status = RP_OK;
-    for (rp_gpu_executable *other = gpu->executables; old && other; other = other->next) {
+    for (rp_gpu_executable *other = gpu->executables; old_size && other; other = other->next) {
         bool was_recorded = other->recordings->submissions;
         rp_gpu_forget_recordings(other);
         rp_status recorded = was_recorded ? rp_gpu_record(gpu, other, false) : RP_OK;
@@ -119,6 +132,21 @@ static void describe_ports(rp_gpu_executable *executable, const rp_dtype *storag
     }
 }
 
+// Most shapes that have come only once will not come again. All but the latest of their executables
+// give up their recordings, whose objects the driver's side then reuses for the next.
+static void forget_unrepeated(rp_gpu_backend *gpu)
+{
+    enum {
+        MOST_UNREPEATED = 12
+    };
+
+    size_t count = 0;
+    for (rp_gpu_executable *other = gpu->executables; other; other = other->next) {
+        if (other->run_count == 1 && other->recordings->submissions && ++count > MOST_UNREPEATED)
+            rp_gpu_forget_recordings(other);
+    }
+}
+
 rp_status rp_gpu_prepare(rp_gpu_backend *gpu, rp_gpu_executable *executable,
                          const rp_dtype *storage)
 {
@@ -141,6 +169,7 @@ rp_status rp_gpu_prepare(rp_gpu_backend *gpu, rp_gpu_executable *executable,
                                   place_count * sizeof(rp_gpu_place);
     for (size_t i = 0; i < port_count; i++)
         executable->base.host_bytes += executable->ports[i].size; // Each may need staging memory.
+    forget_unrepeated(gpu);
     executable->next = gpu->executables;
     gpu->executables = executable;
     return RP_OK;

@@ -31,7 +31,7 @@ typedef struct rp_gpu_executable {
     rp_gpu_port *ports; // The inputs, and then the outputs.
     size_t port_count;
     rp_tensor *faults; // NULL if no kernel reports faults.
-    bool are_faults_clear;
+    uint64_t run_count;
     unsigned revision; // The back end's revision when this executable was built.
     rp_gpu_recording recordings[RP_GPU_KEPT_RECORDINGS]; // The most recently used comes first.
 } rp_gpu_executable;

@@ -4,21 +4,33 @@
 
 #include "backend/gpu/compile/tuned.h"
 
-// A kernel only ever sets a fault, so the faults need clearing only after a run that was not clean.
-// The device clears them, since a run that timed out may still be writing there.
-rp_status rp_gpu_clear_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable)
+static rp_status fill_with_zeros(const rp_gpu_backend *gpu, rp_tensor *tensor)
 {
-    bool is_needed = executable->faults && !executable->are_faults_clear;
-    executable->are_faults_clear = false;
-    if (!is_needed)
-        return RP_OK;
     rp_sequence *sequence;
     RP_TRY(rp_sequence_create(gpu->device, 0, &sequence));
-    rp_status status = rp_sequence_fill(sequence, (rp_range){executable->faults}, 0);
+    rp_status status = rp_sequence_fill(sequence, (rp_range){tensor}, 0);
     if (status == RP_OK)
         status = rp_sequence_run(sequence);
     rp_sequence_release(sequence);
     return status;
+}
+
+static void note_dirty(rp_gpu_backend *gpu, rp_tensor *faults)
+{
+    rp_tensor_release(gpu->dirty_faults);
+    gpu->dirty_faults = rp_tensor_retain(faults);
+}
+
+// A kernel only ever sets a fault, so the faults need clearing only after a run that was not clean.
+// The device clears them, since a run that timed out may still be writing there.
+rp_status rp_gpu_clear_faults(rp_gpu_backend *gpu, rp_gpu_executable *executable)
+{
+    if (!executable->faults)
+        return RP_OK;
+    if (gpu->dirty_faults)
+        RP_TRY(fill_with_zeros(gpu, gpu->dirty_faults));
+    note_dirty(gpu, executable->faults);
+    return RP_OK;
 }
 
 static rp_status give_up_halves(rp_gpu_backend *gpu)
@@ -74,6 +86,7 @@ rp_status rp_gpu_handle_faults(rp_gpu_backend *gpu, rp_gpu_executable *executabl
         else if (faults[i] && !rp_gpu_is_outdated(gpu, executable))
             return report_index(node, faults[i]);
     }
-    executable->are_faults_clear = !rp_gpu_is_outdated(gpu, executable);
+    if (!rp_gpu_is_outdated(gpu, executable))
+        note_dirty(gpu, NULL);
     return RP_OK;
 }

@@ -25,7 +25,7 @@ static rp_range range_of(const rp_gpu_backend *gpu, const rp_gpu_executable *exe
     const rp_gpu_place *place = &executable->places[binding.value];
     if (place->borrowed)
         return (rp_range){place->borrowed, binding.offset, binding.size};
-    return (rp_range){place->tensor ? place->tensor : gpu->arenas[place->arena],
+    return (rp_range){place->tensor ? place->tensor : gpu->arenas.at[place->arena],
                       place->offset + binding.offset, binding.size};
 }
 

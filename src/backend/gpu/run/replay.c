@@ -5,13 +5,23 @@
 #include "base/os/clock.h"
 #include "device/device.h"
 
+static rp_status find_staging(rp_gpu_backend *gpu, rp_gpu_port *port, rp_memory memory,
+                              size_t index)
+{
+    rp_tensor **shared =
+        rp_gpu_tensors_place(memory == RP_MEMORY_UPLOAD ? &gpu->uploads : &gpu->readbacks, index);
+    RP_TRY(shared ? rp_gpu_make_room(gpu, memory, port->size, shared) : RP_ERROR_MEMORY);
+    port->staging = rp_tensor_retain(*shared);
+    return RP_OK;
+}
+
 // A tensor that is on this device is used there, and any other passes through staging memory.
 static rp_status connect_port(rp_gpu_backend *gpu, rp_gpu_port *port, rp_memory staging,
-                              rp_tensor *tensor)
+                              size_t index, rp_tensor *tensor)
 {
     bool is_here = rp_tensor_device(tensor) == gpu->device;
     if (!is_here && !port->staging)
-        RP_TRY(rp_gpu_allocate(gpu, staging, port->size, &port->staging));
+        RP_TRY(find_staging(gpu, port, staging, index));
     rp_tensor *partner = is_here ? tensor : port->staging;
     if (partner != port->partner) {
         rp_tensor_release(port->partner);
@@ -45,13 +55,14 @@ rp_status rp_gpu_replay(rp_gpu_backend *gpu, rp_gpu_executable *executable,
     rp_gpu_port *in = executable->ports, *out = in + graph->inputs.count;
     const rp_gpu_recording *recording = executable->recordings;
     for (size_t i = 0; i < graph->inputs.count; i++) {
-        RP_TRY(connect_port(gpu, &in[i], RP_MEMORY_UPLOAD, inputs[i]));
+        RP_TRY(connect_port(gpu, &in[i], RP_MEMORY_UPLOAD, i, inputs[i]));
         if (in[i].partner == in[i].staging)
             RP_TRY(rp_tensor_read(inputs[i], 0, rp_tensor_data(in[i].staging), in[i].size));
     }
     for (size_t i = 0; i < graph->outputs.count; i++)
-        RP_TRY(connect_port(gpu, &out[i], RP_MEMORY_READBACK, outputs[i]));
+        RP_TRY(connect_port(gpu, &out[i], RP_MEMORY_READBACK, i, outputs[i]));
     RP_TRY(rp_gpu_record(gpu, executable, seconds != NULL));
+    executable->run_count++;
 
     if (seconds)
         memset(seconds, 0, graph->node_count * sizeof *seconds);
