@@ -1,5 +1,6 @@
 #include "runtime/binding.h"
 
+#include "base/numbers.h"
 #include "base/tensor.h"
 #include "model/model.h"
 #include "redpoll/buffer.h"
@@ -151,18 +152,31 @@ bool rp_session_has_device_tensors(const rp_session *session)
     return has_any;
 }
 
-// Gives one of the stage's tensors for an output, such that the caller has no reference to it.
-static rp_status spare_tensor_of(rp_stage_output *output, rp_tensor **out_tensor)
+static bool is_with_caller(const rp_own_output *own)
 {
-    rp_tensor **tensor = &output->tensors[0];
-    if (*tensor && rp_refcount_is_shared(&(*tensor)->refs))
-        tensor++;
-    if (*tensor && rp_refcount_is_shared(&(*tensor)->refs))
-        replace_tensor(tensor, NULL);
-    if (!*tensor)
-        RP_TRY(rp_tensor_create(output->dtype, (size_t)output->shape.rank, output->shape.dims,
-                                tensor));
-    *out_tensor = *tensor;
+    return own->tensor && rp_refcount_is_shared(&own->tensor->refs);
+}
+
+// Gives one of the session's own tensors for an output, such that the caller has no reference to
+// it.
+static rp_status spare_tensor_of(rp_session *session, size_t index, const rp_stage_output *output,
+                                 rp_tensor **out_tensor)
+{
+    rp_own_output *own = &session->own_outputs[2 * index];
+    own += is_with_caller(own);
+    size_t size = (size_t)rp_shape_count(&output->shape) * rp_dtype_size(output->dtype);
+    if (!own->tensor || is_with_caller(own) || own->capacity < size) {
+        bool grows = own->tensor && !is_with_caller(own);
+        int64_t capacity = (int64_t)(grows ? rp_with_room_to_grow(size) : size);
+        replace_tensor(&own->tensor, NULL);
+        own->capacity = 0;
+        RP_TRY(rp_tensor_create(RP_UINT8, 1, &capacity, &own->tensor));
+        own->capacity = (size_t)capacity;
+    }
+    own->tensor->dtype = output->dtype;
+    own->tensor->shape = output->shape;
+    own->tensor->byte_size = size;
+    *out_tensor = own->tensor;
     return RP_OK;
 }
 
@@ -173,7 +187,7 @@ rp_status rp_session_choose_outputs(rp_session *session, rp_stage *stage)
         if (bound)
             RP_TRY(check_bound_output(session, i, &stage->outputs[i]));
         if (!bound || (is_an_input(session, bound) && !rp_stage_reads_first(stage)))
-            RP_TRY(spare_tensor_of(&stage->outputs[i], &session->outputs[i].tensor));
+            RP_TRY(spare_tensor_of(session, i, &stage->outputs[i], &session->outputs[i].tensor));
     }
     return RP_OK;
 }

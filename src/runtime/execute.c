@@ -95,7 +95,7 @@ static void drop_device(rp_run *run, rp_backend *failed, rp_status status)
 {
     rp_session *session = run->session;
     bool was_first = failed == run->devices.backends[0];
-    rp_plan_cache_trim(&session->plans, 0);
+    rp_session_drop_plans(session);
     rp_weight_cache_drop_idle(failed->weights);
     rp_backend_list_remove(&run->devices, failed);
     const char *reason = "an earlier device had too little memory for these shapes";
@@ -158,10 +158,9 @@ static bool wants_room(const rp_run *run, const rp_budget *budget, rp_status sta
 static rp_status run_with_fewer_held(rp_run *run, rp_budget *budget, bool drops_weights)
 {
     rp_session *session = run->session;
-    rp_plan_cache_trim(&session->plans, 0);
+    rp_session_drop_plans(session);
     for (size_t i = 0; drops_weights && i < session->backends.count; i++)
         rp_weight_cache_drop_idle(session->backends.backends[i]->weights);
-    rp_session_count_plans(session);
     budget->memory_used = (int64_t)rp_session_count_memory(session);
     budget->refused_memory = false;
     budget->failure = RP_OK;
@@ -196,7 +195,7 @@ static rp_status run_within_budget(rp_run *run)
     rp_budget_begin(&budget);
     rp_status status = rp_budget_end(&budget, run_making_room(run, &budget));
     if (run->has_planned || budget.memory_used != held)
-        rp_session_count_plans(session);
+        rp_session_trim_plans(session, status == RP_OK ? run->last : NULL);
     session->is_running = false;
     return status;
 }

@@ -1,5 +1,6 @@
 #include "runtime/footprint.h"
 
+#include "base/numbers.h"
 #include "base/tensor.h"
 
 static void add_tensor(rp_footprint *total, const rp_tensor *tensor)
@@ -25,25 +26,63 @@ static void add_stage(rp_footprint *total, const rp_stage *stage)
         add_segment(total, &stage->segments[i]);
     for (size_t i = 0; i < stage->own_slot_count; i++)
         add_tensor(total, stage->own_slots[i].tensor);
-    for (size_t i = 0; i < stage->output_count; i++) {
-        add_tensor(total, stage->outputs[i].tensors[0]);
-        add_tensor(total, stage->outputs[i].tensors[1]);
-    }
 }
 
-void rp_session_count_plans(rp_session *session)
+static void count_entry(rp_plan_cache *plans, rp_plan_entry *entry)
 {
-    session->plan_memory = (rp_footprint){0};
-    for (const rp_plan_entry *entry = session->plans.root.first_child; entry;
-         entry = rp_plan_cache_next(entry))
-        add_stage(&session->plan_memory, entry->stage);
+    rp_footprint memory = {0};
+    add_stage(&memory, entry->stage);
+    rp_plan_cache_set_memory(plans, entry, memory);
+}
+
+// Unless the user sets a limit, the more plans a session has, the fewer bytes they may hold in all.
+static bool has_too_many_plans(const rp_session *session)
+{
+    static const struct {
+        size_t count;
+        uint64_t bytes;
+    } bounds[] = {{1, UINT64_MAX}, {8, 256 << 20}, {128, 16 << 20}};
+
+    const rp_plan_cache *plans = &session->plans;
+    if (session->options.plan_limit)
+        return plans->plan_count > session->options.plan_limit;
+    for (size_t i = 0; i < RP_COUNT_OF(bounds); i++) {
+        if (plans->plan_count <= bounds[i].count)
+            return plans->memory.host + plans->memory.device > bounds[i].bytes;
+    }
+    return true;
+}
+
+void rp_session_trim_plans(rp_session *session, rp_plan_entry *last)
+{
+    rp_plan_cache *plans = &session->plans;
+    for (; last && last->stage; last = last->parent)
+        count_entry(plans, last);
+    for (rp_plan_entry *entry = plans->root.first_child; entry; entry = rp_plan_cache_next(entry)) {
+        if (!entry->memory.host)
+            count_entry(plans, entry);
+    }
+    while (has_too_many_plans(session))
+        rp_plan_cache_drop_oldest(plans);
+}
+
+void rp_session_drop_plans(rp_session *session)
+{
+    while (session->plans.plan_count)
+        rp_plan_cache_drop_oldest(&session->plans);
+    for (size_t i = 0; session->own_outputs && i < 2 * session->info.output_count; i++) {
+        rp_tensor_release(session->own_outputs[i].tensor);
+        session->own_outputs[i] = (rp_own_output){0};
+    }
 }
 
 uint64_t rp_session_count_memory(const rp_session *session)
 {
     const rp_model *model = session->model;
-    rp_footprint total = session->plan_memory;
+    rp_footprint total = session->plans.memory;
     total.host += model->parsed_bytes + rp_store_bytes(model->constants);
+    for (size_t i = 0; i < 2 * session->info.output_count; i++)
+        total.host += session->own_outputs[i].capacity;
     for (size_t i = 0; i < session->state_count; i++) {
         add_tensor(&total, session->states[i].state->current.bytes);
         add_tensor(&total, session->states[i].state->next.bytes);

@@ -4,8 +4,12 @@
 
 #include "runtime/session.h"
 
-// Counts the session's plans again, with their tensors. Call this after a run that changed them.
-void rp_session_count_plans(rp_session *session);
+// Counts the memory of the new stages, and again of those that led to `last`, which may be NULL.
+// Then drops the least recently used plans, until the rest are within the session's bounds.
+void rp_session_trim_plans(rp_session *session, rp_plan_entry *last);
+
+// Drops all the plans, and all else that the session keeps only to make runs quicker.
+void rp_session_drop_plans(rp_session *session);
 
 // Returns the bytes on the host: the model, packed weights, arenas, plans, outputs and state. It
 // also tells each GPU's back end how much the plans and the state hold in device memory.

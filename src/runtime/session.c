@@ -6,11 +6,8 @@
 #include "base/numbers.h"
 #include "base/spelling.h"
 #include "model/model.h"
+#include "runtime/footprint.h"
 #include "runtime/session_state.h"
-
-enum {
-    DEFAULT_PLAN_LIMIT = 8
-};
 
 static bool has_tensor(const rp_model *model, const char *name)
 {
@@ -61,8 +58,9 @@ static rp_status choose_outputs(rp_session *session, const rp_session_options *o
     session->output_ports = rp_pool_alloc(pool, count, sizeof(rp_port));
     session->bound_outputs = rp_pool_alloc(pool, count, sizeof(rp_tensor *));
     session->outputs = rp_pool_alloc(pool, named + model->variable_count, sizeof(rp_slot));
+    session->own_outputs = rp_pool_alloc(pool, 2 * count, sizeof(rp_own_output));
     if (!session->output_names || !session->output_ports || !session->bound_outputs ||
-        !session->outputs)
+        !session->outputs || !session->own_outputs)
         return RP_ERROR_MEMORY;
 
     for (size_t i = 0; i < count; i++) {
@@ -174,7 +172,7 @@ static rp_status keep_options(rp_session *session, const rp_session_options *giv
     *options = *given;
     options->size = sizeof *options;
     options->device = given->device && *given->device ? given->device : "auto";
-    options->plan_limit = given->plan_limit ? given->plan_limit : DEFAULT_PLAN_LIMIT;
+    options->plan_limit = given->plan_limit;
     RP_TRY(choose_outputs(session, given));
     options->outputs = session->output_names;
     RP_TRY(keep_pairs(session, given));
@@ -237,7 +235,7 @@ void rp_session_release(rp_session *session)
         return;
     if (session->automatic)
         session->free_automatic(session->automatic);
-    rp_plan_cache_trim(&session->plans, 0);
+    rp_session_drop_plans(session);
     rp_backend_list_close(&session->backends);
     for (size_t i = 0; i < session->input_count; i++) {
         if (!session->inputs[i].is_state)

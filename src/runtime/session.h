@@ -19,10 +19,11 @@ typedef struct rp_session_state {
 // Stands in `input_shapes` for a variable that has no value.
 #define RP_NO_VALUE_SHAPE RP_SHAPE(-1)
 
-// Bytes of memory.
-typedef struct rp_footprint {
-    uint64_t host, device;
-} rp_footprint;
+// A tensor of the session's own for an output. It takes the shape that each run needs.
+typedef struct rp_own_output {
+    rp_tensor *tensor;
+    size_t capacity; // The bytes at its `data`.
+} rp_own_output;
 
 struct rp_session {
     rp_refcount refs;
@@ -32,7 +33,6 @@ struct rp_session {
     rp_backend_list backends;   // The list is empty after its only device was lost.
     rp_memory_pool reasons;     // Holds the text of the lists' `fallback`.
     rp_plan_cache plans;
-    rp_footprint plan_memory; // See footprint.h.
     // What "auto" has found out, or NULL before its first run. It may hold sessions of its own.
     struct rp_auto *automatic;
     void (*free_automatic)(struct rp_auto *automatic);
@@ -45,11 +45,14 @@ struct rp_session {
     rp_hash shapes_key; // A hash of `input_shapes`, if `has_shapes_key` is set.
     bool has_shapes_key;
     // What plans write: the session's `info.output_count` outputs, and then each state's next
-    // value. The caller, a stage or a state owns the tensors.
+    // value. The caller, `own_outputs` or a state owns the tensors.
     rp_slot *outputs;
     const char **output_names; // The names of the session's outputs, and then of the pairs'.
     rp_port *output_ports;     // The session's outputs, as rp_session_get_output_port() gave them.
     rp_tensor **bound_outputs; // The caller's tensor for each of the session's outputs, or NULL.
+    // Each output has two, so that a caller can feed one back as an input while the other is
+    // written, with no allocation. All plans share them.
+    rp_own_output *own_outputs;
 
     rp_session_state *states; // The pairs, and then the model's variables.
     size_t state_count;

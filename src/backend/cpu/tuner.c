@@ -195,8 +195,9 @@ static rp_status benchmark(trial *t, const rp_tuned_layer *layer)
         if (c->seconds < fastest->seconds && c->seconds * least_gain < first->seconds)
             fastest = c;
     }
-    return rp_tuning_results_add(&t->cpu->host.tuning_results, layer->key, fastest->algorithm->name,
-                                 1);
+    rp_tuning_results *results = &t->cpu->host.tuning_results;
+    rp_hash nearby_key = rp_nearby_layer_key(results, t->whole, layer->node);
+    return rp_tuning_results_add(results, layer->key, &nearby_key, fastest->algorithm->name, 1);
 }
 
 static rp_status measure(void *context, const rp_tuned_layer *layer)

@@ -14,7 +14,7 @@ static const char TITLE[] = "redpoll tuning ";
 
 enum {
     VERSION = 1,
-    LINE_SIZE = 128,
+    LINE_SIZE = 192,
     MOST_BYTES = 4 << 20, // When the file grows past this size, its oldest lines are dropped.
 };
 
@@ -34,15 +34,33 @@ static text take_line(text *rest, char out_copy[LINE_SIZE])
     return line;
 }
 
+// Returns the length of the key that the text starts with, or 0 if it starts with none.
+static int parse_key(const char *start, rp_hash *out_key)
+{
+    char high[17], low[17];
+    int length;
+    if (sscanf(start, "%16[0-9a-f] %16[0-9a-f]%n", high, low, &length) != 2)
+        return 0;
+    *out_key = (rp_hash){.high = strtoull(high, NULL, 16), .low = strtoull(low, NULL, 16)};
+    return length;
+}
+
 static bool parse_line(const char *line, rp_tuning_result *out_entry)
 {
-    char high[17], low[17], parts[5], next;
-    if (sscanf(line, "%16[0-9a-f] %16[0-9a-f] %63s %4[0-9]%c", high, low, out_entry->name, parts,
-               &next) != 5)
+    char parts[5], next;
+    int key_length = parse_key(line, &out_entry->key), length;
+    line += key_length;
+    if (!key_length ||
+        sscanf(line, " %63s %4[0-9]%c%n", out_entry->name, parts, &next, &length) != 3)
         return false;
-    out_entry->key = (rp_hash){.high = strtoull(high, NULL, 16), .low = strtoull(low, NULL, 16)};
     out_entry->parts = (int)strtol(parts, NULL, 10);
+    parse_key(line + length, &out_entry->nearby_key);
     return out_entry->parts > 0 && strchr(" \r\n", next);
+}
+
+static bool has_nearby_key(const rp_tuning_result *entry)
+{
+    return entry->nearby_key.high || entry->nearby_key.low;
 }
 
 // Reads the file and gives the lines after its heading. A file that is absent or empty has no
@@ -106,10 +124,14 @@ static void sort_and_deduplicate(rp_tuning_results *results)
 
 static rp_status append(rp_tuning_results *results, rp_tuning_result *entry)
 {
-    if (!rp_reserve(&results->entries, &results->capacity, results->count + 1, sizeof *entry))
+    if (!rp_reserve(&results->entries, &results->capacity, results->count + 2, sizeof *entry))
         return RP_ERROR_MEMORY;
     entry->serial = results->next_serial++;
     results->entries[results->count++] = *entry;
+    if (has_nearby_key(entry)) {
+        results->entries[results->count] = *entry;
+        results->entries[results->count++].key = entry->nearby_key;
+    }
     return RP_OK;
 }
 
@@ -150,9 +172,13 @@ static rp_status write_lines(const char *path, text rest, const rp_tuning_result
         memcpy(bytes + size, whole.start, whole.size);
         size += whole.size;
     }
-    size += (size_t)snprintf(bytes + size, LINE_SIZE, "%s%016" PRIx64 " %016" PRIx64 " %s %d\n",
+    size += (size_t)snprintf(bytes + size, LINE_SIZE, "%s%016" PRIx64 " %016" PRIx64 " %s %d",
                              bytes[size - 1] == '\n' ? "" : "\n", entry->key.high, entry->key.low,
                              entry->name, entry->parts);
+    if (has_nearby_key(entry))
+        size += (size_t)snprintf(bytes + size, LINE_SIZE, " %016" PRIx64 " %016" PRIx64,
+                                 entry->nearby_key.high, entry->nearby_key.low);
+    bytes[size++] = '\n';
     rp_status status = rp_file_replace(path, bytes, size);
     rp_free(bytes);
     return status;
@@ -196,10 +222,10 @@ const rp_tuning_result *rp_tuning_results_find(const rp_tuning_results *results,
     return bsearch(&key, results->entries, results->count, sizeof(rp_tuning_result), compare_keys);
 }
 
-rp_status rp_tuning_results_add(rp_tuning_results *results, rp_hash key, const char *name,
-                                int parts)
+rp_status rp_tuning_results_add(rp_tuning_results *results, rp_hash key, const rp_hash *nearby_key,
+                                const char *name, int parts)
 {
-    rp_tuning_result entry = {key, .parts = parts};
+    rp_tuning_result entry = {key, nearby_key ? *nearby_key : (rp_hash){0}, .parts = parts};
     snprintf(entry.name, sizeof entry.name, "%s", name);
     RP_TRY(append(results, &entry));
     sort_and_deduplicate(results);
@@ -215,13 +241,15 @@ rp_status rp_tuning_results_add(rp_tuning_results *results, rp_hash key, const c
 // The strides of a conv or matmul are left out of the key: they follow from how the passes lay out
 // its neighbours, and matter little to its speed.
 static void hash_operand(rp_hash *key, const rp_graph *graph, const rp_node *node,
-                         const rp_view *view)
+                         const rp_view *view, bool is_nearby)
 {
+    bool is_rounded = is_nearby && !rp_view_is_constant(graph, view);
     rp_hash_text(key, rp_dtype_name(rp_graph_value(graph, view)->dtype));
     for (int axis = 0; axis < view->shape.rank; axis++) {
-        rp_hash_number(key, view->shape.dims[axis]);
-        if (!rp_node_is_product(node) && view->shape.dims[axis] > 1)
-            rp_hash_number(key, view->strides[axis]);
+        int64_t size = view->shape.dims[axis], stride = view->strides[axis];
+        rp_hash_number(key, is_rounded ? rp_nearby_size(size) : size);
+        if (!rp_node_is_product(node) && size > 1)
+            rp_hash_number(key, is_rounded ? stride == 1 : stride);
     }
 }
 
@@ -234,13 +262,14 @@ static void hash_window(rp_hash *key, const rp_window *window)
     }
 }
 
-rp_hash rp_layer_key(const rp_tuning_results *results, const rp_graph *graph, const rp_node *node)
+static rp_hash layer_key(rp_hash key, const rp_graph *graph, const rp_node *node, bool is_nearby)
 {
-    rp_hash key = results->device;
+    if (is_nearby)
+        rp_hash_text(&key, "nearby");
     rp_hash_text(&key, rp_primitive_name(node->primitive));
-    hash_operand(&key, graph, node, &node->output);
+    hash_operand(&key, graph, node, &node->output, is_nearby);
     for (int i = 0; i < 2 && node->inputs[i].value; i++)
-        hash_operand(&key, graph, node, &node->inputs[i]);
+        hash_operand(&key, graph, node, &node->inputs[i], is_nearby);
     if (rp_node_has_shared_weights(graph, node))
         rp_hash_text(&key, "constant");
     if (node->primitive == RP_PRIMITIVE_CONV)
@@ -250,9 +279,23 @@ rp_hash rp_layer_key(const rp_tuning_results *results, const rp_graph *graph, co
     return key;
 }
 
+rp_hash rp_layer_key(const rp_tuning_results *results, const rp_graph *graph, const rp_node *node)
+{
+    return layer_key(results->device, graph, node, false);
+}
+
+rp_hash rp_nearby_layer_key(const rp_tuning_results *results, const rp_graph *graph,
+                            const rp_node *node)
+{
+    return layer_key(results->device, graph, node, true);
+}
+
 const rp_tuning_result *rp_tuning_results_find_layer(const rp_tuning_results *results,
                                                      const rp_graph *graph, const rp_node *node)
 {
-    return results->count ? rp_tuning_results_find(results, rp_layer_key(results, graph, node))
-                          : NULL;
+    if (!results->count)
+        return NULL;
+    const rp_tuning_result *own =
+        rp_tuning_results_find(results, rp_layer_key(results, graph, node));
+    return own ? own : rp_tuning_results_find(results, rp_nearby_layer_key(results, graph, node));
 }

@@ -12,6 +12,7 @@
 // applies.
 typedef struct rp_tuning_result {
     rp_hash key;
+    rp_hash nearby_key; // Zero if there is none. Otherwise the result has a copy under this key.
     char name[64];
     int parts;
     size_t serial; // Of two results with one key, the one with the higher serial counts.
@@ -34,15 +35,20 @@ void rp_tuning_results_free(rp_tuning_results *results);
 // later release's passes may change: what is fused into the layer, and where its tensors lie.
 rp_hash rp_layer_key(const rp_tuning_results *results, const rp_graph *graph, const rp_node *node);
 
-// These return NULL if there is no such result.
+// Returns a key that the layer shares with itself at nearby sizes: see rp_nearby_size().
+rp_hash rp_nearby_layer_key(const rp_tuning_results *results, const rp_graph *graph,
+                            const rp_node *node);
+
+// These return NULL if there is no such result. A layer with none of its own has that of a nearby
+// size.
 const rp_tuning_result *rp_tuning_results_find(const rp_tuning_results *results, rp_hash key);
 const rp_tuning_result *rp_tuning_results_find_layer(const rp_tuning_results *results,
                                                      const rp_graph *graph, const rp_node *node);
 
 // Adds a result, in memory and to the file, which is read again since another process may have
 // added to it. Failing to write is an error if the user named the file, and otherwise only a
-// warning.
-rp_status rp_tuning_results_add(rp_tuning_results *results, rp_hash key, const char *name,
-                                int parts);
+// warning. `nearby_key` may be NULL.
+rp_status rp_tuning_results_add(rp_tuning_results *results, rp_hash key, const rp_hash *nearby_key,
+                                const char *name, int parts);
 
 #endif

@@ -69,6 +69,10 @@ typedef struct rp_onnx_ref {
 typedef struct rp_onnx_slot {
     const char *name;
     const rp_onnx_tensor *initializer;
+    // In the main graph, the tensor of the Constant node that writes the slot, and the first slot
+    // that has an equal one. Such a node is never lowered: see lower/repeats.h.
+    const rp_onnx_tensor *literal;
+    uint32_t first_equal;
     // These are positions of nodes, counted from 1. An output of the graph has SIZE_MAX as its last
     // use.
     size_t producer;
@@ -84,6 +88,10 @@ typedef struct rp_onnx_node {
     int opset; // The version by whose rules the node is lowered.
     const struct rp_onnx_operator *op;
     struct rp_onnx_function *function;
+    // Nodes of the main graph that have one `kind` do the same to their inputs. It is zero for a
+    // node that is not compared with others.
+    rp_hash kind;
+    bool reads_only_shapes;
 
     rp_onnx_ref *inputs;
     uint32_t *outputs;
@@ -144,6 +152,9 @@ const rp_onnx_attribute *rp_onnx_find_attribute(const rp_onnx_attribute *attribu
 
 // Gives each node its operator or function, or else the reason why it is unsupported.
 rp_status rp_onnx_bind(rp_model *model);
+
+// Sets the literals of a bound graph's slots, and the kinds of its nodes.
+rp_status rp_onnx_find_equals(rp_onnx_graph *graph);
 
 rp_status rp_onnx_lower(const rp_model *model, rp_lowering *lowering);
 rp_status rp_onnx_extract(const rp_model *model, const rp_model_part *part, uint8_t **out_bytes,

@@ -117,6 +117,7 @@ static rp_status parse_model(rp_onnx_parser *parser, rp_proto message, rp_model 
     RP_TRY(parse_functions(parser, message));
     RP_TRY(rp_onnx_parse_graph(parser, graph, NULL, &parser->document->graph));
     RP_TRY(rp_onnx_bind(model));
+    RP_TRY(rp_onnx_find_equals(&parser->document->graph));
     return rp_onnx_describe(parser, graph, model);
 }
 

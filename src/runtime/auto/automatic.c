@@ -6,6 +6,7 @@
 #include "base/os/clock.h"
 #include "runtime/auto/trial.h"
 #include "runtime/binding.h"
+#include "runtime/footprint.h"
 #include "runtime/session_state.h"
 
 // The first trial comes when the CPU has run for this long, which is more than it takes to load a
@@ -213,7 +214,7 @@ rp_status rp_auto_execute(rp_run *run)
     rp_auto *state = session->automatic;
     collect_trial(session);
     if (state->must_plan_again)
-        rp_plan_cache_trim(&session->plans, 0);
+        rp_session_drop_plans(session);
     state->must_plan_again = false;
 
     run->rank_devices = rank_devices;

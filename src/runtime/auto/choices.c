@@ -91,7 +91,7 @@ static rp_status update(rp_tuning_results *results, rp_hash key, rp_choice choic
 {
     if (choice_in(rp_tuning_results_find(results, key)) == choice)
         return RP_OK;
-    return rp_tuning_results_add(results, key, names[choice], 1);
+    return rp_tuning_results_add(results, key, NULL, names[choice], 1);
 }
 
 void rp_choice_store(const rp_session *session, rp_choice choice)

@@ -18,8 +18,9 @@ rp_status rp_plan_cache_insert(rp_plan_cache *cache, rp_plan_entry *parent, rp_h
         rp_stage_destroy(stage);
         return RP_ERROR_MEMORY;
     }
-    *entry =
-        (rp_plan_entry){stage, key, ++cache->clock, parent, .next_sibling = parent->first_child};
+    cache->plan_count += parent == &cache->root || parent->first_child;
+    *entry = (rp_plan_entry){stage, key, ++cache->clock, .parent = parent,
+                             .next_sibling = parent->first_child};
     *out_entry = parent->first_child = entry;
     return RP_OK;
 }
@@ -33,36 +34,30 @@ rp_plan_entry *rp_plan_cache_next(const rp_plan_entry *entry)
     return entry->next_sibling;
 }
 
-// Destroys the last stage of a plan, and the stages that led only to it.
-static void remove_plan(rp_plan_entry *entry)
+void rp_plan_cache_set_memory(rp_plan_cache *cache, rp_plan_entry *entry, rp_footprint memory)
 {
-    while (entry->parent && !entry->first_child) {
-        rp_plan_entry *parent = entry->parent;
-        rp_plan_entry **link = &parent->first_child;
-        while (*link != entry)
-            link = &(*link)->next_sibling;
-        *link = entry->next_sibling;
-        rp_stage_destroy(entry->stage);
-        rp_free(entry);
-        entry = parent;
-    }
+    cache->memory.host += memory.host - entry->memory.host;
+    cache->memory.device += memory.device - entry->memory.device;
+    entry->memory = memory;
 }
 
-void rp_plan_cache_trim(rp_plan_cache *cache, size_t limit)
+void rp_plan_cache_drop_oldest(rp_plan_cache *cache)
 {
-    for (;;) {
-        size_t count = 0;
-        rp_plan_entry *oldest = NULL;
-        for (rp_plan_entry *entry = cache->root.first_child; entry;
-             entry = rp_plan_cache_next(entry)) {
-            if (entry->first_child)
-                continue;
-            count++;
-            if (!oldest || entry->last_used < oldest->last_used)
-                oldest = entry;
-        }
-        if (!oldest || count <= limit)
-            return;
-        remove_plan(oldest);
+    rp_plan_entry *oldest = &cache->root;
+    for (rp_plan_entry *entry = oldest->first_child; entry; entry = rp_plan_cache_next(entry)) {
+        if (!entry->first_child && (!oldest->stage || entry->last_used < oldest->last_used))
+            oldest = entry;
+    }
+    cache->plan_count--;
+    // The plan's last stage goes, and then each stage that led only to it.
+    while (oldest->parent && !oldest->first_child) {
+        rp_plan_entry *parent = oldest->parent, **link = &parent->first_child;
+        while (*link != oldest)
+            link = &(*link)->next_sibling;
+        *link = oldest->next_sibling;
+        rp_plan_cache_set_memory(cache, oldest, (rp_footprint){0});
+        rp_stage_destroy(oldest->stage);
+        rp_free(oldest);
+        oldest = parent;
     }
 }

@@ -5,18 +5,26 @@
 
 #include "runtime/plan/stage.h"
 
+// Bytes of memory.
+typedef struct rp_footprint {
+    uint64_t host, device;
+} rp_footprint;
+
 // A stage's place in the tree.
 typedef struct rp_plan_entry {
     rp_stage *stage; // The entry owns it. The root has none.
     rp_hash key;     // A hash of the input shapes, or of the answer of the parent's stage.
     uint64_t last_used;
+    rp_footprint memory; // What the stage holds, as last counted. It is zero until then.
     struct rp_plan_entry *parent, *first_child, *next_sibling;
 } rp_plan_entry;
 
 // A zeroed struct is an empty cache.
 typedef struct rp_plan_cache {
     rp_plan_entry root;
-    uint64_t clock; // Counts the uses of entries.
+    rp_footprint memory; // The sum over the entries.
+    size_t plan_count;   // The count of leaves.
+    uint64_t clock;      // Counts the uses of entries.
 } rp_plan_cache;
 
 // Returns the child of `parent` that has `key`, or NULL. The child becomes the most recently used.
@@ -30,7 +38,10 @@ rp_status rp_plan_cache_insert(rp_plan_cache *cache, rp_plan_entry *parent, rp_h
 // so walks do not recurse.
 rp_plan_entry *rp_plan_cache_next(const rp_plan_entry *entry);
 
-// Destroys the least recently used plans until no more than `limit` are left.
-void rp_plan_cache_trim(rp_plan_cache *cache, size_t limit);
+// Replaces what the entry is known to hold.
+void rp_plan_cache_set_memory(rp_plan_cache *cache, rp_plan_entry *entry, rp_footprint memory);
+
+// Destroys the least recently used plan, of which there must be at least one.
+void rp_plan_cache_drop_oldest(rp_plan_cache *cache);
 
 #endif

@@ -212,6 +212,5 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
     rp_pool_free(&p.pool);
     rp_folder_end(&p.folder);
     rp_graph_free(&p.whole);
-    rp_plan_cache_trim(&session->plans, session->options.plan_limit);
     return status;
 }

@@ -290,10 +290,6 @@ void rp_stage_destroy(rp_stage *stage)
     }
     for (size_t i = 0; i < stage->own_slot_count; i++)
         rp_tensor_release(stage->own_slots[i].tensor);
-    for (size_t i = 0; i < stage->output_count; i++) {
-        rp_tensor_release(stage->outputs[i].tensors[0]);
-        rp_tensor_release(stage->outputs[i].tensors[1]);
-    }
     rp_free(stage->outputs);
     rp_pool_free(&stage->pool);
     rp_free(stage);

@@ -46,13 +46,11 @@ typedef struct rp_carried {
     rp_slot *slot;
 } rp_carried;
 
-// An output of a plan's last stage. It has two tensors, so that a caller can feed one back as an
-// input while the other is written, with no allocation.
+// An output of a plan's last stage.
 typedef struct rp_stage_output {
     rp_dtype dtype; // RP_DTYPE_UNKNOWN for a state that the plan does not change.
     rp_shape shape;
-    rp_tensor *tensors[2];
-    // A state has its own tensors. The plan's first run finds whether it uses the state, and where.
+    // For a state, the plan's first run finds whether it uses the state, and where.
     bool is_placed, is_used;
     rp_backend *home;
 } rp_stage_output;

@@ -267,7 +267,7 @@ static rp_status add_result(const char *path, uint64_t key, const char *name)
     rp_tuning_results results;
     rp_status status = rp_tuning_results_open(&results, (rp_hash){0}, path);
     if (status == RP_OK)
-        status = rp_tuning_results_add(&results, (rp_hash){key}, name, 1);
+        status = rp_tuning_results_add(&results, (rp_hash){key}, NULL, name, 1);
     rp_tuning_results_free(&results);
     return status;
 }

@@ -102,3 +102,25 @@ def test_python_tunes_within_a_budget_and_can_be_stopped(tmp_path, require_devic
 def test_a_wrong_tuning_option_is_named(option):
     with pytest.raises(redpoll.ArgumentError, match=next(iter(option))):
         redpoll.InferenceSession(MODEL, "cpu", **option)
+
+
+def test_a_result_holds_for_nearby_sizes(tool):
+    def conv(side):
+        weights = {"w": random_array(16, 16, 3, 3)}
+        x = {"x": random_array(1, 16, side, side)}
+        model = tool.write("model.onnx", make_model([node("Conv", "x w")], x, None, weights))
+        return [model, "-d", "cpu", "--threads", 1, "--tuning-file", "tuning.txt"]
+
+    def kernels(side):
+        layers = tool.json("bench", *conv(side), "--runs", 1, "--profile")["layers"]
+        return [layer["kernel"] for layer in layers]
+
+    far = kernels(40)
+    tool.json("tune", *conv(28))
+    heading, line = (tool.folder / "tuning.txt").read_text().splitlines()
+    high, low, _, *rest = line.split()
+    for kernel in ("gemm", "winograd_2"):
+        tool.write("tuning.txt", f"{heading}\n{' '.join([high, low, kernel, *rest])}\n")
+        assert kernel in kernels(31)
+        assert kernels(40) == far
+    assert tool.json("tune", *conv(31))["tuned_layer_count"] == 1

@@ -40,8 +40,9 @@ static bool needs_measuring(void *context, rp_tuned_layer *layer)
     tuner *t = context;
     layer->estimate = list_choices(t, layer->node);
     layer->key = rp_layer_key(&t->gpu->tuning_results, t->trial.graph, layer->node);
-    return t->choice_count > 1 &&
-           !rp_gpu_tuned_choice(&t->gpu->tuning_results, &t->trial).algorithm;
+    bool is_tuned = rp_tuning_results_find(&t->gpu->tuning_results, layer->key) &&
+                    rp_gpu_tuned_choice(&t->gpu->tuning_results, &t->trial).algorithm;
+    return t->choice_count > 1 && !is_tuned;
 }
 
 static rp_status measure(void *context, const rp_tuned_layer *layer)
@@ -53,7 +54,9 @@ static rp_status measure(void *context, const rp_tuned_layer *layer)
     rp_weight_cache_drop_idle(t->gpu->base.weights); // The losers' packings go.
     if (!fastest.algorithm)
         return RP_OK;
-    return rp_tuning_results_add(&t->gpu->tuning_results, layer->key, rp_gpu_choice_name(fastest),
+    rp_tuning_results *results = &t->gpu->tuning_results;
+    rp_hash nearby_key = rp_nearby_layer_key(results, t->trial.graph, layer->node);
+    return rp_tuning_results_add(results, layer->key, &nearby_key, rp_gpu_choice_name(fastest),
                                  fastest.parts);
 }
 

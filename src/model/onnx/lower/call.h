@@ -40,6 +40,7 @@ typedef struct rp_onnx_frame {
     struct rp_onnx_frame *outer;   // The graph around it, whose values it may read.
     struct rp_onnx_call *caller;   // The node that runs it.
     struct rp_onnx_call *function; // The call of the function that it is part of.
+    struct rp_onnx_recent *recent; // Only the main graph has this: see repeats.h.
     int depth;
     int64_t trip; // How many passes its caller has made before this one.
 } rp_onnx_frame;

@@ -1,5 +1,6 @@
 // Lowering a model: walking its graphs, and calling each node's operator or function.
 #include "base/numbers.h"
+#include "model/onnx/lower/repeats.h"
 #include "model/onnx/lower/scaled.h"
 
 static void run_inner(rp_onnx_frame *frame, const rp_onnx_value *inputs, rp_onnx_value *outputs);
@@ -88,25 +89,19 @@ static void lower_node(rp_onnx_frame *frame, const rp_onnx_node *node)
 static bool enter(rp_onnx_frame *frame)
 {
     rp_builder *b = &frame->run->lowering->builder;
-    const rp_onnx_graph *graph = frame->graph;
-    frame->values = rp_build_alloc(b, graph->slot_count, sizeof *frame->values);
-    if (!frame->values)
-        return false;
-    for (size_t slot = 1; slot < graph->slot_count; slot++) {
-        if (graph->slots[slot].initializer)
-            frame->values[slot] = rp_onnx_constant_value(b, graph->slots[slot].initializer);
-    }
-    return true;
+    frame->values = rp_build_alloc(b, frame->graph->slot_count, sizeof *frame->values);
+    return frame->values;
 }
 
-// `is_needed` has an entry for each position, or is NULL if all nodes are.
-static void lower_nodes(rp_onnx_frame *frame, const bool *is_needed)
+static void lower_main_node(rp_onnx_frame *frame)
 {
-    const rp_builder *b = &frame->run->lowering->builder;
-    while (++frame->position <= frame->graph->node_count && rp_build_ok(b)) {
-        if (!is_needed || is_needed[frame->position])
-            lower_node(frame, &frame->graph->nodes[frame->position - 1]);
-    }
+    const rp_onnx_node *node = &frame->graph->nodes[frame->position - 1], **place;
+    for (size_t i = 0; i < node->read_count; i++)
+        rp_onnx_realise(frame, node->reads[i]);
+    if (rp_onnx_recall(frame, node, &place))
+        return;
+    lower_node(frame, node);
+    rp_onnx_remember(frame, node, place);
 }
 
 static void run_inner(rp_onnx_frame *frame, const rp_onnx_value *inputs, rp_onnx_value *outputs)
@@ -120,9 +115,12 @@ static void run_inner(rp_onnx_frame *frame, const rp_onnx_value *inputs, rp_onnx
         rp_build_check(b, rp_model_check_nesting(frame->run->limits, (size_t)frame->depth));
     if (!rp_build_take_steps(b, 1) || !enter(frame))
         return;
+    for (uint32_t slot = 1; slot < graph->slot_count; slot++)
+        rp_onnx_realise(frame, slot);
     for (size_t i = 0; i < graph->input_count; i++)
         frame->values[graph->inputs[i]] = inputs[i];
-    lower_nodes(frame, NULL);
+    while (++frame->position <= graph->node_count && rp_build_ok(b))
+        lower_node(frame, &graph->nodes[frame->position - 1]);
     for (size_t i = 0; i < graph->output_count; i++)
         outputs[i] = *rp_onnx_value_at(frame, graph->outputs[i]);
     rp_free(frame->values);
@@ -136,6 +134,12 @@ void rp_onnx_run_graph(rp_onnx_call *c, const rp_onnx_graph *graph, const rp_onn
     run_inner(&frame, inputs, outputs);
 }
 
+// A literal's node is not needed, since its readers build the literal.
+static void need_slot(const rp_onnx_graph *graph, uint32_t slot, bool *is_needed)
+{
+    is_needed[graph->slots[slot].producer] = !graph->slots[slot].literal;
+}
+
 static rp_status mark_needed(const rp_onnx_graph *graph, const rp_lowering *lowering,
                              bool *is_needed)
 {
@@ -144,12 +148,12 @@ static rp_status mark_needed(const rp_onnx_graph *graph, const rp_lowering *lowe
         if (!slot)
             return rp_fail(RP_ERROR_ARGUMENT, "the model has no tensor named '%s'",
                            lowering->output_names[i]);
-        is_needed[graph->slots[slot].producer] = true;
+        need_slot(graph, slot, is_needed);
     }
     for (size_t position = graph->node_count; position > 0; position--) {
         const rp_onnx_node *node = &graph->nodes[position - 1];
         for (size_t i = 0; is_needed[position] && i < node->read_count; i++)
-            is_needed[graph->slots[node->reads[i]].producer] = true;
+            need_slot(graph, node->reads[i], is_needed);
     }
     return RP_OK;
 }
@@ -160,7 +164,7 @@ static rp_status give_outputs(const rp_onnx_frame *frame, rp_lowering *lowering)
     for (size_t i = 0; i < lowering->output_count; i++) {
         const char *name = lowering->output_names[i];
         lowering->outputs[i] =
-            rp_onnx_stored(b, &frame->values[rp_onnx_find_slot(frame->graph, name)]);
+            rp_onnx_stored(b, rp_onnx_realise(frame, rp_onnx_find_slot(frame->graph, name)));
         if (!rp_build_ok(b))
             return rp_fail_within(b->status, "output '%s'", name);
     }
@@ -179,9 +183,12 @@ static rp_status lower_main(const rp_onnx_document *document, rp_onnx_frame *fra
             rp_onnx_tensor_value(lowering->inputs[i], document->input_types[i]);
     for (size_t i = 0; i < lowering->substitute_count; i++) {
         const rp_substitute *substitute = &lowering->substitutes[i];
-        frame->values[rp_onnx_find_slot(graph, substitute->name)].view = substitute->view;
+        rp_onnx_realise(frame, rp_onnx_find_slot(graph, substitute->name))->view = substitute->view;
     }
-    lower_nodes(frame, is_needed);
+    while (++frame->position <= graph->node_count && rp_build_ok(&lowering->builder)) {
+        if (is_needed[frame->position])
+            lower_main_node(frame);
+    }
     RP_TRY(lowering->builder.status);
     return give_outputs(frame, lowering);
 }
@@ -190,7 +197,8 @@ rp_status rp_onnx_lower(const rp_model *model, rp_lowering *lowering)
 {
     const rp_onnx_document *document = model->parsed;
     rp_onnx_run run = {lowering, &model->limits};
-    rp_onnx_frame frame = {&run, &document->graph};
+    rp_onnx_recent recent = {0};
+    rp_onnx_frame frame = {&run, &document->graph, .recent = &recent};
     bool *is_needed = rp_pool_alloc(&run.pool, document->graph.node_count + 1, sizeof *is_needed);
     rp_status status = is_needed ? lower_main(document, &frame, is_needed) : RP_ERROR_MEMORY;
     rp_free(frame.values);

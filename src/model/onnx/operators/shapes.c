@@ -149,8 +149,68 @@ static rp_view slice_axis(rp_builder *b, rp_view x, int axis, int64_t start, int
     return rp_slice(b, x, axis, start, RP_DIV_UP(span, imaxabs(step)), step);
 }
 
+static bool is_given_by_data(rp_onnx_call *c, size_t input)
+{
+    return rp_onnx_has(c, input) && !rp_build_is_constant(c->b, rp_onnx_input(c, input));
+}
+
+// Gives element `index` of a slice's starts or ends, as a position from 0 to `size`.
+static rp_view clamped_position(rp_builder *b, rp_view positions, size_t index, int64_t size)
+{
+    rp_view at = rp_build_cast(b, rp_pick(b, positions, 0, (int64_t)index), RP_INT64);
+    rp_view whole = rp_build_integer(b, RP_INT64, size);
+    at = rp_select(b, rp_below(b, at, 0), rp_add(b, at, whole), at);
+    return rp_min(b, rp_at_least(b, at, 0), whole);
+}
+
+// A window whose start the data gives is gathered, so one plan serves all its positions. Only its
+// lengths decide the plan. They must be asked for, because a window is cut short at the end of its
+// axis. Returns false, having done nothing, for a slice of any other form.
+static bool slice_moving_window(rp_onnx_call *c, rp_view *out_window)
+{
+    rp_builder *b = c->b;
+    if (c->opset < 10 || !is_given_by_data(c, 1) || !is_given_by_data(c, 2) ||
+        is_given_by_data(c, 3) || is_given_by_data(c, 4))
+        return false;
+    rp_view x = rp_onnx_elements(c, 0), starts = rp_onnx_input(c, 1), ends = rp_onnx_input(c, 2);
+    rp_onnx_list axes = rp_onnx_input_list(c, 3), steps = rp_onnx_input_list(c, 4);
+    size_t count = (size_t)rp_view_count(&starts);
+    bool is_usual = starts.shape.rank == 1 && rp_shape_equal(&starts.shape, &ends.shape) &&
+                    count <= (size_t)x.shape.rank && (!axes.count || axes.count == count) &&
+                    (!steps.count || steps.count == count);
+    for (size_t i = 0; i < steps.count; i++)
+        is_usual = is_usual && steps.at[i] > 0;
+    if (!is_usual)
+        return false;
+
+    rp_onnx_axis_set(c, axes, x.shape.rank);
+    int along[RP_MAX_RANK];
+    rp_view firsts[RP_MAX_RANK], spans[RP_MAX_RANK];
+    for (size_t i = 0; i < count; i++) {
+        along[i] = rp_axis(b, axes.count ? axes.at[i] : (int64_t)i, x.shape.rank);
+        firsts[i] = clamped_position(b, starts, i, rp_dim(x, along[i]));
+        rp_view end = clamped_position(b, ends, i, rp_dim(x, along[i]));
+        spans[i] = rp_at_least(b, rp_sub(b, end, firsts[i]), 0);
+    }
+    rp_view known_spans = rp_onnx_known(c, rp_stack(b, spans, count, 0));
+    for (size_t i = 0; i < count && rp_build_ok(b); i++) {
+        int64_t span = rp_integer_at(b, known_spans, (int64_t)i);
+        int64_t step = steps.count ? RP_MIN(steps.at[i], RP_MAX(span, 1)) : 1;
+        rp_view ramp = rp_build_iota(b, RP_INT64, RP_DIV_UP(span, step));
+        x = span == 0 || span == rp_dim(x, along[i])
+                ? rp_slice(b, x, along[i], 0, rp_view_count(&ramp), step)
+                : rp_build_take(b, x, along[i],
+                                rp_add(b, rp_times(b, ramp, (double)step), firsts[i]));
+    }
+    *out_window = x;
+    return true;
+}
+
 static rp_view lower_slice(rp_onnx_call *c)
 {
+    rp_view window;
+    if (slice_moving_window(c, &window))
+        return window;
     rp_onnx_list starts = rp_onnx_moved_list(c, "starts", 10, 1);
     rp_onnx_list ends = rp_onnx_moved_list(c, "ends", 10, 2);
     rp_onnx_list axes = rp_onnx_moved_list(c, "axes", 10, 3);

@@ -70,11 +70,57 @@ static int64_t count_integers(int64_t start, int64_t limit, int64_t delta)
     return (int64_t)RP_MIN((span - 1) / step + 1, (uint64_t)INT64_MAX);
 }
 
+// Whether the one element of `sum` is that of `x` plus a constant, as the graph computes it.
+static bool is_offset_of(const rp_graph *graph, const rp_view *sum, const rp_view *x,
+                         int64_t *out_offset)
+{
+    const rp_value *value = rp_graph_value(graph, sum);
+    if (value->count != 1 || value->nodes_before >= graph->node_count)
+        return false;
+    const rp_node *node = &graph->nodes[value->nodes_before];
+    const rp_program *program = &node->program;
+    *out_offset = program->constants[0].integer;
+    return node->primitive == RP_PRIMITIVE_MAP && node->output.value == sum->value &&
+           program->step_count == 1 && program->steps[0].op == RP_OP_ADD &&
+           program->constant_count == 1 && node->inputs[0].value == x->value &&
+           node->inputs[0].offset == x->offset;
+}
+
+// Counts a range of integers whose start the data gives, so that one plan serves all starts.
+static int64_t count_from_any_start(rp_onnx_call *c, rp_view start, rp_view limit)
+{
+    rp_builder *b = c->b;
+    int64_t delta = rp_onnx_input_int(c, 2, 1), span;
+    if (!is_offset_of(b->graph, &limit, &start, &span)) {
+        start = rp_build_cast(b, start, RP_INT64);
+        limit = rp_build_cast(b, limit, RP_INT64);
+        rp_view is_empty = delta > 0 ? rp_less(b, limit, start) : rp_less(b, start, limit);
+        rp_view difference = rp_replace(b, rp_sub(b, limit, start), is_empty, 0);
+        span = rp_integer_at(b, rp_onnx_known(c, difference), 0);
+        rp_require(b, span == 0 || (span > 0) == (delta > 0), "its ends are too far apart");
+    }
+    return count_integers(0, span, delta);
+}
+
+static int64_t count_range(rp_onnx_call *c, rp_dtype dtype, double delta)
+{
+    rp_view first = rp_onnx_input(c, 0), bound = rp_onnx_input(c, 1);
+    bool is_integer = !rp_dtype_is_float(dtype);
+    if (is_integer && !rp_build_is_constant(c->b, first) && !rp_build_is_constant(c->b, bound) &&
+        rp_view_count(&first) == 1 && rp_view_count(&bound) == 1 && rp_build_ok(c->b))
+        return count_from_any_start(c, first, bound);
+    double start = rp_onnx_input_real(c, 0, 0);
+    double limit = rp_onnx_input_real(c, 1, 0);
+    if (is_integer)
+        return count_integers(rp_onnx_input_int(c, 0, 0), rp_onnx_input_int(c, 1, 0),
+                              rp_onnx_input_int(c, 2, 1));
+    double steps = dtype == RP_FLOAT32 ? (float)(limit - start) / delta : (limit - start) / delta;
+    return (int64_t)fmin(fmax(ceil(steps), 0), 0x1p62);
+}
+
 static rp_view lower_range(rp_onnx_call *c)
 {
     rp_builder *b = c->b;
-    double start = rp_onnx_input_real(c, 0, 0);
-    double limit = rp_onnx_input_real(c, 1, 0);
     double delta = rp_onnx_input_real(c, 2, 0);
     rp_onnx_int(c, "stash_type", 1); // Narrow floats always work as float32.
     const rp_onnx_type *type = rp_onnx_operand(c, 0)->type;
@@ -84,11 +130,7 @@ static rp_view lower_range(rp_onnx_call *c)
         return RP_NO_VIEW;
 
     rp_dtype dtype = type->working;
-    double steps = dtype == RP_FLOAT32 ? (float)(limit - start) / delta : (limit - start) / delta;
-    int64_t count = rp_dtype_is_float(dtype)
-                        ? (int64_t)fmin(fmax(ceil(steps), 0), 0x1p62)
-                        : count_integers(rp_onnx_input_int(c, 0, 0), rp_onnx_input_int(c, 1, 0),
-                                         rp_onnx_input_int(c, 2, 1));
+    int64_t count = count_range(c, dtype, delta);
     rp_view offsets = rp_mul(b, rp_build_iota(b, dtype, count), rp_onnx_input(c, 2));
     return rp_build_reshape(b, rp_add(b, offsets, rp_onnx_input(c, 0)), RP_SHAPE(count));
 }
