@@ -103,6 +103,16 @@ static uint32_t matrix_lanes(const rp_device_info *device)
     return RP_MAX(RP_MIN(device->subgroup_size, 32), device->min_subgroup_size);
 }
 
+// OpenCL requires rounding to nearest. Vulkan leaves the choice to the driver, and Mesa's for AMD
+// and Adreno round toward zero. So only the makers whose GPUs round to nearest by default are
+// trusted.
+static bool may_truncate_halves(const rp_device_info *device)
+{
+    uint32_t vendor = device->vendor_id;
+    return device->api == RP_API_VULKAN && vendor != RP_VENDOR_NVIDIA && vendor != RP_VENDOR_ARM &&
+           vendor != RP_VENDOR_BROADCOM && vendor != RP_VENDOR_INTEL;
+}
+
 rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
                                rp_precision precision)
 {
@@ -117,6 +127,9 @@ rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
         .tensor_bytes = limits->tensor_bytes,
         .uses_halves = precision == RP_PRECISION_FP16,
         .marks_overflow = precision == RP_PRECISION_FP16,
+        .may_truncate_halves = may_truncate_halves(device),
+        .prefetches = device->vendor_id != RP_VENDOR_BROADCOM &&
+                      device->vendor_id != RP_VENDOR_ARM && device->vendor_id != RP_VENDOR_QUALCOMM,
         .subgroup_size = matrix_lanes(device),
         .speeds = speeds_of(device),
         .headroom = headroom_of(device),

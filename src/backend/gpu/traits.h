@@ -37,6 +37,12 @@ typedef struct rp_gpu_traits {
     // Whether kernels turn an overflow of float16 into NaN: see compile/overflow.h. Unlike
     // `uses_halves`, this stays set for a node that multiplies in fp32.
     bool marks_overflow;
+    // Whether the driver's conversion to float16 may round toward zero. Such errors all have one
+    // sign, and so add up from layer to layer.
+    bool may_truncate_halves;
+    // Whether kernels load data long before they need it. That hides the wait, but takes more
+    // registers than a board's GPU has.
+    bool prefetches;
     rp_matrix_shape matrix;     // This is zeroed unless cooperative matrices are to be used.
     uint32_t subgroup_size;     // The lanes of a subgroup, in the kernels on cooperative matrices.
     rp_gpu_fragments fragments; // This is zeroed until the device has been probed.

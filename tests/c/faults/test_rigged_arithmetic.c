@@ -1,4 +1,5 @@
-// Exact quotients, means and roots stay exact on a GPU whose own division and root are rough.
+// Exact quotients, means and roots stay exact on a GPU whose own division and root are rough, and
+// halves are rounded to nearest on one that would round toward zero.
 #include <math.h>
 #include <stdlib.h>
 
@@ -23,10 +24,13 @@ static float *data_of(const rp_tensor *tensor)
 }
 
 // Runs the network, checks its result, and releases all.
-static void check(void **state, rp_network *network, rp_term y, rp_tensor *x, rp_tensor *expected)
+static void check(void **state, rp_precision precision, rp_network *network, rp_term y,
+                  rp_tensor *x, rp_tensor *expected)
 {
     rp_model *model = finish_network(network, y);
-    rp_session *session = session_on(model, *state);
+    rp_session *session;
+    rp_session_options options = {sizeof options, *state, precision};
+    assert_ok(rp_session_create(model, &options, &session));
     rp_tensor *actual = result_of(session, x);
     size_t count = rp_tensor_element_count(expected), wrong = 0;
     assert_int_equal(rp_tensor_element_count(actual), count);
@@ -57,7 +61,7 @@ static void check_quotients(void **state, int widest_exponent)
     rp_term x;
     rp_network *network = begin_network(RP_LAYOUT_NCHW, 4, &x);
     rp_term y = rp_network_apply(network, "Div", x, rp_network_weight(network, "b", b));
-    check(state, network, y, a, quotients);
+    check(state, RP_PRECISION_FP32, network, y, a, quotients);
     rp_tensor_release(b);
 }
 
@@ -81,7 +85,7 @@ static void check_rows(void **state, rp_network *network, rp_term y, int power, 
         for (int i = 0; i < columns; i++)
             data_of(expected)[row * columns + i] = (float)(row + 1);
     }
-    check(state, network, y, x, expected);
+    check(state, RP_PRECISION_FP32, network, y, x, expected);
 }
 
 static void means_are_exact(void **state)
@@ -100,6 +104,34 @@ static void roots_are_exact(void **state)
     check_rows(state, network, rp_network_apply(network, "Sqrt", x, 0), 2, WINDOW);
 }
 
+// The products of whole numbers are exact, and lie where halves are 8 apart. They are stored as
+// halves, and then pass through the identity.
+static void activations_are_rounded_to_the_nearest_half(void **state)
+{
+    enum {
+        WIDTH = 8,
+        ROWS = 40
+    };
+    rp_tensor *x = floats(ROWS, WIDTH), *expected = floats(ROWS, WIDTH);
+    rp_tensor *scales = floats(WIDTH, WIDTH), *identity = floats(WIDTH, WIDTH);
+    for (int i = 0; i < WIDTH * WIDTH; i++) {
+        data_of(identity)[i] = i % (WIDTH + 1) == 0;
+        data_of(scales)[i] = 11 * data_of(identity)[i];
+    }
+    for (int i = 0; i < ROWS * WIDTH; i++) {
+        data_of(x)[i] = (float)(1000 + i);
+        data_of(expected)[i] = 8 * rintf(11 * data_of(x)[i] / 8);
+    }
+    rp_term y;
+    rp_network *network = begin_network(RP_LAYOUT_NCHW, 4, &y);
+    y = rp_network_matmul(network, y, rp_network_weight(network, "scales", scales));
+    y = rp_network_apply(network, "Abs", y, 0);
+    y = rp_network_matmul(network, y, rp_network_weight(network, "identity", identity));
+    check(state, RP_PRECISION_FP16, network, y, x, expected);
+    rp_tensor_release(scales);
+    rp_tensor_release(identity);
+}
+
 int main(void)
 {
     setenv("REDPOLL_CACHE_DIR", "", 1); // A cached kernel would not be rewritten.
@@ -112,6 +144,7 @@ int main(void)
             cmocka_unit_test_prestate(quotients_of_huge_and_tiny_numbers_are_exact, device),
             cmocka_unit_test_prestate(means_are_exact, device),
             cmocka_unit_test_prestate(roots_are_exact, device),
+            cmocka_unit_test_prestate(activations_are_rounded_to_the_nearest_half, device),
         };
         failures += cmocka_run_group_tests_name(device, tests, NULL, NULL);
     }

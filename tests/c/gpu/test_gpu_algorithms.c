@@ -170,6 +170,21 @@ static void test_other_types(void **state)
     }
 }
 
+// These kernels take another path on a board.
+static void test_without_prefetching(void **state)
+{
+    static const char *const names[] = {"pool", "pool_wide", "normalise", "attention_16x32"};
+    rp_gpu_backend *gpu = *(rp_gpu_backend **)*state;
+    bool prefetches = gpu->traits.prefetches;
+    gpu->traits.prefetches = false;
+    for (size_t i = 0; i < RP_COUNT_OF(names); i++) {
+        const rp_gpu_algorithm *algorithm = rp_gpu_choice_named(names[i]).algorithm;
+        bool applied = check_algorithm(gpu, algorithm, names[i], TYPES_FLOAT32);
+        assert_true(applied || !must_apply(gpu, algorithm));
+    }
+    gpu->traits.prefetches = prefetches;
+}
+
 // A software driver takes up to a minute over these, and may not have room for them.
 static bool is_slow_to_compile(const rp_gpu_algorithm *algorithm)
 {
@@ -225,6 +240,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_every_algorithm_on_floats),
         cmocka_unit_test(test_split_algorithms),
         cmocka_unit_test(test_other_types),
+        cmocka_unit_test(test_without_prefetching),
     };
     const struct CMUnitTest optional[] = {cmocka_unit_test(test_cooperative_matrices)};
     if (argc > 4 && strcmp(argv[4], optional->name) == 0)

@@ -1,5 +1,5 @@
-// Rewrites kernels to divide, and take roots, as roughly as real GPUs do. lavapipe and PoCL round
-// both correctly, and so would hide a kernel that relies on it.
+// Rewrites kernels to divide, take roots and make halves as roughly as real GPUs do. lavapipe and
+// PoCL round all three correctly, and so would hide a kernel that relies on it.
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,9 +11,12 @@
 enum {
     OP_FMUL = 133,
     OP_FDIV = 136,
+    OP_VECTOR_TIMES_SCALAR = 142,
     GLSL_SQRT = 31,
     GLSL_INVERSE_SQRT = 32,
+    GLSL_PACK_HALVES = 58,
     FLOAT_ONE = 0x3f800000,
+    NEARLY_ONE = 0x3f7ff800, // 1 - 2^-13
     MOST_GROWTH = 4,
 };
 
@@ -25,7 +28,8 @@ static uint32_t *put(uint32_t *end, uint32_t op, uint32_t count, const uint32_t 
 }
 
 // a / b becomes a * (1 / b), as on most GPUs. sqrt(x) becomes x * inversesqrt(x), which serves for
-// a positive x: lavapipe would turn 1 / inversesqrt(x) back.
+// a positive x: lavapipe would turn 1 / inversesqrt(x) back. A number shrinks a little before it
+// is packed, so that some round toward zero, but one that is already a half stays as it is.
 uint32_t *roughen_spirv(const uint32_t *words, size_t *size)
 {
     rp_spirv_module module = {words, *size / sizeof *words};
@@ -34,7 +38,7 @@ uint32_t *roughen_spirv(const uint32_t *words, size_t *size)
     if (!result || !ones)
         abort();
     memcpy(result, words, SPIRV_HEADER_WORDS * sizeof *words);
-    uint32_t *bound = &result[3];
+    uint32_t *bound = &result[3], pair_type = 0, nearly_one = 0;
 
     rp_spirv_instruction next;
     for (size_t position = 0; rp_spirv_next(&module, &position, &next);) {
@@ -45,13 +49,20 @@ uint32_t *roughen_spirv(const uint32_t *words, size_t *size)
         } else if (next.op == OP_EXT_INST && x[3] == GLSL_SQRT && ones[x[0]]) {
             end = put(end, next.op, 5, (uint32_t[]){x[0], *bound, x[2], GLSL_INVERSE_SQRT, x[4]});
             end = put(end, OP_FMUL, 4, (uint32_t[]){x[0], x[1], x[4], (*bound)++});
+        } else if (next.op == OP_EXT_INST && x[3] == GLSL_PACK_HALVES) {
+            end = put(end, OP_VECTOR_TIMES_SCALAR, 4,
+                      (uint32_t[]){pair_type, *bound, x[4], nearly_one});
+            end = put(end, next.op, 5, (uint32_t[]){x[0], x[1], x[2], x[3], (*bound)++});
         } else {
             end = put(end, next.op, next.count, x);
         }
         if (next.op == OP_TYPE_FLOAT && x[1] == 32) {
             ones[x[0]] = (*bound)++;
             end = put(end, OP_CONSTANT, 3, (uint32_t[]){x[0], ones[x[0]], FLOAT_ONE});
+            nearly_one = (*bound)++;
+            end = put(end, OP_CONSTANT, 3, (uint32_t[]){x[0], nearly_one, NEARLY_ONE});
         } else if (next.op == OP_TYPE_VECTOR && ones[x[1]]) {
+            pair_type = x[2] == 2 ? x[0] : pair_type;
             uint32_t one = ones[x[1]];
             ones[x[0]] = (*bound)++;
             end = put(end, OP_CONSTANT_COMPOSITE, 2 + x[2],

@@ -73,8 +73,9 @@ bool rp_gpu_lower_squeeze_excite(rp_gpu_job *job)
     int64_t panels = RP_DIV_UP(hidden, PANEL_COLUMNS);
     uint32_t group_size = tile->across * tile->down;
     rp_program program;
-    if (job->traits->bindings < MOST_BINDINGS || group_size > job->traits->group_size ||
-        panels > MOST_PANELS ||
+    // The kernel gains only by prefetching while it computes the hidden layer.
+    if (!job->traits->prefetches || job->traits->bindings < MOST_BINDINGS ||
+        group_size > job->traits->group_size || panels > MOST_PANELS ||
         panels * (group_size + 4) * RP_GPU_VEC4_BYTES > job->traits->shared_bytes ||
         !join_programs(&node->hidden_program, &node->program, &program))
         return false;

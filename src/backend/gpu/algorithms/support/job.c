@@ -188,6 +188,8 @@ rp_gpu_launch rp_gpu_job_begin(const rp_gpu_job *job, const rp_kernel_code *kern
 {
     rp_gpu_launch launch = {.variant = {kernel, RP_MIN(group_size, job->traits->group_size)}};
     launch.variant.constants.common.marks_overflow = job->traits->marks_overflow;
+    launch.variant.constants.common.rounds_halves = job->traits->may_truncate_halves;
+    launch.variant.constants.common.prefetches = job->traits->prefetches;
     return launch;
 }
 

@@ -34,6 +34,8 @@ typedef struct rp_gpu_common_constants {
     uint32_t formats;        // A byte for each of the first four bindings, which is its FORMAT_*.
     uint32_t fifth_format;   // The format of binding 4.
     uint32_t marks_overflow; // Whether a float16 output is NaN where it overflows: see overflow.h.
+    uint32_t rounds_halves;  // Whether the kernel rounds to float16 itself: see traits.h.
+    uint32_t prefetches;     // Whether it may load data long before it needs it: see traits.h.
 } rp_gpu_common_constants;
 
 // The format of a binding's elements. The low bits are the logarithm of an element's size.
