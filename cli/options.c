@@ -196,6 +196,8 @@ const option_entry shared_options[] = {
      "in the model's own format: FILE ends in .onnx, .tflite or .armnn"},
     {"layers", 0, FOR_INSPECT, NULL, set_flag, FIELD(layers), "list every layer, with its kernel"},
     {"layers", 0, FOR_COMPARE, NULL, set_flag, FIELD(layers), "list the error at every node"},
+    {"weights", 0, FOR_INSPECT, NULL, set_flag, FIELD(weights),
+     "list every weight, by the name that training uses"},
     {"dot", 0, FOR_INSPECT, NULL, set_flag, FIELD(dot), "print the graph for Graphviz instead"},
     {"runs", 0, FOR_BENCH, "N", parse_positive, FIELD(runs),
      "how many runs to time (default: two seconds' worth)"},

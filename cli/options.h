@@ -45,6 +45,7 @@ typedef struct arguments {
     double tuning_seconds;
 
     bool layers;
+    bool weights;
     bool dot;
 
     const char *against;

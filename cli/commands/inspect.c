@@ -34,6 +34,32 @@ static void report_ports(const char *key, const char *title, const rp_model *mod
     report_table(key, title, &ports);
 }
 
+// As text, a long list is cut short unless it was asked for.
+static void report_weights(const job *work)
+{
+    enum {
+        USUAL_ROWS = 12
+    };
+
+    size_t count = work->info->weight_count;
+    size_t shown =
+        work->args->json || work->args->weights || count < USUAL_ROWS ? count : USUAL_ROWS;
+    table weights = {0};
+    for (size_t i = 0; i < shown; i++) {
+        const rp_port *port = rp_model_get_weight(work->model, i);
+        table_add(&weights, (column[]){
+                                {"name", "Name", text_cell(port->name)},
+                                {"dtype", "Type", text_cell(rp_dtype_name(port->dtype))},
+                                {"shape", "Shape", port_shape_cell(port)},
+                                {0},
+                            });
+    }
+    report_table("weights",
+                 shown < count ? format("Weights (%zu of %zu: --weights lists all)", shown, count)
+                               : "Weights",
+                 &weights);
+}
+
 static int alphabetical(const void *left, const void *right)
 {
     return strcmp(*(const char *const *)left, *(const char *const *)right);
@@ -134,6 +160,7 @@ static void report_model(const job *work, const table *unsupported, const trial 
     report_field("weight_bytes", "Weights", bytes_cell(info->weight_bytes));
     report_ports("inputs", "Inputs", work->model, rp_model_get_input);
     report_ports("outputs", "Outputs", work->model, rp_model_get_output);
+    report_weights(work);
     report_operators(work);
     report_table("unsupported", "Unsupported", unsupported);
     report_field("not_planned", "Not planned", text_cell(outcome->obstacle));

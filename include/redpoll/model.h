@@ -96,7 +96,8 @@ typedef struct rp_port {
 RP_API const rp_port *rp_model_get_input(const rp_model *model, size_t index);
 RP_API const rp_port *rp_model_get_output(const rp_model *model, size_t index);
 
-// Gives the main graph's named floating-point constants, and NULL when `index` is past the last.
+// Gives the main graph's named floating-point constants, and NULL when `index` is past the last. In
+// ONNX they are the initializers, and then the Constant nodes of more than one element.
 RP_API const rp_port *rp_model_get_weight(const rp_model *model, size_t index);
 
 // Gives the real path of each file of external data that the model reads, and NULL when `index` is

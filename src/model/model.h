@@ -120,6 +120,7 @@ struct rp_model {
     rp_port *outputs;
     rp_port *weights;
     const void **weight_data;
+    size_t node_weight_count; // So many of the last weights are in ONNX's Constant nodes.
     const rp_variable *variables;
     size_t variable_count;
     rp_model_node *nodes;

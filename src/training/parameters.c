@@ -51,6 +51,7 @@ static bool is_setting(const rp_model_node *node, size_t input)
 // one weight may have several names.
 typedef struct weight_index {
     const rp_model *model;
+    size_t count; // It has only so many of the model's first weights.
     rp_table ports;
 } weight_index;
 
@@ -81,7 +82,7 @@ static rp_status add_name(weight_index *index, const char *name, size_t weight)
 static rp_status find_uses(weight_index *index, role *roles)
 {
     const rp_model *model = index->model;
-    for (size_t i = 0; i < model->info.weight_count; i++) {
+    for (size_t i = 0; i < index->count; i++) {
         if (model->weights[i].dtype == RP_FLOAT32 && model->weights[i].rank > 0)
             RP_TRY(add_name(index, model->weights[i].name, i));
     }
@@ -107,19 +108,38 @@ static bool matches_any(const char *name, const char *const *patterns, size_t co
     return false;
 }
 
+// Returns the first weight that a pattern matches, or else the number of weights.
+static size_t first_match(const rp_model *model, const char *pattern)
+{
+    size_t at = 0;
+    while (at < model->info.weight_count && !matches_any(model->weights[at].name, &pattern, 1))
+        at++;
+    return at;
+}
+
 static rp_status check_patterns(const rp_model *model, const char *const *patterns, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (!patterns || !patterns[i])
             return rp_fail(RP_ERROR_ARGUMENT, "a pattern for weights is NULL");
-        size_t at = 0;
-        while (at < model->info.weight_count &&
-               !matches_any(model->weights[at].name, &patterns[i], 1))
-            at++;
-        if (at == model->info.weight_count)
+        if (first_match(model, patterns[i]) == model->info.weight_count)
             return rp_fail(RP_ERROR_ARGUMENT, "no weight of the model matches '%s'", patterns[i]);
     }
     return RP_OK;
+}
+
+// Some exporters keep every weight in a Constant node. Others keep there only what must not change,
+// such as anchors and masks. So those nodes can train if the model has no other weights, or if a
+// pattern asks for them alone.
+static size_t count_candidates(const rp_model *model, const rp_trainer_options *options)
+{
+    size_t initializers = model->info.weight_count - model->node_weight_count;
+    bool takes_nodes = true;
+    for (size_t i = 0; i < initializers; i++)
+        takes_nodes &= model->weights[i].rank == 0;
+    for (size_t i = 0; i < options->trained_count; i++)
+        takes_nodes |= first_match(model, options->trained[i]) >= initializers;
+    return takes_nodes ? model->info.weight_count : initializers;
 }
 
 static bool is_trained(const rp_trainer_options *options, const char *name)
@@ -228,7 +248,7 @@ rp_status rp_training_choose_parameters(rp_training *training, const rp_trainer_
     if (!roles || !training->parameters)
         return RP_ERROR_MEMORY;
 
-    weight_index index = {model};
+    weight_index index = {model, count_candidates(model, options)};
     rp_status status = find_uses(&index, roles);
     for (size_t i = 0; i < model->info.weight_count; i++) {
         if (!is_trained(options, model->weights[i].name))

@@ -119,17 +119,29 @@ static rp_status list_nodes(const rp_onnx_graph *graph, size_t depth, rp_model *
     return RP_OK;
 }
 
+// A Constant node of one element is a number in a formula, and not a weight.
+static const rp_onnx_tensor *weight_in(const rp_onnx_graph *graph, size_t slot)
+{
+    const rp_onnx_tensor *literal = graph->slots[slot].literal;
+    return literal && rp_shape_count(&literal->shape) > 1 ? literal
+                                                          : graph->slots[slot].initializer;
+}
+
+// The initializers have the first slots, so the weights in nodes are the last.
 static rp_status list_weights(const rp_onnx_graph *graph, rp_model *model)
 {
     size_t count = 0;
     for (size_t slot = 1; slot < graph->slot_count; slot++)
-        count += graph->slots[slot].initializer != NULL;
+        count += weight_in(graph, slot) != NULL;
     RP_TRY(rp_model_reserve_weights(model, count));
     for (size_t slot = 1; slot < graph->slot_count; slot++) {
-        const rp_onnx_tensor *tensor = graph->slots[slot].initializer;
+        const rp_onnx_tensor *tensor = weight_in(graph, slot);
+        size_t listed = model->info.weight_count;
         if (tensor)
             rp_model_list_weight(model, graph->slots[slot].name, tensor->type->stored,
                                  &tensor->shape, tensor->data);
+        if (graph->slots[slot].producer)
+            model->node_weight_count += model->info.weight_count - listed;
     }
     return RP_OK;
 }

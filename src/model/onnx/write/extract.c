@@ -94,12 +94,7 @@ static void write_input_value(extraction *e, const char *input, const rp_tensor 
     size_t node = rp_proto_open(writer, GRAPH_NODE);
     rp_proto_write_text(writer, NODE_OUTPUT, name);
     rp_proto_write_text(writer, NODE_OP, "Constant");
-    size_t attribute = rp_proto_open(writer, NODE_ATTRIBUTE);
-    rp_proto_write_text(writer, ATTRIBUTE_NAME, "value");
-    rp_proto_write_integer(writer, ATTRIBUTE_KIND, RP_ATTRIBUTE_TENSOR);
-    rp_onnx_write_tensor(writer, ATTRIBUTE_TENSOR, name, value->dtype, &value->shape, value->data,
-                         value->byte_size);
-    rp_proto_close(writer, attribute);
+    rp_onnx_write_value(writer, name, value->dtype, &value->shape, value->data, value->byte_size);
     rp_proto_close(writer, node);
 }
 

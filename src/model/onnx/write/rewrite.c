@@ -52,24 +52,55 @@ typedef struct rewriting {
     rp_proto_writer *writer;
 } rewriting;
 
+// Returns the name of the weight that this field of the main graph may be, or no data.
+static rp_proto weight_name(message_kind kind, rp_proto message)
+{
+    if (kind == NODE)
+        return rp_proto_is_text(rp_proto_field(message, NODE_OP), "Constant")
+                   ? rp_proto_field(message, NODE_OUTPUT)
+                   : (rp_proto){0};
+    return rp_proto_field(kind == SPARSE ? rp_proto_field(message, SPARSE_VALUES) : message,
+                          TENSOR_NAME);
+}
+
+// A weight stays what it was: an initializer, or a Constant node.
+static void write_weight(const rewriting *r, message_kind kind, rp_proto message, size_t index)
+{
+    const rp_port *weight = &r->model->weights[index];
+    rp_shape shape = rp_port_shape(weight);
+    const void *data = r->weight_data[index];
+    size_t size = (size_t)rp_shape_count(&shape) * rp_dtype_size(weight->dtype);
+    if (kind != NODE) {
+        rp_onnx_write_tensor(r->writer, GRAPH_INITIALIZER, weight->name, weight->dtype, &shape,
+                             data, size);
+        return;
+    }
+    size_t node = rp_proto_open(r->writer, GRAPH_NODE);
+    uint64_t number;
+    rp_proto field;
+    for (const uint8_t *start = message.data; rp_proto_take_field(&message, &number, &field);
+         start = message.data) {
+        if (number != NODE_ATTRIBUTE)
+            rp_proto_write_raw(r->writer, start, (size_t)(message.data - start));
+    }
+    rp_onnx_write_value(r->writer, weight->name, weight->dtype, &shape, data, size);
+    rp_proto_close(r->writer, node);
+}
+
 // Writes this field of the main graph if it is a weight that has changed, and returns whether it
 // is.
 static bool write_changed_weight(const rewriting *r, message_kind kind, rp_proto message)
 {
-    if ((kind != TENSOR && kind != SPARSE) || r->weight_data == r->model->weight_data)
-        return false;
     const rp_model *model = r->model;
-    rp_proto name = rp_proto_field(
-        kind == SPARSE ? rp_proto_field(message, SPARSE_VALUES) : message, TENSOR_NAME);
-    for (size_t i = 0; i < model->info.weight_count; i++) {
-        const rp_port *weight = &model->weights[i];
-        if (r->weight_data[i] == model->weight_data[i] || !rp_proto_is_text(name, weight->name))
-            continue;
-        rp_shape shape = rp_port_shape(weight);
-        rp_onnx_write_tensor(r->writer, GRAPH_INITIALIZER, weight->name, weight->dtype, &shape,
-                             r->weight_data[i],
-                             (size_t)rp_shape_count(&shape) * rp_dtype_size(weight->dtype));
-        return true;
+    if (r->weight_data == model->weight_data)
+        return false;
+    rp_proto name = weight_name(kind, message);
+    for (size_t i = 0; name.data && i < model->info.weight_count; i++) {
+        if (r->weight_data[i] != model->weight_data[i] &&
+            rp_proto_is_text(name, model->weights[i].name)) {
+            write_weight(r, kind, message, i);
+            return true;
+        }
     }
     return false;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "model/onnx/document.h"
 #include "model/onnx/protobuf.h"
 
 // A nested message's size is written when it is known, in room kept for the largest.
@@ -105,4 +106,14 @@ void rp_onnx_write_port(rp_proto_writer *graph, uint32_t number, const char *nam
     }
     for (size_t i = 0; i < RP_COUNT_OF(opened); i++)
         rp_proto_close(graph, opened[i]);
+}
+
+void rp_onnx_write_value(rp_proto_writer *node, const char *name, int type, const rp_shape *shape,
+                         const void *data, size_t size)
+{
+    size_t attribute = rp_proto_open(node, NODE_ATTRIBUTE);
+    rp_proto_write_text(node, ATTRIBUTE_NAME, "value");
+    rp_proto_write_integer(node, ATTRIBUTE_KIND, RP_ATTRIBUTE_TENSOR);
+    rp_onnx_write_tensor(node, ATTRIBUTE_TENSOR, name, type, shape, data, size);
+    rp_proto_close(node, attribute);
 }

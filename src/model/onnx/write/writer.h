@@ -33,4 +33,8 @@ void rp_onnx_write_tensor(rp_proto_writer *writer, uint32_t number, const char *
 void rp_onnx_write_port(rp_proto_writer *graph, uint32_t number, const char *name, int type,
                         size_t rank, const int64_t *shape);
 
+// Writes the attribute of a Constant node.
+void rp_onnx_write_value(rp_proto_writer *node, const char *name, int type, const rp_shape *shape,
+                         const void *data, size_t size);
+
 #endif
