@@ -20,6 +20,9 @@ void rp_budget_begin(rp_budget *budget)
 
 rp_status rp_budget_end(rp_budget *budget, rp_status status)
 {
+    // Any other error may have come of going on after this one.
+    if (budget->failure != RP_OK)
+        status = rp_budget_check();
     current = budget->outer;
     return status == RP_ERROR_MEMORY && budget->refused_memory ? RP_ERROR_LIMIT : status;
 }

@@ -5,6 +5,7 @@
 #include "runtime/plan/planner.h"
 
 #include "backend/reference/reference.h"
+#include "base/budget.h"
 #include "base/tensor.h"
 #include "model/model.h"
 #include "runtime/plan/folding.h"
@@ -55,6 +56,7 @@ static rp_status add_stage(planner *p, bool is_last)
 {
     rp_session *session = p->session;
     rp_stage *stage;
+    RP_TRY(rp_budget_check()); // Lowering may have gone on after a constant could not be read.
     RP_TRY(
         rp_stage_create(p->devices, &p->whole, &p->targets, &p->live, is_last, p->slots, &stage));
     rp_hash key = rp_session_key_after(session, p->reached);
