@@ -21,7 +21,7 @@ import redpoll
 import redpoll.compute
 from beside_peers import TOLERANCES, print_row, relative_l2
 
-GEMMS = ["direct", "tiled", "matrix", "staged", "streamed"]
+GEMMS = ["compact", "direct", "tiled", "matrix", "staged", "streamed"]
 ALGORITHMS = [*GEMMS, "sliding", "depthwise", "winograd", "fft"]
 FILTERS = [3, 4, 5, 7, 9, 11, 15, 21]
 CHECKED_PIXELS = 500

@@ -23,6 +23,7 @@ sample() {
     local driver=$1 api=$2
     "$driver" build/tests/c/test_device_kernels
     "$driver" build/tests/c/test_gpu_algorithms "$api" 1 40000 test_other_types
+    "$driver" build/tests/c/test_gpu_algorithms "$api" 1 40000 test_board_algorithms
     "$driver" "${VENV:-.venv}/bin/python" -m pytest --quiet -p no:cacheprovider \
         tests/python/onnx/test_real_onnx_models.py -k "$api and (mnist or squeezenet)"
 }

@@ -41,8 +41,13 @@ def write_layer(name: str, is_quantised: bool, path: Path) -> None:
         }
         inputs = ["x", "scale", "offset", "w", "scale", "zero", "scale", "offset"]
         operator, dtype = f"QLinear{operator}", onnx.TensorProto.INT8
+    nodes = [helper.make_node(operator, inputs, ["y"], **attributes)]
+    if not is_quantised:
+        # A model's own input stays float32, so the layer reads halves only if a node comes first.
+        nodes[0].input[0] = "activation"
+        nodes.insert(0, helper.make_node("Abs", ["x"], ["activation"]))
     graph = helper.make_graph(
-        [helper.make_node(operator, inputs, ["y"], **attributes)],
+        nodes,
         name,
         [helper.make_tensor_value_info("x", dtype, input_shape)],
         [helper.make_tensor_value_info("y", dtype, None)],

@@ -1,5 +1,5 @@
 redpoll_add_part(redpoll_gpu
-    backend.c gpu.c traits.c
+    backend.c families.c gpu.c traits.c
     algorithms/algorithms.c algorithms/gemm_algorithms.c algorithms/lower_attention.c
     algorithms/lower_custom.c algorithms/lower_elementwise.c algorithms/lower_fragments.c
     algorithms/lower_indexing.c algorithms/lower_lines.c algorithms/lower_pool.c

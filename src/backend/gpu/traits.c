@@ -16,67 +16,6 @@ enum {
 // stop a submission after 500 ms.
 static const double SUBMISSION_SECONDS = 0.01;
 
-// These are fitted to the tuner's times on a Hopper GPU. `units` is used only if the driver does
-// not report a count.
-static const rp_gpu_speeds discrete = {
-    .units = 16,
-    .hertz = 1.7e9,
-    .operations = 96,
-    .matrix_operations = 680,
-    .cache_bytes = 21,
-    .shared_bytes = 512,
-    .registers = 65536,
-    .wait_cycles = 400,
-    .launch_seconds = 2.7e-6,
-};
-
-// These come from published figures, and were not measured. Many integrated GPUs keep shared memory
-// in the same cache as other memory.
-static const rp_gpu_speeds integrated = {
-    .units = 4,
-    .hertz = 0.8e9,
-    .operations = 16,
-    .matrix_operations = 64,
-    .cache_bytes = 32,
-    .shared_bytes = 32,
-    .registers = 32768,
-    .wait_cycles = 200,
-    .launch_seconds = 20e-6,
-};
-
-// A software driver reads memory one lane at a time, and gains nothing from more groups.
-static const rp_gpu_speeds software = {
-    .units = 1,
-    .hertz = 30e9,
-    .operations = 8,
-    .matrix_operations = 1,
-    .cache_bytes = 4,
-    .shared_bytes = 2,
-    .registers = 65536,
-    .launch_seconds = 5e-6,
-};
-
-static rp_gpu_speeds speeds_of(const rp_device_info *device)
-{
-    if (device->profile[0]) // An emulated board should get the kernels that the real one would.
-        return integrated;
-    if (device->kind != RP_DEVICE_DISCRETE)
-        return device->kind == RP_DEVICE_SOFTWARE ? software : integrated;
-    rp_gpu_speeds speeds = discrete;
-    if (device->compute_units)
-        speeds.units = device->compute_units;
-    return speeds;
-}
-
-// The fastest integrated GPUs are as fast as a discrete one, but a Raspberry Pi's is not above its
-// model.
-static double headroom_of(const rp_device_info *device)
-{
-    if (device->vendor_id == RP_VENDOR_BROADCOM)
-        return 1;
-    return device->kind == RP_DEVICE_DISCRETE ? 16 : 64;
-}
-
 // Finds the device's largest matrix shape that multiplies halves into float32 sums, and whose sides
 // are multiples of 8.
 static rp_matrix_shape best_matrix(const rp_device_info *device)
@@ -117,6 +56,7 @@ rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
                                rp_precision precision)
 {
     const rp_device_limits *limits = &device->limits;
+    rp_gpu_family family = rp_gpu_family_of(device);
     rp_gpu_traits traits = {
         .group_size = LARGEST_GROUP,
         .group_count = limits->group_count[0],
@@ -126,13 +66,15 @@ rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
         .binding_bytes = RP_MIN(limits->binding_bytes, RP_GPU_MAX_EXTENT),
         .tensor_bytes = limits->tensor_bytes,
         .uses_halves = precision == RP_PRECISION_FP16,
+        .multiplies_halves = device->features & RP_FEATURE_FLOAT16,
         .marks_overflow = precision == RP_PRECISION_FP16,
         .may_truncate_halves = may_truncate_halves(device),
         .prefetches = device->vendor_id != RP_VENDOR_BROADCOM &&
                       device->vendor_id != RP_VENDOR_ARM && device->vendor_id != RP_VENDOR_QUALCOMM,
         .subgroup_size = matrix_lanes(device),
-        .speeds = speeds_of(device),
-        .headroom = headroom_of(device),
+        .speeds = family.speeds,
+        .headroom = family.headroom,
+        .budget = family.budget,
         .submission_seconds = SUBMISSION_SECONDS,
     };
     if (quirks & RP_QUIRK_AVOID_SHARED_MEMORY)

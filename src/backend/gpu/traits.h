@@ -2,6 +2,7 @@
 #ifndef RP_BACKEND_GPU_TRAITS_H
 #define RP_BACKEND_GPU_TRAITS_H
 
+#include "backend/gpu/families.h"
 #include "backend/gpu/kernels/fragments.h"
 #include "redpoll/device.h"
 #include "redpoll/session.h"
@@ -12,19 +13,6 @@ enum {
     RP_GPU_MAX_EXTENT = 1 << 30
 };
 
-// The model takes a GPU as a number of identical units. Each rate is for one unit and one cycle.
-typedef struct rp_gpu_speeds {
-    double units;
-    double hertz;
-    double operations;
-    double matrix_operations; // Multiply-adds.
-    double cache_bytes;
-    double shared_bytes;
-    double registers;      // A unit's registers bound how many groups it holds at once.
-    double wait_cycles;    // The latency of a load.
-    double launch_seconds; // The overhead of a dispatch that depends on the one before.
-} rp_gpu_speeds;
-
 typedef struct rp_gpu_traits {
     uint32_t group_size; // The largest group to use, which is a power of two.
     uint32_t group_count;
@@ -33,7 +21,8 @@ typedef struct rp_gpu_traits {
     uint32_t alignment; // Bindings, and values in an arena, start at multiples of this.
     uint64_t binding_bytes;
     uint64_t tensor_bytes;
-    bool uses_halves; // Whether the user allows float16 storage and operands.
+    bool uses_halves;       // Whether the user allows float16 storage and operands.
+    bool multiplies_halves; // Whether the device has float16 arithmetic.
     // Whether kernels turn an overflow of float16 into NaN: see compile/overflow.h. Unlike
     // `uses_halves`, this stays set for a node that multiplies in fp32.
     bool marks_overflow;
@@ -46,6 +35,7 @@ typedef struct rp_gpu_traits {
     rp_matrix_shape matrix;     // This is zeroed unless cooperative matrices are to be used.
     uint32_t subgroup_size;     // The lanes of a subgroup, in the kernels on cooperative matrices.
     rp_gpu_fragments fragments; // This is zeroed until the device has been probed.
+    rp_gpu_budget budget;
     rp_gpu_speeds speeds;
     double headroom;           // How many times faster than `speeds` the device could be.
     double submission_seconds; // A submission may take this long, as the model estimates it.
@@ -57,6 +47,12 @@ rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
 
 // Gives the traits of the same device, for a node that must multiply in fp32.
 rp_gpu_traits rp_gpu_traits_in_fp32(const rp_gpu_traits *traits);
+
+// Whether the GPU is a board's, whose compiler spills the kernels that are shaped for a desktop.
+static inline bool rp_gpu_has_few_registers(const rp_gpu_traits *traits)
+{
+    return traits->budget.registers > 0;
+}
 
 // Roughly how many instructions the steps that many kernels share take.
 enum {

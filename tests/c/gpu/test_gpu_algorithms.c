@@ -105,11 +105,11 @@ static bool takes_only_floats(const rp_gpu_algorithm *algorithm)
            algorithm->lower == rp_gpu_lower_fft || algorithm->lower == rp_gpu_lower_sliding;
 }
 
-// An algorithm that the device's limits rule out may go unchecked. Those for matrices have their
-// own test.
+// An algorithm that the device's limits rule out may go unchecked. Those for matrices and for
+// boards have their own tests.
 static bool must_apply(const rp_gpu_backend *gpu, const rp_gpu_algorithm *algorithm)
 {
-    if (needs_matrices(algorithm))
+    if (needs_matrices(algorithm) || algorithm->lower == rp_gpu_lower_compact)
         return false;
     if (is_staged(algorithm))
         return gpu->traits.group_size == 256 && gpu->traits.shared_bytes >= 48 * 1024;
@@ -151,7 +151,7 @@ static void test_split_algorithms(void **state)
             continue;
         if (check_algorithm(gpu, algorithm, algorithm->split_name, TYPES_FLOAT32))
             done = algorithm;
-        assert_true(done == algorithm || is_staged(algorithm));
+        assert_true(done == algorithm || is_staged(algorithm) || !must_apply(gpu, algorithm));
     }
 }
 
@@ -183,6 +183,37 @@ static void test_without_prefetching(void **state)
         assert_true(applied || !must_apply(gpu, algorithm));
     }
     gpu->traits.prefetches = prefetches;
+}
+
+// A Pi's budget gives short turns, and an Adreno's has room for every tile.
+static void test_board_algorithms(void **state)
+{
+    static const rp_device_info boards[] = {{.name = "V3D 7.1"}, {.name = "Adreno 660"}};
+    static const struct {
+        bool uses_halves, is_split;
+        node_types types;
+    } cases[] = {{false, false, TYPES_FLOAT32},
+                 {false, true, TYPES_FLOAT32},
+                 {false, false, TYPES_QUANTISED},
+                 {true, false, TYPES_FLOAT32}};
+    for (size_t i = 0; i < RP_COUNT_OF(boards) * RP_COUNT_OF(cases); i++) {
+        size_t board = i / RP_COUNT_OF(cases), c = i % RP_COUNT_OF(cases);
+        rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[cases[c].uses_halves];
+        rp_gpu_traits own = gpu->traits;
+        gpu->traits.budget = rp_gpu_family_of(&boards[board]).budget;
+        gpu->traits.multiplies_halves &= board == 1;
+        for (const rp_gpu_algorithm *algorithm = rp_gpu_algorithms; algorithm;
+             algorithm = rp_gpu_algorithm_after(algorithm)) {
+            const char *name = cases[c].is_split ? algorithm->split_name : algorithm->name;
+            if (!name ||
+                (algorithm->lower != rp_gpu_lower_compact && strcmp(name, "depthwise_1") != 0))
+                continue;
+            seed += i;
+            assert_true(check_algorithm(gpu, algorithm, name, cases[c].types) || board == 0);
+            seed -= i;
+        }
+        gpu->traits = own;
+    }
 }
 
 // A software driver takes up to a minute over these, and may not have room for them.
@@ -241,6 +272,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_split_algorithms),
         cmocka_unit_test(test_other_types),
         cmocka_unit_test(test_without_prefetching),
+        cmocka_unit_test(test_board_algorithms),
     };
     const struct CMUnitTest optional[] = {cmocka_unit_test(test_cooperative_matrices)};
     if (argc > 4 && strcmp(argv[4], optional->name) == 0)

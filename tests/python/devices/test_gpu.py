@@ -53,7 +53,7 @@ def test_a_mali_gets_the_product_that_uses_no_shared_memory():
     feeds = {"x": random_array(256, 256)}
     model = make_model([node("MatMul", "x w")], feeds, constants={"w": random_array(256, 256)})
     session = redpoll.InferenceSession(model, "vulkan", device_profile="mali-g52", preview=True)
-    assert session.profile(feeds)[0].kernel.startswith("direct")
+    assert session.profile(feeds)[0].kernel.startswith("compact")
 
 
 @pytest.mark.parametrize("name", ["direct_4x4", "tiled_16x16x32", "direct_1x4_split"])

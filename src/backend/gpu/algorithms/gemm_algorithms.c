@@ -14,6 +14,14 @@ const rp_gpu_algorithm rp_gpu_gemm_algorithms[] = {
     GEMM("direct_4x4",        rp_gpu_lower_direct,        8,    0,    1,      1,    4,    1),
     GEMM("direct_4x8",        rp_gpu_lower_direct,        4,    0,    1,      2,    4,    1),
 
+    // These are named in the same way. Their function also sets the depth.
+    //   name                 lower                    across down slices columns rows depth
+    GEMM("compact_1x4",       rp_gpu_lower_compact,      64,    0,    1,      1,    1,    0),
+    GEMM("compact_2x4",       rp_gpu_lower_compact,       4,    0,    1,      1,    2,    0),
+    GEMM("compact_2x8",       rp_gpu_lower_compact,       4,    0,    1,      2,    2,    0),
+    GEMM("compact_4x4",       rp_gpu_lower_compact,       4,    0,    1,      1,    4,    0),
+    GEMM("compact_4x8",       rp_gpu_lower_compact,       4,    0,    1,      2,    4,    0),
+
     // These are named for the rows, columns and depth of a group's slab, in elements.
     //   name                 lower                    across down slices columns rows depth
     GEMM("tiled_128x64x16",   rp_gpu_lower_tiled,         8,   16,    1,      2,    8,    4),

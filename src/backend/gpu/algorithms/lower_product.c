@@ -14,19 +14,104 @@ static bool has_float_operands(const rp_gpu_job *job, const rp_gpu_product *p)
            (p->kind == WEIGHTS_PACKED || weights == RP_FLOAT32 || weights == RP_FLOAT16);
 }
 
+// Whether a kernel that multiplies floats can take the product, with `turns` turns in each part.
+static bool sums_in_floats(const rp_gpu_job *job, const rp_gpu_product *p, int64_t turns)
+{
+    return p->is_quantised ? job->parts == 1 : has_float_operands(job, p) && turns > 0;
+}
+
+// Narrows the tile to the product's columns, and sets its `down` to fill a group. Gives the group's
+// size.
+static uint32_t fill_group(rp_gpu_job *job, const rp_gpu_product *p)
+{
+    rp_gpu_tile *tile = &job->tile;
+    uint32_t group_size = RP_MIN(SMALL_GROUP, job->traits->group_size);
+    tile->across = RP_MIN(tile->across, group_size);
+    while (p->kind != WEIGHTS_STRIDED && tile->across / 2 * tile->own_columns * 4 >= p->columns)
+        tile->across /= 2;
+    tile->down = group_size / tile->across;
+    return group_size;
+}
+
+// Whether gemm_compact may multiply in halves, which it does at twice the rate.
+static bool multiplies_halves(const rp_gpu_job *job, const rp_gpu_product *p)
+{
+    return job->traits->multiplies_halves && job->traits->uses_halves && p->is_real &&
+           p->kind == WEIGHTS_PACKED && p->input_size == 2 && !job->node->needs_exact_sums;
+}
+
+// Counts the registers that gemm_compact needs for its tallies, and for all the operands of a turn,
+// which compilers load at once. Narrow operands also need room to be widened.
+static double compact_registers(const rp_gpu_product *p, const rp_gpu_tile *tile, bool in_halves)
+{
+    double rows = tile->own_rows, columns = 4.0 * tile->own_columns, depth = tile->own_depth;
+    double tallies = rows * columns * (in_halves ? 1.5 : p->is_quantised ? 1.25 : 1);
+    double inputs = rows * ceil(depth * p->input_size / 4);
+    double weights = columns * depth * (p->kind == WEIGHTS_PACKED ? p->weight_size / 4 : 2);
+    double widened =
+        (p->weight_size < 4 ? columns : 0) + (p->input_size < 4 ? rows * depth / 2 : 0);
+    return tallies + inputs + weights + (in_halves ? 0 : widened);
+}
+
+bool rp_gpu_lower_compact(rp_gpu_job *job)
+{
+    if (!rp_gpu_has_few_registers(job->traits))
+        return false;
+    rp_gpu_product p = rp_gpu_product_of(job);
+    rp_gpu_tile *tile = &job->tile;
+    bool is_packed = p.kind == WEIGHTS_PACKED, in_halves = multiplies_halves(job, &p);
+    uint32_t alignment = is_packed ? rp_gpu_alignment_of(&p.input, p.channels) : 1;
+    tile->own_depth = RP_MIN(alignment, p.input_size == 4 ? 4 : 8);
+    const rp_gpu_budget *budget = &job->traits->budget;
+    double most_registers = p.is_quantised ? budget->quantised_registers : budget->registers;
+    while (tile->own_depth > 2 && compact_registers(&p, tile, in_halves) > most_registers)
+        tile->own_depth /= 2;
+    int64_t tap_turns = p.channels / tile->own_depth / job->parts;
+    double registers = compact_registers(&p, tile, in_halves);
+    if (!sums_in_floats(job, &p, tap_turns) || (!is_packed && tile->own_columns > 1) ||
+        tap_turns * tile->own_depth * job->parts != p.channels || registers > most_registers)
+        return false;
+
+    uint32_t group_size = fill_group(job, &p);
+    const rp_kernel_code *kernel = p.is_quantised ? &rp_gpu_quantised_gemm_compact_code
+                                   : in_halves    ? &rp_gpu_half_gemm_compact_code
+                                                  : &rp_gpu_gemm_compact_code;
+    rp_gpu_launch launch = rp_gpu_begin_product(job, &p, kernel, group_size);
+    rp_gpu_join_lines(job, &p, &launch);
+
+    double turns = (double)(p.taps * tap_turns), depth = turns * tile->own_depth;
+    double rows = tile->own_rows, sums = rows * tile->own_columns;
+    double weight_loads = is_packed ? ceil(tile->own_columns * p.weight_size / 4) : 4;
+    double widening = in_halves ? 0
+                                : (p.weight_size < 4 ? 6.0 * tile->own_columns : 0) +
+                                      (p.input_size < 4 ? 3 / p.input_size * rows : 0);
+    double loads = turns * rows + depth * weight_loads;
+    rp_gpu_work work = {
+        .operations = 2 * SETUP_OPERATIONS + sums * FINISH_OPERATIONS +
+                      (double)p.taps * rows * FETCH_OPERATIONS +
+                      depth * (in_halves ? 2 : 4) * sums + 3 * loads + depth * widening,
+        // Neighbouring invocations load the same elements, which halves the cost of a load.
+        .bytes = RP_GPU_VEC4_BYTES * (sums + loads / 2),
+        .waits = turns + 1,
+        .registers = registers,
+        .loops = turns + (double)p.taps + depth / 32 + sums,
+    };
+    int64_t width = launch.push.product.window.output_width;
+    int64_t runs = p.rows / width * RP_DIV_UP(width, tile->own_rows);
+    int64_t panels = RP_DIV_UP(p.columns, 4 * (int64_t)tile->across * tile->own_columns);
+    rp_gpu_add_parts(job, &p, &launch, p.batches * RP_DIV_UP(runs, tile->down) * panels, work);
+    return true;
+}
+
 bool rp_gpu_lower_direct(rp_gpu_job *job)
 {
     rp_gpu_product p = rp_gpu_product_of(job);
     int64_t vec4s = rp_gpu_slabs_per_part(job, p.channels, 4);
-    if (p.is_quantised ? job->parts > 1 : !has_float_operands(job, &p) || !vec4s)
+    if (rp_gpu_has_few_registers(job->traits) || !sums_in_floats(job, &p, vec4s))
         return false;
 
     rp_gpu_tile *tile = &job->tile;
-    uint32_t group_size = RP_MIN(SMALL_GROUP, job->traits->group_size);
-    tile->across = RP_MIN(tile->across, group_size);
-    while (p.kind != WEIGHTS_STRIDED && tile->across / 2 * tile->own_columns * 4 >= p.columns)
-        tile->across /= 2;
-    tile->down = group_size / tile->across;
+    uint32_t group_size = fill_group(job, &p);
     rp_gpu_launch launch = rp_gpu_begin_product(
         job, &p, p.is_quantised ? &rp_gpu_quantised_gemm_direct_code : &rp_gpu_gemm_direct_code,
         group_size);
@@ -104,7 +189,7 @@ bool rp_gpu_lower_tiled(rp_gpu_job *job)
     };
     s.shared_vec4s = RP_MAX(s.rows * (s.depth / 4 | 1) + s.depth * s.columns / 4,
                             tile->slices > 1 ? tile->slices * s.rows * s.columns / 4 : 0);
-    if (!staging_fits(job, &p, &s))
+    if (rp_gpu_has_few_registers(job->traits) || !staging_fits(job, &p, &s))
         return false;
 
     rp_gpu_launch launch = rp_gpu_begin_product(job, &p, &rp_gpu_gemm_tiled_code, s.group_size);

@@ -8,22 +8,35 @@
 #include "base/numbers.h"
 
 enum {
-    DEPTHWISE_TAPS = 128, // The kernel unrolls all of an invocation's taps, so this bounds them.
+    DEPTHWISE_TAPS = 128, // The kernel may unroll all its taps, so this bounds them.
+    BOARD_BLOCK_TAPS = 5, // The operands of this many taps fit in the registers of any board.
     SLIDING_FETCHES = 32, // The kernel unrolls the loads of its weights, so this bounds them.
     SLIDING_SPAN = 24,    // An invocation holds at most this many pixels of a row.
 };
+
+// Sets the block of taps that the kernel unrolls. Compilers load all of a block's operands at once,
+// so where registers are few it may be only a row of the window, or one tap.
+static void choose_block(rp_gpu_job *job, const rp_gpu_product *p)
+{
+    int64_t most = DEPTHWISE_TAPS;
+    if (rp_gpu_has_few_registers(job->traits))
+        most = rp_gpu_alignment_of(&p->input, p->columns) < 4 ? 1 : BOARD_BLOCK_TAPS;
+    job->tile.down = p->taps <= most ? (uint32_t)p->window.size[0] : 1;
+    job->tile.across = p->window.size[1] <= most ? (uint32_t)p->window.size[1] : 1;
+}
 
 bool rp_gpu_lower_depthwise(rp_gpu_job *job)
 {
     rp_gpu_product p = rp_gpu_product_of(job);
     int64_t pixels = job->tile.own_rows;
     if (p.kind != WEIGHTS_PACKED || p.channels != 1 || p.columns != 1 ||
-        p.taps * pixels > DEPTHWISE_TAPS ||
+        p.taps * pixels > DEPTHWISE_TAPS || (pixels > 1 && rp_gpu_has_few_registers(job->traits)) ||
         (pixels > 1 && (p.window.dilation[1] > 1 || p.window.stride[1] >= p.window.size[1])))
         return false;
 
     p.columns = p.groups;
     p.groups = 1;
+    choose_block(job, &p);
     rp_gpu_launch launch = rp_gpu_begin_product(
         job, &p, p.is_quantised ? &rp_gpu_quantised_depthwise_code : &rp_gpu_depthwise_code,
         2 * SMALL_GROUP);
@@ -61,7 +74,7 @@ bool rp_gpu_lower_sliding(rp_gpu_job *job)
     int64_t span = (tile->own_rows - 1) * p.window.stride[1] + p.window.size[1];
     int64_t cells =
         RP_MAX(p.depth * tile->across, tile->slices > 1 ? (int64_t)tile->own_rows * group_size : 0);
-    if (!suits_sliding(job, &p) || span > SLIDING_SPAN ||
+    if (rp_gpu_has_few_registers(job->traits) || !suits_sliding(job, &p) || span > SLIDING_SPAN ||
         tile->across * tile->slices > group_size ||
         cells * RP_GPU_VEC4_BYTES > job->traits->shared_bytes ||
         p.depth * tile->across > SLIDING_FETCHES * (int64_t)group_size)

@@ -337,11 +337,15 @@ static bool lower(plan *p)
 bool rp_gpu_lower_winograd(rp_gpu_job *job)
 {
     plan p = {job};
+    if (rp_gpu_has_few_registers(job->traits) &&
+        job->tile.across > job->traits->budget.winograd_side)
+        return false;
     return rp_gpu_plan_winograd(job->node, job->tile.across, &p.transform) && lower(&p);
 }
 
 bool rp_gpu_lower_fft(rp_gpu_job *job)
 {
     plan p = {job};
-    return rp_gpu_plan_fft(job->node, job->tile.across, &p.transform) && lower(&p);
+    return !rp_gpu_has_few_registers(job->traits) &&
+           rp_gpu_plan_fft(job->node, job->tile.across, &p.transform) && lower(&p);
 }

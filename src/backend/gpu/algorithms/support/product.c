@@ -137,11 +137,9 @@ static void add_sum_parts(rp_gpu_job *job, const rp_gpu_product *p, const rp_gpu
     rp_gpu_job_add(job, &launch, p->batches * RP_DIV_UP(items, launch.variant.group_size), work);
 }
 
-void rp_gpu_add_tiles(rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_launch *launch,
-                      int64_t tile_rows, int64_t tile_columns, rp_gpu_work work)
+void rp_gpu_add_parts(rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_launch *launch,
+                      int64_t tiles, rp_gpu_work work)
 {
-    int64_t tiles =
-        p->batches * RP_DIV_UP(p->rows, tile_rows) * RP_DIV_UP(p->columns, tile_columns);
     if (job->parts == 1) {
         rp_gpu_job_add(job, launch, tiles, work);
         return;
@@ -154,6 +152,13 @@ void rp_gpu_add_tiles(rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_launch *l
     split.variant = launch->variant;
     rp_gpu_job_add(job, &split, tiles * job->parts, work);
     add_sum_parts(job, p, launch, &partial);
+}
+
+void rp_gpu_add_tiles(rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_launch *launch,
+                      int64_t tile_rows, int64_t tile_columns, rp_gpu_work work)
+{
+    int64_t tiles = RP_DIV_UP(p->rows, tile_rows) * RP_DIV_UP(p->columns, tile_columns);
+    rp_gpu_add_parts(job, p, launch, p->batches * tiles, work);
 }
 
 int64_t rp_gpu_slabs_per_part(const rp_gpu_job *job, int64_t depth, int64_t slab)
@@ -206,14 +211,41 @@ static bool flatten(const rp_view *view, rp_gpu_view_push *push)
     return true;
 }
 
+// Returns whether each row of the product reads one pixel, and those pixels are evenly spaced. If
+// so, it makes that spacing the input's inner stride.
+static bool flatten_input(const rp_gpu_product *p, rp_gpu_launch *launch)
+{
+    return !launch->variant.constants.product.window.padded &&
+           p->window.stride[0] * p->window.stride[1] == 1 &&
+           rp_shape_product(&p->input.shape, 0, 3) == p->rows &&
+           flatten(&p->input, &launch->push.product.window.input_view);
+}
+
+static bool flatten_results(const rp_node *node, rp_gpu_product_push *push)
+{
+    // A quantised product has no addend, and keeps other members in the place of its view.
+    return flatten(&node->output, &push->window.output_view) &&
+           flatten(&node->inputs[RP_PRODUCT_ADDEND], &push->epilogue.addend_view);
+}
+
+void rp_gpu_join_lines(const rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_launch *launch)
+{
+    rp_gpu_launch joined = *launch;
+    rp_gpu_product_push *push = &joined.push.product;
+    if (p->kind == WEIGHTS_STRIDED || !flatten_input(p, &joined) ||
+        !flatten_results(job->node, push))
+        return;
+    push->window.output_height = 1;
+    push->window.output_width = push->window.rows;
+    *launch = joined;
+}
+
 rp_gpu_launch rp_gpu_begin_matrix_product(rp_gpu_job *job, const rp_gpu_product *p,
                                           const rp_kernel_code *kernel,
                                           const rp_gpu_matrix_tile *tile)
 {
-    const rp_node *node = job->node;
     rp_gpu_launch launch = rp_gpu_begin_product(job, p, kernel, tile->group_size);
     launch.variant.subgroup_size = job->traits->subgroup_size;
-    rp_gpu_product_push *push = &launch.push.product;
     rp_gpu_product_constants *constants = &launch.variant.constants.product;
     constants->matrix = rp_gpu_matrix_constants_of(job->traits->matrix);
     constants->band = tile->band;
@@ -222,13 +254,9 @@ rp_gpu_launch rp_gpu_begin_matrix_product(rp_gpu_job *job, const rp_gpu_product 
 
     if (p->batches * job->parts == 1)
         constants->shortcuts |= ONE_PRODUCT;
-    if (flatten(&node->output, &push->window.output_view) &&
-        flatten(&node->inputs[RP_PRODUCT_ADDEND], &push->epilogue.addend_view))
+    if (flatten_results(job->node, &launch.push.product))
         constants->shortcuts |= FLAT_RESULTS;
-    const rp_view *input = &p->input;
-    if (!constants->window.padded && p->window.stride[0] * p->window.stride[1] == 1 &&
-        rp_shape_product(&input->shape, 0, 3) == p->rows &&
-        flatten(input, &push->window.input_view))
+    if (flatten_input(p, &launch))
         constants->shortcuts |= FLAT_INPUT;
     return launch;
 }

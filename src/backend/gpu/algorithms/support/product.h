@@ -25,8 +25,15 @@ rp_gpu_product rp_gpu_product_of(const rp_gpu_job *job);
 rp_gpu_launch rp_gpu_begin_product(rp_gpu_job *job, const rp_gpu_product *p,
                                    const rp_kernel_code *kernel, uint32_t group_size);
 
+// Makes the launch take all its rows as one line of pixels, if they are evenly spaced.
+void rp_gpu_join_lines(const rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_launch *launch);
+
 // Adds a launch that has a group for each part of each tile. If there are several parts, this also
 // adds the launch that sums them.
+void rp_gpu_add_parts(rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_launch *launch,
+                      int64_t tiles, rp_gpu_work work);
+
+// Calls rp_gpu_add_parts() for the tiles of this size that cover the product.
 void rp_gpu_add_tiles(rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_launch *launch,
                       int64_t tile_rows, int64_t tile_columns, rp_gpu_work work);
 

@@ -1,0 +1,37 @@
+// The families of GPUs, with what the choice of an algorithm must know of each.
+#ifndef RP_BACKEND_GPU_FAMILIES_H
+#define RP_BACKEND_GPU_FAMILIES_H
+
+#include "redpoll/device.h"
+
+// The model takes a GPU as a number of identical units. Each rate is for one unit and one cycle.
+typedef struct rp_gpu_speeds {
+    double units;
+    double hertz;
+    double operations;
+    double matrix_operations; // Multiply-adds.
+    double cache_bytes;
+    double shared_bytes;
+    double registers;      // A unit's registers bound how many groups it holds at once.
+    double wait_cycles;    // The latency of a load.
+    double launch_seconds; // The overhead of a dispatch that depends on the one before.
+} rp_gpu_speeds;
+
+// What a board's GPU and its compiler can take. This is zeroed for any other GPU.
+typedef struct rp_gpu_budget {
+    // The values that a product's inner loop may keep in registers, besides its addresses.
+    uint32_t registers;
+    uint32_t quantised_registers; // The same for a quantised product, whose loop needs more room.
+    uint32_t winograd_side;       // The side of the largest tile of output whose transforms fit.
+} rp_gpu_budget;
+
+typedef struct rp_gpu_family {
+    rp_gpu_speeds speeds;
+    double headroom; // How many times faster than `speeds` a member could be.
+    rp_gpu_budget budget;
+} rp_gpu_family;
+
+// A device with a profile has the family of the board that it emulates.
+rp_gpu_family rp_gpu_family_of(const rp_device_info *device);
+
+#endif
