@@ -19,6 +19,9 @@ typedef enum rp_backend_kind {
 typedef struct rp_executable {
     const char **kernel_names; // For each node, the static name of what runs it.
     size_t host_bytes;         // The host memory that it holds for itself, to within a little.
+    // A profile lists these in place of a loop's own nodes. A run times these instead.
+    rp_layer *body_layers;
+    size_t body_layer_count;
 } rp_executable;
 
 typedef struct rp_backend_ops {

@@ -105,6 +105,17 @@ void rp_budget_note_refusal(void)
         current->refused_memory = true;
 }
 
+rp_status rp_budget_take_trips(uint64_t count)
+{
+    if (!current || !current->trip_limit)
+        return RP_OK;
+    if (count > current->trip_limit - current->trips)
+        return rp_fail(RP_ERROR_LIMIT, "the loops take more trips than the node limit of %" PRIu64,
+                       current->trip_limit);
+    current->trips += count;
+    return RP_OK;
+}
+
 void rp_budget_count(int64_t change)
 {
     if (current)

@@ -18,7 +18,9 @@ typedef struct rp_budget {
     const atomic_bool *is_cancelled; // Any thread may set it.
     uint64_t memory_limit;
     int64_t memory_used; // The bytes in use. The caller sets those that count from the start.
+    uint64_t trip_limit; // How many trips all loops together may take.
 
+    uint64_t trips;
     double deadline;
     bool refused_memory;
     rp_status failure;       // See rp_budget_fail().
@@ -59,6 +61,9 @@ bool rp_budget_admits(uint64_t size);
 
 // Sets `refused_memory`, for a limit that is kept elsewhere, such as on a GPU.
 void rp_budget_note_refusal(void);
+
+// Counts trips that a loop is about to take. Fails with RP_ERROR_LIMIT if they are too many.
+rp_status rp_budget_take_trips(uint64_t count);
 
 // Counts bytes that were allocated or, if `change` is negative, freed.
 void rp_budget_count(int64_t change);

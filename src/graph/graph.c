@@ -5,6 +5,8 @@
 
 void rp_graph_free(rp_graph *graph)
 {
+    for (rp_loop_body *body = graph->bodies; body; body = body->next)
+        rp_graph_free(&body->graph); // The rest of the body is in the pool.
     for (size_t id = 1; id < graph->value_count; id++)
         rp_source_release(graph->values[id].source);
     rp_free(graph->values);
@@ -87,6 +89,33 @@ static void hash_program(const rp_program *program, rp_hash *hash)
     rp_hash_bytes(hash, program->constants, (size_t)program->constant_count * sizeof(rp_scalar));
 }
 
+static void hash_operand(const rp_graph *graph, const rp_view *view, rp_hash *hash)
+{
+    rp_hash_number(hash, view->value);
+    if (!view->value)
+        return;
+    const rp_value *value = rp_graph_value(graph, view);
+    rp_view_hash(view, hash);
+    rp_hash_number(hash, value->count << 8 | value->dtype);
+    if (rp_value_is_constant(value))
+        rp_value_hash(value, hash);
+}
+
+// The first node of a loop stands for its body.
+static void hash_loop(const rp_loop_params *loop, rp_hash *hash)
+{
+    const rp_graph *graph = &loop->body->graph;
+    rp_hash_bytes(hash, &loop->body->ports[loop->port], sizeof(rp_loop_port));
+    for (size_t n = 0; loop->port == 0 && n < graph->node_count; n++) {
+        const rp_node *node = &graph->nodes[n];
+        rp_hash_number(hash, (intptr_t)node->origin);
+        rp_node_hash_operation(node, hash);
+        hash_operand(graph, &node->output, hash);
+        for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
+            hash_operand(graph, &node->inputs[i], hash);
+    }
+}
+
 void rp_node_hash_operation(const rp_node *node, rp_hash *hash)
 {
     rp_hash_number(hash, node->primitive << 1 | node->needs_exact_sums);
@@ -113,6 +142,10 @@ void rp_node_hash_operation(const rp_node *node, rp_hash *hash)
         break;
     case RP_PRIMITIVE_ATTENTION: rp_hash_number(hash, node->zeroes_nan); break;
     case RP_PRIMITIVE_SQUEEZE_EXCITE: hash_program(&node->hidden_program, hash); break;
+    case RP_PRIMITIVE_RECURRENT:
+        rp_hash_bytes(hash, &node->recurrent, sizeof node->recurrent);
+        break;
+    case RP_PRIMITIVE_LOOP: hash_loop(&node->loop, hash); break;
     case RP_PRIMITIVE_CUSTOM: rp_hash_bytes(hash, &node->custom, sizeof node->custom); break;
     default: break;
     }
@@ -135,6 +168,8 @@ const char *rp_primitive_name(rp_primitive primitive)
         [RP_PRIMITIVE_NORMALISE] = "normalise",
         [RP_PRIMITIVE_ATTENTION] = "attention",
         [RP_PRIMITIVE_SQUEEZE_EXCITE] = "excite",
+        [RP_PRIMITIVE_RECURRENT] = "recurrent",
+        [RP_PRIMITIVE_LOOP] = "loop",
         [RP_PRIMITIVE_CUSTOM] = "custom",
     };
     return names[primitive];
@@ -186,6 +221,9 @@ uint64_t rp_node_flops(const rp_node *node)
     if (node->primitive == RP_PRIMITIVE_ATTENTION) {
         count += rp_view_count(&node->inputs[RP_ATTENTION_QUERIES]);
         each = 2 * node->inputs[RP_ATTENTION_KEYS].shape.dims[2];
+    } else if (node->primitive == RP_PRIMITIVE_RECURRENT) {
+        count = rp_view_count(&node->inputs[RP_RECURRENT_SUMS]);
+        each = 2 * node->output.shape.dims[3];
     } else {
         each = flops_per_result(node);
     }

@@ -78,6 +78,13 @@ typedef enum rp_primitive {
     // See rp_squeeze_excite_operand. As with attention, only the passes make it, and the same rules
     // hold for its types and strides.
     RP_PRIMITIVE_SQUEEZE_EXCITE,
+    // All the steps of a recurrent layer, in D directions, on B sequences of up to T steps; see
+    // rp_recurrent_operand. out [T + 2, B, D, H] is dense float32. It has the hidden state at each
+    // time, or zeros past a sequence's length; then the last hidden state; then the last memory.
+    RP_PRIMITIVE_RECURRENT,
+    // One port of a loop: see rp_loop_body. A loop's nodes are consecutive, and run as one. Each
+    // has at most one input, and an output, and both are whole, dense values.
+    RP_PRIMITIVE_LOOP,
     // The node computes whatever its rp_custom_ops do. Each operand is a whole, dense value,
     // aligned for its type. An input may be empty.
     RP_PRIMITIVE_CUSTOM,
@@ -118,6 +125,44 @@ typedef enum rp_squeeze_excite_operand {
     RP_SQUEEZE_EXCITE_GATE_WEIGHTS, // [H, C]
     RP_SQUEEZE_EXCITE_GATE_BIAS,
 } rp_squeeze_excite_operand;
+
+// A cell has G gates of H units each, side by side. D is 1 or 2.
+typedef enum rp_recurrent_operand {
+    // [T, B, D, G x H]: the part of each gate's sum that does not depend on the state. It is
+    // float32, and its last axis has unit stride.
+    RP_RECURRENT_SUMS,
+    RP_RECURRENT_WEIGHTS, // [D, H, G x H]: a constant of any float type.
+    // [B, D, 2 x H + 1], dense float32: the first hidden state, the first memory, and the length,
+    // from 0 to T. They are one tensor so that a GPU needs only four buffers.
+    RP_RECURRENT_START,
+} rp_recurrent_operand;
+
+// The cells, with their gates in order. x stands for a gate's part of the sums, h for the hidden
+// state, m for the memory, R for the gate's weights, and s() for the sigmoid.
+typedef enum rp_cell_kind {
+    // h = tanh(x + h R)
+    RP_CELL_PLAIN,
+    // Input, output and forget are each s(x + h R), and the candidate is tanh(x + h R).
+    // m = clamp(forget * m + input * candidate), and h = output * tanh(m).
+    RP_CELL_LSTM,
+    // Update and reset are each s(x + h R), and the candidate is tanh(x + reset * (h R + m)).
+    // h = candidate + update * (h - candidate). The memory is a bias, and does not change.
+    RP_CELL_GRU,
+    // The same, but the candidate is tanh(x + (reset * h) R).
+    RP_CELL_GRU_RESET_FIRST,
+} rp_cell_kind;
+
+static inline int rp_cell_gates(rp_cell_kind kind)
+{
+    return kind == RP_CELL_LSTM ? 4 : kind == RP_CELL_PLAIN ? 1 : 3;
+}
+
+typedef struct rp_recurrent_params {
+    rp_cell_kind cell;
+    // Directions from this one on run backward, from each sequence's last step to time 0.
+    int first_backward;
+    float memory_bound; // An LSTM's memory is clamped to plus or minus this, which may be infinite.
+} rp_recurrent_params;
 
 typedef enum rp_rounding {
     RP_ROUNDING_FLOAT,            // (float)sum * (float)scale to nearest, ties to even, as in ONNX.
@@ -210,6 +255,13 @@ typedef struct rp_custom_params {
     size_t output; // Which of the operator's outputs this is.
 } rp_custom_params;
 
+typedef struct rp_loop_body rp_loop_body;
+
+typedef struct rp_loop_params {
+    const rp_loop_body *body; // It lasts as long as the graph in which the loop was built.
+    size_t port;
+} rp_loop_params;
+
 typedef struct rp_node {
     rp_primitive primitive;
     const rp_model_node *origin; // Messages and profiles name it. It is NULL at the model's edges.
@@ -232,6 +284,8 @@ typedef struct rp_node {
         rp_conv_params conv;
         rp_pool_params pool;
         rp_normalise_params normalise;
+        rp_recurrent_params recurrent;
+        rp_loop_params loop;
         rp_custom_params custom;
     };
 } rp_node;
@@ -251,7 +305,37 @@ typedef struct rp_graph {
     // only if nodes of this graph finish what another began.
     rp_value_list inputs, outputs;
     rp_memory_pool constants; // The data of constants that were computed.
+    rp_loop_body *bodies;     // A list of the bodies that were built in this graph.
 } rp_graph;
+
+// A loop's first ports. It takes the trips from its index up to its end, while its condition holds.
+typedef enum rp_loop_port_index {
+    RP_LOOP_INDEX,     // int64. The output is the index of the first trip that was not taken.
+    RP_LOOP_END,       // int64
+    RP_LOOP_CONDITION, // bool. It is carried if the body gives one.
+    RP_LOOP_FIXED_PORTS,
+} rp_loop_port_index;
+
+typedef enum rp_loop_role {
+    // The first trip's argument is the node's input. If the body gives a result, that is the next
+    // trip's argument, and the last one is the node's output.
+    RP_LOOP_CARRIED,
+    RP_LOOP_SCANNED,   // The argument of trip i is the i-th part of the node's input.
+    RP_LOOP_COLLECTED, // The results fill the node's output in turn, and zeros fill the rest.
+} rp_loop_role;
+
+typedef struct rp_loop_port {
+    rp_loop_role role;
+    rp_value_id argument, result; // Values of the body's graph, or 0.
+} rp_loop_port;
+
+// What a loop does in each trip. Its graph has not been through the passes.
+struct rp_loop_body {
+    rp_loop_body *next;
+    rp_graph graph;
+    rp_loop_port *ports; // One for each of the loop's nodes.
+    size_t port_count;
+};
 
 typedef struct rp_custom_ops {
     // Runs the node on the host, or is NULL. Each pointer is to element 0 of an operand.

@@ -156,6 +156,17 @@ static bool is_needed(const cut *c, const rp_node *node)
     return role && role->is_needed;
 }
 
+// A loop's nodes run as one, so if any of them is needed, all are. `last` is the last of them.
+static rp_status keep_loop_whole(cut *c, const rp_node *last, size_t *first)
+{
+    bool is_any_needed = false;
+    for (const rp_node *node = last - last->loop.port; node <= last; node++)
+        is_any_needed = is_any_needed || is_needed(c, node);
+    for (const rp_node *node = last - last->loop.port; is_any_needed && node <= last; node++)
+        RP_TRY(mark_needed(c, node->output.value, first));
+    return RP_OK;
+}
+
 static bool is_at_hand(const cut *c, const rp_subgraph_goal *goal, rp_value_id id)
 {
     return !id || rp_value_is_constant(&c->whole->values[id]) ||
@@ -170,6 +181,9 @@ static rp_status cut_for_goal(cut *c, const rp_subgraph_goal *goal)
         RP_TRY(mark_needed(c, goal->targets->ids[i], &first));
     for (size_t n = whole->node_count; n > first; n--) {
         const rp_node *node = &whole->nodes[n - 1];
+        if (node->primitive == RP_PRIMITIVE_LOOP &&
+            node->loop.port + 1 == node->loop.body->port_count)
+            RP_TRY(keep_loop_whole(c, node, &first));
         if (!is_needed(c, node))
             continue;
         count++;

@@ -57,6 +57,10 @@ struct rp_lowering {
     rp_substitute *substitutes;
     size_t substitute_count;
 
+    // Gradients pass only through plain nodes, so with this every loop and layer is unrolled.
+    bool is_differentiated;
+    struct rp_open_body *open_body; // The innermost loop body that is being lowered to be repeated.
+
     const rp_draws *draws; // These are the session's, which random nodes read when they run.
 
     // Returns a constant with the contents that `x` has in this run, for a shape or a branch that

@@ -189,6 +189,7 @@ static rp_status run_within_budget(rp_run *run)
         .is_cancelled = &session->is_cancelled,
         .memory_limit = session->model->limits.host_memory,
         .memory_used = held,
+        .trip_limit = session->model->limits.nodes,
     };
     session->is_cancelled = false;
     session->is_running = true;

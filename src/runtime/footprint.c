@@ -22,8 +22,13 @@ static void add_segment(rp_footprint *total, const rp_segment *segment)
 static void add_stage(rp_footprint *total, const rp_stage *stage)
 {
     total->host += sizeof *stage + rp_pool_bytes(&stage->pool);
-    for (size_t i = 0; i < stage->segment_count; i++)
+    for (size_t i = 0; i < stage->segment_count; i++) {
         add_segment(total, &stage->segments[i]);
+        rp_loop_holdings loop = rp_loop_holdings_of(stage->segments[i].executable);
+        total->device += loop.device_bytes;
+        for (size_t j = 0; j < 2 && loop.stages[j]; j++)
+            add_stage(total, loop.stages[j]);
+    }
     for (size_t i = 0; i < stage->own_slot_count; i++)
         add_tensor(total, stage->own_slots[i].tensor);
 }

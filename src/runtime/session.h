@@ -4,6 +4,7 @@
 
 #include "base/refcount.h"
 #include "model/model.h"
+#include "runtime/plan/loops.h"
 #include "runtime/plan/plan_cache.h"
 #include "runtime/state.h"
 
@@ -32,6 +33,7 @@ struct rp_session {
     rp_session_options options; // The defaults are filled in, and the strings are in `pool`.
     rp_backend_list backends;   // The list is empty after its only device was lost.
     rp_memory_pool reasons;     // Holds the text of the lists' `fallback`.
+    rp_loop_backend loops;
     rp_plan_cache plans;
     // What "auto" has found out, or NULL before its first run. It may hold sessions of its own.
     struct rp_auto *automatic;

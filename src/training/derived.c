@@ -87,6 +87,7 @@ void rp_derived_lower_base(const rp_model *model, rp_lowering *lowering, const c
     lowering->outputs = out_views;
     lowering->substitutes = substitutes;
     lowering->substitute_count = substitute_count;
+    lowering->is_differentiated = true;
     rp_build_check(&lowering->builder, base->importer->lower(base, lowering));
     asked.builder = lowering->builder;
     *lowering = asked;

@@ -21,6 +21,7 @@ static const rp_host_algorithm *const algorithms[] = {
     &rp_cpu_pool,           &rp_cpu_resample,     &rp_cpu_normalise,     &rp_cpu_reduce,
     &rp_cpu_arg_reduce,     &rp_cpu_sum_integer,  &rp_cpu_scan,          &rp_cpu_sort,
     &rp_cpu_conv_half,      &rp_cpu_matmul_half,  &rp_cpu_winograd_half, &rp_cpu_depthwise_half,
+    &rp_cpu_recurrent,
 };
 
 static const rp_host_grouping *const groupings[] = {&rp_cpu_bands, &rp_cpu_lookup};

@@ -58,12 +58,14 @@ rp_status rp_host_share_constant(rp_host_backend *host, const rp_value *constant
 rp_status rp_host_share_packed(rp_host_step *step, rp_hash key, size_t size, bool *out_is_new)
 {
     rp_host_backend *host = step->host;
-    bool is_product = rp_node_is_product(step->node);
+    bool is_recurrent = step->node->primitive == RP_PRIMITIVE_RECURRENT;
+    rp_node product = is_recurrent ? rp_recurrent_as_product(step->node) : *step->node;
+    bool is_product = rp_node_is_product(&product);
     *out_is_new = false;
     RP_TRY(
         find_or_claim(host, (rp_host_claim){&step->packed, key, size, .is_lasting = is_product}));
     if (host->claim.place && is_product)
-        RP_TRY(rp_weights_borrow(step->graph, step->node, &host->claim.loan));
+        RP_TRY(rp_weights_borrow(step->graph, &product, &host->claim.loan));
     *out_is_new = host->claim.place;
     return RP_OK;
 }

@@ -21,6 +21,7 @@ rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
         [RP_PRIMITIVE_NORMALISE] = rp_reference_normalise,
         [RP_PRIMITIVE_ATTENTION] = rp_reference_attention,
         [RP_PRIMITIVE_SQUEEZE_EXCITE] = rp_reference_squeeze_excite,
+        [RP_PRIMITIVE_RECURRENT] = rp_reference_recurrent,
     };
 
     if (node->primitive == RP_PRIMITIVE_CUSTOM)

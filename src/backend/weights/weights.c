@@ -26,6 +26,18 @@ bool rp_weights_of(const rp_graph *graph, const rp_node *node, rp_weights *out_w
     return true;
 }
 
+rp_node rp_recurrent_as_product(const rp_node *node)
+{
+    rp_view weights = node->inputs[RP_RECURRENT_WEIGHTS];
+    const int64_t *dims = node->inputs[RP_RECURRENT_WEIGHTS].shape.dims;
+    rp_view_reshape(&node->inputs[RP_RECURRENT_WEIGHTS],
+                    &RP_SHAPE(dims[0], dims[1], dims[2] / dims[1], dims[1]), &weights);
+    rp_node product = {RP_PRIMITIVE_CONV, .conv.groups = 1};
+    product.inputs[RP_PRODUCT_INPUT] = node->inputs[RP_RECURRENT_SUMS];
+    product.inputs[RP_PRODUCT_WEIGHTS] = rp_view_move_axis(&weights, 3, 0);
+    return product;
+}
+
 rp_status rp_weights_borrow(const rp_graph *graph, const rp_node *node, rp_loan *out_loan)
 {
     const rp_view constants[] = {node->inputs[RP_PRODUCT_WEIGHTS], node->inputs[RP_PRODUCT_SCALE],

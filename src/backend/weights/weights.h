@@ -18,6 +18,11 @@ typedef struct rp_weights {
 // Returns false unless the weights are constant and all batches share them.
 bool rp_weights_of(const rp_graph *graph, const rp_node *node, rp_weights *out_weights);
 
+// Gives a conv with the weights of a recurrent node, so that they are packed as a product's are.
+// Its channels are the units, and its depth runs over the directions, the hidden state and the
+// gates.
+rp_node rp_recurrent_as_product(const rp_node *node);
+
 // Lends the constants of a product, for the calls below that read them. Do this only once the
 // weight cache has missed.
 rp_status rp_weights_borrow(const rp_graph *graph, const rp_node *node, rp_loan *out_loan);

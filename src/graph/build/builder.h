@@ -20,6 +20,7 @@ typedef struct rp_builder {
     rp_constant_store *store;    // The model's. Without it, every constant is computed at once.
     const rp_model_node *origin; // Each new node is given this origin.
     rp_status status;
+    bool has_named_node;        // The error's message already names the node where it arose.
     uint64_t steps, step_limit; // A limit of 0 means that there is none.
 } rp_builder;
 
@@ -194,6 +195,11 @@ rp_view rp_build_requantise(rp_builder *b, rp_view sums, const rp_quantisation *
 
 // With `round_up`, a last window that only partly fits counts, unless it starts in the padding.
 rp_view rp_build_pool(rp_builder *b, rp_pool_params params, rp_view x, bool round_up);
+
+// A whole recurrent layer: see RP_PRIMITIVE_RECURRENT. The caller has checked the operands' shapes,
+// none of which is empty. They may have any strides.
+rp_view rp_build_recurrent(rp_builder *b, rp_recurrent_params params, rp_view sums, rp_view weights,
+                           rp_view start);
 
 // A node with its own code, and up to RP_NODE_MAX_INPUTS inputs, of which any may be absent. It
 // runs at every run, even if all are constants.

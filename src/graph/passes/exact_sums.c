@@ -111,7 +111,9 @@ static unsigned visit(const rp_graph *graph, rp_node *node, bool is_result_watch
         return (node->needs_exact_sums && epilogue & 1 ? factors : 0) |
                (epilogue & 2 ? 1U << RP_PRODUCT_ADDEND : 0);
     }
-    case RP_PRIMITIVE_NORMALISE: return 0;
+    case RP_PRIMITIVE_NORMALISE:
+    case RP_PRIMITIVE_RECURRENT: return 0;
+    case RP_PRIMITIVE_LOOP:
     case RP_PRIMITIVE_CUSTOM: return ~0U;
     default: return is_result_watched ? ~0U : 0;
     }

@@ -107,7 +107,8 @@ static void remove_unread_nodes(rp_rewriter *rewriter)
     for (size_t i = rewriter->graph->node_count; i-- > 0;) {
         rp_node *node = &rewriter->graph->nodes[i];
         rp_value_id id = node->output.value;
-        if (id && rewriter->uses[id].had_readers && rewriter->uses[id].readers == 0)
+        if (id && node->primitive != RP_PRIMITIVE_LOOP && rewriter->uses[id].had_readers &&
+            rewriter->uses[id].readers == 0)
             remove_node(rewriter, node);
     }
 }

@@ -15,7 +15,8 @@ static bool keeps_rows(const rp_view *before, const rp_view *after)
 static bool redirect_writer(rp_rewriter *rewriter, rp_node *copy)
 {
     rp_node *writer = rp_rewrite_private_writer(rewriter, &copy->inputs[0]);
-    if (!writer || writer->primitive == RP_PRIMITIVE_CUSTOM)
+    if (!writer || writer->primitive == RP_PRIMITIVE_CUSTOM ||
+        writer->primitive == RP_PRIMITIVE_LOOP)
         return false;
     rp_node merged = *writer;
     if (!rp_view_follow(&copy->output, &copy->inputs[0], &writer->output, &merged.output) ||

@@ -38,7 +38,7 @@ static uint32_t draw_word(twister *t)
     return x ^ x >> 18;
 }
 
-// The words of the constant in which a node keeps its rp_draw_site.
+// The words that identify a draw. A node's first input has the first two.
 enum {
     SITE_HAS_SEED,
     SITE_SEED,
@@ -48,9 +48,17 @@ enum {
     SITE_WORDS,
 };
 
-static rp_hash key_of(const int64_t *site, const rp_draws *draws)
+static rp_hash key_of(const int64_t *seeding, const int64_t *places, int64_t place_count,
+                      const rp_draws *draws)
 {
-    rp_hash key = {0};
+    rp_hash place = {0}, key = {0};
+    bool is_repeat = false;
+    for (int64_t i = 0; i < place_count; i++) {
+        is_repeat = is_repeat || (i % 2 == 0 && places[i] > 0);
+        rp_hash_number(&place, places[i]);
+    }
+    const int64_t site[SITE_WORDS] = {seeding[SITE_HAS_SEED], seeding[SITE_SEED], is_repeat,
+                                      (int64_t)place.low, (int64_t)place.high};
     if (site[SITE_HAS_SEED] && !site[SITE_IS_REPEAT] && draws->run == 0)
         return key;
     rp_hash_bytes(&key, site, SITE_WORDS * sizeof *site);
@@ -65,7 +73,8 @@ static rp_status fill(const rp_graph *graph, const rp_node *node, const void *co
     const int64_t *site = inputs[0];
     int64_t count = rp_view_count(&node->output);
     twister t;
-    sow(&t, (uint32_t)site[SITE_SEED], key_of(site, node->custom.context));
+    sow(&t, (uint32_t)site[SITE_SEED],
+        key_of(site, inputs[1], rp_view_count(&node->inputs[1]), node->custom.context));
     for (int64_t i = 0; i < count; i++) {
         ((float *)output)[i] = (float)(draw_word(&t) >> 8) * 0x1p-24F;
         draw_word(&t); // NumPy takes a float64's low bits from this second word.
@@ -77,10 +86,9 @@ rp_view rp_draw_uniform(rp_lowering *lowering, rp_shape shape, rp_draw_site site
 {
     static const rp_custom_ops ops = {fill, .is_host_work = true};
     rp_builder *b = &lowering->builder;
-    const int64_t words[SITE_WORDS] = {site.has_seed, site.seed, site.is_repeat,
-                                       (int64_t)site.place.low, (int64_t)site.place.high};
-    rp_view input = rp_build_constant(b, RP_INT64, RP_SHAPE(SITE_WORDS), words);
-    return rp_build_custom(b, (rp_custom_params){&ops, lowering->draws}, &input, 1, RP_FLOAT32,
+    const int64_t words[] = {[SITE_HAS_SEED] = site.has_seed, [SITE_SEED] = site.seed};
+    const rp_view inputs[] = {rp_build_constant(b, RP_INT64, RP_SHAPE(2), words), site.places};
+    return rp_build_custom(b, (rp_custom_params){&ops, lowering->draws}, inputs, 2, RP_FLOAT32,
                            shape);
 }
 

@@ -14,8 +14,10 @@ typedef struct rp_draw_site {
     // RandomState(seed).
     bool has_seed;
     uint32_t seed;
-    bool is_repeat; // A loop around the node is past its first trip.
-    rp_hash place;  // It hashes the trips of those loops and, if there is no seed, the node.
+    // An int64 vector with two elements for each graph around the node, from the innermost out: the
+    // graph's trip, which may be known only at run time, and a position that tells the node from
+    // others with the same seed.
+    rp_view places;
 } rp_draw_site;
 
 // Draws float32 numbers from 0 up to 1.

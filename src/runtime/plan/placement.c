@@ -4,6 +4,10 @@ static rp_status place_node(const rp_backend_list *list, const rp_graph *graph, 
                             rp_placement *out_placement)
 {
     *out_placement = (rp_placement){0};
+    if (node->primitive == RP_PRIMITIVE_LOOP) {
+        out_placement->backend = list->loops;
+        return RP_OK;
+    }
     if (node->primitive == RP_PRIMITIVE_CUSTOM && node->custom.ops->is_host_work) {
         out_placement->backend =
             list->backends[0]->kind == RP_BACKEND_GPU ? list->host : list->backends[0];
@@ -44,6 +48,7 @@ static void merge_short_runs(const rp_graph *graph, rp_placement *placements)
                 break;
             flops += rp_node_flops(&graph->nodes[end]);
             can_move = can_move && !placements[end].fallback &&
+                       graph->nodes[end].primitive != RP_PRIMITIVE_LOOP &&
                        !around->ops->refusal(around, graph, &graph->nodes[end]);
         }
         if (!can_move || flops >= worthwhile_flops || around == placements[first].backend ||

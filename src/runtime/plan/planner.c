@@ -184,7 +184,11 @@ static rp_status add_last_stage(planner *p)
 rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
                           rp_plan_entry *reached, bool is_timed, rp_plan_entry **out_last)
 {
-    planner p = {.session = session, .devices = devices, .is_timed = is_timed, .reached = reached};
+    rp_loop_backend_init(&session->loops, devices);
+    planner p = {.session = session,
+                 .devices = &session->loops.devices,
+                 .is_timed = is_timed,
+                 .reached = reached};
     // The reference is the oracle for the CPU's kernels, so its constants must not be computed by
     // them.
     bool is_reference = devices->backends[0]->kind == RP_BACKEND_REFERENCE;

@@ -129,14 +129,45 @@ static rp_status add_segment(stage_draft *draft, size_t first, size_t end)
     RP_TRY(rp_subgraph_of_range(&draft->part.graph, first, end, &segment->part));
     RP_TRY(rp_subgraph_detach(&segment->part));
     RP_TRY(connect_segment(draft, segment));
-    RP_TRY(compile_segment(segment));
+    return compile_segment(segment);
+}
 
-    const rp_graph *graph = &segment->part.graph;
-    for (size_t n = 0; n < graph->node_count; n++)
-        rp_stage_profile_add(&stage->profile, graph, &graph->nodes[n], segment->backend->device,
-                             segment->executable->kernel_names[n],
-                             draft->placements[first + n].fallback);
+static size_t layer_count(const rp_segment *segment)
+{
+    const rp_executable *executable = segment->executable;
+    return executable->body_layers ? executable->body_layer_count : segment->part.graph.node_count;
+}
+
+static rp_status list_layers(rp_stage *stage, const rp_placement *placements)
+{
+    rp_stage_profile *profile = &stage->profile;
+    size_t count = 0;
+    for (size_t s = 0; s < stage->segment_count; s++)
+        count += layer_count(&stage->segments[s]);
+    RP_TRY(rp_stage_profile_init(profile, count, &stage->pool));
+
+    for (size_t s = 0; s < stage->segment_count; s++) {
+        const rp_segment *segment = &stage->segments[s];
+        const rp_executable *executable = segment->executable;
+        const rp_graph *graph = &segment->part.graph;
+        for (size_t n = 0; n < layer_count(segment); n++) {
+            if (executable->body_layers)
+                profile->layers[profile->count++] = executable->body_layers[n];
+            else
+                rp_stage_profile_add(profile, graph, &graph->nodes[n], segment->backend->device,
+                                     executable->kernel_names[n], placements[n].fallback);
+        }
+        placements += graph->node_count;
+    }
     return RP_OK;
+}
+
+// Each loop is a segment of its own.
+static bool starts_segment(const stage_draft *draft, size_t n)
+{
+    const rp_node *node = &draft->part.graph.nodes[n];
+    return n == 0 || draft->placements[n].backend != draft->placements[n - 1].backend ||
+           (node->primitive == RP_PRIMITIVE_LOOP && node->loop.port == 0);
 }
 
 static rp_status add_segments(stage_draft *draft, const rp_backend_list *list, bool is_last)
@@ -152,26 +183,26 @@ static rp_status add_segments(stage_draft *draft, const rp_backend_list *list, b
 
     if (!is_last && rp_is_host_work(graph)) {
         for (size_t n = 0; n < count; n++)
-            placements[n].backend = list->host;
+            placements[n].backend =
+                graph->nodes[n].primitive == RP_PRIMITIVE_LOOP ? list->loops : list->host;
     } else {
         RP_TRY(rp_place_nodes(list, graph, placements));
     }
 
     size_t segment_count = 0;
     for (size_t n = 0; n < count; n++)
-        segment_count += n == 0 || placements[n].backend != placements[n - 1].backend;
+        segment_count += starts_segment(draft, n);
     stage->segments = rp_pool_alloc(&stage->pool, segment_count, sizeof *stage->segments);
     if (!stage->segments)
         return RP_ERROR_MEMORY;
-    RP_TRY(rp_stage_profile_init(&stage->profile, count, &stage->pool));
 
     for (size_t first = 0, end = 1; end <= count; end++) {
-        if (end == count || placements[end].backend != placements[first].backend) {
+        if (end == count || starts_segment(draft, end)) {
             RP_TRY(add_segment(draft, first, end));
             first = end;
         }
     }
-    return RP_OK;
+    return list_layers(stage, placements);
 }
 
 rp_status rp_stage_create(const rp_backend_list *list, const rp_graph *whole,
@@ -268,9 +299,15 @@ rp_status rp_stage_run(rp_stage *stage, bool is_timed)
     for (size_t s = 0; s < stage->segment_count; s++) {
         rp_segment *segment = &stage->segments[s];
         RP_TRY(run_segment(segment, is_timed ? stage->profile.seconds + done : NULL));
-        // A GPU changes a layer's kernel if the data turns out not to suit it.
-        for (size_t n = 0; n < segment->part.graph.node_count; n++)
-            stage->profile.layers[done++].kernel = segment->executable->kernel_names[n];
+        // A GPU changes a layer's kernel if the data turns out not to suit it, and the work of a
+        // loop's layers depends on its trips.
+        const rp_executable *executable = segment->executable;
+        for (size_t n = 0; n < layer_count(segment); n++, done++) {
+            if (executable->body_layers)
+                stage->profile.layers[done] = executable->body_layers[n];
+            else
+                stage->profile.layers[done].kernel = executable->kernel_names[n];
+        }
     }
     rp_stage_profile_set_times(&stage->profile, is_timed);
     return RP_OK;

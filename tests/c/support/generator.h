@@ -58,6 +58,7 @@ rp_view add_input(generator *g, rp_dtype dtype, rp_shape shape);
 void make_matmul(generator *g);
 void make_attention(generator *g);
 void make_excite(generator *g);
+void make_recurrent(generator *g);
 void make_conv(generator *g);
 void make_pool(generator *g);
 

@@ -169,6 +169,31 @@ void make_excite(generator *g)
     g->node.output = add_rows(g, RP_FLOAT32, shape, WRITTEN);
 }
 
+void make_recurrent(generator *g)
+{
+    int64_t steps = between(g, 1, 9), batch = between(g, 1, 7), directions = between(g, 1, 2);
+    int64_t size = some_size(g, 2 * g->extent);
+    g->node.recurrent =
+        (rp_recurrent_params){(rp_cell_kind)between(g, RP_CELL_PLAIN, RP_CELL_GRU_RESET_FIRST),
+                              (int)between(g, 0, 1), one_in(g, 2) ? INFINITY : 0.5F};
+    int64_t width = rp_cell_gates(g->node.recurrent.cell) * size;
+    rp_view *inputs = g->node.inputs;
+    inputs[RP_RECURRENT_SUMS] =
+        add_rows(g, RP_FLOAT32, RP_SHAPE(steps, batch, directions, width), READ);
+
+    // Large weights would magnify the rounding errors at each step.
+    rp_view *weights = &inputs[RP_RECURRENT_WEIGHTS], *start = &inputs[RP_RECURRENT_START];
+    *weights = add_operand(g, RP_FLOAT32, RP_SHAPE(directions, size, width), CONSTANT | WRITTEN);
+    for (int64_t i = 0; i < rp_graph_value(g->graph, weights)->count; i++)
+        ((float *)data_of(g, weights))[i] /= 2 * sqrtf((float)size);
+    *start = add_operand(g, RP_FLOAT32, RP_SHAPE(batch, directions, 2 * size + 1), CONSTANT);
+    for (int64_t i = 1; i <= batch * directions; i++)
+        ((float *)data_of(g, start))[start->offset + i * (2 * size + 1) - 1] =
+            (float)(one_in(g, 2) ? steps : between(g, 0, steps));
+    g->node.output =
+        add_operand(g, RP_FLOAT32, RP_SHAPE(steps + 2, batch, directions, size), DENSE);
+}
+
 // Adds the input image of a random window, and returns the shape of the windows.
 static rp_shape add_image(generator *g, rp_dtype dtype, int64_t channels, rp_window *window)
 {

@@ -64,7 +64,7 @@ ENDLESS_LOOP = oracle.parse_model("""
 
 
 def test_an_endless_loop_is_stopped():
-    with pytest.raises(redpoll.LimitError, match="unrolls past the node limit"):
+    with pytest.raises(redpoll.LimitError, match="more trips than the node limit"):
         redpoll.InferenceSession(ENDLESS_LOOP, "cpu").run(None, {"x": np.ones(3, np.float32)})
 
 

@@ -42,7 +42,7 @@ def nested(depth):
 
 
 def test_a_timeout_ends_an_endless_loop_and_the_session_lives_on(device):
-    session = redpoll.InferenceSession(HALVING, device, timeout=0.2)
+    session = redpoll.InferenceSession(HALVING, device, timeout=0.2, node_limit=2**60)
     with pytest.raises(redpoll.TimedOutError, match=r"timeout of 0\.2 s"):
         session.run(None, ENDLESS)
     session.timeout = 0
@@ -50,7 +50,7 @@ def test_a_timeout_ends_an_endless_loop_and_the_session_lives_on(device):
 
 
 def test_another_thread_cancels_an_endless_loop():
-    session = redpoll.InferenceSession(HALVING, "cpu")
+    session = redpoll.InferenceSession(HALVING, "cpu", node_limit=2**60)
     assert not session.cancel()
     with concurrent.futures.ThreadPoolExecutor() as pool:
         run = pool.submit(session.run, None, ENDLESS)

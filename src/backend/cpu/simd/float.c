@@ -3,6 +3,7 @@
 #include "backend/cpu/simd/gemm.h"
 #include "backend/cpu/simd/interpreter.h"
 #include "backend/cpu/simd/pool.h"
+#include "backend/cpu/simd/recurrent.h"
 #include "backend/cpu/simd/rows.h"
 #include "backend/cpu/simd/simd.h"
 #include "backend/cpu/simd/winograd.h"
@@ -42,4 +43,7 @@ const rp_simd RP_SIMD_TABLE = {
     .normalise_rows = simd_normalise_rows,
     .normalise_columns = simd_normalise_columns,
     .blend = simd_blend,
+    .multiply_state = simd_multiply_state,
+    .step_cell = simd_step_cell,
+    .reset_state = simd_reset_state,
 };

@@ -102,6 +102,32 @@ typedef struct rp_normalise_job {
     const float *scale, *bias; // Either both are NULL, or neither is.
 } rp_normalise_job;
 
+enum {
+    RP_STATE_VECTORS = 4, // The width of a panel of recurrent weights.
+};
+
+// A few rows of a recurrent layer's state times a run of panels, each [depth][RP_STATE_VECTORS].
+typedef struct rp_state_product {
+    size_t rows, depth, panels;
+    const float *states, *weights;
+    float *products; // Whole panels.
+    size_t state_stride, product_stride;
+    bool is_reversed; // Whether the panels are visited from the last to the first.
+} rp_state_product;
+
+// What one step of a cell works on, for one sequence and direction: see rp_cell_kind.
+typedef struct rp_cell_row {
+    rp_cell_kind kind;
+    size_t size;
+    float memory_bound;
+    const float *sums;
+    // h R for the gates but the candidate, and for the candidate. A vector may be read past the
+    // end.
+    const float *gate_products, *candidate_products;
+    float *hidden, *memory; // Whole vectors, which are updated in place.
+    float *output;          // It receives the new hidden state too.
+} rp_cell_row;
+
 typedef struct rp_simd {
     size_t lanes;
     size_t panel_width; // The most columns of one rp_gemm.
@@ -140,6 +166,10 @@ typedef struct rp_simd {
     // stride.
     void (*blend)(const float *in, ptrdiff_t stride, const int32_t *indices, const float *weights,
                   size_t taps, float *out, size_t count);
+
+    void (*multiply_state)(const rp_state_product *product);
+    void (*step_cell)(const rp_cell_row *row);
+    void (*reset_state)(const rp_cell_row *row); // Sets a GRU's memory to reset * h.
 } rp_simd;
 
 // Returns the pace at which a product of so many rows prefetches one whole panel, or as much of it

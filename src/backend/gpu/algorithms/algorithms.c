@@ -47,6 +47,9 @@ const rp_gpu_algorithm rp_gpu_algorithms[] = {
     {"excite_128", RP_GPU_FOR(SQUEEZE_EXCITE), rp_gpu_lower_squeeze_excite,
      {.across = 32, .down = 8}},
 
+    {"recurrent_whole", RP_GPU_FOR(RECURRENT), rp_gpu_lower_recurrent_whole},
+    {"recurrent_stepwise", RP_GPU_FOR(RECURRENT), rp_gpu_lower_recurrent_stepwise},
+
     // These are named for the queries and keys of a group's block, in elements.
     {"attention_32x64", RP_GPU_FOR(ATTENTION), rp_gpu_lower_attention_tiled,
      {.across = 16, .down = 16, .slices = 1, .own_columns = 1, .own_rows = 2}},

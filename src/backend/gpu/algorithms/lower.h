@@ -42,6 +42,10 @@ bool rp_gpu_lower_tiled(rp_gpu_job *job);
 bool rp_gpu_lower_matrix(rp_gpu_job *job);
 bool rp_gpu_lower_integer(rp_gpu_job *job);
 
+// lower_recurrent.c
+bool rp_gpu_lower_recurrent_whole(rp_gpu_job *job);
+bool rp_gpu_lower_recurrent_stepwise(rp_gpu_job *job);
+
 // lower_sliding.c
 bool rp_gpu_lower_sliding(rp_gpu_job *job);
 bool rp_gpu_lower_depthwise(rp_gpu_job *job);

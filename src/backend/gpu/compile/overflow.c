@@ -120,8 +120,8 @@ void rp_gpu_check_overflow(rp_gpu_job *job, bool *may_overflow)
 {
     const rp_node *node = job->node;
     bool is_attention = node->primitive == RP_PRIMITIVE_ATTENTION;
-    bool multiplies =
-        is_attention || node->primitive == RP_PRIMITIVE_SQUEEZE_EXCITE || rp_node_is_product(node);
+    bool multiplies = is_attention || node->primitive == RP_PRIMITIVE_SQUEEZE_EXCITE ||
+                      node->primitive == RP_PRIMITIVE_RECURRENT || rp_node_is_product(node);
     bool is_float = rp_dtype_is_float(rp_gpu_job_dtype(job, &node->output));
     bool writes_overflow = rp_gpu_job_dtype(job, &node->output) == RP_FLOAT16 ||
                            (multiplies && is_float && job->traits->uses_halves);

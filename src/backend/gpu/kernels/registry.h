@@ -12,6 +12,7 @@
 #include "backend/gpu/kernels/include/product.h"
 #include "backend/gpu/kernels/indexing/indexing.h"
 #include "backend/gpu/kernels/lines/lines.h"
+#include "backend/gpu/kernels/matmul/recurrent.h"
 #include "backend/gpu/kernels/matmul/squeeze_excite.h"
 
 // Each of these families has an rp_gpu_FAMILY_push and an rp_gpu_FAMILY_constants: see interface.h.
@@ -26,6 +27,7 @@
     X(normalise)            \
     X(pool)                 \
     X(product)              \
+    X(recurrent)            \
     X(reduce)               \
     X(resample)             \
     X(scan)                 \
@@ -65,6 +67,7 @@ RP_GPU_KERNEL(rp_gpu_gemm_direct_code, "matmul/gemm_direct.kernel");
 RP_GPU_KERNEL(rp_gpu_quantised_gemm_direct_code, "matmul/gemm_direct.kernel", INTEGERS);
 RP_GPU_KERNEL(rp_gpu_gemm_integer_code, "matmul/gemm_integer.kernel", INTEGERS);
 RP_GPU_KERNEL(rp_gpu_gemm_tiled_code, "matmul/gemm_tiled.kernel");
+RP_GPU_KERNEL(rp_gpu_recurrent_code, "matmul/recurrent.kernel");
 RP_GPU_KERNEL(rp_gpu_squeeze_excite_code, "matmul/squeeze_excite.kernel");
 RP_GPU_KERNEL(rp_gpu_sum_parts_code, "matmul/sum_parts.kernel");
 

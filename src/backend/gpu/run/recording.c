@@ -121,8 +121,11 @@ static rp_status record_launch(recorder *r, const rp_gpu_launch *launch)
     const rp_gpu_traits *traits = &r->gpu->traits;
     int64_t pieces = (int64_t)ceil(launch->seconds / traits->submission_seconds);
     int64_t most = RP_MIN(RP_DIV_UP(launch->groups, pieces), traits->group_count);
-    for (int64_t first = 0; first < launch->groups; first += most)
-        RP_TRY(record_dispatch(r, launch, first, RP_MIN(most, launch->groups - first)));
+    int64_t round = launch->round_groups ? launch->round_groups : launch->groups;
+    for (int64_t first = 0, count; first < launch->groups; first += count) {
+        count = RP_MIN(most, round - first % round);
+        RP_TRY(record_dispatch(r, launch, first, count));
+    }
     return RP_OK;
 }
 

@@ -106,7 +106,7 @@ static void read_layer(const rp_armnn_call *call, parts has, size_t hidden, size
 static void take_one_step(const rp_armnn_call *call, rp_lstm_layer *layer)
 {
     rp_builder *b = call->b;
-    rp_lstm_run(b, layer, rp_unsqueeze(b, rp_as_float(b, rp_armnn_real(call, 0)), 0));
+    rp_lstm_run(call->lowering, layer, rp_unsqueeze(b, rp_as_float(b, rp_armnn_real(call, 0)), 0));
 }
 
 // Sets the hidden state and the cell, as two outputs from `first` on.
@@ -153,7 +153,7 @@ static void sequence(const rp_armnn_call *call)
     rp_lstm_layer layer = read_plain_layer(call);
     int time_axis = rp_armnn_flag(call, IS_TIME_MAJOR, false) ? 0 : 1;
     rp_view x = rp_move_axis(b, rp_as_float(b, rp_armnn_real(call, 0)), time_axis, 0);
-    rp_view y = rp_move_axis(b, rp_lstm_run(b, &layer, x), 0, time_axis);
+    rp_view y = rp_move_axis(b, rp_lstm_run(call->lowering, &layer, x), 0, time_axis);
     bool gives_state = call->layer->output_count > 1;
     if (gives_state)
         set_state(call, 0, &layer);

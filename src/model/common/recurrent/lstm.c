@@ -1,14 +1,18 @@
 #include "model/common/recurrent/lstm.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "model/common/layers.h"
+#include "model/common/loop.h"
+#include "model/common/recurrent/fused.h"
 #include "model/common/tensors.h"
 
 typedef struct lstm {
     rp_builder *b;
-    rp_lstm_layer *layer;
-    rp_view from_input[RP_GATE_COUNT]; // Each has the input's part of a gate's sum at every step.
+    const rp_lstm_layer *layer;
+    rp_view hidden, cell;
+    rp_view from_input[RP_GATE_COUNT]; // Each has the input's part of a gate's sum in this step.
 } lstm;
 
 static rp_view activate(const lstm *l, rp_view x)
@@ -31,25 +35,25 @@ static rp_view times_rows(rp_builder *b, rp_view x, rp_view weights)
     return rp_build_matmul(b, x, rp_move_axis(b, weights, 0, 1));
 }
 
-static rp_view gate_sum(const lstm *l, int gate, int64_t time)
+static rp_view gate_sum(const lstm *l, int gate)
 {
     const rp_normalise_params normalisation = {RP_NORMALISE_STANDARD, 1e-8F};
 
     rp_builder *b = l->b;
     const rp_lstm_weights *weights = &l->layer->gates[gate];
-    rp_view sum = times_rows(b, l->layer->hidden, weights->recurrent);
-    sum = rp_add(b, sum, rp_pick(b, l->from_input[gate], 0, time));
+    rp_view sum = times_rows(b, l->hidden, weights->recurrent);
+    sum = rp_add(b, sum, l->from_input[gate]);
     if (weights->peephole.value)
-        sum = rp_mul_add(b, l->layer->cell, weights->peephole, sum);
+        sum = rp_mul_add(b, l->cell, weights->peephole, sum);
     if (weights->normalisation_scale.value)
         return rp_build_normalise(b, normalisation, sum, 1, 2, weights->normalisation_scale,
                                   weights->bias);
     return rp_add(b, sum, weights->bias);
 }
 
-static rp_view open_gate(const lstm *l, int gate, int64_t time)
+static rp_view open_gate(const lstm *l, int gate)
 {
-    return rp_build_unary(l->b, RP_OP_SIGMOID, gate_sum(l, gate, time));
+    return rp_build_unary(l->b, RP_OP_SIGMOID, gate_sum(l, gate));
 }
 
 static rp_view clip(rp_builder *b, rp_view x, double limit)
@@ -67,24 +71,91 @@ static rp_view round_hidden(rp_builder *b, const rp_lstm_layer *layer, rp_view h
     return rp_mul(b, rp_sub(b, rp_as_float(b, stored), zero), scale);
 }
 
-static void step(const lstm *l, int64_t time)
+static void step(lstm *l)
 {
     rp_builder *b = l->b;
-    rp_lstm_layer *layer = l->layer;
-    rp_view forget = open_gate(l, RP_FORGET_GATE, time);
-    rp_view admit = l->from_input[RP_INPUT_GATE].value ? open_gate(l, RP_INPUT_GATE, time)
+    const rp_lstm_layer *layer = l->layer;
+    rp_view forget = open_gate(l, RP_FORGET_GATE);
+    rp_view admit = l->from_input[RP_INPUT_GATE].value ? open_gate(l, RP_INPUT_GATE)
                                                        : rp_minus_from(b, 1, forget);
-    rp_view added = rp_mul(b, admit, activate(l, gate_sum(l, RP_CANDIDATE_GATE, time)));
-    layer->cell = clip(b, rp_mul_add(b, layer->cell, forget, added), layer->cell_clip);
+    rp_view added = rp_mul(b, admit, activate(l, gate_sum(l, RP_CANDIDATE_GATE)));
+    l->cell = clip(b, rp_mul_add(b, l->cell, forget, added), layer->cell_clip);
 
-    rp_view emit = open_gate(l, RP_OUTPUT_GATE, time);
-    layer->hidden = round_hidden(b, layer, rp_mul(b, emit, activate(l, layer->cell)));
+    rp_view emit = open_gate(l, RP_OUTPUT_GATE);
+    l->hidden = round_hidden(b, layer, rp_mul(b, emit, activate(l, l->cell)));
     if (!layer->projection.value)
         return;
-    layer->hidden = times_rows(b, layer->hidden, layer->projection);
+    l->hidden = times_rows(b, l->hidden, layer->projection);
     if (layer->projection_bias.value)
-        layer->hidden = rp_add(b, layer->hidden, layer->projection_bias);
-    layer->hidden = clip(b, layer->hidden, layer->projection_clip);
+        l->hidden = rp_add(b, l->hidden, layer->projection_bias);
+    l->hidden = clip(b, l->hidden, layer->projection_clip);
+}
+
+// The scanned tensors are those of the last few gates, since the input gate may be absent.
+static void lower_step(void *context, rp_loop_values *trip)
+{
+    lstm *l = context;
+    l->hidden = trip->carried[0];
+    l->cell = trip->carried[1];
+    for (size_t i = 0; i < trip->scanned_count; i++)
+        l->from_input[RP_GATE_COUNT - trip->scanned_count + i] = trip->scanned[i];
+    step(l);
+    trip->carried[0] = trip->collected[0] = l->hidden;
+    trip->carried[1] = l->cell;
+}
+
+static rp_view run_as_loop(rp_lowering *lowering, rp_lstm_layer *layer, rp_view x)
+{
+    rp_builder *b = &lowering->builder;
+    rp_view state[] = {layer->hidden, layer->cell}, sums[RP_GATE_COUNT], all = RP_NO_VIEW;
+    size_t count = 0;
+    for (int gate = 0; gate < RP_GATE_COUNT; gate++) {
+        if (layer->gates[gate].input.value || gate != RP_INPUT_GATE)
+            sums[count++] = times_rows(b, x, layer->gates[gate].input);
+    }
+    rp_loop loop = {{.carried = state, sums, &all, 2, count, 1},
+                    .lower_trip = lower_step,
+                    .context = &(lstm){b, layer},
+                    .has_equal_trips = true};
+    rp_loop_lower(lowering, &loop);
+    layer->hidden = state[0];
+    layer->cell = state[1];
+    return all.value ? all : rp_slice(b, rp_unsqueeze(b, state[0], 0), 0, 0, 0, 1);
+}
+
+// Whether the layer is an RP_CELL_LSTM, whose tensors need no conversion or broadcast.
+static bool has_usual_cell(const rp_builder *b, const rp_lstm_layer *layer, rp_view x)
+{
+    int64_t units = rp_dim(layer->cell, 1);
+    for (const rp_lstm_weights *gate = layer->gates; gate < layer->gates + RP_GATE_COUNT; gate++) {
+        if (gate->peephole.value || gate->normalisation_scale.value ||
+            !rp_shape_equal(&gate->input.shape, &RP_SHAPE(units, rp_dim(x, 2))) ||
+            !rp_shape_equal(&gate->recurrent.shape, &RP_SHAPE(units, units)) ||
+            !rp_shape_equal(&gate->bias.shape, &RP_SHAPE(units)) ||
+            !rp_build_is_constant(b, gate->recurrent))
+            return false;
+    }
+    return layer->activation == RP_LSTM_TANH && !layer->projection.value &&
+           !(layer->hidden_scale > 0) && rp_shape_equal(&layer->hidden.shape, &layer->cell.shape);
+}
+
+static rp_fused_layer as_fused(rp_builder *b, const rp_lstm_layer *layer)
+{
+    static const int order[] = {RP_INPUT_GATE, RP_OUTPUT_GATE, RP_FORGET_GATE, RP_CANDIDATE_GATE};
+    rp_view inputs[RP_GATE_COUNT], recurrents[RP_GATE_COUNT], biases[RP_GATE_COUNT];
+    for (int i = 0; i < RP_GATE_COUNT; i++) {
+        inputs[i] = rp_build_cast(b, layer->gates[order[i]].input, RP_FLOAT32);
+        recurrents[i] = rp_build_cast(b, layer->gates[order[i]].recurrent, RP_FLOAT32);
+        biases[i] = rp_build_cast(b, layer->gates[order[i]].bias, RP_FLOAT32);
+    }
+    rp_fused_layer fused = {
+        {RP_CELL_LSTM, 1, layer->cell_clip > 0 ? (float)layer->cell_clip : INFINITY}};
+    fused.weights = rp_unsqueeze(b, rp_build_concat(b, inputs, RP_GATE_COUNT, 0), 0);
+    fused.recurrence = rp_unsqueeze(b, rp_build_concat(b, recurrents, RP_GATE_COUNT, 0), 0);
+    fused.bias = rp_unsqueeze(b, rp_build_concat(b, biases, RP_GATE_COUNT, 0), 0);
+    fused.hidden = rp_unsqueeze(b, rp_build_cast(b, layer->hidden, RP_FLOAT32), 1);
+    fused.memory = rp_unsqueeze(b, rp_build_cast(b, layer->cell, RP_FLOAT32), 1);
+    return fused;
 }
 
 static rp_view as_rows(rp_builder *b, rp_view state, int64_t batch)
@@ -92,25 +163,21 @@ static rp_view as_rows(rp_builder *b, rp_view state, int64_t batch)
     return rp_build_reshape(b, state, RP_SHAPE(batch, batch ? rp_view_count(&state) / batch : 0));
 }
 
-rp_view rp_lstm_run(rp_builder *b, rp_lstm_layer *layer, rp_view x)
+rp_view rp_lstm_run(rp_lowering *lowering, rp_lstm_layer *layer, rp_view x)
 {
+    rp_builder *b = &lowering->builder;
     if (!rp_require_rank(b, x, 3, 3, "the input"))
         return RP_NO_VIEW;
-    lstm l = {b, layer};
-    for (int gate = 0; gate < RP_GATE_COUNT; gate++) {
-        if (layer->gates[gate].input.value || gate != RP_INPUT_GATE)
-            l.from_input[gate] = times_rows(b, x, layer->gates[gate].input);
-    }
     layer->hidden = as_rows(b, layer->hidden, rp_dim(x, 1));
     layer->cell = as_rows(b, layer->cell, rp_dim(x, 1));
+    if (!has_usual_cell(b, layer, x))
+        return run_as_loop(lowering, layer, x);
+    rp_fused_layer fused = as_fused(b, layer);
+    if (!rp_fused_layer_suits(lowering, &fused, x))
+        return run_as_loop(lowering, layer, x);
 
-    size_t count = (size_t)rp_dim(x, 0);
-    rp_view *outputs = rp_build_alloc(b, count, sizeof *outputs);
-    for (size_t time = 0; outputs && time < count && rp_build_take_steps(b, 1); time++) {
-        step(&l, (int64_t)time);
-        outputs[time] = layer->hidden;
-    }
-    rp_view result = rp_build_ok(b) ? rp_stack(b, outputs, count, 0) : RP_NO_VIEW;
-    rp_free(outputs);
-    return result;
+    rp_view all = rp_fused_layer_run(b, &fused, x);
+    layer->hidden = rp_pick(b, fused.hidden, 1, 0);
+    layer->cell = rp_pick(b, fused.memory, 1, 0);
+    return rp_pick(b, all, 2, 0);
 }

@@ -2,7 +2,7 @@
 #ifndef RP_MODEL_COMMON_RECURRENT_LSTM_H
 #define RP_MODEL_COMMON_RECURRENT_LSTM_H
 
-#include "graph/build/builder.h"
+#include "model/model.h"
 
 enum {
     RP_INPUT_GATE,
@@ -43,6 +43,6 @@ typedef struct rp_lstm_layer {
 
 // Runs the layer from [time, batch, features] to [time, batch, outputs]. It leaves the last state
 // in `layer`.
-rp_view rp_lstm_run(rp_builder *b, rp_lstm_layer *layer, rp_view x);
+rp_view rp_lstm_run(rp_lowering *lowering, rp_lstm_layer *layer, rp_view x);
 
 #endif

@@ -195,8 +195,10 @@ static rp_view known_input(rp_onnx_call *c, size_t input)
         return x;
     // All that follows from the tensor is then a constant too, and needs no further stage.
     rp_onnx_value *value = rp_onnx_operand(c, input);
-    *value = rp_onnx_tensor_value(rp_onnx_known(c, x), value->type);
-    return value->view;
+    x = rp_onnx_known(c, x);
+    if (x.value)
+        *value = rp_onnx_tensor_value(x, value->type);
+    return x;
 }
 
 rp_onnx_list rp_onnx_input_list(rp_onnx_call *c, size_t input)

@@ -50,7 +50,6 @@ typedef struct rp_onnx_run {
     rp_lowering *lowering;
     const rp_model_limits *limits;
     rp_memory_pool pool;
-    bool has_named_node; // The error's message already names the node where it arose.
 } rp_onnx_run;
 
 typedef struct rp_onnx_call {
@@ -67,6 +66,7 @@ typedef struct rp_onnx_call {
     const rp_onnx_value *held;
     size_t held_count;
     int64_t trip_count;
+    rp_view trip; // A loop's int64 index, which is added to the `trip` of its body's frame.
 } rp_onnx_call;
 
 typedef struct rp_onnx_list {

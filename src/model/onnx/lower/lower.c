@@ -79,9 +79,9 @@ static void lower_node(rp_onnx_frame *frame, const rp_onnx_node *node)
     b->origin = outer_origin;
     rp_pool_free(&call.scratch);
 
-    if (!rp_build_ok(b) && !run->has_named_node) {
+    if (!rp_build_ok(b) && !b->has_named_node) {
         rp_fail_at(b->status, node->origin);
-        run->has_named_node = true;
+        b->has_named_node = true;
     }
 }
 

@@ -10,11 +10,16 @@
 // other runtimes.
 static rp_draw_site site_of(const rp_onnx_call *c, const uint32_t *seed)
 {
+    rp_builder *b = c->b;
     rp_draw_site site = {seed != NULL, seed ? *seed : 0};
     for (; c; c = c->frame->caller) {
-        site.is_repeat = site.is_repeat || c->frame->trip > 0;
-        rp_hash_number(&site.place, c->frame->trip);
-        rp_hash_number(&site.place, seed ? 0 : (int64_t)c->frame->position);
+        const rp_onnx_frame *frame = c->frame;
+        const int64_t words[] = {frame->trip, seed ? 0 : (int64_t)frame->position};
+        rp_view place = rp_build_constant(b, RP_INT64, RP_SHAPE(2), words);
+        if (frame->caller && frame->caller->trip.value)
+            place = rp_add(b, place,
+                           rp_pad_axis(b, rp_unsqueeze(b, frame->caller->trip, 0), 0, 0, 1, 0));
+        site.places = site.places.value ? rp_join(b, site.places, place, 0) : place;
     }
     return site;
 }
@@ -89,7 +94,6 @@ static rp_view lower_dropout(rp_onnx_call *c)
     rp_onnx_int(c, "is_test", 0);
     rp_onnx_float(c, "ratio", 0.5F);
     const rp_onnx_attribute *given = rp_onnx_attribute_of(c, "seed", RP_ATTRIBUTE_INT);
-    rp_draw_site site = site_of(c, given ? &(uint32_t){(uint32_t)given->integers[0]} : NULL);
     double ratio = rp_onnx_input_int(c, 2, 0) ? rp_onnx_input_real(c, 1, 0.5) : 0;
     rp_require(b, ratio >= 0 && ratio < 1, "its ratio is %g", ratio);
     rp_view x = rp_onnx_input(c, 0);
@@ -97,6 +101,7 @@ static rp_view lower_dropout(rp_onnx_call *c)
         rp_onnx_set(c, 1, rp_filled(b, c->opset < 10 ? rp_build_dtype(b, x) : RP_BOOL, x.shape, 1));
         return x;
     }
+    rp_draw_site site = site_of(c, given ? &(uint32_t){(uint32_t)given->integers[0]} : NULL);
     rp_view is_dropped = rp_below(b, rp_draw_uniform(lowering_of(c), x.shape, site), ratio);
     rp_onnx_set(c, 1, rp_not(b, is_dropped));
     return rp_replace(b, rp_times(b, x, 1 / (1 - ratio)), is_dropped, 0);

@@ -53,7 +53,7 @@ static rp_view run_steps(const rp_tflite_call *call, rp_view x)
     layer.projection_bias = rp_tflite_real(call, PROJECTION_BIAS);
     layer.hidden = rp_tflite_real(call, HIDDEN_STATE);
     layer.cell = rp_tflite_real(call, CELL_STATE);
-    return rp_lstm_run(b, &layer, x);
+    return rp_lstm_run(call->lowering, &layer, x);
 }
 
 static void one_step(const rp_tflite_call *call)

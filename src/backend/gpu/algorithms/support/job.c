@@ -168,7 +168,9 @@ void rp_gpu_job_add(rp_gpu_job *job, rp_gpu_launch *launch, int64_t groups, rp_g
     launch->variant.algorithm = job->algorithm;
     launch->groups = groups;
     launch->node = job->node_index;
-    launch->seconds = rp_gpu_estimate(&job->traits->speeds, &work, group_size, groups);
+    int64_t rounds = launch->round_groups ? groups / launch->round_groups : 1;
+    launch->seconds =
+        (double)rounds * rp_gpu_estimate(&job->traits->speeds, &work, group_size, groups / rounds);
     job->seconds += launch->seconds;
     job->new_kernels += job->library && !rp_gpu_library_has(job->library, &launch->variant);
 

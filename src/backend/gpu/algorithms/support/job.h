@@ -23,6 +23,9 @@ typedef struct rp_gpu_launch {
     rp_gpu_binding bindings[MOST_BINDINGS];
     rp_gpu_push push;
     int64_t groups;
+    // Unless this is 0, the groups run in rounds of so many, each after the one before has
+    // finished.
+    int64_t round_groups;
     double seconds; // The time that the cost model estimates.
     size_t node;
     size_t level;  // Levels count from 1. The launches of one level are independent.

@@ -1,0 +1,187 @@
+"""RNN, GRU and LSTM: as one node, and as loops."""
+
+import numpy as np
+import onnx
+import pytest
+
+import oracle
+import redpoll
+
+GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+FEATURES = 5
+
+
+def layer(op, units, batch=1, direction="forward", given="", weights_vary=False, **attributes):
+    """Returns a model, and a function from a count of steps to its feeds.
+
+    `given` names the optional inputs, of "b lengths h c p".
+    """
+    count = 2 if direction == "bidirectional" else 1
+    width = GATES[op] * units
+    shapes = {"w": (width, FEATURES), "r": (width, units), "b": (2 * width,), "p": (3 * units,)}
+    present = {"x", "w", "r", *given.split()}
+    weights = {
+        name: oracle.random_array(count, *shape) / np.float32(np.sqrt(units + 1))
+        for name, shape in shapes.items()
+        if name in present
+    }
+
+    def feeds(steps):
+        values = {
+            "x": oracle.random_array(steps, batch, FEATURES),
+            "lengths": np.int32([max(steps - 3 * row, 1) for row in range(batch)][::-1]),
+            "h": oracle.random_array(count, batch, units, seed=1),
+            "c": oracle.random_array(count, batch, units, seed=2),
+        }
+        values = {name: value for name, value in values.items() if name in present}
+        return values | (weights if weights_vary else {})
+
+    names = ["x", "w", "r", "b", "lengths", "h", "c", "p"][: 8 if op == "LSTM" else 6]
+    node = oracle.node(
+        op,
+        [name if name in present else "" for name in names],
+        "y last memory" if op == "LSTM" else "y last",
+        name="layer",
+        hidden_size=units,
+        direction=direction,
+        **attributes,
+    )
+    inputs = feeds(1) | {"x": (np.float32, ["steps", batch, FEATURES])}
+    return oracle.make_model([node], inputs, constants={} if weights_vary else weights), feeds
+
+
+def check(model, feeds, device, tolerance=oracle.FP32_TOLERANCE, **options):
+    """Returns the layers."""
+    session = oracle.assert_matches_onnxruntime(model, feeds, device, tolerance, **options)
+    return session.profile(feeds)
+
+
+def count_fused(layers):
+    return sum(layer.primitive == "recurrent" for layer in layers)
+
+
+USUAL = [
+    ("LSTM", 37, 3, "bidirectional", "b lengths h c", {}),
+    ("LSTM", 1, 1, "reverse", "", {}),
+    ("GRU", 19, 5, "bidirectional", "b lengths h", {"linear_before_reset": 1}),
+    ("GRU", 33, 2, "reverse", "b lengths h", {}),
+    ("RNN", 9, 4, "bidirectional", "b h", {}),
+]
+
+
+@pytest.mark.parametrize(("op", "units", "batch", "direction", "given", "attributes"), USUAL)
+def test_a_usual_cell_is_one_node(device, op, units, batch, direction, given, attributes):
+    model, feeds = layer(op, units, batch, direction, given, **attributes)
+    for steps in (2, 23):
+        assert count_fused(check(model, feeds(steps), device)) == 1
+
+
+UNUSUAL = [
+    ("LSTM", "b lengths h c p", {}),
+    ("LSTM", "b h", {"clip": 0.4}),
+    ("LSTM", "b", {"input_forget": 1}),
+    ("LSTM", "c", {"activations": ["Sigmoid", "Softsign", "Relu"] * 2}),
+    ("GRU", "b lengths", {"activations": ["Sigmoid", "Relu"] * 2, "linear_before_reset": 1}),
+    ("GRU", "b h", {"weights_vary": True}),
+    ("RNN", "b lengths h", {"activations": ["Relu", "Tanh"]}),
+]
+
+
+@pytest.mark.parametrize(("op", "given", "attributes"), UNUSUAL)
+def test_any_other_cell_is_a_loop_of_one_size(fast_device, op, given, attributes):
+    model, feeds = layer(op, 7, 3, "bidirectional", given, **attributes)
+    shorter, longer = (check(model, feeds(steps), fast_device) for steps in (71, 150))
+    assert len(shorter) == len(longer)
+    assert not count_fused(longer)
+    assert {layer.node for layer in longer} <= {"layer", None}
+    assert {layer.device.partition(":")[0] for layer in longer} == {fast_device}
+
+
+def test_the_reference_runs_a_layer_as_a_loop():
+    model, feeds = layer("LSTM", 3, 2, "bidirectional", "b lengths h c p")
+    check(model, feeds(9), "reference")
+
+
+@pytest.mark.parametrize("given", ["b lengths h c", "b lengths h c p"])
+def test_the_batch_may_come_first(given):
+    """ONNX Runtime lacks this layout, so it is given the other."""
+    model, feeds = layer("LSTM", 6, 2, "bidirectional", given)
+    values = feeds(2) | {"x": oracle.random_array(11, 2, FEATURES), "lengths": np.int32([7, 11])}
+    y, last, memory = oracle.run_onnxruntime(model, values)
+    node_model = onnx.load_from_string(model)
+    node_model.graph.node[0].attribute.append(onnx.helper.make_attribute("layout", 1))
+    for port in (node_model.graph.input[0], *node_model.graph.output):
+        port.type.tensor_type.ClearField("shape")
+    swapped = {name: x.swapaxes(0, 1) if x.ndim == 3 else x for name, x in values.items()}
+    results = redpoll.InferenceSession(node_model.SerializeToString(), "cpu").run(None, swapped)
+    expected = y.transpose(2, 0, 1, 3), last.swapaxes(0, 1), memory.swapaxes(0, 1)
+    for actual, wanted in zip(results, expected, strict=True):
+        oracle.assert_close(actual, wanted)
+
+
+@pytest.mark.parametrize("given", ["lengths h c", "lengths h c p"])
+def test_no_steps_leave_the_state_as_it_was(device, given):
+    model, feeds = layer("LSTM", 4, 2, "bidirectional", given)
+    session = redpoll.InferenceSession(model, device)
+    for steps in (0, 6):
+        values = feeds(steps) | {"lengths": np.int32([0, 0])}
+        y, last, memory = session.run(None, values)
+        np.testing.assert_array_equal(y, np.zeros((steps, 2, 2, 4)))
+        np.testing.assert_array_equal(last, values["h"])
+        np.testing.assert_array_equal(memory, values["c"])
+
+
+def test_what_lies_past_a_length_is_not_read(device):
+    model, feeds = layer("LSTM", 20, 2, "bidirectional", "b lengths h c")
+    values = feeds(8)
+    expected = oracle.run_onnxruntime(model, values)
+    values["x"][values["lengths"][0] :, 0] = np.nan
+    results = redpoll.InferenceSession(model, device).run(None, values)
+    for actual, wanted in zip(results, expected, strict=True):
+        oracle.assert_close(actual, wanted)
+
+
+def test_a_length_past_the_input_is_an_error(device):
+    model, feeds = layer("GRU", 4, 2, given="lengths")
+    with pytest.raises(redpoll.ArgumentError, match=r"node 'layer' \(GRU\).*\b9\b"):
+        redpoll.InferenceSession(model, device).run(None, feeds(8) | {"lengths": np.int32([8, 9])})
+
+
+@pytest.mark.parametrize("algorithm", ["recurrent_whole", "recurrent_stepwise"])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 5e-3)])
+def test_both_gpu_algorithms(gpu_device, monkeypatch, algorithm, precision, tolerance):
+    """The steps are too many for one dispatch."""
+    monkeypatch.setenv("REDPOLL_GPU_ALGORITHM", algorithm)
+    model, feeds = layer("LSTM", 21, 2, "bidirectional", "b lengths h c")
+    steps = 1500 if algorithm == "recurrent_whole" else 40
+    layers = check(model, feeds(steps), gpu_device, tolerance, precision=precision)
+    assert algorithm in {layer.kernel for layer in layers}
+
+
+@pytest.mark.parametrize(("op", "batch"), [("LSTM", 1), ("GRU", 1), ("LSTM", 9)])
+def test_threads_share_a_layer(op, batch):
+    model, feeds = layer(op, 250, batch, given="b lengths h")
+    assert count_fused(check(model, feeds(12), "cpu", threads=3)) == 1
+
+
+def test_a_long_sequence_takes_the_same_plan_and_memory_in_proportion():
+    model, feeds = layer("LSTM", 8, 1, "bidirectional", "b")
+    short = check(model, feeds(10), "cpu")
+    steps = 200_000
+    data = steps * 4 * (FEATURES + 2 * 8 * GATES["LSTM"] + 2 * 8)
+    assert len(check(model, feeds(steps), "cpu", memory_limit=2 * data)) == len(short)
+
+
+def test_a_sequence_too_large_for_a_binding_runs_in_stretches():
+    model, feeds = layer("LSTM", 8, 500, "bidirectional", "b lengths h c")
+    assert count_fused(check(model, feeds(1100), "cpu")) == 2
+
+
+@pytest.mark.parametrize("given", ["", "p"])
+def test_a_timeout_ends_a_long_layer(device, given):
+    model, feeds = layer("LSTM", 512, given=given)
+    session = redpoll.InferenceSession(model, device)
+    session.run(None, feeds(5))
+    session.timeout = 0.2
+    with pytest.raises(redpoll.TimedOutError):
+        session.run(None, feeds(12_000))
