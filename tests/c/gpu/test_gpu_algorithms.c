@@ -105,11 +105,19 @@ static bool takes_only_floats(const rp_gpu_algorithm *algorithm)
            algorithm->lower == rp_gpu_lower_fft || algorithm->lower == rp_gpu_lower_sliding;
 }
 
+static bool exceeds_some_budget(const rp_gpu_algorithm *algorithm)
+{
+    return takes_only_floats(algorithm) || algorithm->lower == rp_gpu_lower_direct ||
+           (algorithm->lower == rp_gpu_lower_depthwise && algorithm->tile.own_rows > 1);
+}
+
 // An algorithm that the device's limits rule out may go unchecked. Those for matrices and for
 // boards have their own tests.
 static bool must_apply(const rp_gpu_backend *gpu, const rp_gpu_algorithm *algorithm)
 {
     if (needs_matrices(algorithm) || algorithm->lower == rp_gpu_lower_compact)
+        return false;
+    if (rp_gpu_has_few_registers(&gpu->traits) && exceeds_some_budget(algorithm))
         return false;
     if (is_staged(algorithm))
         return gpu->traits.group_size == 256 && gpu->traits.shared_bytes >= 48 * 1024;
@@ -160,8 +168,9 @@ static void test_other_types(void **state)
     rp_gpu_backend *gpu = *(rp_gpu_backend **)*state;
     for (const rp_gpu_algorithm *algorithm = rp_gpu_algorithms; algorithm;
          algorithm = rp_gpu_algorithm_after(algorithm)) {
-        bool is_quantised =
-            algorithm->lower == rp_gpu_lower_direct || algorithm->lower == rp_gpu_lower_depthwise;
+        bool is_quantised = algorithm->lower == rp_gpu_lower_direct ||
+                            algorithm->lower == rp_gpu_lower_compact ||
+                            algorithm->lower == rp_gpu_lower_depthwise;
         if (takes_only_floats(algorithm) || algorithm->lower == rp_gpu_lower_custom)
             continue;
         bool applied = check_algorithm(gpu, algorithm, algorithm->name,

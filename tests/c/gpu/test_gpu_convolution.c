@@ -135,6 +135,7 @@ static const char *choice_for(const rp_device_info *info, rp_precision precision
 static void test_the_cost_model_takes_a_transform_only_where_it_saves_much(void **state)
 {
     rp_device_info info = *rp_device_get_info(((rp_gpu_backend *)*state)->device);
+    info.name[0] = info.profile[0] = 0;
     info.kind = RP_DEVICE_DISCRETE;
     info.compute_units = 100;
     layer large = {NULL, {1, 200, 200, 96}, 96, {3, 3}, 1};
@@ -148,7 +149,9 @@ static void test_the_cost_model_takes_a_transform_only_where_it_saves_much(void 
 
 static int open_backend(void **state)
 {
-    *state = open_gpu_backend(device, RP_PRECISION_FP32);
+    rp_gpu_backend *gpu = open_gpu_backend(device, RP_PRECISION_FP32);
+    gpu->traits.budget = (rp_gpu_budget){0}; // A board would not be offered most of these.
+    *state = gpu;
     return 0;
 }
 

@@ -6,6 +6,10 @@
 #include "base/dtype.h"
 #include "base/numbers.h"
 
+// Compilers copy the running sums from one loop to the next, so they may take only this share of a
+// board's budget of registers.
+static const double TALLY_SHARE = 0.625;
+
 // Whether the kernels that compute in floats can read the operands.
 static bool has_float_operands(const rp_gpu_job *job, const rp_gpu_product *p)
 {
@@ -40,17 +44,22 @@ static bool multiplies_halves(const rp_gpu_job *job, const rp_gpu_product *p)
            p->kind == WEIGHTS_PACKED && p->input_size == 2 && !job->node->needs_exact_sums;
 }
 
+// Counts the registers that gemm_compact needs for its running sums.
+static double tally_registers(const rp_gpu_product *p, const rp_gpu_tile *tile, bool in_halves)
+{
+    return tile->own_rows * tile->own_columns * (in_halves ? 6.0 : p->is_quantised ? 5 : 4);
+}
+
 // Counts the registers that gemm_compact needs for its tallies, and for all the operands of a turn,
 // which compilers load at once. Narrow operands also need room to be widened.
 static double compact_registers(const rp_gpu_product *p, const rp_gpu_tile *tile, bool in_halves)
 {
     double rows = tile->own_rows, columns = 4.0 * tile->own_columns, depth = tile->own_depth;
-    double tallies = rows * columns * (in_halves ? 1.5 : p->is_quantised ? 1.25 : 1);
     double inputs = rows * ceil(depth * p->input_size / 4);
     double weights = columns * depth * (p->kind == WEIGHTS_PACKED ? p->weight_size / 4 : 2);
     double widened =
         (p->weight_size < 4 ? columns : 0) + (p->input_size < 4 ? rows * depth / 2 : 0);
-    return tallies + inputs + weights + (in_halves ? 0 : widened);
+    return tally_registers(p, tile, in_halves) + inputs + weights + (in_halves ? 0 : widened);
 }
 
 bool rp_gpu_lower_compact(rp_gpu_job *job)
@@ -69,7 +78,8 @@ bool rp_gpu_lower_compact(rp_gpu_job *job)
     int64_t tap_turns = p.channels / tile->own_depth / job->parts;
     double registers = compact_registers(&p, tile, in_halves);
     if (!sums_in_floats(job, &p, tap_turns) || (!is_packed && tile->own_columns > 1) ||
-        tap_turns * tile->own_depth * job->parts != p.channels || registers > most_registers)
+        tap_turns * tile->own_depth * job->parts != p.channels || registers > most_registers ||
+        tally_registers(&p, tile, in_halves) > TALLY_SHARE * most_registers)
         return false;
 
     uint32_t group_size = fill_group(job, &p);
