@@ -118,7 +118,10 @@ def spirv_seeds():
     prelude = (ROOT / "include/redpoll/dialect/prelude.glsl").read_text()
     sources = [path.read_text() for path in sorted(kernels.glob("*.comp"))]
     prelude += "#extension GL_GOOGLE_include_directive : require\n"
-    sources += [prelude + (kernels / f"{name}.kernel").read_text() for name in ("mix", "dialect")]
+    sources += [
+        prelude + (kernels / f"{name}.kernel").read_text()
+        for name in ("mix", "dialect", "control_flow")
+    ]
     with tempfile.NamedTemporaryFile() as module:
         for source in sources:
             for version in ("vulkan1.0", "vulkan1.3"):
