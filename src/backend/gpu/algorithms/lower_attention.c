@@ -13,6 +13,8 @@ enum {
     // An invocation prefetches at most this many vec4s or octets of the keys, and as many of the
     // values.
     MOST_HELD = 16,
+    // The tiled kernel needs about this many registers besides its sums, if it does not prefetch.
+    WORKING_REGISTERS = 40,
 };
 
 // These costs are fitted to the times on a Hopper GPU.
@@ -129,7 +131,10 @@ bool rp_gpu_lower_attention_tiled(rp_gpu_job *job)
     int64_t vec4s = b.queries * ((key_vec4s | 1) + (tile->across | 1)) +
                     b.keys * RP_MAX(key_vec4s | 1, value_vec4s);
     b.shared_bytes = vec4s * RP_GPU_VEC4_BYTES + b.queries * b.keys;
-    if (own_vec4s > MOST_RESULTS || !fits(job, &b))
+    bool spills =
+        rp_gpu_has_few_registers(job->traits) &&
+        WORKING_REGISTERS + 4 * own_vec4s * tile->own_rows > job->traits->budget.registers;
+    if (own_vec4s > MOST_RESULTS || spills || !fits(job, &b))
         return false;
 
     rp_gpu_launch launch = begin_attention(job, &rp_gpu_attention_tiled_code, &b);
