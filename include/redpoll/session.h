@@ -48,7 +48,8 @@ typedef struct rp_session_options {
     rp_precision precision;
     // CPU threads. The default is one for each of `cores`, as far as the cgroup's quota allows.
     uint32_t threads;
-    // How many plans, one for each set of input shapes, stay ready. The default is 8.
+    // How many plans, one for each set of input shapes, stay ready. By default that depends on
+    // the memory that they hold, and is usually from 8 to 128.
     uint32_t plan_limit;
     // Tensors of the main graph to compute in place of the model's own outputs.
     const char *const *outputs;

@@ -101,12 +101,11 @@ static void hash_operand(const rp_graph *graph, const rp_view *view, rp_hash *ha
         rp_value_hash(value, hash);
 }
 
-// The first node of a loop stands for its body.
-static void hash_loop(const rp_loop_params *loop, rp_hash *hash)
+void rp_graph_hash(const rp_graph *graph, rp_hash *hash)
 {
-    const rp_graph *graph = &loop->body->graph;
-    rp_hash_bytes(hash, &loop->body->ports[loop->port], sizeof(rp_loop_port));
-    for (size_t n = 0; loop->port == 0 && n < graph->node_count; n++) {
+    rp_hash_bytes(hash, graph->inputs.ids, graph->inputs.count * sizeof(rp_value_id));
+    rp_hash_bytes(hash, graph->outputs.ids, graph->outputs.count * sizeof(rp_value_id));
+    for (size_t n = 0; n < graph->node_count; n++) {
         const rp_node *node = &graph->nodes[n];
         rp_hash_number(hash, (intptr_t)node->origin);
         rp_node_hash_operation(node, hash);
@@ -114,6 +113,14 @@ static void hash_loop(const rp_loop_params *loop, rp_hash *hash)
         for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
             hash_operand(graph, &node->inputs[i], hash);
     }
+}
+
+// The first node of a loop stands for its body.
+static void hash_loop(const rp_loop_params *loop, rp_hash *hash)
+{
+    rp_hash_bytes(hash, &loop->body->ports[loop->port], sizeof(rp_loop_port));
+    if (loop->port == 0)
+        rp_graph_hash(&loop->body->graph, hash);
 }
 
 void rp_node_hash_operation(const rp_node *node, rp_hash *hash)

@@ -389,6 +389,9 @@ void rp_constant_views_hash(const rp_graph *graph, const rp_view *views, size_t 
 // Adds what the node does, but not its operands or its origin.
 void rp_node_hash_operation(const rp_node *node, rp_hash *hash);
 
+// Adds all that the graph is: its nodes with their origins, its values, and its two lists.
+void rp_graph_hash(const rp_graph *graph, rp_hash *hash);
+
 const char *rp_primitive_name(rp_primitive primitive);
 
 static inline bool rp_node_is_product(const rp_node *node)

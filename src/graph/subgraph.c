@@ -214,29 +214,39 @@ rp_status rp_subgraph_for_goal(const rp_graph *whole, const rp_subgraph_goal *go
     return finish_cut(&c, cut_for_goal(&c, goal));
 }
 
-static rp_status cut_range(cut *c, size_t first, size_t end)
+void rp_graph_find_extents(const rp_graph *graph, rp_value_extent *out_extents)
 {
-    const rp_graph *whole = c->whole;
+    for (size_t position = 1; position <= graph->node_count; position++) {
+        const rp_node *node = &graph->nodes[position - 1];
+        for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
+            out_extents[node->inputs[i].value].last_use = position;
+        rp_value_extent *written = &out_extents[node->output.value];
+        *written =
+            (rp_value_extent){written->first_write ? written->first_write : position, position};
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        out_extents[graph->outputs.ids[i]].last_use = graph->node_count + 1;
+}
+
+static rp_status cut_range(cut *c, const rp_value_extent *extents, size_t first, size_t end)
+{
     RP_TRY(reserve_nodes(&c->part->graph, end - first));
     for (size_t n = first; n < end; n++)
-        RP_TRY(adopt_node(c, &whole->nodes[n]));
-    for (size_t n = 0; n < first; n++) {
-        value_role *role = find_role(c, whole->nodes[n].output.value);
-        if (role)
-            role->is_written_before = true;
+        RP_TRY(adopt_node(c, &c->whole->nodes[n]));
+    for (value_role *role = c->first_role; role; role = role->next) {
+        const rp_value_extent *extent = &extents[role->whole_id];
+        role->is_written_before = extent->first_write && extent->first_write <= first;
+        role->is_used_after = extent->last_use > end;
     }
-    for (size_t n = end; n < whole->node_count; n++)
-        note_outside_node(c, &whole->nodes[n]);
-    note_uses(c, &whole->outputs);
     return RP_OK;
 }
 
-rp_status rp_subgraph_of_range(const rp_graph *whole, size_t first, size_t end,
-                               rp_subgraph *out_subgraph)
+rp_status rp_subgraph_of_range(const rp_graph *whole, const rp_value_extent *extents, size_t first,
+                               size_t end, rp_subgraph *out_subgraph)
 {
     cut c;
     RP_TRY(begin_cut(whole, out_subgraph, &c));
-    return finish_cut(&c, cut_range(&c, first, end));
+    return finish_cut(&c, cut_range(&c, extents, first, end));
 }
 
 rp_status rp_subgraph_detach(rp_subgraph *subgraph)

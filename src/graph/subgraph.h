@@ -26,10 +26,19 @@ typedef struct rp_subgraph_goal {
 rp_status rp_subgraph_for_goal(const rp_graph *whole, const rp_subgraph_goal *goal,
                                rp_subgraph *out_subgraph);
 
+// Where a graph's nodes use one of its values. Both are positions of nodes, counted from 1, or 0
+// for none. An output of the graph is in use past the last node.
+typedef struct rp_value_extent {
+    size_t first_write, last_use;
+} rp_value_extent;
+
+// `out_extents` has a zeroed element for each value.
+void rp_graph_find_extents(const rp_graph *graph, rp_value_extent *out_extents);
+
 // Copies out the nodes from `first` up to `end`. The outputs are what they write that is an output
 // of the whole graph, or that another node uses.
-rp_status rp_subgraph_of_range(const rp_graph *whole, size_t first, size_t end,
-                               rp_subgraph *out_subgraph);
+rp_status rp_subgraph_of_range(const rp_graph *whole, const rp_value_extent *extents, size_t first,
+                               size_t end, rp_subgraph *out_subgraph);
 
 // Gives the subgraph copies of the computed constants, so that it can outlive the whole graph.
 rp_status rp_subgraph_detach(rp_subgraph *subgraph);

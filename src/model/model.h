@@ -34,6 +34,20 @@ typedef struct rp_draws {
     uint64_t entropy; // The other nodes use this number, which is new for each run.
 } rp_draws;
 
+// A *region* is a run of a model's nodes whose shapes stay the same while the inputs' shapes
+// change, as most of a decoder's do while its cache grows. It is compiled once, and a plan only
+// calls it. The call is a series of custom nodes with `ops`, one for each output, whose context is
+// the region.
+typedef struct rp_region {
+    const rp_custom_ops *ops;
+    void (*release)(struct rp_region *region);
+} rp_region;
+
+// What an importer keeps from one of a session's lowerings to the next, in order to find regions.
+typedef struct rp_history {
+    void (*destroy)(struct rp_history *history);
+} rp_history;
+
 // One lowering of a model to primitives. It must be repeatable: the same input shapes and the same
 // results of `resolve` give the same graph.
 typedef struct rp_lowering rp_lowering;
@@ -67,7 +81,24 @@ struct rp_lowering {
     // depends on data. That ends a stage of the plan. `live` has every view that the importer may
     // still use; another that is used later is computed again. Errors go to the builder.
     rp_view (*resolve)(rp_lowering *lowering, rp_view x, const rp_view *live, size_t live_count);
+
+    // The session's history, which the importer creates; or NULL if there may be no regions.
+    rp_history **history;
+    // Compiles a graph as a region, and takes the inputs that it does not read off the graph's
+    // list.
+    rp_status (*compile_region)(rp_lowering *lowering, rp_graph *graph, rp_region **out_region);
+    bool has_regions, forbids_regions; // If both become true, the lowering must start again.
 };
+
+// Says that the model cannot have regions, because it asks a question, or looks at values that a
+// region would hide. Returns false, with an error in the builder, if this lowering has one already.
+static inline bool rp_lowering_forbid_regions(rp_lowering *lowering)
+{
+    lowering->forbids_regions = true;
+    if (lowering->has_regions)
+        rp_build_fail(&lowering->builder, RP_ERROR_CANCELLED, "the lowering must start again");
+    return !lowering->has_regions;
+}
 
 typedef struct rp_importer {
     // Whether the bytes begin as this format's do. They may still be damaged further on.
@@ -80,6 +111,7 @@ typedef struct rp_importer {
     rp_status (*parse)(rp_model *model, const rp_model_options *options);
     // Builds the primitive graph. An error names its node.
     rp_status (*lower)(const rp_model *model, rp_lowering *lowering);
+    bool finds_regions;
     // Frees what `parse` made outside the model's pool, even if it failed.
     void (*free_parsed)(rp_model *model);
     // Writes the file of a part of the model. The caller frees the bytes, even after a failure.

@@ -13,7 +13,9 @@ typedef struct rp_backend_list {
     size_t count;
     // A reference back end, which runs shape arithmetic and control flow whatever the list holds.
     rp_backend *host;
-    rp_backend *loops; // While a plan is made, the back end of plan/loops.h.
+    rp_backend *loops;   // While a plan is made, the back end of plan/loops.h.
+    rp_backend *regions; // The same for plan/regions.h. It is NULL if the plan may have none.
+    rp_table *compiled;  // While a plan is made, what segments share: see plan/compiled.h.
     // Why the first back end is not the one that was asked for first, or NULL if it is.
     const char *fallback;
     // A list that starts with "auto" has the CPU first, and puts off loading a GPU's driver.

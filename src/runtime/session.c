@@ -7,6 +7,7 @@
 #include "base/spelling.h"
 #include "model/model.h"
 #include "runtime/footprint.h"
+#include "runtime/plan/regions.h"
 #include "runtime/session_state.h"
 
 static bool has_tensor(const rp_model *model, const char *name)
@@ -213,6 +214,7 @@ rp_status rp_session_create(rp_model *model, const rp_session_options *options,
         return RP_ERROR_MEMORY;
     rp_refcount_init(&session->refs);
     session->model = rp_model_retain(model);
+    rp_region_backend_init(&session->regions);
 
     rp_status status = set_up(session, &chosen);
     if (status == RP_OK)

@@ -34,6 +34,11 @@ struct rp_session {
     rp_backend_list backends;   // The list is empty after its only device was lost.
     rp_memory_pool reasons;     // Holds the text of the lists' `fallback`.
     rp_loop_backend loops;
+    rp_backend *folding_cpu; // See rp_folder_take_cpu().
+    rp_backend regions;      // See plan/regions.h.
+    rp_history *history;     // The importer's, or NULL.
+    bool forbids_regions;
+    rp_table compiled; // See plan/compiled.h.
     rp_plan_cache plans;
     // What "auto" has found out, or NULL before its first run. It may hold sessions of its own.
     struct rp_auto *automatic;

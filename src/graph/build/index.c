@@ -26,12 +26,19 @@ static int64_t constant_index(const rp_builder *b, const rp_view *indices, int64
     return index < 0 ? index + extent : index;
 }
 
-// Evenly spaced constant indices need no gather.
-static bool take_as_view(const rp_builder *b, rp_view *x, int axis, const rp_view *indices)
+// Evenly spaced constant indices need no gather, if they lie along their last axis. That is how a
+// transformer takes the first rows of its table of positions.
+static bool take_as_view(const rp_builder *b, rp_view *x, int axis, const rp_view *given)
 {
-    int64_t count = rp_view_count(indices);
-    if (!rp_build_is_constant(b, *indices) || indices->shape.rank > 1 || count == 0)
+    int64_t count = rp_view_count(given);
+    int added_axes = given->shape.rank - 1;
+    if (!rp_build_is_constant(b, *given) || count == 0 ||
+        x->shape.rank + added_axes > RP_MAX_RANK ||
+        rp_shape_product(&given->shape, 0, added_axes) > 1)
         return false;
+    rp_view row = *given, *indices = &row;
+    for (int i = 0; i < added_axes; i++)
+        row = rp_view_select(&row, 0, 0);
 
     int64_t extent = x->shape.dims[axis];
     int64_t start = constant_index(b, indices, 0, extent);
@@ -43,6 +50,8 @@ static bool take_as_view(const rp_builder *b, rp_view *x, int axis, const rp_vie
     }
     *x = indices->shape.rank ? rp_view_slice(x, axis, start, count, step)
                              : rp_view_select(x, axis, start);
+    for (int i = 0; i < added_axes; i++)
+        *x = rp_view_insert_axis(x, axis, 1);
     return true;
 }
 

@@ -141,5 +141,6 @@ const rp_importer rp_onnx_importer = {.recognises = recognises,
                                       .skip_weights = rp_onnx_skip_weights,
                                       .parse = parse,
                                       .lower = rp_onnx_lower,
+                                      .finds_regions = true,
                                       .extract = rp_onnx_extract,
                                       .save = rp_onnx_save};

@@ -63,6 +63,16 @@ void rp_folder_begin(rp_folder *folder)
     current = folder;
 }
 
+rp_backend *rp_folder_take_cpu(rp_folder *folder)
+{
+    const uint64_t most_bytes = 1 << 16;
+    rp_backend *cpu = folder->cpu;
+    if (!cpu || cpu->arena_bytes > most_bytes)
+        return NULL;
+    folder->cpu = NULL;
+    return cpu;
+}
+
 void rp_folder_end(rp_folder *folder)
 {
     if (folder->cpu)

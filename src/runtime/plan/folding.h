@@ -19,4 +19,8 @@ rp_status rp_fold_node(void *context, const rp_graph *graph, const rp_node *node
 void rp_folder_begin(rp_folder *folder);
 void rp_folder_end(rp_folder *folder);
 
+// Takes the folder's back end, so that the next plan need not create one. Returns NULL if there is
+// none, or if it holds too much memory to be worth keeping.
+rp_backend *rp_folder_take_cpu(rp_folder *folder);
+
 #endif

@@ -411,8 +411,6 @@ void rp_loop_backend_init(rp_loop_backend *loops, const rp_backend_list *devices
 
 rp_loop_holdings rp_loop_holdings_of(const rp_executable *executable)
 {
-    if (!executable->body_layers)
-        return (rp_loop_holdings){0};
     const loop *l = (const loop *)executable;
     return (rp_loop_holdings){{l->blocks[0].stage, l->blocks[1].stage}, l->device_bytes};
 }

@@ -20,7 +20,7 @@ typedef struct rp_loop_holdings {
     uint64_t device_bytes;
 } rp_loop_holdings;
 
-// Any other executable holds nothing.
+// The executable must be a loop's.
 rp_loop_holdings rp_loop_holdings_of(const rp_executable *executable);
 
 #endif

@@ -8,6 +8,10 @@ static rp_status place_node(const rp_backend_list *list, const rp_graph *graph, 
         out_placement->backend = list->loops;
         return RP_OK;
     }
+    if (list->regions && !list->regions->ops->refusal(list->regions, graph, node)) {
+        out_placement->backend = list->regions;
+        return RP_OK;
+    }
     if (node->primitive == RP_PRIMITIVE_CUSTOM && node->custom.ops->is_host_work) {
         out_placement->backend =
             list->backends[0]->kind == RP_BACKEND_GPU ? list->host : list->backends[0];

@@ -3,12 +3,7 @@
 #ifndef RP_RUNTIME_PLAN_PLAN_CACHE_H
 #define RP_RUNTIME_PLAN_PLAN_CACHE_H
 
-#include "runtime/plan/stage.h"
-
-// Bytes of memory.
-typedef struct rp_footprint {
-    uint64_t host, device;
-} rp_footprint;
+#include "runtime/plan/stage_memory.h"
 
 // A stage's place in the tree.
 typedef struct rp_plan_entry {

@@ -9,6 +9,7 @@
 #include "base/tensor.h"
 #include "model/model.h"
 #include "runtime/plan/folding.h"
+#include "runtime/plan/regions.h"
 
 typedef struct planner {
     rp_lowering lowering; // This comes first, so that resolve() can find the planner from it.
@@ -94,11 +95,19 @@ static rp_view resolve(rp_lowering *lowering, rp_view x, const rp_view *live, si
     if (x.value && rp_view_count(&x) == 0)
         return rp_build_constant(b, rp_build_dtype(b, x), x.shape, NULL);
 
+    // A later lowering must repeat this one up to the question, and regions come and go.
+    if (!rp_lowering_forbid_regions(lowering))
+        return RP_NO_VIEW;
     rp_view question = rp_build_output(b, x);
     if (!question.value || !rp_build_check(b, answer(p, question.value, live, live_count)))
         return RP_NO_VIEW;
     return rp_build_constant(b, rp_build_dtype(b, x), x.shape,
                              p->slots[question.value]->tensor->data);
+}
+
+static rp_status compile_region(rp_lowering *lowering, rp_graph *graph, rp_region **out_region)
+{
+    return rp_region_compile(((planner *)lowering)->devices, graph, out_region);
 }
 
 static rp_status list_replays(planner *p)
@@ -184,7 +193,13 @@ static rp_status add_last_stage(planner *p)
 rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
                           rp_plan_entry *reached, bool is_timed, rp_plan_entry **out_last)
 {
-    rp_loop_backend_init(&session->loops, devices);
+    // On a GPU, each call of a region would cost a submission.
+    bool may_have_regions = session->model->importer->finds_regions && !session->forbids_regions &&
+                            devices->backends[0]->kind == RP_BACKEND_CPU;
+    rp_backend_list list = *devices;
+    list.regions = may_have_regions ? &session->regions : NULL;
+    list.compiled = &session->compiled;
+    rp_loop_backend_init(&session->loops, &list);
     planner p = {.session = session,
                  .devices = &session->loops.devices,
                  .is_timed = is_timed,
@@ -202,13 +217,19 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
         .output_count = session->info.output_count + session->options.state_count,
         .draws = &session->draws,
         .resolve = resolve,
+        .history = may_have_regions ? &session->history : NULL,
+        .compile_region = compile_region,
     };
 
+    rp_log(RP_LOG_DEBUG, "planning for new %s", reached->stage ? "data" : "shapes");
     rp_folder_begin(&p.folder);
+    p.folder.cpu = session->folding_cpu;
     rp_status status = list_replays(&p);
     if (status == RP_OK)
         status = lower(&p);
-    if (status == RP_OK)
+    session->forbids_regions |= p.lowering.forbids_regions;
+    bool must_start_again = p.lowering.has_regions && p.lowering.forbids_regions;
+    if (status == RP_OK && !must_start_again)
         status = add_last_stage(&p);
     *out_last = status == RP_OK ? p.reached : NULL;
 
@@ -216,7 +237,9 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
     rp_free(p.targets.ids);
     rp_free(p.live.ids);
     rp_pool_free(&p.pool);
+    session->folding_cpu = rp_folder_take_cpu(&p.folder);
     rp_folder_end(&p.folder);
     rp_graph_free(&p.whole);
-    return status;
+    return must_start_again ? rp_session_plan(session, devices, reached, is_timed, out_last)
+                            : status;
 }

@@ -11,7 +11,11 @@ typedef struct stage_draft {
     rp_memory_pool pool;
     rp_subgraph part; // The stage's part of the whole graph.
     rp_slot **slots;  // For each value of that part, its slot or NULL.
+    rp_value_extent *extents;
     rp_placement *placements;
+    // Whether other stages may have equal segments. The only stage of a plan is for input shapes
+    // that no other has, so it is not worth hashing.
+    bool may_recur;
 } stage_draft;
 
 static bool has_slot(const void *slots, rp_value_id id)
@@ -94,15 +98,16 @@ static rp_status connect_part(stage_draft *draft, const rp_value_list *targets,
     return RP_OK;
 }
 
-static rp_status connect_segment(stage_draft *draft, rp_segment *segment)
+static rp_status connect_segment(stage_draft *draft, rp_segment *segment, const rp_subgraph *part)
 {
-    const rp_value_list *inputs = &segment->part.whole_inputs;
-    const rp_value_list *outputs = &segment->part.whole_outputs;
+    const rp_value_list *inputs = &part->whole_inputs;
+    const rp_value_list *outputs = &part->whole_outputs;
     size_t count = inputs->count + outputs->count;
     segment->operands = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_segment_operand));
     segment->tensors = rp_pool_alloc(&draft->stage->pool, count, sizeof(rp_tensor *));
     if (!segment->operands || !segment->tensors)
         return RP_ERROR_MEMORY;
+    segment->operand_count = count;
     for (size_t i = 0; i < count; i++) {
         rp_value_id id = i < inputs->count ? inputs->ids[i] : outputs->ids[i - inputs->count];
         rp_slot *slot = slot_for(draft, id);
@@ -114,28 +119,28 @@ static rp_status connect_segment(stage_draft *draft, rp_segment *segment)
     return RP_OK;
 }
 
-static rp_status compile_segment(rp_segment *segment)
-{
-    rp_backend *backend = segment->backend;
-    return rp_backend_note(
-        backend, backend->ops->compile(backend, &segment->part.graph, &segment->executable));
-}
-
 static rp_status add_segment(stage_draft *draft, size_t first, size_t end)
 {
     rp_stage *stage = draft->stage;
     rp_segment *segment = &stage->segments[stage->segment_count++];
-    segment->backend = draft->placements[first].backend;
-    RP_TRY(rp_subgraph_of_range(&draft->part.graph, first, end, &segment->part));
-    RP_TRY(rp_subgraph_detach(&segment->part));
-    RP_TRY(connect_segment(draft, segment));
-    return compile_segment(segment);
+    rp_backend *backend = segment->backend = draft->placements[first].backend;
+    bool is_device = backend != stage->devices.loops && backend != stage->devices.regions;
+    rp_table *shared = draft->may_recur && is_device ? stage->devices.compiled : NULL;
+    rp_subgraph part;
+    rp_status status = rp_subgraph_of_range(&draft->part.graph, draft->extents, first, end, &part);
+    if (status == RP_OK)
+        status = connect_segment(draft, segment, &part);
+    if (status == RP_OK)
+        status = rp_compiled_acquire(backend, shared, &part, &segment->compiled);
+    rp_subgraph_free(&part);
+    return status;
 }
 
 static size_t layer_count(const rp_segment *segment)
 {
-    const rp_executable *executable = segment->executable;
-    return executable->body_layers ? executable->body_layer_count : segment->part.graph.node_count;
+    const rp_executable *executable = segment->compiled->executable;
+    return executable->body_layers ? executable->body_layer_count
+                                   : segment->compiled->graph.node_count;
 }
 
 static rp_status list_layers(rp_stage *stage, const rp_placement *placements)
@@ -148,8 +153,8 @@ static rp_status list_layers(rp_stage *stage, const rp_placement *placements)
 
     for (size_t s = 0; s < stage->segment_count; s++) {
         const rp_segment *segment = &stage->segments[s];
-        const rp_executable *executable = segment->executable;
-        const rp_graph *graph = &segment->part.graph;
+        const rp_executable *executable = segment->compiled->executable;
+        const rp_graph *graph = &segment->compiled->graph;
         for (size_t n = 0; n < layer_count(segment); n++) {
             if (executable->body_layers)
                 profile->layers[profile->count++] = executable->body_layers[n];
@@ -162,11 +167,14 @@ static rp_status list_layers(rp_stage *stage, const rp_placement *placements)
     return RP_OK;
 }
 
-// Each loop is a segment of its own.
+// Each loop is a segment of its own, and so is each call of a region.
 static bool starts_segment(const stage_draft *draft, size_t n)
 {
     const rp_node *node = &draft->part.graph.nodes[n];
-    return n == 0 || draft->placements[n].backend != draft->placements[n - 1].backend ||
+    const rp_backend *backend = draft->placements[n].backend;
+    return n == 0 || backend != draft->placements[n - 1].backend ||
+           (backend == draft->stage->devices.regions &&
+            node->custom.context != node[-1].custom.context) ||
            (node->primitive == RP_PRIMITIVE_LOOP && node->loop.port == 0);
 }
 
@@ -176,8 +184,10 @@ static rp_status add_segments(stage_draft *draft, const rp_backend_list *list, b
     const rp_graph *graph = &draft->part.graph;
     size_t count = graph->node_count;
     rp_placement *placements = rp_pool_alloc(&draft->pool, count, sizeof *placements);
-    if (!placements)
+    draft->extents = rp_pool_alloc(&draft->pool, graph->value_count, sizeof *draft->extents);
+    if (!placements || !draft->extents)
         return RP_ERROR_MEMORY;
+    rp_graph_find_extents(graph, draft->extents);
     draft->placements = placements;
     stage->devices = *list;
 
@@ -210,6 +220,7 @@ rp_status rp_stage_create(const rp_backend_list *list, const rp_graph *whole,
                           rp_slot **slots, rp_stage **out_stage)
 {
     stage_draft draft = {.stage = rp_alloc(1, sizeof(rp_stage))};
+    draft.may_recur = !is_last || whole->outputs.count > targets->count;
     rp_fusion_judge judge = {list->backends[0]->ops->accepts_fusion, list->backends[0]};
     // The nodes that a last stage leaves out will never run, so their reading a value must not keep
     // it from being fused away.
@@ -239,14 +250,9 @@ bool rp_stage_reads_first(const rp_stage *stage)
     return stage->segment_count == 1 && stage->segments[0].backend->gpu;
 }
 
-static size_t operand_count(const rp_segment *segment)
-{
-    return segment->part.graph.inputs.count + segment->part.graph.outputs.count;
-}
-
 bool rp_segment_uses(const rp_segment *segment, const rp_slot *slot)
 {
-    for (size_t i = 0; i < operand_count(segment); i++) {
+    for (size_t i = 0; i < segment->operand_count; i++) {
         if (segment->operands[i].slot == slot)
             return true;
     }
@@ -272,20 +278,20 @@ static rp_status fetch_tensor(rp_segment *segment, size_t i)
     if (!*host_copy)
         RP_TRY(rp_backend_allocate(NULL, size, host_copy));
     segment->tensors[i] = *host_copy;
-    bool is_input = i < segment->part.graph.inputs.count;
+    bool is_input = i < segment->compiled->graph.inputs.count;
     return is_input ? rp_tensor_read(tensor, 0, (*host_copy)->data, size) : RP_OK;
 }
 
 static rp_status run_segment(rp_segment *segment, double *seconds)
 {
-    size_t input_count = segment->part.graph.inputs.count;
+    size_t input_count = segment->compiled->graph.inputs.count;
     rp_tensor **tensors = segment->tensors;
-    for (size_t i = 0; i < operand_count(segment); i++)
+    for (size_t i = 0; i < segment->operand_count; i++)
         RP_TRY(fetch_tensor(segment, i));
     rp_backend *backend = segment->backend;
-    RP_TRY(rp_backend_note(backend, backend->ops->run(backend, segment->executable, tensors,
-                                                      tensors + input_count, seconds)));
-    for (size_t i = input_count; i < operand_count(segment); i++) {
+    RP_TRY(rp_backend_note(backend, backend->ops->run(backend, segment->compiled->executable,
+                                                      tensors, tensors + input_count, seconds)));
+    for (size_t i = input_count; i < segment->operand_count; i++) {
         if (tensors[i] != segment->operands[i].slot->tensor)
             RP_TRY(rp_tensor_write(segment->operands[i].slot->tensor, 0, tensors[i]->data,
                                    tensors[i]->byte_size));
@@ -301,7 +307,7 @@ rp_status rp_stage_run(rp_stage *stage, bool is_timed)
         RP_TRY(run_segment(segment, is_timed ? stage->profile.seconds + done : NULL));
         // A GPU changes a layer's kernel if the data turns out not to suit it, and the work of a
         // loop's layers depends on its trips.
-        const rp_executable *executable = segment->executable;
+        const rp_executable *executable = segment->compiled->executable;
         for (size_t n = 0; n < layer_count(segment); n++, done++) {
             if (executable->body_layers)
                 stage->profile.layers[done] = executable->body_layers[n];
@@ -319,11 +325,9 @@ void rp_stage_destroy(rp_stage *stage)
         return;
     for (size_t s = 0; s < stage->segment_count; s++) {
         rp_segment *segment = &stage->segments[s];
-        if (segment->executable)
-            segment->backend->ops->discard(segment->backend, segment->executable);
-        for (size_t i = 0; segment->operands && i < operand_count(segment); i++)
+        rp_compiled_release(segment->compiled);
+        for (size_t i = 0; i < segment->operand_count; i++)
             rp_tensor_release(segment->operands[i].host_copy);
-        rp_subgraph_free(&segment->part);
     }
     for (size_t i = 0; i < stage->own_slot_count; i++)
         rp_tensor_release(stage->own_slots[i].tensor);

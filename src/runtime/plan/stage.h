@@ -7,8 +7,7 @@
 #ifndef RP_RUNTIME_PLAN_STAGE_H
 #define RP_RUNTIME_PLAN_STAGE_H
 
-#include "graph/subgraph.h"
-#include "runtime/devices.h"
+#include "runtime/plan/compiled.h"
 #include "runtime/plan/profile.h"
 
 // A place that holds a tensor. A segment is connected to slots once, and looks in them at each run,
@@ -34,8 +33,8 @@ typedef struct rp_segment_operand {
 
 typedef struct rp_segment {
     rp_backend *backend;
-    rp_subgraph part;
-    rp_executable *executable;
+    rp_compiled *compiled;
+    size_t operand_count;
     rp_segment_operand *operands; // The inputs, and then the outputs.
     rp_tensor **tensors;          // For each operand, what the back end is given in this run.
 } rp_segment;

@@ -7,7 +7,8 @@
 #include "support/models.h"
 
 enum {
-    SHAPES = 12, // More than a session keeps plans for.
+    PLAN_LIMIT = 8,
+    SHAPES = 12,
     SLACK_BYTES = 64 << 10,
     SLACK_RESIDENT_BYTES = 12 << 20,
 };
@@ -47,7 +48,9 @@ static int repeats(int exhaustive, int usual)
 static void runs_with_changing_shapes(void **state)
 {
     rp_model *model = small_cnn(8);
-    rp_session *session = session_on(model, *state);
+    rp_session_options options = {sizeof options, *state, .plan_limit = PLAN_LIMIT};
+    rp_session *session;
+    assert_ok(rp_session_create(model, &options, &session));
     rp_tensor *pictures[SHAPES], *expected[SHAPES];
     for (int i = 0; i < SHAPES; i++) {
         pictures[i] = random_picture(4 + i, 17 - i);

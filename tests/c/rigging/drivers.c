@@ -136,8 +136,11 @@ static word fail(const hook *called, const word *arguments)
 static void note_result(const hook *called, const word *arguments, word result)
 {
     const habit *kind = called->habit;
-    if (kind->traits & MAKES || (kind->traits & MAKES_EVENT && arguments[8]))
-        rigged_drivers.live_handles += kind->argument ? result != NULL : (int)(intptr_t)result == 0;
+    if (kind->traits & MAKES || (kind->traits & MAKES_EVENT && arguments[8])) {
+        bool is_made = kind->argument ? result != NULL : (int)(intptr_t)result == 0;
+        rigged_drivers.live_handles += is_made;
+        rigged_drivers.made_handles += is_made;
+    }
     if (kind->traits & DESTROYS && kind->argument > 0)
         rigged_drivers.live_handles -= arguments[kind->argument - 1] != NULL;
 

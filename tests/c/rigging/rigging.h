@@ -30,6 +30,7 @@ typedef struct driver_rigging {
     atomic_bool poses_as_hardware; // A Vulkan device says that it is an integrated GPU.
     atomic_bool computes_roughly;  // Kernels are rewritten by the two functions below.
     atomic_long live_handles;
+    atomic_long made_handles; // It never goes down.
 } driver_rigging;
 
 extern host_rigging rigged_host;

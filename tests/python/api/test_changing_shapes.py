@@ -1,5 +1,7 @@
 """One session on a stream of requests whose shapes, or whose positions, keep changing."""
 
+import logging
+
 import numpy as np
 import pytest
 
@@ -45,6 +47,22 @@ def test_a_range_starts_where_the_data_says(device, delta):
         }}""")
     pairs = [(0, 5), (3, 8), (-4, 1), (9, 2), (2**40, 2**40 - 6), (6, 6)]
     serve(model, [integers(start=start, limit=limit) for start, limit in pairs], device)
+
+
+def test_one_plan_serves_all_positions(caplog):
+    model = oracle.parse_model("""
+        g (float[40, 3] table, int64 at) => (float[4, 3] window, float[4, 3] rows)
+                <int64 four = {4}, int64 one = {1}, int64[1] zero = {0}> {
+            end = Add(at, four)
+            starts = Unsqueeze(at, zero)
+            ends = Unsqueeze(end, zero)
+            window = Slice(table, starts, ends)
+            places = Range(at, end, one)
+            rows = Gather(table, places)
+        }""")
+    with caplog.at_level(logging.DEBUG, "redpoll"):
+        serve(model, [{"table": random_array(40, 3)} | integers(at=at) for at in range(30)])
+    assert sum("planning" in message for message in caplog.messages) == 1
 
 
 def test_repeated_arithmetic_on_shapes_keeps_its_differences():

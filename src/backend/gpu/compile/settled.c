@@ -50,9 +50,10 @@ static likeness likeness_of(const rp_gpu_job *job)
     return l;
 }
 
-static rp_gpu_settled *place_of(const rp_gpu_backend *gpu, uint64_t digest)
+// Each new shape brings new exact digests, which must not push out the nearby ones.
+static rp_gpu_settled *place_of(const rp_gpu_backend *gpu, uint64_t digest, bool is_exact)
 {
-    return &gpu->settled[digest % RP_GPU_SETTLED_COUNT];
+    return &gpu->settled[digest % (RP_GPU_SETTLED_COUNT / 2) * 2 + is_exact];
 }
 
 // A choice that would compile a kernel is not taken on trust, since another may need none.
@@ -72,7 +73,7 @@ rp_gpu_choice rp_gpu_settle(const rp_gpu_backend *gpu, rp_gpu_job *trial, const 
                             const char **out_refusal)
 {
     likeness l = likeness_of(trial);
-    rp_gpu_settled *exact = place_of(gpu, l.exact), *nearby = place_of(gpu, l.nearby);
+    rp_gpu_settled *exact = place_of(gpu, l.exact, true), *nearby = place_of(gpu, l.nearby, false);
     if (!preferred && trial->is_resized && still_holds(nearby, l.nearby, trial))
         return nearby->choice;
     if (!preferred && still_holds(exact, l.exact, trial))

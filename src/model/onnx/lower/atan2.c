@@ -57,7 +57,7 @@ rp_view rp_onnx_lower_as_atan2(rp_onnx_call *c)
     // Another operator may be lowered as a Where, with inputs that are not its node's.
     const rp_onnx_node *where = c->substitutes ? NULL : c->node;
     const rp_onnx_node *slope = producer(c, producer(c, where, 2, "Atan"), 0, "Div");
-    if (!slope)
+    if (!slope || !rp_lowering_forbid_regions(c->frame->run->lowering))
         return RP_NO_VIEW;
     const rp_onnx_node *is_left = producer(c, c->node, 0, "Less");
     const rp_onnx_node *left_half = producer(c, c->node, 1, "Where");

@@ -1,5 +1,6 @@
 // Lowering a model: walking its graphs, and calling each node's operator or function.
 #include "base/numbers.h"
+#include "model/onnx/lower/regions.h"
 #include "model/onnx/lower/repeats.h"
 #include "model/onnx/lower/scaled.h"
 
@@ -185,10 +186,13 @@ static rp_status lower_main(const rp_onnx_document *document, rp_onnx_frame *fra
         const rp_substitute *substitute = &lowering->substitutes[i];
         rp_onnx_realise(frame, rp_onnx_find_slot(graph, substitute->name))->view = substitute->view;
     }
+    rp_onnx_regions regions = {frame, is_needed, lower_main_node};
+    rp_onnx_regions_begin(&regions);
     while (++frame->position <= graph->node_count && rp_build_ok(&lowering->builder)) {
         if (is_needed[frame->position])
-            lower_main_node(frame);
+            rp_onnx_regions_step(&regions);
     }
+    rp_onnx_regions_end(&regions);
     RP_TRY(lowering->builder.status);
     return give_outputs(frame, lowering);
 }

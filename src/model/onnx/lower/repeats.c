@@ -20,14 +20,9 @@ static const rp_onnx_value *input_of(const rp_onnx_frame *frame, const rp_onnx_n
     return &frame->values[node->inputs[i].slot];
 }
 
-static bool is_plain(const rp_onnx_value *value)
-{
-    return value->kind == RP_VALUE_TENSOR && !value->scaled && value->view.value;
-}
-
 static bool is_constant(const rp_onnx_frame *frame, const rp_onnx_value *value)
 {
-    return is_plain(value) &&
+    return rp_onnx_is_plain(value) &&
            rp_view_is_constant(frame->run->lowering->builder.graph, &value->view);
 }
 
@@ -37,7 +32,7 @@ static bool digest_inputs(const rp_onnx_frame *frame, const rp_onnx_node *node, 
     for (size_t i = 0; i < node->about.input_count; i++) {
         const rp_onnx_value *input = input_of(frame, node, i);
         const rp_view *view = &input->view;
-        if (node->reads_only_shapes ? !is_plain(input) : !is_constant(frame, input))
+        if (node->reads_only_shapes ? !rp_onnx_is_plain(input) : !is_constant(frame, input))
             return false;
         if (!node->reads_only_shapes)
             *digest = rp_digest(*digest, (uint64_t)view->offset << 32 | view->value);

@@ -10,7 +10,7 @@
 #include "model/onnx/lower/call.h"
 
 enum {
-    RP_ONNX_RECENT_NODES = 256
+    RP_ONNX_RECENT_NODES = 1024
 };
 
 // Nodes that have given a constant. Each takes the place of any that has a like digest.
@@ -21,6 +21,12 @@ typedef struct rp_onnx_recent {
 static inline bool rp_onnx_is_literal(const rp_onnx_slot *slot)
 {
     return slot->initializer || slot->literal;
+}
+
+// Whether the value is a tensor that is all in its view.
+static inline bool rp_onnx_is_plain(const rp_onnx_value *value)
+{
+    return value->kind == RP_VALUE_TENSOR && !value->scaled && value->view.value;
 }
 
 // Returns the value in a slot of the frame's own graph, after building it if it is a literal.
