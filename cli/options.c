@@ -165,6 +165,8 @@ const option_entry shared_options[] = {
      "CPU threads (default: one for each core)"},
     {"cores", 0, FOR_MODELS, "WHICH", parse_word, FIELD(cores),
      "big, little, all, or a list such as 4-7 (default big)"},
+    {"signature", 0, FOR_MODELS, "NAME", parse_word, FIELD(signature),
+     "which of a TFLite file's to use (default serving_default)"},
     {"data-folder", 0, FOR_MODELS, "FOLDER", parse_word, FIELD(data_folder),
      "where external data lies (default: beside the model)"},
     {"data-root", 0, FOR_MODELS, "FOLDER", parse_word, FIELD(data_root),

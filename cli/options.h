@@ -25,6 +25,7 @@ typedef struct arguments {
     const char *data_folder;
     const char *data_root;
     bool map_files;
+    const char *signature;
     uint64_t memory_limit;
     uint32_t node_limit;
     uint32_t nesting_limit;

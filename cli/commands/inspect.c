@@ -23,6 +23,7 @@ static void report_ports(const char *key, const char *title, const rp_model *mod
         bool has_scale = port->scale > 0;
         table_add(&ports, (column[]){
                               {"name", "Name", text_cell(port->name)},
+                              {"alias", "In the signature", text_cell(port->alias)},
                               {"dtype", "Type", text_cell(rp_dtype_name(port->dtype))},
                               {"shape", "Shape", port_shape_cell(port)},
                               {"scale", "Scale", has_scale ? real_cell(port->scale) : null_cell()},
@@ -58,6 +59,16 @@ static void report_weights(const job *work)
                  shown < count ? format("Weights (%zu of %zu: --weights lists all)", shown, count)
                                : "Weights",
                  &weights);
+}
+
+static void report_signatures(const job *work)
+{
+    table signatures = {0};
+    const char *name;
+    for (size_t i = 0; (name = rp_model_get_signature(work->model, i)); i++)
+        table_add(&signatures, (column[]){{"name", "Name", text_cell(name)}, {0}});
+    report_field("signature", "Signature", text_cell(work->info->signature));
+    report_table("signatures", "Signatures", &signatures);
 }
 
 static int alphabetical(const void *left, const void *right)
@@ -158,6 +169,7 @@ static void report_model(const job *work, const table *unsupported, const trial 
     report_field("producer", "Producer", text_cell(info->producer));
     report_field("node_count", "Nodes", count_cell(info->node_count));
     report_field("weight_bytes", "Weights", bytes_cell(info->weight_bytes));
+    report_signatures(work);
     report_ports("inputs", "Inputs", work->model, rp_model_get_input);
     report_ports("outputs", "Outputs", work->model, rp_model_get_output);
     report_weights(work);

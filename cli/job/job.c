@@ -18,7 +18,9 @@ static rp_state_pair parse_pair(const job *work, const char *word)
     const char *sign = strchr(word, '=');
     if (!sign)
         fail_usage("expected INPUT=OUTPUT after --state, but got '%s'", word);
-    return (rp_state_pair){format("%.*s", (int)(sign - word), word), sign + 1};
+    size_t input =
+        job_find_port(work, rp_model_get_input, format("%.*s", (int)(sign - word), word));
+    return (rp_state_pair){rp_model_get_input(work->model, input)->name, sign + 1};
 }
 
 job job_open(const arguments *args)
@@ -30,7 +32,8 @@ job job_open(const arguments *args)
                                 .nesting_limit = args->nesting_limit,
                                 .node_limit = args->node_limit,
                                 .memory_limit = args->memory_limit,
-                                .map_files = args->map_files};
+                                .map_files = args->map_files,
+                                .signature = args->signature};
     check(rp_model_load(args->model, &options, &work.model));
     declare_input_file(args->model);
     const char *path;

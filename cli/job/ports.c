@@ -9,13 +9,16 @@
 typedef struct port_list {
     const char *kind;
     word_list names;
+    word_list aliases; // Each is the name again if the port has no other.
 } port_list;
 
 static port_list list_ports(const rp_model *model, port_getter *get)
 {
     port_list ports = {.kind = get == rp_model_get_input ? "input" : "output"};
-    for (const rp_port *port; (port = get(model, ports.names.count));)
+    for (const rp_port *port; (port = get(model, ports.names.count));) {
         add_word(&ports.names, port->name);
+        add_word(&ports.aliases, port->alias ? port->alias : port->name);
+    }
     return ports;
 }
 
@@ -53,21 +56,27 @@ size_t job_find_port(const job *work, port_getter *get, const char *name)
     port_list ports = list_ports(work->model, get);
     size_t index = find_word(&ports.names, name);
     if (index == ports.names.count)
+        index = find_word(&ports.aliases, name);
+    if (index == ports.names.count)
         refuse_name(&ports, name);
     return index;
 }
 
 // Returns the port that the word names, or the count if it names none. Both a name and a path may
 // hold '='.
-static size_t find_named_port(const port_list *ports, const char *word)
+static size_t find_named_port(const port_list *ports, const char *word, const char **out_value)
 {
+    *out_value = word;
     const char *equals = strchr(word, '=');
     if (!equals)
         return ports->names.count;
-    for (size_t i = 0; i < ports->names.count; i++) {
-        size_t length = strlen(ports->names.words[i]);
-        if (strncmp(word, ports->names.words[i], length) == 0 && word[length] == '=')
-            return i;
+    for (size_t i = 0, count = ports->names.count; i < 2 * count; i++) {
+        const char *name = i < count ? ports->names.words[i] : ports->aliases.words[i - count];
+        size_t length = strlen(name);
+        if (strncmp(word, name, length) == 0 && word[length] == '=') {
+            *out_value = word + length + 1;
+            return i < count ? i : i - count;
+        }
     }
     const char *typed = format("%.*s", (int)(equals - word), word);
     bool is_path = access(word, F_OK) == 0 || word[0] == '.' ||
@@ -84,11 +93,11 @@ word_list *job_assign_many(const job *work, port_getter *get, const word_list *w
     size_t count = ports.names.count;
     word_list *values = scratch_alloc(count + 1, sizeof *values), *unnamed = &values[count];
     for (size_t i = 0; i < words->count; i++) {
-        size_t port = find_named_port(&ports, words->words[i]);
+        const char *value;
+        size_t port = find_named_port(&ports, words->words[i], &value);
         if (port < count && values[port].count)
             fail_usage("%s names the %s '%s' twice", option, ports.kind, ports.names.words[port]);
-        size_t start = port < count ? strlen(ports.names.words[port]) + 1 : 0;
-        add_word(&values[port], words->words[i] + start);
+        add_word(&values[port], value);
     }
     // A state is only ever given by name.
     bool *is_open = scratch_alloc(count, sizeof *is_open);

@@ -43,6 +43,11 @@ typedef struct rp_model_options {
     // model lives: results would be wrong, or the process get SIGBUS. Replacing them by rename is
     // safe.
     bool map_files;
+
+    // The signature of a TFLite file to load. The default is "serving_default" if there is one, and
+    // otherwise the first subgraph. Sessions of two signatures can share the file's variables: see
+    // rp_session_share_state().
+    const char *signature;
 } rp_model_options;
 
 // Loads a model, whose format is told by its content. Large weights are read from its files only
@@ -72,6 +77,7 @@ typedef struct rp_model_info {
     // mapping of the file, so use rp_model_copy_file() if that may have been written to.
     const void *file;
     size_t file_size;
+    const char *signature; // The signature that was loaded, or NULL if the graph has none.
 } rp_model_info;
 
 RP_API const rp_model_info *rp_model_get_info(const rp_model *model);
@@ -90,11 +96,16 @@ typedef struct rp_port {
     // An integer q stands for (q - zero_point) * scale. Both are 0 if the file gives none.
     float scale;
     int32_t zero_point;
+    // The name that the signature gives it, or NULL. It may be used wherever `name` may.
+    const char *alias;
 } rp_port;
 
 // These give the inputs and outputs in the file's order, and NULL when `index` is past the last.
 RP_API const rp_port *rp_model_get_input(const rp_model *model, size_t index);
 RP_API const rp_port *rp_model_get_output(const rp_model *model, size_t index);
+
+// Gives the names of all the file's signatures, and NULL when `index` is past the last.
+RP_API const char *rp_model_get_signature(const rp_model *model, size_t index);
 
 // Gives the main graph's named floating-point constants, and NULL when `index` is past the last. In
 // ONNX they are the initializers, and then the Constant nodes of more than one element.

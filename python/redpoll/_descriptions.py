@@ -21,6 +21,8 @@ class NodeArg:
     """In NumPy's words, such as "float32"."""
     quantization: tuple[float, int] | None = None
     """The scale and zero point, where the file gives them: q stands for (q - zero) * scale."""
+    alias: str | None = None
+    """The name that a TFLite signature gives it, which may be used wherever `name` may."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,12 @@ def describe_port(port: Any) -> NodeArg:
     type_name = f"tensor({_ONNX_TYPE_NAMES.get(dtype, dtype)})"
     quantization = (port.scale, port.zero_point) if port.scale else None
     return NodeArg(
-        text(port.name), type_name, shape if port.has_shape else None, dtype, quantization
+        text(port.name),
+        type_name,
+        shape if port.has_shape else None,
+        dtype,
+        quantization,
+        optional_text(port.alias),
     )
 
 

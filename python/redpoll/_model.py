@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _arrays
-from ._arguments import Path, c_path, c_string, count
+from ._arguments import Path, c_optional, c_path, c_string, count
 from ._arrays import Array
 from ._errors import ArgumentError
 from ._native import check, create, each, ffi, lib, options, text
@@ -26,10 +26,13 @@ def load_model(
     node_limit: int = 0,
     nesting_limit: int = 0,
     map_files: bool = False,
+    signature: str | None = None,
 ) -> Any:
     folder, root = c_path(data_folder, "data_folder"), c_path(data_root, "data_root")
+    signature_name = c_optional(signature, "the signature")
     settings = options(
         "rp_model_options",
+        signature=signature_name,
         data_folder=folder,
         data_root=root,
         memory_limit=count(memory_limit, "memory_limit", 64),
@@ -70,6 +73,7 @@ class Inputs:
 
     def __init__(self, model: Any, handle: Any, set_input: Callable[[Any, Any, Any], int]) -> None:
         self.ports = {text(port.name): port for port in each(lib.rp_model_get_input, model)}
+        self._aliases = {text(port.alias): port for port in self.ports.values() if port.alias}
         # For each input that has taken an array: its name in C, and the type in C and in NumPy.
         self._known: dict[str, tuple[Any, int, np.dtype[Any]]] = {}
         self._handle, self._set_input = handle, set_input
@@ -99,7 +103,7 @@ class Inputs:
         if isinstance(value, Tensor):
             check(self._set_input(self._handle, c_name, value._handle))
             return c_name, value
-        port = self.ports.get(name)
+        port = self.ports.get(name) or self._aliases.get(name)
         array = as_array(f"input {name!r}", value, port.dtype if port else None)
         dtype = _arrays.native_dtype(array.dtype)
         held = self._bind_array(c_name, dtype, array)

@@ -111,6 +111,7 @@ class InferenceSession:
         precision: Literal["fp32", "fp16"] = "fp32",
         threads: int = 0,
         *,
+        signature: str | None = None,
         cores: str | None = None,
         outputs: Sequence[str] | None = None,
         states: Mapping[str, str] | None = None,
@@ -138,6 +139,8 @@ class InferenceSession:
         `map_files` lets processes share the model's files, which must then not be written to.
         `cores` is where the CPU's threads run: "big", "little", "all", or a list such as "0,4-7".
 
+        `signature` picks one of a TFLite file's, in place of "serving_default".
+
         `states` pairs inputs with the outputs that feed them in the next run. The session keeps
         those on its device, and they are no longer among its inputs and outputs.
 
@@ -150,7 +153,7 @@ class InferenceSession:
         """
         self._options = _portable_options(locals())
         limits = memory_limit, node_limit, nesting_limit
-        model = load_model(path_or_bytes, data_folder, data_root, *limits, map_files)
+        model = load_model(path_or_bytes, data_folder, data_root, *limits, map_files, signature)
         self._open(model, outputs, timeout)
 
     def _open(self, model: Any, outputs: Sequence[str] | None, timeout: float) -> None:
@@ -169,6 +172,8 @@ class InferenceSession:
         self._outputs = self._describe_outputs()
         self._all_outputs = range(len(self._outputs))
         self._output_indices = {output.name: i for i, output in enumerate(self._outputs)}
+        for i, output in enumerate(self._outputs):
+            self._output_indices.setdefault(output.alias or output.name, i)
         self.timeout = timeout
 
     def _describe_outputs(self) -> list[NodeArg]:
@@ -190,15 +195,29 @@ class InferenceSession:
         names = [output.name for output in self._outputs]
         return self._open_like(self._model, names, self._options["states"])
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The model's bytes, the constructor's options and the state, but no external data."""
+    def get_signatures(self) -> list[str]:
+        """The names of all the signatures in a TFLite file."""
+        return [text(name) for name in each(lib.rp_model_get_signature, self._model)]
+
+    def with_signature(self, signature: str) -> "InferenceSession":
+        """A session for another of the file's signatures, which shares this one's variables."""
+        chosen = {**self._options, "signature": signature, "outputs": None, "states": None}
+        other = InferenceSession(self._copy_file(), **{**chosen, "timeout": self._timeout})
+        other.share_state(self)
+        return other
+
+    def _copy_file(self) -> bytes:
         file = bytearray(lib.rp_model_get_info(self._model).file_size)
         check(lib.rp_model_copy_file(self._model, ffi.from_buffer(file), len(file)))
+        return bytes(file)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The model's bytes, the constructor's options and the state, but no external data."""
         with self._lock:
             values = self._states.read_all()
         return {
             "version": _PICKLE_VERSION,
-            "model": bytes(file),
+            "model": self._copy_file(),
             "options": {**self._options, "timeout": self._timeout},
             "values": values,
         }
@@ -215,8 +234,9 @@ class InferenceSession:
 
     def get_inputs(self) -> list[NodeArg]:
         paired = self._options["states"] or ()
-        ports = self._inputs.ports.items()
-        return [describe_port(port) for name, port in ports if name not in paired]
+        ports = self._inputs.ports.values()
+        described = [describe_port(port) for port in ports]
+        return [port for port in described if port.name not in paired and port.alias not in paired]
 
     def get_outputs(self) -> list[NodeArg]:
         return list(self._outputs)

@@ -25,6 +25,17 @@ static rp_model_limits limits_of(const rp_model_options *options)
     };
 }
 
+static rp_status check_signature(const rp_model *model, const char *name)
+{
+    if (!name || model->info.signature)
+        return RP_OK;
+    rp_error_set("it has no signature '%s'%s", name,
+                 model->signature_count ? ", only" : ", nor any other");
+    for (size_t i = 0; i < model->signature_count; i++)
+        rp_error_set("%s%s '%s'", rp_last_error(), i ? "," : "", model->signatures[i]);
+    return RP_ERROR_ARGUMENT;
+}
+
 static rp_status parse(rp_model *model, const rp_model_options *options)
 {
     for (size_t i = 0; i < RP_COUNT_OF(importers); i++) {
@@ -32,7 +43,8 @@ static rp_status parse(rp_model *model, const rp_model_options *options)
             model->importer = importers[i];
             model->info.file = model->bytes;
             model->info.file_size = model->size;
-            return model->importer->parse(model, options);
+            RP_TRY(model->importer->parse(model, options));
+            return check_signature(model, options->signature);
         }
     }
     const char *kind = rp_foreign_kind(model->bytes, model->size);

@@ -65,6 +65,11 @@ const rp_port *rp_model_get_weight(const rp_model *model, size_t index)
     return index < model->info.weight_count ? &model->weights[index] : NULL;
 }
 
+const char *rp_model_get_signature(const rp_model *model, size_t index)
+{
+    return index < model->signature_count ? model->signatures[index] : NULL;
+}
+
 const char *rp_model_get_data_file(const rp_model *model, size_t index)
 {
     return index < model->data_file_count ? model->data_files[index].path : NULL;
@@ -93,6 +98,10 @@ ptrdiff_t rp_port_find(const rp_port *ports, size_t count, const char *name)
 {
     for (size_t i = 0; name && i < count; i++) {
         if (strcmp(ports[i].name, name) == 0)
+            return (ptrdiff_t)i;
+    }
+    for (size_t i = 0; name && i < count; i++) {
+        if (ports[i].alias && strcmp(ports[i].alias, name) == 0)
             return (ptrdiff_t)i;
     }
     return -1;

@@ -63,6 +63,7 @@ struct rp_lowering {
 
     // For each of the model's variables, its value as the run begins. The view has no value if the
     // variable has none, and sessions keep a separate plan for that case.
+    // This and the next are NULL in a lowering that keeps no state, and so starts as after a reset.
     const rp_view *variables;
     // The importer sets the value that a variable is to have after the run. It leaves the element
     // zeroed for a variable that the run does not change.
@@ -159,6 +160,8 @@ struct rp_model {
     size_t node_weight_count; // So many of the last weights are in ONNX's Constant nodes.
     const rp_variable *variables;
     size_t variable_count;
+    const char **signatures;
+    size_t signature_count;
     rp_model_node *nodes;
     const char *unsupported; // Why the model cannot run, where no node is to blame, or NULL.
     void *parsed;            // The importer keeps its own form of the model here.
@@ -184,7 +187,7 @@ void rp_model_list_weight(rp_model *model, const char *name, rp_dtype dtype, con
 // Finds an input by name, or by NULL if the model has only one. A failure lists the inputs.
 rp_status rp_model_find_input(const rp_model *model, const char *name, size_t *out_index);
 
-// Returns the index of the port of that name, or -1.
+// Returns the index of the port with that name or, failing that, alias; or -1.
 ptrdiff_t rp_port_find(const rp_port *ports, size_t count, const char *name);
 // Returns the port's name that is most like a misspelt one, or NULL.
 const char *rp_port_suggest(const rp_port *ports, size_t count, const char *name);

@@ -276,7 +276,8 @@ const rp_port *rp_session_get_output_port(rp_session *session, size_t index)
                           true,
                           (size_t)output->shape.rank,
                           .scale = port->scale,
-                          .zero_point = port->zero_point};
+                          .zero_point = port->zero_point,
+                          .alias = port->alias};
         memcpy(port->shape, output->shape.dims, sizeof port->shape);
     }
     return port;

@@ -82,6 +82,8 @@ void rp_derived_lower_base(const rp_model *model, rp_lowering *lowering, const c
     if (asked.builder.status != RP_OK)
         return;
 
+    if (model->variables != base->variables)
+        lowering->variables = lowering->next_variables = NULL;
     lowering->output_names = names;
     lowering->output_count = count;
     lowering->outputs = out_views;

@@ -124,6 +124,9 @@ rp_status rp_model_differentiate(rp_model *model, const char *const *outputs, si
 
     RP_TRY(
         rp_derived_create(model, output_count, variable_count, sizeof(differentiation), out_model));
+    // Gradients keep no state: each run starts as after a reset.
+    (*out_model)->variables = NULL;
+    (*out_model)->variable_count = 0;
     rp_status status = describe(*out_model, outputs, variables);
     if (status != RP_OK) {
         rp_model_release(*out_model);

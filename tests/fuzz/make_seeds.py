@@ -31,7 +31,9 @@ import test_armnn_files  # noqa: E402
 import test_onnx_control  # noqa: E402
 import test_onnx_files  # noqa: E402
 import test_onnx_quantised  # noqa: E402
+import test_tflite_graphs  # noqa: E402
 import test_tflite_operators  # noqa: E402
+import test_tflite_storage  # noqa: E402
 import test_tool_pictures  # noqa: E402
 import test_tool_tensors  # noqa: E402
 import tflite_oracle  # noqa: E402
@@ -102,6 +104,8 @@ def tflite_seeds():
     for _, case in test_tflite_operators.CASES:
         # An option that is left out for being the default cannot be mutated.
         yield tflite_oracle.single(*case).serialise(with_defaults=True)
+    for build in (*test_tflite_graphs.GRAPHS, *test_tflite_storage.GRAPHS.values()):
+        yield build().serialise(with_defaults=True)
     yield from (model for model, _ in damaged_models.TFLITE.values())
 
 

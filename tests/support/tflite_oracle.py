@@ -23,6 +23,8 @@ class Operand:
     scale: object = None
     zero_point: object = 0
     axis: int = 0
+    fields: object = None
+    """Other values for the tensor's fields in the schema."""
 
 
 def constant(array, dtype=None):
@@ -41,6 +43,10 @@ def state(*shape):
 
 def output(dtype=np.float32, scale=None, zero_point=0):
     return Operand(np.zeros((), dtype), "output", scale, zero_point)
+
+
+def resource():
+    return Operand(np.zeros((), np.int32), "output", fields={"type": schema.TensorType.RESOURCE})
 
 
 def quantised(shape, dtype, scale, zero_point=0, axis=0, seed=0):
@@ -63,15 +69,22 @@ def options(kind, **fields):
 class Graph:
     """Operators added in order. The outputs are those of the last."""
 
-    def __init__(self):
+    def __init__(self, main=None):
+        """With `main`, this is another subgraph of that graph's model."""
         self.graph = schema.SubGraphT()
-        self.graph.tensors, self.graph.operators, self.graph.inputs = [], [], []
-        self.model = schema.ModelT()
-        self.model.version, self.model.subgraphs = 3, [self.graph]
-        self.model.buffers, self.model.operatorCodes = [schema.BufferT()], []
+        self.graph.tensors, self.graph.operators = [], []
+        self.graph.inputs, self.graph.outputs = [], []
         self.feeds = {}
+        if main:
+            self.model = main.model
+        else:
+            self.model = schema.ModelT()
+            self.model.version, self.model.subgraphs, self.model.signatureDefs = 3, [], []
+            self.model.buffers, self.model.operatorCodes = [schema.BufferT()], []
+        self.index = len(self.model.subgraphs)
+        self.model.subgraphs.append(self.graph)
 
-    def _add_tensor(self, operand):
+    def tensor(self, operand):
         if operand is None or isinstance(operand, int):
             return -1 if operand is None else operand
         operand = operand if isinstance(operand, Operand) else Operand(operand)
@@ -91,10 +104,12 @@ class Graph:
         if operand.role == "input":
             self.graph.inputs.append(index)
             self.feeds[tensor.name] = operand.array
+        for name, value in (operand.fields or {}).items():
+            setattr(tensor, name, value)
         self.graph.tensors.append(tensor)
         return index
 
-    def add(self, op, inputs, table=None, outputs=None):
+    def add(self, op, inputs, table=None, outputs=None, intermediates=()):
         """An input is an array, an Operand, None, or the index that an earlier call returned.
 
         The output is like the first input unless `outputs` says otherwise. `table` holds the
@@ -108,17 +123,37 @@ class Graph:
         operator.opcodeIndex = len(self.model.operatorCodes)
         if code.builtinCode == schema.BuiltinOperator.CUSTOM:
             code.customCode, operator.customOptions = op, list(table or b"")
+        elif table and hasattr(schema.BuiltinOptions2, type(table).__name__[:-1]):
+            operator.builtinOptions2 = table
+            operator.builtinOptions2Type = getattr(
+                schema.BuiltinOptions2, type(table).__name__[:-1]
+            )
         elif table:
             operator.builtinOptions = table
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, type(table).__name__[:-1])
 
-        first = inputs[0] if isinstance(inputs[0], Operand) else Operand(np.asarray(inputs[0]))
-        outputs = outputs or [output(first.array.dtype, first.scale, first.zero_point)]
-        operator.inputs = [self._add_tensor(operand) for operand in inputs]
-        operator.outputs = self.graph.outputs = [self._add_tensor(operand) for operand in outputs]
+        if outputs is None:
+            first = inputs[0] if isinstance(inputs[0], Operand) else Operand(np.asarray(inputs[0]))
+            outputs = [output(first.array.dtype, first.scale, first.zero_point)]
+        operator.inputs = [self.tensor(operand) for operand in inputs]
+        operator.outputs = [self.tensor(operand) for operand in outputs]
+        operator.intermediates = [self.tensor(operand) for operand in intermediates] or None
+        self.graph.outputs = list(operator.outputs or self.graph.outputs)
         self.model.operatorCodes.append(code)
         self.graph.operators.append(operator)
-        return operator.outputs[0]
+        return operator.outputs[0] if outputs else None
+
+    def sign(self, key, inputs, outputs):
+        """Makes this graph a signature, whose ports have these names."""
+
+        def entries(names, indices):
+            pairs = zip(names, indices, strict=True)
+            return [schema.TensorMapT(name=name, tensorIndex=index) for name, index in pairs]
+
+        signature = schema.SignatureDefT(signatureKey=key, subgraphIndex=self.index)
+        signature.inputs = entries(inputs, self.graph.inputs)
+        signature.outputs = entries(outputs, self.graph.outputs)
+        self.model.signatureDefs.append(signature)
 
     def serialise(self, with_defaults=False):
         builder = flatbuffers.Builder()
@@ -127,52 +162,41 @@ class Graph:
         return bytes(builder.Output())
 
 
-def single(op, inputs, table=None, outputs=None):
+def single(op, inputs, table=None, outputs=None, intermediates=()):
     graph = Graph()
-    graph.add(op, inputs, table, outputs)
+    graph.add(op, inputs, table, outputs, intermediates)
     return graph
 
 
-def run_litert(model, feeds, resolver=OpResolverType.BUILTIN_REF):
+def stream_litert(model, stream, resolver=OpResolverType.BUILTIN_REF):
+    """Yields the outputs for each set of feeds, from one interpreter."""
     interpreter = Interpreter(model_content=model, experimental_op_resolver_type=resolver)
     inputs = {port["name"]: port["index"] for port in interpreter.get_input_details()}
-    for name, array in feeds.items():
+    for name, array in stream[0].items():
         interpreter.resize_tensor_input(inputs[name], array.shape)
     interpreter.allocate_tensors()
-    for name, array in feeds.items():
-        interpreter.set_tensor(inputs[name], array)
-    interpreter.invoke()
-    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+    for feeds in stream:
+        for name, array in feeds.items():
+            interpreter.set_tensor(inputs[name], array)
+        interpreter.invoke()
+        yield [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+
+
+def run_litert(model, feeds, resolver=OpResolverType.BUILTIN_REF):
+    return next(stream_litert(model, [feeds], resolver))
+
+
+def assert_streams_as_litert(session, model, stream, steps=0, resolver=OpResolverType.BUILTIN_REF):
+    """Floats are near in relative L2, and integers no more than `steps` apart."""
+    for feeds, results in zip(stream, stream_litert(model, stream, resolver), strict=True):
+        for actual, expected in zip(session.run(None, feeds), results, strict=True):
+            if steps and expected.dtype.kind in "iu":
+                assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+                assert np.abs(actual.astype(np.int64) - expected).max() <= steps
+            else:
+                assert_close(actual, expected)
 
 
 def assert_matches_litert(model, feeds, device, steps=0, resolver=OpResolverType.BUILTIN_REF):
-    """Floats are near in relative L2, and integers no more than `steps` apart."""
-    results = redpoll.InferenceSession(model, device).run(None, feeds)
-    for actual, expected in zip(results, run_litert(model, feeds, resolver), strict=True):
-        if steps and expected.dtype.kind in "iu":
-            assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-            assert np.abs(actual.astype(np.int64) - expected).max() <= steps
-        else:
-            assert_close(actual, expected)
-
-
-def example_input(models, port):
-    """A photograph for a model that takes pictures, so that its outputs are not saturated."""
-    shape = [size if isinstance(size, int) else 1 for size in port.shape]
-    values = np.random.default_rng(0).integers(96, 160, shape)
-    if len(shape) == 4 and shape[1] == shape[2]:
-        picture = Image.open(models / "face_astronaut.png").resize(shape[1:3])
-        values = np.asarray(picture.convert("RGB" if shape[3] == 3 else "L")).reshape(shape)
-    if port.dtype == "float32":
-        return (values / 255).astype(np.float32)
-    return (values.astype(int) + np.iinfo(port.dtype).min).astype(port.dtype)
-
-
-def with_bias_axes_repaired(content):
-    """LiteRT refuses a bias that an old converter gave its filter's quantised axis."""
-    graph = Graph()
-    graph.model = schema.ModelT.InitFromPackedBuf(content, 0)
-    for tensor in graph.model.subgraphs[0].tensors:
-        if tensor.quantization and tensor.shape is not None and len(tensor.shape) == 1:
-            tensor.quantization.quantizedDimension = 0
-    return graph.serialise()
+    session = redpoll.InferenceSession(model, device)
+    assert_streams_as_litert(session, model, [feeds], steps, resolver)

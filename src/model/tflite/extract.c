@@ -9,8 +9,8 @@
 #include "base/tensor.h"
 #include "model/flatbuffers/writer.h"
 #include "model/part.h"
-#include "model/tflite/document.h"
 #include "model/tflite/fields.h"
+#include "model/tflite/operators.h"
 
 enum {
     RESHAPE_CODE = 22,
@@ -21,7 +21,7 @@ enum {
 
 typedef struct extraction {
     const rp_model *model;
-    const rp_tflite_document *document;
+    const rp_tflite_graph *main;
     const rp_model_part *part;
     rp_flat_table root, graph;
     rp_part_use *uses;
@@ -50,23 +50,45 @@ static void mark_needed(extraction *e, rp_tflite_indices indices, bool *is_compu
     }
 }
 
+// Returns why a node cannot be copied, or NULL.
+static const char *find_obstacle(const extraction *e, const rp_tflite_node *node)
+{
+    if (node->described->unsupported)
+        return node->described->unsupported;
+    if (node->kind->refers_to != RP_TFLITE_OPERANDS_ONLY)
+        return "it uses a subgraph or a resource variable";
+    for (size_t i = 0; i < node->intermediates.count; i++) {
+        int32_t index = rp_tflite_index(node->intermediates, i);
+        if (index >= 0 && e->main->tensors[index].scales.count)
+            return "it has quantised intermediates";
+    }
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        int32_t index = rp_tflite_index(node->inputs, i);
+        if (index >= 0 &&
+            (e->main->tensors[index].positions.data || e->main->tensors[index].block_scales))
+            return "its weights are sparse or blockwise";
+    }
+    return NULL;
+}
+
 static rp_status choose_nodes(extraction *e, bool *is_computed)
 {
-    for (size_t n = e->model->info.node_count; n--;) {
-        const rp_tflite_node *node = &e->document->nodes[n];
+    for (size_t n = e->main->node_count; n--;) {
+        const rp_tflite_node *node = &e->main->nodes[n];
         for (size_t i = 0; i < node->outputs.count; i++)
             e->kept_nodes[n] |= e->uses[rp_tflite_index(node->outputs, i)] == RP_PART_NEEDED;
         if (!e->kept_nodes[n])
             continue;
-        if (e->model->nodes[n].unsupported)
+        const char *obstacle = find_obstacle(e, node);
+        if (obstacle)
             return rp_fail(RP_ERROR_UNSUPPORTED, "node '%s' cannot be copied: %s",
-                           e->model->nodes[n].name, e->model->nodes[n].unsupported);
+                           node->described->name, obstacle);
         mark_needed(e, node->inputs, NULL);
         mark_needed(e, node->outputs, is_computed);
         e->node_count++;
     }
-    for (size_t i = 0; i < e->document->tensor_count; i++) {
-        const rp_tflite_tensor *tensor = &e->document->tensors[i];
+    for (size_t i = 0; i < e->main->tensor_count; i++) {
+        const rp_tflite_tensor *tensor = &e->main->tensors[i];
         bool is_stored = tensor->data || tensor->is_state || !rp_shape_count(&tensor->shape);
         RP_TRY(rp_part_check_use(tensor->name, e->uses[i], is_stored, is_computed[i]));
         if (e->uses[i] != RP_PART_UNUSED)
@@ -124,9 +146,8 @@ static void write_tensor(extraction *e, size_t index, size_t source, const rp_tf
     }
 
     size_t buffer = rp_flat_write_table(writer, e->buffers + LINK_SIZE * (index + 1), 1);
-    size_t size = (size_t)rp_shape_count(&tensor->shape) * rp_dtype_size(tensor->dtype);
     if (tensor->data)
-        write_vector(e, buffer, BUFFER_DATA, (rp_flat_vector){tensor->data, size}, 1);
+        write_vector(e, buffer, BUFFER_DATA, (rp_flat_vector){tensor->data, tensor->data_size}, 1);
 }
 
 static void write_indices(extraction *e, size_t table, int field, rp_tflite_indices indices)
@@ -166,7 +187,7 @@ static void copy_code(extraction *e, size_t table, rp_flat_table code)
 
 static void copy_operator(extraction *e, size_t index, size_t source)
 {
-    const rp_tflite_node *node = &e->document->nodes[source];
+    const rp_tflite_node *node = &e->main->nodes[source];
     rp_flat_table original = rp_flat_child_at(e->graph, SUBGRAPH_OPERATORS, source);
     int64_t type = rp_flat_integer(original, OPERATOR_OPTIONS_TYPE, RP_UINT8, 0);
     size_t code, table = begin_operator(e, index, type, &code);
@@ -198,6 +219,7 @@ static void write_input_value(extraction *e, size_t input, size_t source, rp_tfl
     write_tensor(e, first + 1, source, &tensor);
     tensor.name = rp_pool_format(&e->pool, "%s.stored", e->part->inputs[input]);
     tensor.data = e->part->input_values[input]->data;
+    tensor.data_size = e->part->input_values[input]->byte_size;
     write_tensor(e, first, source, &tensor);
 
     size_t table = begin_operator(e, e->node_count + input, RESHAPE_OPTIONS, &code);
@@ -217,7 +239,9 @@ static rp_status write_ports(extraction *e, size_t graph, int field, const char 
     size_t list = write_blank_vector(e, graph, field, count);
     for (size_t i = 0; i < count; i++) {
         size_t source = (size_t)find_tensor(e->model, names[i]);
-        rp_tflite_tensor tensor = e->document->tensors[source];
+        rp_tflite_tensor tensor = e->main->tensors[source];
+        if (tensor.is_complex || tensor.is_resource || tensor.packed_bits || tensor.positions.data)
+            return rp_fail(RP_ERROR_UNSUPPORTED, "the type of '%s' does not suit a port", names[i]);
         if (values[i]->dtype != tensor.dtype)
             return rp_fail(RP_ERROR_ARGUMENT, "expected %s for '%s', got %s",
                            rp_dtype_name(tensor.dtype), names[i], rp_dtype_name(values[i]->dtype));
@@ -259,11 +283,11 @@ static rp_status write_model(extraction *e)
                        part->input_count));
     RP_TRY(write_ports(e, graph, SUBGRAPH_OUTPUTS, part->outputs, part->output_values,
                        part->output_count));
-    for (size_t i = 0; i < e->document->tensor_count; i++) {
+    for (size_t i = 0; i < e->main->tensor_count; i++) {
         if (e->uses[i] != RP_PART_UNUSED)
-            write_tensor(e, (size_t)e->new_indices[i], i, &e->document->tensors[i]);
+            write_tensor(e, (size_t)e->new_indices[i], i, &e->main->tensors[i]);
     }
-    for (size_t n = 0, written = 0; n < e->model->info.node_count; n++) {
+    for (size_t n = 0, written = 0; n < e->main->node_count; n++) {
         if (e->kept_nodes[n])
             copy_operator(e, written++, n);
     }
@@ -276,10 +300,10 @@ static rp_status write_model(extraction *e)
 
 static rp_status extract(extraction *e)
 {
-    size_t count = e->document->tensor_count;
+    size_t count = e->main->tensor_count;
     e->uses = rp_pool_alloc(&e->pool, count, sizeof *e->uses);
     e->new_indices = rp_pool_alloc(&e->pool, count, sizeof *e->new_indices);
-    e->kept_nodes = rp_pool_alloc(&e->pool, e->model->info.node_count, sizeof *e->kept_nodes);
+    e->kept_nodes = rp_pool_alloc(&e->pool, e->main->node_count, sizeof *e->kept_nodes);
     bool *is_computed = rp_pool_alloc(&e->pool, count, sizeof *is_computed);
     if (!e->uses || !e->new_indices || !e->kept_nodes || !is_computed)
         return RP_ERROR_MEMORY;
@@ -293,7 +317,7 @@ rp_status rp_tflite_extract(const rp_model *model, const rp_model_part *part, ui
 {
     rp_flat_reader reader = {model->bytes, model->size};
     extraction e = {model, model->parsed, part, rp_flat_root(&reader)};
-    e.graph = rp_flat_child_at(e.root, MODEL_SUBGRAPHS, 0);
+    e.graph = rp_flat_child_at(e.root, MODEL_SUBGRAPHS, e.main->index);
     rp_status status = extract(&e);
     *out_bytes = e.writer.bytes;
     *out_size = e.writer.size;

@@ -1,16 +1,13 @@
-// Reads a TFLite file's main graph, and describes it through the public model API.
+// Chooses a TFLite file's main graph, and describes it through the public model API.
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/numbers.h"
 #include "model/tflite/document.h"
 #include "model/tflite/fields.h"
-#include "model/tflite/operators.h"
 
 enum {
-    SCHEMA_VERSION = 3,
-    CUSTOM_CODE = 32,
-    MOST_OPERANDS = 4096
+    SCHEMA_VERSION = 3
 };
 
 static bool recognises(const uint8_t *bytes, size_t size)
@@ -37,101 +34,12 @@ static void skip_weights(rp_weight_file *file)
     }
 }
 
-static rp_status read_indices(const rp_tflite_document *document, rp_flat_table table, int field,
-                              bool may_omit, rp_tflite_indices *out_indices)
-{
-    *out_indices = rp_flat_claim(table, field, RP_INT32);
-    if (out_indices->count > MOST_OPERANDS)
-        return rp_fail(RP_ERROR_LIMIT, "a list has %zu tensors, and the limit is %d",
-                       out_indices->count, MOST_OPERANDS);
-    for (size_t i = 0; i < out_indices->count; i++) {
-        int32_t index = rp_tflite_index(*out_indices, i);
-        if (index < (may_omit ? -1 : 0) || index >= (int64_t)document->tensor_count)
-            return rp_fail(RP_ERROR_FORMAT, "it refers to tensor %" PRId32 ", but has %zu", index,
-                           document->tensor_count);
-    }
-    return RP_OK;
-}
-
-static const char *const *name_operands(rp_model *model, rp_tflite_indices indices,
-                                        rp_model_node *node)
-{
-    const rp_tflite_document *document = model->parsed;
-    const char **names = rp_pool_alloc(&model->pool, indices.count, sizeof *names);
-    for (size_t i = 0; names && i < indices.count; i++) {
-        int32_t index = rp_tflite_index(indices, i);
-        names[i] = index < 0 ? "" : document->tensors[index].name;
-        if (index >= 0 && !node->unsupported)
-            node->unsupported = document->tensors[index].unsupported;
-    }
-    return names;
-}
-
-static const char *name_operator(rp_model *model, rp_flat_table code)
-{
-    // Codes once fitted a byte, and the small ones are still written there.
-    int64_t narrow = rp_flat_integer(code, CODE_NARROW_BUILTIN, RP_INT8, 0);
-    int64_t wide = rp_flat_integer(code, CODE_BUILTIN, RP_INT32, 0);
-    int64_t builtin = RP_MAX(narrow, wide);
-    if (builtin == CUSTOM_CODE)
-        return rp_tflite_copy_text(model, code, CODE_CUSTOM_NAME);
-    const char *name = rp_tflite_builtin_name(builtin);
-    return name ? name : rp_pool_format(&model->pool, "BUILTIN_%" PRId64, builtin);
-}
-
-// Old converters declared the signed weights of a layer of floats as uint8, and LiteRT still reads
-// them as int8.
-static void correct_hybrid_weights(rp_tflite_document *document, const rp_tflite_node *node)
-{
-    int32_t output = rp_tflite_index(node->outputs, 0);
-    if (output < 0 || document->tensors[output].dtype != RP_FLOAT32)
-        return;
-    for (size_t i = 0; i < node->inputs.count; i++) {
-        int32_t index = rp_tflite_index(node->inputs, i);
-        rp_tflite_tensor *weights = index < 0 ? NULL : &document->tensors[index];
-        if (!weights || !weights->data || weights->dtype != RP_UINT8)
-            continue;
-        if (rp_tflite_has_zero_point(weights))
-            weights->unsupported = "uint8 weights with a zero point need quantised activations";
-        else
-            weights->dtype = RP_INT8;
-    }
-}
-
-static rp_status parse_node(rp_model *model, rp_flat_table root, rp_flat_table table, size_t n)
-{
-    rp_tflite_document *document = model->parsed;
-    rp_tflite_node *node = &document->nodes[n];
-    RP_TRY(read_indices(document, table, OPERATOR_INPUTS, true, &node->inputs));
-    RP_TRY(read_indices(document, table, OPERATOR_OUTPUTS, false, &node->outputs));
-    node->options = rp_flat_child(table, OPERATOR_OPTIONS).position;
-    node->custom_options = rp_flat_array(table, OPERATOR_CUSTOM_OPTIONS, RP_UINT8);
-
-    size_t code = (size_t)rp_flat_integer(table, OPERATOR_CODE, RP_UINT32, 0);
-    rp_model_node *described = &model->nodes[n];
-    described->op = name_operator(model, rp_flat_child_at(root, MODEL_OPERATOR_CODES, code));
-    if (!described->op)
-        return RP_ERROR_MEMORY;
-    node->kind = rp_tflite_find_operator(described->op);
-    if (node->kind && node->kind->is_hybrid)
-        correct_hybrid_weights(document, node);
-    described->unsupported = node->kind ? NULL : "Redpoll has no such TFLite operator";
-    described->inputs = name_operands(model, node->inputs, described);
-    described->outputs = name_operands(model, node->outputs, described);
-    if (!described->inputs || !described->outputs)
-        return RP_ERROR_MEMORY;
-    described->input_count = node->inputs.count;
-    described->output_count = node->outputs.count;
-    described->name = node->outputs.count ? described->outputs[0] : described->op;
-    return RP_OK;
-}
-
 static rp_port *describe_ports(rp_model *model, rp_tflite_indices indices)
 {
-    const rp_tflite_document *document = model->parsed;
+    const rp_tflite_graph *graph = model->parsed;
     rp_port *ports = rp_pool_alloc(&model->pool, indices.count, sizeof *ports);
     for (size_t i = 0; ports && i < indices.count; i++) {
-        const rp_tflite_tensor *tensor = &document->tensors[rp_tflite_index(indices, i)];
+        const rp_tflite_tensor *tensor = &graph->tensors[rp_tflite_index(indices, i)];
         ports[i] = (rp_port){
             .name = tensor->name,
             .dtype = tensor->dtype,
@@ -147,49 +55,107 @@ static rp_port *describe_ports(rp_model *model, rp_tflite_indices indices)
         }
         if (tensor->unsupported)
             model->unsupported = tensor->unsupported;
+        if (tensor->is_complex || tensor->is_resource)
+            model->unsupported = "an input or output cannot be complex, or a resource";
     }
     return ports;
 }
 
-static rp_status parse_graph(rp_model *model, rp_flat_table root)
+// Gives `ports` the names that one of a signature's lists has for them. A name is not given to an
+// output if it would hide one of the graph's other tensors, which a session can be asked for too.
+static rp_status add_aliases(rp_model *model, rp_flat_table signature, int field, rp_port *ports,
+                             rp_tflite_indices indices)
 {
-    rp_flat_table graph = rp_flat_child_at(root, MODEL_SUBGRAPHS, 0);
-    size_t node_count = rp_flat_child_count(graph, SUBGRAPH_OPERATORS);
-    RP_TRY(rp_model_check_node_count(&model->limits, node_count));
-    rp_tflite_document *document = model->parsed = rp_pool_alloc(&model->pool, 1, sizeof *document);
-    if (!document)
+    for (size_t i = 0; i < RP_MIN(rp_flat_child_count(signature, field), indices.count); i++) {
+        rp_flat_table entry = rp_flat_child_at(signature, field, i);
+        int64_t tensor = rp_flat_integer(entry, PORT_TENSOR, RP_UINT32, 0);
+        const char *alias = rp_tflite_copy_text(model, entry, PORT_NAME);
+        if (!alias)
+            return RP_ERROR_MEMORY;
+        size_t at = 0;
+        while (at < indices.count && (rp_tflite_index(indices, at) != tensor || ports[at].alias))
+            at++;
+        int32_t namesake = rp_tflite_find_tensor(model->parsed, alias);
+        if (at < indices.count && (field == SIGNATURE_INPUTS || namesake < 0 || namesake == tensor))
+            ports[at].alias = alias;
+    }
+    return RP_OK;
+}
+
+static rp_status list_signatures(rp_model *model, rp_flat_table root)
+{
+    size_t count = rp_flat_child_count(root, MODEL_SIGNATURES);
+    model->signatures = rp_pool_alloc(&model->pool, count, sizeof(const char *));
+    if (!model->signatures)
         return RP_ERROR_MEMORY;
-    RP_TRY(rp_tflite_parse_tensors(model, root, graph, document));
-    RP_TRY(read_indices(document, graph, SUBGRAPH_INPUTS, false, &document->inputs));
-    RP_TRY(read_indices(document, graph, SUBGRAPH_OUTPUTS, false, &document->outputs));
+    for (; model->signature_count < count; model->signature_count++) {
+        rp_flat_table signature = rp_flat_child_at(root, MODEL_SIGNATURES, model->signature_count);
+        const char *key = rp_tflite_copy_text(model, signature, SIGNATURE_KEY);
+        if (!key)
+            return RP_ERROR_MEMORY;
+        model->signatures[model->signature_count] = key;
+    }
+    return RP_OK;
+}
+
+// Returns the signature that is named, or else the default: "serving_default", or failing that the
+// first subgraph's. The table is absent if there is none.
+static rp_flat_table choose_signature(rp_model *model, rp_flat_table root, const char *name)
+{
+    rp_flat_table chosen = {root.reader};
+    for (size_t i = 0; i < model->signature_count; i++) {
+        rp_flat_table signature = rp_flat_child_at(root, MODEL_SIGNATURES, i);
+        bool is_named = strcmp(model->signatures[i], name ? name : "serving_default") == 0;
+        if (is_named || (!name && !chosen.position &&
+                         rp_flat_integer(signature, SIGNATURE_SUBGRAPH, RP_UINT32, 0) == 0)) {
+            chosen = signature;
+            model->info.signature = model->signatures[i];
+        }
+    }
+    return chosen;
+}
+
+static rp_status list_weights(rp_model *model, const rp_tflite_graph *graph)
+{
+    RP_TRY(rp_model_reserve_weights(model, graph->tensor_count));
+    for (size_t i = 0; i < graph->tensor_count; i++) {
+        const rp_tflite_tensor *tensor = &graph->tensors[i];
+        if (!tensor->positions.data && !tensor->is_complex)
+            rp_model_list_weight(model, tensor->name, tensor->dtype, &tensor->shape, tensor->data);
+    }
+    return RP_OK;
+}
+
+static rp_status parse_model(rp_model *model, rp_flat_table root, const char *signature_name)
+{
+    RP_TRY(list_signatures(model, root));
+    rp_flat_table signature = choose_signature(model, root, signature_name);
+    rp_tflite_graph *graph;
+    RP_TRY(rp_tflite_parse_graphs(
+        model, root, (size_t)rp_flat_integer(signature, SIGNATURE_SUBGRAPH, RP_UINT32, 0), &graph));
+    model->parsed = graph;
 
     model->info.format = "tflite";
     model->info.producer = rp_tflite_copy_text(model, root, MODEL_DESCRIPTION);
-    model->inputs = describe_ports(model, document->inputs);
-    model->outputs = describe_ports(model, document->outputs);
-    model->nodes = rp_pool_alloc(&model->pool, node_count, sizeof *model->nodes);
-    document->nodes = rp_pool_alloc(&model->pool, node_count, sizeof *document->nodes);
-    if (!model->info.producer || !model->inputs || !model->outputs || !model->nodes ||
-        !document->nodes)
+    model->inputs = describe_ports(model, graph->inputs);
+    model->outputs = describe_ports(model, graph->outputs);
+    if (!model->info.producer || !model->inputs || !model->outputs)
         return RP_ERROR_MEMORY;
-    model->info.input_count = document->inputs.count;
-    model->info.output_count = document->outputs.count;
-    model->info.node_count = node_count;
-
-    for (size_t n = 0; n < node_count && !root.reader->is_damaged; n++)
-        RP_TRY(parse_node(model, root, rp_flat_child_at(graph, SUBGRAPH_OPERATORS, n), n));
-    return RP_OK;
+    model->info.input_count = graph->inputs.count;
+    model->info.output_count = graph->outputs.count;
+    RP_TRY(add_aliases(model, signature, SIGNATURE_INPUTS, model->inputs, graph->inputs));
+    RP_TRY(add_aliases(model, signature, SIGNATURE_OUTPUTS, model->outputs, graph->outputs));
+    return list_weights(model, graph);
 }
 
 static rp_status parse(rp_model *model, const rp_model_options *options)
 {
-    (void)options;
     rp_flat_reader reader = {model->bytes, model->size};
     rp_flat_table root = rp_flat_root(&reader);
     model->info.version = rp_flat_integer(root, MODEL_VERSION, RP_UINT32, 0);
     rp_status status =
         model->info.version == SCHEMA_VERSION
-            ? parse_graph(model, root)
+            ? parse_model(model, root, options->signature)
             : rp_fail(RP_ERROR_UNSUPPORTED, "expected version %d of TFLite's format, got %" PRId64,
                       SCHEMA_VERSION, model->info.version);
     if (reader.is_damaged)

@@ -48,7 +48,24 @@ static const char *const builtin_names[] = {
     [149] = "MULTINOMIAL", [150] = "GELU", [151] = "DYNAMIC_UPDATE_SLICE", [152] = "RELU_0_TO_1",
     [153] = "UNSORTED_SEGMENT_PROD", [154] = "UNSORTED_SEGMENT_MAX", [155] = "UNSORTED_SEGMENT_SUM",
     [156] = "ATAN2", [157] = "UNSORTED_SEGMENT_MIN", [158] = "SIGN", [159] = "BITCAST",
-    [160] = "BITWISE_XOR", [161] = "RIGHT_SHIFT",
+    [160] = "BITWISE_XOR", [161] = "RIGHT_SHIFT", [162] = "STABLEHLO_LOGISTIC",
+    [163] = "STABLEHLO_ADD", [164] = "STABLEHLO_DIVIDE", [165] = "STABLEHLO_MULTIPLY",
+    [166] = "STABLEHLO_MAXIMUM", [167] = "STABLEHLO_RESHAPE", [168] = "STABLEHLO_CLAMP",
+    [169] = "STABLEHLO_CONCATENATE", [170] = "STABLEHLO_BROADCAST_IN_DIM",
+    [171] = "STABLEHLO_CONVOLUTION", [172] = "STABLEHLO_SLICE", [173] = "STABLEHLO_CUSTOM_CALL",
+    [174] = "STABLEHLO_REDUCE", [175] = "STABLEHLO_ABS", [176] = "STABLEHLO_AND",
+    [177] = "STABLEHLO_COSINE", [178] = "STABLEHLO_EXPONENTIAL", [179] = "STABLEHLO_FLOOR",
+    [180] = "STABLEHLO_LOG", [181] = "STABLEHLO_MINIMUM", [182] = "STABLEHLO_NEGATE",
+    [183] = "STABLEHLO_OR", [184] = "STABLEHLO_POWER", [185] = "STABLEHLO_REMAINDER",
+    [186] = "STABLEHLO_RSQRT", [187] = "STABLEHLO_SELECT", [188] = "STABLEHLO_SUBTRACT",
+    [189] = "STABLEHLO_TANH", [190] = "STABLEHLO_SCATTER", [191] = "STABLEHLO_COMPARE",
+    [192] = "STABLEHLO_CONVERT", [193] = "STABLEHLO_DYNAMIC_SLICE",
+    [194] = "STABLEHLO_DYNAMIC_UPDATE_SLICE", [195] = "STABLEHLO_PAD", [196] = "STABLEHLO_IOTA",
+    [197] = "STABLEHLO_DOT_GENERAL", [198] = "STABLEHLO_REDUCE_WINDOW", [199] = "STABLEHLO_SORT",
+    [200] = "STABLEHLO_WHILE", [201] = "STABLEHLO_GATHER", [202] = "STABLEHLO_TRANSPOSE",
+    [203] = "DILATE", [204] = "STABLEHLO_RNG_BIT_GENERATOR", [205] = "REDUCE_WINDOW",
+    [206] = "STABLEHLO_COMPOSITE", [207] = "STABLEHLO_SHIFT_LEFT", [208] = "STABLEHLO_CBRT",
+    [209] = "STABLEHLO_CASE",
 };
 // clang-format on
 
@@ -60,9 +77,30 @@ const rp_tflite_family rp_tflite_families[] = {
     {"Convolution and matrix products", rp_tflite_products},
     {"Pooling and resizing", rp_tflite_windows},
     {"Recurrent layers", rp_tflite_recurrent},
+    {"Signals and complex numbers", rp_tflite_signals},
     {"Detection", rp_tflite_detection},
+    {"Control flow and variables", rp_tflite_control},
     {0},
 };
+
+const rp_tflite_refusal rp_tflite_refusals[] = {
+    {"Flex", "it is TensorFlow's own: convert the model with only TFLITE_BUILTINS, or to ONNX"},
+    {"HASHTABLE", "Redpoll has no hash tables: look the keys up before the model runs"},
+    {"SKIP_GRAM", "Redpoll has no strings: make the n-grams before the model runs"},
+    {"LSH_PROJECTION", "it hashes its input's bytes: project the features before the model runs"},
+    {"STABLEHLO_",
+     "Redpoll lacks this StableHLO operator: convert the model to TFLite's own operators"},
+    {"BUILTIN_", "it is newer than this Redpoll: upgrade, or use an older converter"},
+    {"", "Redpoll has no such TFLite operator: convert the model without it, or to ONNX"},
+};
+
+const rp_tflite_refusal *rp_tflite_find_refusal(const char *name)
+{
+    const rp_tflite_refusal *refusal = rp_tflite_refusals;
+    while (strncmp(name, refusal->prefix, strlen(refusal->prefix)) != 0)
+        refusal++;
+    return refusal;
+}
 
 const char *rp_tflite_builtin_name(int64_t code)
 {

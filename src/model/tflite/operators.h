@@ -10,19 +10,49 @@
 #include "model/common/windows.h"
 #include "model/tflite/document.h"
 
+typedef enum rp_tflite_part {
+    RP_TFLITE_REAL_PART,
+    RP_TFLITE_IMAGINARY_PART,
+} rp_tflite_part;
+
 // One node as it is lowered. Errors go to the builder.
 typedef struct rp_tflite_call {
     rp_lowering *lowering;
     rp_builder *b;
-    const rp_tflite_document *document;
+    const rp_model *model;
+    rp_view *variables; // The latest value of each of the model's variables, if it has one.
+
+    const struct rp_tflite_call *caller; // The node that runs this graph, or NULL in the main one.
+    const rp_tflite_graph *graph;
     rp_view *views; // Each tensor has a view, which is absent until the tensor is computed or read.
-    rp_view *live;  // Room for a list of as many views.
-    const size_t *last_reader;
+    size_t *last_reader;
     size_t position; // The index of the node.
+
     const rp_tflite_node *node;
     rp_flat_table options;
-    int variant; // It comes from the operator's table entry.
+    int variant;         // It comes from the operator's table entry.
+    rp_tflite_part part; // The part of complex operands that is read and set.
+    const rp_view *held; // What a loop carries, which must outlast a stage of the plan.
+    size_t held_count;
 } rp_tflite_call;
+
+// What an operator's node refers to, which must be found as the file is read.
+typedef enum rp_tflite_reference {
+    RP_TFLITE_OPERANDS_ONLY,
+    RP_TFLITE_NAMED_VARIABLE,
+    RP_TFLITE_READ_VARIABLE,
+    RP_TFLITE_WRITTEN_VARIABLE,
+    RP_TFLITE_INITIALISER,
+    RP_TFLITE_DECOMPOSITION,
+    RP_TFLITE_TWO_GRAPHS,
+    RP_TFLITE_LISTED_GRAPHS,
+} rp_tflite_reference;
+
+typedef enum rp_tflite_complex_use {
+    RP_TFLITE_REAL_ONLY,
+    RP_TFLITE_EACH_PART, // It is lowered once for the real parts, and again for the imaginary ones.
+    RP_TFLITE_BOTH_PARTS,
+} rp_tflite_complex_use;
 
 typedef struct rp_tflite_operator {
     const char *name;
@@ -30,6 +60,8 @@ typedef struct rp_tflite_operator {
     int variant; // Tells apart the operators that share a function: an rp_op, say.
     // Whether it takes quantised weights even when its activations are floats.
     bool is_hybrid;
+    rp_tflite_complex_use complex_use;
+    rp_tflite_reference refers_to;
 } rp_tflite_operator;
 
 typedef struct rp_tflite_family {
@@ -40,19 +72,65 @@ typedef struct rp_tflite_family {
 // The list ends with a family that has no title.
 extern const rp_tflite_family rp_tflite_families[];
 
-extern const rp_tflite_operator rp_tflite_arithmetic[], rp_tflite_detection[], rp_tflite_indexing[],
-    rp_tflite_movement[], rp_tflite_products[], rp_tflite_recurrent[], rp_tflite_reductions[],
-    rp_tflite_windows[];
+extern const rp_tflite_operator rp_tflite_arithmetic[], rp_tflite_control[], rp_tflite_signals[],
+    rp_tflite_detection[], rp_tflite_indexing[], rp_tflite_movement[], rp_tflite_products[],
+    rp_tflite_recurrent[], rp_tflite_reductions[], rp_tflite_windows[];
 
 // These return NULL for a code or name that Redpoll does not know.
 const char *rp_tflite_builtin_name(int64_t code);
 const rp_tflite_operator *rp_tflite_find_operator(const char *name);
 
+// Why operators are refused, and what to do instead.
+typedef struct rp_tflite_refusal {
+    const char *prefix; // It covers the names that start so, unless an earlier entry does.
+    const char *reason;
+} rp_tflite_refusal;
+
+// The last entry has an empty prefix, so every name finds one.
+extern const rp_tflite_refusal rp_tflite_refusals[];
+const rp_tflite_refusal *rp_tflite_find_refusal(const char *name);
+
+// Lowers a graph that the node calls. The results may be written over the arguments.
+void rp_tflite_run_graph(const rp_tflite_call *call, const rp_tflite_graph *graph,
+                         const rp_view *arguments, size_t argument_count, rp_view *out_results,
+                         size_t result_count);
+
+// Constants
+
+// Returns a constant with every element in its place, and a whole byte or more for each.
+rp_view rp_tflite_constant(rp_builder *b, const rp_tflite_tensor *tensor, rp_tflite_part part);
+
+// Returns the real numbers for x, which is all of a blockwise matrix or, unless `rows` is absent,
+// those of its rows.
+rp_view rp_tflite_scale_blocks(rp_builder *b, const rp_tflite_tensor *tensor, rp_view x,
+                               rp_view rows);
+
+// Variables
+
+// Returns an absent view if the variable has no value yet.
+rp_view rp_tflite_variable(const rp_tflite_call *call, const rp_variable *variable);
+void rp_tflite_assign(const rp_tflite_call *call, const rp_variable *variable, rp_view x);
+
+// Gives the state that is input `i` its next value, as stored.
+void rp_tflite_set_state(const rp_tflite_call *call, size_t i, rp_view x);
+
 // Operands. One that is absent has a description of zeros, and an absent view.
 
 const rp_tflite_tensor *rp_tflite_input_tensor(const rp_tflite_call *call, size_t i);
 const rp_tflite_tensor *rp_tflite_output_tensor(const rp_tflite_call *call, size_t i);
+const rp_tflite_tensor *rp_tflite_intermediate_tensor(const rp_tflite_call *call, size_t i);
 rp_view rp_tflite_stored(const rp_tflite_call *call, size_t i);
+
+// Returns any of the graph's tensors, as it is stored.
+rp_view rp_tflite_tensor_view(const rp_tflite_call *call, int32_t index);
+
+typedef struct rp_tflite_complex {
+    rp_view parts[2];
+} rp_tflite_complex;
+
+// An input that is not complex gets zeros as its imaginary part.
+rp_tflite_complex rp_tflite_complex_input(const rp_tflite_call *call, size_t i);
+void rp_tflite_set_complex(const rp_tflite_call *call, size_t i, rp_tflite_complex z);
 
 // Returns an input as it is stored, except that half-precision weights are not widened, since a
 // product packs them.

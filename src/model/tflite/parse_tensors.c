@@ -8,20 +8,48 @@
 #include "base/numbers.h"
 #include "model/tflite/document.h"
 #include "model/tflite/fields.h"
+#include "model/tflite/sparsity.h"
 
 enum {
-    LONGEST_TEXT = 1024
+    LONGEST_TEXT = 1024,
+    BLOCKWISE_DETAILS = 2,
 };
 
-// Finds a type by its number in the schema.
-static rp_dtype dtype_of(int64_t type)
+// Returns a tensor with only the fields that a type of the schema decides.
+static rp_tflite_tensor of_type(int64_t type)
 {
-    static const rp_dtype dtypes[] = {
-        [0] = RP_FLOAT32, [1] = RP_FLOAT16, [2] = RP_INT32,     [3] = RP_UINT8,    [4] = RP_INT64,
-        [6] = RP_BOOL,    [7] = RP_INT16,   [9] = RP_INT8,      [10] = RP_FLOAT64, [12] = RP_UINT64,
-        [15] = RP_UINT32, [16] = RP_UINT16, [18] = RP_BFLOAT16,
+    static const struct {
+        rp_dtype dtype;
+        int packed_bits;
+        bool is_complex, is_resource;
+    } types[] = {
+        [0] = {RP_FLOAT32},
+        [1] = {RP_FLOAT16},
+        [2] = {RP_INT32},
+        [3] = {RP_UINT8},
+        [4] = {RP_INT64},
+        [6] = {RP_BOOL},
+        [7] = {RP_INT16},
+        [8] = {RP_FLOAT32, .is_complex = true},
+        [9] = {RP_INT8},
+        [10] = {RP_FLOAT64},
+        [11] = {RP_FLOAT64, .is_complex = true},
+        [12] = {RP_UINT64},
+        [13] = {RP_INT32, .is_resource = true},
+        [15] = {RP_UINT32},
+        [16] = {RP_UINT16},
+        [17] = {RP_INT8, 4},
+        [18] = {RP_BFLOAT16},
+        [19] = {RP_INT8, 2},
+        [20] = {RP_UINT8, 4},
     };
-    return (uint64_t)type < RP_COUNT_OF(dtypes) ? dtypes[type] : RP_DTYPE_UNKNOWN;
+    if ((uint64_t)type >= RP_COUNT_OF(types) || types[type].dtype == RP_DTYPE_UNKNOWN)
+        return (rp_tflite_tensor){.unsupported =
+                                      "strings, variants and 8-bit floats are not supported"};
+    return (rp_tflite_tensor){.dtype = types[type].dtype,
+                              .is_complex = types[type].is_complex,
+                              .is_resource = types[type].is_resource,
+                              .packed_bits = types[type].packed_bits};
 }
 
 int32_t rp_tflite_index(rp_tflite_indices indices, size_t i)
@@ -69,38 +97,56 @@ static rp_status parse_shape(rp_flat_table table, rp_tflite_tensor *tensor)
     return rp_shape_check(&tensor->shape) == RP_OK ? RP_OK : RP_ERROR_FORMAT;
 }
 
+bool rp_tflite_find_appended(rp_flat_table table, int field, rp_flat_vector *out_bytes)
+{
+    uint64_t offset = (uint64_t)rp_flat_integer(table, field, RP_UINT64, 0);
+    uint64_t size = (uint64_t)rp_flat_integer(table, field + 1, RP_UINT64, 0);
+    if (offset <= 1) // An offset of 1 is a placeholder.
+        return true;
+    if (offset > table.reader->size || size > table.reader->size - offset)
+        return false;
+    *out_bytes = (rp_flat_vector){table.reader->bytes + offset, (size_t)size};
+    return true;
+}
+
 bool rp_tflite_find_buffer(rp_flat_table buffer, rp_flat_vector *out_bytes)
 {
     *out_bytes = rp_flat_array(buffer, BUFFER_DATA, RP_UINT8);
-    // A model of over 2 GB keeps its weights after the FlatBuffer. An offset of 1 is a placeholder.
-    uint64_t offset = (uint64_t)rp_flat_integer(buffer, BUFFER_OFFSET, RP_UINT64, 0);
-    uint64_t size = (uint64_t)rp_flat_integer(buffer, BUFFER_SIZE, RP_UINT64, 0);
-    if (offset <= 1)
-        return true;
-    if (offset > buffer.reader->size || size > buffer.reader->size - offset)
-        return false;
-    *out_bytes = (rp_flat_vector){buffer.reader->bytes + offset, (size_t)size};
-    return true;
+    return rp_tflite_find_appended(buffer, BUFFER_OFFSET, out_bytes);
 }
 
 static rp_status parse_data(rp_model *model, rp_flat_table root, rp_flat_table table,
                             rp_tflite_tensor *tensor)
 {
     size_t index = (size_t)rp_flat_integer(table, TENSOR_BUFFER, RP_UINT32, 0);
-    if (index == 0 || tensor->unsupported)
+    if (index == 0 || tensor->unsupported || tensor->is_resource)
         return RP_OK;
     rp_flat_vector bytes;
     if (!rp_tflite_find_buffer(rp_flat_child_at(root, MODEL_BUFFERS, index), &bytes))
         return rp_fail(RP_ERROR_FORMAT, "its data lies past the end: the file is truncated");
+
+    uint64_t count = (uint64_t)rp_shape_count(&tensor->shape);
+    uint64_t size = rp_dtype_size(tensor->dtype) * (tensor->is_complex ? 2 : 1);
+    uint64_t per_byte = tensor->packed_bits ? 8 / (uint64_t)tensor->packed_bits : 1;
+    rp_flat_table sparsity = rp_flat_child(table, TENSOR_SPARSITY);
+    if (sparsity.position && count) {
+        // The positions are work that is claimed, since sparse tensors may share a buffer.
+        root.reader->claimed += bytes.count;
+        RP_TRY(rp_tflite_parse_sparsity(model, sparsity, &tensor->shape,
+                                        (size_t)(bytes.count / size * per_byte),
+                                        &tensor->positions));
+        count = tensor->positions.count;
+    }
     if (bytes.count == 0)
         return RP_OK;
 
-    uint64_t needed = (uint64_t)rp_shape_count(&tensor->shape) * rp_dtype_size(tensor->dtype);
+    uint64_t needed = (count + per_byte - 1) / per_byte * size;
     if (bytes.count < needed)
         return rp_fail(RP_ERROR_FORMAT, "expected %" PRIu64 " bytes for %s %s, got %zu", needed,
                        rp_dtype_name(tensor->dtype), rp_shape_text(&tensor->shape).text,
                        bytes.count);
     tensor->data = bytes.data;
+    tensor->data_size = (size_t)needed;
     model->info.weight_bytes += needed;
     return RP_OK;
 }
@@ -142,28 +188,47 @@ static rp_status parse_quantisation(rp_flat_table table, rp_tflite_tensor *tenso
     return RP_OK;
 }
 
-static const char *find_unsupported(rp_flat_table table, rp_dtype dtype)
+// Reads the details of a quantisation, which refer to other tensors.
+static rp_status parse_blocks(const rp_tflite_graph *graph, rp_flat_table table,
+                              rp_tflite_tensor *tensor)
 {
-    if (dtype == RP_DTYPE_UNKNOWN)
-        return "strings, resources, complex numbers and types of under 8 bits are not supported";
-    if (rp_flat_child(table, TENSOR_SPARSITY).position)
-        return "sparse weights are not supported";
-    if (rp_flat_integer(table, TENSOR_EXTERNAL_BUFFER, RP_UINT32, 0))
-        return "weights in another file are not supported";
-    if (rp_flat_integer(rp_flat_child(table, TENSOR_QUANTISATION), QUANTISATION_DETAILS, RP_UINT8,
-                        0))
-        return "blockwise and custom quantisation are not supported";
-    return NULL;
+    int64_t type = rp_flat_integer(table, QUANTISATION_DETAILS_TYPE, RP_UINT8, 0);
+    rp_flat_table blocks = rp_flat_child(table, QUANTISATION_DETAILS);
+    if (type == 0 || tensor->unsupported)
+        return RP_OK;
+    if (type != BLOCKWISE_DETAILS || !tensor->data || tensor->dtype != RP_INT8 ||
+        tensor->shape.rank != 2 || rp_flat_integer(blocks, BLOCKS_ZERO_POINTS, RP_INT32, 0) > 0) {
+        tensor->unsupported = "custom quantisation is not supported, and blockwise quantisation "
+                              "only for a constant, signed matrix with no zero points";
+        return RP_OK;
+    }
+
+    uint64_t index = (uint64_t)rp_flat_integer(blocks, BLOCKS_SCALES, RP_INT32, 0);
+    int64_t size = rp_flat_integer(blocks, BLOCKS_SIZE, RP_INT32, 0);
+    const rp_tflite_tensor *scales = index < graph->tensor_count ? &graph->tensors[index] : NULL;
+    if (!scales || !scales->data || !rp_dtype_is_float(scales->dtype) || size <= 0 ||
+        !rp_shape_count(&tensor->shape) || tensor->shape.dims[1] % size ||
+        rp_shape_count(&scales->shape) != rp_shape_count(&tensor->shape) / size)
+        return rp_fail(RP_ERROR_FORMAT, "tensor '%s' lacks a scale for each block of %" PRId64,
+                       tensor->name, size);
+    tensor->block_scales = scales;
+    tensor->scales.count = tensor->zero_points.count = 0;
+    return RP_OK;
 }
 
 static rp_status parse_tensor(rp_model *model, rp_flat_table root, rp_flat_table table,
                               rp_tflite_tensor *tensor)
 {
-    tensor->dtype = dtype_of(rp_flat_integer(table, TENSOR_TYPE, RP_INT8, 0));
-    tensor->unsupported = find_unsupported(table, tensor->dtype);
-    tensor->is_state = rp_flat_integer(table, TENSOR_IS_VARIABLE, RP_BOOL, 0);
+    if (rp_flat_integer(table, TENSOR_EXTERNAL_BUFFER, RP_UINT32, 0))
+        tensor->unsupported = "weights in another file are not supported";
     RP_TRY(parse_shape(table, tensor));
     RP_TRY(parse_data(model, root, table, tensor));
+    if (tensor->packed_bits && !tensor->data)
+        tensor->unsupported = "only constants may have a type of under 8 bits";
+    if (tensor->is_complex && tensor->positions.data)
+        tensor->unsupported = "sparse complex numbers are not supported";
+    tensor->is_state = rp_flat_integer(table, TENSOR_IS_VARIABLE, RP_BOOL, 0) && !tensor->data &&
+                       !tensor->is_resource && !tensor->is_complex;
     return parse_quantisation(rp_flat_child(table, TENSOR_QUANTISATION), tensor);
 }
 
@@ -177,30 +242,29 @@ static int by_name(const void *left, const void *right)
 
 // TFLite refers to tensors by index, so their names may repeat or be empty. Such names get the
 // index added.
-static rp_status make_names_unique(rp_model *model, rp_tflite_document *document)
+static rp_status make_names_unique(rp_model *model, rp_tflite_graph *graph)
 {
-    rp_tflite_tensor **sorted = document->by_name =
-        rp_pool_alloc(&model->pool, document->tensor_count, sizeof(void *));
+    rp_tflite_tensor **sorted = graph->by_name =
+        rp_pool_alloc(&model->pool, graph->tensor_count, sizeof(void *));
     if (!sorted)
         return RP_ERROR_MEMORY;
-    for (size_t i = 0; i < document->tensor_count; i++)
-        sorted[i] = &document->tensors[i];
-    qsort(sorted, document->tensor_count, sizeof(void *), by_name);
+    for (size_t i = 0; i < graph->tensor_count; i++)
+        sorted[i] = &graph->tensors[i];
+    qsort(sorted, graph->tensor_count, sizeof(void *), by_name);
 
     const char *taken = "";
-    for (size_t i = 0; i < document->tensor_count; i++) {
+    for (size_t i = 0; i < graph->tensor_count; i++) {
         if (strcmp(sorted[i]->name, taken) != 0) {
             taken = sorted[i]->name;
             continue;
         }
-        sorted[i]->name =
-            rp_pool_format(&model->pool, "%s#%td", taken, sorted[i] - document->tensors);
+        sorted[i]->name = rp_pool_format(&model->pool, "%s#%td", taken, sorted[i] - graph->tensors);
         if (!sorted[i]->name)
             return RP_ERROR_MEMORY;
     }
 
-    qsort(sorted, document->tensor_count, sizeof(void *), by_name);
-    for (size_t i = 1; i < document->tensor_count; i++) {
+    qsort(sorted, graph->tensor_count, sizeof(void *), by_name);
+    for (size_t i = 1; i < graph->tensor_count; i++) {
         if (strcmp(sorted[i - 1]->name, sorted[i]->name) == 0)
             return rp_fail(RP_ERROR_UNSUPPORTED,
                            "its tensors' names repeat, and '%s' is taken too: rename one",
@@ -214,25 +278,25 @@ static int compare_with_tensor(const void *name, const void *tensor)
     return strcmp(name, (*(rp_tflite_tensor *const *)tensor)->name);
 }
 
-int32_t rp_tflite_find_tensor(const rp_tflite_document *document, const char *name)
+int32_t rp_tflite_find_tensor(const rp_tflite_graph *graph, const char *name)
 {
-    rp_tflite_tensor **found = bsearch(name, document->by_name, document->tensor_count,
-                                       sizeof(void *), compare_with_tensor);
-    return found ? (int32_t)(*found - document->tensors) : -1;
+    rp_tflite_tensor **found =
+        bsearch(name, graph->by_name, graph->tensor_count, sizeof(void *), compare_with_tensor);
+    return found ? (int32_t)(*found - graph->tensors) : -1;
 }
 
 rp_status rp_tflite_parse_tensors(rp_model *model, rp_flat_table root, rp_flat_table subgraph,
-                                  rp_tflite_document *document)
+                                  rp_tflite_graph *graph)
 {
-    document->tensor_count = rp_flat_child_count(subgraph, SUBGRAPH_TENSORS);
-    document->tensors =
-        rp_pool_alloc(&model->pool, document->tensor_count, sizeof(rp_tflite_tensor));
-    if (!document->tensors)
+    graph->tensor_count = rp_flat_child_count(subgraph, SUBGRAPH_TENSORS);
+    graph->tensors = rp_pool_alloc(&model->pool, graph->tensor_count, sizeof(rp_tflite_tensor));
+    if (!graph->tensors)
         return RP_ERROR_MEMORY;
 
-    for (size_t i = 0; i < document->tensor_count; i++) {
-        rp_tflite_tensor *tensor = &document->tensors[i];
+    for (size_t i = 0; i < graph->tensor_count && !root.reader->is_damaged; i++) {
+        rp_tflite_tensor *tensor = &graph->tensors[i];
         rp_flat_table table = rp_flat_child_at(subgraph, SUBGRAPH_TENSORS, i);
+        *tensor = of_type(rp_flat_integer(table, TENSOR_TYPE, RP_INT8, 0));
         tensor->name = rp_tflite_copy_text(model, table, TENSOR_NAME);
         if (!tensor->name)
             return RP_ERROR_MEMORY;
@@ -240,12 +304,11 @@ rp_status rp_tflite_parse_tensors(rp_model *model, rp_flat_table root, rp_flat_t
         if (status != RP_OK)
             return rp_fail_within(status, "tensor '%s'", tensor->name);
     }
-    RP_TRY(make_names_unique(model, document));
-
-    RP_TRY(rp_model_reserve_weights(model, document->tensor_count));
-    for (size_t i = 0; i < document->tensor_count; i++) {
-        const rp_tflite_tensor *tensor = &document->tensors[i];
-        rp_model_list_weight(model, tensor->name, tensor->dtype, &tensor->shape, tensor->data);
+    if (root.reader->is_damaged)
+        return RP_ERROR_FORMAT;
+    for (size_t i = 0; i < graph->tensor_count; i++) {
+        rp_flat_table table = rp_flat_child_at(subgraph, SUBGRAPH_TENSORS, i);
+        RP_TRY(parse_blocks(graph, rp_flat_child(table, TENSOR_QUANTISATION), &graph->tensors[i]));
     }
-    return RP_OK;
+    return make_names_unique(model, graph);
 }

@@ -54,6 +54,8 @@ rp_view rp_tflite_real(const rp_tflite_call *call, size_t i)
 {
     rp_builder *b = call->b;
     const rp_tflite_tensor *tensor = rp_tflite_input_tensor(call, i);
+    if (tensor->block_scales)
+        return rp_tflite_scale_blocks(b, tensor, rp_tflite_stored(call, i), RP_NO_VIEW);
     if (tensor->scales.count)
         return rp_mul(b, rp_tflite_centred(call, i, RP_FLOAT32), rp_tflite_scales(b, tensor));
     rp_view x = rp_tflite_stored(call, i);

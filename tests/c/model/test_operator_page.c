@@ -43,6 +43,20 @@ static void print_onnx(FILE *page)
         fprintf(page, "| `%s*` | %s |\n", refusal->prefix, refusal->reason);
 }
 
+static void print_tflite_refusal(FILE *page, const rp_tflite_refusal *refusal)
+{
+    const char *name, *separator = "| ";
+    for (int code = 0; (name = rp_tflite_builtin_name(code)); code++) {
+        if (!rp_tflite_find_operator(name) && rp_tflite_find_refusal(name) == refusal) {
+            fprintf(page, "%s%s", separator, name);
+            separator = ", ";
+        }
+    }
+    if (*separator == '|')
+        fprintf(page, "| `%s*`", refusal->prefix);
+    fprintf(page, " | %s |\n", refusal->reason);
+}
+
 static void print_tflite(FILE *page)
 {
     fputs("\n## TFLite\n\n[TFLite models](tflite.md) covers types and quantisation.\n\n"
@@ -54,6 +68,12 @@ static void print_tflite(FILE *page)
             fprintf(page, "%s %s", op == family->operators ? "" : ",", op->name);
         fputs(" |\n", page);
     }
+
+    fputs("\n| Refused | Why, and what to do |\n|---|---|\n", page);
+    const rp_tflite_refusal *refusal = rp_tflite_refusals;
+    do
+        print_tflite_refusal(page, refusal);
+    while (*refusal++->prefix);
 }
 
 static void print_armnn(FILE *page)

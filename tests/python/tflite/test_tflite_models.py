@@ -11,6 +11,7 @@ from tflite_oracle import (
     Graph,
     Operand,
     assert_matches_litert,
+    assert_streams_as_litert,
     constant,
     example_input,
     options,
@@ -44,6 +45,27 @@ def test_a_real_model_matches_litert(name, models, fast_device):
     # Only LiteRT's default delegate has MediaPipe's transposed convolution.
     resolver = OpResolverType.AUTO if "selfie" in name else OpResolverType.BUILTIN_REF
     assert_matches_litert(content, feeds, fast_device, 1, resolver)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "face_detection_full_range_sparse",
+        "keras3_lstm",
+        "lstm_one_frame",
+        "spectrogram",
+        "wake_word_streaming_int8",
+    ],
+)
+@pytest.mark.gpu_sample(3)
+def test_a_real_model_matches_litert_over_five_runs(name, models, fast_device):
+    content = (models / f"tflite/{name}.tflite").read_bytes()
+    session = redpoll.InferenceSession(content, fast_device)
+    (port,) = session.get_inputs()
+    shape, rng = [size or 1 for size in port.shape], np.random.default_rng(0)
+    scale = 1 if port.dtype == "float32" else 127
+    stream = [{port.name: (scale * rng.uniform(-1, 1, shape)).astype(port.dtype)} for _ in range(5)]
+    assert_streams_as_litert(session, content, stream)
 
 
 @pytest.mark.gpu_sample(2)
@@ -93,8 +115,8 @@ def test_tensors_with_one_name_are_told_apart():
 
 def test_all_unsupported_operators_are_listed():
     graph = Graph()
-    graph.add("SVDF", [graph.add("FlexErf", [random_array(3)])], None, [output()])
-    with pytest.raises(redpoll.Error, match=r"(?s)2 unsupported.*FlexErf.*SVDF \(node 't2'\)"):
+    graph.add("SKIP_GRAM", [graph.add("FlexErf", [random_array(3)])], None, [output()])
+    with pytest.raises(redpoll.Error, match=r"(?s)2 unsupported.*FlexErf.*SKIP_GRAM \(node 't2'\)"):
         redpoll.InferenceSession(graph.serialise(), "reference")
 
 

@@ -114,8 +114,13 @@ static void dequantise(const rp_tflite_call *call)
 static void cast(const rp_tflite_call *call)
 {
     rp_dtype dtype = rp_tflite_output_tensor(call, 0)->dtype;
+    bool is_zero =
+        call->part == RP_TFLITE_IMAGINARY_PART && !rp_tflite_input_tensor(call, 0)->is_complex;
+    rp_view x = rp_tflite_stored(call, 0);
+    if (is_zero)
+        x = rp_filled(call->b, RP_FLOAT32, x.shape, 0);
     if (rp_require(call->b, dtype != RP_DTYPE_UNKNOWN, "it has no output"))
-        rp_tflite_set_stored(call, 0, rp_build_cast(call->b, rp_tflite_stored(call, 0), dtype));
+        rp_tflite_set_stored(call, 0, rp_build_cast(call->b, x, dtype));
 }
 
 static void binary(const rp_tflite_call *call)
@@ -152,8 +157,21 @@ static void add_or_subtract(const rp_tflite_call *call)
                           rp_tflite_byte_option(call, FUSED_ACTIVATION));
 }
 
+static void multiply_complex(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_tflite_complex x = rp_tflite_complex_input(call, 0), y = rp_tflite_complex_input(call, 1);
+    rp_view real = rp_sub(b, rp_mul(b, x.parts[0], y.parts[0]), rp_mul(b, x.parts[1], y.parts[1]));
+    rp_view imaginary = rp_mul_add(b, x.parts[0], y.parts[1], rp_mul(b, x.parts[1], y.parts[0]));
+    rp_tflite_set_complex(call, 0, (rp_tflite_complex){{real, imaginary}});
+}
+
 static void multiply(const rp_tflite_call *call)
 {
+    if (rp_tflite_output_tensor(call, 0)->is_complex) {
+        multiply_complex(call);
+        return;
+    }
     if (!is_fixed_point(call)) {
         binary(call);
         return;
@@ -214,7 +232,7 @@ const rp_tflite_operator rp_tflite_arithmetic[] = {
     {"ADD", add_or_subtract, RP_OP_ADD | FUSES_ACTIVATION},
     {"ADD_N", add_all},
     {"BITWISE_XOR", binary, RP_OP_BIT_XOR},
-    {"CAST", cast},
+    {"CAST", cast, .complex_use = RP_TFLITE_EACH_PART},
     {"CEIL", unary, RP_OP_CEIL},
     {"COS", unary, RP_OP_COS},
     {"DEQUANTIZE", dequantise},
@@ -239,7 +257,7 @@ const rp_tflite_operator rp_tflite_arithmetic[] = {
     {"LOGISTIC", unary, RP_OP_SIGMOID},
     {"MAXIMUM", binary, RP_OP_MAX},
     {"MINIMUM", binary, RP_OP_MIN},
-    {"MUL", multiply, RP_OP_MUL | FUSES_ACTIVATION},
+    {"MUL", multiply, RP_OP_MUL | FUSES_ACTIVATION, .complex_use = RP_TFLITE_BOTH_PARTS},
     {"NEG", unary, RP_OP_NEG},
     {"NOT_EQUAL", binary, RP_OP_EQUAL | NEGATED},
     {"POW", binary, RP_OP_POW},

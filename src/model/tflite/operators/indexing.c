@@ -101,6 +101,8 @@ static void look_up(const rp_tflite_call *call)
     const rp_tflite_tensor *table = rp_tflite_input_tensor(call, 1);
     rp_view indices = indices_input(call, 0);
     rp_view rows = rp_build_take(b, rp_tflite_stored(call, 1), 0, indices);
+    if (table->block_scales)
+        rows = rp_tflite_scale_blocks(b, table, rows, indices);
     if (table->scales.count && rp_tflite_output_tensor(call, 0)->dtype == RP_FLOAT32) {
         rp_view scales = rp_build_broadcast(b, rp_tflite_scales(b, table), table->shape);
         if (rp_tflite_has_zero_point(table))
@@ -144,11 +146,11 @@ static void one_hot(const rp_tflite_call *call)
 
 const rp_tflite_operator rp_tflite_indexing[] = {
     {"EMBEDDING_LOOKUP", look_up, .is_hybrid = true},
-    {"GATHER", gather},
-    {"GATHER_ND", gather_nd},
+    {"GATHER", gather, .complex_use = RP_TFLITE_EACH_PART},
+    {"GATHER_ND", gather_nd, .complex_use = RP_TFLITE_EACH_PART},
     {"ONE_HOT", one_hot},
     {"SCATTER_ND", scatter_nd},
-    {"SLICE", slice},
-    {"STRIDED_SLICE", strided_slice},
+    {"SLICE", slice, .complex_use = RP_TFLITE_EACH_PART},
+    {"STRIDED_SLICE", strided_slice, .complex_use = RP_TFLITE_EACH_PART},
     {0},
 };

@@ -18,6 +18,12 @@ static void set_output(const rp_tflite_call *call, rp_view x)
     rp_tflite_set_stored(call, 0, x);
 }
 
+// A sparse constant is made dense as it is read.
+static void densify(const rp_tflite_call *call)
+{
+    set_output(call, rp_tflite_stored(call, 0));
+}
+
 static rp_shape new_shape(const rp_tflite_call *call)
 {
     rp_view given = rp_tflite_stored(call, 1);
@@ -279,28 +285,29 @@ static void range(const rp_tflite_call *call)
 
 const rp_tflite_operator rp_tflite_movement[] = {
     {"BATCH_TO_SPACE_ND", batch_to_space},
-    {"BROADCAST_TO", broadcast_to},
-    {"CONCATENATION", concatenate},
+    {"BROADCAST_TO", broadcast_to, .complex_use = RP_TFLITE_EACH_PART},
+    {"CONCATENATION", concatenate, .complex_use = RP_TFLITE_EACH_PART},
+    {"DENSIFY", densify},
     {"DEPTH_TO_SPACE", depth_to_space},
-    {"EXPAND_DIMS", expand_dims},
+    {"EXPAND_DIMS", expand_dims, .complex_use = RP_TFLITE_EACH_PART},
     {"FILL", fill},
     {"MIRROR_PAD", pad, RP_PAD_REFLECT},
-    {"PACK", pack},
-    {"PAD", pad, RP_PAD_CONSTANT},
+    {"PACK", pack, .complex_use = RP_TFLITE_EACH_PART},
+    {"PAD", pad, RP_PAD_CONSTANT, .complex_use = RP_TFLITE_EACH_PART},
     {"PADV2", pad, RP_PAD_CONSTANT},
     {"RANGE", range},
-    {"RANK", rank_of},
-    {"RESHAPE", reshape},
-    {"REVERSE_V2", reverse},
-    {"SHAPE", shape_of},
+    {"RANK", rank_of, .complex_use = RP_TFLITE_EACH_PART},
+    {"RESHAPE", reshape, .complex_use = RP_TFLITE_EACH_PART},
+    {"REVERSE_V2", reverse, .complex_use = RP_TFLITE_EACH_PART},
+    {"SHAPE", shape_of, .complex_use = RP_TFLITE_EACH_PART},
     {"SPACE_TO_BATCH_ND", space_to_batch},
     {"SPACE_TO_DEPTH", space_to_depth},
-    {"SPLIT", split_evenly},
-    {"SPLIT_V", split_by_sizes},
-    {"SQUEEZE", squeeze},
-    {"TILE", tile},
-    {"TRANSPOSE", transpose},
-    {"UNPACK", unpack},
+    {"SPLIT", split_evenly, .complex_use = RP_TFLITE_EACH_PART},
+    {"SPLIT_V", split_by_sizes, .complex_use = RP_TFLITE_EACH_PART},
+    {"SQUEEZE", squeeze, .complex_use = RP_TFLITE_EACH_PART},
+    {"TILE", tile, .complex_use = RP_TFLITE_EACH_PART},
+    {"TRANSPOSE", transpose, .complex_use = RP_TFLITE_EACH_PART},
+    {"UNPACK", unpack, .complex_use = RP_TFLITE_EACH_PART},
     {"ZEROS_LIKE", zeros_like},
     {0},
 };

@@ -79,6 +79,8 @@ static bool scales_sums(const rp_tflite_call *call, const product *p)
 static rp_view float_weights(const rp_tflite_call *call, const product *p)
 {
     const rp_tflite_tensor *weights = rp_tflite_input_tensor(call, p->weights);
+    if (weights->block_scales)
+        return rp_tflite_real(call, p->weights);
     if (!weights->scales.count)
         return rp_tflite_weights(call, p->weights);
     if (scales_sums(call, p))

@@ -1,4 +1,4 @@
-// LSTM layers. Sessions keep no state, so each run starts from zeros.
+// LSTM layers.
 #include "model/common/recurrent/lstm.h"
 #include "model/tflite/operators.h"
 
@@ -53,15 +53,16 @@ static rp_view run_steps(const rp_tflite_call *call, rp_view x)
     layer.projection_bias = rp_tflite_real(call, PROJECTION_BIAS);
     layer.hidden = rp_tflite_real(call, HIDDEN_STATE);
     layer.cell = rp_tflite_real(call, CELL_STATE);
-    return rp_lstm_run(call->lowering, &layer, x);
+    rp_view outputs = rp_lstm_run(call->lowering, &layer, x);
+    rp_tflite_set_state(call, HIDDEN_STATE, layer.hidden);
+    rp_tflite_set_state(call, CELL_STATE, layer.cell);
+    return outputs;
 }
 
 static void one_step(const rp_tflite_call *call)
 {
     rp_builder *b = call->b;
     rp_tflite_refuse_option(call, KERNEL_OR_TIME_MAJOR, "the basic kernel");
-    rp_log(RP_LOG_WARNING, "node '%s' (LSTM) takes one step, and keeps no state between runs",
-           b->origin->name);
     rp_tflite_set_real(
         call, 0, rp_pick(b, run_steps(call, rp_unsqueeze(b, rp_tflite_real(call, 0), 0)), 0, 0));
 }
