@@ -187,6 +187,16 @@ rp_status rp_port_check(const rp_port *port, const char *role, rp_dtype dtype,
                    port->name, describe_shape(port).characters, describe_shape(&given).characters);
 }
 
+rp_status rp_model_check_input(const rp_model *model, size_t index, rp_dtype dtype,
+                               const rp_shape *shape)
+{
+    const rp_port *port = &model->inputs[index];
+    if (model->is_resizable && model->is_resizable[index] && dtype == port->dtype &&
+        (size_t)shape->rank == port->rank)
+        return RP_OK;
+    return rp_port_check(port, "input", dtype, shape);
+}
+
 const rp_model_node *rp_model_get_node(const rp_model *model, size_t index)
 {
     return index < model->info.node_count ? &model->nodes[index] : NULL;

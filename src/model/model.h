@@ -154,6 +154,8 @@ struct rp_model {
 
     rp_model_info info;
     rp_port *inputs;
+    // Optional: for each input, whether it may be fed other sizes than those that it declares.
+    bool *is_resizable;
     rp_port *outputs;
     rp_port *weights;
     const void **weight_data;
@@ -197,6 +199,10 @@ bool rp_port_is_fixed(const rp_port *port);
 // Fails unless a tensor of that type and shape suits the port. The message calls it a `role`.
 rp_status rp_port_check(const rp_port *port, const char *role, rp_dtype dtype,
                         const rp_shape *shape);
+
+// Fails unless a tensor of that type and shape may be fed to one of the inputs.
+rp_status rp_model_check_input(const rp_model *model, size_t index, rp_dtype dtype,
+                               const rp_shape *shape);
 
 // Fails with one message that lists every unsupported operator, if there is any.
 rp_status rp_model_check_support(const rp_model *model);

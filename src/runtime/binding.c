@@ -26,7 +26,7 @@ rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor 
             "input '%s' is the session's state, so it is not fed: write the state instead",
             port->name);
     if (tensor) {
-        RP_TRY(rp_port_check(port, "input", tensor->dtype, &tensor->shape));
+        RP_TRY(rp_model_check_input(session->model, index, tensor->dtype, &tensor->shape));
         rp_session_set_shape(session, index, &tensor->shape);
     }
     replace_tensor(&session->inputs[index].tensor, tensor);

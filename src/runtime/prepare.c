@@ -22,7 +22,7 @@ static rp_status take_shape(rp_session *session, const rp_input_shape *given)
         return rp_fail_within(status, "input '%s'", port->name);
     give_shape(session, index, checked->shape);
     rp_tensor_release(checked);
-    return rp_port_check(port, "input", port->dtype, &session->input_shapes[index]);
+    return rp_model_check_input(session->model, index, port->dtype, &session->input_shapes[index]);
 }
 
 static rp_status take_shapes(rp_session *session, const rp_input_shape *shapes, size_t count)

@@ -33,6 +33,8 @@ import test_onnx_files  # noqa: E402
 import test_onnx_quantised  # noqa: E402
 import test_tflite_graphs  # noqa: E402
 import test_tflite_operators  # noqa: E402
+import test_tflite_recurrent  # noqa: E402
+import test_tflite_selection  # noqa: E402
 import test_tflite_storage  # noqa: E402
 import test_tool_pictures  # noqa: E402
 import test_tool_tensors  # noqa: E402
@@ -103,6 +105,8 @@ def onnx_seeds():
 def tflite_seeds():
     for _, case in test_tflite_operators.CASES:
         # An option that is left out for being the default cannot be mutated.
+        yield tflite_oracle.single(*case).serialise(with_defaults=True)
+    for case in (*test_tflite_recurrent.CASES.values(), *test_tflite_selection.CASES):
         yield tflite_oracle.single(*case).serialise(with_defaults=True)
     for build in (*test_tflite_graphs.GRAPHS, *test_tflite_storage.GRAPHS.values()):
         yield build().serialise(with_defaults=True)

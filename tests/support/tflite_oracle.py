@@ -200,3 +200,25 @@ def assert_streams_as_litert(session, model, stream, steps=0, resolver=OpResolve
 def assert_matches_litert(model, feeds, device, steps=0, resolver=OpResolverType.BUILTIN_REF):
     session = redpoll.InferenceSession(model, device)
     assert_streams_as_litert(session, model, [feeds], steps, resolver)
+
+
+def example_input(models, port):
+    """A photograph for a model that takes pictures, so that its outputs are not saturated."""
+    shape = [size if isinstance(size, int) else 1 for size in port.shape]
+    values = np.random.default_rng(0).integers(96, 160, shape)
+    if len(shape) == 4 and shape[1] == shape[2]:
+        picture = Image.open(models / "face_astronaut.png").resize(shape[1:3])
+        values = np.asarray(picture.convert("RGB" if shape[3] == 3 else "L")).reshape(shape)
+    if port.dtype == "float32":
+        return (values / 255).astype(np.float32)
+    return (values.astype(int) + np.iinfo(port.dtype).min).astype(port.dtype)
+
+
+def with_bias_axes_repaired(content):
+    """LiteRT refuses a bias that an old converter gave its filter's quantised axis."""
+    graph = Graph()
+    graph.model = schema.ModelT.InitFromPackedBuf(content, 0)
+    for tensor in graph.model.subgraphs[0].tensors:
+        if tensor.quantization and tensor.shape is not None and len(tensor.shape) == 1:
+            tensor.quantization.quantizedDimension = 0
+    return graph.serialise()

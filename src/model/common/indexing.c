@@ -96,6 +96,43 @@ rp_view rp_one_hot(rp_builder *b, rp_view indices, int axis, int64_t depth)
     return rp_equal(b, indices, rp_along(b, places, axis, indices.shape.rank));
 }
 
+static rp_view flag_nonzero(rp_builder *b, rp_view x)
+{
+    rp_require(b, rp_view_count(&x) < INT32_MAX, "the input is too large");
+    x = rp_build_cast(b, rp_build_cast(b, x, RP_BOOL), RP_INT32);
+    return rp_build_reshape(b, x, RP_SHAPE(rp_view_count(&x)));
+}
+
+rp_view rp_count_nonzero(rp_builder *b, rp_view x)
+{
+    return rp_view_count(&x) ? rp_reduce_axis(b, RP_REDUCE_SUM, flag_nonzero(b, x), 0)
+                             : rp_build_integer(b, RP_INT32, 0);
+}
+
+rp_view rp_find_nonzero(rp_builder *b, rp_view x, int64_t count)
+{
+    if (count == 0)
+        return rp_build_iota(b, RP_INT64, 0);
+    // The zeros all go to place 0, which is dropped.
+    rp_view flags = flag_nonzero(b, x);
+    rp_view places = rp_mul(b, rp_build_scan(b, RP_REDUCE_SUM, flags, 0), flags);
+    rp_view found =
+        rp_build_scatter(b, RP_REDUCE_LAST, rp_filled(b, RP_INT32, RP_SHAPE(count + 1), 0), 0,
+                         places, rp_build_iota(b, RP_INT32, rp_view_count(&x)));
+    return rp_build_cast(b, rp_slice(b, found, 0, 1, count, 1), RP_INT64);
+}
+
+rp_view rp_unravel(rp_builder *b, rp_view positions, rp_shape shape)
+{
+    int64_t strides[RP_MAX_RANK] = {1};
+    for (int axis = 0; axis < shape.rank; axis++)
+        strides[axis] = rp_shape_product(&shape, axis + 1, shape.rank);
+    rp_shape column = RP_SHAPE(shape.rank, 1);
+    return rp_build_binary(b, RP_OP_REM,
+                           rp_div(b, positions, rp_build_constant(b, RP_INT64, column, strides)),
+                           rp_build_constant(b, RP_INT64, column, shape.dims));
+}
+
 rp_view rp_reverse_sequences(rp_builder *b, rp_view x, rp_view lengths, int time_axis,
                              int batch_axis)
 {

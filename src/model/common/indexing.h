@@ -16,6 +16,15 @@ rp_view rp_scatter_nd(rp_builder *b, rp_reduction combine, rp_view x, rp_view in
 // the index. An index out of range gives none that is true.
 rp_view rp_one_hot(rp_builder *b, rp_view indices, int axis, int64_t depth);
 
+// These find the elements of x that are not 0. The first counts them. The second, given that count,
+// returns their flat positions (int64). So inputs that have as many share a plan.
+rp_view rp_count_nonzero(rp_builder *b, rp_view x);
+rp_view rp_find_nonzero(rp_builder *b, rp_view x, int64_t count);
+
+// Turns a vector of flat positions in `shape` into a matrix with a row of coordinates for each
+// axis.
+rp_view rp_unravel(rp_builder *b, rp_view positions, rp_shape shape);
+
 // Reverses the first `lengths[i]` elements along `time_axis`, for each i along `batch_axis`.
 rp_view rp_reverse_sequences(rp_builder *b, rp_view x, rp_view lengths, int time_axis,
                              int batch_axis);

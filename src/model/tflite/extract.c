@@ -16,6 +16,7 @@ enum {
     RESHAPE_CODE = 22,
     RESHAPE_OPTIONS = 17,
     SQUEEZE_OPTIONS = 30,
+    BUCKETIZE_OPTIONS = 115,
     LINK_SIZE = 4,
 };
 
@@ -57,6 +58,10 @@ static const char *find_obstacle(const extraction *e, const rp_tflite_node *node
         return node->described->unsupported;
     if (node->kind->refers_to != RP_TFLITE_OPERANDS_ONLY)
         return "it uses a subgraph or a resource variable";
+    rp_flat_table table =
+        rp_flat_child_at(e->graph, SUBGRAPH_OPERATORS, (size_t)(node - e->main->nodes));
+    if (rp_flat_child(table, OPERATOR_MORE_OPTIONS).position)
+        return "its options are of the schema's second kind";
     for (size_t i = 0; i < node->intermediates.count; i++) {
         int32_t index = rp_tflite_index(node->intermediates, i);
         if (index >= 0 && e->main->tensors[index].scales.count)
@@ -201,10 +206,10 @@ static void copy_operator(extraction *e, size_t index, size_t source)
     if (!node->options)
         return;
 
-    // Of the operators that Redpoll has, only these two have more than scalars for options.
+    // Of the operators that Redpoll has, only these three have more than scalars for options.
     rp_flat_table options = {e->root.reader, node->options};
     size_t link = rp_flat_link(&e->writer, table, OPERATOR_OPTIONS);
-    if (type == RESHAPE_OPTIONS || type == SQUEEZE_OPTIONS)
+    if (type == RESHAPE_OPTIONS || type == SQUEEZE_OPTIONS || type == BUCKETIZE_OPTIONS)
         write_vector(e, rp_flat_write_table(&e->writer, link, 1), 0,
                      rp_flat_array(options, 0, RP_INT32), sizeof(int32_t));
     else

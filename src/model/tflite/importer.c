@@ -139,8 +139,12 @@ static rp_status parse_model(rp_model *model, rp_flat_table root, const char *si
     model->info.producer = rp_tflite_copy_text(model, root, MODEL_DESCRIPTION);
     model->inputs = describe_ports(model, graph->inputs);
     model->outputs = describe_ports(model, graph->outputs);
-    if (!model->info.producer || !model->inputs || !model->outputs)
+    model->is_resizable = rp_pool_alloc(&model->pool, graph->inputs.count, sizeof(bool));
+    if (!model->info.producer || !model->inputs || !model->outputs || !model->is_resizable)
         return RP_ERROR_MEMORY;
+    // With no shape signature, the file does not say which dimensions may change.
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        model->is_resizable[i] = !graph->tensors[rp_tflite_index(graph->inputs, i)].signature.count;
     model->info.input_count = graph->inputs.count;
     model->info.output_count = graph->outputs.count;
     RP_TRY(add_aliases(model, signature, SIGNATURE_INPUTS, model->inputs, graph->inputs));

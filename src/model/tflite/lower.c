@@ -1,4 +1,6 @@
 // Walks a TFLite graph, and lowers the nodes that its results and its variables need.
+#include <stdio.h>
+
 #include "model/tflite/operators.h"
 
 static bool is_needed(const size_t *last_reader, const rp_tflite_node *node)
@@ -118,6 +120,20 @@ static int32_t find_result(const rp_model *model, const char *name)
     return index;
 }
 
+// An input of another shape than the file declares is the likelier cause of an error in a node.
+static rp_status explain_failure(const rp_tflite_call *frame)
+{
+    rp_status status = rp_fail_at(frame->b->status, frame->b->origin);
+    char cause[RP_MESSAGE_CAPACITY];
+    snprintf(cause, sizeof cause, "%s", rp_last_error());
+    for (size_t i = 0; status == RP_ERROR_ARGUMENT && i < frame->graph->inputs.count; i++) {
+        const rp_port *port = &frame->model->inputs[i];
+        if (rp_port_check(port, "input", port->dtype, &frame->lowering->inputs[i].shape) != RP_OK)
+            return rp_fail(status, "%s, and that does not suit %s", rp_last_error(), cause);
+    }
+    return status;
+}
+
 static rp_status lower_main(rp_tflite_call *frame)
 {
     const rp_model *model = frame->model;
@@ -137,7 +153,7 @@ static rp_status lower_main(rp_tflite_call *frame)
 
     lower_nodes(frame);
     if (!rp_build_ok(frame->b))
-        return rp_fail_at(frame->b->status, frame->b->origin);
+        return explain_failure(frame);
 
     for (size_t i = 0; i < lowering->output_count; i++) {
         int32_t index = find_result(model, lowering->output_names[i]);

@@ -73,6 +73,7 @@ const rp_tflite_family rp_tflite_families[] = {
     {"Arithmetic, logic and activations", rp_tflite_arithmetic},
     {"Shapes and movement", rp_tflite_movement},
     {"Indexing", rp_tflite_indexing},
+    {"Segments and searches", rp_tflite_segments},
     {"Reductions and normalisation", rp_tflite_reductions},
     {"Convolution and matrix products", rp_tflite_products},
     {"Pooling and resizing", rp_tflite_windows},

@@ -72,6 +72,7 @@ def streaming_lstm():
 def is_positive(graph, x):
     corner = [x, constant([0, 0], np.int32), constant([1, 1], np.int32)]
     first = graph.add("SLICE", corner, None, [output()])
+    first = graph.add("RESHAPE", [first, constant([1], np.int32)], None, [output()])
     return graph.add("GREATER", [first, constant(np.float32(0))], None, [output(bool)])
 
 

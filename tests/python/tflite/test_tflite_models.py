@@ -52,6 +52,7 @@ def test_a_real_model_matches_litert(name, models, fast_device):
     [
         "face_detection_full_range_sparse",
         "keras3_lstm",
+        "lstm_int8",
         "lstm_one_frame",
         "spectrogram",
         "wake_word_streaming_int8",
@@ -127,6 +128,14 @@ def conv_graph():
         [random_array(1, 4, 4, 3), filters, bias],
         options("Conv2D", strideW=1, strideH=1),
     )
+
+
+def test_an_input_with_no_signature_takes_the_sizes_that_its_operators_do(device):
+    model = conv_graph().serialise()
+    assert_matches_litert(model, {"t0": random_array(2, 7, 5, 3)}, device)
+    message = r"expected the shape \[1, 4, 4, 3\], got \[1, 3, 4, 4\], and that does not suit node"
+    with pytest.raises(redpoll.ArgumentError, match=message):
+        redpoll.InferenceSession(model, device).run(None, {"t0": random_array(1, 3, 4, 4)})
 
 
 def test_a_truncated_file_is_refused():

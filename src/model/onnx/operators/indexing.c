@@ -106,42 +106,16 @@ static rp_view lower_reverse_sequence(rp_onnx_call *c)
     return rp_reverse_sequences(c->b, x, rp_onnx_input(c, 1), time_axis, batch_axis);
 }
 
-// The flat positions (int64) of the elements that are not 0. The host learns only their number, so
-// inputs that have as many share a plan.
 static rp_view find_nonzero(rp_onnx_call *c, rp_view x)
 {
     rp_builder *b = c->b;
-    int64_t size = rp_view_count(&x);
-    if (size == 0)
-        return rp_build_iota(b, RP_INT64, 0);
-    rp_require(b, size < INT32_MAX, "the input is too large");
-    rp_view is_set = rp_build_reshape(b, rp_build_cast(b, x, RP_BOOL), RP_SHAPE(size));
-    rp_view ranks = rp_build_scan(b, RP_REDUCE_SUM, rp_build_cast(b, is_set, RP_INT32), 0);
-    int64_t count = rp_integer_at(b, rp_onnx_known(c, rp_pick(b, ranks, 0, -1)), 0);
-
-    // The zeros all go to place 0, which is dropped.
-    rp_view places = rp_select(b, is_set, ranks, rp_like(b, ranks, 0));
-    rp_view found =
-        rp_build_scatter(b, RP_REDUCE_LAST, rp_filled(b, RP_INT32, RP_SHAPE(count + 1), 0), 0,
-                         places, rp_build_iota(b, RP_INT32, size));
-    return rp_build_cast(b, rp_slice(b, found, 0, 1, count, 1), RP_INT64);
+    return rp_find_nonzero(b, x, rp_integer_at(b, rp_onnx_known(c, rp_count_nonzero(b, x)), 0));
 }
 
 static rp_view lower_non_zero(rp_onnx_call *c)
 {
-    rp_builder *b = c->b;
     rp_view x = rp_onnx_input(c, 0);
-    rp_view flat = find_nonzero(c, x);
-    int64_t sizes[RP_MAX_RANK] = {1};
-    int64_t strides[RP_MAX_RANK] = {1};
-    for (int axis = 0; axis < x.shape.rank; axis++) {
-        sizes[axis] = x.shape.dims[axis];
-        strides[axis] = rp_shape_product(&x.shape, axis + 1, x.shape.rank);
-    }
-    rp_shape column = RP_SHAPE(x.shape.rank, 1);
-    return rp_build_binary(b, RP_OP_REM,
-                           rp_div(b, flat, rp_build_constant(b, RP_INT64, column, strides)),
-                           rp_build_constant(b, RP_INT64, column, sizes));
+    return rp_unravel(c->b, find_nonzero(c, x), x.shape);
 }
 
 static rp_view lower_compress(rp_onnx_call *c)

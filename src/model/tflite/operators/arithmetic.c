@@ -227,10 +227,68 @@ static void choose(const rp_tflite_call *call)
     rp_tflite_set_stored(call, 0, rp_select(b, condition, x, rp_tflite_like_output(call, 2)));
 }
 
+// The reciprocal tells -0 from 0.
+static rp_view has_minus_sign(rp_builder *b, rp_view x)
+{
+    return rp_or(b, rp_below(b, x, 0), rp_below(b, rp_reciprocal(b, x), 0));
+}
+
+static void angle(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_view y = rp_tflite_real(call, 0), x = rp_tflite_real(call, 1);
+    rp_view height = rp_abs(b, y), width = rp_abs(b, x);
+    // Two zeros, or two infinities, have no quotient.
+    rp_view slope = rp_select(b, rp_equal(b, height, width), rp_build_unary(b, RP_OP_SIGN, height),
+                              rp_div(b, height, width));
+    rp_view turn = rp_build_unary(b, RP_OP_ATAN, slope);
+    turn = rp_select(b, has_minus_sign(b, x), rp_minus_from(b, M_PI, turn), turn);
+    rp_tflite_set_real(call, 0, rp_select(b, has_minus_sign(b, y), rp_neg(b, turn), turn));
+}
+
+// A negative number shifts ones in, so it is complemented before and after.
+static void shift_right(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_view x = rp_tflite_stored(call, 0);
+    rp_dtype dtype = rp_build_dtype(b, x);
+    rp_view bits =
+        rp_clamp(b, rp_tflite_stored(call, 1), 0, 8.0 * (double)rp_dtype_size(dtype) - 1);
+    rp_view ones = rp_neg(b, rp_build_cast(b, rp_below(b, x, 0), dtype));
+    x = rp_build_binary(b, RP_OP_SHIFT_RIGHT, rp_build_binary(b, RP_OP_BIT_XOR, x, ones), bits);
+    rp_tflite_set_stored(call, 0, rp_build_binary(b, RP_OP_BIT_XOR, x, ones));
+}
+
+// Rounds to evenly spaced levels, which are moved so that 0 is one of them.
+static void fake_quantise(const rp_tflite_call *call)
+{
+    enum {
+        LOW,
+        HIGH,
+        BITS,
+        IS_NARROW,
+        MOST_BITS = 16
+    };
+
+    rp_builder *b = call->b;
+    float low = rp_flat_float(call->options, LOW), high = rp_flat_float(call->options, HIGH);
+    int64_t bits = rp_tflite_int_option(call, BITS, 0);
+    rp_tflite_refuse_option(call, IS_NARROW, "a narrow range");
+    if (!rp_require(b, low < high && bits > 0 && bits <= MOST_BITS, "its range has no levels"))
+        return;
+    float last = (float)((1 << bits) - 1), scale = (high - low) / last;
+    float zero = roundf(fminf(fmaxf(-low / scale, 0), last));
+    low = -zero * scale;
+    rp_view x = rp_clamp(b, rp_tflite_real(call, 0), low, (last - zero) * scale);
+    x = rp_build_unary(b, RP_OP_FLOOR, rp_plus(b, rp_over(b, rp_plus(b, x, -low), scale), 0.5));
+    rp_tflite_set_real(call, 0, rp_plus(b, rp_times(b, x, scale), low));
+}
+
 const rp_tflite_operator rp_tflite_arithmetic[] = {
     {"ABS", unary, RP_OP_ABS},
     {"ADD", add_or_subtract, RP_OP_ADD | FUSES_ACTIVATION},
     {"ADD_N", add_all},
+    {"ATAN2", angle},
     {"BITWISE_XOR", binary, RP_OP_BIT_XOR},
     {"CAST", cast, .complex_use = RP_TFLITE_EACH_PART},
     {"CEIL", unary, RP_OP_CEIL},
@@ -240,6 +298,7 @@ const rp_tflite_operator rp_tflite_arithmetic[] = {
     {"ELU", named_function, RP_FUNCTION_ELU},
     {"EQUAL", binary, RP_OP_EQUAL},
     {"EXP", unary, RP_OP_EXP},
+    {"FAKE_QUANT", fake_quantise},
     {"FLOOR", unary, RP_OP_FLOOR},
     {"FLOOR_DIV", floor_divide},
     {"FLOOR_MOD", floor_modulo},
@@ -267,6 +326,7 @@ const rp_tflite_operator rp_tflite_arithmetic[] = {
     {"RELU6", clamp, RP_TFLITE_RELU6},
     {"RELU_0_TO_1", relu_0_to_1},
     {"RELU_N1_TO_1", clamp, RP_TFLITE_RELU_N1_TO_1},
+    {"RIGHT_SHIFT", shift_right},
     {"ROUND", unary, RP_OP_ROUND},
     {"RSQRT", reciprocal_root},
     {"SELECT", choose, PICKS_SLICES},
@@ -276,6 +336,12 @@ const rp_tflite_operator rp_tflite_arithmetic[] = {
     {"SQRT", unary, RP_OP_SQRT},
     {"SQUARE", square},
     {"SQUARED_DIFFERENCE", squared_difference},
+    {"STABLEHLO_ADD", binary, RP_OP_ADD},
+    {"STABLEHLO_AND", binary, RP_OP_BIT_AND},
+    {"STABLEHLO_MAXIMUM", binary, RP_OP_MAX},
+    {"STABLEHLO_MINIMUM", binary, RP_OP_MIN},
+    {"STABLEHLO_MULTIPLY", binary, RP_OP_MUL},
+    {"STABLEHLO_SHIFT_LEFT", binary, RP_OP_SHIFT_LEFT},
     {"SUB", add_or_subtract, RP_OP_SUB | FUSES_ACTIVATION},
     {"TANH", unary, RP_OP_TANH},
     {0},

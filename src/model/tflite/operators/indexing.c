@@ -144,13 +144,98 @@ static void one_hot(const rp_tflite_call *call)
     rp_tflite_set_stored(call, 0, rp_select(b, is_hot, hot, rp_tflite_stored(call, 3)));
 }
 
+// The starts are not resolved, so that a cache that is written at a new place needs no new plan.
+static void update_slice(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_view x = rp_tflite_stored(call, 0), update = rp_tflite_stored(call, 1);
+    rp_view starts = rp_tflite_stored(call, 2);
+    int rank = x.shape.rank;
+    rp_require_rank(b, update, rank, rank, "the update");
+    rp_require_shape(b, starts, RP_SHAPE(rank), "the starts");
+    rp_require(b, rp_view_count(&x) <= INT32_MAX, "the input is too large");
+
+    rp_view places = rp_filled(b, RP_INT32, update.shape, 0);
+    for (int axis = 0; axis < rank && rp_build_ok(b); axis++) {
+        int64_t room = rp_dim(x, axis) - rp_dim(update, axis);
+        rp_require(b, room >= 0, "the update is larger than the input along axis %d", axis);
+        rp_view along = rp_along(b, rp_build_iota(b, RP_INT32, rp_dim(update, axis)), axis, rank);
+        rp_view start = rp_clamp(b, rp_pick(b, starts, 0, axis), 0, (double)room);
+        if (room > 0)
+            along = rp_add(b, along, rp_build_cast(b, start, RP_INT32));
+        places = rp_add(b, places,
+                        rp_times(b, along, (double)rp_shape_product(&x.shape, axis + 1, rank)));
+    }
+    rp_view updated =
+        rp_build_scatter(b, RP_REDUCE_LAST, rp_merge_axes(b, x, 0, rank), 0,
+                         rp_merge_axes(b, places, 0, rank), rp_merge_axes(b, update, 0, rank));
+    rp_tflite_set_stored(call, 0, rp_build_reshape(b, updated, x.shape));
+}
+
+static void sparse_to_dense(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_shape shape = rp_tflite_shape_input(call, 1);
+    rp_view places = indices_input(call, 0);
+    if (places.shape.rank < 2)
+        places = rp_build_reshape(b, places, RP_SHAPE(rp_view_count(&places), 1));
+    rp_view values = rp_build_broadcast(b, rp_tflite_stored(call, 2), RP_SHAPE(rp_dim(places, 0)));
+    rp_view x = rp_build_broadcast(b, rp_tflite_stored(call, 3), shape);
+    rp_tflite_set_stored(call, 0, rp_scatter_nd(b, RP_REDUCE_LAST, x, places, values));
+}
+
+static void reverse_sequences(const rp_tflite_call *call)
+{
+    enum {
+        TIME_AXIS,
+        BATCH_AXIS
+    };
+
+    rp_builder *b = call->b;
+    rp_view x = rp_tflite_stored(call, 0);
+    int time_axis = rp_axis(b, rp_tflite_int_option(call, TIME_AXIS, 0), x.shape.rank);
+    int batch_axis = rp_axis(b, rp_tflite_int_option(call, BATCH_AXIS, 0), x.shape.rank);
+    if (rp_require(b, time_axis != batch_axis, "its time and batch axes are the same"))
+        rp_tflite_set_stored(
+            call, 0, rp_reverse_sequences(b, x, indices_input(call, 1), time_axis, batch_axis));
+}
+
+// Returns the matrices x with other values on their diagonals.
+static rp_view with_diagonal(rp_builder *b, rp_view x, rp_view diagonal)
+{
+    rp_view rows = rp_unsqueeze(b, rp_build_iota(b, RP_INT32, rp_dim(x, -2)), 1);
+    rp_view is_diagonal = rp_equal(b, rows, rp_build_iota(b, RP_INT32, rp_dim(x, -1)));
+    diagonal = rp_pad_axis(b, diagonal, -1, 0, rp_dim(x, -1) - rp_dim(diagonal, -1), 0);
+    return rp_select(b, is_diagonal, rp_unsqueeze(b, diagonal, -2), x);
+}
+
+static void diagonal_matrix(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    rp_view diagonal = rp_tflite_stored(call, 0);
+    rp_shape square = RP_SHAPE(rp_dim(diagonal, -1), rp_dim(diagonal, -1));
+    rp_view zeros = rp_build_broadcast(b, rp_like(b, diagonal, 0), square);
+    rp_tflite_set_stored(call, 0, with_diagonal(b, zeros, diagonal));
+}
+
+static void set_diagonal(const rp_tflite_call *call)
+{
+    rp_view x = rp_tflite_stored(call, 0);
+    rp_tflite_set_stored(call, 0, with_diagonal(call->b, x, rp_tflite_stored(call, 1)));
+}
+
 const rp_tflite_operator rp_tflite_indexing[] = {
+    {"DYNAMIC_UPDATE_SLICE", update_slice},
     {"EMBEDDING_LOOKUP", look_up, .is_hybrid = true},
     {"GATHER", gather, .complex_use = RP_TFLITE_EACH_PART},
     {"GATHER_ND", gather_nd, .complex_use = RP_TFLITE_EACH_PART},
+    {"MATRIX_DIAG", diagonal_matrix},
+    {"MATRIX_SET_DIAG", set_diagonal},
     {"ONE_HOT", one_hot},
+    {"REVERSE_SEQUENCE", reverse_sequences},
     {"SCATTER_ND", scatter_nd},
     {"SLICE", slice, .complex_use = RP_TFLITE_EACH_PART},
+    {"SPARSE_TO_DENSE", sparse_to_dense},
     {"STRIDED_SLICE", strided_slice, .complex_use = RP_TFLITE_EACH_PART},
     {0},
 };

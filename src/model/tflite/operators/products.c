@@ -362,10 +362,39 @@ static void batch_matmul(const rp_tflite_call *call)
         finish_real(call, &p, sums);
 }
 
+static void transpose_conv_3d(const rp_tflite_call *call)
+{
+    rp_builder *b = call->b;
+    const conv_fields *fields = &conv_kinds[CONV_3D];
+    product p = {.input = 2,
+                 .weights = 1,
+                 .bias = 3,
+                 .channel_axis = 3,
+                 .activation = rp_tflite_byte_option(call, fields->activation_field)};
+    rp_view result = {.shape = rp_tflite_shape_input(call, 0)};
+    rp_view x = rp_tflite_real(call, p.input);
+    rp_view filters = rp_move_axis(b, float_weights(call, &p), -1, 0);
+    rp_require(b, result.shape.rank == 5 && rp_view_count(&x) <= INT32_MAX,
+               "expected an output shape of 5 axes");
+    if (!rp_require_rank(b, x, 5, 5, "the input") ||
+        !rp_require_rank(b, filters, 5, 5, "the filter"))
+        return;
+
+    rp_windows windows = conv_windows(call, fields, result, filters);
+    for (int i = 0; i < windows.rank && rp_build_ok(b); i++) {
+        rp_window_axis *axis = &windows.axes[i];
+        axis->pad_after = (rp_dim(x, 1 + i) - 1) * axis->stride + rp_window_extent(axis) -
+                          axis->pad_before - rp_dim(result, 1 + i);
+    }
+    if (rp_build_ok(b))
+        finish_real(call, &p, rp_convolve_transposed(b, &windows, 1, x, filters, RP_NO_VIEW));
+}
+
 const rp_tflite_operator rp_tflite_products[] = {
     {"BATCH_MATMUL", batch_matmul},
     {"CONV_2D", convolve, CONV_2D, .is_hybrid = true},
     {"CONV_3D", convolve, CONV_3D},
+    {"CONV_3D_TRANSPOSE", transpose_conv_3d},
     {"Convolution2DTransposeBias", transpose_conv_with_bias},
     {"DEPTHWISE_CONV_2D", convolve, DEPTHWISE_CONV_2D, .is_hybrid = true},
     {"FULLY_CONNECTED", fully_connected, .is_hybrid = true},
