@@ -5,10 +5,10 @@ import pickle
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
-from test_tflite_operators import sequence_lstm
 
 import redpoll
 from oracle import assert_close, random_array
+from test_tflite_operators import sequence_lstm
 from tflite_oracle import (
     Graph,
     Operand,

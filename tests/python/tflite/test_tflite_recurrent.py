@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
-from test_tflite_operators import RELU, TANH, floats, lstm_inputs, weights
 
 import redpoll
+from test_tflite_operators import RELU, TANH, floats, lstm_inputs, weights
 from tflite_oracle import (
     Operand,
     assert_streams_as_litert,
@@ -46,7 +46,9 @@ def integer_lstm(op, coupled=False, peepholes=False, projected=False, cell_bits=
     kind = "LSTM" if op == "LSTM" else "UnidirectionalSequenceLSTM"
     table = options(kind, fusedActivationFunction=TANH, **settings)
     hidden = output(np.int8, 0.007, -3)
-    return op, inputs, table, [hidden], [*[output(np.int16, 2.0**-12)] * 4, hidden]
+    # What is projected stays above -128, on which LiteRT's x86 products are not exact.
+    inner = output(np.int8, 0.009, -3) if projected else hidden
+    return op, inputs, table, [hidden], [*[output(np.int16, 2.0**-12)] * 4, inner]
 
 
 def bidirectional_lstm(time_major, merged, second=None):
@@ -118,3 +120,13 @@ def test_a_layer_matches_litert_from_run_to_run(name, device):
     session = redpoll.InferenceSession(graph.serialise(), device)
     resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     assert_streams_as_litert(session, graph.serialise(), stream, 0, resolver)
+
+
+def test_an_int8_lstm_that_normalises_is_within_a_step(device):
+    op, inputs, *rest = integer_lstm("LSTM")
+    inputs[20:] = [constant(quantised((16,), np.int16, 0.001, seed=gate)) for gate in range(4)]
+    for bias in inputs[12:16]:
+        bias.array *= 300
+    graph = single(op, inputs, *rest)
+    session = redpoll.InferenceSession(graph.serialise(), device)
+    assert_streams_as_litert(session, graph.serialise(), [graph.feeds] * 3, 1)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import OpResolverType
-from test_tflite_operators import floats, weights
 
 import redpoll
+from test_tflite_operators import floats, weights
 from tflite_oracle import assert_matches_litert, constant, integers, options, output, single
 
 X = floats(5, 3, 7)
