@@ -32,6 +32,7 @@ import test_onnx_control  # noqa: E402
 import test_onnx_files  # noqa: E402
 import test_onnx_quantised  # noqa: E402
 import test_tflite_graphs  # noqa: E402
+import test_tflite_landmarks  # noqa: E402
 import test_tflite_operators  # noqa: E402
 import test_tflite_recurrent  # noqa: E402
 import test_tflite_selection  # noqa: E402
@@ -106,7 +107,11 @@ def tflite_seeds():
     for _, case in test_tflite_operators.CASES:
         # An option that is left out for being the default cannot be mutated.
         yield tflite_oracle.single(*case).serialise(with_defaults=True)
-    for case in (*test_tflite_recurrent.CASES.values(), *test_tflite_selection.CASES):
+    for case in (
+        *test_tflite_recurrent.CASES.values(),
+        *test_tflite_selection.CASES,
+        *test_tflite_landmarks.CASES,
+    ):
         yield tflite_oracle.single(*case).serialise(with_defaults=True)
     for build in (*test_tflite_graphs.GRAPHS, *test_tflite_storage.GRAPHS.values()):
         yield build().serialise(with_defaults=True)

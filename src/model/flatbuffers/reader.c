@@ -149,20 +149,23 @@ enum {
     FLEX_UINT = 2,
     FLEX_FLOAT = 3,
     FLEX_MAP = 9,
+    FLEX_INTS = 11,
+    FLEX_UINTS = 12,
     FLEX_BOOL = 26,
     FLEX_WIDEST = 8
 };
 
+static const rp_dtype flex_types[][FLEX_WIDEST + 1] = {
+    [FLEX_INT] = {[1] = RP_INT8, [2] = RP_INT16, [4] = RP_INT32, [8] = RP_INT64},
+    [FLEX_UINT] = {[1] = RP_UINT8, [2] = RP_UINT16, [4] = RP_UINT32, [8] = RP_UINT64},
+    [FLEX_FLOAT] = {[4] = RP_FLOAT32, [8] = RP_FLOAT64},
+};
+
 static double flex_scalar(rp_flat_reader *reader, uint64_t position, int64_t kind, uint64_t width)
 {
-    static const rp_dtype types[][FLEX_WIDEST + 1] = {
-        [FLEX_INT] = {[1] = RP_INT8, [2] = RP_INT16, [4] = RP_INT32, [8] = RP_INT64},
-        [FLEX_UINT] = {[1] = RP_UINT8, [2] = RP_UINT16, [4] = RP_UINT32, [8] = RP_UINT64},
-        [FLEX_FLOAT] = {[4] = RP_FLOAT32, [8] = RP_FLOAT64},
-    };
     kind = kind == FLEX_BOOL ? FLEX_UINT : kind;
-    if (kind <= FLEX_FLOAT && width <= FLEX_WIDEST && types[kind][width])
-        return real_at(reader, position, types[kind][width]);
+    if (kind <= FLEX_FLOAT && width <= FLEX_WIDEST && flex_types[kind][width])
+        return real_at(reader, position, flex_types[kind][width]);
     reader->is_damaged = true;
     return 0;
 }
@@ -180,7 +183,12 @@ static uint64_t flex_follow(rp_flat_reader *reader, uint64_t position, uint64_t 
     return position - flex_size(reader, position, width);
 }
 
-double rp_flex_number(rp_flat_reader *map, const char *key, double if_absent)
+typedef struct flex_entry {
+    uint64_t position, width; // The width is 0 if there is no such entry.
+    int64_t type;             // Its lowest two bits give the width of what it points to.
+} flex_entry;
+
+static flex_entry flex_find(rp_flat_reader *map, const char *key)
 {
     uint64_t root_width = (uint64_t)integer_at(map, map->size - 1, RP_UINT8);
     int64_t root_type = integer_at(map, map->size - 2, RP_UINT8);
@@ -201,7 +209,29 @@ double rp_flex_number(rp_flat_reader *map, const char *key, double if_absent)
             memcmp(map->bytes + text, key, key_size) != 0)
             continue;
         int64_t type = integer_at(map, values + count * width + i, RP_UINT8);
-        return flex_scalar(map, values + i * width, type >> 2, width);
+        return (flex_entry){values + i * width, width, type};
     }
-    return if_absent;
+    return (flex_entry){0};
+}
+
+double rp_flex_number(rp_flat_reader *map, const char *key, double if_absent)
+{
+    flex_entry entry = flex_find(map, key);
+    return entry.width ? flex_scalar(map, entry.position, entry.type >> 2, entry.width) : if_absent;
+}
+
+rp_flat_vector rp_flex_integers(rp_flat_reader *map, const char *key, rp_dtype *out_dtype)
+{
+    flex_entry entry = flex_find(map, key);
+    int64_t kind = entry.type >> 2;
+    uint64_t width = 1U << (entry.type & 3);
+    *out_dtype = flex_types[kind == FLEX_INTS ? FLEX_INT : FLEX_UINT][width];
+    if (!entry.width)
+        return (rp_flat_vector){0};
+    uint64_t start = flex_follow(map, entry.position, entry.width);
+    uint64_t count = flex_size(map, start - width, width);
+    map->is_damaged = map->is_damaged || (kind != FLEX_INTS && kind != FLEX_UINTS) ||
+                      start > map->size || count > (map->size - start) / width;
+    return map->is_damaged ? (rp_flat_vector){0}
+                           : (rp_flat_vector){map->bytes + start, (size_t)count};
 }

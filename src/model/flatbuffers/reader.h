@@ -60,4 +60,7 @@ void rp_flat_table_bytes(rp_flat_table table, rp_flat_vector *out_list, rp_flat_
 // Returns the number or bool under `key` in a FlexBuffers map, or `if_absent`.
 double rp_flex_number(rp_flat_reader *map, const char *key, double if_absent);
 
+// Returns the typed vector of integers under `key`, and gives their type. It is empty if absent.
+rp_flat_vector rp_flex_integers(rp_flat_reader *map, const char *key, rp_dtype *out_dtype);
+
 #endif

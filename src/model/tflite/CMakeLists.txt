@@ -2,5 +2,6 @@ redpoll_add_part(redpoll_tflite
     constants.c extract.c importer.c logistic.c lower.c operands.c operators.c parse_graphs.c
     parse_tensors.c quantisation.c sparsity.c
     operators/arithmetic.c operators/control.c operators/detection.c operators/indexing.c
-    operators/integer_lstm.c operators/movement.c operators/products.c operators/recurrent.c
-    operators/reductions.c operators/segments.c operators/signals.c operators/windows.c)
+    operators/integer_lstm.c operators/landmarks.c operators/movement.c operators/products.c
+    operators/recurrent.c operators/reductions.c operators/segments.c operators/signals.c
+    operators/windows.c)

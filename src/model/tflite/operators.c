@@ -80,6 +80,7 @@ const rp_tflite_family rp_tflite_families[] = {
     {"Recurrent layers", rp_tflite_recurrent},
     {"Signals and complex numbers", rp_tflite_signals},
     {"Detection", rp_tflite_detection},
+    {"MediaPipe's face mesh", rp_tflite_landmarks},
     {"Control flow and variables", rp_tflite_control},
     {0},
 };

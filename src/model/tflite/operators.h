@@ -72,9 +72,10 @@ typedef struct rp_tflite_family {
 // The list ends with a family that has no title.
 extern const rp_tflite_family rp_tflite_families[];
 
-extern const rp_tflite_operator rp_tflite_arithmetic[], rp_tflite_control[], rp_tflite_segments[],
-    rp_tflite_signals[], rp_tflite_detection[], rp_tflite_indexing[], rp_tflite_movement[],
-    rp_tflite_products[], rp_tflite_recurrent[], rp_tflite_reductions[], rp_tflite_windows[];
+extern const rp_tflite_operator rp_tflite_arithmetic[], rp_tflite_control[], rp_tflite_landmarks[],
+    rp_tflite_segments[], rp_tflite_signals[], rp_tflite_detection[], rp_tflite_indexing[],
+    rp_tflite_movement[], rp_tflite_products[], rp_tflite_recurrent[], rp_tflite_reductions[],
+    rp_tflite_windows[];
 
 // These return NULL for a code or name that Redpoll does not know.
 const char *rp_tflite_builtin_name(int64_t code);

@@ -1,5 +1,6 @@
 // Operators that run other graphs, and those of resource variables.
 #include "base/numbers.h"
+#include "model/common/loop.h"
 #include "model/tflite/operators.h"
 
 // Returns the inputs from `first` on, with room for `count` views in all. The caller frees them.
@@ -59,33 +60,69 @@ enum {
     BODY_GRAPH
 };
 
+// Returns the call with `carried` among the views that must outlast a stage of the plan.
+static rp_tflite_call holding(const rp_tflite_call *call, const rp_view *carried)
+{
+    rp_tflite_call result = *call;
+    result.held = carried;
+    result.held_count = call->node->inputs.count;
+    return result;
+}
+
 static rp_view test_condition(const rp_tflite_call *call, const rp_view *carried)
 {
+    rp_tflite_call caller = holding(call, carried);
     rp_view condition = RP_NO_VIEW;
-    rp_tflite_run_graph(call, call->node->callees[CONDITION_GRAPH], carried,
-                        call->node->inputs.count, &condition, 1);
+    rp_tflite_run_graph(&caller, call->node->callees[CONDITION_GRAPH], carried, caller.held_count,
+                        &condition, 1);
     return condition;
 }
 
-static void take_trip(const rp_tflite_call *call, rp_view *carried)
+static void lower_trip(void *context, rp_loop_values *trip)
 {
-    size_t count = call->node->inputs.count;
-    rp_tflite_run_graph(call, call->node->callees[BODY_GRAPH], carried, count, carried, count);
+    const rp_tflite_call *call = context;
+    call->b->origin = call->node->described;
+    rp_tflite_run_graph(call, call->node->callees[BODY_GRAPH], trip->carried, trip->carried_count,
+                        trip->carried, trip->carried_count);
+    trip->condition = test_condition(call, trip->carried);
+}
+
+static rp_view resolve_between_trips(void *context, rp_view x, const rp_loop_values *live)
+{
+    rp_tflite_call call = holding(context, live->carried);
+    return rp_tflite_resolve(&call, x);
+}
+
+// A body that is repeated can change only what it carries, so one that assigns variables is
+// unrolled.
+static void unroll(rp_tflite_call *call, rp_loop_values *values)
+{
+    rp_tflite_call between = holding(call, values->carried);
+    while (known_integer(&between, values->condition) && rp_build_take_steps(call->b, 1))
+        lower_trip(call, values);
 }
 
 static void loop_while(const rp_tflite_call *call)
 {
-    rp_builder *b = call->b;
     size_t count = call->node->inputs.count;
-    rp_require(b, call->node->outputs.count == count, "expected an output for each input");
+    rp_require(call->b, call->node->outputs.count == count, "expected an output for each input");
     rp_view *carried = read_arguments(call, 0, count);
     if (!carried)
         return;
-    rp_tflite_call looping = *call;
-    looping.held = carried;
-    looping.held_count = count;
-    while (known_integer(&looping, test_condition(&looping, carried)) && rp_build_take_steps(b, 1))
-        take_trip(&looping, carried);
+    rp_tflite_call context = *call;
+    rp_loop loop = {
+        .values = {.condition = test_condition(call, carried),
+                   .carried = carried,
+                   .carried_count = count},
+        .lower_trip = lower_trip,
+        .known = resolve_between_trips,
+        .context = &context,
+        .may_end_early = true,
+    };
+    if (call->node->has_effects)
+        unroll(&context, &loop.values);
+    else
+        rp_loop_lower(call->lowering, &loop);
     set_results(call, carried);
     rp_free(carried);
 }
