@@ -18,9 +18,12 @@ static rp_state_pair parse_pair(const job *work, const char *word)
     const char *sign = strchr(word, '=');
     if (!sign)
         fail_usage("expected INPUT=OUTPUT after --state, but got '%s'", word);
-    size_t input =
-        job_find_port(work, rp_model_get_input, format("%.*s", (int)(sign - word), word));
-    return (rp_state_pair){rp_model_get_input(work->model, input)->name, sign + 1};
+    const char *name = format("%.*s", (int)(sign - word), word);
+    for (size_t i = 0; (port = rp_model_get_input(work->model, i)); i++) {
+        if (port->alias && strcmp(port->alias, name) == 0)
+            return (rp_state_pair){port->name, sign + 1};
+    }
+    return (rp_state_pair){name, sign + 1};
 }
 
 job job_open(const arguments *args)
