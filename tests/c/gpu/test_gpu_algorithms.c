@@ -197,30 +197,33 @@ static void test_without_prefetching(void **state)
 // A Pi's budget gives short turns, and an Adreno's has room for every tile.
 static void test_board_algorithms(void **state)
 {
-    static const rp_device_info boards[] = {{.name = "V3D 7.1"}, {.name = "Adreno 660"}};
+    static const rp_device_info pi = {.name = "V3D 7.1"}, adreno = {.name = "Adreno 660"};
     static const struct {
-        bool uses_halves, is_split;
+        const rp_device_info *board;
+        const char *name;
         node_types types;
-    } cases[] = {{false, false, TYPES_FLOAT32},
-                 {false, true, TYPES_FLOAT32},
-                 {false, false, TYPES_QUANTISED},
-                 {true, false, TYPES_FLOAT32}};
-    for (size_t i = 0; i < RP_COUNT_OF(boards) * RP_COUNT_OF(cases); i++) {
-        size_t board = i / RP_COUNT_OF(cases), c = i % RP_COUNT_OF(cases);
-        rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[cases[c].uses_halves];
+        bool uses_halves;
+    } cases[] = {
+        {&pi, "compact_1x4", TYPES_FLOAT32},
+        {&pi, "compact_2x8", TYPES_FLOAT32},
+        {&pi, "compact_4x4_split", TYPES_FLOAT32},
+        {&pi, "compact_4x4", TYPES_FLOAT32, true},
+        {&pi, "compact_2x4", TYPES_QUANTISED},
+        {&pi, "depthwise_1", TYPES_FLOAT32},
+        {&pi, "depthwise_1", TYPES_QUANTISED},
+        {&adreno, "compact_4x8", TYPES_FLOAT32},
+        {&adreno, "compact_4x8", TYPES_FLOAT32, true},
+        {&adreno, "compact_2x8_split", TYPES_FLOAT32, true},
+        {&adreno, "compact_4x8", TYPES_QUANTISED},
+    };
+    for (size_t i = 0; i < RP_COUNT_OF(cases); i++) {
+        rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[cases[i].uses_halves];
         rp_gpu_traits own = gpu->traits;
-        gpu->traits.budget = rp_gpu_family_of(&boards[board]).budget;
-        gpu->traits.multiplies_halves &= board == 1;
-        for (const rp_gpu_algorithm *algorithm = rp_gpu_algorithms; algorithm;
-             algorithm = rp_gpu_algorithm_after(algorithm)) {
-            const char *name = cases[c].is_split ? algorithm->split_name : algorithm->name;
-            if (!name ||
-                (algorithm->lower != rp_gpu_lower_compact && strcmp(name, "depthwise_1") != 0))
-                continue;
-            seed += i;
-            assert_true(check_algorithm(gpu, algorithm, name, cases[c].types) || board == 0);
-            seed -= i;
-        }
+        gpu->traits.budget = rp_gpu_family_of(cases[i].board).budget;
+        gpu->traits.multiplies_halves &= cases[i].board == &adreno;
+        const char *name = cases[i].name;
+        assert_true(
+            check_algorithm(gpu, rp_gpu_choice_named(name).algorithm, name, cases[i].types));
         gpu->traits = own;
     }
 }
