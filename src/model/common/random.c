@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "model/common/layers.h"
 #include "model/common/tensors.h"
 
 // Matsumoto and Nishimura's MT19937, which ONNX's reference uses through NumPy.
@@ -101,4 +102,17 @@ rp_view rp_draw_normal(rp_lowering *lowering, rp_shape shape, rp_draw_site site)
     rp_view radius = rp_sqrt(b, rp_abs(b, rp_times(b, logarithm, 2)));
     rp_view cosine = rp_build_unary(b, RP_OP_COS, rp_times(b, rp_pick(b, pairs, 0, 1), 2 * M_PI));
     return rp_build_reshape(b, rp_mul(b, radius, cosine), shape);
+}
+
+// A sample is the number of classes whose running total a uniform number has passed.
+rp_view rp_draw_classes(rp_lowering *lowering, rp_view logits, int64_t count, rp_draw_site site)
+{
+    rp_builder *b = &lowering->builder;
+    rp_require_rank(b, logits, 2, 2, "the input");
+    rp_view totals = rp_build_scan(b, RP_REDUCE_SUM, rp_softmax(b, logits, 1), 1);
+    totals = rp_unsqueeze(b, totals, 1);
+    rp_view draws = rp_draw_uniform(lowering, RP_SHAPE(rp_dim(logits, 0), count, 1), site);
+    draws = rp_mul(b, draws, rp_slice(b, totals, 2, rp_dim(totals, 2) - 1, 1, 1));
+    rp_view passed = rp_build_cast(b, rp_less_equal(b, totals, draws), RP_INT32);
+    return rp_pick(b, rp_reduce_axis(b, RP_REDUCE_SUM, passed, 2), 2, 0);
 }

@@ -26,4 +26,7 @@ rp_view rp_draw_uniform(rp_lowering *lowering, rp_shape shape, rp_draw_site site
 // Draws float32 numbers with mean 0 and deviation 1.
 rp_view rp_draw_normal(rp_lowering *lowering, rp_shape shape, rp_draw_site site);
 
+// Draws `count` classes (int32) for each row of `logits`.
+rp_view rp_draw_classes(rp_lowering *lowering, rp_view logits, int64_t count, rp_draw_site site);
+
 #endif

@@ -3,5 +3,5 @@ redpoll_add_part(redpoll_tflite
     parse_tensors.c quantisation.c sparsity.c
     operators/arithmetic.c operators/control.c operators/detection.c operators/indexing.c
     operators/integer_lstm.c operators/landmarks.c operators/movement.c operators/products.c
-    operators/recurrent.c operators/reductions.c operators/segments.c operators/signals.c
-    operators/windows.c)
+    operators/random.c operators/recurrent.c operators/reductions.c operators/segments.c
+    operators/signals.c operators/windows.c)

@@ -183,6 +183,9 @@ void rp_tflite_set_stored(const rp_tflite_call *call, size_t i, rp_view x)
         rp_build_fail(call->b, RP_ERROR_FORMAT,
                       "output %zu: the file declares %s, but the operator gives %s", i,
                       index < 0 ? "none" : rp_dtype_name(declared), rp_dtype_name(dtype));
+    else if (describe(call, index)->is_state)
+        rp_tflite_assign(call, describe(call, index)->variable,
+                         rp_build_cast(call->b, x, declared));
     else
         *place_of(call, index) = x;
 }

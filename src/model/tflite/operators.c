@@ -79,6 +79,7 @@ const rp_tflite_family rp_tflite_families[] = {
     {"Pooling and resizing", rp_tflite_windows},
     {"Recurrent layers", rp_tflite_recurrent},
     {"Signals and complex numbers", rp_tflite_signals},
+    {"Random numbers", rp_tflite_random},
     {"Detection", rp_tflite_detection},
     {"MediaPipe's face mesh", rp_tflite_landmarks},
     {"Control flow and variables", rp_tflite_control},
@@ -92,8 +93,9 @@ const rp_tflite_refusal rp_tflite_refusals[] = {
     {"LSH_PROJECTION", "it hashes its input's bytes: project the features before the model runs"},
     {"STABLEHLO_",
      "Redpoll lacks this StableHLO operator: convert the model to TFLite's own operators"},
+    {"REDUCE_WINDOW", "Redpoll lacks it: use a pooling operator in its place"},
     {"BUILTIN_", "it is newer than this Redpoll: upgrade, or use an older converter"},
-    {"", "Redpoll has no such TFLite operator: convert the model without it, or to ONNX"},
+    {"", "neither Redpoll nor LiteRT has it built in: convert the model without it, or to ONNX"},
 };
 
 const rp_tflite_refusal *rp_tflite_find_refusal(const char *name)

@@ -34,6 +34,7 @@ typedef struct rp_tflite_call {
     rp_tflite_part part; // The part of complex operands that is read and set.
     const rp_view *held; // What a loop carries, which must outlast a stage of the plan.
     size_t held_count;
+    rp_view trip; // In a loop, an int64 scalar that counts its trips from 1.
 } rp_tflite_call;
 
 // What an operator's node refers to, which must be found as the file is read.
@@ -73,9 +74,9 @@ typedef struct rp_tflite_family {
 extern const rp_tflite_family rp_tflite_families[];
 
 extern const rp_tflite_operator rp_tflite_arithmetic[], rp_tflite_control[], rp_tflite_landmarks[],
-    rp_tflite_segments[], rp_tflite_signals[], rp_tflite_detection[], rp_tflite_indexing[],
-    rp_tflite_movement[], rp_tflite_products[], rp_tflite_recurrent[], rp_tflite_reductions[],
-    rp_tflite_windows[];
+    rp_tflite_random[], rp_tflite_segments[], rp_tflite_signals[], rp_tflite_detection[],
+    rp_tflite_indexing[], rp_tflite_movement[], rp_tflite_products[], rp_tflite_recurrent[],
+    rp_tflite_reductions[], rp_tflite_windows[];
 
 // These return NULL for a code or name that Redpoll does not know.
 const char *rp_tflite_builtin_name(int64_t code);

@@ -109,10 +109,10 @@ static rp_status declare_state(parser *p, const rp_tflite_graph *graph, rp_tflit
     return RP_OK;
 }
 
-static rp_status declare_states(parser *p, const site *s)
+static rp_status declare_states(parser *p, const site *s, rp_tflite_indices operands)
 {
-    for (size_t i = 0; i < s->node->inputs.count; i++) {
-        rp_tflite_tensor *tensor = operand(s->graph, s->node->inputs, i);
+    for (size_t i = 0; i < operands.count; i++) {
+        rp_tflite_tensor *tensor = operand(s->graph, operands, i);
         if (!tensor || !tensor->is_state || tensor->unsupported)
             continue;
         if (!tensor->variable)
@@ -212,7 +212,8 @@ static rp_status add_initialiser(parser *p, const site *s)
 
 static rp_status follow_references(parser *p, const site *s)
 {
-    RP_TRY(declare_states(p, s));
+    RP_TRY(declare_states(p, s, s->node->inputs));
+    RP_TRY(declare_states(p, s, s->node->outputs));
     switch (s->node->kind->refers_to) {
     case RP_TFLITE_OPERANDS_ONLY: break;
     case RP_TFLITE_NAMED_VARIABLE: return declare_resource(p, s);

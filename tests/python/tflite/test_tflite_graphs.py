@@ -65,6 +65,15 @@ def growing_history():
     return graph
 
 
+def tensor_that_accumulates():
+    graph = Graph()
+    total = graph.tensor(Operand(X, "state"))
+    result = graph.add("ADD", [total, X], options("Add"), [like(X)])
+    graph.add("NEG", [result], None, [total])
+    graph.graph.outputs = [result]
+    return graph
+
+
 def streaming_lstm():
     return single(*sequence_lstm(False, projected=True))
 
@@ -174,6 +183,7 @@ def two_signatures():
 STREAMS = [
     running_total,
     growing_history,
+    tensor_that_accumulates,
     streaming_lstm,
     branch_that_assigns,
     counted_loop,
@@ -210,6 +220,32 @@ def test_a_pickle_goes_on_with_the_stream(build):
     for _ in range(2):
         copy = pickle.loads(pickle.dumps(session))
         assert_close(copy.run(None, graph.feeds)[0], session.run(None, graph.feeds)[0])
+
+
+@pytest.mark.parametrize(
+    ("op", "mean", "variance"), [("RANDOM_UNIFORM", 0.5, 1 / 12), ("RANDOM_STANDARD_NORMAL", 0, 1)]
+)
+@pytest.mark.parametrize("trips", [3, 12])
+def test_each_trip_draws_new_numbers(op, mean, variance, trips):
+    graph = Graph()
+    condition, body = below(graph, trips), Graph(graph)
+    count, table = count_up(body), options("Random", seed=1, seed2=2)
+    drawn = body.add(op, [constant([100, 50], np.int32)], table, [like(X)])
+    body.graph.outputs = [count, body.add("ADD", [X, drawn], options("Add"), [like(X)])]
+    loop(graph, condition, body, [constant(COUNT), constant(np.zeros((100, 50), np.float32))])
+    session = redpoll.InferenceSession(graph.serialise(), "cpu")
+    _, sums = session.run(None, {})
+    assert sums.mean() / trips == pytest.approx(mean, abs=0.03)
+    assert sums.var() / trips == pytest.approx(variance, rel=0.1)
+    assert not np.array_equal(session.run(None, {})[1], sums)
+
+
+def test_classes_are_drawn_by_their_chances():
+    chances = np.float32([[0.1, 0.6, 0.3]])
+    inputs = [np.log(chances), constant(COUNT + 5000)]
+    graph = single("MULTINOMIAL", inputs, options("Random", seed=1), [output(np.int64)])
+    (drawn,) = redpoll.InferenceSession(graph.serialise(), "cpu").run(None, graph.feeds)
+    assert np.bincount(drawn[0]) / 5000 == pytest.approx(chances[0], abs=0.03)
 
 
 def test_gradients_keep_no_state():

@@ -1,4 +1,4 @@
-"""MediaPipe's operators for the face mesh. LiteRT lacks them, so NumPy and Pillow are the oracles."""
+"""MediaPipe's face mesh operators. LiteRT lacks them, so NumPy and Pillow are the oracles."""
 
 import array
 

@@ -3,7 +3,6 @@
 
 #include <math.h>
 
-#include "model/common/layers.h"
 #include "model/onnx/operators.h"
 
 // `seed` is NULL if the node has none. Nodes with one seed draw the same numbers, as they do in
@@ -71,19 +70,11 @@ static rp_view lower_bernoulli(rp_onnx_call *c)
     return give_as(c, hits, rp_onnx_operand(c, 0)->type);
 }
 
-// A sample is the number of classes whose running total a uniform number has passed.
 static rp_view lower_multinomial(rp_onnx_call *c)
 {
-    rp_builder *b = c->b;
     rp_view logits = rp_onnx_input(c, 0);
-    rp_require_rank(b, logits, 2, 2, "the input");
-    rp_view totals = rp_build_scan(b, RP_REDUCE_SUM, rp_softmax(b, logits, 1), 1);
-    totals = rp_unsqueeze(b, totals, 1);
-    rp_shape shape = RP_SHAPE(rp_dim(logits, 0), rp_onnx_int(c, "sample_size", 1), 1);
-    rp_view draws = rp_mul(b, rp_draw_uniform(lowering_of(c), shape, read_site(c)),
-                           rp_slice(b, totals, 2, rp_dim(totals, 2) - 1, 1, 1));
-    rp_view passed = rp_build_cast(b, rp_less_equal(b, totals, draws), RP_INT32);
-    return give_as(c, rp_pick(b, rp_reduce_axis(b, RP_REDUCE_SUM, passed, 2), 2, 0),
+    int64_t count = rp_onnx_int(c, "sample_size", 1);
+    return give_as(c, rp_draw_classes(lowering_of(c), logits, count, read_site(c)),
                    rp_onnx_type_of(RP_INT32));
 }
 

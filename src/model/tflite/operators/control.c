@@ -80,7 +80,8 @@ static rp_view test_condition(const rp_tflite_call *call, const rp_view *carried
 
 static void lower_trip(void *context, rp_loop_values *trip)
 {
-    const rp_tflite_call *call = context;
+    rp_tflite_call *call = context;
+    call->trip = rp_plus(call->b, trip->index, 1);
     call->b->origin = call->node->described;
     rp_tflite_run_graph(call, call->node->callees[BODY_GRAPH], trip->carried, trip->carried_count,
                         trip->carried, trip->carried_count);
@@ -98,8 +99,11 @@ static rp_view resolve_between_trips(void *context, rp_view x, const rp_loop_val
 static void unroll(rp_tflite_call *call, rp_loop_values *values)
 {
     rp_tflite_call between = holding(call, values->carried);
-    while (known_integer(&between, values->condition) && rp_build_take_steps(call->b, 1))
-        lower_trip(call, values);
+    for (int64_t done = 0; known_integer(&between, values->condition); done++) {
+        values->index = rp_build_integer(call->b, RP_INT64, done);
+        if (rp_build_take_steps(call->b, 1))
+            lower_trip(call, values);
+    }
 }
 
 static void loop_while(const rp_tflite_call *call)
