@@ -201,8 +201,9 @@ class InferenceSession:
 
     def with_signature(self, signature: str) -> "InferenceSession":
         """A session for another of the file's signatures, which shares this one's variables."""
-        chosen = {**self._options, "signature": signature, "outputs": None, "states": None}
-        other = InferenceSession(self._copy_file(), **{**chosen, "timeout": self._timeout})
+        chosen = dict(self._options)
+        chosen.update(signature=signature, outputs=None, states=None, timeout=self._timeout)
+        other = InferenceSession(self._copy_file(), **chosen)
         other.share_state(self)
         return other
 

@@ -95,7 +95,7 @@ const rp_tflite_refusal rp_tflite_refusals[] = {
      "Redpoll lacks this StableHLO operator: convert the model to TFLite's own operators"},
     {"REDUCE_WINDOW", "Redpoll lacks it: use a pooling operator in its place"},
     {"BUILTIN_", "it is newer than this Redpoll: upgrade, or use an older converter"},
-    {"", "neither Redpoll nor LiteRT has it built in: convert the model without it, or to ONNX"},
+    {"", "Redpoll has no such TFLite operator: convert the model without it, or to ONNX"},
 };
 
 const rp_tflite_refusal *rp_tflite_find_refusal(const char *name)

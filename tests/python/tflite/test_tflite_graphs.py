@@ -1,5 +1,6 @@
 """TFLite's variables, control flow and signatures."""
 
+import json
 import pickle
 
 import numpy as np
@@ -297,3 +298,16 @@ def test_an_unsupported_operator_in_a_subgraph_has_its_name():
     graph.model.operatorCodes[0].builtinCode = schema.BuiltinOperator.STABLEHLO_SORT
     with pytest.raises(redpoll.UnsupportedError, match=r"STABLEHLO_SORT \(node 't2'\).*convert"):
         redpoll.InferenceSession(graph.serialise(), "cpu")
+
+
+def test_the_tool_takes_a_signature_and_its_names(tool):
+    tool.write("model.tflite", two_signatures().serialise())
+    tool.save("x.npy", X)
+    report = json.loads(
+        tool("inspect", "model.tflite", "-d", "cpu", "--signature", "peek", "--json").stdout
+    )
+    assert report["signature"] == "peek"
+    assert report["signatures"] == [{"name": "peek"}, {"name": "serving_default"}]
+    assert [port["alias"] for port in report["outputs"]] == ["total"]
+    printed = tool("run", "model.tflite", "-d", "cpu", "-i", "step=x.npy", "--json").stdout
+    assert json.loads(printed)["outputs"][0]["shape"] == list(X.shape)
