@@ -178,7 +178,7 @@ const option_entry shared_options[] = {
     {"memory-limit", 0, FOR_MODELS, "SIZE", parse_bytes, FIELD(memory_limit),
      "refuse a model that needs more, such as 512M (default: all)"},
     {"node-limit", 0, FOR_MODELS, "N", parse_positive, FIELD(node_limit),
-     "refuse a model that unrolls to more nodes (default 1000000)"},
+     "refuse more nodes, or more trips of loops (default 1000000)"},
     {"nesting-limit", 0, FOR_MODELS, "N", parse_positive, FIELD(nesting_limit),
      "refuse deeper branches, loops and functions (default 48)"},
     {"tuning-file", 0, FOR_MODELS, "FILE", parse_word, FIELD(tuning_file),

@@ -32,7 +32,8 @@ typedef struct rp_model_options {
     // call that would pass a limit fails with RP_ERROR_LIMIT.
     // How deeply branches, loop bodies and functions may nest. The default is 48.
     uint32_t nesting_limit;
-    // How many nodes there may be once loops and functions are unrolled. The default is a million.
+    // How many nodes there may be, with each call of a function and each trip that is unrolled. It
+    // also bounds the trips of a run's Loop nodes. The default is a million.
     uint64_t node_limit;
     // How many bytes may be used on the host, and again on each GPU. The default is all that the
     // process may have.

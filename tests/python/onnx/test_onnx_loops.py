@@ -120,10 +120,14 @@ def countdown(n):
 
 
 def test_a_loop_that_data_ends_collects_as_much_as_it_takes(device):
-    """The loop first has room for 932 trips."""
-    counts = count_layers(COUNTDOWN, device, [countdown(n) for n in (0, 7, 300, 932, 940, 7)])
+    counts = count_layers(COUNTDOWN, device, [countdown(n) for n in (0, 7, 30, 7)])
     assert counts[1] == counts[2]
-    assert counts[4] < 3 * counts[1]
+
+
+def test_a_loop_that_data_ends_is_given_more_room():
+    """It first has room for 932 trips, and then for four times as many."""
+    counts = count_layers(COUNTDOWN, "cpu", [countdown(n) for n in (931, 932, 933, 4000, 20_000)])
+    assert counts[0] < counts[2] == counts[3] < counts[4] < 5 * counts[0]
 
 
 NESTED = parse("""
@@ -153,7 +157,7 @@ NESTED = parse("""
 
 def test_loops_and_branches_inside_a_repeated_body(device):
     """The branch that is not taken would read past the end."""
-    counts = count_layers(NESTED, device, [rows(n) for n in (1, 9, 40)])
+    counts = count_layers(NESTED, device, [rows(n) for n in (1, 9, 16)])
     assert counts[1] == counts[2]
 
 

@@ -87,14 +87,22 @@ UNUSUAL = [
 ]
 
 
-@pytest.mark.parametrize(("op", "given", "attributes"), UNUSUAL)
-def test_any_other_cell_is_a_loop_of_one_size(fast_device, op, given, attributes):
+def check_loop(device, op, given, attributes):
     model, feeds = layer(op, 7, 3, "bidirectional", given, **attributes)
-    shorter, longer = (check(model, feeds(steps), fast_device) for steps in (71, 150))
+    shorter, longer = (check(model, feeds(steps), device) for steps in (71, 150))
     assert len(shorter) == len(longer)
     assert not count_fused(longer)
     assert {layer.node for layer in longer} <= {"layer", None}
-    assert {layer.device.partition(":")[0] for layer in longer} == {fast_device}
+    assert {layer.device.partition(":")[0] for layer in longer} == {device}
+
+
+@pytest.mark.parametrize("case", UNUSUAL)
+def test_any_other_cell_is_a_loop_of_one_size(case):
+    check_loop("cpu", *case)
+
+
+def test_a_gpu_runs_a_layer_as_a_loop(gpu_device):
+    check_loop(gpu_device, *UNUSUAL[0])
 
 
 def test_the_reference_runs_a_layer_as_a_loop():

@@ -37,8 +37,8 @@ static rp_gpu_work work_of_steps(const rp_gpu_job *job, const rp_gpu_launch *lau
         .operations = SETUP_OPERATIONS + steps * (7 * loads + 2 * shares + 150 * units),
         .bytes = steps * loads * (job->traits->uses_halves ? 8 : 16),
         .shared_bytes = steps * 4 * (terms + 8 * passes * c->gates),
-        .waits = 2 + steps * phases * ceil(terms / RECURRENT_DEPTH),
-        .registers = 4.0 * c->gates * (1 + RECURRENT_DEPTH),
+        .waits = 2 + steps * phases * ceil(terms / c->terms_in_flight),
+        .registers = 4.0 * c->gates * (1 + c->terms_in_flight),
         .loops = c->state_size / group_size + 2 * units + 8 +
                  steps * phases * (2 * terms + 2 * shares + 12 * passes + units + 8),
     };
@@ -72,6 +72,7 @@ static bool lower_recurrent(rp_gpu_job *job, int64_t units)
     constants->gates = (uint32_t)rp_cell_gates(params->cell);
     constants->resets_first = params->cell == RP_CELL_GRU_RESET_FIRST;
     constants->state_size = (uint32_t)dims[3];
+    constants->terms_in_flight = job->traits->prefetches ? 4 : 1;
     if (!shape_group(job, (uint32_t)units, &launch))
         return false;
 

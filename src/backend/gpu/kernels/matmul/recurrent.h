@@ -7,8 +7,6 @@
 #define BINDING_RECURRENCE 2
 #define BINDING_START 3
 
-#define RECURRENT_DEPTH 4 // An invocation has the weights for this many of its terms in flight.
-
 typedef struct rp_gpu_recurrent_push {
     int steps, batch, directions;
     int first_backward;
@@ -24,6 +22,9 @@ typedef struct rp_gpu_recurrent_constants {
     uint32_t state_size;
     uint32_t group_units; // The units that a group updates. They are a multiple of 4 * across.
     uint32_t across;      // The vec4s of units that a group multiplies at once.
+    // How many of an invocation's terms have their weights loaded together. If that is more than
+    // one, there are registers to spare, and the sums are fetched early too.
+    uint32_t terms_in_flight;
 } rp_gpu_recurrent_constants;
 
 #endif
