@@ -1,7 +1,8 @@
 redpoll_add_part(redpoll_graph
     graph.c loop_block.c program.c subgraph.c view.c
     build/axis.c build/builder.c build/custom.c build/emit.c build/fold_padding.c build/index.c
-    build/loop.c build/map.c build/matmul.c build/movement.c build/operands.c build/pad.c build/quantised.c
+    build/loop.c build/map.c build/matmul.c build/movement.c build/operands.c build/pad.c
+    build/quantised.c
     build/recurrent.c build/requantise.c build/sources.c build/window.c
     constants/numbers.c constants/reading.c constants/recipe.c constants/source.c
     constants/store.c constants/weight_file.c

@@ -82,10 +82,16 @@ static bool check_algorithm(rp_gpu_backend *gpu, const rp_gpu_algorithm *algorit
             if (gpu->traits.uses_halves && random_integer(source, 0, 2) > 0)
                 copy_operands(&graph);
             double tolerance = gpu->traits.uses_halves ? HALF_TOLERANCE : TOLERANCE;
-            assert_string_equal(assert_same_results(source, &gpu->base, &graph, &graph, tolerance),
-                                name);
+            const char *used = assert_same_results(source, &gpu->base, &graph, &graph, tolerance);
             assert_no_error_logged();
-            checked++;
+            // A transform gives way to direct sums on data that is not balanced, and then another
+            // node must be found.
+            if (rp_gpu_has_met_unbalanced_input(gpu, &graph.nodes[graph.node_count - 1])) {
+                rp_table_free(&gpu->unbalanced);
+            } else {
+                assert_string_equal(used, name);
+                checked++;
+            }
         }
         rp_graph_free(&graph);
     }

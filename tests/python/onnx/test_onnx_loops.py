@@ -127,7 +127,7 @@ def test_a_loop_that_data_ends_collects_as_much_as_it_takes(device):
 def test_a_loop_that_data_ends_is_given_more_room():
     """It first has room for 932 trips, and then for four times as many."""
     counts = count_layers(COUNTDOWN, "cpu", [countdown(n) for n in (931, 932, 933, 4000, 20_000)])
-    assert counts[0] < counts[2] == counts[3] < counts[4] < 5 * counts[0]
+    assert counts[0] < counts[2] == counts[3] < counts[4] < 100
 
 
 NESTED = parse("""

@@ -166,6 +166,12 @@ def test_both_gpu_algorithms(gpu_device, monkeypatch, algorithm, precision, tole
     assert algorithm in {layer.kernel for layer in layers}
 
 
+@pytest.mark.parametrize(("op", "units"), [("LSTM", 130), ("LSTM", 600), ("GRU", 512)])
+def test_a_wide_layer_fits_a_raspberry_pi(require_device, op, units):
+    model, feeds = layer(op, units, given="b h")
+    assert count_fused(check(model, feeds(3), require_device("vulkan"), device_profile="rpi4")) == 1
+
+
 @pytest.mark.parametrize(("op", "batch"), [("LSTM", 1), ("GRU", 1), ("LSTM", 9)])
 def test_threads_share_a_layer(op, batch):
     model, feeds = layer(op, 250, batch, given="b lengths h")
