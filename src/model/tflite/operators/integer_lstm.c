@@ -172,7 +172,7 @@ static bool prepare(layer *l, rp_view x)
         rp_build_fail(
             b, RP_ERROR_UNSUPPORTED,
             "a quantised LSTM must have an int8 input, an int16 cell and 5 intermediates");
-    double cell_bits = -round(log2(input_scale(l, CELL_STATE)));
+    double cell_bits = -roundf(log2f(input_scale(l, CELL_STATE)));
     rp_require(b, cell_bits >= FEWEST_CELL_BITS && cell_bits <= GATE_BITS,
                "expected a scale from 2^-15 to 2^-9 for the cell, got %g",
                input_scale(l, CELL_STATE));

@@ -366,7 +366,7 @@ static void reinterpret(const rp_tflite_call *call)
                     "the shape %s does not fill elements of %s", rp_shape_text(&shape).text,
                     rp_dtype_name(dtype)))
         return;
-    if (from > to)
+    if (to > 0 && from > to)
         rp_append_dim(b, &shape, from / to);
     shape.rank -= from < to;
     set_output(call, rp_build_custom(b, (rp_custom_params){&ops}, &x, 1, dtype, shape));
