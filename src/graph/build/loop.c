@@ -122,8 +122,8 @@ static void *allocate_with_graph(rp_builder *b, size_t count, size_t size)
 static rp_value_id id_in_part(const rp_value_list *whole_ids, const rp_value_list *ids,
                               rp_value_id whole_id)
 {
-    ptrdiff_t at = rp_value_list_find(whole_ids, whole_id);
-    return at < 0 ? 0 : ids->ids[at];
+    size_t at = (size_t)rp_value_list_find(whole_ids, whole_id);
+    return at < ids->count ? ids->ids[at] : 0;
 }
 
 // Makes the body from `part`, whose graph it takes.
