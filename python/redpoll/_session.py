@@ -201,7 +201,7 @@ class InferenceSession:
 
     def with_signature(self, signature: str) -> "InferenceSession":
         """A session for another of the file's signatures, which shares this one's variables."""
-        chosen = dict(self._options)
+        chosen: dict[str, Any] = dict(self._options)
         chosen.update(signature=signature, outputs=None, states=None, timeout=self._timeout)
         other = InferenceSession(self._copy_file(), **chosen)
         other.share_state(self)

@@ -59,6 +59,8 @@ static rp_session *open_made_up(const rp_importer *importer, size_t variable_cou
                         .variables = variables,
                         .variable_count = variable_count};
     model->info.input_count = model->info.output_count = 1;
+    model->constants = &model->own_constants;
+    rp_store_init(model->constants);
     rp_refcount_init(&model->refs);
     rp_session *session = session_on(model, device);
     rp_model_release(model);
