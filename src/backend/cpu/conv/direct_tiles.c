@@ -24,8 +24,8 @@ static void convolve_tile(const rp_direct_tiles *tiles, size_t tile, rp_gemm gem
     ptrdiff_t height = RP_MIN(tiles->grid->size, out.height - at.y);
     ptrdiff_t width = RP_MIN(tiles->grid->size, out.width - at.x);
 
-    const void *inputs[TAPS * MOST_PIXELS], *addends[MOST_PIXELS];
-    void *outputs[MOST_PIXELS];
+    const void *inputs[TAPS * MOST_PIXELS], *addends[MOST_PIXELS] = {0};
+    void *outputs[MOST_PIXELS] = {0};
     for (ptrdiff_t y = 0; y < height; y++) {
         for (ptrdiff_t tap = 0; tap < TAPS; tap++)
             rp_image_point(&in, at.n, at.y + y + tap / SIDE - pad[0], at.x + tap % SIDE - pad[1], 1,
