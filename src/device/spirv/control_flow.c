@@ -252,7 +252,7 @@ static bool copy_loop(rp_spirv_specialiser *s, const ending *loop, uint32_t *lab
     uint32_t block = function->block;
     if (loop->branch.op != OP_BRANCH || loop->merge.count != 3)
         return false;
-    if (loop->merge.operands[2] & LOOP_UNROLL && unroll_loop(s, loop, label))
+    if (s->unrolls && loop->merge.operands[2] & LOOP_UNROLL && unroll_loop(s, loop, label))
         return true;
     function->code.count = code;
     function->decorations.count = decorations;

@@ -4,7 +4,19 @@
 
 enum {
     GENERATOR_GLSLANG = 8,
+    CAPABILITY_COOPERATIVE_MATRIX = 6022,
 };
+
+// A GPU with cooperative matrices has a compiler that unrolls in time. NVIDIA's also schedules a
+// matrix kernel better, by up to a tenth, if it is given the loops.
+static bool is_worth_unrolling(const rp_spirv *spirv)
+{
+    for (uint32_t i = 0; i < spirv->capability_count; i++) {
+        if (spirv->capabilities[i] == CAPABILITY_COOPERATIVE_MATRIX)
+            return false;
+    }
+    return true;
+}
 
 static void survey_local(rp_spirv_specialiser *s, rp_spirv_instruction instruction, size_t position)
 {
@@ -118,8 +130,10 @@ rp_status rp_spirv_specialise(const rp_kernel_code *code, const rp_spirv *spirv,
     rp_status status = s && again ? rp_spirv_index(&s->module, code, again) : RP_ERROR_MEMORY;
     if (status == RP_OK)
         status = rp_spirv_evaluate(&s->module, spirv);
-    if (status == RP_OK)
+    if (status == RP_OK) {
+        s->unrolls = is_worth_unrolling(spirv);
         status = specialise(s, &out);
+    }
     if (s) {
         rp_free(s->module.ids);
         rp_free(s->bindings);

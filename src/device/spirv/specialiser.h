@@ -94,6 +94,7 @@ typedef struct rp_spirv_specialiser {
     rp_spirv_binding *bindings;
     uint32_t glsl;  // The id of GLSL's extended instructions.
     uint32_t bound; // The next new id.
+    bool unrolls;   // Otherwise each loop keeps its request, for the driver to honour.
     rp_spirv_function *function;
     rp_spirv_words decorations, constants, functions; // What the new module gains.
     struct {
