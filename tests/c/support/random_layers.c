@@ -184,12 +184,14 @@ void make_recurrent(generator *g)
     // Large weights would magnify the rounding errors at each step.
     rp_view *weights = &inputs[RP_RECURRENT_WEIGHTS], *start = &inputs[RP_RECURRENT_START];
     *weights = add_operand(g, RP_FLOAT32, RP_SHAPE(directions, size, width), CONSTANT | WRITTEN);
-    for (int64_t i = 0; i < rp_graph_value(g->graph, weights)->count; i++)
-        ((float *)data_of(g, weights))[i] /= 2 * sqrtf((float)size);
+    for (int64_t i = 0; i < rp_graph_value(g->graph, weights)->count; i++) {
+        double weight = rp_load_real(RP_FLOAT32, data_of(g, weights), i);
+        rp_store_real(RP_FLOAT32, data_of(g, weights), i, weight / (2 * sqrt((double)size)));
+    }
     *start = add_operand(g, RP_FLOAT32, RP_SHAPE(batch, directions, 2 * size + 1), CONSTANT);
     for (int64_t i = 1; i <= batch * directions; i++)
-        ((float *)data_of(g, start))[start->offset + i * (2 * size + 1) - 1] =
-            (float)(one_in(g, 2) ? steps : between(g, 0, steps));
+        rp_store_real(RP_FLOAT32, data_of(g, start), start->offset + i * (2 * size + 1) - 1,
+                      (double)(one_in(g, 2) ? steps : between(g, 0, steps)));
     g->node.output =
         add_operand(g, RP_FLOAT32, RP_SHAPE(steps + 2, batch, directions, size), DENSE);
 }

@@ -14,7 +14,9 @@ static void add_trait(likeness *l, uint64_t trait)
 
 static void add_operand(likeness *l, const rp_gpu_job *job, const rp_view *view)
 {
-    bool is_constant = rp_view_is_constant(job->graph, view);
+    // The operand of a rewritten node may be scratch, which is none of the graph's values.
+    bool is_constant =
+        view->value < job->graph->value_count && rp_view_is_constant(job->graph, view);
     add_trait(l, (uint64_t)rp_gpu_job_dtype(job, view) << 1 | is_constant);
     l->exact = rp_digest(l->exact, (uint64_t)view->offset % 8);
     for (int axis = 0; axis < view->shape.rank; axis++) {
