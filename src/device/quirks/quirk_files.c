@@ -25,6 +25,7 @@ static const struct {
     {"ignore-kernel-group-limit", RP_QUIRK_IGNORE_KERNEL_GROUP_LIMIT},
     {"compile-serially", RP_QUIRK_COMPILE_SERIALLY},
     {"avoid-shared-memory", RP_QUIRK_AVOID_SHARED_MEMORY},
+    {"no-unrolling", RP_QUIRK_NO_UNROLLING},
 };
 
 static rp_status refuse(const char *expected, const char *text)

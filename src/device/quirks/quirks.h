@@ -12,6 +12,7 @@ typedef enum rp_quirk {
     RP_QUIRK_IGNORE_KERNEL_GROUP_LIMIT = 0x8,
     RP_QUIRK_COMPILE_SERIALLY = 0x10,
     RP_QUIRK_AVOID_SHARED_MEMORY = 0x20,
+    RP_QUIRK_NO_UNROLLING = 0x40,
 
     // These are signs of a GPU's generation, which the driver's code sets for rules to go by.
     RP_QUIRK_SLOW_MIXED_DOT = 0x10000,   // No instruction multiplies signed bytes by unsigned ones.

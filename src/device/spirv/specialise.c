@@ -15,7 +15,7 @@ static bool is_worth_unrolling(const rp_spirv *spirv)
         if (spirv->capabilities[i] == CAPABILITY_COOPERATIVE_MATRIX)
             return false;
     }
-    return true;
+    return !spirv->keeps_loops;
 }
 
 static void survey_local(rp_spirv_specialiser *s, rp_spirv_instruction instruction, size_t position)

@@ -242,6 +242,7 @@ static rp_status compile(const rp_vulkan_device *device, rp_vulkan_kernel *kerne
     code.spirv = memcpy(work->words, code.spirv, code.spirv_size);
     RP_TRY(rp_spirv_protect_fma(work->words, &code.spirv_size));
     VkShaderModuleCreateInfo info = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO};
+    work->spirv.keeps_loops = device->base.quirks & RP_QUIRK_NO_UNROLLING;
     RP_TRY(rp_spirv_specialise(&code, &work->spirv, &work->specialised, &info.codeSize));
     info.pCode = work->specialised;
     RP_TRY(VK_CREATE(device->vk, vkCreateShaderModule, device->handle, &info, &work->module));
