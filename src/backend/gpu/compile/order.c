@@ -28,10 +28,13 @@ static void count_writers(const rp_graph *graph, history *histories)
         histories[graph->inputs.ids[i]].writers = 0;
 }
 
-// Whether several nodes write the value, and between them write each element once.
+// Whether several nodes write the value, and between them write each element once. Narrow
+// elements do not count: neighbours then share a word, which both writers update with atomics, and
+// Vulkan's validation reports that as a hazard unless a barrier separates them.
 static bool is_joined(const rp_graph *graph, const history *histories, rp_value_id id)
 {
-    return histories[id].writers > 1 && histories[id].elements == graph->values[id].count;
+    return histories[id].writers > 1 && histories[id].elements == graph->values[id].count &&
+           rp_dtype_size(graph->values[id].dtype) >= sizeof(uint32_t);
 }
 
 static int written_binding(const rp_graph *graph, const rp_gpu_launch *launch)
