@@ -121,7 +121,6 @@ def names_that_stay_alike():
 
 TFLITE = {
     "a constant of the type of no input": (without_inputs("RELU_0_TO_1"), "input is missing"),
-    "steps of an empty batch": (lstm_of_empty_steps(), "limit"),
     "one table many times": (one_table_many_times(), "truncated or damaged"),
     "a made-up name that is taken": (names_that_stay_alike(), "'x#1' is taken too"),
 }

@@ -73,3 +73,10 @@ def test_a_timeout_ends_one_enormous_window(body):
     session = redpoll.InferenceSession(model, "cpu", timeout=0.05)
     with pytest.raises(redpoll.Error, match="timeout"):
         session.run(None, {"x": np.ones((1, 1, 2, 2))})
+
+
+def test_a_billion_steps_of_an_empty_batch_take_no_time():
+    (result,) = redpoll.InferenceSession(
+        damaged_models.lstm_of_empty_steps(), "cpu", timeout=60
+    ).run(None, {})
+    assert result.shape == (2**30, 0, 1)

@@ -197,7 +197,6 @@ def test_a_limit_must_be_a_count(limit):
     [
         ("--timeout=0.1", "timeout of 0.1 s"),
         ("--node-limit=50", "node limit of 50"),
-        ("--memory-limit=1.5M", "memory limit is 1572864"),
     ],
 )
 def test_the_tool_takes_limits(build, tmp_path, flag, message):
@@ -205,6 +204,14 @@ def test_the_tool_takes_limits(build, tmp_path, flag, message):
     words = [build / "redpoll", "run", tmp_path / "loop.onnx", "-dcpu", "-ix=8", "-ibound=0", flag]
     result = subprocess.run(words, capture_output=True, text=True, check=False)
     assert result.returncode == 1 and message in result.stderr
+
+
+def test_the_tool_takes_a_memory_limit(build, tmp_path):
+    (tmp_path / "large.onnx").write_bytes(spread("Add", [1000, 1000]))
+    words = [build / "redpoll", "run", tmp_path / "large.onnx", "-dcpu", "-ix=8"]
+    subprocess.run(words, capture_output=True, check=True)
+    result = subprocess.run([*words, "--memory-limit=1.5M"], capture_output=True, text=True)
+    assert result.returncode == 1 and "memory limit is 1572864" in result.stderr
 
 
 def test_a_clone_runs_on_its_own():

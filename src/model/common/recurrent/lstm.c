@@ -160,7 +160,10 @@ static rp_fused_layer as_fused(rp_builder *b, const rp_lstm_layer *layer)
 
 static rp_view as_rows(rp_builder *b, rp_view state, int64_t batch)
 {
-    return rp_build_reshape(b, state, RP_SHAPE(batch, batch ? rp_view_count(&state) / batch : 0));
+    // An empty batch has no elements from which to tell the length of a row.
+    if (batch == 0)
+        return rp_require_rank(b, state, 2, 2, "the state") ? state : RP_NO_VIEW;
+    return rp_build_reshape(b, state, RP_SHAPE(batch, rp_view_count(&state) / batch));
 }
 
 rp_view rp_lstm_run(rp_lowering *lowering, rp_lstm_layer *layer, rp_view x)
