@@ -19,7 +19,7 @@ def armnn(tmp_path_factory):
     return Armnn(tmp_path_factory.mktemp("armnn"))
 
 
-@pytest.mark.gpu_sample(12)
+@pytest.mark.gpu_sample(24)
 @pytest.mark.parametrize("case", EARLY, ids=lambda case: case.kind)
 def test_layer(armnn, case, device):
     """Arm NN runs the early form. It also refuses a shape that it would not give itself."""

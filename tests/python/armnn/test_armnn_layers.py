@@ -7,7 +7,7 @@ from armnn_cases import EARLY, LATER
 from armnn_files import LAYERS, assert_near
 
 
-@pytest.mark.gpu_sample(12)
+@pytest.mark.gpu_sample(24)
 @pytest.mark.parametrize("case", LATER, ids=lambda case: case.kind)
 def test_layer(case, device):
     network = case.network(is_later=True)

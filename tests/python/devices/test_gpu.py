@@ -139,7 +139,7 @@ def test_the_report_rewrites_only_the_parts_that_were_measured(root, tmp_path, r
     assert "| 3 products of 4x4 matrices |" in part
 
 
-@pytest.mark.gpu_sample(2)
+@pytest.mark.gpu_sample(4)
 def test_a_second_process_compiles_none_of_twenty_convs(tool, gpu_device):
     nodes, constants = [], {}
     for i in range(20):

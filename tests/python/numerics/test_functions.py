@@ -113,7 +113,7 @@ def is_gpu(device):
     return device in ("vulkan", "opencl")
 
 
-@pytest.mark.gpu_sample(2)
+@pytest.mark.gpu_sample(4)
 @pytest.mark.parametrize("op", ONNX_FUNCTIONS)
 def test_onnx_function(op, device):
     y = run(device, [node(op, "x")], x=EVERYWHERE)

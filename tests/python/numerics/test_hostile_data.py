@@ -25,14 +25,14 @@ def assert_within_bounds(graph, session):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.gpu_sample(3)
+@pytest.mark.gpu_sample(6)
 def test_fused_layers_keep_to_their_bounds(seed, device):
     graph = BoundedGraph(seed, (2, 5, 13, 11), 3)
     assert_within_bounds(graph, redpoll.InferenceSession(graph.model(), device))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.gpu_sample(3)
+@pytest.mark.gpu_sample(6)
 def test_winograd_and_fft_do_too(seed, fast_device, monkeypatch):
     algorithm, window = "winograd", 3
     if fast_device != "cpu":

@@ -63,7 +63,7 @@ SPELLED_OUT = [
 ]
 
 
-@pytest.mark.gpu_sample(2)
+@pytest.mark.gpu_sample(4)
 @pytest.mark.parametrize("length", [7, 768, 5001])
 @pytest.mark.parametrize(
     "nodes", [[node("LayerNormalization", "x scale bias", epsilon=1e-12)], SPELLED_OUT]

@@ -66,7 +66,7 @@ def onnx_nodes(form, kind):
     [(form, kind) for form in ("qdq", "operator") for kind in ("conv", "depthwise", "dense")]
     + [("float output", "pointwise"), ("fed bias", "pointwise"), ("operator", "volume")],
 )
-@pytest.mark.gpu_sample(5)
+@pytest.mark.gpu_sample(10)
 def test_onnx(form, kind, is_at_limit, device):
     x, w, bias, factors, sums = layer(kind, is_at_limit)
     constants = {"one": np.float32(1), "xz": np.uint8(3), "yz": np.int8(0), "w": w, "ws": factors}
@@ -112,7 +112,7 @@ TFLITE_KINDS = ["conv", "depthwise", "dense", "pointwise"]
 
 @pytest.mark.parametrize("is_at_limit", [True, False])
 @pytest.mark.parametrize("kind", TFLITE_KINDS)
-@pytest.mark.gpu_sample(3)
+@pytest.mark.gpu_sample(6)
 def test_tflite(kind, is_at_limit, device):
     x, w, bias, factors, sums = layer(kind, is_at_limit)
     y, litert = run_tflite(kind, x, w, bias, factors, device)
@@ -123,7 +123,7 @@ def test_tflite(kind, is_at_limit, device):
 
 @pytest.mark.parametrize("kind", TFLITE_KINDS)
 @pytest.mark.parametrize("is_at_limit", [True, False])
-@pytest.mark.gpu_sample(3)
+@pytest.mark.gpu_sample(6)
 def test_other_channels_round_their_ties_as_in_litert(kind, is_at_limit, device):
     """Small sums and simple factors give many ties, of both signs."""
     x, w, bias, _, _ = layer(kind, is_at_limit)
@@ -137,7 +137,7 @@ def test_other_channels_round_their_ties_as_in_litert(kind, is_at_limit, device)
 
 
 @pytest.mark.parametrize("kind", TFLITE_KINDS)
-@pytest.mark.gpu_sample(4)
+@pytest.mark.gpu_sample(8)
 def test_a_factor_above_one_saturates_a_large_bias(kind, device):
     x, w, bias, _, _ = layer(kind, False)
     signs = np.sign(w.reshape(CHANNELS, -1)[:, 0])

@@ -45,7 +45,7 @@ def run(text, device):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.gpu_sample(4)
+@pytest.mark.gpu_sample(8)
 def test_the_pattern_is_atan2(form, device):
     expected = np.arctan2(FEEDS["y"], FEEDS["x"])
     expected = np.nan_to_num(expected) if "NaN" in form else expected

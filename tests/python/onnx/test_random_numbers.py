@@ -64,7 +64,7 @@ def test_a_seed_starts_with_the_numbers_of_numpy():
 
 
 @pytest.mark.parametrize("draw", SEEDED, ids=lambda draw: draw.split("<")[0])
-@pytest.mark.gpu_sample(3)
+@pytest.mark.gpu_sample(6)
 def test_a_seeded_sequence_advances_with_each_run_and_trip_alike_on_every_device(draw, device):
     model = parse_model(f"""
         g (float[2, 200] x) => (float[3, 2, 2, 200] y) {CONSTANTS} {{

@@ -35,7 +35,7 @@ REAL_MODELS = [
 
 
 @pytest.mark.parametrize("name", REAL_MODELS)
-@pytest.mark.gpu_sample(4)
+@pytest.mark.gpu_sample(8)
 def test_a_real_model_matches_litert(name, models, fast_device):
     content = (models / f"{name}.tflite").read_bytes()
     if name == "person_detect_int8":
@@ -58,7 +58,7 @@ def test_a_real_model_matches_litert(name, models, fast_device):
         "wake_word_streaming_int8",
     ],
 )
-@pytest.mark.gpu_sample(3)
+@pytest.mark.gpu_sample(6)
 def test_a_real_model_matches_litert_over_five_runs(name, models, fast_device):
     content = (models / f"tflite/{name}.tflite").read_bytes()
     session = redpoll.InferenceSession(content, fast_device)
@@ -69,7 +69,7 @@ def test_a_real_model_matches_litert_over_five_runs(name, models, fast_device):
     assert_streams_as_litert(session, content, stream)
 
 
-@pytest.mark.gpu_sample(2)
+@pytest.mark.gpu_sample(4)
 def test_the_person_detector_tells_its_samples_apart(models, fast_device):
     session = redpoll.InferenceSession(models / "person_detect_int8.tflite", fast_device)
     for sample, expected in (("no_person_96.bmp", 0), ("person_96.bmp", 1)):

@@ -411,7 +411,7 @@ CASES += byte_cases(np.int8) + byte_cases(np.uint8) + short_cases()
 
 
 @pytest.mark.parametrize(("steps", "case"), CASES, ids=[case[0] for _, case in CASES])
-@pytest.mark.gpu_sample(8)
+@pytest.mark.gpu_sample(16)
 def test_an_operator_matches_litert(steps, case, fast_device):
     graph = single(*case)
     # This reference kernel leaves out its window's last channel, as the one in use does not.

@@ -79,7 +79,7 @@ def assert_gradients_are_right(model, feeds, device, wrt=None):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("REDPOLL_RANDOM_GRAPHS", "6"))))
-@pytest.mark.gpu_sample(6)
+@pytest.mark.gpu_sample(12)
 def test_a_random_graph(seed, fast_device):
     graph = RandomGraph(seed)
     assert_gradients_are_right(graph.model(), graph.feeds, fast_device)
@@ -148,7 +148,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("model", "feeds"), CASES)
-@pytest.mark.gpu_sample(8)
+@pytest.mark.gpu_sample(16)
 def test_an_operator(model, feeds, fast_device):
     assert_gradients_are_right(model, feeds, fast_device, list(feeds))
 
@@ -176,7 +176,7 @@ def test_a_row_of_zeros_can_be_normalised():
     assert_gradients_are_right(model, feeds, "cpu", ["x"])
 
 
-@pytest.mark.gpu_sample(2)
+@pytest.mark.gpu_sample(4)
 def test_rows_that_no_window_reaches_get_zeros(device):
     feeds = {"x": random_array(1, 2, 32, 32)}
     conv = node("Conv", "x w", strides=[3, 3], pads=[1, 1, 1, 1])

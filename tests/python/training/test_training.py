@@ -74,7 +74,7 @@ def numpy_step(w, x, target):
         ("cross_entropy", "sgd", 0),
     ],
 )
-@pytest.mark.gpu_sample(3)
+@pytest.mark.gpu_sample(6)
 def test_steps_match_numpy(loss, optimizer, momentum, device):
     decay, beta2 = 0.1, 0.95
     trainer = redpoll.Trainer(
@@ -138,7 +138,7 @@ def train(trainer, end):
     return trainer
 
 
-@pytest.mark.gpu_sample(2)
+@pytest.mark.gpu_sample(4)
 @pytest.mark.parametrize("second", ["scale bias mean scale", "other bias mean variance"])
 def test_a_batch_norm_whose_statistic_was_merged_is_refused(second):
     def model(second):
@@ -229,7 +229,7 @@ def test_a_wrong_checkpoint_changes_nothing(message, tmp_path):
 
 
 @pytest.mark.parametrize(("scale", "first_class"), [(np.nan, 0), (1, 3), (1, -1)])
-@pytest.mark.gpu_sample(3)
+@pytest.mark.gpu_sample(6)
 def test_a_bad_batch_changes_nothing(scale, first_class, device):
     trainer = redpoll.Trainer(MODEL, device)
     feeds, classes = batch(0)
