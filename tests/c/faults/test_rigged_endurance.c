@@ -1,4 +1,5 @@
 // Long use: memory and driver handles level off, and sessions share what they can.
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,6 +20,9 @@ typedef struct footprint {
 
 static footprint measure(void)
 {
+    // The allocator keeps 20 to 30 MB that a driver's threads have freed, which would hide a leak
+    // or pass for one.
+    malloc_trim(0);
     char line[128] = "";
     FILE *file = fopen("/proc/self/statm", "re");
     assert_non_null(fgets(line, sizeof line, file));
