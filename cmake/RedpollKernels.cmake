@@ -36,7 +36,8 @@ function(redpoll_add_kernel target symbol source)
     set(script "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/RedpollEmbedKernel.cmake")
     set(stem "${CMAKE_CURRENT_BINARY_DIR}/${target}_kernels/${symbol}")
     if(kernel_BUILT_IN)
-        set(translator "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/RedpollBuiltInKernel.cmake")
+        set(built_in_scripts "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/RedpollBuiltInKernel.cmake"
+                             "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/RedpollPackKernel.cmake")
     endif()
     string(REPLACE ";" "|" defines "${kernel_DEFINES}")
     if(POLICY CMP0116)
@@ -48,7 +49,7 @@ function(redpoll_add_kernel target symbol source)
                 "-DDEFINES=${defines}" "-DGLSL_ONLY=${kernel_GLSL_ONLY}" "-DPRELUDE=${prelude}"
                 "-DTARGET_ENV=${kernel_TARGET_ENV}" "-DGLSLANG=${REDPOLL_GLSLANG}"
                 "-DBUILT_IN=${kernel_BUILT_IN}" -P "${script}"
-        DEPENDS "${source}" "${prelude}" "${script}" ${translator}
+        DEPENDS "${source}" "${prelude}" "${script}" ${built_in_scripts}
         ${depfile}
         COMMENT "Compiling kernel ${symbol}"
         VERBATIM)

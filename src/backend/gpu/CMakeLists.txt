@@ -10,7 +10,7 @@ redpoll_add_part(redpoll_gpu
     algorithms/support/transform_weights.c algorithms/support/walk.c algorithms/support/window.c
     compile/constants.c compile/cut.c compile/order.c compile/overflow.c compile/rewrite.c
     compile/schedule.c compile/settled.c compile/storage.c compile/tuned.c
-    kernels/fragments.c kernels/library.c
+    kernels/code.c kernels/fragments.c kernels/library.c
     run/executable.c run/faults.c run/recording.c run/replay.c
     tune/benchmark.c tune/tuner.c)
 
@@ -35,8 +35,8 @@ foreach(entry ${entries})
         redpoll_add_kernel(redpoll_gpu ${symbol} kernels/${source} BUILT_IN DEFINES ${defines}
                            GLSL_ONLY TARGET_ENV vulkan1.1)
     else()
-        string(APPEND absent "const rp_kernel_code ${symbol} = {0};\n")
+        string(APPEND absent "const rp_gpu_code ${symbol} = {0};\n")
     endif()
 endforeach()
-file(CONFIGURE OUTPUT absent_kernels.c CONTENT "#include <redpoll/kernel.h>\n\n${absent}")
+file(CONFIGURE OUTPUT absent_kernels.c CONTENT "#include \"backend/gpu/kernels/code.h\"\n\n${absent}")
 target_sources(redpoll_gpu PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/absent_kernels.c")

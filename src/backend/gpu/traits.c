@@ -24,7 +24,7 @@ static rp_matrix_shape best_matrix(const rp_device_info *device)
                             RP_FEATURE_SUBGROUP_BASIC | RP_FEATURE_SUBGROUP_SHUFFLE |
                             RP_FEATURE_SUBGROUP_SIZE_CONTROL;
     rp_matrix_shape best = {0};
-    if ((device->features & needed) != needed || !rp_gpu_gemm_matrix_code.spirv)
+    if ((device->features & needed) != needed || !rp_gpu_gemm_matrix_code.units)
         return best;
     for (uint32_t i = 0; i < device->matrix_shape_count; i++) {
         rp_matrix_shape shape = device->matrix_shapes[i];

@@ -58,7 +58,7 @@ static uint32_t alignment_of(const rp_view *view)
     return rp_gpu_alignment_of(view, view->shape.dims[3]);
 }
 
-static rp_gpu_launch begin_attention(rp_gpu_job *job, const rp_kernel_code *kernel, const block *b)
+static rp_gpu_launch begin_attention(rp_gpu_job *job, const rp_gpu_code *kernel, const block *b)
 {
     const rp_node *node = job->node;
     rp_gpu_launch launch = rp_gpu_job_begin(job, kernel, b->group_size);

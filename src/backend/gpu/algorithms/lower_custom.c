@@ -11,8 +11,8 @@ bool rp_gpu_lower_custom(rp_gpu_job *job)
     if (job->refusal)
         return false;
 
-    rp_gpu_launch launch = rp_gpu_job_begin(job, node->custom.ops->kernel, 1);
-    launch.variant.is_custom = true;
+    rp_gpu_launch launch = rp_gpu_job_begin(job, NULL, 1);
+    launch.variant.custom_code = node->custom.ops->kernel;
     int count = (int)node->origin->input_count;
     for (int i = 0; i < count; i++) {
         if (rp_view_count(&node->inputs[i]) > 0)

@@ -11,7 +11,7 @@ enum {
     SERIAL_UPDATES = 16384 // An invocation of scatter applies at most so many updates in a launch.
 };
 
-static rp_gpu_launch begin_indexed(const rp_gpu_job *job, const rp_kernel_code *kernel)
+static rp_gpu_launch begin_indexed(const rp_gpu_job *job, const rp_gpu_code *kernel)
 {
     rp_gpu_launch launch = rp_gpu_job_begin(job, kernel, RP_GPU_WALK_GROUP_SIZE);
     launch.push.indices.extent = (int32_t)job->node->index.extent;

@@ -83,9 +83,9 @@ bool rp_gpu_lower_compact(rp_gpu_job *job)
         return false;
 
     uint32_t group_size = fill_group(job, &p);
-    const rp_kernel_code *kernel = p.is_quantised ? &rp_gpu_quantised_gemm_compact_code
-                                   : in_halves    ? &rp_gpu_half_gemm_compact_code
-                                                  : &rp_gpu_gemm_compact_code;
+    const rp_gpu_code *kernel = p.is_quantised ? &rp_gpu_quantised_gemm_compact_code
+                                : in_halves    ? &rp_gpu_half_gemm_compact_code
+                                               : &rp_gpu_gemm_compact_code;
     rp_gpu_launch launch = rp_gpu_begin_product(job, &p, kernel, group_size);
     rp_gpu_join_lines(job, &p, &launch);
 

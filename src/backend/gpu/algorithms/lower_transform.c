@@ -65,8 +65,7 @@ static void add_pass(const plan *p, const rp_node *band, const pass *step, int64
     int64_t items = 1;
     while (2 * items * lines <= RP_MIN(GROUP_SIZE, job->traits->group_size))
         items *= 2;
-    const rp_kernel_code *kernel =
-        p->transform.parts == 1 ? &rp_gpu_winograd_code : &rp_gpu_fft_code;
+    const rp_gpu_code *kernel = p->transform.parts == 1 ? &rp_gpu_winograd_code : &rp_gpu_fft_code;
     rp_gpu_launch launch = rp_gpu_job_begin(job, kernel, (uint32_t)(items * lines));
 
     const rp_node *whole = job->node;

@@ -39,8 +39,8 @@ static bool is_joined(const rp_graph *graph, const history *histories, rp_value_
 
 static int written_binding(const rp_graph *graph, const rp_gpu_launch *launch)
 {
-    return launch->variant.is_custom ? (int)graph->nodes[launch->node].origin->input_count
-                                     : BINDING_OUTPUT;
+    return launch->variant.custom_code ? (int)graph->nodes[launch->node].origin->input_count
+                                       : BINDING_OUTPUT;
 }
 
 // Puts the launch on the first level after `after` that its operands allow.

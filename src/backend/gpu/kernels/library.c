@@ -27,7 +27,8 @@ static const entry *find_entry(const rp_gpu_library *library, const rp_gpu_varia
 {
     for (size_t i = 0; i < library->count; i++) {
         const rp_gpu_variant *known = &library->entries[i].variant;
-        if (known->code == variant->code && known->group_size == variant->group_size &&
+        if (known->code == variant->code && known->custom_code == variant->custom_code &&
+            known->group_size == variant->group_size &&
             known->subgroup_size == variant->subgroup_size && have_same_constants(known, variant))
             return &library->entries[i];
     }
@@ -55,6 +56,36 @@ rp_status rp_gpu_library_request(rp_gpu_library *library, const rp_gpu_variant *
     return RP_OK;
 }
 
+static rp_status compile_entry(rp_device *device, entry *wanted)
+{
+    const rp_gpu_variant *variant = &wanted->variant;
+    if (variant->custom_code)
+        return rp_kernel_create_or_limit(device, variant->custom_code, NULL, &wanted->kernel,
+                                         &wanted->group_limit);
+
+    rp_kernel_options options = {
+        .size = sizeof options,
+        .group_size = {variant->group_size, 1, 1},
+        .constants = &variant->constants,
+        .constant_count = sizeof(rp_gpu_constants) / sizeof(uint32_t),
+        .subgroup_size = variant->subgroup_size,
+    };
+    rp_memory_pool pool = {0};
+    rp_kernel_code code;
+    rp_status status = rp_gpu_code_unpack(variant->code, &pool, &code);
+    if (status == RP_OK) {
+        char name[64];
+        if (variant->algorithm) {
+            snprintf(name, sizeof name, "%s for %s", code.name, variant->algorithm);
+            code.name = name;
+        }
+        status = rp_kernel_create_or_limit(device, &code, &options, &wanted->kernel,
+                                           &wanted->group_limit);
+    }
+    rp_pool_free(&pool);
+    return status;
+}
+
 // Each thread has its own error message, so this struct carries the first failure's message back to
 // the calling thread.
 typedef struct compilation {
@@ -74,23 +105,7 @@ static void compile_entries(void *context, size_t first, size_t end, uint32_t th
             work->is_stopped = true;
         if (work->is_stopped)
             return;
-        rp_kernel_options options = {
-            .size = sizeof options,
-            .group_size = {next->variant.group_size, 1, 1},
-            .constants = &next->variant.constants,
-            .constant_count = sizeof(rp_gpu_constants) / sizeof(uint32_t),
-            .subgroup_size = next->variant.subgroup_size,
-        };
-        bool is_custom = next->variant.is_custom;
-        rp_kernel_code code = is_custom ? (rp_kernel_code){0} : *next->variant.code;
-        char name[64];
-        if (!is_custom && next->variant.algorithm) {
-            snprintf(name, sizeof name, "%s for %s", code.name, next->variant.algorithm);
-            code.name = name;
-        }
-        rp_status status = rp_kernel_create_or_limit(
-            work->device, is_custom ? next->variant.code : &code, is_custom ? NULL : &options,
-            &next->kernel, &next->group_limit);
+        rp_status status = compile_entry(work->device, next);
         if (status != RP_OK && !atomic_flag_test_and_set(&work->has_failed)) {
             work->status = status;
             snprintf(work->message, sizeof work->message, "%s", rp_last_error());

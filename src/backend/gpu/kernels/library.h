@@ -7,13 +7,13 @@
 
 // A variant is a kernel with all that is fixed when a driver compiles it into a pipeline.
 typedef struct rp_gpu_variant {
-    const rp_kernel_code *code;
+    const rp_gpu_code *code;
     uint32_t group_size;
     uint32_t subgroup_size; // 0 lets the driver choose.
     rp_gpu_constants constants;
-    bool is_custom; // The code is a user's, and is compiled with none of the above.
-    const char
-        *algorithm; // The first algorithm to ask for this variant, or NULL. It names the pipeline.
+    const rp_kernel_code *custom_code; // A user's kernel, which replaces all of the above.
+    // The first algorithm to ask for this variant, or NULL. It names the pipeline.
+    const char *algorithm;
 } rp_gpu_variant;
 
 // A zeroed struct is an empty library.

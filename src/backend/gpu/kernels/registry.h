@@ -3,9 +3,10 @@
 #ifndef RP_BACKEND_GPU_KERNELS_REGISTRY_H
 #define RP_BACKEND_GPU_KERNELS_REGISTRY_H
 
-#include "redpoll/kernel.h"
+#include <stdint.h>
 
 #include "backend/gpu/kernels/attention/attention.h"
+#include "backend/gpu/kernels/code.h"
 #include "backend/gpu/kernels/conv/pool.h"
 #include "backend/gpu/kernels/conv/transform.h"
 #include "backend/gpu/kernels/elementwise/elementwise.h"
@@ -38,7 +39,7 @@
 // clang-format on
 
 // The arguments are the kernel's symbol, its source, and any macros to define for that source.
-#define RP_GPU_KERNEL(symbol, ...) extern const rp_kernel_code symbol
+#define RP_GPU_KERNEL(symbol, ...) extern const rp_gpu_code symbol
 
 RP_GPU_KERNEL(rp_gpu_attention_tiled_code, "attention/attention_tiled.kernel");
 RP_GPU_KERNEL(rp_gpu_check_balance_code, "conv/check_balance.kernel");

@@ -112,8 +112,8 @@ static rp_status record_dispatch(recorder *r, const rp_gpu_launch *launch, int64
         .groups = {(uint32_t)count},
         .team = launch->team,
     };
-    return launch->variant.is_custom ? dispatch_custom(r, launch, dispatch)
-                                     : rp_sequence_dispatch(r->sequence, &dispatch);
+    return launch->variant.custom_code ? dispatch_custom(r, launch, dispatch)
+                                       : rp_sequence_dispatch(r->sequence, &dispatch);
 }
 
 static rp_status record_launch(recorder *r, const rp_gpu_launch *launch)

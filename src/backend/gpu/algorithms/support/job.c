@@ -185,7 +185,7 @@ void rp_gpu_job_add(rp_gpu_job *job, rp_gpu_launch *launch, int64_t groups, rp_g
         job->status = RP_ERROR_MEMORY;
 }
 
-rp_gpu_launch rp_gpu_job_begin(const rp_gpu_job *job, const rp_kernel_code *kernel,
+rp_gpu_launch rp_gpu_job_begin(const rp_gpu_job *job, const rp_gpu_code *kernel,
                                uint32_t group_size)
 {
     rp_gpu_launch launch = {.variant = {kernel, RP_MIN(group_size, job->traits->group_size)}};

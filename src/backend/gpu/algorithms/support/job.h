@@ -146,7 +146,7 @@ void rp_gpu_job_add(rp_gpu_job *job, rp_gpu_launch *launch, int64_t groups, rp_g
 
 // Starts a launch with no bindings. Its groups have `group_size` invocations, or fewer if the
 // device's limit is lower.
-rp_gpu_launch rp_gpu_job_begin(const rp_gpu_job *job, const rp_kernel_code *kernel,
+rp_gpu_launch rp_gpu_job_begin(const rp_gpu_job *job, const rp_gpu_code *kernel,
                                uint32_t group_size);
 
 // Encodes a program's steps and scalars. Gives the number of ints that the scalars take up.

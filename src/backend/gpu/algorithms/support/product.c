@@ -73,7 +73,7 @@ _Static_assert(offsetof(rp_gpu_integer_product_push, input_zero) ==
                "rp_gpu_begin_product() sets the first members of both structs as one");
 
 rp_gpu_launch rp_gpu_begin_product(rp_gpu_job *job, const rp_gpu_product *p,
-                                   const rp_kernel_code *kernel, uint32_t group_size)
+                                   const rp_gpu_code *kernel, uint32_t group_size)
 {
     static const int32_t roundings[] = {
         [RP_ROUNDING_FLOAT] = ROUNDING_FLOAT,
@@ -241,8 +241,7 @@ void rp_gpu_join_lines(const rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_la
 }
 
 rp_gpu_launch rp_gpu_begin_matrix_product(rp_gpu_job *job, const rp_gpu_product *p,
-                                          const rp_kernel_code *kernel,
-                                          const rp_gpu_matrix_tile *tile)
+                                          const rp_gpu_code *kernel, const rp_gpu_matrix_tile *tile)
 {
     rp_gpu_launch launch = rp_gpu_begin_product(job, p, kernel, tile->group_size);
     launch.variant.subgroup_size = job->traits->subgroup_size;

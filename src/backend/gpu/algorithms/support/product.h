@@ -23,7 +23,7 @@ rp_gpu_product rp_gpu_product_of(const rp_gpu_job *job);
 
 // Starts a launch, with the bindings and the parameters that every product's kernel takes.
 rp_gpu_launch rp_gpu_begin_product(rp_gpu_job *job, const rp_gpu_product *p,
-                                   const rp_kernel_code *kernel, uint32_t group_size);
+                                   const rp_gpu_code *kernel, uint32_t group_size);
 
 // Makes the launch take all its rows as one line of pixels, if they are evenly spaced.
 void rp_gpu_join_lines(const rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_launch *launch);
@@ -56,7 +56,7 @@ bool rp_gpu_matrix_tile_of(const rp_gpu_job *job, rp_gpu_matrix_tile *out_tile);
 
 // Does what rp_gpu_begin_product() does, and sets the constants for cooperative matrices too.
 rp_gpu_launch rp_gpu_begin_matrix_product(rp_gpu_job *job, const rp_gpu_product *p,
-                                          const rp_kernel_code *kernel,
+                                          const rp_gpu_code *kernel,
                                           const rp_gpu_matrix_tile *tile);
 
 #endif
