@@ -29,7 +29,7 @@ if(REDPOLL_WERROR)
     add_compile_options(-Werror)
 endif()
 if(REDPOLL_SANITIZE)
-    add_compile_options(-g -fsanitize=${REDPOLL_SANITIZE} -fno-sanitize-recover=all
+    add_compile_options(-g1 -fsanitize=${REDPOLL_SANITIZE} -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${REDPOLL_SANITIZE})
     add_compile_definitions(RP_SANITIZED)

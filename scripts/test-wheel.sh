@@ -12,7 +12,8 @@ cd "$folder"
 unset PYTHONPATH REDPOLL_LIBRARY
 export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 
-"$tools/pip" wheel --no-deps "git+file://$root"
+# Optimising would take most of the time, and has no bearing on the packaging.
+"$tools/pip" wheel --no-deps --config-settings cmake.build-type=None "git+file://$root"
 "$tools/python" -m venv --without-pip user
 "$tools/pip" --python user/bin/python install redpoll-*.whl
 
