@@ -14,6 +14,14 @@ typedef struct trial {
     bool failed; // The command itself failed, as opposed to finding a fault in the model.
 } trial;
 
+static cell numbers_cell(const float *numbers, size_t count)
+{
+    cell *items = scratch_alloc(count, sizeof *items);
+    for (size_t i = 0; i < count; i++)
+        items[i] = real_cell(numbers[i]);
+    return count ? list_cell(count, items) : null_cell();
+}
+
 static void report_ports(const char *key, const char *title, const rp_model *model,
                          port_getter *get)
 {
@@ -21,16 +29,20 @@ static void report_ports(const char *key, const char *title, const rp_model *mod
     const rp_port *port;
     for (size_t i = 0; (port = get(model, i)); i++) {
         bool has_scale = port->scale > 0;
-        table_add(&ports, (column[]){
-                              {"name", "Name", text_cell(port->name)},
-                              {"alias", "In the signature", text_cell(port->alias)},
-                              {"dtype", "Type", text_cell(rp_dtype_name(port->dtype))},
-                              {"shape", "Shape", port_shape_cell(port)},
-                              {"scale", "Scale", has_scale ? real_cell(port->scale) : null_cell()},
-                              {"zero_point", "Zero point",
-                               has_scale ? integer_cell(port->zero_point) : null_cell()},
-                              {0},
-                          });
+        table_add(&ports,
+                  (column[]){
+                      {"name", "Name", text_cell(port->name)},
+                      {"alias", "In the signature", text_cell(port->alias)},
+                      {"dtype", "Type", text_cell(rp_dtype_name(port->dtype))},
+                      {"shape", "Shape", port_shape_cell(port)},
+                      {"scale", "Scale", has_scale ? real_cell(port->scale) : null_cell()},
+                      {"zero_point", "Zero point",
+                       has_scale ? integer_cell(port->zero_point) : null_cell()},
+                      {"mean", "Mean", numbers_cell(port->mean, port->normalisation_count)},
+                      {"std", "Std", numbers_cell(port->deviation, port->normalisation_count)},
+                      {"labels", "Labels", text_cell(port->labels ? port->labels->name : NULL)},
+                      {0},
+                  });
     }
     report_table(key, title, &ports);
 }
@@ -67,8 +79,49 @@ static void report_signatures(const job *work)
     const char *name;
     for (size_t i = 0; (name = rp_model_get_signature(work->model, i)); i++)
         table_add(&signatures, (column[]){{"name", "Name", text_cell(name)}, {0}});
-    report_field("signature", "Signature", text_cell(work->info->signature));
     report_table("signatures", "Signatures", &signatures);
+}
+
+// As text, a value such as an alphabet or a licence is cut to the start of its first line.
+static cell abridged_cell(const char *value)
+{
+    enum {
+        MOST_BYTES = 80
+    };
+
+    size_t length = strcspn(value, "\r\n");
+    for (length = length < MOST_BYTES ? length : MOST_BYTES;
+         length && (value[length] & 0xC0) == 0x80;)
+        length--; // The cut must not fall inside a character.
+    const char *start = format("%.*s%s", (int)length, value, value[length] ? "..." : "");
+    return (cell){text_cell(*value ? start : NULL).text, text_cell(*value ? value : NULL).json};
+}
+
+static void report_metadata(const rp_model *model)
+{
+    const rp_model_metadata *about = rp_model_get_metadata(model);
+    report_field("graph_name", "Name", abridged_cell(about->graph_name));
+    report_field("description", "Description", abridged_cell(about->description));
+    report_field("domain", "Domain", abridged_cell(about->domain));
+    report_field("model_version", "Model version",
+                 about->has_version ? integer_cell(about->version) : null_cell());
+
+    table properties = {0}, files = {0};
+    const rp_model_entry *entry;
+    for (size_t i = 0; (entry = rp_model_get_property(model, i)); i++)
+        table_add(&properties, (column[]){
+                                   {"name", "Name", text_cell(entry->name)},
+                                   {"value", "Value", abridged_cell(entry->data)},
+                                   {0},
+                               });
+    for (size_t i = 0; (entry = rp_model_get_packed_file(model, i)); i++)
+        table_add(&files, (column[]){
+                              {"name", "Name", text_cell(entry->name)},
+                              {"bytes", "Size", bytes_cell(entry->size)},
+                              {0},
+                          });
+    report_table("properties", "Properties", &properties);
+    report_table("packed_files", "Packed files", &files);
 }
 
 static int alphabetical(const void *left, const void *right)
@@ -111,6 +164,17 @@ static table list_unsupported(const rp_model *model)
                               });
     }
     return nodes;
+}
+
+// An unsupported node in a branch matters only if the run takes that branch.
+static bool can_never_run(const rp_model *model)
+{
+    const rp_model_node *node;
+    for (size_t i = 0; (node = rp_model_get_node(model, i)); i++) {
+        if (node->unsupported && !node->is_conditional)
+            return true;
+    }
+    return false;
 }
 
 static trial try_running(job *work)
@@ -169,8 +233,12 @@ static void report_model(const job *work, const table *unsupported, const trial 
     report_field("producer", "Producer", text_cell(info->producer));
     report_field("node_count", "Nodes", count_cell(info->node_count));
     report_field("weight_bytes", "Weights", bytes_cell(info->weight_bytes));
+    report_field("signature", "Signature", text_cell(info->signature));
+    report_metadata(work->model);
     report_signatures(work);
     report_ports("inputs", "Inputs", work->model, rp_model_get_input);
+    report_ports("overridable_inputs", "Inputs with an initializer", work->model,
+                 rp_model_get_overridable_input);
     report_ports("outputs", "Outputs", work->model, rp_model_get_output);
     report_weights(work);
     report_operators(work);
@@ -187,8 +255,8 @@ int inspect_command(const arguments *args)
         fail_usage("choose one of --dot and --json");
     job work = job_open(args);
     table unsupported = list_unsupported(work.model);
-    trial outcome = unsupported.row_count ? (trial){NULL, "the model has unsupported nodes"}
-                                          : try_running(&work);
+    trial outcome = can_never_run(work.model) ? (trial){NULL, "the model has unsupported nodes"}
+                                              : try_running(&work);
     if (args->dot)
         write_dot(stdout, work.model, outcome.session);
     else

@@ -60,8 +60,7 @@ static rp_status run_once(runner *run, const char *source, results *found)
             save_output(work, name, tensor, path);
         add_output(&found->outputs, work, name, tensor, path, run->each.files.count > 0);
     }
-    if (work->args->labels || work->args->top)
-        found->classes = rank_classes(&run->classes, work, run->session);
+    found->classes = rank_classes(&run->classes, work, run->session);
     return RP_OK;
 }
 

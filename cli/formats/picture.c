@@ -118,6 +118,26 @@ static void normalise(const float *pixels, const layout *axes, const file_settin
     }
 }
 
+// Gives the settings with the normalisation in the port's metadata, unless the user has given any.
+// Integers with no scale stand for no real values, so they stay the pixels' own levels.
+static const char *add_metadata(const rp_port *port, size_t channels, file_settings *settings)
+{
+    size_t count = port->normalisation_count;
+    if (!count || settings->mean.count || settings->std.count ||
+        !(is_float(port->dtype) || port->scale > 0))
+        return NULL;
+    if (count > 1 && count != channels)
+        return format("the model's metadata has %zu means, but the input has %zu channel%s: give "
+                      "--mean and --std",
+                      count, channels, channels == 1 ? "" : "s");
+    settings->mean.count = settings->std.count = count;
+    for (size_t i = 0; i < count; i++) {
+        settings->mean.values[i] = port->mean[i];
+        settings->std.values[i] = port->deviation[i];
+    }
+    return NULL;
+}
+
 // Open dimensions take the picture's own size.
 static void settle_sizes(const rp_port *port, const image *picture, layout *axes, int64_t *shape)
 {
@@ -146,7 +166,9 @@ const char *read_picture(bytes file, const rp_port *port, const file_settings *s
         return problem;
     int64_t shape[RP_MAX_RANK] = {0};
     settle_sizes(port, &picture, &axes, shape);
-    if ((problem = check_count("--mean", &settings->mean, axes.channels)) ||
+    file_settings settled = *settings;
+    if ((problem = add_metadata(port, axes.channels, &settled)) ||
+        (problem = check_count("--mean", &settings->mean, axes.channels)) ||
         (problem = check_count("--std", &settings->std, axes.channels)))
         return problem;
     if (axes.channels < 4)
@@ -155,7 +177,7 @@ const char *read_picture(bytes file, const rp_port *port, const file_settings *s
     rp_tensor *reals;
     if (rp_tensor_create(RP_FLOAT32, port->rank, shape, &reals) != RP_OK)
         return format("%s", rp_last_error());
-    normalise(image_resample(&picture, axes.width, axes.height), &axes, settings, port,
+    normalise(image_resample(&picture, axes.width, axes.height), &axes, &settled, port,
               rp_tensor_data(reals));
     if (rp_tensor_convert(reals, port->dtype, out_tensor) != RP_OK)
         problem = format("%s", rp_last_error());

@@ -140,11 +140,38 @@ static table rank(const rp_port *port, rp_tensor *scores, size_t classes, const 
     return best;
 }
 
+// Ranks the first output that the model's own labels suit. The table is empty if there is none.
+static table rank_by_packed_labels(const job *work, const rp_session *session, size_t top,
+                                   bool warns)
+{
+    for (size_t i = 0; i < work->info->output_count; i++) {
+        const rp_port *port = rp_model_get_output(work->model, i);
+        rp_tensor *scores = rp_session_get_output(session, i);
+        size_t classes = class_count(scores);
+        label_file file;
+        if (!port->labels || port->has_class_numbers || !classes ||
+            parse_labels((bytes){(const uint8_t *)port->labels->data, port->labels->size}, NULL,
+                         &file))
+            continue;
+        const char **names = match_labels(&file, classes, warns);
+        if (names)
+            return rank(port, scores, classes, names, top);
+    }
+    return (table){0};
+}
+
 table rank_classes(classifier *state, const job *work, const rp_session *session)
 {
     const word_list *labels = &state->file.labels;
     bool warns = !state->has_warned;
     state->has_warned = true;
+    size_t top = work->args->top ? work->args->top : DEFAULT_TOP;
+    if (!work->args->labels) {
+        table best = rank_by_packed_labels(work, session, top, warns);
+        if (best.row_count || !work->args->top)
+            return best;
+    }
+
     word_list shapes = {0};
     size_t chosen = 0, classes = 0;
     for (size_t i = 0; i < work->info->output_count; i++) {
@@ -162,8 +189,7 @@ table rank_classes(classifier *state, const job *work, const rp_session *session
     if (classes)
         return rank(rp_model_get_output(work->model, chosen),
                     rp_session_get_output(session, chosen), classes,
-                    labels->words ? match_labels(&state->file, classes, warns) : NULL,
-                    work->args->top ? work->args->top : DEFAULT_TOP);
+                    labels->words ? match_labels(&state->file, classes, warns) : NULL, top);
     fail("expected an output with a score for each %s, but %s",
          labels->count ? format("of the %zu labels in '%s'", labels->count, work->args->labels)
                        : "class",

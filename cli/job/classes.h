@@ -13,7 +13,8 @@ typedef struct classifier {
     bool has_warned; // The user has been told that the labels do not quite fit.
 } classifier;
 
-// Ranks the first output that holds class scores and suits the labels.
+// Ranks the first output that holds class scores and suits the labels: those of --labels, or else
+// the model's own. With neither, and no --top, the table is empty.
 table rank_classes(classifier *state, const job *work, const rp_session *session);
 
 #endif

@@ -75,7 +75,8 @@ static const char *parse_input(job *work, size_t index, const rp_port *port, ten
         return problem;
     rp_tensor_release(work->inputs[index]);
     work->inputs[index] = tensor;
-    if (fits(port, rp_tensor_rank(tensor), rp_tensor_shape(tensor)))
+    // Exporters declare no dimensions for "unknown" too, so the session judges that case.
+    if (port->rank == 0 || fits(port, rp_tensor_rank(tensor), rp_tensor_shape(tensor)))
         return NULL;
     return format("expected the shape %s, but got %s", port_shape_text(port),
                   tensor_shape_text(tensor));

@@ -86,6 +86,38 @@ RP_API const rp_model_info *rp_model_get_info(const rp_model *model);
 // Copies the bytes that the model was loaded from. `size` must be its `file_size`.
 RP_API rp_status rp_model_copy_file(const rp_model *model, void *data, size_t size);
 
+// Something that a model carries under a name: a property, or a packed file.
+typedef struct rp_model_entry {
+    const char *name;
+    const char *data; // A zero byte follows it, so text can be used as a string.
+    size_t size;
+} rp_model_entry;
+
+// What the model's author says of it. A string that the file does not give is "".
+typedef struct rp_model_metadata {
+    const char *producer_name;
+    const char *producer_version;
+    const char *graph_name;
+    const char *graph_description;
+    const char *domain;
+    const char *description;
+    bool has_version;
+    int64_t version; // That of the model itself, and not of its format.
+} rp_model_metadata;
+
+RP_API const rp_model_metadata *rp_model_get_metadata(const rp_model *model);
+
+// Gives ONNX's `metadata_props`, or the "version", "author" and "license" in TFLite's metadata, and
+// NULL when `index` is past the last. They are in the file's order, and a name may come twice.
+RP_API const rp_model_entry *rp_model_get_property(const rp_model *model, size_t index);
+
+// Gives the last property that has this name, or NULL.
+RP_API const rp_model_entry *rp_model_find_property(const rp_model *model, const char *name);
+
+// Gives the files that are packed into a TFLite model, such as its labels, and NULL when `index` is
+// past the last.
+RP_API const rp_model_entry *rp_model_get_packed_file(const rp_model *model, size_t index);
+
 // An input or output as the file declares it.
 typedef struct rp_port {
     const char *name;
@@ -99,11 +131,23 @@ typedef struct rp_port {
     int32_t zero_point;
     // The name that the signature gives it, or NULL. It may be used wherever `name` may.
     const char *alias;
+    // TFLite's metadata may say that an input is to be fed (x - mean) / deviation, where a pixel x
+    // is from 0 to 255. Each list has one number, or one for each channel. A run does not apply it.
+    size_t normalisation_count;
+    const float *mean;
+    const float *deviation;
+    const rp_model_entry *labels; // The packed file that names an output's classes, or NULL.
+    bool has_class_numbers;       // The output's values index `labels`, as a detector's do.
+    bool is_optional; // The input need not be fed: it is overridable, or of an optional type.
 } rp_port;
 
 // These give the inputs and outputs in the file's order, and NULL when `index` is past the last.
 RP_API const rp_port *rp_model_get_input(const rp_model *model, size_t index);
 RP_API const rp_port *rp_model_get_output(const rp_model *model, size_t index);
+
+// Gives the inputs of an ONNX file that have an initializer, and NULL when `index` is past the
+// last. They are not among those above. A tensor that is bound to one replaces its initializer.
+RP_API const rp_port *rp_model_get_overridable_input(const rp_model *model, size_t index);
 
 // Gives the names of all the file's signatures, and NULL when `index` is past the last.
 RP_API const char *rp_model_get_signature(const rp_model *model, size_t index);
@@ -126,6 +170,9 @@ typedef struct rp_model_node {
     const char *const *outputs;
     size_t depth;            // 0 in the main graph, 1 in a branch or body of it, and so on.
     const char *unsupported; // Why Redpoll cannot run it, or NULL.
+    // It is inside a branch of ONNX's If. If it is unsupported, only a run that takes that branch
+    // fails.
+    bool is_conditional;
 } rp_model_node;
 
 // Gives the nodes in an order in which they can run, and NULL when `index` is past the last. The

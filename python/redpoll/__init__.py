@@ -7,7 +7,7 @@ The library's warnings go to the "redpoll" logger.
 """
 
 from . import _native, compute
-from ._descriptions import Layer, NodeArg
+from ._descriptions import Layer, Metadata, NodeArg
 from ._doctor import Check, Diagnosis, ExaminedDevice, doctor
 from ._errors import (
     ArgumentError,
@@ -44,6 +44,7 @@ __all__ = [
     "InternalError",
     "Layer",
     "LimitError",
+    "Metadata",
     "NoDeviceError",
     "NodeArg",
     "OutOfMemoryError",

@@ -74,6 +74,8 @@ class Inputs:
     def __init__(self, model: Any, handle: Any, set_input: Callable[[Any, Any, Any], int]) -> None:
         self.ports = {text(port.name): port for port in each(lib.rp_model_get_input, model)}
         self._aliases = {text(port.alias): port for port in self.ports.values() if port.alias}
+        overridable = each(lib.rp_model_get_overridable_input, model)
+        self._overridable = {text(port.name): port for port in overridable}
         # For each input that has taken an array: its name in C, and the type in C and in NumPy.
         self._known: dict[str, tuple[Any, int, np.dtype[Any]]] = {}
         self._handle, self._set_input = handle, set_input
@@ -103,7 +105,7 @@ class Inputs:
         if isinstance(value, Tensor):
             check(self._set_input(self._handle, c_name, value._handle))
             return c_name, value
-        port = self.ports.get(name) or self._aliases.get(name)
+        port = self.ports.get(name) or self._aliases.get(name) or self._overridable.get(name)
         array = as_array(f"input {name!r}", value, port.dtype if port else None)
         dtype = _arrays.native_dtype(array.dtype)
         held = self._bind_array(c_name, dtype, array)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from . import _arrays
 from ._arguments import Path, c_optional, c_string, c_strings, choice, count, real
 from ._arrays import Array
-from ._descriptions import Layer, NodeArg, describe_layer, describe_port
+from ._descriptions import Layer, Metadata, NodeArg, describe_layer, describe_model, describe_port
 from ._errors import ArgumentError, UnsupportedError
 from ._model import Feeds, ModelSource, load_model
 from ._native import check, create, each, ffi, lib, optional_text, options, text
@@ -242,6 +242,11 @@ class InferenceSession:
     def get_outputs(self) -> list[NodeArg]:
         return list(self._outputs)
 
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have an initializer. They need not be fed."""
+        ports = each(lib.rp_model_get_overridable_input, self._model)
+        return [describe_port(port) for port in ports]
+
     def get_states(self) -> list[NodeArg]:
         """The paired inputs, and then the model's own variables."""
         return [describe_port(port) for port in self._states.ports.values()]
@@ -278,6 +283,11 @@ class InferenceSession:
     def get_weights(self) -> list[NodeArg]:
         """The model's named constants of the float types."""
         return [describe_port(port) for port in each(lib.rp_model_get_weight, self._model)]
+
+    @property
+    def metadata(self) -> Metadata:
+        """What the model's author says of it, such as the alphabet of a text recogniser."""
+        return describe_model(self._model)
 
     @property
     def device(self) -> str:

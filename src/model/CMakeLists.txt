@@ -1,4 +1,4 @@
-redpoll_add_part(redpoll_model foreign.c load.c model.c part.c save.c)
+redpoll_add_part(redpoll_model foreign.c load.c model.c part.c save.c zip.c)
 add_subdirectory(common)
 add_subdirectory(flatbuffers)
 add_subdirectory(onnx)

@@ -6,6 +6,7 @@
 #include "base/os/machine.h"
 #include "model/foreign.h"
 #include "model/model.h"
+#include "model/zip.h"
 
 static const rp_importer *const importers[] = {&rp_tflite_importer, &rp_armnn_importer,
                                                &rp_onnx_importer};
@@ -36,6 +37,34 @@ static rp_status check_signature(const rp_model *model, const char *name)
     return RP_ERROR_ARGUMENT;
 }
 
+static bool is_named_as_model(const rp_zip_member *member)
+{
+    static const char *const endings[] = {".tflite", ".task", ".onnx", ".armnn"};
+    for (size_t i = 0; i < RP_COUNT_OF(endings); i++) {
+        size_t length = strlen(endings[i]), size = (size_t)member->name_size;
+        if (size > length && memcmp(member->name + size - length, endings[i], length) == 0)
+            return true;
+    }
+    return false;
+}
+
+// Fails if the file is an archive of models, as MediaPipe's .task files are.
+static rp_status check_not_bundle(const rp_model *model)
+{
+    rp_zip zip = rp_zip_open(model);
+    size_t count = 0;
+    for (rp_zip_member member; rp_zip_take(&zip, &member);) {
+        if (!is_named_as_model(&member))
+            continue;
+        if (count++ == 0)
+            rp_error_set("it is a bundle of models: unpack it with 'unzip %s', and load one of",
+                         model->path ? model->path : "FILE");
+        rp_error_set("%s%s '%.*s'", rp_last_error(), count > 1 ? "," : "", member.name_size,
+                     member.name);
+    }
+    return count ? RP_ERROR_FORMAT : RP_OK;
+}
+
 static rp_status parse(rp_model *model, const rp_model_options *options)
 {
     for (size_t i = 0; i < RP_COUNT_OF(importers); i++) {
@@ -47,6 +76,7 @@ static rp_status parse(rp_model *model, const rp_model_options *options)
             return check_signature(model, options->signature);
         }
     }
+    RP_TRY(check_not_bundle(model));
     const char *kind = rp_foreign_kind(model->bytes, model->size);
     return rp_fail(RP_ERROR_FORMAT, "expected an ONNX, TFLite or Arm NN model, but it is %s",
                    kind ? kind : "in no format that Redpoll knows");
@@ -119,6 +149,7 @@ static rp_status load(const char *path, const void *data, size_t size,
     model->constants = &model->own_constants;
     rp_store_init(model->constants);
     model->limits = limits_of(&options);
+    model->metadata = (rp_model_metadata){"", "", "", "", "", ""};
     rp_budget budget = {.memory_limit = model->limits.host_memory};
     rp_budget_begin(&budget);
     rp_status status = rp_budget_end(&budget, path ? load_file(model, path, &options)

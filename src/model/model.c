@@ -50,9 +50,39 @@ const rp_model_info *rp_model_get_info(const rp_model *model)
     return &model->info;
 }
 
+const rp_model_metadata *rp_model_get_metadata(const rp_model *model)
+{
+    return &model->metadata;
+}
+
+const rp_model_entry *rp_model_get_property(const rp_model *model, size_t index)
+{
+    return index < model->property_count ? &model->properties[index] : NULL;
+}
+
+const rp_model_entry *rp_model_find_property(const rp_model *model, const char *name)
+{
+    for (size_t i = model->property_count; name && i-- > 0;) {
+        if (strcmp(model->properties[i].name, name) == 0)
+            return &model->properties[i];
+    }
+    return NULL;
+}
+
+const rp_model_entry *rp_model_get_packed_file(const rp_model *model, size_t index)
+{
+    return index < model->packed_file_count ? &model->packed_files[index] : NULL;
+}
+
 const rp_port *rp_model_get_input(const rp_model *model, size_t index)
 {
     return index < model->info.input_count ? &model->inputs[index] : NULL;
+}
+
+const rp_port *rp_model_get_overridable_input(const rp_model *model, size_t index)
+{
+    return index < model->overridable_count ? &model->inputs[model->info.input_count + index]
+                                            : NULL;
 }
 
 const rp_port *rp_model_get_output(const rp_model *model, size_t index)
@@ -192,7 +222,7 @@ rp_status rp_model_check_input(const rp_model *model, size_t index, rp_dtype dty
 {
     const rp_port *port = &model->inputs[index];
     if (model->is_resizable && model->is_resizable[index] && dtype == port->dtype &&
-        (size_t)shape->rank == port->rank)
+        ((size_t)shape->rank == port->rank || port->rank == 0))
         return RP_OK;
     return rp_port_check(port, "input", dtype, shape);
 }
@@ -227,12 +257,23 @@ static size_t collect_refusals(const rp_model *model, refusal *refusals, size_t 
     return count;
 }
 
+static bool has_unavoidable_refusal(const rp_model *model)
+{
+    for (size_t i = 0; i < model->info.node_count; i++) {
+        if (model->nodes[i].unsupported && !model->nodes[i].is_conditional)
+            return true;
+    }
+    return false;
+}
+
 rp_status rp_model_check_support(const rp_model *model)
 {
+    if (!model->unsupported && !has_unavoidable_refusal(model))
+        return RP_OK;
     refusal refusals[RP_MESSAGE_CAPACITY / 32]; // This is more than a message has room for.
     size_t count = collect_refusals(model, refusals, RP_COUNT_OF(refusals));
     if (count == 0)
-        return model->unsupported ? rp_fail(RP_ERROR_UNSUPPORTED, "%s", model->unsupported) : RP_OK;
+        return rp_fail(RP_ERROR_UNSUPPORTED, "%s", model->unsupported);
 
     rp_error_set("%s%sthe model has %zu unsupported operator%s:",
                  model->unsupported ? model->unsupported : "", model->unsupported ? ", and " : "",

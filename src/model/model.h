@@ -53,7 +53,8 @@ typedef struct rp_history {
 typedef struct rp_lowering rp_lowering;
 struct rp_lowering {
     rp_builder builder;
-    // Each of the model's inputs has one, of the type that its port declares.
+    // Each of the model's inputs has one, of the type that its port declares. The view has no value
+    // if the input is optional, and is not fed. An overridable input that is fed is a substitute.
     const rp_view *inputs;
 
     // The tensors to compute: any of the main graph's. Nodes that they do not need are not lowered.
@@ -153,8 +154,13 @@ struct rp_model {
     uint64_t parsed_bytes; // The memory that loading left, apart from that of `constants`.
 
     rp_model_info info;
-    rp_port *inputs;
-    // Optional: for each input, whether it may be fed other sizes than those that it declares.
+    rp_model_metadata metadata;
+    rp_model_entry *properties, *packed_files;
+    size_t property_count, packed_file_count;
+    rp_port *inputs; // Those that `info` counts, and then the overridable ones.
+    size_t overridable_count;
+    // Optional: for each input, whether it may be fed other sizes than those that it declares. One
+    // that is declared as a scalar may then have any rank too.
     bool *is_resizable;
     rp_port *outputs;
     rp_port *weights;
@@ -186,6 +192,12 @@ rp_status rp_model_reserve_weights(rp_model *model, size_t count);
 void rp_model_list_weight(rp_model *model, const char *name, rp_dtype dtype, const rp_shape *shape,
                           const void *data);
 
+// Returns how many inputs can be bound, with the overridable ones.
+static inline size_t rp_model_bindable_count(const rp_model *model)
+{
+    return model->info.input_count + model->overridable_count;
+}
+
 // Finds an input by name, or by NULL if the model has only one. A failure lists the inputs.
 rp_status rp_model_find_input(const rp_model *model, const char *name, size_t *out_index);
 
@@ -204,7 +216,7 @@ rp_status rp_port_check(const rp_port *port, const char *role, rp_dtype dtype,
 rp_status rp_model_check_input(const rp_model *model, size_t index, rp_dtype dtype,
                                const rp_shape *shape);
 
-// Fails with one message that lists every unsupported operator, if there is any.
+// Fails with one message that lists every unsupported operator, unless all are in branches.
 rp_status rp_model_check_support(const rp_model *model);
 
 #endif

@@ -28,6 +28,8 @@ rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor 
     if (tensor) {
         RP_TRY(rp_model_check_input(session->model, index, tensor->dtype, &tensor->shape));
         rp_session_set_shape(session, index, &tensor->shape);
+    } else if (port->is_optional) {
+        rp_session_set_shape(session, index, &RP_NO_VALUE_SHAPE);
     }
     replace_tensor(&session->inputs[index].tensor, tensor);
     return RP_OK;
@@ -35,7 +37,7 @@ rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor 
 
 rp_status rp_session_bind_like(rp_session *trial, const rp_session *session)
 {
-    for (size_t i = 0; i < session->model->info.input_count; i++) {
+    for (size_t i = 0; i < rp_model_bindable_count(session->model); i++) {
         const rp_slot *slot = &session->inputs[i];
         const rp_port *port = &session->model->inputs[i];
         const rp_shape *shape = &session->input_shapes[i];
@@ -44,6 +46,8 @@ rp_status rp_session_bind_like(rp_session *trial, const rp_session *session)
             continue;
         rp_tensor **copy = &trial->inputs[i].tensor;
         replace_tensor(copy, NULL);
+        if (rp_session_lacks_value(session, i))
+            continue;
         RP_TRY(rp_tensor_create(port->dtype, (size_t)shape->rank, shape->dims, copy));
         if (slot->tensor)
             RP_TRY(rp_tensor_read(slot->tensor, 0, (*copy)->data, (*copy)->byte_size));
@@ -55,9 +59,11 @@ rp_status rp_session_bind_like(rp_session *trial, const rp_session *session)
 uint64_t rp_session_input_bytes(const rp_session *session)
 {
     uint64_t bytes = 0;
-    for (size_t i = 0; i < session->model->info.input_count; i++)
-        bytes += (uint64_t)rp_shape_count(&session->input_shapes[i]) *
-                 rp_dtype_size(session->model->inputs[i].dtype);
+    for (size_t i = 0; i < rp_model_bindable_count(session->model); i++) {
+        if (!rp_session_lacks_value(session, i))
+            bytes += (uint64_t)rp_shape_count(&session->input_shapes[i]) *
+                     rp_dtype_size(session->model->inputs[i].dtype);
+    }
     return bytes;
 }
 
@@ -102,8 +108,8 @@ static rp_status check_bound_output(const rp_session *session, size_t index,
 
 static bool is_an_input(const rp_session *session, const rp_tensor *tensor)
 {
-    for (size_t i = 0; i < session->model->info.input_count; i++) {
-        if (share_memory(tensor, session->inputs[i].tensor))
+    for (size_t i = 0; i < rp_model_bindable_count(session->model); i++) {
+        if (session->inputs[i].tensor && share_memory(tensor, session->inputs[i].tensor))
             return true;
     }
     return false;
@@ -113,7 +119,8 @@ rp_status rp_session_check_inputs(const rp_session *session)
 {
     for (size_t i = 0; i < session->model->info.input_count; i++) {
         const rp_slot *slot = &session->inputs[i];
-        if (!slot->tensor && !slot->is_state && !slot->is_shape_only)
+        if (!slot->tensor && !slot->is_state && !slot->is_shape_only &&
+            !session->model->inputs[i].is_optional)
             return rp_fail(RP_ERROR_ARGUMENT, "expected a tensor for input '%s', got none",
                            session->model->inputs[i].name);
     }
@@ -143,7 +150,7 @@ bool rp_session_overwrites_device_input(const rp_session *session)
 bool rp_session_has_device_tensors(const rp_session *session)
 {
     bool has_any = false;
-    for (size_t i = 0; i < session->model->info.input_count; i++) {
+    for (size_t i = 0; i < rp_model_bindable_count(session->model); i++) {
         const rp_slot *slot = &session->inputs[i];
         has_any |= !slot->is_state && slot->tensor && slot->tensor->buffer;
     }

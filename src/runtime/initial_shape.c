@@ -16,7 +16,7 @@ static int64_t size_of_symbol(const rp_session *session, const char *symbol)
         const rp_port *port = &session->model->inputs[i];
         for (size_t axis = 0; !session->inputs[i].is_state && axis < port->rank; axis++) {
             const char *other = symbol_of(port, axis);
-            if (other && strcmp(other, symbol) == 0)
+            if (other && !rp_session_lacks_value(session, i) && strcmp(other, symbol) == 0)
                 return session->input_shapes[i].dims[axis];
         }
     }
@@ -28,7 +28,8 @@ static int64_t batch_size(const rp_session *session)
 {
     for (size_t i = 0; i < session->model->info.input_count; i++) {
         const rp_port *port = &session->model->inputs[i];
-        if (!session->inputs[i].is_state && port->rank > 0 && port->shape[0] < 0)
+        if (!session->inputs[i].is_state && !port->is_optional && port->rank > 0 &&
+            port->shape[0] < 0)
             return session->input_shapes[i].dims[0];
     }
     return -1;

@@ -32,7 +32,7 @@ static rp_status take_shapes(rp_session *session, const rp_input_shape *shapes, 
     for (size_t i = 0; i < session->model->info.input_count; i++) {
         const rp_slot *slot = &session->inputs[i];
         const rp_port *port = &session->model->inputs[i];
-        if (slot->tensor || slot->is_state || slot->is_shape_only)
+        if (slot->tensor || slot->is_state || slot->is_shape_only || port->is_optional)
             continue;
         if (!rp_port_is_fixed(port))
             return rp_fail(RP_ERROR_ARGUMENT,
@@ -45,7 +45,8 @@ static rp_status take_shapes(rp_session *session, const rp_input_shape *shapes, 
 static rp_status plan(rp_session *session)
 {
     rp_status status = rp_run_for_caller(&(rp_run){session, .only_plans = true});
-    for (size_t i = 0; status == RP_ERROR_ARGUMENT && i < session->model->info.input_count; i++) {
+    for (size_t i = 0; status == RP_ERROR_ARGUMENT && i < rp_model_bindable_count(session->model);
+         i++) {
         if (session->inputs[i].was_missed) {
             rp_log(RP_LOG_INFO, "the rest of the plan depends on the data of input '%s'",
                    session->model->inputs[i].name);
@@ -60,7 +61,7 @@ rp_status rp_session_prepare(rp_session *session, const rp_input_shape *shapes, 
     if (!session || (count && !shapes))
         return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", session ? "shapes" : "session");
     // Plans point to the session's slots, so those are changed where they are, and then put back.
-    size_t input_count = session->model->info.input_count;
+    size_t input_count = rp_model_bindable_count(session->model);
     rp_slot *bound = rp_alloc(input_count, sizeof *bound);
     if (!bound)
         return RP_ERROR_MEMORY;
@@ -74,6 +75,8 @@ rp_status rp_session_prepare(rp_session *session, const rp_input_shape *shapes, 
         session->inputs[i] = bound[i];
         if (bound[i].tensor && !bound[i].is_state)
             rp_session_set_shape(session, i, &bound[i].tensor->shape);
+        else if (session->model->inputs[i].is_optional && !bound[i].is_state)
+            rp_session_set_shape(session, i, &RP_NO_VALUE_SHAPE);
     }
     rp_free(bound);
     return status;

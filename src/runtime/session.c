@@ -93,6 +93,10 @@ static rp_status keep_pairs(rp_session *session, const rp_session_options *given
 rp_status rp_session_find_input(const rp_session *session, const char *name, size_t *out_index)
 {
     const rp_model *model = session->model;
+    ptrdiff_t index = rp_port_find(model->inputs, rp_model_bindable_count(model), name);
+    *out_index = (size_t)index;
+    if (index >= 0)
+        return RP_OK;
     if (name || model->info.input_count != session->options.state_count + 1)
         return rp_model_find_input(model, name, out_index);
     for (*out_index = 0; session->inputs[*out_index].is_state;)
@@ -187,12 +191,16 @@ static rp_status set_up(rp_session *session, const rp_session_options *options)
 {
     RP_TRY(rp_model_check_support(session->model));
     RP_TRY(keep_options(session, options));
-    size_t count = session->model->info.input_count + session->model->variable_count;
+    size_t count = rp_model_bindable_count(session->model) + session->model->variable_count;
     session->inputs = rp_pool_alloc(&session->pool, count, sizeof(rp_slot));
     session->input_shapes = rp_pool_alloc(&session->pool, count, sizeof(rp_shape));
     if (!session->inputs || !session->input_shapes)
         return RP_ERROR_MEMORY;
     session->input_count = count;
+    for (size_t i = 0; i < rp_model_bindable_count(session->model); i++) {
+        if (session->model->inputs[i].is_optional)
+            rp_session_set_shape(session, i, &RP_NO_VALUE_SHAPE);
+    }
     RP_TRY(rp_session_declare_states(session));
     RP_TRY(rp_session_open_devices(session));
     rp_session_describe(session, NULL);
@@ -271,13 +279,11 @@ const rp_port *rp_session_get_output_port(rp_session *session, size_t index)
     *port = declared < 0 ? (rp_port){name} : model->outputs[declared];
     if (session->latest_plan) {
         const rp_stage_output *output = &session->latest_plan->stage->outputs[index];
-        *port = (rp_port){name,
-                          output->dtype,
-                          true,
-                          (size_t)output->shape.rank,
-                          .scale = port->scale,
-                          .zero_point = port->zero_point,
-                          .alias = port->alias};
+        port->name = name;
+        port->dtype = output->dtype;
+        port->has_shape = true;
+        port->rank = (size_t)output->shape.rank;
+        memset((void *)port->dim_names, 0, sizeof port->dim_names);
         memcpy(port->shape, output->shape.dims, sizeof port->shape);
     }
     return port;

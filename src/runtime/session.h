@@ -17,7 +17,7 @@ typedef struct rp_session_state {
     size_t input;                // The index of its slot in the session's `inputs`.
 } rp_session_state;
 
-// Stands in `input_shapes` for a variable that has no value.
+// Stands in `input_shapes` for a variable that has no value, or an optional input that has none.
 #define RP_NO_VALUE_SHAPE RP_SHAPE(-1)
 
 // A tensor of the session's own for an output. It takes the shape that each run needs.
@@ -44,8 +44,9 @@ struct rp_session {
     struct rp_auto *automatic;
     void (*free_automatic)(struct rp_auto *automatic);
 
-    // What plans read: the model's inputs, and then its variables. The session has a reference to
-    // each tensor that the caller bound. A state's tensor is only bytes, and is lent for one run.
+    // What plans read: the model's inputs, its overridable inputs, and its variables. The session
+    // has a reference to each tensor that the caller bound. A state's tensor is only bytes, and is
+    // lent for one run.
     rp_slot *inputs;
     rp_shape *input_shapes; // Only rp_session_set_shape() changes these.
     size_t input_count;
@@ -85,6 +86,11 @@ static inline void rp_session_set_shape(rp_session *session, size_t input, const
         session->input_shapes[input] = *shape;
         session->has_shapes_key = false;
     }
+}
+
+static inline bool rp_session_lacks_value(const rp_session *session, size_t input)
+{
+    return rp_shape_equal(&session->input_shapes[input], &RP_NO_VALUE_SHAPE);
 }
 
 // Opens the devices that the options name, in place of any that are open. The session must have no

@@ -36,7 +36,7 @@ rp_status rp_session_declare_states(rp_session *session)
         } else {
             entry->variable = &model->variables[i - pair_count];
             entry->port = &entry->variable->port;
-            entry->input = model->info.input_count + i - pair_count;
+            entry->input = rp_model_bindable_count(model) + i - pair_count;
         }
         session->inputs[entry->input].is_state = true;
         if (!(entry->state = rp_state_create(entry->port->dtype)))

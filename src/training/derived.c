@@ -50,6 +50,7 @@ rp_status rp_derived_create(rp_model *base, size_t extra_inputs, size_t output_c
     model->constants = base->constants;
     model->parsed_bytes = base->parsed_bytes;
     model->info = base->info;
+    model->metadata = base->metadata;
     model->info.input_count += extra_inputs;
     model->info.output_count = output_count;
     model->info.weight_count = model->info.file_size = 0;

@@ -28,8 +28,32 @@ static void read_names(const char *const *names, size_t count)
         sink = strlen(names[i]);
 }
 
+static void read_entry(const rp_model_entry *entry)
+{
+    promise(entry->data[entry->size] == '\0', "an entry's data has a terminator");
+    read_names(&entry->name, 1);
+}
+
+static void read_metadata(const rp_model *model)
+{
+    const rp_model_metadata *about = rp_model_get_metadata(model);
+    read_names((const char *[]){about->producer_name, about->producer_version, about->graph_name,
+                                about->graph_description, about->domain, about->description},
+               6);
+    for (size_t i = 0; rp_model_get_property(model, i); i++)
+        read_entry(rp_model_get_property(model, i));
+    for (size_t i = 0; rp_model_get_packed_file(model, i); i++)
+        read_entry(rp_model_get_packed_file(model, i));
+    const rp_port *port;
+    for (size_t i = 0; (port = rp_model_get_input(model, i)); i++) {
+        for (size_t channel = 0; channel < port->normalisation_count; channel++)
+            promise(port->deviation[channel] != 0, "a deviation may be divided by");
+    }
+}
+
 static void read_description(const rp_model *model)
 {
+    read_metadata(model);
     sink = strlen(rp_model_get_info(model)->producer);
     const rp_model_node *node;
     for (size_t i = 0; (node = rp_model_get_node(model, i)); i++) {
@@ -81,6 +105,9 @@ static bool run(rp_model *model, size_t seed, tensor_list *wanted)
     bool is_ready = rp_session_create(model, &options, &session) == RP_OK;
     const rp_port *port;
     for (size_t i = 0; is_ready && (port = rp_model_get_input(model, i)); i++)
+        is_ready = (port->is_optional && seed % 2) || bind_input(session, port, seed + i);
+    for (size_t i = 0; is_ready && seed % 2 && (port = rp_model_get_overridable_input(model, i));
+         i++)
         is_ready = bind_input(session, port, seed + i);
     rp_status status = is_ready ? rp_session_run(session) : RP_ERROR_ARGUMENT;
     promise(status != RP_ERROR_INTERNAL, "a bad model is refused by name");

@@ -28,8 +28,10 @@ import onnx_cases  # noqa: E402
 import oracle  # noqa: E402
 import redpoll  # noqa: E402
 import test_armnn_files  # noqa: E402
+import test_metadata  # noqa: E402
 import test_onnx_control  # noqa: E402
 import test_onnx_files  # noqa: E402
+import test_onnx_leniencies  # noqa: E402
 import test_onnx_quantised  # noqa: E402
 import test_tflite_graphs  # noqa: E402
 import test_tflite_landmarks  # noqa: E402
@@ -92,6 +94,7 @@ def sparse_models():
 def onnx_seeds():
     yield from between_quantisers()
     yield from sparse_models()
+    yield from (test_onnx_leniencies.OVERRIDABLE, test_onnx_leniencies.OPTIONAL)
     yield test_onnx_files.external_model("data.bin")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -115,6 +118,8 @@ def tflite_seeds():
         yield tflite_oracle.single(*case).serialise(with_defaults=True)
     for build in (*test_tflite_graphs.GRAPHS, *test_tflite_storage.GRAPHS.values()):
         yield build().serialise(with_defaults=True)
+    yield test_metadata.classifier()
+    yield test_metadata.with_archive(b"", {"a.tflite": "a", "b.txt": "b"})
     yield from (model for model, _ in damaged_models.TFLITE.values())
 
 

@@ -6,8 +6,12 @@ enum model_field {
     MODEL_IR_VERSION = 1,
     MODEL_PRODUCER = 2,
     MODEL_PRODUCER_VERSION = 3,
+    MODEL_DOMAIN = 4,
+    MODEL_VERSION = 5,
+    MODEL_DESCRIPTION = 6,
     MODEL_GRAPH = 7,
     MODEL_OPSET = 8,
+    MODEL_PROPERTY = 14,
     MODEL_FUNCTION = 25,
 };
 
@@ -31,6 +35,7 @@ enum graph_field {
     GRAPH_NODE = 1,
     GRAPH_NAME = 2,
     GRAPH_INITIALIZER = 5,
+    GRAPH_DESCRIPTION = 10,
     GRAPH_INPUT = 11,
     GRAPH_OUTPUT = 12,
     GRAPH_VALUE = 13,

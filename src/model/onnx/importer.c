@@ -97,14 +97,9 @@ static rp_status parse_header(rp_onnx_parser *parser, rp_proto message, rp_model
         if (!*opsets->at[i].domain && opsets->at[i].version > info->version)
             info->version = opsets->at[i].version;
     }
-
-    const char *name = rp_onnx_parse_text(parser, message, MODEL_PRODUCER);
-    const char *version = rp_onnx_parse_text(parser, message, MODEL_PRODUCER_VERSION);
+    parser->ir_version = rp_proto_integer(message, MODEL_IR_VERSION);
     info->format = "onnx";
-    if (name && version)
-        info->producer =
-            rp_pool_format(parser->pool, "%s%s%s", name, *name && *version ? " " : "", version);
-    return info->producer ? RP_OK : RP_ERROR_MEMORY;
+    return rp_onnx_parse_metadata(parser, message);
 }
 
 static rp_status parse_model(rp_onnx_parser *parser, rp_proto message, rp_model *model)

@@ -95,6 +95,9 @@ rp_status rp_tflite_parse_tensors(rp_model *model, rp_flat_table root, rp_flat_t
 rp_status rp_tflite_parse_graphs(rp_model *model, rp_flat_table root, size_t index,
                                  rp_tflite_graph **out_graph);
 
+// Adds what the file's metadata says to the model and its ports, which must have been described.
+rp_status rp_tflite_parse_metadata(rp_model *model);
+
 rp_status rp_tflite_lower(const rp_model *model, rp_lowering *lowering);
 rp_status rp_tflite_extract(const rp_model *model, const rp_model_part *part, uint8_t **out_bytes,
                             size_t *out_size);

@@ -13,6 +13,11 @@ enum {
 };
 
 enum {
+    METADATA_NAME,
+    METADATA_BUFFER,
+};
+
+enum {
     SIGNATURE_INPUTS,
     SIGNATURE_OUTPUTS,
     SIGNATURE_KEY,

@@ -149,6 +149,7 @@ static rp_status parse_model(rp_model *model, rp_flat_table root, const char *si
     model->info.output_count = graph->outputs.count;
     RP_TRY(add_aliases(model, signature, SIGNATURE_INPUTS, model->inputs, graph->inputs));
     RP_TRY(add_aliases(model, signature, SIGNATURE_OUTPUTS, model->outputs, graph->outputs));
+    RP_TRY(rp_tflite_parse_metadata(model));
     return list_weights(model, graph);
 }
 

@@ -123,12 +123,30 @@ static rp_status list_replays(planner *p)
     return RP_OK;
 }
 
+static rp_status override_initializers(planner *p)
+{
+    const rp_model *model = p->session->model;
+    rp_lowering *lowering = &p->lowering;
+    lowering->substitutes =
+        rp_pool_alloc(&p->pool, model->overridable_count, sizeof(rp_substitute));
+    if (!lowering->substitutes)
+        return RP_ERROR_MEMORY;
+    for (size_t i = model->info.input_count; i < rp_model_bindable_count(model); i++) {
+        if (lowering->inputs[i].value)
+            lowering->substitutes[lowering->substitute_count++] =
+                (rp_substitute){model->inputs[i].name, lowering->inputs[i]};
+    }
+    if (lowering->substitute_count)
+        lowering->history = NULL; // A region has the initializers built in.
+    return RP_OK;
+}
+
 static rp_status lower(planner *p)
 {
     rp_session *session = p->session;
     const rp_model *model = session->model;
     rp_builder *b = &p->lowering.builder;
-    size_t port_count = model->info.input_count, output_count = p->lowering.output_count;
+    size_t port_count = rp_model_bindable_count(model), output_count = p->lowering.output_count;
     rp_view *inputs = rp_pool_alloc(&p->pool, session->input_count, sizeof *inputs);
     rp_view *outputs =
         rp_pool_alloc(&p->pool, output_count + model->variable_count, sizeof *outputs);
@@ -140,7 +158,7 @@ static rp_status lower(planner *p)
     p->lowering.next_variables = outputs + output_count;
 
     for (size_t i = 0; i < session->input_count; i++) {
-        if (rp_shape_equal(&session->input_shapes[i], &RP_NO_VALUE_SHAPE))
+        if (rp_session_lacks_value(session, i))
             continue;
         const rp_port *port =
             i < port_count ? &model->inputs[i] : &model->variables[i - port_count].port;
@@ -149,6 +167,7 @@ static rp_status lower(planner *p)
         RP_TRY(reserve_slots(p));
         p->slots[inputs[i].value] = &session->inputs[i];
     }
+    RP_TRY(override_initializers(p));
     RP_TRY(model->importer->lower(model, &p->lowering));
     return b->status;
 }

@@ -5,8 +5,10 @@ import re
 
 import numpy as np
 
+import tflite_oracle
 from one_layer import FEEDS, MODEL
 from oracle import make_model, node, random_array
+from tflite_metadata import with_metadata
 
 # No driver here has matrix units, so these are sought in the source.
 MATRIX_KEY = re.compile(r"key \w+ devices\[\]\.matrix_shapes\[\]\.(\w+)")
@@ -49,6 +51,12 @@ def test_the_json_keys_are_the_listed_ones(tool, machine, root):
     tool.write("model.onnx", MODEL)
     tool.save("x.npy", FEEDS["x"])
     tool.write("odd.onnx", make_model([node("Odd", "x", domain="acme")], {"x": (np.float32, [2])}))
+    tool.write(
+        "overridable.onnx",
+        make_model([node("Add", "x w")], FEEDS | {"w": FEEDS["x"]}, None, {"w": FEEDS["x"]}),
+    )
+    graph = tflite_oracle.single("LOGISTIC", [random_array(1, 3)])
+    tool.write("packed.tflite", with_metadata(graph, [], [], {"labels.txt": "a"}))
     long_sums = {"x": random_array(9, 700)}, None, {"w": random_array(700, 9)}
     tool.write("sums.onnx", make_model([node("MatMul", "x w")], *long_sums))
     machine.driver("vulkan", "sound")
@@ -58,6 +66,8 @@ def test_the_json_keys_are_the_listed_ones(tool, machine, root):
         "bench model.onnx -d cpu --runs 1 --profile",
         "inspect model.onnx -d cpu",
         "inspect odd.onnx",
+        "inspect overridable.onnx -d cpu",
+        "inspect packed.tflite -d cpu",
         "compare sums.onnx -d cpu --tolerance 0 --layers --save part.onnx",
         "tune model.onnx -d cpu --tuning-file tuning.txt",
         "devices",

@@ -1,4 +1,6 @@
 // Lowering a model: walking its graphs, and calling each node's operator or function.
+#include <string.h>
+
 #include "base/numbers.h"
 #include "model/onnx/lower/regions.h"
 #include "model/onnx/lower/repeats.h"
@@ -22,17 +24,29 @@ static void call_function(rp_onnx_call *c)
         rp_onnx_set_value(c, i, values[i]);
 }
 
+static bool is_read(const rp_onnx_frame *frame, uint32_t slot)
+{
+    const rp_lowering *lowering = frame->run->lowering;
+    for (size_t i = 0; !frame->caller && i < lowering->output_count; i++) {
+        if (strcmp(lowering->output_names[i], frame->graph->slots[slot].name) == 0)
+            return true;
+    }
+    return frame->graph->slots[slot].last_use != 0;
+}
+
+// ONNX keeps the attributes that start with two underscores for tools' own notes.
 static void check_all_was_handled(rp_onnx_call *c)
 {
     const rp_onnx_node *node = c->node;
     for (size_t i = 0; i < node->attribute_count; i++) {
-        if (!(c->attributes_read >> i & 1))
+        if (!(c->attributes_read >> i & 1) && strncmp(node->attributes[i].name, "__", 2) != 0)
             rp_build_fail(c->b, RP_ERROR_UNSUPPORTED,
                           "the attribute '%s' is not supported in opset %d",
                           node->attributes[i].name, c->opset);
     }
     for (size_t i = 0; i < c->output_count; i++) {
-        if (node->outputs[i] && !c->frame->values[node->outputs[i]].type)
+        uint32_t slot = node->outputs[i];
+        if (slot && !c->frame->values[slot].type && is_read(c->frame, slot))
             rp_build_fail(c->b, RP_ERROR_UNSUPPORTED, "its output %zu ('%s') is not supported", i,
                           node->about.outputs[i]);
     }
@@ -179,9 +193,11 @@ static rp_status lower_main(const rp_onnx_document *document, rp_onnx_frame *fra
     RP_TRY(mark_needed(graph, lowering, is_needed));
     if (!enter(frame))
         return lowering->builder.status;
-    for (size_t i = 0; i < graph->input_count; i++)
+    for (size_t i = 0; i < graph->input_count; i++) {
+        rp_view x = lowering->inputs[i];
         frame->values[graph->inputs[i]] =
-            rp_onnx_tensor_value(lowering->inputs[i], document->input_types[i]);
+            (rp_onnx_value){x.value ? RP_VALUE_TENSOR : RP_VALUE_NONE, document->input_types[i], x};
+    }
     for (size_t i = 0; i < lowering->substitute_count; i++) {
         const rp_substitute *substitute = &lowering->substitutes[i];
         rp_onnx_realise(frame, rp_onnx_find_slot(graph, substitute->name))->view = substitute->view;

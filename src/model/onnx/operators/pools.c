@@ -12,6 +12,37 @@ static bool rounds_up(rp_onnx_call *c)
     return rp_onnx_int(c, "ceil_mode", 0) && rp_onnx_read_auto_pad(c) <= RP_AUTO_PAD_VALID;
 }
 
+// Returns how many windows an axis of `size` has. Where the window is larger than the padded input,
+// ONNX Runtime rounds toward zero, and so may give one partial window, or none.
+static int64_t count_windows(const rp_window_axis *axis, int64_t size, bool round_up,
+                             bool *has_overhang)
+{
+    int64_t room = size + axis->pad_before + axis->pad_after - rp_window_extent(axis);
+    *has_overhang |= room < 0 && size > 0;
+    if (!round_up || room < 0)
+        return room / axis->stride + 1;
+    return RP_MIN(RP_DIV_UP(room, axis->stride) + 1,
+                  RP_DIV_UP(size + axis->pad_before, axis->stride));
+}
+
+static rp_view pool(rp_builder *b, const rp_windows *windows, rp_pooling kind, rp_view x,
+                    bool round_up)
+{
+    rp_shape shape = x.shape;
+    bool has_overhang = false, is_empty = false;
+    for (int i = 0; i < windows->rank && rp_build_ok(b); i++) {
+        const rp_window_axis *axis = &windows->axes[i];
+        shape.dims[i + 1] = count_windows(axis, rp_dim(x, i + 1), round_up, &has_overhang);
+        is_empty |= shape.dims[i + 1] == 0;
+    }
+    if (has_overhang && is_empty && rp_build_check(b, rp_shape_check(&shape)))
+        return rp_filled(b, rp_build_dtype(b, x), shape, 0);
+    rp_view y = rp_pool(b, windows, kind, x, round_up || has_overhang);
+    for (int i = 0; i < windows->rank && has_overhang; i++)
+        y = rp_slice(b, y, i + 1, 0, shape.dims[i + 1], 1);
+    return y;
+}
+
 // Pads so that every window of the result `y` lies wholly inside.
 static void cover(rp_windows *windows, rp_view x, rp_view y)
 {
@@ -39,8 +70,8 @@ static rp_view lower_average_pool(rp_onnx_call *c)
     rp_view x = rp_channels_last(c->b, rp_onnx_input(c, 0));
     rp_windows windows = rp_onnx_read_windows(c, x, RP_NO_VIEW);
     bool counts_padding = rp_onnx_int(c, "count_include_pad", 0);
-    rp_view y = rp_pool(c->b, &windows, counts_padding ? RP_POOL_AVERAGE_PADDED : RP_POOL_AVERAGE,
-                        x, rounds_up(c));
+    rp_view y = pool(c->b, &windows, counts_padding ? RP_POOL_AVERAGE_PADDED : RP_POOL_AVERAGE, x,
+                     rounds_up(c));
     if (counts_padding && !rp_onnx_ints(c, "pads").count && has_dilated_overhang(windows, x, y))
         return rp_build_fail(
             c->b, RP_ERROR_UNSUPPORTED,
@@ -77,6 +108,8 @@ static rp_view number_elements(rp_builder *b, rp_view x, bool is_column_major)
 static rp_view locate_maxima(rp_builder *b, rp_windows windows, rp_view x, rp_view y,
                              bool is_column_major)
 {
+    if (rp_view_count(&y) == 0)
+        return rp_filled(b, RP_INT64, y.shape, 0);
     cover(&windows, x, y);
     rp_view values = list_windows(b, &windows, rp_as_float(b, x), NAN);
     rp_view numbers = list_windows(b, &windows, number_elements(b, x, is_column_major), -1);
@@ -92,7 +125,7 @@ static rp_view lower_max_pool(rp_onnx_call *c)
     rp_builder *b = c->b;
     rp_view x = rp_channels_last(b, rp_onnx_input(c, 0));
     rp_windows windows = rp_onnx_read_windows(c, x, RP_NO_VIEW);
-    rp_view y = rp_pool(b, &windows, RP_POOL_MAX, x, rounds_up(c));
+    rp_view y = pool(b, &windows, RP_POOL_MAX, x, rounds_up(c));
     bool is_column_major = rp_onnx_int(c, "storage_order", 0);
     if (rp_onnx_wants(c, 1) && rp_build_ok(b))
         rp_onnx_set(c, 1, rp_channels_first(b, locate_maxima(b, windows, x, y, is_column_major)));
@@ -112,11 +145,14 @@ static rp_view lower_lp_pool(rp_onnx_call *c)
     rp_view x = rp_power(b, rp_abs(b, rp_channels_last(b, rp_onnx_input(c, 0))), p);
     rp_windows windows = rp_onnx_read_windows(c, x, RP_NO_VIEW);
     // The first pool only gives the shape. The second has whole windows, whose means give sums.
-    cover(&windows, x, rp_pool(b, &windows, RP_POOL_AVERAGE_PADDED, x, rounds_up(c)));
+    rp_view first = pool(b, &windows, RP_POOL_AVERAGE_PADDED, x, rounds_up(c));
+    if (rp_view_count(&first) == 0)
+        return rp_channels_first(b, first);
+    cover(&windows, x, first);
     double taps = 1;
     for (int i = 0; i < windows.rank; i++)
         taps *= (double)windows.axes[i].size;
-    rp_view sums = rp_times(b, rp_pool(b, &windows, RP_POOL_AVERAGE_PADDED, x, false), taps);
+    rp_view sums = rp_times(b, pool(b, &windows, RP_POOL_AVERAGE_PADDED, x, false), taps);
     return rp_channels_first(b, rp_power(b, sums, 1 / p));
 }
 

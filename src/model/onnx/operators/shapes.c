@@ -42,8 +42,10 @@ static rp_view lower_squeeze(rp_onnx_call *c)
 {
     rp_view x = rp_onnx_elements(c, 0);
     rp_onnx_list axes = rp_onnx_moved_list(c, "axes", 13, 1);
-    return axes.count ? rp_drop_axes(c->b, x, rp_onnx_axis_set(c, axes, x.shape.rank))
-                      : rp_squeeze(c->b, x);
+    unsigned chosen = 0; // An axis may be named twice.
+    for (size_t i = 0; i < axes.count; i++)
+        chosen |= 1U << rp_axis(c->b, axes.at[i], x.shape.rank);
+    return axes.count ? rp_drop_axes(c->b, x, chosen) : rp_squeeze(c->b, x);
 }
 
 static rp_view lower_unsqueeze(rp_onnx_call *c)

@@ -1,6 +1,13 @@
 // The public description of a parsed model: its ports and its list of nodes.
+#include <string.h>
+
 #include "base/numbers.h"
 #include "model/onnx/parse/parser.h"
+
+enum {
+    // Before this version of the format, every weight had to be listed among the inputs.
+    FIRST_IR_WITH_OVERRIDES = 4
+};
 
 static rp_status describe_shape(rp_onnx_parser *parser, rp_proto shape, rp_port *port)
 {
@@ -43,8 +50,10 @@ static rp_status describe_port(rp_onnx_parser *parser, rp_proto value, rp_model 
                                rp_port *port, const rp_onnx_type **out_type)
 {
     rp_proto declared = rp_proto_field(value, VALUE_TYPE);
-    if (rp_proto_field(declared, TYPE_OPTIONAL).data)
-        declared = rp_proto_field(rp_proto_field(declared, TYPE_OPTIONAL), OPTIONAL_TYPE);
+    rp_proto optional = rp_proto_field(declared, TYPE_OPTIONAL);
+    port->is_optional = out_type && optional.data;
+    if (optional.data)
+        declared = rp_proto_field(optional, OPTIONAL_TYPE);
     rp_proto tensor = rp_proto_field(declared, TYPE_TENSOR);
     int64_t element = rp_proto_integer(tensor, TENSOR_TYPE_ELEMENT);
     const rp_onnx_type *type = rp_onnx_type_of(element);
@@ -64,6 +73,29 @@ static rp_status describe_port(rp_onnx_parser *parser, rp_proto value, rp_model 
     return describe_shape(parser, rp_proto_field(tensor, TENSOR_TYPE_SHAPE), port);
 }
 
+// The type is the initializer's, since the nodes that read it have been checked against that.
+static rp_status describe_overridable(rp_onnx_parser *parser, rp_proto value,
+                                      const rp_onnx_slot *slot, rp_model *model)
+{
+    if (parser->ir_version < FIRST_IR_WITH_OVERRIDES || !slot->initializer->type->stored)
+        return RP_OK;
+    rp_port *port =
+        &model->inputs[parser->document->graph.input_count + model->overridable_count++];
+    *port = (rp_port){slot->name, slot->initializer->type->stored, .is_optional = true};
+    rp_proto tensor = rp_proto_field(rp_proto_field(value, VALUE_TYPE), TYPE_TENSOR);
+    return describe_shape(parser, rp_proto_field(tensor, TENSOR_TYPE_SHAPE), port);
+}
+
+// ONNX Runtime does not check a shape with no dimensions, so exporters write one for "unknown".
+static rp_status let_scalars_resize(rp_model *model)
+{
+    size_t count = rp_model_bindable_count(model);
+    model->is_resizable = rp_pool_alloc(&model->pool, count, sizeof(bool));
+    for (size_t i = 0; model->is_resizable && i < count; i++)
+        model->is_resizable[i] = model->inputs[i].rank == 0;
+    return model->is_resizable ? RP_OK : RP_ERROR_MEMORY;
+}
+
 static rp_status describe_ports(rp_onnx_parser *parser, rp_proto message, rp_model *model)
 {
     const rp_onnx_graph *graph = &parser->document->graph;
@@ -72,7 +104,8 @@ static rp_status describe_ports(rp_onnx_parser *parser, rp_proto message, rp_mod
                        graph->input_count, graph->output_count, RP_ONNX_MAX_PORTS);
     const rp_onnx_type **types =
         rp_pool_alloc(parser->pool, graph->input_count, sizeof(const rp_onnx_type *));
-    model->inputs = rp_pool_alloc(parser->pool, graph->input_count, sizeof *model->inputs);
+    model->inputs =
+        rp_pool_alloc(parser->pool, rp_proto_count(message, GRAPH_INPUT), sizeof *model->inputs);
     model->outputs = rp_pool_alloc(parser->pool, graph->output_count, sizeof *model->outputs);
     if (!types || !model->inputs || !model->outputs)
         return RP_ERROR_MEMORY;
@@ -86,34 +119,41 @@ static rp_status describe_ports(rp_onnx_parser *parser, rp_proto message, rp_mod
         if (!name)
             return RP_ERROR_MEMORY;
         bool is_input = number == GRAPH_INPUT;
-        if (is_input && graph->slots[rp_onnx_find_slot(graph, name)].initializer)
+        const rp_onnx_slot *slot = &graph->slots[rp_onnx_find_slot(graph, name)];
+        if (is_input && slot->initializer) {
+            RP_TRY(describe_overridable(parser, value, slot, model));
             continue;
+        }
         rp_port *port = is_input ? &model->inputs[model->info.input_count++]
                                  : &model->outputs[model->info.output_count++];
         port->name = name;
         RP_TRY(describe_port(parser, value, model, port, is_input ? types++ : NULL));
     }
-    return RP_OK;
+    return let_scalars_resize(model);
 }
 
 // A function's nodes are listed once, after its first call.
-static rp_status list_nodes(const rp_onnx_graph *graph, size_t depth, rp_model *model)
+static rp_status list_nodes(const rp_onnx_graph *graph, size_t depth, bool is_conditional,
+                            rp_model *model)
 {
     RP_TRY(rp_model_check_nesting(&model->limits, depth));
     for (size_t i = 0; i < graph->node_count; i++) {
         rp_onnx_node *node = &graph->nodes[i];
         node->about.depth = depth;
+        node->about.is_conditional = is_conditional;
         node->origin = &model->nodes[model->info.node_count];
         model->nodes[model->info.node_count++] = node->about;
 
+        bool has_branches = strcmp(node->about.op, "If") == 0;
         for (size_t j = 0; j < node->attribute_count; j++) {
             const rp_onnx_attribute *attribute = &node->attributes[j];
             if (rp_onnx_holds_graph(attribute))
-                RP_TRY(list_nodes(attribute->graph, depth + 1, model));
+                RP_TRY(
+                    list_nodes(attribute->graph, depth + 1, is_conditional || has_branches, model));
         }
         if (node->function && !node->function->is_listed) {
             node->function->is_listed = true;
-            RP_TRY(list_nodes(&node->function->body, depth + 1, model));
+            RP_TRY(list_nodes(&node->function->body, depth + 1, is_conditional, model));
         }
     }
     return RP_OK;
@@ -152,5 +192,5 @@ rp_status rp_onnx_describe(rp_onnx_parser *parser, rp_proto graph, rp_model *mod
     RP_TRY(list_weights(&parser->document->graph, model));
     model->info.weight_bytes = parser->weight_bytes;
     model->nodes = rp_pool_alloc(parser->pool, parser->node_count, sizeof *model->nodes);
-    return model->nodes ? list_nodes(&parser->document->graph, 0, model) : RP_ERROR_MEMORY;
+    return model->nodes ? list_nodes(&parser->document->graph, 0, false, model) : RP_ERROR_MEMORY;
 }

@@ -20,6 +20,7 @@ typedef struct rp_onnx_parser {
     rp_onnx_document *document; // These three are NULL for a tensor that stands alone.
     rp_model *model;
     const rp_model_options *options;
+    int64_t ir_version;
     rp_onnx_opsets model_opsets;
     // The opsets of the function that is being read. They override the model's.
     rp_onnx_opsets function_opsets;
@@ -74,6 +75,9 @@ rp_status rp_onnx_order_nodes(rp_onnx_graph *graph);
 
 // Fills `graph->declared`.
 rp_status rp_onnx_parse_declared(rp_onnx_parser *parser, rp_proto message, rp_onnx_graph *graph);
+
+// Fills the model's metadata and properties, and the producer in its info.
+rp_status rp_onnx_parse_metadata(rp_onnx_parser *parser, rp_proto message);
 
 // Fills the model's public lists of ports and nodes. `graph` is the main graph's message.
 rp_status rp_onnx_describe(rp_onnx_parser *parser, rp_proto graph, rp_model *model);
