@@ -17,8 +17,9 @@ static const rp_quirk_rule rules[] = {
     {RP_API_OPENCL, .text = "Oclgrind", .quirks = RP_QUIRK_COMPILE_SERIALLY,
      .reason = "it crashes if two threads compile at once", .source = "Oclgrind 21.10"},
     {RP_API_VULKAN, .text = "SwiftShader", .quirks = RP_QUIRK_NO_UNROLLING,
-     .reason = "it never finishes compiling some kernels whose loops are already unrolled",
-     .source = "test_gpu_algorithms on the SwiftShader of Debian 12's Chromium"},
+     .reason =
+         "each branch within a loop doubles its time to compile, and unrolling copies branches",
+     .source = "google/swiftshader, ExistsPath() in SpirvShaderControlFlow.cpp"},
     {RP_API_OPENCL, RP_VENDOR_NVIDIA, .quirks = RP_QUIRK_IGNORE_KERNEL_GROUP_LIMIT,
      .reason = "it may give 256 as a kernel's largest workgroup though more will run",
      .source = "a precaution: a group that is too large still fails when it is submitted"},

@@ -14,9 +14,10 @@ typedef enum rp_quirk {
     RP_QUIRK_AVOID_SHARED_MEMORY = 0x20,
     RP_QUIRK_NO_UNROLLING = 0x40,
 
-    // These are signs of a GPU's generation, which the driver's code sets for rules to go by.
+    // These are signs of a GPU's generation, which the driver's code sets.
     RP_QUIRK_SLOW_MIXED_DOT = 0x10000,   // No instruction multiplies signed bytes by unsigned ones.
     RP_QUIRK_NARROW_SUBGROUPS = 0x20000, // A subgroup may have fewer than 16 lanes.
+    RP_QUIRK_SLOW_DOT = 0x40000,         // No instruction gives a dot product of unsigned bytes.
 } rp_quirk;
 
 // The numbers by which drivers name their makers.

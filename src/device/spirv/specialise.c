@@ -84,6 +84,24 @@ static bool survey_declarations(rp_spirv_specialiser *s)
     return true;
 }
 
+// A specialisation constant that is a known number becomes a plain constant. SPIRV-Tools, which
+// some drivers and layers run, cannot split an array of unknown length into its elements. Its
+// version 2023.1 then crashes if all the indices are constants.
+static void copy_declaration(rp_spirv_specialiser *s, rp_spirv_words *out,
+                             rp_spirv_instruction instruction)
+{
+    uint32_t op = instruction.op;
+    uint32_t first = rp_spirv_operand(instruction, 0), second = rp_spirv_operand(instruction, 1);
+    const rp_spirv_binding *target = rp_spirv_binding_of(s, first);
+    rp_spirv_number number = rp_spirv_binding_of(s, second)->number;
+    bool is_local = (op == OP_NAME || op == OP_DECORATE) && target->is_local;
+    bool is_spec_id = op == OP_DECORATE && second == DECORATION_SPEC_ID;
+    if (op >= OP_SPEC_CONSTANT_TRUE && op <= OP_SPEC_CONSTANT_OP && number.is_known)
+        rp_spirv_emit_constant(s, out, first, second, number.value);
+    else if (!is_local && !(is_spec_id && target->number.is_known))
+        rp_spirv_emit(s, out, op, instruction.operands, instruction.count);
+}
+
 // The new module has the old declarations, less those that name a local id, and then the new code.
 static void assemble(rp_spirv_specialiser *s, rp_spirv_words *out)
 {
@@ -98,9 +116,7 @@ static void assemble(rp_spirv_specialiser *s, rp_spirv_words *out)
             rp_spirv_append(s, out, s->decorations.words, s->decorations.count);
             s->decorations.count = 0;
         }
-        if ((op != OP_NAME && op != OP_DECORATE) ||
-            !rp_spirv_binding_of(s, rp_spirv_operand(instruction, 0))->is_local)
-            rp_spirv_emit(s, out, op, instruction.operands, instruction.count);
+        copy_declaration(s, out, instruction);
     }
     rp_spirv_append(s, out, s->constants.words, s->constants.count);
     rp_spirv_append(s, out, s->functions.words, s->functions.count);

@@ -121,6 +121,8 @@ void rp_spirv_emit(rp_spirv_specialiser *s, rp_spirv_words *to, uint32_t op,
 #define RP_SPIRV_EMIT(s, to, op, ...)                         \
     rp_spirv_emit(s, to, op, (const uint32_t[]){__VA_ARGS__}, \
                   sizeof((const uint32_t[]){__VA_ARGS__}) / sizeof(uint32_t))
+void rp_spirv_emit_constant(rp_spirv_specialiser *s, rp_spirv_words *to, uint32_t type, uint32_t id,
+                            uint32_t value);
 
 // Fills in a call's `copy` and `result`.
 bool rp_spirv_copy_function(rp_spirv_specialiser *s, rp_spirv_call *call);

@@ -84,6 +84,15 @@ void rp_spirv_emit(rp_spirv_specialiser *s, rp_spirv_words *to, uint32_t op,
     rp_spirv_append(s, to, operands, count);
 }
 
+void rp_spirv_emit_constant(rp_spirv_specialiser *s, rp_spirv_words *to, uint32_t type, uint32_t id,
+                            uint32_t value)
+{
+    if (type < s->module.bound && s->module.ids[type].definition.op == OP_TYPE_BOOL)
+        RP_SPIRV_EMIT(s, to, value ? OP_CONSTANT_TRUE : OP_CONSTANT_FALSE, type, id);
+    else
+        RP_SPIRV_EMIT(s, to, OP_CONSTANT, type, id, value);
+}
+
 static const operand_layout *layout_of(uint32_t op)
 {
     for (size_t i = 0; i < RP_COUNT_OF(layouts); i++) {
@@ -129,10 +138,7 @@ uint32_t rp_spirv_constant_id(rp_spirv_specialiser *s, uint32_t type, uint32_t v
     if (s->recent_constants[slot].type == type && s->recent_constants[slot].value == value)
         return s->recent_constants[slot].id;
     uint32_t id = s->bound++;
-    if (type < s->module.bound && s->module.ids[type].definition.op == OP_TYPE_BOOL)
-        RP_SPIRV_EMIT(s, &s->constants, value ? OP_CONSTANT_TRUE : OP_CONSTANT_FALSE, type, id);
-    else
-        RP_SPIRV_EMIT(s, &s->constants, OP_CONSTANT, type, id, value);
+    rp_spirv_emit_constant(s, &s->constants, type, id, value);
     s->recent_constants[slot].type = type;
     s->recent_constants[slot].value = value;
     return s->recent_constants[slot].id = id;

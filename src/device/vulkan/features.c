@@ -262,6 +262,8 @@ static void read_later_properties(const survey *s)
         s->features->subgroup_size.subgroupSizeControl = VK_FALSE;
     if (!dot.integerDotProduct4x8BitPackedMixedSignednessAccelerated)
         s->features->quirks |= RP_QUIRK_SLOW_MIXED_DOT;
+    if (!dot.integerDotProduct4x8BitPackedUnsignedAccelerated)
+        s->features->quirks |= RP_QUIRK_SLOW_DOT;
     if (info->min_subgroup_size < 16)
         s->features->quirks |= RP_QUIRK_NARROW_SUBGROUPS;
 }

@@ -72,24 +72,32 @@ static void every_construct_keeps_its_meaning(void **state)
     }
 }
 
-static int count_variable_indices(const rp_kernel_code *code)
+typedef struct unknowns {
+    int indices, lengths; // Those of arrays that are not plain constants.
+} unknowns;
+
+static unknowns count_unknowns(const rp_kernel_code *code)
 {
     rp_spirv_module module = {0};
     assert_ok(rp_spirv_index(&module, code, &(rp_spirv){0}));
-    int count = 0;
+    unknowns count = {0};
     rp_spirv_instruction next;
     for (size_t position = 0; rp_spirv_next(&module, &position, &next);) {
         rp_spirv_instruction type = rp_spirv_operand_id(&module, next, 0)->definition;
-        count += next.op == OP_ACCESS_CHAIN && rp_spirv_operand(type, 1) == STORAGE_FUNCTION &&
-                 !rp_spirv_operand_id(&module, next, 3)->definition.op;
+        count.indices += next.op == OP_ACCESS_CHAIN &&
+                         rp_spirv_operand(type, 1) == STORAGE_FUNCTION &&
+                         !rp_spirv_operand_id(&module, next, 3)->definition.op;
+        count.lengths += next.op == OP_TYPE_ARRAY &&
+                         rp_spirv_operand_id(&module, next, 2)->definition.op != OP_CONSTANT;
     }
     rp_free(module.ids);
     return count;
 }
 
-static void unrolled_loops_leave_only_constant_indices(void **state)
+static void arrays_are_left_with_constant_indices_and_lengths(void **state)
 {
-    assert_int_equal(count_variable_indices(&control_flow_kernel), 3);
+    unknowns before = count_unknowns(&control_flow_kernel);
+    assert_true(before.indices > 0 && before.lengths > 0);
     for (const constants *c = cases; c < cases + RP_COUNT_OF(cases); c++) {
         rp_spirv spirv = {0};
         assert_ok(rp_spirv_read(&(rp_compilation){&control_flow_kernel, options_for(c)},
@@ -98,7 +106,9 @@ static void unrolled_loops_leave_only_constant_indices(void **state)
         size_t size;
         assert_ok(rp_spirv_specialise(&control_flow_kernel, &spirv, &words, &size));
         rp_kernel_code code = {sizeof code, .spirv = words, .spirv_size = size};
-        assert_int_equal(count_variable_indices(&code), 0);
+        unknowns after = count_unknowns(&code);
+        assert_int_equal(after.indices, 0);
+        assert_int_equal(after.lengths, 0);
         rp_free(words);
     }
 }
@@ -107,7 +117,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_construct_keeps_its_meaning),
-        cmocka_unit_test(unrolled_loops_leave_only_constant_indices),
+        cmocka_unit_test(arrays_are_left_with_constant_indices_and_lengths),
     };
     return run_device_tests(tests, NULL);
 }
