@@ -31,6 +31,7 @@ import test_armnn_files  # noqa: E402
 import test_metadata  # noqa: E402
 import test_onnx_control  # noqa: E402
 import test_onnx_files  # noqa: E402
+import test_onnx_fused  # noqa: E402
 import test_onnx_leniencies  # noqa: E402
 import test_onnx_quantised  # noqa: E402
 import test_tflite_graphs  # noqa: E402
@@ -99,7 +100,11 @@ def onnx_seeds():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         yield from map(with_constant_integers, collect_testcases())
-    for case in (*onnx_cases.collect().values(), *test_onnx_quantised.CASES):
+    for case in (
+        *onnx_cases.collect().values(),
+        *test_onnx_quantised.CASES,
+        *test_onnx_fused.CASES,
+    ):
         yield case.build()[0]
     yield from (model for model in vars(test_onnx_control).values() if isinstance(model, bytes))
     yield from (RandomGraph(seed).model() for seed in range(60))

@@ -8,7 +8,8 @@ redpoll_add_part(redpoll_onnx
     operators/random.c operators/recurrent.c operators/reductions.c operators/resizing.c
     operators/sampling.c operators/sequences.c operators/shapes.c operators/signals.c
     operators/sources.c
+    operators/microsoft/extensions.c operators/microsoft/fused.c
     operators/microsoft/microsoft.c operators/microsoft/transformers.c
-    parse/describe.c parse/external.c parse/graph.c parse/metadata.c parse/node.c parse/order.c parse/skim.c
-    parse/tensor.c parse/text.c
+    parse/describe.c parse/external.c parse/graph.c parse/metadata.c parse/node.c parse/order.c
+    parse/skim.c parse/tensor.c parse/text.c
     write/extract.c write/rewrite.c write/writer.c)

@@ -26,6 +26,8 @@ const rp_onnx_family rp_onnx_families[] = {
     {"Bit packing", rp_onnx_packing},
     {"ONNX Runtime's quantised operators", rp_onnx_microsoft},
     {"ONNX Runtime's fused encoder layers", rp_onnx_transformers},
+    {"ONNX Runtime's other fusions", rp_onnx_fused},
+    {"ONNX Runtime's extensions", rp_onnx_extensions},
     {0},
 };
 
@@ -34,6 +36,11 @@ const rp_onnx_refusal rp_onnx_refusals[] = {
     {"Regex", "Redpoll has no strings"},
     {"ImageDecoder", "Redpoll takes pictures already decoded"},
     {"DequantizePacked", "GGUF's block formats are not supported"},
+    {"com.microsoft.nchwc.", "ONNX Runtime laid the model out for one kind of CPU: use the "
+                             "original, or save it at the level ORT_ENABLE_EXTENDED"},
+    {"com.microsoft.EPContext",
+     "The model was compiled for another runtime's device: use the original"},
+    {"com.microsoft.QOrdered", "The model was laid out for CUDA: use the original"},
     {"ai.onnx.ml.", "Redpoll has no classical machine learning"},
     {"ai.onnx.preview.training.", "ONNX's training operators are not supported"},
     {0},

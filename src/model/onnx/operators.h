@@ -17,7 +17,8 @@ extern const rp_onnx_operator rp_onnx_arithmetic[], rp_onnx_functions[], rp_onnx
     rp_onnx_products[], rp_onnx_convolutions[], rp_onnx_pools[], rp_onnx_resizing[],
     rp_onnx_recurrent[], rp_onnx_control[], rp_onnx_sequences[], rp_onnx_sampling[],
     rp_onnx_signals[], rp_onnx_attention[], rp_onnx_packing[], rp_onnx_quantised[],
-    rp_onnx_microsoft[], rp_onnx_random[], rp_onnx_grams[], rp_onnx_transformers[];
+    rp_onnx_microsoft[], rp_onnx_random[], rp_onnx_grams[], rp_onnx_transformers[], rp_onnx_fused[],
+    rp_onnx_extensions[];
 
 // These search Redpoll's own operators and those that users have registered. Each returns NULL if
 // there is none of that name.

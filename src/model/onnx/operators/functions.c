@@ -1,6 +1,8 @@
 // Element-wise operators of one operand.
 #include "model/onnx/operators/functions.h"
 
+#include <strings.h>
+
 #include "base/dtype.h"
 #include "model/onnx/operators.h"
 
@@ -16,6 +18,31 @@ const rp_onnx_parameters rp_onnx_function_parameters[RP_FUNCTION_COUNT] = {
     [RP_FUNCTION_SWISH] = {"alpha", 1},
     [RP_FUNCTION_THRESHOLDED_RELU] = {"alpha", 1},
 };
+
+rp_function_kind rp_onnx_find_activation(rp_builder *b, const char *name)
+{
+    static const char *const names[RP_FUNCTION_COUNT] = {
+        [RP_FUNCTION_AFFINE] = "Affine",
+        [RP_FUNCTION_ELU] = "Elu",
+        [RP_FUNCTION_HARD_SIGMOID] = "HardSigmoid",
+        [RP_FUNCTION_HARD_SWISH] = "HardSwish",
+        [RP_FUNCTION_LEAKY_RELU] = "LeakyRelu",
+        [RP_FUNCTION_RELU] = "Relu",
+        [RP_FUNCTION_SCALED_TANH] = "ScaledTanh",
+        [RP_FUNCTION_SELU] = "Selu",
+        [RP_FUNCTION_SIGMOID] = "Sigmoid",
+        [RP_FUNCTION_SOFTPLUS] = "Softplus",
+        [RP_FUNCTION_SOFTSIGN] = "Softsign",
+        [RP_FUNCTION_TANH] = "Tanh",
+        [RP_FUNCTION_THRESHOLDED_RELU] = "ThresholdedRelu",
+    };
+    for (int kind = 0; kind < RP_FUNCTION_COUNT; kind++) {
+        if (names[kind] && strcasecmp(names[kind], name) == 0)
+            return (rp_function_kind)kind;
+    }
+    rp_build_fail(b, RP_ERROR_UNSUPPORTED, "the activation '%s' is not supported", name);
+    return RP_FUNCTION_TANH;
+}
 
 static rp_view lower_step(rp_onnx_call *c)
 {

@@ -14,4 +14,7 @@ typedef struct rp_onnx_parameters {
 
 extern const rp_onnx_parameters rp_onnx_function_parameters[RP_FUNCTION_COUNT];
 
+// Finds an activation by its operator's name, in any case. An unknown one is an error.
+rp_function_kind rp_onnx_find_activation(rp_builder *b, const char *name);
+
 #endif

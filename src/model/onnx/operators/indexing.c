@@ -237,5 +237,6 @@ const rp_onnx_operator rp_onnx_indexing[] = {
     {"ScatterND", lower_scatter, BY_COORDINATES, .since_opset = 11, .inputs = 3},
     {"TensorScatter", lower_tensor_scatter, .since_opset = 24, .inputs = 2, .optional_inputs = 1},
     {"Unique", lower_unique, .since_opset = 11, .inputs = 1, .note = RP_NOTE_DATA_SHAPE},
+    {"com.microsoft.GatherND", lower_gather_nd, .since_opset = 1, .inputs = 2},
     {0},
 };

@@ -1,7 +1,6 @@
 // RNN, GRU and LSTM. The inputs of all steps go through one matmul first. The steps are then one
 // node if the cell is a usual one, and otherwise a loop for each direction.
 #include <math.h>
-#include <strings.h>
 
 #include "base/numbers.h"
 #include "model/common/indexing.h"
@@ -59,29 +58,6 @@ typedef struct pass {
     rp_view hidden, memory;
 } pass;
 
-static rp_function_kind find_activation(rp_builder *b, const char *name)
-{
-    static const char *const names[RP_FUNCTION_COUNT] = {
-        [RP_FUNCTION_AFFINE] = "Affine",
-        [RP_FUNCTION_ELU] = "Elu",
-        [RP_FUNCTION_HARD_SIGMOID] = "HardSigmoid",
-        [RP_FUNCTION_LEAKY_RELU] = "LeakyRelu",
-        [RP_FUNCTION_RELU] = "Relu",
-        [RP_FUNCTION_SCALED_TANH] = "ScaledTanh",
-        [RP_FUNCTION_SIGMOID] = "Sigmoid",
-        [RP_FUNCTION_SOFTPLUS] = "Softplus",
-        [RP_FUNCTION_SOFTSIGN] = "Softsign",
-        [RP_FUNCTION_TANH] = "Tanh",
-        [RP_FUNCTION_THRESHOLDED_RELU] = "ThresholdedRelu",
-    };
-    for (int kind = 0; kind < RP_FUNCTION_COUNT; kind++) {
-        if (names[kind] && strcasecmp(names[kind], name) == 0)
-            return (rp_function_kind)kind;
-    }
-    rp_build_fail(b, RP_ERROR_UNSUPPORTED, "the activation '%s' is not supported", name);
-    return RP_FUNCTION_TANH;
-}
-
 // The activations that have a parameter take theirs from a list, in turn.
 static double next_parameter(const rp_onnx_attribute *list, size_t *used, double fallback)
 {
@@ -110,7 +86,7 @@ static void read_cells(rp_onnx_call *c, layer *l)
         rp_cell *cell = &l->cells[i / each];
         rp_function *function =
             (rp_function *[]){&cell->gate, &cell->candidate, &cell->output}[i % each];
-        function->kind = find_activation(c->b, names->strings[i]);
+        function->kind = rp_onnx_find_activation(c->b, names->strings[i]);
         const rp_onnx_parameters *parameters = &rp_onnx_function_parameters[function->kind];
         if (parameters->alpha_name)
             function->alpha = next_parameter(alphas, &alphas_used, parameters->alpha);

@@ -390,5 +390,6 @@ const rp_onnx_operator rp_onnx_sampling[] = {
      .note = "The largest region decides its plan"},
     {"RoiAlign", lower_roi_align, .since_opset = 10, .inputs = 3,
      .note = "Without a sampling ratio, the largest region decides its plan"},
+    {"com.microsoft.GridSample", lower_grid_sample, .since_opset = 1, .inputs = 2},
     {0},
 };

@@ -335,5 +335,6 @@ const rp_onnx_operator rp_onnx_shapes[] = {
     {"Transpose", lower_transpose, .since_opset = 1, .inputs = 1},
     {"Trilu", lower_trilu, .since_opset = 14, .inputs = 1, .optional_inputs = 1},
     {"Unsqueeze", lower_unsqueeze, .since_opset = 1, .inputs = 1, .optional_inputs = 1},
+    {"com.microsoft.Trilu", lower_trilu, .since_opset = 1, .inputs = 1, .optional_inputs = 1},
     {0},
 };

@@ -161,5 +161,6 @@ const rp_onnx_operator rp_onnx_sources[] = {
     {"Range", lower_range, .since_opset = 11, .inputs = 3},
     {"Shape", lower_shape, .since_opset = 1, .inputs = 1},
     {"Size", lower_size, .since_opset = 1, .inputs = 1},
+    {"com.microsoft.Range", lower_range, .since_opset = 1, .inputs = 3},
     {0},
 };
