@@ -176,6 +176,7 @@ const char *rp_primitive_name(rp_primitive primitive)
         [RP_PRIMITIVE_ATTENTION] = "attention",
         [RP_PRIMITIVE_SQUEEZE_EXCITE] = "excite",
         [RP_PRIMITIVE_RECURRENT] = "recurrent",
+        [RP_PRIMITIVE_DYNAMIC_MATMUL] = "dynamic_matmul",
         [RP_PRIMITIVE_LOOP] = "loop",
         [RP_PRIMITIVE_CUSTOM] = "custom",
     };
@@ -185,7 +186,7 @@ const char *rp_primitive_name(rp_primitive primitive)
 bool rp_node_has_shared_weights(const rp_graph *graph, const rp_node *node)
 {
     rp_view batches = node->inputs[RP_PRODUCT_WEIGHTS];
-    batches.shape.rank = node->primitive == RP_PRIMITIVE_MATMUL ? 2 : 0;
+    batches.shape.rank = node->primitive == RP_PRIMITIVE_CONV ? 0 : 2;
     return rp_node_is_product(node) && rp_view_is_constant(graph, &batches) &&
            rp_view_is_uniform(&batches);
 }
@@ -207,7 +208,8 @@ static int64_t flops_per_result(const rp_node *node)
     const rp_shape *weights = &node->inputs[RP_PRODUCT_WEIGHTS].shape;
     switch (node->primitive) {
     case RP_PRIMITIVE_CONV: return 2 * rp_shape_product(weights, 1, 4);
-    case RP_PRIMITIVE_MATMUL: return 2 * weights->dims[2];
+    case RP_PRIMITIVE_MATMUL:
+    case RP_PRIMITIVE_DYNAMIC_MATMUL: return 2 * weights->dims[2];
     case RP_PRIMITIVE_POOL: return node->pool.window.size[0] * node->pool.window.size[1];
     case RP_PRIMITIVE_REDUCE: return node->inputs[0].shape.dims[1];
     case RP_PRIMITIVE_RESAMPLE: return 2 * node->inputs[1].shape.dims[1];

@@ -82,6 +82,15 @@ typedef enum rp_primitive {
     // rp_recurrent_operand. out [T + 2, B, D, H] is dense float32. It has the hidden state at each
     // time, or zeros past a sequence's length; then the last hidden state; then the last memory.
     RP_PRIMITIVE_RECURRENT,
+    // A matmul that quantises its float32 input to uint8 as it runs, as ONNX's
+    // DynamicQuantizeLinear does, and sums in int32. With each step rounded to float32,
+    //   low = min(0, all of the input), and high = max(0, all of the input)
+    //   step = high == low ? 1 : (high - low) / 255, and zero = uint8(round(-low / step))
+    //   sum = the sum of (uint8(round(input / step) + zero) - zero) * (weights - weight_zero[c])
+    //   out = program(sum * (step * scale[c]) + bias[c], addend)
+    // The weights and their zero points are as in a quantised product, and the other operands as in
+    // a float32 one. Only the CPU has a fast kernel for it, so it is built for no other device.
+    RP_PRIMITIVE_DYNAMIC_MATMUL,
     // One port of a loop: see rp_loop_body. A loop's nodes are consecutive, and run as one. Each
     // has at most one input, and an output, and both are whole, dense values.
     RP_PRIMITIVE_LOOP,
@@ -396,7 +405,8 @@ const char *rp_primitive_name(rp_primitive primitive);
 
 static inline bool rp_node_is_product(const rp_node *node)
 {
-    return node->primitive == RP_PRIMITIVE_CONV || node->primitive == RP_PRIMITIVE_MATMUL;
+    return node->primitive == RP_PRIMITIVE_CONV || node->primitive == RP_PRIMITIVE_MATMUL ||
+           node->primitive == RP_PRIMITIVE_DYNAMIC_MATMUL;
 }
 
 // Whether the node is a product whose weights are a constant that all batches share.

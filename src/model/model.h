@@ -75,6 +75,7 @@ struct rp_lowering {
 
     // Gradients pass only through plain nodes, so with this every loop and layer is unrolled.
     bool is_differentiated;
+    bool is_for_cpu;                // Whether the CPU is the first device, and so runs every node.
     struct rp_open_body *open_body; // The innermost loop body that is being lowered to be repeated.
 
     const rp_draws *draws; // These are the session's, which random nodes read when they run.

@@ -3,7 +3,8 @@ redpoll_add_part(redpoll_cpu
     conv/bands.c conv/depthwise.c conv/depthwise_half.c conv/direct_tiles.c
     conv/quantised_winograd.c conv/winograd.c conv/winograd_half.c
     matmul/attention.c matmul/gemm.c matmul/gemm_half.c matmul/matmul_int32.c matmul/packing.c
-    matmul/product.c matmul/quantised.c matmul/recurrent.c
+    matmul/product.c matmul/dynamic_input.c
+    matmul/quantised.c matmul/spills.c matmul/recurrent.c
     ops/add_int8.c ops/copy.c ops/indexing.c ops/lookup.c ops/map_float.c ops/map_integer.c
     ops/normalise.c ops/pool.c ops/reduce.c ops/resample.c ops/sort.c ops/sums.c
     support/box.c support/cores.c support/epilogue.c support/lines.c support/processor.c

@@ -15,7 +15,8 @@ extern const rp_host_algorithm rp_cpu_conv_half, rp_cpu_matmul_half, rp_cpu_wino
 // Integer products.
 extern const rp_host_algorithm rp_cpu_conv_int8, rp_cpu_conv_int16, rp_cpu_winograd_int16,
     rp_cpu_depthwise_int8, rp_cpu_grouped_int8, rp_cpu_matmul_int8, rp_cpu_matmul_int16,
-    rp_cpu_matmul_int32;
+    rp_cpu_matmul_int32, rp_cpu_conv_small_int8, rp_cpu_matmul_small_int8, rp_cpu_dynamic_int8,
+    rp_cpu_dynamic_small_int8, rp_cpu_dynamic_int16;
 // Element by element.
 extern const rp_host_algorithm rp_cpu_add_int8, rp_cpu_map_float, rp_cpu_map_integer, rp_cpu_copy,
     rp_cpu_gather, rp_cpu_scatter;

@@ -104,6 +104,45 @@ rp_status rp_reference_matmul(const rp_reference_call *call)
     return RP_OK;
 }
 
+// Returns the step between a dynamic matmul's codes, which is NaN if any of the input is.
+static float find_step(const rp_operand *input, float *out_low)
+{
+    float low = 0, high = 0;
+    int64_t at[4] = {0};
+    do {
+        float x = (float)rp_reference_get(input, at, RP_DOMAIN_FLOAT32).real;
+        low = x < low || isnan(x) ? x : low;
+        high = x > high ? x : high;
+    } while (rp_index_next(&input->view->shape, at));
+    *out_low = low;
+    return high == low ? 1 : (high - low) / 255;
+}
+
+static int32_t to_uint8(float x)
+{
+    return x > 0 ? (int32_t)RP_MIN(x, 255) : 0;
+}
+
+rp_status rp_reference_dynamic_matmul(const rp_reference_call *call)
+{
+    const rp_operand *input = &call->inputs[RP_PRODUCT_INPUT];
+    float low, step = find_step(input, &low);
+    int32_t zero = to_uint8(rintf(-low / step));
+    int64_t at[4] = {0};
+    do {
+        run x = run_from(input, (int64_t[]){at[0], at[1], at[2], 0}, 3);
+        run w = run_from(&call->inputs[RP_PRODUCT_WEIGHTS], (int64_t[]){at[0], at[1], 0, at[3]}, 2);
+        uint32_t w_zero = (uint32_t)(int32_t)channel_number(call, RP_PRODUCT_WEIGHT_ZERO, at[3], 0);
+        uint32_t sum = 0;
+        for (int64_t k = 0; k < input->view->shape.dims[3]; k++) {
+            int32_t code = to_uint8(rintf((float)real_in(x, k) / step) + (float)zero);
+            sum += (uint32_t)(code - zero) * ((uint32_t)integer_in(w, k) - w_zero);
+        }
+        store_result(call, at, (rp_scalar){.real = (double)(int32_t)sum * step});
+    } while (rp_reference_next(call, at));
+    return RP_OK;
+}
+
 // Fills `weights` with the softmax of the scores of the query at `at`. Returns false if the softmax
 // is NaN.
 static bool weigh_keys(const rp_reference_call *call, const int64_t *at, double *weights)

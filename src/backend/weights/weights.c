@@ -5,12 +5,10 @@
 #include "base/dtype.h"
 #include "base/numbers.h"
 
-// Views the weights that all batches share as [channels, KH, KW, C]. A matmul's weights have one
-// tap.
-static rp_view shared_filters(const rp_node *node)
+rp_view rp_shared_filters(const rp_node *node)
 {
     rp_view filters = node->inputs[RP_PRODUCT_WEIGHTS];
-    if (node->primitive == RP_PRIMITIVE_MATMUL) {
+    if (node->primitive != RP_PRIMITIVE_CONV) {
         filters = rp_view_move_axis(&filters, 3, 0);
         filters.shape.dims[1] = filters.shape.dims[2] = 1;
     }
@@ -21,7 +19,7 @@ bool rp_weights_of(const rp_graph *graph, const rp_node *node, rp_weights *out_w
 {
     if (!rp_node_has_shared_weights(graph, node))
         return false;
-    rp_shape shape = shared_filters(node).shape;
+    rp_shape shape = rp_shared_filters(node).shape;
     *out_weights = (rp_weights){graph, node, shape.dims[0], rp_shape_product(&shape, 1, 4)};
     return true;
 }
@@ -73,7 +71,7 @@ void rp_weights_read(const rp_weights *weights, int64_t first, int64_t count, fl
         TILE = 64
     };
 
-    rp_view filters = shared_filters(weights->node);
+    rp_view filters = rp_shared_filters(weights->node);
     const rp_value value = *rp_graph_value(weights->graph, &filters);
     rp_shape taps = RP_SHAPE(filters.shape.dims[1], filters.shape.dims[2]);
     int64_t width = filters.shape.dims[3];
@@ -97,7 +95,7 @@ void rp_weights_read(const rp_weights *weights, int64_t first, int64_t count, fl
 void rp_weights_read_integers(const rp_weights *weights, int64_t first, int64_t count, int16_t *out,
                               int64_t channel_stride, int64_t depth_stride)
 {
-    rp_view filters = shared_filters(weights->node);
+    rp_view filters = rp_shared_filters(weights->node);
     const rp_value *value = rp_graph_value(weights->graph, &filters);
     const uint8_t *bytes = value->data;
     int sign_bit = value->dtype == RP_INT8 ? 0x80 : 0;
@@ -118,12 +116,22 @@ float rp_weights_bias(const rp_weights *weights, int64_t channel)
     return (float)channel_number(weights, RP_PRODUCT_BIAS, channel, 0);
 }
 
+float rp_weights_scale(const rp_weights *weights, int64_t channel)
+{
+    return (float)channel_number(weights, RP_PRODUCT_SCALE, channel, 1);
+}
+
+int32_t rp_weights_zero(const rp_weights *weights, int64_t channel)
+{
+    return (int32_t)channel_number(weights, RP_PRODUCT_WEIGHT_ZERO, channel, 0);
+}
+
 rp_quantised_channel rp_weights_quantised_channel(const rp_weights *weights, int64_t channel)
 {
     double scale = channel_number(weights, RP_PRODUCT_SCALE, channel, 1);
     return (rp_quantised_channel){
         .bias = (int32_t)channel_number(weights, RP_PRODUCT_BIAS, channel, 0),
-        .weight_zero = (int32_t)channel_number(weights, RP_PRODUCT_WEIGHT_ZERO, channel, 0),
+        .weight_zero = rp_weights_zero(weights, channel),
         .scale = (float)scale,
         .fixed_scale = rp_fixed_point_of(scale),
     };
@@ -132,7 +140,7 @@ rp_quantised_channel rp_weights_quantised_channel(const rp_weights *weights, int
 rp_hash rp_weights_key(const rp_weights *weights, const char *packing)
 {
     const rp_node *node = weights->node;
-    const rp_view constants[] = {shared_filters(node), node->inputs[RP_PRODUCT_SCALE],
+    const rp_view constants[] = {rp_shared_filters(node), node->inputs[RP_PRODUCT_SCALE],
                                  node->inputs[RP_PRODUCT_BIAS],
                                  node->inputs[RP_PRODUCT_WEIGHT_ZERO]};
     rp_hash hash = {0};

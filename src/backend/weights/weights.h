@@ -18,6 +18,10 @@ typedef struct rp_weights {
 // Returns false unless the weights are constant and all batches share them.
 bool rp_weights_of(const rp_graph *graph, const rp_node *node, rp_weights *out_weights);
 
+// Views the weights that all batches share as [channels, KH, KW, C]. A matmul's weights have one
+// tap.
+rp_view rp_shared_filters(const rp_node *node);
+
 // Gives a conv with the weights of a recurrent node, so that they are packed as a product's are.
 // Its channels are the units, and its depth runs over the directions, the hidden state and the
 // gates.
@@ -32,8 +36,10 @@ rp_status rp_weights_borrow(const rp_graph *graph, const rp_node *node, rp_loan 
 void rp_weights_read(const rp_weights *weights, int64_t first, int64_t count, float *out,
                      int64_t channel_stride, int64_t depth_stride);
 
-// A channel's bias, or 0 if the node has none.
+// A channel's bias, scale and zero point. Where the node has none, they are 0, 1 and 0.
 float rp_weights_bias(const rp_weights *weights, int64_t channel);
+float rp_weights_scale(const rp_weights *weights, int64_t channel);
+int32_t rp_weights_zero(const rp_weights *weights, int64_t channel);
 
 // Reads a quantised product's weights as rp_weights_read() does, but as the stored integers, with
 // no zero point subtracted.

@@ -186,6 +186,12 @@ rp_view rp_build_quantised_matmul(rp_builder *b, rp_view x, rp_view weights,
 rp_view rp_build_quantised_conv(rp_builder *b, rp_conv_params params, rp_view x, rp_view weights,
                                 const rp_quantisation *quantisation);
 
+// Builds one RP_PRIMITIVE_DYNAMIC_MATMUL from the weights' zero points, their float32 scales and a
+// float32 bias, which are all that it reads of `q`. It builds nothing, and returns an absent view,
+// unless x is float32 and is computed, and the rest are constants that the node can take.
+rp_view rp_build_dynamic_matmul(rp_builder *b, rp_view x, rp_view weights,
+                                const rp_quantisation *q);
+
 // Whether the bias and the rescaling are sure not to overflow int32, after a sum of `depth`
 // products of bytes. Quantisers give a nearly dead channel a bias close to that limit.
 bool rp_quantisation_fits_int32(const rp_builder *b, const rp_quantisation *q, int64_t depth);

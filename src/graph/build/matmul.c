@@ -90,7 +90,7 @@ rp_view rp_emit_product(rp_builder *b, rp_node *node, rp_dtype dtype, rp_shape s
         return rp_build_broadcast(b, rp_build_scalar(b, dtype, 0), shape);
 
     rp_shape written = shape;
-    if (node->primitive == RP_PRIMITIVE_MATMUL) {
+    if (node->primitive != RP_PRIMITIVE_CONV) {
         written = input->shape;
         written.dims[3] = node->inputs[RP_PRODUCT_WEIGHTS].shape.dims[3];
     }

@@ -165,6 +165,47 @@ rp_view rp_build_quantised_matmul(rp_builder *b, rp_view x, rp_view weights,
     return take_off_input_zero(b, sums, rp_view_move_axis(&weights, 1, 0), q);
 }
 
+// Whether x is absent, or is a constant with one number for all the channels or for each.
+static bool is_known_for_channels(const rp_builder *b, rp_view x, int64_t channels)
+{
+    return !x.value || (rp_build_is_constant(b, x) && x.shape.rank <= 1 &&
+                        (rp_view_count(&x) == 1 || rp_view_count(&x) == channels));
+}
+
+static bool is_float_row(const rp_builder *b, rp_view x, int64_t channels)
+{
+    return is_known_for_channels(b, x, channels) &&
+           (!x.value || rp_build_dtype(b, x) == RP_FLOAT32);
+}
+
+rp_view rp_build_dynamic_matmul(rp_builder *b, rp_view x, rp_view weights, const rp_quantisation *q)
+{
+    int64_t channels = weights.shape.dims[1];
+    if (!rp_build_ok(b) || rp_build_dtype(b, x) != RP_FLOAT32 || rp_build_is_constant(b, x) ||
+        !is_byte(b, weights) || !rp_build_is_constant(b, weights) || weights.shape.rank != 2 ||
+        channels == 0 || !is_float_row(b, q->scale, channels) ||
+        !is_float_row(b, q->bias, channels) ||
+        !is_known_for_channels(b, q->weight_zero, channels) ||
+        (q->weight_zero.value && !is_byte(b, q->weight_zero)))
+        return RP_NO_VIEW;
+
+    rp_node node;
+    rp_shape shape = rp_emit_plan_matmul(b, x, weights, &node);
+    node.primitive = RP_PRIMITIVE_DYNAMIC_MATMUL;
+    node.needs_exact_sums = true; // No pass may change its scale or its bias.
+    const rp_view rows[RP_NODE_MAX_INPUTS] = {
+        [RP_PRODUCT_SCALE] = q->scale,
+        [RP_PRODUCT_BIAS] = q->bias,
+        [RP_PRODUCT_WEIGHT_ZERO] =
+            q->weight_zero.value ? q->weight_zero : rp_build_integer(b, RP_INT32, 0),
+    };
+    for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
+        if (rows[i].value)
+            node.inputs[i] = rp_build_broadcast(b, rows[i], RP_SHAPE(channels));
+    }
+    return rp_emit_product(b, &node, RP_FLOAT32, shape);
+}
+
 static rp_view centred_filters(rp_builder *b, rp_view weights, rp_view zero)
 {
     if (zero.value)

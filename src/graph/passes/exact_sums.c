@@ -113,6 +113,7 @@ static unsigned visit(const rp_graph *graph, rp_node *node, bool is_result_watch
     }
     case RP_PRIMITIVE_NORMALISE:
     case RP_PRIMITIVE_RECURRENT: return 0;
+    case RP_PRIMITIVE_DYNAMIC_MATMUL:
     case RP_PRIMITIVE_LOOP:
     case RP_PRIMITIVE_CUSTOM: return ~0U;
     default: return is_result_watched ? ~0U : 0;

@@ -1,5 +1,5 @@
 redpoll_add_part(redpoll_onnx
-    bind.c custom.c document.c equals.c importer.c operators.c protobuf.c types.c
+    bind.c custom.c document.c equals.c importer.c operators.c protobuf.c shortcuts.c types.c
     lower/atan2.c lower/attributes.c lower/call.c lower/lower.c lower/operator.c lower/qdq.c
     lower/quantise.c lower/regions.c lower/repeats.c lower/scaled.c lower/windows.c
     operators/arithmetic.c operators/attention.c operators/control.c operators/convolutions.c

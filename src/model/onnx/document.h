@@ -92,6 +92,10 @@ typedef struct rp_onnx_node {
     // node that is not compared with others.
     rp_hash kind;
     bool reads_only_shapes;
+    // A node that gives the same output from earlier tensors, or NULL: see shortcuts.c. A node is
+    // *bypassed* if nothing in its graph reads its outputs once all shortcuts are taken.
+    const struct rp_onnx_node *shortcut;
+    bool is_bypassed;
 
     rp_onnx_ref *inputs;
     uint32_t *outputs;
@@ -155,6 +159,9 @@ rp_status rp_onnx_bind(rp_model *model);
 
 // Sets the literals of a bound graph's slots, and the kinds of its nodes.
 rp_status rp_onnx_find_equals(rp_onnx_graph *graph);
+
+// Gives the nodes their shortcuts, once they have their origins and the slots their literals.
+rp_status rp_onnx_find_shortcuts(rp_model *model);
 
 rp_status rp_onnx_lower(const rp_model *model, rp_lowering *lowering);
 rp_status rp_onnx_extract(const rp_model *model, const rp_model_part *part, uint8_t **out_bytes,

@@ -113,7 +113,8 @@ static rp_status parse_model(rp_onnx_parser *parser, rp_proto message, rp_model 
     RP_TRY(rp_onnx_parse_graph(parser, graph, NULL, &parser->document->graph));
     RP_TRY(rp_onnx_bind(model));
     RP_TRY(rp_onnx_find_equals(&parser->document->graph));
-    return rp_onnx_describe(parser, graph, model);
+    RP_TRY(rp_onnx_describe(parser, graph, model));
+    return rp_onnx_find_shortcuts(model);
 }
 
 static rp_status parse(rp_model *model, const rp_model_options *options)

@@ -136,7 +136,8 @@ static bool find_case(random_source *source, rp_cpu_backend *cpu,
             random_node_graph(source, algorithm->primitive, types, random_integer(source, 8, 90),
                               out_graph);
         rp_node *node = &out_graph->nodes[0];
-        if (rp_node_is_quantised(out_graph, node) && random_integer(source, 0, 1))
+        if (node->inputs[RP_PRODUCT_WEIGHT_ZERO].value && rp_node_is_product(node) &&
+            random_integer(source, 0, 1))
             avoid_least_weight(out_graph, node);
         if (algorithm == &rp_cpu_add_int8)
             make_quantised_sum(source, out_graph, node);
@@ -145,7 +146,7 @@ static bool find_case(random_source *source, rp_cpu_backend *cpu,
             rp_graph_free(out_graph);
             continue;
         }
-        if (rp_node_is_product(node) &&
+        if (rp_node_is_product(node) && node->primitive != RP_PRIMITIVE_DYNAMIC_MATMUL &&
             rp_graph_value(out_graph, &node->output)->dtype == RP_FLOAT32) {
             normalise_weights(out_graph, node);
             if (random_integer(source, 0, 1))
@@ -161,6 +162,13 @@ static bool find_case(random_source *source, rp_cpu_backend *cpu,
 static bool multiplies_halves(const rp_host_algorithm *algorithm)
 {
     return strstr(algorithm->name, "_fp16");
+}
+
+static bool is_at_level(const rp_cpu_backend *cpu, const rp_host_algorithm *algorithm)
+{
+    if (strstr(algorithm->name, "_small_int8"))
+        return cpu->integer->multiply_small_quads;
+    return cpu->half || !multiplies_halves(algorithm);
 }
 
 static void check_algorithm(const rp_cpu_level *level, const rp_host_algorithm *const *algorithm,
@@ -198,7 +206,7 @@ static void every_algorithm_matches_the_reference(void **state)
         print_message("level %s\n", level->name);
         rp_cpu_backend *cpu = open_cpu_in(RP_PRECISION_FP16, level, 1);
         for (size_t k = 0; k < cpu->host.algorithm_count; k++) {
-            if (cpu->half || !multiplies_halves(cpu->host.algorithms[k]))
+            if (is_at_level(cpu, cpu->host.algorithms[k]))
                 check_algorithm(level, &cpu->host.algorithms[k], 1000 * i + k);
         }
         close_cpu(cpu);

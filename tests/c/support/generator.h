@@ -56,6 +56,7 @@ rp_view add_input(generator *g, rp_dtype dtype, rp_shape shape);
 
 // Each fills in the generator's node. They are in random_layers.c.
 void make_matmul(generator *g);
+void make_dynamic_matmul(generator *g);
 void make_attention(generator *g);
 void make_excite(generator *g);
 void make_recurrent(generator *g);

@@ -154,6 +154,7 @@ void random_node_graph(random_source *source, rp_primitive primitive, node_types
         [RP_PRIMITIVE_ATTENTION] = make_attention,
         [RP_PRIMITIVE_SQUEEZE_EXCITE] = make_excite,
         [RP_PRIMITIVE_RECURRENT] = make_recurrent,
+        [RP_PRIMITIVE_DYNAMIC_MATMUL] = make_dynamic_matmul,
     };
 
     *out_graph = (rp_graph){0};

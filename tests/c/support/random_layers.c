@@ -122,6 +122,29 @@ void make_matmul(generator *g)
     finish_product(g, dtype, RP_SHAPE(outer, inner, m, n), k);
 }
 
+// This is a quantised matmul with the input, the scale, the bias and the epilogue of a float32 one.
+void make_dynamic_matmul(generator *g)
+{
+    rp_node *node = &g->node;
+    g->types = TYPES_QUANTISED;
+    make_matmul(g);
+    node->quantised = (rp_quantised_params){0};
+    rp_view *scale = &node->inputs[RP_PRODUCT_SCALE], *bias = &node->inputs[RP_PRODUCT_BIAS];
+    rp_view *floats[] = {&node->inputs[RP_PRODUCT_INPUT], &node->output};
+    for (size_t i = 0; i < RP_COUNT_OF(floats); i++)
+        g->graph->values[floats[i]->value].dtype = RP_FLOAT32;
+
+    *bias = one_in(g, 3) ? (rp_view){0} : add_operand(g, RP_FLOAT32, scale->shape, CONSTANT);
+    *scale = add_operand(g, RP_FLOAT32, scale->shape, CONSTANT);
+    double factor = 0.005 / sqrt((double)floats[0]->shape.dims[3]);
+    for (int64_t c = 0; c < scale->shape.dims[0]; c++)
+        rp_store_real(RP_FLOAT32, data_of(g, scale), c, factor * random_float(g->source));
+    if (one_in(g, 3))
+        node->inputs[RP_PRODUCT_ADDEND] = add_rows(g, RP_FLOAT32, node->output.shape, READ);
+    node->program =
+        some_program(g, RP_DOMAIN_FLOAT32, node->inputs[RP_PRODUCT_ADDEND].value ? 2 : 1);
+}
+
 void make_attention(generator *g)
 {
     int64_t outer = between(g, 1, 2), inner = between(g, 1, 3);

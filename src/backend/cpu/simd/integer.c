@@ -247,6 +247,49 @@ static void requantise(const rp_requantisation *job)
         requantise_as(job, END_FIXED_POINT_ONCE);
 }
 
+TEMPLATE vi codes_of(vf x, float step, int32_t zero)
+{
+    x /= step;
+    float low = (float)-zero;
+    x = vf_at_most(vf_select(x > low, x, vf_splat(low)), low + 255); // NaN gives the code 0.
+    return vi_rounded_low_bits(x) + zero;
+}
+
+static void quantise_floats(const float *in, float step, int32_t zero, uint8_t *out, size_t count)
+{
+    size_t i = 0;
+    for (; i + 2 * LANES <= count; i += 2 * LANES)
+        vi_store_bytes_of_two(out + i, codes_of(vf_load(in + i), step, zero),
+                              codes_of(vf_load(in + i + LANES), step, zero));
+    for (; i < count; i += LANES)
+        vi_store_bytes(out + i, codes_of(vf_load_some(in + i, count - i), step, zero), count - i);
+}
+
+TEMPLATE void dequantise_columns(rp_requantisation job, float step, int32_t zero, size_t column,
+                                 size_t count)
+{
+    const int32_t *numbers = job.numbers + column;
+    vu excess = (vu)vi_load(numbers + RP_CHANNEL_WEIGHT_SUM * job.number_stride) * (uint32_t)zero;
+    vf scale = (vf)vi_load(numbers + RP_CHANNEL_REAL_SCALE * job.number_stride) * step;
+    vf bias = (vf)vi_load(numbers + RP_CHANNEL_REAL_BIAS * job.number_stride);
+    for (size_t row = 0; row < job.rows; row++) {
+        vu sum = (vu)vf_load(floats_at(job.sums, row * job.sum_stride + column)) - excess;
+        vf real = __builtin_convertvector((vi)sum, vf) * scale;
+        PIN(real); // The next layer rounds to codes, so a fused addition would change some.
+        vf_store_some((float *)job.outputs[row] + job.output_offset + column, real + bias, count);
+    }
+}
+
+static void dequantise_sums(const rp_requantisation *shared, float step, int32_t zero)
+{
+    const rp_requantisation job = *shared;
+    size_t column = 0;
+    for (; column + LANES <= job.columns; column += LANES)
+        dequantise_columns(job, step, zero, column, LANES);
+    if (column < job.columns)
+        dequantise_columns(job, step, zero, column, job.columns - column);
+}
+
 const rp_simd_integer RP_SIMD_TABLE = {
     .lanes = LANES,
     .panel_width = PANEL_VECTORS * LANES,
@@ -259,10 +302,15 @@ const rp_simd_integer RP_SIMD_TABLE = {
     .quad_input = IS_ARM ? RP_INT8 : RP_UINT8,
     .multiply_pairs = multiply_pairs,
     .multiply_quads = multiply_quads,
+#if defined(__AVX2__) && !HAS_QUADS
+    .multiply_small_quads = multiply_small_quads,
+#endif
     .centre_to_pairs = centre_to_pairs,
     .centre_to_floats = bytes_to_floats,
     .shift_to_quads = shift_to_quads,
     .requantise = requantise,
+    .quantise = quantise_floats,
+    .dequantise = dequantise_sums,
     .multiply_row = multiply_row,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,

@@ -124,4 +124,66 @@ TEMPLATE void emulate_quads(const rp_integer_gemm *gemm, size_t vectors)
 
 #endif
 
+#if defined(__AVX2__) && !HAS_QUADS
+
+enum {
+    SMALL_QUAD_ROWS = 4
+};
+
+// With small weights, the products of two words neither saturate nor overflow an int16, and so are
+// widened together.
+TEMPLATE void multiply_small_tile(const rp_integer_gemm *gemm, size_t row, prefetch *ahead,
+                                  size_t rows, size_t vectors)
+{
+    vi sums[SMALL_QUAD_ROWS * PANEL_VECTORS];
+    UNROLLED
+    for (size_t i = 0; i < rows * vectors; i++)
+        sums[i] = (vi){0};
+
+    size_t words = gemm->words;
+    const int32_t *inputs = gemm->inputs + row * words, *weights = gemm->weights;
+    for (size_t k = 0; k < words; k += 2, weights += 2 * vectors * LANES) {
+        prefetch_step(ahead);
+        prefetch_step(ahead);
+        UNROLLED
+        for (size_t i = 0; i < rows * vectors; i++) {
+            const int32_t *x = inputs + i / vectors * words + k, *w = weights + i % vectors * LANES;
+            vs both = vs_dot_bytes(vi_splat(x[0]), vi_load(w)) +
+                      vs_dot_bytes(vi_splat(x[1]), vi_load(w + vectors * LANES));
+            sums[i] = vi_dot_pairs(sums[i], &(int32_t){0x00010001}, (vi)both);
+            PIN(sums[i]);
+        }
+    }
+
+    UNROLLED
+    for (size_t i = 0; i < rows * vectors; i++)
+        vf_store((float *)gemm->sums + (row * vectors + i) * LANES, (vf)sums[i]);
+}
+
+TEMPLATE void multiply_small_panel(const rp_integer_gemm *gemm, size_t vectors)
+{
+    prefetch ahead = {gemm->upcoming, gemm->upcoming_pace};
+    size_t row = 0;
+    for (; row + SMALL_QUAD_ROWS <= gemm->rows; row += SMALL_QUAD_ROWS)
+        multiply_small_tile(gemm, row, &ahead, SMALL_QUAD_ROWS, vectors);
+    if ((gemm->rows - row) & 2)
+        multiply_small_tile(gemm, row, &ahead, 2, vectors);
+    if ((gemm->rows - row) & 1)
+        multiply_small_tile(gemm, gemm->rows - 1, &ahead, 1, vectors);
+}
+
+static void multiply_small_quads(const rp_integer_gemm *gemm)
+{
+    switch (gemm->columns / LANES) {
+    case 1: multiply_small_panel(gemm, 1); break;
+#if REGISTERS == 32
+    case 2: multiply_small_panel(gemm, 2); break;
+    case 3: multiply_small_panel(gemm, 3); break;
+#endif
+    default: multiply_small_panel(gemm, PANEL_VECTORS); break;
+    }
+}
+
+#endif
+
 #endif

@@ -40,6 +40,13 @@ typedef struct rp_requantisation {
     size_t output_offset;
 } rp_requantisation;
 
+// In a dynamic matmul, the same rows of the table hold these. The last two are the bits of floats.
+enum {
+    RP_CHANNEL_WEIGHT_SUM,
+    RP_CHANNEL_REAL_SCALE,
+    RP_CHANNEL_REAL_BIAS,
+};
+
 // A byte q stands for (q - zero) * scale.
 typedef struct rp_byte_side {
     rp_dtype dtype;
@@ -65,6 +72,9 @@ typedef struct rp_simd_integer {
 
     void (*multiply_pairs)(const rp_integer_gemm *gemm);
     void (*multiply_quads)(const rp_integer_gemm *gemm);
+    // Multiplies an even number of words of quads, whose weights must be small: see
+    // matmul/spills.h. It is NULL where that would gain nothing.
+    void (*multiply_small_quads)(const rp_integer_gemm *gemm);
 
     // These three convert bytes of `dtype`. The first two subtract `zero`. The last adds or
     // subtracts 128, if that is needed to give the bytes the type `quad_input`.
@@ -75,6 +85,11 @@ typedef struct rp_simd_integer {
     void (*shift_to_quads)(rp_dtype dtype, const void *in, uint8_t *out, size_t count);
 
     void (*requantise)(const rp_requantisation *job);
+
+    // These two are the ends of a dynamic matmul. The first gives uint8. The second gives float32,
+    // and its `zero` is what the multiplied inputs still hold of their zero point.
+    void (*quantise)(const float *in, float step, int32_t zero, uint8_t *out, size_t count);
+    void (*dequantise)(const rp_requantisation *job, float step, int32_t zero);
 
     // These are the transforms of F(2,3). The input is 4x4 pixels, whose channels fill at least a
     // vector of int16, and each point gets the channels as pairs. Each of the output's points has

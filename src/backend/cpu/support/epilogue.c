@@ -82,6 +82,13 @@ static bool absorb(const rp_program *program, const rp_step *step, rp_activation
     }
 }
 
+rp_epilogue rp_epilogue_interpreted(const rp_node *node)
+{
+    int input_count = node->inputs[RP_PRODUCT_ADDEND].value ? 2 : 1;
+    return (rp_epilogue){.is_interpreted = node->program.step_count > 0,
+                         .program = rp_vector_program_of(&node->program, input_count)};
+}
+
 rp_epilogue rp_epilogue_of(const rp_node *node, bool can_add)
 {
     const rp_program *program = &node->program;
@@ -92,9 +99,7 @@ rp_epilogue rp_epilogue_of(const rp_node *node, bool can_add)
         if (i == 0 && can_add && step->op == RP_OP_ADD && has_operands(step, 0, 1)) {
             epilogue.adds = true;
         } else if (step->operands[0] != result || !absorb(program, step, &epilogue.activation)) {
-            int input_count = node->inputs[RP_PRODUCT_ADDEND].value ? 2 : 1;
-            return (rp_epilogue){.is_interpreted = true,
-                                 .program = rp_vector_program_of(program, input_count)};
+            return rp_epilogue_interpreted(node);
         }
         result = step->target;
     }

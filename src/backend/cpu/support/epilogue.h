@@ -19,6 +19,9 @@ typedef struct rp_epilogue {
 // `can_add` says whether the kernel takes an addend.
 rp_epilogue rp_epilogue_of(const rp_node *node, bool can_add);
 
+// For a kernel that applies nothing in registers. A node with no program needs no interpreter.
+rp_epilogue rp_epilogue_interpreted(const rp_node *node);
+
 // Interprets the program, in place, on rows of results. `addend` is NULL if the node has none.
 void rp_epilogue_run(const rp_epilogue *epilogue, const rp_simd *simd, size_t rows, size_t columns,
                      float *results, ptrdiff_t stride, const float *addend,

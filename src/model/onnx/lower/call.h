@@ -52,6 +52,19 @@ typedef struct rp_onnx_run {
     rp_memory_pool pool;
 } rp_onnx_run;
 
+// Whether the lowering may build dynamic matmuls, and so takes the nodes' shortcuts to them.
+static inline bool rp_onnx_takes_shortcuts(const rp_onnx_run *run)
+{
+    return run->lowering->is_for_cpu && !run->lowering->is_differentiated;
+}
+
+// Returns the node that is lowered at a position of the frame's graph.
+static inline const rp_onnx_node *rp_onnx_node_at(const rp_onnx_frame *frame, size_t position)
+{
+    const rp_onnx_node *node = &frame->graph->nodes[position - 1];
+    return node->shortcut && rp_onnx_takes_shortcuts(frame->run) ? node->shortcut : node;
+}
+
 typedef struct rp_onnx_call {
     rp_builder *b;
     rp_onnx_frame *frame;

@@ -110,7 +110,7 @@ static bool enter(rp_onnx_frame *frame)
 
 static void lower_main_node(rp_onnx_frame *frame)
 {
-    const rp_onnx_node *node = &frame->graph->nodes[frame->position - 1], **place;
+    const rp_onnx_node *node = rp_onnx_node_at(frame, frame->position), **place;
     for (size_t i = 0; i < node->read_count; i++)
         rp_onnx_realise(frame, node->reads[i]);
     if (rp_onnx_recall(frame, node, &place))
@@ -134,8 +134,10 @@ static void run_inner(rp_onnx_frame *frame, const rp_onnx_value *inputs, rp_onnx
         rp_onnx_realise(frame, slot);
     for (size_t i = 0; i < graph->input_count; i++)
         frame->values[graph->inputs[i]] = inputs[i];
-    while (++frame->position <= graph->node_count && rp_build_ok(b))
-        lower_node(frame, &graph->nodes[frame->position - 1]);
+    while (++frame->position <= graph->node_count && rp_build_ok(b)) {
+        if (!graph->nodes[frame->position - 1].is_bypassed || !rp_onnx_takes_shortcuts(frame->run))
+            lower_node(frame, rp_onnx_node_at(frame, frame->position));
+    }
     for (size_t i = 0; i < graph->output_count; i++)
         outputs[i] = *rp_onnx_value_at(frame, graph->outputs[i]);
     rp_free(frame->values);
@@ -155,9 +157,10 @@ static void need_slot(const rp_onnx_graph *graph, uint32_t slot, bool *is_needed
     is_needed[graph->slots[slot].producer] = !graph->slots[slot].literal;
 }
 
-static rp_status mark_needed(const rp_onnx_graph *graph, const rp_lowering *lowering,
-                             bool *is_needed)
+static rp_status mark_needed(const rp_onnx_frame *frame, bool *is_needed)
 {
+    const rp_onnx_graph *graph = frame->graph;
+    const rp_lowering *lowering = frame->run->lowering;
     for (size_t i = 0; i < lowering->output_count; i++) {
         uint32_t slot = rp_onnx_find_slot(graph, lowering->output_names[i]);
         if (!slot)
@@ -166,7 +169,7 @@ static rp_status mark_needed(const rp_onnx_graph *graph, const rp_lowering *lowe
         need_slot(graph, slot, is_needed);
     }
     for (size_t position = graph->node_count; position > 0; position--) {
-        const rp_onnx_node *node = &graph->nodes[position - 1];
+        const rp_onnx_node *node = rp_onnx_node_at(frame, position);
         for (size_t i = 0; is_needed[position] && i < node->read_count; i++)
             need_slot(graph, node->reads[i], is_needed);
     }
@@ -190,7 +193,7 @@ static rp_status lower_main(const rp_onnx_document *document, rp_onnx_frame *fra
 {
     rp_lowering *lowering = frame->run->lowering;
     const rp_onnx_graph *graph = frame->graph;
-    RP_TRY(mark_needed(graph, lowering, is_needed));
+    RP_TRY(mark_needed(frame, is_needed));
     if (!enter(frame))
         return lowering->builder.status;
     for (size_t i = 0; i < graph->input_count; i++) {

@@ -153,7 +153,7 @@ static bool note_slot(const rp_onnx_regions *s, uint32_t slot)
 
 static void note_node(const rp_onnx_regions *s, size_t position)
 {
-    const rp_onnx_node *node = &s->frame->graph->nodes[position - 1];
+    const rp_onnx_node *node = rp_onnx_node_at(s->frame, position);
     bool has_changed = false;
     for (size_t i = 0; i < node->read_count; i++)
         has_changed |= s->history->slots[node->reads[i]].has_changed;
@@ -183,7 +183,7 @@ static bool list_ports(const rp_onnx_regions *s, region *r)
 {
     const rp_onnx_graph *graph = s->frame->graph;
     for (size_t position = r->first; position < r->end; position++) {
-        const rp_onnx_node *node = &graph->nodes[position - 1];
+        const rp_onnx_node *node = rp_onnx_node_at(s->frame, position);
         for (size_t i = 0; s->is_needed[position] && i < node->read_count; i++) {
             const rp_onnx_slot *slot = &graph->slots[node->reads[i]];
             if (node->reads[i] && slot->producer < r->first && !rp_onnx_is_literal(slot) &&
@@ -309,8 +309,8 @@ static bool lower_apart(const rp_onnx_regions *s, region *r)
 static void clear_spare_values(const rp_onnx_regions *s, const region *r)
 {
     const rp_onnx_graph *graph = s->frame->graph;
-    for (const rp_onnx_node *node = &graph->nodes[r->first - 1]; node < &graph->nodes[r->end - 1];
-         node++) {
+    for (size_t position = r->first; position < r->end; position++) {
+        const rp_onnx_node *node = rp_onnx_node_at(s->frame, position);
         for (size_t i = 0; i < node->read_count; i++) {
             s->spare_values[node->reads[i]] = (rp_onnx_value){0};
             s->spare_values[graph->slots[node->reads[i]].first_equal] = (rp_onnx_value){0};

@@ -125,9 +125,17 @@ static rp_view lower_integer_to_float(rp_onnx_call *c)
 
 static rp_view lower_dynamic_matmul(rp_onnx_call *c)
 {
-    rp_onnx_scaling input;
-    rp_view codes = rp_onnx_quantise_dynamically(c, rp_onnx_input(c, 0), &input);
-    return multiply_to_float(c, codes, input, rp_onnx_read_scaling(c, 2), 4);
+    rp_view x = rp_onnx_input(c, 0);
+    rp_onnx_scaling input, weights = rp_onnx_read_scaling(c, 2);
+    if (rp_onnx_takes_shortcuts(c->frame->run)) {
+        rp_quantisation q = {
+            .weight_zero = weights.zero, .scale = weights.scale, .bias = rp_onnx_input(c, 4)};
+        rp_view y = rp_build_dynamic_matmul(c->b, x, rp_onnx_input(c, 1), &q);
+        if (y.value)
+            return rp_onnx_set_typed(c, 0, y, rp_onnx_operand(c, 2)->type);
+    }
+    rp_view codes = rp_onnx_quantise_dynamically(c, x, &input);
+    return multiply_to_float(c, codes, input, weights, 4);
 }
 
 // Dequantises weights of [directions, features, gates], which have parameters for each direction or
