@@ -9,7 +9,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from . import _arrays
-from ._arguments import Path, c_optional, c_string, c_strings, choice, count, real
+from ._arguments import Path, c_optional, c_path, c_string, c_strings, choice, count, real
 from ._arrays import Array
 from ._descriptions import Layer, Metadata, NodeArg, describe_layer, describe_model, describe_port
 from ._errors import ArgumentError, UnsupportedError
@@ -24,11 +24,26 @@ _PRECISIONS = {"fp32": lib.RP_PRECISION_FP32, "fp16": lib.RP_PRECISION_FP16}
 _PICKLE_VERSION = 1
 
 
+def _device_for(providers: Sequence[str | tuple[str, object]] | None, device: str) -> str:
+    """Any provider but the CPU's asks for an accelerator, and "auto" finds the best."""
+    if providers is None:
+        return device
+    if device != "auto":
+        raise ArgumentError("expected either a device or providers, but got both")
+    names = [p[0] if isinstance(p, tuple) and p else p for p in providers]
+    if not all(isinstance(name, str) and name.endswith("ExecutionProvider") for name in names):
+        raise ArgumentError(
+            f"expected providers such as ['CPUExecutionProvider'], but got {providers!r}"
+        )
+    return "cpu" if names[:1] == ["CPUExecutionProvider"] else "auto"
+
+
 def _portable_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The constructor's options, such that they mean the same with the model's bytes elsewhere."""
     kept = dict(arguments)
     del kept["self"]
     source = kept.pop("path_or_bytes")
+    kept["device"] = _device_for(kept.pop("providers"), kept["device"])
     if kept["data_folder"] is None and isinstance(source, str | os.PathLike):
         kept["data_folder"] = os.path.dirname(source) or os.curdir
     for name in ("data_folder", "data_root", "tuning_file"):
@@ -129,12 +144,15 @@ class InferenceSession:
         node_limit: int = 0,
         nesting_limit: int = 0,
         map_files: bool = False,
+        providers: Sequence[str | tuple[str, object]] | None = None,
     ) -> None:
         """Loads an ONNX, TFLite or Arm NN model.
 
         `device` is "auto", "cpu", "reference", "vulkan" or "opencl", with ":N" for an index, or
-        several with commas, in order of preference. `outputs` names inner tensors to compute in
-        place of the model's own outputs. `plan_limit` is how many sets of input shapes stay ready.
+        several with commas, in order of preference. ONNX Runtime's `providers` may replace it.
+
+        `outputs` names inner tensors to compute in place of the model's own outputs.
+        `plan_limit` is how many sets of input shapes stay ready.
         `data_folder` is where external data lies. The data may leave it only for `data_root`.
         `map_files` lets processes share the model's files, which must then not be written to.
         `cores` is where the CPU's threads run: "big", "little", "all", or a list such as "0,4-7".
@@ -206,6 +224,10 @@ class InferenceSession:
         other = InferenceSession(self._copy_file(), **chosen)
         other.share_state(self)
         return other
+
+    def save(self, path: Path) -> None:
+        """Writes the model in its own format, as one file with no external data."""
+        check(lib.rp_model_save(self._model, c_path(path, "the path")))
 
     def _copy_file(self) -> bytes:
         file = bytearray(lib.rp_model_get_info(self._model).file_size)
@@ -326,11 +348,26 @@ class InferenceSession:
         stopped = bool(derivative and derivative[1].cancel())
         return lib.rp_session_cancel(self._handle) or stopped
 
-    def run(self, output_names: Sequence[str] | None, feeds: Feeds) -> list[Array]:
-        """Returns the named outputs, or all of them. Later runs leave those arrays as they are."""
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        feeds: Feeds | None = None,
+        *,
+        input_feed: Feeds | None = None,
+    ) -> list[Array]:
+        """Returns the named outputs, or all of them. Later runs leave those arrays as they are.
+
+        `input_feed` is ONNX Runtime's name for `feeds`.
+        """
         indices: Sequence[int] = self._all_outputs
         if output_names is not None:
             indices = [self._output_index(name) for name in _as_names(output_names)] or indices
+        if feeds is None or input_feed is not None:
+            if input_feed is None or feeds is not None:
+                raise ArgumentError(
+                    "expected a dict from input names to arrays, as either feeds or input_feed"
+                )
+            feeds = input_feed
         with self._lock:
             results = self._staging.run(feeds, indices)
             if results is not None:

@@ -55,6 +55,7 @@ def test_every_option_is_kept(monkeypatch):
         redpoll.InferenceSession, "__init__", lambda _, model, **options: seen.update(options)
     )
     pickle.loads(pickle.dumps(restored))
+    del expected["providers"]  # It becomes the device.
     assert seen == expected | given | {"device": "reference,cpu", "timeout": 8}
 
 
