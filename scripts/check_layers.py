@@ -26,7 +26,7 @@ LAYERS = {
     "src/backend/gpu/kernels": "include elementwise indexing lines conv matmul attention",
     "src/model": "common flatbuffers onnx tflite armnn",
     "src/model/onnx": "parse lower operators write",
-    "src/runtime": "plan auto",
+    "src/runtime": "plan auto submit",
     "cli": "support formats job commands",
 }
 # These use the library as any program does.

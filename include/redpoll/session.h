@@ -10,6 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "redpoll/event.h"
 #include "redpoll/model.h"
 #include "redpoll/status.h"
 #include "redpoll/tensor.h"
@@ -80,6 +81,9 @@ typedef struct rp_session_options {
     // paired output is not among the session's outputs, unless `outputs` names it.
     const rp_state_pair *states;
     size_t state_count;
+    // Uses one pool of CPU threads with the process's other sessions that set this and have the
+    // same `threads` and `cores`. Sessions that run at once take the pool in turn, layer by layer.
+    bool share_threads;
 } rp_session_options;
 
 // Creates a session, of which the caller owns one reference. `options` may be NULL. The session
@@ -105,6 +109,26 @@ RP_API rp_status rp_session_set_output(rp_session *session, size_t index, rp_ten
 // another device, the run starts again there, with a warning. If it has none, the run fails, and
 // the next opens a lost GPU afresh. After a failure, the contents of bound outputs are undefined.
 RP_API rp_status rp_session_run(rp_session *session);
+
+// Captures the bindings and returns without waiting, unless hundreds of runs are in flight. The run
+// starts once every event of `after` has finished, and fails without running if one of them fails,
+// or if an unfinished run that writes one of its inputs does. Leave the captured tensors' contents
+// alone until the run's event has finished. `out_event` may be NULL; otherwise the caller owns one
+// reference.
+//
+// Submitted runs take effect, and finish, in order. Their copies to and from a GPU overlap with the
+// other runs. Meanwhile you may bind tensors, submit, cancel, and release the session. Every other
+// call on it, or on a session that shares its state, first waits for the runs in flight.
+//
+// A wait gives RP_ERROR_TIMEOUT only if its own time ran out. So a run that passes the session's
+// timeout, which counts from the run's turn, finishes its event with RP_ERROR_CANCELLED.
+RP_API rp_status rp_session_submit(rp_session *session, rp_event *const *after, size_t after_count,
+                                   rp_event **out_event);
+
+// Gives an output of a submitted run whose event has finished. The event owns the tensor, which no
+// later run changes unless it was bound. If the run failed, this fails as rp_session_run() would
+// have, with RP_ERROR_TIMEOUT too. Any thread may call it.
+RP_API rp_status rp_event_get_output(rp_event *event, size_t index, rp_tensor **out_tensor);
 
 // The shape of an input, which `name` selects as in rp_session_set_input(). This struct is fixed:
 // it will never grow.
@@ -139,12 +163,14 @@ RP_API rp_status rp_session_repeat_draws(rp_session *session, const rp_session *
 // even if the GPU hangs. The default is 0, which means no limit.
 RP_API rp_status rp_session_set_timeout(rp_session *session, double seconds);
 
-// Makes the run in progress fail soon with RP_ERROR_CANCELLED, and returns false if there is none.
-// It has no effect on later runs. Any thread or signal handler may call it.
+// Makes the run in progress, and all that have been submitted, fail soon with RP_ERROR_CANCELLED.
+// Returns false if there are none. It has no effect on later runs. Any thread or signal handler may
+// call it.
 RP_API bool rp_session_cancel(rp_session *session);
 
-// An output of the latest run, or NULL if `index` is past the last or that run failed. The session
-// owns it and reuses it in the next run, unless the caller has retained it: then it stays as it is.
+// An output of the latest run, or NULL if `index` is past the last, or that run failed or was
+// submitted. The session owns it and reuses it in the next run, unless the caller has retained it:
+// then it stays as it is.
 RP_API rp_tensor *rp_session_get_output(const rp_session *session, size_t index);
 
 // Runs as rp_session_run() does, and times each layer. That slows the run.

@@ -41,6 +41,13 @@ def native_dtype(dtype: np.dtype[Any]) -> int:
     return int(_DTYPES_BY_NAME[dtype.name])
 
 
+def of(value: Any) -> Array:
+    """As np.asarray(), which does not know of objects that speak only DLPack."""
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    return np.asarray(value)
+
+
 def dense(array: Array) -> Array:
     """Returns `array`, or a copy if the library cannot read it as it lies."""
     # NumPy takes any byte but 0 as true, and Pillow's bilevel pictures have 255.

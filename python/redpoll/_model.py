@@ -54,8 +54,8 @@ def load_model(
 def as_array(what: str, value: ArrayLike, dtype: int | None) -> Array:
     """Python's own numbers and lists have no width, so they take `dtype`."""
     try:
-        array = np.asarray(value)
-        if dtype and not hasattr(value, "dtype"):
+        array = _arrays.of(value)
+        if dtype and not hasattr(value, "dtype") and not hasattr(value, "__dlpack__"):
             if array.size and array.dtype.kind not in "biuf":
                 raise TypeError(f"expected numbers, but got a {type(value).__name__}")
             typed = array.astype(_arrays.numpy_dtype(dtype))
@@ -63,9 +63,16 @@ def as_array(what: str, value: ArrayLike, dtype: int | None) -> Array:
                 raise ValueError(f"expected {typed.dtype}, but got values that do not fit it")
             array = typed
         _arrays.native_dtype(array.dtype)
-    except (TypeError, ValueError) as error:
+    except (BufferError, TypeError, ValueError) as error:
         raise ArgumentError(f"{what}: {error}") from None
     return _arrays.dense(array)
+
+
+def _check_mapping(feeds: object) -> None:
+    if not isinstance(feeds, Mapping):
+        raise ArgumentError(
+            f"expected a dict from input names to arrays, but got a {type(feeds).__name__}"
+        )
 
 
 class Inputs:
@@ -83,10 +90,8 @@ class Inputs:
 
     def call(self, feeds: Feeds, function: Callable[..., int], *arguments: Any) -> None:
         """Binds the inputs for one call, as the library must not point into arrays that may go."""
-        if type(feeds) is not dict and not isinstance(feeds, Mapping):
-            raise ArgumentError(
-                f"expected a dict from input names to arrays, but got a {type(feeds).__name__}"
-            )
+        if type(feeds) is not dict:
+            _check_mapping(feeds)
         held = []
         try:
             for name, value in feeds.items():
@@ -100,13 +105,28 @@ class Inputs:
             for c_name, _ in held:
                 self._set_input(self._handle, c_name, ffi.NULL)
 
+    def hold(self, feeds: Feeds, copy: bool) -> dict[str, Array | Tensor]:
+        """Returns feeds that call() binds as they lie, so that keeping them keeps their memory."""
+        _check_mapping(feeds)
+        held: dict[str, Array | Tensor] = {}
+        for name, value in feeds.items():
+            if isinstance(value, Tensor):
+                held[name] = value
+            else:
+                array = self._as_array(name, value)
+                held[name] = array.copy() if copy else array
+        return held
+
+    def _as_array(self, name: str, value: ArrayLike) -> Array:
+        port = self.ports.get(name) or self._aliases.get(name) or self._overridable.get(name)
+        return as_array(f"input {name!r}", value, port.dtype if port else None)
+
     def _bind(self, name: str, value: ArrayLike | Tensor) -> tuple[Any, object]:
         c_name = c_string(name, "an input's name")
         if isinstance(value, Tensor):
             check(self._set_input(self._handle, c_name, value._handle))
             return c_name, value
-        port = self.ports.get(name) or self._aliases.get(name) or self._overridable.get(name)
-        array = as_array(f"input {name!r}", value, port.dtype if port else None)
+        array = self._as_array(name, value)
         dtype = _arrays.native_dtype(array.dtype)
         held = self._bind_array(c_name, dtype, array)
         self._known[name] = c_name, dtype, array.dtype

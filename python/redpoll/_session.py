@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -17,8 +18,9 @@ from ._model import Feeds, ModelSource, load_model
 from ._native import check, create, each, ffi, lib, optional_text, options, text
 from ._staging import Staging
 from ._state import States, c_pairs
+from ._submitting import submit
 from ._tuning import Progress, Tuning
-from .compute import Tensor
+from .compute import Event, Tensor
 
 _PRECISIONS = {"fp32": lib.RP_PRECISION_FP32, "fp16": lib.RP_PRECISION_FP16}
 _PICKLE_VERSION = 1
@@ -68,6 +70,7 @@ def _open_session(
         precision=choice(_PRECISIONS, chosen["precision"], "the precision"),
         threads=count(chosen["threads"], "threads"),
         cores=cores,
+        share_threads=bool(chosen["share_threads"]),
         plan_limit=count(chosen["plan_limit"], "plan_limit"),
         outputs=name_array,
         output_count=len(names),
@@ -128,6 +131,7 @@ class InferenceSession:
         *,
         signature: str | None = None,
         cores: str | None = None,
+        share_threads: bool = False,
         outputs: Sequence[str] | None = None,
         states: Mapping[str, str] | None = None,
         plan_limit: int = 0,
@@ -156,6 +160,7 @@ class InferenceSession:
         `data_folder` is where external data lies. The data may leave it only for `data_root`.
         `map_files` lets processes share the model's files, which must then not be written to.
         `cores` is where the CPU's threads run: "big", "little", "all", or a list such as "0,4-7".
+        Sessions with `share_threads`, and the same `threads` and `cores`, use one pool of threads.
 
         `signature` picks one of a TFLite file's, in place of "serving_default".
 
@@ -343,7 +348,10 @@ class InferenceSession:
                 self._derivative[1].timeout = seconds
 
     def cancel(self) -> bool:
-        """Has another thread's run raise CancelledError. Returns whether one was in progress."""
+        """Has another thread's run, and those submitted, raise CancelledError.
+
+        Returns whether there were any.
+        """
         derivative = self._derivative
         stopped = bool(derivative and derivative[1].cancel())
         return lib.rp_session_cancel(self._handle) or stopped
@@ -380,6 +388,26 @@ class InferenceSession:
             ]
             self._staging.learn(feeds, outputs)
             return [outputs[index] for index in indices]
+
+    def submit(
+        self,
+        output_names: Sequence[str] | None,
+        feeds: Feeds,
+        *,
+        after: Event | Iterable[Event] = (),
+        copy: bool = True,
+    ) -> Future[list[Array]]:
+        """Returns a future of a run, which starts once the events of `after` have finished.
+
+        Runs take effect in order, and their copies to and from a GPU overlap. Without `copy`, the
+        arrays are read where they lie, so leave them as they are until the future is done. The
+        same always goes for a device's tensors. To stop the runs, call this session's cancel().
+        """
+        indices = [self._output_index(name) for name in _as_names(output_names)]
+        held = self._inputs.hold(feeds, copy)
+        with self._lock:
+            self._staging.unbind()
+            return submit(self, self._inputs, held, after, indices or self._all_outputs)
 
     def prepare(
         self, shapes: Mapping[str, Sequence[int]] | None = None, feeds: Feeds | None = None

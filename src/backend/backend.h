@@ -88,7 +88,8 @@ typedef struct rp_tuning {
 typedef struct rp_backend_options {
     rp_precision precision;
     uint32_t threads;  // 0 for as many as the process may use.
-    const char *cores; // As in rp_session_options.
+    const char *cores; // As in rp_session_options, and so is the next.
+    bool share_threads;
     rp_tuning tuning;
     // The back end shares packed weights with the others of this model. With NULL it shares none.
     const rp_model *model;

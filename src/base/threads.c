@@ -53,8 +53,16 @@ struct rp_threads {
     alignas(RP_ALIGNMENT) atomic_int phase;
     atomic_bool is_stopping;
     uint32_t count;
+    bool is_shared;
+
+    // The lock of `shared_pools` guards these.
+    alignas(RP_ALIGNMENT) size_t users;
+    rp_threads *next_shared;
+    rp_core_set cores;
 
     alignas(RP_ALIGNMENT) atomic_uint sleepers;
+    // Whether a caller has a shared pool's workers, and with them the fields below.
+    atomic_bool is_taken;
     // How many threads run, counting the caller. It is 0 before the first job.
     uint32_t started;
     // When the present rest began (0 during work) and how long the last one took, in seconds.
@@ -66,6 +74,11 @@ struct rp_threads {
     unsigned alarms; // How often the sleepers have been woken. The lock guards it.
     member members[];
 };
+
+static struct {
+    rp_mutex lock;
+    rp_threads *first;
+} shared_pools = {RP_MUTEX_INITIALIZER};
 
 // Yields now and then, in case the thread that is awaited needs this processor.
 static void spin(unsigned round)
@@ -205,9 +218,56 @@ rp_status rp_threads_create(uint32_t count, rp_threads **out_threads)
     return RP_OK;
 }
 
+// The pools that the child of a fork inherits have no workers, so its new users get others.
+static void forget_shared_pools(void)
+{
+    rp_mutex_init(&shared_pools.lock);
+    shared_pools.first = NULL;
+}
+
+static void watch_forks(void)
+{
+    rp_process_on_fork(forget_shared_pools);
+}
+
+rp_status rp_threads_share(uint32_t count, const rp_core_set *cores, rp_threads **out_threads)
+{
+    static rp_once once = RP_ONCE_INITIALIZER;
+    rp_call_once(&once, watch_forks);
+    count = count ? count : default_count();
+    rp_mutex_lock(&shared_pools.lock);
+    rp_threads *pool = shared_pools.first;
+    while (pool && (pool->count != count || memcmp(&pool->cores, cores, sizeof *cores) != 0))
+        pool = pool->next_shared;
+    rp_status status = pool ? RP_OK : rp_threads_create(count, &pool);
+    if (status == RP_OK && pool->users++ == 0) {
+        pool->is_shared = true;
+        pool->cores = *cores;
+        pool->next_shared = shared_pools.first;
+        shared_pools.first = pool;
+    }
+    rp_mutex_unlock(&shared_pools.lock);
+    *out_threads = pool;
+    return status;
+}
+
+// Returns whether the caller was the pool's last user.
+static bool leave_shared(rp_threads *pool)
+{
+    rp_mutex_lock(&shared_pools.lock);
+    bool was_last = --pool->users == 0;
+    rp_threads **link = &shared_pools.first;
+    while (*link && *link != pool)
+        link = &(*link)->next_shared;
+    if (was_last && *link)
+        *link = pool->next_shared;
+    rp_mutex_unlock(&shared_pools.lock);
+    return was_last;
+}
+
 void rp_threads_destroy(rp_threads *threads)
 {
-    if (!threads)
+    if (!threads || (threads->is_shared && !leave_shared(threads)))
         return;
     if (!threads->started || threads->owner == rp_process_id()) {
         atomic_store(&threads->is_stopping, true);
@@ -225,10 +285,22 @@ uint32_t rp_threads_count(const rp_threads *threads)
     return threads->count;
 }
 
-static void deal_shares(rp_threads *pool, rp_task task, void *context, size_t count, size_t grain)
+static bool take_workers(rp_threads *pool)
 {
-    grain = RP_MAX(grain, count / MOST_PIECES + 1);
-    size_t pieces = RP_DIV_UP(count, grain), first = 0;
+    return !pool->is_shared ||
+           !atomic_exchange_explicit(&pool->is_taken, true, memory_order_acquire);
+}
+
+static void give_back_workers(rp_threads *pool)
+{
+    atomic_store_explicit(&pool->is_taken, false, memory_order_release);
+}
+
+// Deals the items from `start` up to `count`.
+static void deal_shares(rp_threads *pool, rp_task task, void *context, size_t start, size_t count,
+                        size_t grain)
+{
+    size_t pieces = RP_DIV_UP(count - start, grain), first = 0;
     for (uint32_t i = 0; i < pool->count; i++) {
         size_t end = RP_DIV_UP(pieces * (i + 1), pool->count);
         if (end == first)
@@ -236,13 +308,24 @@ static void deal_shares(rp_threads *pool, rp_task task, void *context, size_t co
         share *to = &pool->members[i].share;
         to->task = task;
         to->context = context;
-        to->first = first * grain;
+        to->first = start + first * grain;
         to->end = count;
         to->grain = grain;
         atomic_store_explicit(&to->unfinished, (unsigned)(end - first), memory_order_relaxed);
         atomic_store_explicit(&to->untaken, (unsigned)(end - first) << PIECE_BITS,
                               memory_order_release);
         first = end;
+    }
+}
+
+static void await_shares(rp_threads *pool)
+{
+    for (uint32_t i = 0; i < pool->count; i++) {
+        for (unsigned round = 1; atomic_load(&pool->members[i].share.unfinished); round++) {
+            spin(round);
+            if (round % SPINS_BEFORE_YIELD == 0 && pool->owner != rp_process_id())
+                return;
+        }
     }
 }
 
@@ -254,32 +337,37 @@ void rp_threads_run(rp_threads *threads, rp_task task, void *context, size_t cou
         return;
     }
 
+    grain = RP_MAX(grain, count / MOST_PIECES + 1);
+    size_t done = 0;
+    for (; !take_workers(threads); done += grain) {
+        task(context, done, RP_MIN(done + grain, count), 0);
+        if (done + grain >= count)
+            return;
+    }
+
     if (threads->rest_start) {
         threads->latest_rest = rp_clock_seconds() - threads->rest_start;
         threads->rest_start = 0;
         atomic_store_explicit(&threads->phase, PHASE_WORKING, memory_order_relaxed);
     }
-    deal_shares(threads, task, context, count, grain);
+    deal_shares(threads, task, context, done, count, grain);
     if (!threads->started)
         start_workers(threads);
     wake_sleepers(threads);
-
     take_all_pieces(threads, 0);
-    for (uint32_t i = 0; i < threads->count; i++) {
-        for (unsigned round = 1; atomic_load(&threads->members[i].share.unfinished); round++) {
-            spin(round);
-            if (round % SPINS_BEFORE_YIELD == 0 && threads->owner != rp_process_id())
-                return;
-        }
-    }
+    await_shares(threads);
+    give_back_workers(threads);
 }
 
 void rp_threads_rest(rp_threads *threads)
 {
-    if (!threads->started || threads->rest_start)
+    if (!take_workers(threads))
         return;
-    threads->rest_start = rp_clock_seconds();
-    bool is_brief = threads->latest_rest < spin_seconds[PHASE_PAUSED];
-    atomic_store_explicit(&threads->phase, is_brief ? PHASE_PAUSED : PHASE_RESTING,
-                          memory_order_relaxed);
+    if (threads->started && !threads->rest_start) {
+        threads->rest_start = rp_clock_seconds();
+        bool is_brief = threads->latest_rest < spin_seconds[PHASE_PAUSED];
+        atomic_store_explicit(&threads->phase, is_brief ? PHASE_PAUSED : PHASE_RESTING,
+                              memory_order_relaxed);
+    }
+    give_back_workers(threads);
 }

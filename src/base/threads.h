@@ -5,13 +5,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/os/core_set.h"
 #include "redpoll/status.h"
 
 enum {
     RP_MAX_THREADS = 1024
 };
 
-// One thread at a time may use a pool.
+// One thread at a time may use a pool, unless it is shared.
 typedef struct rp_threads rp_threads;
 
 // Creates a pool of `count` threads, counting the caller. 0 means rp_machine_processors(). The
@@ -19,7 +20,12 @@ typedef struct rp_threads rp_threads;
 // their share.
 rp_status rp_threads_create(uint32_t count, rp_threads **out_threads);
 
-// Accepts NULL.
+// Gives the process's shared pool for this count and these cores, which it creates on first need.
+// Any number of threads may use it at once. One of them has the workers, and the others do their
+// own items until the workers are free.
+rp_status rp_threads_share(uint32_t count, const rp_core_set *cores, rp_threads **out_threads);
+
+// A shared pool lasts until each of its users has called this. Accepts NULL.
 void rp_threads_destroy(rp_threads *threads);
 
 uint32_t rp_threads_count(const rp_threads *threads);

@@ -9,8 +9,8 @@ endforeach()
 file(CONFIGURE OUTPUT preludes.c CONTENT "${preludes}")
 
 redpoll_add_part(redpoll_device
-    buffer.c commands.c device.c kernel.c kernel_cache.c kernel_support.c list.c names.c opening.c
-    recording.c registry.c sequence.c
+    buffer.c commands.c device.c imported.c kernel.c kernel_cache.c kernel_support.c list.c names.c
+    opening.c recording.c registry.c sequence.c
     quirks/profile.c quirks/quirk_files.c quirks/quirks.c quirks/rule.c
     sync/callback.c sync/event.c sync/event_api.c sync/event_list.c sync/fork.c sync/lock.c
     sync/queue.c sync/worker.c
@@ -28,7 +28,7 @@ target_sources(redpoll_device PRIVATE
     spirv/contraction.c spirv/control_flow.c spirv/module.c spirv/parameters.c spirv/specialise.c
     spirv/spirv.c spirv/values.c
     vulkan/api.c vulkan/batch.c vulkan/buffer.c vulkan/details.c
-    vulkan/device.c vulkan/features.c vulkan/instance.c vulkan/kit.c vulkan/memory.c
-    vulkan/pipeline.c)
+    vulkan/device.c vulkan/features.c vulkan/import.c vulkan/instance.c vulkan/kit.c
+    vulkan/memory.c vulkan/pipeline.c)
 target_include_directories(redpoll_device SYSTEM PRIVATE "${VULKAN_INCLUDE_DIR}"
                                                          "${OPENCL_INCLUDE_DIR}")

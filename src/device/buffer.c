@@ -5,6 +5,7 @@
 #include "base/dtype.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "device/imported.h"
 #include "device/sequence.h"
 #include "device/sync/queue.h"
 
@@ -17,9 +18,15 @@ static void free_buffer(rp_tensor *tensor)
     rp_buffer *buffer = tensor->buffer;
     rp_device *device = buffer->device;
     device->driver->destroy_buffer(buffer);
+    rp_imported_close(&buffer->imported);
     rp_device_count(device, RP_COUNTER_TENSOR_BYTES, -(int64_t)tensor->byte_size);
     rp_free(buffer);
     rp_device_release(device);
+}
+
+static uint8_t *host_address(const rp_buffer *buffer)
+{
+    return buffer->imported.copied ? buffer->imported.copied : buffer->mapped;
 }
 
 static rp_status prepare_image(rp_tensor *image)
@@ -51,12 +58,14 @@ static rp_status add_storage(rp_tensor *tensor, rp_buffer description, const voi
     tensor->buffer = buffer;
     tensor->free_storage = free_buffer;
 
-    rp_status status = device->driver->create_buffer(buffer);
+    rp_status status = description.imported.memory.kind
+                           ? rp_imported_open(buffer, tensor->byte_size)
+                           : device->driver->create_buffer(buffer);
     if (status != RP_OK)
         return rp_fail_within(status, "creating a tensor of %zu bytes on %s", tensor->byte_size,
                               device->info.spec);
     if (buffer->memory != RP_MEMORY_DEVICE)
-        tensor->data = buffer->mapped;
+        tensor->data = host_address(buffer);
     if (rp_buffer_is_image(buffer))
         RP_TRY(prepare_image(tensor));
     return data ? rp_tensor_write(tensor, 0, data, tensor->byte_size) : RP_OK;
@@ -87,6 +96,30 @@ rp_status rp_device_create_tensor(rp_device *device, rp_memory memory, rp_dtype 
         return rp_fail(RP_ERROR_ARGUMENT, "%d is not a kind of memory", (int)memory);
     return create((rp_buffer){.device = device, .memory = memory}, dtype, rank, shape, data,
                   out_tensor);
+}
+
+rp_status rp_device_import_tensor(rp_device *device, const rp_import *memory, rp_dtype dtype,
+                                  size_t rank, const int64_t *shape, rp_tensor **out_tensor)
+{
+    if (out_tensor)
+        *out_tensor = NULL;
+    if (!device)
+        return rp_fail(RP_ERROR_ARGUMENT, "the device is NULL");
+    rp_import given;
+    RP_TRY(rp_options_read(memory, &given, sizeof given, "rp_import"));
+    RP_TRY(rp_imported_check(&given, dtype));
+
+    // An import that fails does not call `release`.
+    rp_buffer description = {.device = device, .imported.memory = given};
+    description.imported.memory.release = NULL;
+    RP_TRY(create(description, dtype, rank, shape, NULL, out_tensor));
+    (*out_tensor)->buffer->imported.memory.release = given.release;
+    return RP_OK;
+}
+
+const char *rp_tensor_copy_reason(const rp_tensor *tensor)
+{
+    return tensor->buffer ? tensor->buffer->imported.copy_reason : NULL;
 }
 
 static rp_status check_image(const rp_device *device, const rp_image_options *image)
@@ -156,16 +189,20 @@ typedef struct transfer {
 static rp_status transfer_in_place(transfer job)
 {
     rp_buffer *buffer = job.range.tensor->buffer;
-    uint8_t *bytes = (uint8_t *)(buffer ? buffer->mapped : job.range.tensor->data);
+    uint8_t *bytes = buffer ? host_address(buffer) : job.range.tensor->data;
     rp_event *access = NULL;
-    if (buffer)
+    if (buffer) {
         RP_TRY(rp_host_access_begin(buffer, job.source, &access));
+        rp_imported_begin_access(&buffer->imported, job.source);
+    }
     if (job.source)
         memmove(bytes + job.range.offset, job.source, job.range.size);
     else
         memmove(job.target, bytes + job.range.offset, job.range.size);
-    if (access)
+    if (buffer) {
+        rp_imported_end_access(&buffer->imported, job.source);
         rp_host_access_end(access);
+    }
     return RP_OK;
 }
 
@@ -212,6 +249,8 @@ static rp_status run_transfer(transfer job)
         return RP_OK;
     if (!job.source && !job.target)
         return rp_fail(RP_ERROR_ARGUMENT, "the data is NULL");
+    if (buffer && job.source)
+        RP_TRY(rp_imported_check_write(buffer));
     return buffer && !buffer->mapped ? transfer_staged(job) : transfer_in_place(job);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "device/imported.h"
 #include "device/sequence.h"
 
 static rp_status check_sequence(const rp_sequence *sequence)
@@ -35,6 +36,9 @@ static rp_status read_range(const rp_device *device, rp_range range, bool writes
     if (tensor->buffer->device != device)
         return rp_fail(RP_ERROR_ARGUMENT, "the tensor is on %s, but the sequence is on %s",
                        tensor->buffer->device->info.spec, device->info.spec);
+
+    if (writes)
+        RP_TRY(rp_imported_check_write(tensor->buffer));
 
     rp_span bytes = {range.offset, range.size ? range.offset + range.size : tensor->byte_size};
     if (rp_buffer_is_image(tensor->buffer) && rp_span_size(bytes) != tensor->byte_size)

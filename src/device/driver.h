@@ -83,12 +83,25 @@ typedef struct rp_pixel_format {
     bool normalized;
 } rp_pixel_format;
 
+// The application's memory behind an imported tensor.
+typedef struct rp_imported {
+    rp_import memory;     // Its `kind` is 0 if the tensor is not imported.
+    bool owns_descriptor; // The descriptor in `memory` is the library's duplicate.
+    void *mapping;        // The whole of the descriptor's memory, if the library has mapped it.
+    size_t size;          // The tensor's bytes.
+    // Where the tensor starts, if the driver cannot use the memory. It then has storage of its own,
+    // and the bytes are copied around each submission.
+    uint8_t *copied;
+    const char *copy_reason;
+} rp_imported;
+
 // The storage of a tensor or an image.
 typedef struct rp_buffer {
     rp_device *device;
     rp_memory memory;
     size_t size;
     rp_image_options image; // Its width is 0 for a tensor.
+    rp_imported imported;
 
     // The driver sets these.
     uint64_t handle;
@@ -182,6 +195,10 @@ struct rp_driver {
 
     rp_status (*create_buffer)(rp_buffer *buffer);
     void (*destroy_buffer)(rp_buffer *buffer);
+
+    // Optional: takes the place of `create_buffer` for imported memory. If the driver cannot use
+    // the memory, this returns a static phrase that says why, and leaves the buffer as it was.
+    const char *(*import_buffer)(rp_buffer *buffer);
 
     rp_status (*create_kernel)(rp_kernel *kernel, rp_compilation *compilation);
     void (*destroy_kernel)(rp_kernel *kernel);

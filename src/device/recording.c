@@ -180,7 +180,7 @@ static void add_use(rp_recording *recording, rp_use *use, const rp_command *comm
     use->touched = hull(use->touched, operand->bytes);
     if (operand->writes) {
         use->written = hull(use->written, operand->bytes);
-        recording->writes_mirror |= buffer->mirrored;
+        recording->writes_mirror |= buffer->mirrored || buffer->imported.copied;
     }
 }
 

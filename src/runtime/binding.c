@@ -13,6 +13,22 @@ static void replace_tensor(rp_tensor **place, rp_tensor *tensor)
     *place = tensor;
 }
 
+static void bind_input(rp_session *session, size_t index, rp_tensor *tensor)
+{
+    if (tensor)
+        rp_session_set_shape(session, index, &tensor->shape);
+    else if (session->model->inputs[index].is_optional)
+        rp_session_set_shape(session, index, &RP_NO_VALUE_SHAPE);
+    replace_tensor(&session->inputs[index].tensor, tensor);
+}
+
+static void bind_output(rp_session *session, size_t index, rp_tensor *tensor)
+{
+    if (session->outputs[index].tensor == session->bound_outputs[index])
+        session->outputs[index].tensor = NULL;
+    replace_tensor(&session->bound_outputs[index], tensor);
+}
+
 rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor *tensor)
 {
     if (!session)
@@ -25,13 +41,12 @@ rp_status rp_session_set_input(rp_session *session, const char *name, rp_tensor 
             RP_ERROR_ARGUMENT,
             "input '%s' is the session's state, so it is not fed: write the state instead",
             port->name);
-    if (tensor) {
+    if (tensor)
         RP_TRY(rp_model_check_input(session->model, index, tensor->dtype, &tensor->shape));
-        rp_session_set_shape(session, index, &tensor->shape);
-    } else if (port->is_optional) {
-        rp_session_set_shape(session, index, &RP_NO_VALUE_SHAPE);
-    }
-    replace_tensor(&session->inputs[index].tensor, tensor);
+    if (session->has_bindings_aside)
+        replace_tensor(&session->bindings_aside[index], tensor);
+    else
+        bind_input(session, index, tensor);
     return RP_OK;
 }
 
@@ -74,13 +89,61 @@ rp_status rp_session_set_output(rp_session *session, size_t index, rp_tensor *te
     if (index >= session->info.output_count)
         return rp_fail(RP_ERROR_ARGUMENT, "there is no output %zu: the session has %zu", index,
                        session->info.output_count);
-    if (session->outputs[index].tensor == session->bound_outputs[index])
-        session->outputs[index].tensor = NULL;
-    replace_tensor(&session->bound_outputs[index], tensor);
+    if (session->has_bindings_aside)
+        replace_tensor(&session->bindings_aside[rp_model_bindable_count(session->model) + index],
+                       tensor);
+    else
+        bind_output(session, index, tensor);
     return RP_OK;
 }
 
-static bool share_memory(const rp_tensor *a, const rp_tensor *b)
+void rp_session_bind_all(rp_session *session, rp_tensor *const *tensors)
+{
+    size_t input_count = rp_model_bindable_count(session->model);
+    for (size_t i = 0; i < input_count; i++) {
+        if (!session->inputs[i].is_state)
+            bind_input(session, i, tensors ? tensors[i] : NULL);
+    }
+    for (size_t i = 0; i < session->info.output_count; i++) {
+        bind_output(session, i, tensors ? tensors[input_count + i] : NULL);
+        session->outputs[i].tensor = NULL;
+    }
+}
+
+rp_status rp_session_set_bindings_aside(rp_session *session)
+{
+    if (session->has_bindings_aside)
+        return RP_OK;
+    size_t input_count = rp_model_bindable_count(session->model);
+    if (!session->bindings_aside)
+        session->bindings_aside = rp_pool_alloc(
+            &session->pool, input_count + session->info.output_count, sizeof(rp_tensor *));
+    if (!session->bindings_aside)
+        return RP_ERROR_MEMORY;
+    for (size_t i = 0; i < input_count; i++) {
+        if (!session->inputs[i].is_state)
+            session->bindings_aside[i] = rp_tensor_retain(session->inputs[i].tensor);
+    }
+    for (size_t i = 0; i < session->info.output_count; i++)
+        session->bindings_aside[input_count + i] = rp_tensor_retain(session->bound_outputs[i]);
+    rp_session_bind_all(session, NULL);
+    session->has_bindings_aside = true;
+    return RP_OK;
+}
+
+void rp_session_take_back(rp_session *session)
+{
+    rp_session_await_submitted(session);
+    if (!session->has_bindings_aside)
+        return;
+    rp_session_bind_all(session, session->bindings_aside);
+    for (size_t i = 0; i < rp_model_bindable_count(session->model) + session->info.output_count;
+         i++)
+        replace_tensor(&session->bindings_aside[i], NULL);
+    session->has_bindings_aside = false;
+}
+
+bool rp_tensors_share_memory(const rp_tensor *a, const rp_tensor *b)
 {
     uintptr_t a_start = (uintptr_t)a->data;
     uintptr_t b_start = (uintptr_t)b->data;
@@ -99,7 +162,7 @@ static rp_status check_bound_output(const rp_session *session, size_t index,
                        rp_dtype_name(tensor->dtype), rp_shape_text(&tensor->shape).text);
 
     for (size_t i = 0; i < index; i++) {
-        if (session->bound_outputs[i] && share_memory(tensor, session->bound_outputs[i]))
+        if (session->bound_outputs[i] && rp_tensors_share_memory(tensor, session->bound_outputs[i]))
             return rp_fail(RP_ERROR_ARGUMENT, "outputs '%s' and '%s' share memory",
                            session->output_names[i], name);
     }
@@ -109,10 +172,16 @@ static rp_status check_bound_output(const rp_session *session, size_t index,
 static bool is_an_input(const rp_session *session, const rp_tensor *tensor)
 {
     for (size_t i = 0; i < rp_model_bindable_count(session->model); i++) {
-        if (session->inputs[i].tensor && share_memory(tensor, session->inputs[i].tensor))
+        if (session->inputs[i].tensor && rp_tensors_share_memory(tensor, session->inputs[i].tensor))
             return true;
     }
     return false;
+}
+
+static rp_status fail_unbound(const rp_session *session, size_t input)
+{
+    return rp_fail(RP_ERROR_ARGUMENT, "expected a tensor for input '%s', got none",
+                   session->model->inputs[input].name);
 }
 
 rp_status rp_session_check_inputs(const rp_session *session)
@@ -121,8 +190,17 @@ rp_status rp_session_check_inputs(const rp_session *session)
         const rp_slot *slot = &session->inputs[i];
         if (!slot->tensor && !slot->is_state && !slot->is_shape_only &&
             !session->model->inputs[i].is_optional)
-            return rp_fail(RP_ERROR_ARGUMENT, "expected a tensor for input '%s', got none",
-                           session->model->inputs[i].name);
+            return fail_unbound(session, i);
+    }
+    return RP_OK;
+}
+
+rp_status rp_session_check_inputs_aside(const rp_session *session)
+{
+    for (size_t i = 0; i < session->model->info.input_count; i++) {
+        if (!session->bindings_aside[i] && !session->inputs[i].is_state &&
+            !session->model->inputs[i].is_optional)
+            return fail_unbound(session, i);
     }
     return RP_OK;
 }
@@ -169,8 +247,10 @@ static bool is_with_caller(const rp_own_output *own)
 static rp_status spare_tensor_of(rp_session *session, size_t index, const rp_stage_output *output,
                                  rp_tensor **out_tensor)
 {
-    rp_own_output *own = &session->own_outputs[2 * index];
-    own += is_with_caller(own);
+    rp_own_output *own = &session->own_outputs[RP_OWN_OUTPUTS * index];
+    int count = session->has_bindings_aside ? RP_OWN_OUTPUTS : RP_OWN_OUTPUTS_WHEN_BLOCKING;
+    for (int i = 1; i < count && is_with_caller(own); i++)
+        own++;
     size_t size = (size_t)rp_shape_count(&output->shape) * rp_dtype_size(output->dtype);
     if (!own->tensor || is_with_caller(own) || own->capacity < size) {
         bool grows = own->tensor && !is_with_caller(own);

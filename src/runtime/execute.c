@@ -72,6 +72,8 @@ static rp_status attempt(rp_run *run)
     if (run->has_planned)
         start = clock_of(run);
     RP_TRY(rp_session_choose_outputs(session, run->last->stage));
+    if (run->stage_outputs)
+        run->stage_outputs(run);
     run->has_begun_outputs = true;
     RP_TRY(rp_stage_run(run->last->stage, run->is_timed));
     run->seconds = clock_of(run) - start;

@@ -5,7 +5,7 @@
 
 #include "runtime/session.h"
 
-// One run, through all its attempts. The caller sets the first five members, and zeroes the rest.
+// One run, through all its attempts. The caller sets the first six members, and zeroes the rest.
 typedef struct rp_run {
     rp_session *session;
     bool is_timed; // Whether each layer's time is measured.
@@ -13,6 +13,8 @@ typedef struct rp_run {
     rp_status (*rank_devices)(rp_session *session, rp_backend_list *devices);
     bool only_plans;    // Whether it stops before the plan's last stage, and so changes nothing.
     bool wants_seconds; // Whether `seconds` is measured.
+    // Optional: is called once the tensors for the outputs are chosen, before they are written.
+    void (*stage_outputs)(struct rp_run *run);
 
     rp_backend_list devices; // What a plan for new shapes may use. A device that fails is removed.
     rp_plan_entry *last;     // The entry of the plan's last stage.

@@ -44,7 +44,8 @@ void rp_session_drop_plans(rp_session *session)
     if (session->folding_cpu)
         session->folding_cpu->ops->destroy(session->folding_cpu);
     session->folding_cpu = NULL;
-    for (size_t i = 0; session->own_outputs && i < 2 * session->info.output_count; i++) {
+    for (size_t i = 0; session->own_outputs && i < RP_OWN_OUTPUTS * session->info.output_count;
+         i++) {
         rp_tensor_release(session->own_outputs[i].tensor);
         session->own_outputs[i] = (rp_own_output){0};
     }
@@ -56,7 +57,7 @@ uint64_t rp_session_count_memory(const rp_session *session)
     rp_footprint total = session->plans.memory;
     total.host +=
         model->parsed_bytes + rp_store_bytes(model->constants) + session->regions.arena_bytes;
-    for (size_t i = 0; i < 2 * session->info.output_count; i++)
+    for (size_t i = 0; i < RP_OWN_OUTPUTS * session->info.output_count; i++)
         total.host += session->own_outputs[i].capacity;
     for (size_t i = 0; i < session->state_count; i++) {
         rp_footprint_add(&total, session->states[i].state->current.bytes);

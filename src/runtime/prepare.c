@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/tensor.h"
+#include "runtime/binding.h"
 #include "runtime/run.h"
 
 static void give_shape(rp_session *session, size_t index, rp_shape shape)
@@ -60,6 +61,7 @@ rp_status rp_session_prepare(rp_session *session, const rp_input_shape *shapes, 
 {
     if (!session || (count && !shapes))
         return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", session ? "shapes" : "session");
+    rp_session_take_back(session);
     // Plans point to the session's slots, so those are changed where they are, and then put back.
     size_t input_count = rp_model_bindable_count(session->model);
     rp_slot *bound = rp_alloc(input_count, sizeof *bound);

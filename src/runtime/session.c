@@ -59,7 +59,7 @@ static rp_status choose_outputs(rp_session *session, const rp_session_options *o
     session->output_ports = rp_pool_alloc(pool, count, sizeof(rp_port));
     session->bound_outputs = rp_pool_alloc(pool, count, sizeof(rp_tensor *));
     session->outputs = rp_pool_alloc(pool, named + model->variable_count, sizeof(rp_slot));
-    session->own_outputs = rp_pool_alloc(pool, 2 * count, sizeof(rp_own_output));
+    session->own_outputs = rp_pool_alloc(pool, RP_OWN_OUTPUTS * count, sizeof(rp_own_output));
     if (!session->output_names || !session->output_ports || !session->bound_outputs ||
         !session->outputs || !session->own_outputs)
         return RP_ERROR_MEMORY;
@@ -111,6 +111,7 @@ static rp_backend_options backend_options_of(const rp_session *session)
         .precision = options->precision,
         .threads = options->threads,
         .cores = options->cores,
+        .share_threads = options->share_threads,
         .tuning = {options->tuning_file, options->tuning_seconds, options->tuning_progress,
                    options->tuning_user_data},
         .model = session->model,
@@ -143,12 +144,13 @@ void rp_session_describe(rp_session *session, const rp_plan_entry *last)
 {
     const rp_backend_list *devices = last ? &last->stage->devices : &session->backends;
     rp_session_info *info = &session->info;
-    *info = (rp_session_info){
-        .device = devices->count ? devices->backends[0]->device : "",
-        .device_name = devices->count ? devices->backends[0]->device_name : "",
-        .output_count = info->output_count,
-        .fallback = devices->fallback,
-    };
+    // The caller reads `output_count` while submitted runs get here, so that is never written.
+    info->device = devices->count ? devices->backends[0]->device : "";
+    info->device_name = devices->count ? devices->backends[0]->device_name : "";
+    info->fallback = devices->fallback;
+    info->threads = 0;
+    info->layer_count = 0;
+    info->arena_bytes = info->packed_weight_bytes = 0;
     session->latest_plan = last;
     for (const rp_plan_entry *entry = last; entry && entry->stage; entry = entry->parent)
         info->layer_count += entry->stage->profile.count;
@@ -243,6 +245,8 @@ void rp_session_release(rp_session *session)
 {
     if (!session || !rp_refcount_drop(&session->refs))
         return;
+    if (session->pipeline)
+        session->free_pipeline(session->pipeline);
     if (session->automatic)
         session->free_automatic(session->automatic);
     rp_session_drop_plans(session);
@@ -255,6 +259,9 @@ void rp_session_release(rp_session *session)
         rp_state_release(session->states[i].state);
     for (size_t i = 0; i < session->info.output_count; i++)
         rp_tensor_release(session->bound_outputs[i]);
+    size_t port_count = rp_model_bindable_count(session->model) + session->info.output_count;
+    for (size_t i = 0; session->has_bindings_aside && i < port_count; i++)
+        rp_tensor_release(session->bindings_aside[i]);
     rp_model_release(session->model);
     rp_pool_free(&session->reasons);
     rp_pool_free(&session->pool);
@@ -263,6 +270,7 @@ void rp_session_release(rp_session *session)
 
 rp_tensor *rp_session_get_output(const rp_session *session, size_t index)
 {
+    rp_session_await_submitted(session);
     return session->latest_plan && index < session->info.output_count
                ? session->outputs[index].tensor
                : NULL;
@@ -272,6 +280,7 @@ const rp_port *rp_session_get_output_port(rp_session *session, size_t index)
 {
     if (index >= session->info.output_count)
         return NULL;
+    rp_session_await_submitted(session);
     const rp_model *model = session->model;
     const char *name = session->output_names[index];
     ptrdiff_t declared = rp_port_find(model->outputs, model->info.output_count, name);
@@ -291,11 +300,13 @@ const rp_port *rp_session_get_output_port(rp_session *session, size_t index)
 
 const rp_session_info *rp_session_get_info(const rp_session *session)
 {
+    rp_session_await_submitted(session);
     return &session->info;
 }
 
 const rp_layer *rp_session_get_layer(const rp_session *session, size_t index)
 {
+    rp_session_await_submitted(session);
     size_t first = session->info.layer_count;
     for (const rp_plan_entry *entry = session->latest_plan; entry && entry->stage;
          entry = entry->parent) {

@@ -20,6 +20,14 @@ typedef struct rp_session_state {
 // Stands in `input_shapes` for a variable that has no value, or an optional input that has none.
 #define RP_NO_VALUE_SHAPE RP_SHAPE(-1)
 
+enum {
+    // How many tensors of its own a session may have for each output. Two let a caller feed one
+    // back as an input while the other is written. Only submitted runs use the rest: three are in
+    // flight, and the caller still has the results of others.
+    RP_OWN_OUTPUTS = 6,
+    RP_OWN_OUTPUTS_WHEN_BLOCKING = 2,
+};
+
 // A tensor of the session's own for an output. It takes the shape that each run needs.
 typedef struct rp_own_output {
     rp_tensor *tensor;
@@ -55,12 +63,22 @@ struct rp_session {
     // What plans write: the session's `info.output_count` outputs, and then each state's next
     // value. The caller, `own_outputs` or a state owns the tensors.
     rp_slot *outputs;
-    const char **output_names; // The names of the session's outputs, and then of the pairs'.
-    rp_port *output_ports;     // The session's outputs, as rp_session_get_output_port() gave them.
-    rp_tensor **bound_outputs; // The caller's tensor for each of the session's outputs, or NULL.
-    // Each output has two, so that a caller can feed one back as an input while the other is
-    // written, with no allocation. All plans share them.
-    rp_own_output *own_outputs;
+    const char **output_names;  // The names of the session's outputs, and then of the pairs'.
+    rp_port *output_ports;      // The session's outputs, as rp_session_get_output_port() gave them.
+    rp_tensor **bound_outputs;  // The caller's tensor for each of the session's outputs, or NULL.
+    rp_own_output *own_outputs; // RP_OWN_OUTPUTS for each output. All plans share them.
+
+    // The threads that carry out submitted runs, or NULL before the first.
+    struct rp_pipeline *pipeline;
+    void (*free_pipeline)(struct rp_pipeline *pipeline);
+    rp_in_flight in_flight;
+    // Those threads put each run's own tensors in the slots. So from a submission until the next
+    // blocking run, the caller's bindings are set aside here: the inputs, and then the outputs.
+    rp_tensor **bindings_aside;
+    bool has_bindings_aside;
+    // How many runs have been submitted, and how many had been at the latest cancellation.
+    atomic_uint_least64_t submitted_count, cancelled_count;
+    atomic_bool is_submitted_run_cancelled;
 
     rp_session_state *states; // The pairs, and then the model's variables.
     size_t state_count;
@@ -91,6 +109,14 @@ static inline void rp_session_set_shape(rp_session *session, size_t input, const
 static inline bool rp_session_lacks_value(const rp_session *session, size_t input)
 {
     return rp_shape_equal(&session->input_shapes[input], &RP_NO_VALUE_SHAPE);
+}
+
+// Waits for the submitted runs of the session, and of any that shares a state with it.
+static inline void rp_session_await_submitted(const rp_session *session)
+{
+    rp_in_flight_await(&session->in_flight);
+    for (size_t i = 0; i < session->state_count; i++)
+        rp_in_flight_await(&session->states[i].state->in_flight);
 }
 
 // Opens the devices that the options name, in place of any that are open. The session must have no

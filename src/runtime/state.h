@@ -10,6 +10,7 @@
 #include "backend/backend.h"
 #include "base/refcount.h"
 #include "base/shape.h"
+#include "runtime/in_flight.h"
 
 typedef enum rp_state_phase {
     RP_STATE_IS_UNSET,   // It is new or has been reset, and its initial value is not yet made.
@@ -25,6 +26,7 @@ typedef struct rp_state_buffer {
 
 typedef struct rp_state {
     rp_refcount refs; // Each session that shares the state has one.
+    rp_in_flight in_flight;
     rp_dtype dtype;
     rp_state_phase phase;
     rp_state_buffer current, next;

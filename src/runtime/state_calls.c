@@ -28,6 +28,7 @@ static rp_session_state *expect_state(const rp_session *session, const char *nam
         rp_error_set("%s is NULL", session ? "name" : "session");
         return NULL;
     }
+    rp_session_await_submitted(session);
     rp_session_state *entry = find_state(session, name);
     const char *best = NULL;
     for (size_t i = 0; !entry && i < session->state_count; i++)
@@ -41,6 +42,7 @@ rp_status rp_session_reset(rp_session *session)
 {
     if (!session)
         return rp_fail(RP_ERROR_ARGUMENT, "session is NULL");
+    rp_session_await_submitted(session);
     for (size_t i = 0; i < session->state_count; i++)
         session->states[i].state->phase = RP_STATE_IS_UNSET;
     session->run_count = 0;
@@ -84,6 +86,7 @@ rp_status rp_session_set_frozen(rp_session *session, bool is_frozen)
 {
     if (!session)
         return rp_fail(RP_ERROR_ARGUMENT, "session is NULL");
+    rp_session_await_submitted(session);
     session->is_frozen = is_frozen;
     return RP_OK;
 }
@@ -98,6 +101,8 @@ rp_status rp_session_share_state(rp_session *session, rp_session *source)
 {
     if (!session || !source)
         return rp_fail(RP_ERROR_ARGUMENT, "%s is NULL", session ? "source" : "session");
+    rp_session_await_submitted(session);
+    rp_session_await_submitted(source);
     bool has_any = false;
     for (size_t i = 0; i < session->state_count; i++) {
         const rp_port *port = session->states[i].port;

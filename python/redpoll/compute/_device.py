@@ -12,6 +12,7 @@ from .._arguments import Path, c_optional, c_path, c_string, choice, count
 from .._errors import ArgumentError
 from .._native import check, create, each, ffi, lib, optional_text, options, text
 from ._event import wait_in_slices
+from ._imports import import_array, import_descriptor
 from ._kernel import Kernel, create_kernel
 from ._sequence import Sequence
 from ._tensor import MEMORIES, Tensor
@@ -82,10 +83,17 @@ def device_profiles() -> list[DeviceInfo]:
 
 def _as_array(values: ArrayLike, dtype: DTypeLike | None) -> _arrays.Array:
     """Python's numbers take 32 bits, as kernels most often expect. NumPy's keep their type."""
+    if hasattr(values, "__dlpack__"):
+        values = _arrays.of(values)
     array = np.asarray(values, dtype)
     if dtype is None and not hasattr(values, "dtype") and array.dtype.kind in "fi":
         array = np.asarray(values, f"{array.dtype.kind}4")
     return _arrays.dense(array)
+
+
+def _as_shape(shape: int | Iterable[int]) -> tuple[int, ...]:
+    sizes = shape if isinstance(shape, Iterable) else [shape]
+    return tuple(count(size, "a dimension", 63) for size in sizes)
 
 
 class Device:
@@ -147,9 +155,28 @@ class Device:
         self, shape: int | Iterable[int], dtype: DTypeLike = np.float32, memory: Memory = "device"
     ) -> Tensor:
         """A tensor with undefined contents."""
-        sizes = shape if isinstance(shape, Iterable) else [shape]
-        checked = tuple(count(size, "a dimension", 63) for size in sizes)
-        return self._create_tensor(checked, np.dtype(dtype), memory, ffi.NULL)
+        return self._create_tensor(_as_shape(shape), np.dtype(dtype), memory, ffi.NULL)
+
+    def from_dlpack(self, source: Any) -> Tensor:
+        """A tensor over the host memory of a NumPy array, a PyTorch tensor or the like.
+
+        Work sees what that memory holds when it starts, and writes to it. If the driver cannot use
+        it in place, each submission copies it, and the tensor's `copy_reason` says why.
+        """
+        return import_array(self._handle, source)
+
+    def from_descriptor(
+        self,
+        descriptor: int,
+        shape: int | Iterable[int],
+        dtype: DTypeLike = np.uint8,
+        *,
+        offset: int = 0,
+        read_only: bool = False,
+    ) -> Tensor:
+        """A tensor over a dma-buf or a memfd, which behaves as one from from_dlpack() does."""
+        layout = _as_shape(shape), np.dtype(dtype), count(offset, "the offset", 63)
+        return import_descriptor(self._handle, descriptor, *layout, bool(read_only))
 
     def _create_tensor(
         self, shape: tuple[int, ...], dtype: np.dtype[Any], memory: str, data: Any

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .. import _arrays
 from .._arrays import Array
 from .._errors import ArgumentError
-from .._native import check, ffi, lib
+from .._native import check, ffi, lib, optional_text
 from ._values import as_elements
 
 MEMORIES = {
@@ -18,6 +18,7 @@ MEMORIES = {
     "upload": lib.RP_MEMORY_UPLOAD,
     "readback": lib.RP_MEMORY_READBACK,
 }
+_DLPACK_CPU = 1
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Bits(Range):
 
 
 class Tensor:
-    """Comes from Device.tensor(), Device.empty() or Device.image()."""
+    """Comes from Device.tensor(), Device.empty(), Device.image() or an import."""
 
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
@@ -46,8 +47,9 @@ class Tensor:
     nbytes: int
     memory: str
     is_image: bool
+    copy_reason: str | None  # Why imported memory is copied for each submission, if it is.
 
-    def __init__(self, handle: Any) -> None:
+    def __init__(self, handle: Any, _is_read_only: bool = False) -> None:
         self._handle = handle
         self.dtype = _arrays.numpy_dtype(lib.rp_tensor_dtype(handle))
         self.shape = tuple(ffi.unpack(lib.rp_tensor_shape(handle), lib.rp_tensor_rank(handle)))
@@ -55,6 +57,8 @@ class Tensor:
         self.nbytes = lib.rp_tensor_byte_size(handle)
         self.memory = next(k for k, v in MEMORIES.items() if v == lib.rp_tensor_memory(handle))
         self.is_image = lib.rp_tensor_is_image(handle)
+        self.copy_reason = optional_text(lib.rp_tensor_copy_reason(handle))
+        self._is_read_only = _is_read_only
 
     def __repr__(self) -> str:
         kind = "image" if self.is_image else "tensor"
@@ -93,4 +97,22 @@ class Tensor:
         """An array over the tensor's own memory. Use it only while no work uses the tensor."""
         if self.memory == "device":
             raise ArgumentError(f"the host cannot address {self!r}: use numpy() and write()")
-        return _arrays.view(self._handle)
+        array = _arrays.view(self._handle)
+        array.flags.writeable = not self._is_read_only
+        return array
+
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        """Exports the contents to the host, once the work that writes them has finished.
+
+        They are shared as by view() if the host can address them, and otherwise copied.
+        """
+        if copy or self.memory == "device":
+            if copy is False:
+                raise BufferError(f"the host cannot address {self!r}, so it must be copied")
+            return self.numpy().__dlpack__(**options)
+        # To read a byte is to wait for the work.
+        check(lib.rp_tensor_read(self._handle, 0, ffi.new("char *"), min(self.nbytes, 1)))
+        return self.view().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU, 0

@@ -116,7 +116,8 @@ rp_status rp_cpu_backend_create(const rp_backend_options *options, rp_backend **
     if (count == 0 && cores.is_confined)
         count = RP_MIN(rp_core_set_count(&cores.set), rp_machine_processors());
     rp_threads *threads;
-    RP_TRY(rp_threads_create(count, &threads));
+    RP_TRY(options->share_threads ? rp_threads_share(count, &cores.set, &threads)
+                                  : rp_threads_create(count, &threads));
     rp_cpu_backend *cpu = rp_alloc(1, sizeof *cpu);
     if (!cpu) {
         rp_threads_destroy(threads);

@@ -117,6 +117,11 @@ void rp_thread_detach(rp_thread thread)
     pthread_detach(thread);
 }
 
+bool rp_thread_is_current(rp_thread thread)
+{
+    return pthread_equal(thread, pthread_self());
+}
+
 void rp_thread_yield(void)
 {
     sched_yield();

@@ -3,6 +3,7 @@
 #define RP_BASE_OS_THREAD_H
 
 #include <pthread.h>
+#include <stdbool.h>
 
 typedef pthread_t rp_thread;
 
@@ -17,6 +18,8 @@ void rp_thread_allow_fault_handlers(void);
 // Each thread that was started must be either joined or detached.
 void rp_thread_join(rp_thread thread);
 void rp_thread_detach(rp_thread thread);
+
+bool rp_thread_is_current(rp_thread thread);
 
 // Offers the calling thread's processor to another thread.
 void rp_thread_yield(void);

@@ -113,6 +113,7 @@ const rp_driver rp_opencl_driver = {
     .close = close_device,
     .create_buffer = rp_opencl_create_buffer,
     .destroy_buffer = rp_opencl_destroy_buffer,
+    .import_buffer = rp_opencl_import_buffer,
     .create_kernel = rp_opencl_create_kernel,
     .destroy_kernel = rp_opencl_destroy_kernel,
     .create_batch = rp_opencl_create_batch,

@@ -88,6 +88,42 @@ rp_status rp_opencl_create_buffer(rp_buffer *base)
     return RP_OK;
 }
 
+// The application's memory becomes the mirror of a buffer that is made over it.
+static const char *import_host(const rp_opencl_device *device, rp_opencl_buffer *buffer)
+{
+    rp_buffer *base = &buffer->base;
+    const rp_device_info *info = &device->base.info;
+    uint8_t *host = (uint8_t *)base->imported.memory.data + base->imported.memory.offset;
+    if (!(info->features & RP_FEATURE_UNIFIED_MEMORY))
+        return "the GPU does not share the host's memory";
+    if ((uintptr_t)host % RP_MAX(info->limits.binding_alignment, (uint32_t)RP_ALIGNMENT))
+        return "the address is not aligned as the driver needs";
+    if (base->imported.memory.is_read_only)
+        return "OpenCL may write to any host memory that it is given";
+    if (allocate(device, CL_MEM_USE_HOST_PTR, base->size, host, &buffer->memory) != RP_OK)
+        return "the driver refused the memory";
+    base->mapped = host;
+    base->mirrored = true;
+    if (info->kind != RP_DEVICE_SOFTWARE)
+        base->imported.copy_reason = "OpenCL does not say whether its driver copies host memory";
+    return NULL;
+}
+
+const char *rp_opencl_import_buffer(rp_buffer *base)
+{
+    rp_opencl_buffer *buffer = (rp_opencl_buffer *)base;
+    const rp_import *memory = &base->imported.memory;
+    const char *refusal = NULL;
+    if (memory->kind == RP_IMPORT_BUFFER)
+        buffer->memory = (cl_mem)(uintptr_t)memory->buffer; // NOLINT(performance-no-int-to-ptr)
+    else if (memory->kind == RP_IMPORT_HOST)
+        refusal = import_host((const rp_opencl_device *)base->device, buffer);
+    else
+        refusal = "descriptors are imported only through Vulkan";
+    base->handle = (uintptr_t)buffer->memory;
+    return refusal;
+}
+
 void rp_opencl_destroy_buffer(rp_buffer *base)
 {
     const rp_opencl_buffer *buffer = (const rp_opencl_buffer *)base;
@@ -102,7 +138,7 @@ void rp_opencl_destroy_buffer(rp_buffer *base)
     }
     if (buffer->pinned)
         cl->clReleaseMemObject(buffer->pinned);
-    if (buffer->memory)
+    if (buffer->memory && base->imported.memory.kind != RP_IMPORT_BUFFER)
         cl->clReleaseMemObject(buffer->memory);
     rp_free(buffer->host_memory);
 }

@@ -114,6 +114,7 @@ rp_status rp_opencl_add_device(rp_opencl_platform *platform, cl_device_id id);
 
 // memory.c
 rp_status rp_opencl_create_buffer(rp_buffer *base);
+const char *rp_opencl_import_buffer(rp_buffer *base);
 void rp_opencl_destroy_buffer(rp_buffer *base);
 
 // source.c

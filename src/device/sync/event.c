@@ -12,6 +12,8 @@ enum {
 
 // The devices whose last reference went with an event. They cannot be destroyed under the lock.
 static rp_device *unused_devices;
+// The same for the results of runs, whose tensors may hold a device's last reference.
+static rp_run_results *unused_results;
 
 // The finished events whose callbacks have not all returned, and what wakes the callbacks' thread.
 static rp_event_list due;
@@ -20,8 +22,17 @@ static rp_condition became_due = RP_CONDITION_INITIALIZER;
 void rp_events_unlock(void)
 {
     rp_device *device = unused_devices;
+    rp_run_results *results = unused_results;
     unused_devices = NULL;
+    unused_results = NULL;
     rp_events_unlock_only();
+    while (results) {
+        rp_run_results *next = results->next_unused;
+        for (size_t i = 0; i < results->count; i++)
+            rp_tensor_release(results->outputs[i]);
+        rp_free(results);
+        results = next;
+    }
     while (device) {
         rp_device *next = device->next_unused;
         rp_device_destroy(device);
@@ -44,6 +55,10 @@ void rp_event_discard(rp_event *event)
 {
     rp_device *device = event->device;
     rp_free(event->message);
+    if (event->results) {
+        event->results->next_unused = unused_results;
+        unused_results = event->results;
+    }
     if (device && device->spare_events.count < SPARE_EVENTS)
         rp_event_list_push(&device->spare_events, event);
     else

@@ -37,6 +37,7 @@ typedef enum rp_event_kind {
     RP_EVENT_JOIN,      // It finishes when nothing blocks it.
     RP_EVENT_ACCESS,    // The thread that waits until nothing blocks it finishes it.
     RP_EVENT_SUBMISSION,
+    RP_EVENT_RUN, // One of a session's threads finishes it.
 } rp_event_kind;
 
 // The arrays that an event keeps when it is reused, so that a replay allocates nothing.
@@ -48,6 +49,14 @@ typedef struct rp_event_arrays {
     uint8_t *parameters;
     size_t parameter_capacity;
 } rp_event_arrays;
+
+// What a session's submitted run leaves with its event.
+typedef struct rp_run_results {
+    struct rp_run_results *next_unused;
+    bool has_timed_out;
+    size_t count;
+    rp_tensor *outputs[]; // These hold references, or are NULL.
+} rp_run_results;
 
 struct rp_event {
     size_t refs;
@@ -66,6 +75,7 @@ struct rp_event {
     rp_event_arrays arrays;
 
     struct rp_callback *callbacks; // The callbacks that have not returned yet.
+    rp_run_results *results;       // Only a run has these.
 
     // Only a submission uses the fields below.
     rp_queue *queue;
@@ -76,7 +86,7 @@ struct rp_event {
     bool overtakable; // The driver has it, and keeps later work on its queue behind it.
 };
 
-// Gives up the event lock, and then destroys the devices whose last reference went with an event.
+// Gives up the event lock, and then frees the results and devices that went with an event.
 void rp_events_unlock(void);
 
 // The caller of the rest holds the event lock.

@@ -95,10 +95,15 @@ static void watch(void)
     rp_process_on_fork(enter_child);
 }
 
-void rp_fork_note_use(rp_api api)
+void rp_fork_watch(void)
 {
     static rp_once once = RP_ONCE_INITIALIZER;
     rp_call_once(&once, watch);
+}
+
+void rp_fork_note_use(rp_api api)
+{
+    rp_fork_watch();
     used |= 1U << api;
 }
 

@@ -5,6 +5,9 @@
 
 #include "device/driver.h"
 
+// Has the child of each later fork start with a fresh event lock.
+void rp_fork_watch(void);
+
 // Notes that the API's driver is at work in this process.
 void rp_fork_note_use(rp_api api);
 

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/os/clock.h"
 #include "device/device.h"
+#include "device/imported.h"
 #include "device/sync/fork.h"
 #include "device/sync/worker.h"
 
@@ -26,6 +27,7 @@ static rp_status issue_batch(const rp_event *event, rp_batch **batch)
     if (!*batch)
         RP_TRY(rp_batch_create(event->recording, (uint32_t)(event->queue - device->queues), batch));
 
+    rp_imported_copy_in(event->recording);
     bool changed = (*batch)->parameter_version != event->parameter_version;
     rp_status status = device->driver->issue(*batch, event->arrays.parameters, changed);
     if (status == RP_OK) {
@@ -77,6 +79,8 @@ static void await_batch(rp_event *event)
         status = rp_device_check_alive(device);
     else
         device->lost = true;
+    if (status == RP_OK)
+        rp_imported_copy_out(event->recording);
     rp_events_lock();
     rp_event_fail(event, status == RP_OK ? RP_OK : RP_ERROR_DEVICE_LOST, rp_last_error());
 }

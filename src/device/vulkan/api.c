@@ -25,7 +25,9 @@ static const entry global_entries[] = {
 static const entry optional_entries[] = {
     ENTRY(vkCreateDebugUtilsMessengerEXT),
     ENTRY(vkDestroyDebugUtilsMessengerEXT),
+    ENTRY(vkGetDeviceProcAddr),
     ENTRY(vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR),
+    ENTRY(vkGetPhysicalDeviceExternalBufferProperties),
     ENTRY(vkGetPhysicalDeviceFeatures2),
     ENTRY(vkGetPhysicalDeviceProperties2),
     ENTRY(vkSetDebugUtilsObjectNameEXT),

@@ -279,6 +279,31 @@ static VkPipelineStageFlags level_stages(const rp_recording *recording, size_t f
     return stages ? stages : COMPUTE;
 }
 
+// Takes the buffers that are shared through descriptors from their other users, or gives them back.
+static void encode_ownership(const encoder *e, bool takes)
+{
+    const rp_recording *recording = e->batch->base.recording;
+    uint32_t own_family = device_of(e->batch)->handles.queue_family;
+    const VkAccessFlags all = VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT;
+    for (size_t i = 0; i < recording->use_count; i++) {
+        const rp_vulkan_buffer *buffer = (const rp_vulkan_buffer *)recording->uses[i].buffer;
+        if (!buffer->outside_family)
+            continue;
+        VkBufferMemoryBarrier barrier = {
+            .sType = VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
+            .srcAccessMask = takes ? 0 : all,
+            .dstAccessMask = takes ? all : 0,
+            .srcQueueFamilyIndex = takes ? buffer->outside_family : own_family,
+            .dstQueueFamilyIndex = takes ? own_family : buffer->outside_family,
+            .buffer = buffer->buffer,
+            .size = VK_WHOLE_SIZE,
+        };
+        e->vk->vkCmdPipelineBarrier(e->commands, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
+                                    VK_PIPELINE_STAGE_ALL_COMMANDS_BIT, 0, 0, NULL, 1, &barrier, 0,
+                                    NULL);
+    }
+}
+
 static rp_status encode(const rp_vulkan_batch *batch, const uint8_t *parameters)
 {
     const rp_vulkan_device *device = device_of(batch);
@@ -293,6 +318,7 @@ static rp_status encode(const rp_vulkan_batch *batch, const uint8_t *parameters)
         e.vk->vkCmdResetQueryPool(e.commands, batch->queries, 0,
                                   (uint32_t)recording->info.timestamp_count);
 
+    encode_ownership(&e, true);
     for (size_t i = 0; i < recording->info.command_count; i++) {
         if (!i || recording->order[i]->level != recording->order[i - 1]->level)
             begin_level(&e, level_stages(recording, i));
@@ -304,6 +330,7 @@ static rp_status encode(const rp_vulkan_batch *batch, const uint8_t *parameters)
             break;
         }
     }
+    encode_ownership(&e, false);
     return VK_CALL(e.vk, vkEndCommandBuffer, e.commands);
 }
 

@@ -75,8 +75,7 @@ rp_status rp_vulkan_create_buffer(rp_buffer *base)
     VkBufferCreateInfo info = {
         .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
         .size = base->size,
-        .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
-                 VK_BUFFER_USAGE_TRANSFER_DST_BIT,
+        .usage = RP_VULKAN_BUFFER_USAGE,
     };
     RP_TRY(VK_CREATE(device->vk, vkCreateBuffer, device->handle, &info, &buffer->buffer));
     base->handle = (uint64_t)buffer->buffer;
@@ -91,8 +90,12 @@ void rp_vulkan_destroy_buffer(rp_buffer *base)
 {
     rp_vulkan_buffer *buffer = (rp_vulkan_buffer *)base;
     rp_vulkan_device *device = (rp_vulkan_device *)base->device;
+    if (base->imported.memory.kind == RP_IMPORT_BUFFER)
+        return;
     device->vk->vkDestroyImageView(device->handle, buffer->view, NULL);
     device->vk->vkDestroyImage(device->handle, buffer->image, NULL);
     device->vk->vkDestroyBuffer(device->handle, buffer->buffer, NULL);
+    if (buffer->memory && !buffer->block)
+        device->vk->vkFreeMemory(device->handle, buffer->memory, NULL);
     rp_vulkan_vacate(buffer);
 }

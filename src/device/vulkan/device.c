@@ -192,6 +192,7 @@ const rp_driver rp_vulkan_driver = {
     .close = close_device,
     .create_buffer = rp_vulkan_create_buffer,
     .destroy_buffer = rp_vulkan_destroy_buffer,
+    .import_buffer = rp_vulkan_import_buffer,
     .create_kernel = rp_vulkan_create_kernel,
     .destroy_kernel = rp_vulkan_destroy_kernel,
     .create_batch = rp_vulkan_create_batch,

@@ -163,6 +163,15 @@ static void read_features(survey *s, uint32_t allowed)
     const char *printing = "VK_KHR_shader_non_semantic_info"; // For debugPrintfEXT().
     if (s->minor < 3 && has_extension(s, printing))
         features->extensions[features->extension_count++] = printing;
+
+    // These are for import.c, and build on Vulkan 1.1.
+    static const char *const importing[] = {
+        "VK_KHR_external_memory_fd", "VK_EXT_external_memory_dma_buf",
+        "VK_EXT_external_memory_host", "VK_EXT_queue_family_foreign"};
+    for (size_t i = 0; s->minor && i < RP_COUNT_OF(importing); i++) {
+        if (has_extension(s, importing[i]))
+            features->extensions[features->extension_count++] = importing[i];
+    }
 }
 
 static void read_limits(const VkPhysicalDeviceLimits *limits, rp_device_limits *out)

@@ -10,6 +10,8 @@ enum {
     RP_VULKAN_MAX_FAMILIES = 32,
     RP_VULKAN_MAX_EXTENSIONS = 32,
     RP_VULKAN_MAX_SPARE_KITS = 8,
+    RP_VULKAN_BUFFER_USAGE = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
+                             VK_BUFFER_USAGE_TRANSFER_DST_BIT,
 };
 
 typedef struct rp_vulkan_platform {
@@ -44,7 +46,7 @@ typedef struct rp_vulkan_features {
 
     VkSubgroupFeatureFlags subgroup_operations;
     uint32_t most_subgroups; // The most subgroups in a workgroup, if a kernel sets their size.
-    const char *extensions[RP_VULKAN_MAX_EXTENSIONS]; // The extensions that the structs above need.
+    const char *extensions[RP_VULKAN_MAX_EXTENSIONS]; // Those that the device is created with.
     uint32_t extension_count;
     uint32_t quirks; // Bits of rp_quirk.
 } rp_vulkan_features;
@@ -91,8 +93,11 @@ typedef struct rp_vulkan_buffer {
     VkImage image;
     VkImageView view;
     bool needs_flushing;
+    // The queue family that stands for the other users of a descriptor's memory, or 0. Each batch
+    // takes the buffer from them, and gives it back.
+    uint32_t outside_family;
 
-    // The buffer's place in a block of memory.
+    // The buffer's place in a block of memory. An imported buffer has a `memory` of its own.
     struct rp_vulkan_block *block;
     struct rp_vulkan_buffer *next, *previous; // Its neighbours in the block, in order of offset.
     VkDeviceMemory memory;
@@ -146,6 +151,9 @@ rp_status rp_vulkan_list_details(const rp_platform *base, size_t index, rp_detai
 // buffer.c
 rp_status rp_vulkan_create_buffer(rp_buffer *base);
 void rp_vulkan_destroy_buffer(rp_buffer *base);
+
+// import.c
+const char *rp_vulkan_import_buffer(rp_buffer *base);
 
 // memory.c
 

@@ -266,6 +266,9 @@ static rp_status fetch_tensor(rp_segment *segment, size_t i)
         segment->operands[i].slot->was_missed = true;
         return rp_fail(RP_ERROR_ARGUMENT, "an input has a shape but no data");
     }
+    rp_tensor *staged = segment->operands[i].slot->staged;
+    if (staged && rp_tensor_device(staged) == segment->backend->gpu)
+        segment->tensors[i] = staged;
     if (!tensor->buffer || segment->backend->gpu)
         return RP_OK;
 
@@ -291,7 +294,7 @@ static rp_status run_segment(rp_segment *segment, double *seconds)
     rp_backend *backend = segment->backend;
     RP_TRY(rp_backend_note(backend, backend->ops->run(backend, segment->compiled->executable,
                                                       tensors, tensors + input_count, seconds)));
-    for (size_t i = input_count; i < segment->operand_count; i++) {
+    for (size_t i = input_count; i < segment->operand_count && !backend->gpu; i++) {
         if (tensors[i] != segment->operands[i].slot->tensor)
             RP_TRY(rp_tensor_write(segment->operands[i].slot->tensor, 0, tensors[i]->data,
                                    tensors[i]->byte_size));

@@ -14,6 +14,9 @@
 // so the session can bind other tensors to its inputs and outputs without a new plan.
 typedef struct rp_slot {
     rp_tensor *tensor;
+    // In a submitted run, a segment on this tensor's GPU uses it in place of `tensor`, and the
+    // session's threads copy between the two. Otherwise it is NULL.
+    rp_tensor *staged;
     // These two are for a stage's own slots. See rp_home_with_user().
     rp_backend *home;
     bool has_user;

@@ -55,6 +55,37 @@ static void every_item_is_done_once(void **state)
     rp_threads_destroy(threads);
 }
 
+typedef struct nested {
+    rp_threads *threads;
+    atomic_int mistakes;
+} nested;
+
+static void run_another_job(void *context, size_t first, size_t end, uint32_t thread)
+{
+    (void)end, (void)thread;
+    nested *outer = context;
+    outer->mistakes += !visits_each_once(outer->threads, MAX_ITEMS - first, first + 1);
+    rp_threads_rest(outer->threads);
+}
+
+static void a_shared_pool_serves_callers_that_find_it_taken(void **state)
+{
+    (void)state;
+    rp_threads *pools[4];
+    assert_ok(rp_threads_share(THREADS, &(rp_core_set){{3}}, &pools[0]));
+    assert_ok(rp_threads_share(THREADS, &(rp_core_set){{3}}, &pools[1]));
+    assert_ok(rp_threads_share(THREADS, &(rp_core_set){{1}}, &pools[2]));
+    assert_ok(rp_threads_share(2, &(rp_core_set){{3}}, &pools[3]));
+    assert_true(pools[0] == pools[1] && pools[0] != pools[2] && pools[0] != pools[3]);
+    rp_threads_destroy(pools[0]);
+
+    nested outer = {pools[1]};
+    rp_threads_run(pools[1], run_another_job, &outer, 20, 1);
+    assert_int_equal(outer.mistakes, 0);
+    for (int i = 1; i < 4; i++)
+        rp_threads_destroy(pools[i]);
+}
+
 static void add_up(void *context, size_t first, size_t end, uint32_t thread)
 {
     (void)thread;
@@ -170,6 +201,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_item_is_done_once),
+        cmocka_unit_test(a_shared_pool_serves_callers_that_find_it_taken),
         cmocka_unit_test(a_job_may_have_more_pieces_than_a_share_can_count),
         cmocka_unit_test(sleeping_threads_come_back),
         cmocka_unit_test(threads_stop_spinning_after_a_burst_of_runs),

@@ -102,6 +102,39 @@ static rp_status run_session(const rp_model *model, rp_session *session, rp_tens
     return RP_OK;
 }
 
+// The second run waits for the first one's event.
+static rp_status submit_twice(const scenario *s, rp_tensor **outputs)
+{
+    rp_session_options options = {sizeof options, s->device, .threads = 2, .share_threads = true};
+    rp_session *session;
+    rp_tensor *input = NULL;
+    rp_event *events[2] = {0};
+    RP_TRY(rp_session_create(s->model, &options, &session));
+    rp_status status = rp_tensor_create(RP_FLOAT32, 1, (int64_t[]){OPEN_DIMENSION}, &input);
+    if (status == RP_OK)
+        status = rp_session_set_input(session, NULL, input);
+    for (size_t i = 0; i < 2 && status == RP_OK; i++) {
+        status = rp_session_submit(session, events, i, &events[i]);
+        status = status == RP_OK ? rp_event_wait(events[i], RP_FOREVER) : status;
+    }
+    if (status == RP_OK && (status = rp_event_get_output(events[1], 0, outputs)) == RP_OK)
+        rp_tensor_retain(outputs[0]);
+    rp_event_release(events[0]);
+    rp_event_release(events[1]);
+    rp_tensor_release(input);
+    rp_session_release(session);
+    return status;
+}
+
+static void through_submitted_runs(void **state)
+{
+    rp_term x;
+    rp_network *network = begin_network(RP_LAYOUT_NCHW, 1, &x);
+    rp_model *model = finish_network(network, rp_network_apply(network, "Exp", x, 0));
+    fail_each_allocation(&(scenario){submit_twice, *state, .model = model});
+    rp_model_release(model);
+}
+
 static rp_status run_model(rp_model *model, const char *device, rp_tensor **outputs)
 {
     rp_session_options options = {sizeof options, device, .threads = 2};
@@ -337,6 +370,7 @@ int main(int count, char **arguments)
         cmocka_unit_test_prestate(through_a_run, "vulkan,cpu"),
         cmocka_unit_test_prestate(through_a_stream, "cpu"),
         cmocka_unit_test_prestate(through_a_stream, "vulkan,cpu"),
+        cmocka_unit_test_prestate(through_submitted_runs, "cpu"),
         cmocka_unit_test(through_the_doctor),
     };
     return count > 1 ? cmocka_run_group_tests(files, NULL, NULL)

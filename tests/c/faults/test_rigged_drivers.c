@@ -292,6 +292,101 @@ static void a_gpu_that_was_only_slow_is_kept(void **state)
     rp_session_release(session);
 }
 
+// The input and the output of such a run are both large enough to be staged.
+static rp_tensor *large_picture(void)
+{
+    return random_picture(80, 75);
+}
+
+// Submits four runs. Any answer that they give must be right.
+static rp_status submit_four(rp_session *session, rp_tensor *picture, const rp_tensor *expected)
+{
+    rp_event *events[4] = {0};
+    rp_status status = rp_session_set_input(session, NULL, picture);
+    for (int i = 0; i < 4 && status == RP_OK; i++)
+        status = rp_session_submit(session, NULL, 0, &events[i]);
+    for (int i = 0; i < 4 && events[i]; i++) {
+        rp_tensor *output;
+        (void)rp_event_wait(events[i], RP_FOREVER);
+        rp_status outcome = rp_event_get_output(events[i], 0, &output);
+        assert_true(outcome != RP_OK || is_close(output, expected));
+        status = status == RP_OK ? outcome : status;
+        rp_event_release(events[i]);
+    }
+    return status;
+}
+
+// With three queues, the call that fails may be part of an upload, a run or a download.
+static void submitted_runs_survive_a_lost_gpu(void **state)
+{
+    const fixture *f = *state;
+    rp_tensor *picture = large_picture();
+    rp_session *cpu = session_on(f->model, "cpu");
+    rp_tensor *expected = result_of(cpu, picture);
+    for (long call = 1; call <= 6; call++) {
+        rp_device *device;
+        rp_device_options options = {sizeof options, .queue_count = call < 6 ? 3 : 1};
+        assert_ok(rp_device_open(f->gpu, &options, &device));
+        char devices[64];
+        snprintf(devices, sizeof devices, "%s,cpu", rp_device_get_info(device)->spec);
+        rp_session *session = session_on(f->model, devices);
+        assert_ok(submit_four(session, picture, expected));
+        fail_driver_call(call < 6 ? 2 * call - 1 : 2, f->wait_call, FAULT_LOST);
+        assert_ok(submit_four(session, picture, expected));
+        assert_non_null(rigged_drivers.victim);
+        assert_ok(submit_four(session, picture, expected));
+        assert_string_equal(rp_session_get_info(session)->device, "cpu");
+        rp_session_release(session);
+        rp_device_release(device);
+        mend_drivers();
+    }
+    rp_session_release(cpu);
+    rp_tensor_release(expected);
+    rp_tensor_release(picture);
+}
+
+static void uploads_go_on_while_a_run_hangs_and_times_out(void **state)
+{
+    const fixture *f = *state;
+    rp_device *device;
+    assert_ok(rp_device_open(f->gpu, NULL, &device));
+    rp_session *session = session_on(f->model, f->gpu);
+    rp_tensor *picture = large_picture(), *output;
+    rp_event *events[3];
+    assert_ok(rp_session_set_input(session, NULL, picture));
+    for (int i = 0; i < 2; i++) { // The second of these is the first to be staged.
+        assert_ok(rp_session_submit(session, NULL, 0, NULL));
+        assert_non_null(rp_session_get_info(session));
+    }
+
+    uint64_t enough =
+        rp_device_get_counter(device, RP_COUNTER_TENSOR_BYTES) + 2 * rp_tensor_byte_size(picture);
+    rigged_drivers.hangs = true;
+    for (int i = 0; i < 3; i++)
+        assert_ok(rp_session_submit(session, NULL, 0, &events[i]));
+    for (int tries = 0; rp_device_get_counter(device, RP_COUNTER_TENSOR_BYTES) < enough; tries++) {
+        assert_true(tries < 60000);
+        usleep(1000);
+    }
+    assert_false(rp_event_is_finished(events[0]));
+    rigged_drivers.hangs = false;
+    for (int i = 0; i < 3; i++) {
+        assert_ok(rp_event_wait(events[i], RP_FOREVER));
+        rp_event_release(events[i]);
+    }
+
+    assert_ok(rp_session_set_timeout(session, 0.05));
+    rigged_drivers.hangs = true;
+    assert_ok(rp_session_submit(session, NULL, 0, &events[0]));
+    assert_fails(rp_event_wait(events[0], RP_FOREVER), RP_ERROR_CANCELLED, "timeout of 0.05 s");
+    assert_fails(rp_event_get_output(events[0], 0, &output), RP_ERROR_TIMEOUT, "0.05 s");
+    rigged_drivers.hangs = false;
+    rp_event_release(events[0]);
+    rp_tensor_release(picture);
+    rp_session_release(session);
+    rp_device_release(device);
+}
+
 static bool runs_on_cpu(const fixture *f, rp_session *session)
 {
     return run_with(session, f->picture) == RP_OK &&
@@ -344,6 +439,8 @@ static int run_on(fixture *f)
         TEST(state_that_is_lost_fails_runs_until_it_is_written),
         TEST(a_gpu_that_hangs_times_out_and_is_then_left),
         TEST(a_gpu_that_was_only_slow_is_kept),
+        TEST(submitted_runs_survive_a_lost_gpu),
+        TEST(uploads_go_on_while_a_run_hangs_and_times_out),
         TEST(the_child_of_a_fork_never_calls_the_driver),
         TEST(a_failure_of_each_call_in_turn_is_survived),
     };

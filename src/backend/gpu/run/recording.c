@@ -129,6 +129,14 @@ static rp_status record_launch(recorder *r, const rp_gpu_launch *launch)
     return RP_OK;
 }
 
+static bool is_fast_for_kernels(const rp_tensor *tensor)
+{
+    rp_memory memory = rp_tensor_memory(tensor);
+    bool is_unified = rp_tensor_device(tensor)->info.features & RP_FEATURE_UNIFIED_MEMORY;
+    return !rp_tensor_is_image(tensor) &&
+           (memory == RP_MEMORY_DEVICE || (memory == RP_MEMORY_SHARED && is_unified));
+}
+
 // Kernels can use a caller's tensor in place, unless they would reach past its end, or another port
 // has the same tensor or the same value.
 static bool can_borrow(const rp_gpu_executable *executable, const rp_gpu_port *port)
@@ -140,8 +148,7 @@ static bool can_borrow(const rp_gpu_executable *executable, const rp_gpu_port *p
     }
     return port->partner != port->staging &&
            RP_ROUND_UP(port->size, RP_GPU_VEC4_BYTES) <= rp_tensor_byte_size(port->partner) &&
-           rp_tensor_memory(port->partner) == RP_MEMORY_DEVICE &&
-           !rp_tensor_is_image(port->partner);
+           is_fast_for_kernels(port->partner);
 }
 
 static rp_status record_port(recorder *r, const rp_gpu_port *port, bool is_input)

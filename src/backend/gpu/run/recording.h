@@ -12,8 +12,8 @@ typedef struct rp_gpu_submission {
 
 enum {
     // A recording names its tensors, so an executable keeps one for each set that it is run with.
-    // Two sets of the caller's, and a state's two buffers, make four.
-    RP_GPU_KEPT_RECORDINGS = 4
+    // A camera's four buffers, or those of three runs in flight, each meet a state's two.
+    RP_GPU_KEPT_RECORDINGS = 8
 };
 
 // A zeroed struct has nothing recorded.
