@@ -21,19 +21,24 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino.tools.ovc"] = None
 
 
-def converted(path, kind, convert):
-    """The folder that `convert(folder)` fills from a model, which is kept for later runs."""
-    status = path.stat()
-    identity = f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
-    folder = CACHE / f"{path.stem}-{kind}-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+def cached(folder, fill):
+    """Returns a folder of the cache, once `fill(draft)` has made it in this run or an earlier."""
     if not folder.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
             draft = Path(scratch, "draft")
             draft.mkdir()
-            convert(draft)
+            fill(draft)
             draft.rename(folder)
     return folder
+
+
+def converted(path, kind, convert):
+    """The folder that `convert(folder)` fills from a model, which is kept for later runs."""
+    status = path.stat()
+    identity = f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
+    digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
+    return cached(CACHE / f"{path.stem}-{kind}-{digest}", convert)
 
 
 def open_onnxruntime(path, threads, optimise=True):
@@ -116,7 +121,7 @@ def open_ncnn(path, threads):
     return run
 
 
-def open_litert(path, threads, kernels="AUTO"):
+def open_litert(path, threads, kernels="AUTO", shapes=None):
     """By default, through the XNNPACK delegate."""
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
@@ -125,8 +130,10 @@ def open_litert(path, threads, kernels="AUTO"):
         num_threads=threads or None,
         experimental_op_resolver_type=OpResolverType[kernels],
     )
-    interpreter.allocate_tensors()
     inputs = {port["name"]: port["index"] for port in interpreter.get_input_details()}
+    for name, shape in (shapes or {}).items():
+        interpreter.resize_tensor_input(inputs[name], shape)
+    interpreter.allocate_tensors()
     outputs = [port["index"] for port in interpreter.get_output_details()]
 
     def run(feeds):
