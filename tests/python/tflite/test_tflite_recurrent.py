@@ -20,7 +20,9 @@ from tflite_oracle import (
 )
 
 
-def integer_lstm(op, coupled=False, peepholes=False, projected=False, cell_bits=11, **settings):
+def integer_lstm(
+    op, coupled=False, peepholes=False, projected=False, cell_bits=11, inner=None, **settings
+):
     cells, outputs = 16, 8 if projected else 16
     x = quantised((2, 6) if op == "LSTM" else (2, 7, 6), np.int8, 0.03, 5)
 
@@ -46,8 +48,7 @@ def integer_lstm(op, coupled=False, peepholes=False, projected=False, cell_bits=
     kind = "LSTM" if op == "LSTM" else "UnidirectionalSequenceLSTM"
     table = options(kind, fusedActivationFunction=TANH, **settings)
     hidden = output(np.int8, 0.007, -3)
-    # What is projected stays above -128, on which LiteRT's x86 products are not exact.
-    inner = output(np.int8, 0.009, -3) if projected else hidden
+    inner = inner or hidden
     return op, inputs, table, [hidden], [*[output(np.int16, 2.0**-12)] * 4, inner]
 
 
@@ -87,6 +88,12 @@ CASES = {
     "int8 lstm, coupled": integer_lstm(SEQUENCE, coupled=True, cell_bits=15),
     "int8 lstm, peepholes": integer_lstm(SEQUENCE, peepholes=True, cellClip=0.8),
     "int8 lstm, projected": integer_lstm(SEQUENCE, projected=True, cell_bits=12, projClip=0.6),
+    **{
+        f"int8 lstm, saturated about {zero} and projected": integer_lstm(
+            "LSTM", projected=True, inner=output(np.int8, 0.002, zero)
+        )
+        for zero in (-128, 127)
+    },
     "bidirectional lstm": bidirectional_lstm(False, False),
     "bidirectional lstm, joined inputs": bidirectional_lstm(True, True, "joined"),
     "bidirectional lstm, separate inputs": bidirectional_lstm(True, False, "separate"),

@@ -64,20 +64,40 @@ static rp_view product(rp_builder *b, rp_view x, rp_view y, int dropped_bits)
     return rescale(b, rp_mul(b, x, y), ldexp(1 - 0x1p-31, -dropped_bits));
 }
 
-// Multiplies int8 x, which `described` gives the scale of, by one of the layer's matrices. Adds the
-// bias unless that is absent, and gives the result in steps of `scale`.
-static rp_view times_rows(const layer *l, rp_view x, const rp_tflite_tensor *described,
-                          size_t weights, rp_view bias, float scale)
+typedef struct encoding {
+    float scale;
+    int32_t zero_point;
+} encoding;
+
+static encoding encoding_of(const rp_tflite_tensor *tensor)
+{
+    return (encoding){(float)rp_tflite_scale(tensor), rp_tflite_zero_point(tensor)};
+}
+
+// How the hidden state is stored before any projection. LiteRT negates the zero point of one that
+// it projects, which changes nothing but the values at which it saturates.
+static encoding hidden_encoding(const layer *l)
+{
+    encoding e = encoding_of(rp_tflite_intermediate_tensor(l->call, HIDDEN_INTERMEDIATE));
+    if (rp_tflite_index(l->call->node->inputs, PROJECTION_WEIGHTS) >= 0)
+        e.zero_point = -e.zero_point;
+    return e;
+}
+
+// Multiplies int8 x by one of the layer's matrices. Adds the bias unless that is absent, and gives
+// the result in steps of `scale`.
+static rp_view times_rows(const layer *l, rp_view x, encoding of_x, size_t weights, rp_view bias,
+                          float scale)
 {
     rp_builder *b = l->b;
     const rp_tflite_tensor *matrix = rp_tflite_input_tensor(l->call, weights);
     rp_require(b, matrix->dtype == RP_INT8 && matrix->scales.count == 1,
                "input %zu: expected int8 weights with one scale", weights);
-    rp_quantisation q = {rp_tflite_zero_points(b, described), .output_dtype = RP_INT32};
+    rp_quantisation q = {rp_build_integer(b, RP_INT32, of_x.zero_point), .output_dtype = RP_INT32};
     rp_view sums = rp_build_quantised_matmul(
         b, x, rp_move_axis(b, rp_tflite_stored(l->call, weights), 0, 1), &q);
     return rescale(b, bias.value ? rp_add(b, sums, bias) : sums,
-                   input_scale(l, weights) * (float)rp_tflite_scale(described) / scale);
+                   input_scale(l, weights) * of_x.scale / scale);
 }
 
 static bool is_normalised(const layer *l)
@@ -109,8 +129,9 @@ static rp_view open_gate(const layer *l, size_t gate, int64_t time)
 {
     rp_builder *b = l->b;
     float scale = sum_scale(l, gate);
-    rp_view sum = times_rows(l, l->hidden, rp_tflite_input_tensor(l->call, HIDDEN_STATE),
-                             RECURRENT_WEIGHTS + gate, RP_NO_VIEW, scale);
+    rp_view sum =
+        times_rows(l, l->hidden, encoding_of(rp_tflite_input_tensor(l->call, HIDDEN_STATE)),
+                   RECURRENT_WEIGHTS + gate, RP_NO_VIEW, scale);
     sum = saturate(b, rp_add(b, sum, rp_pick(b, l->from_input[gate], 0, time)), RP_INT16);
 
     size_t peephole = rp_tflite_peephole(gate);
@@ -136,8 +157,8 @@ static rp_view project(const layer *l, rp_view hidden)
 {
     const rp_tflite_call *call = l->call;
     float scale = input_scale(l, HIDDEN_STATE);
-    rp_view x = times_rows(l, hidden, rp_tflite_intermediate_tensor(call, HIDDEN_INTERMEDIATE),
-                           PROJECTION_WEIGHTS, wide_input(l, PROJECTION_BIAS), scale);
+    rp_view x = times_rows(l, hidden, hidden_encoding(l), PROJECTION_WEIGHTS,
+                           wide_input(l, PROJECTION_BIAS), scale);
     x = rp_plus(l->b, x, rp_tflite_zero_point(rp_tflite_input_tensor(call, HIDDEN_STATE)));
     return rp_build_cast(l->b, clip(l, x, PROJECTION_CLIP, scale, RP_INT8), RP_INT8);
 }
@@ -153,12 +174,11 @@ static void step(layer *l, int64_t time)
     rp_view cell = rp_add(b, product(b, forget, l->cell, GATE_BITS), added);
     l->cell = clip(l, cell, CELL_CLIP, input_scale(l, CELL_STATE), RP_INT16);
 
-    const rp_tflite_tensor *hidden = rp_tflite_intermediate_tensor(l->call, HIDDEN_INTERMEDIATE);
+    encoding hidden = hidden_encoding(l);
     rp_view emit = open_gate(l, RP_OUTPUT_GATE, time);
     rp_view x = rescale(b, rp_mul(b, emit, look_up(b, l->cell_tanh, l->cell)),
-                        (float)(0x1p-30 / rp_tflite_scale(hidden)));
-    x = rp_build_cast(b, saturate(b, rp_plus(b, x, rp_tflite_zero_point(hidden)), RP_INT8),
-                      RP_INT8);
+                        (float)(0x1p-30 / hidden.scale));
+    x = rp_build_cast(b, saturate(b, rp_plus(b, x, hidden.zero_point), RP_INT8), RP_INT8);
     l->hidden = rp_tflite_stored(l->call, PROJECTION_WEIGHTS).value ? project(l, x) : x;
 }
 
@@ -188,7 +208,8 @@ static bool prepare(layer *l, rp_view x)
             continue;
         rp_view bias = is_normalised(l) ? RP_NO_VIEW : wide_input(l, BIASES + gate);
         l->from_input[gate] = saturate(
-            b, times_rows(l, x, input, INPUT_WEIGHTS + gate, bias, sum_scale(l, gate)), RP_INT16);
+            b, times_rows(l, x, encoding_of(input), INPUT_WEIGHTS + gate, bias, sum_scale(l, gate)),
+            RP_INT16);
     }
     rp_shape rows = RP_SHAPE(rp_dim(x, 1), -1);
     l->hidden = rp_reshape_open(b, rp_tflite_stored(call, HIDDEN_STATE), rows);
