@@ -185,6 +185,8 @@ rp_view rp_build_quantised_matmul(rp_builder *b, rp_view x, rp_view weights,
                                   const rp_quantisation *quantisation);
 rp_view rp_build_quantised_conv(rp_builder *b, rp_conv_params params, rp_view x, rp_view weights,
                                 const rp_quantisation *quantisation);
+rp_view rp_build_quantised_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x,
+                                           rp_view weights, const rp_quantisation *quantisation);
 
 // Builds one RP_PRIMITIVE_DYNAMIC_MATMUL from the weights' zero points, their float32 scales and a
 // float32 bias, which are all that it reads of `q`. It builds nothing, and returns an absent view,

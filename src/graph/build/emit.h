@@ -60,6 +60,13 @@ rp_shape rp_emit_plan_matmul(rp_builder *b, rp_view x, rp_view y, rp_node *out_n
 // Emits a node from either of those, with a result of `dtype`.
 rp_view rp_emit_product(rp_builder *b, rp_node *node, rp_dtype dtype, rp_shape shape);
 
+// A transposed conv is planned as one node, which has its window and weights of [O, KH, KW,
+// C / groups]. Once that has an output, it is emitted as an ordinary conv for each phase of the
+// stride. The pixels that meet no input are set to `untouched`.
+rp_shape rp_emit_plan_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x,
+                                      rp_view weights, rp_node *out_node);
+void rp_emit_phases(rp_builder *b, const rp_node *whole, rp_view untouched);
+
 // If the image `x` is another with zeros around it, replaces it by that one and pads `window`.
 bool rp_fold_padding(const rp_graph *graph, rp_view *x, rp_window *window);
 

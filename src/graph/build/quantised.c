@@ -68,12 +68,13 @@ static rp_view checked_scales(rp_builder *b, rp_view scale, int64_t channels)
     return scale;
 }
 
-// Emits a planned node, whose weights and zero points are known.
-static rp_view emit_quantised(rp_builder *b, rp_node *node, rp_shape shape, int64_t channels,
-                              const rp_quantisation *q)
+// Completes a planned node, whose weights and zero points are known. Returns whether it rescales
+// its own sums.
+static bool add_quantisation(rp_builder *b, rp_node *node, int64_t channels,
+                             const rp_quantisation *q)
 {
     if (!rp_build_ok(b))
-        return RP_NO_VIEW;
+        return false;
     const rp_shape *weights = &node->inputs[RP_PRODUCT_WEIGHTS].shape;
     int64_t depth =
         node->primitive == RP_PRIMITIVE_CONV ? rp_shape_product(weights, 1, 4) : weights->dims[2];
@@ -90,7 +91,13 @@ static rp_view emit_quantised(rp_builder *b, rp_node *node, rp_shape shape, int6
     node->inputs[RP_PRODUCT_BIAS] =
         per_channel(b, as_int32(b, rescales ? q->bias : RP_NO_VIEW), channels);
     node->inputs[RP_PRODUCT_WEIGHT_ZERO] = per_channel(b, as_int32(b, q->weight_zero), channels);
+    return rescales;
+}
 
+static rp_view emit_quantised(rp_builder *b, rp_node *node, rp_shape shape, int64_t channels,
+                              const rp_quantisation *q)
+{
+    bool rescales = add_quantisation(b, node, channels, q);
     rp_view result = rp_emit_product(b, node, rescales ? q->output_dtype : RP_INT32, shape);
     return rescales ? result : rp_build_requantise(b, result, q);
 }
@@ -250,4 +257,29 @@ rp_view rp_build_quantised_conv(rp_builder *b, rp_conv_params params, rp_view x,
     rp_quantisation bare = {.weight_zero = q->weight_zero, .output_dtype = RP_INT32};
     rp_view sums = emit_quantised(b, &node, shape, channels, &bare);
     return take_off_input_zero(b, sums, weights, q);
+}
+
+rp_view rp_build_quantised_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x,
+                                           rp_view weights, const rp_quantisation *quantisation)
+{
+    const rp_quantisation *q = quantisation;
+    if (!accepts_bytes(b, x, weights))
+        return RP_NO_VIEW;
+    if (!rp_build_is_constant(b, weights) || !is_known_row(b, q->weight_zero) ||
+        !is_known_number(b, q->input_zero)) {
+        rp_view image = centred(b, x, q->input_zero), filters = centred(b, weights, q->weight_zero);
+        rp_view sums = rp_build_conv_transposed(b, params, image, filters, RP_NO_VIEW);
+        return rp_build_requantise(b, sums, q);
+    }
+
+    rp_node node;
+    rp_shape shape = rp_emit_plan_conv_transposed(b, params, x, weights, &node);
+    bool rescales = add_quantisation(b, &node, shape.dims[3], q);
+    node.output = rp_emit_result(b, rescales ? q->output_dtype : RP_INT32, shape, NULL,
+                                 rp_emit_timing(b, node.inputs, RP_NODE_MAX_INPUTS));
+    rp_view no_sum = rp_build_integer(b, RP_INT32, 0);
+    rp_emit_phases(b, &node, rescales ? rp_build_requantise(b, no_sum, q) : no_sum);
+    if (!rp_build_ok(b))
+        return RP_NO_VIEW;
+    return rescales ? node.output : rp_build_requantise(b, node.output, q);
 }

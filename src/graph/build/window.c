@@ -154,10 +154,11 @@ static bool narrow_to_phase(rp_node *node, const rp_window *transposed, int i, i
     return end > first;
 }
 
-static void emit_phases(rp_builder *b, const rp_node *whole, const rp_window *window)
+void rp_emit_phases(rp_builder *b, const rp_node *whole, rp_view untouched)
 {
-    rp_view bias = whole->inputs[RP_PRODUCT_BIAS];
-    rp_view untouched = bias.value ? bias : rp_build_scalar(b, rp_build_dtype(b, whole->output), 0);
+    if (!rp_build_ok(b))
+        return;
+    const rp_window *window = &whole->conv.window;
     rp_shape phases = RP_SHAPE(RP_MIN(window->stride[0], whole->output.shape.dims[HEIGHT]),
                                RP_MIN(window->stride[1], whole->output.shape.dims[WIDTH]));
     int64_t phase[2] = {0};
@@ -181,22 +182,24 @@ static rp_view swap_channels(rp_builder *b, rp_view weights, int64_t groups)
     return rp_build_reshape(b, split, RP_SHAPE(groups * d[3], d[1], d[2], d[0] / groups));
 }
 
-rp_view rp_build_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x, rp_view weights,
-                                 rp_view bias)
+rp_shape rp_emit_plan_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x,
+                                      rp_view weights, rp_node *out_node)
 {
-    weights = rp_emit_weights_for(b, x, weights);
+    *out_node = (rp_node){.primitive = RP_PRIMITIVE_CONV};
     rp_window *window = &params.window;
     window->size[0] = weights.shape.dims[HEIGHT];
     window->size[1] = weights.shape.dims[WIDTH];
     if (!accepts_image(b, x) || !accepts_image(b, weights) || !accepts_window(b, window, INT32_MIN))
-        return RP_NO_VIEW;
+        return (rp_shape){0};
     int64_t channels = x.shape.dims[CHANNELS];
     if (!is_within(params.groups, 1) || channels % params.groups ||
-        channels != weights.shape.dims[0])
-        return rp_build_fail(b, RP_ERROR_ARGUMENT,
-                             "weights for %" PRId64 " channels in %" PRId64
-                             " groups do not fit an input of %" PRId64 " channels",
-                             weights.shape.dims[0], params.groups, channels);
+        channels != weights.shape.dims[0]) {
+        rp_build_fail(b, RP_ERROR_ARGUMENT,
+                      "weights for %" PRId64 " channels in %" PRId64
+                      " groups do not fit an input of %" PRId64 " channels",
+                      weights.shape.dims[0], params.groups, channels);
+        return (rp_shape){0};
+    }
     weights = swap_channels(b, weights, params.groups);
 
     rp_shape shape = x.shape;
@@ -206,13 +209,21 @@ rp_view rp_build_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x
         int64_t edges = rp_window_reach(window, i) - window->pad_before[i] - window->pad_after[i];
         if (!rp_checked_mul(*size - 1, window->stride[i], size) ||
             !rp_checked_add(*size, edges, size) || *size < 1)
-            return rp_build_fail(b, RP_ERROR_ARGUMENT, "the strides and padding leave no output");
+            rp_build_fail(b, RP_ERROR_ARGUMENT, "the strides and padding leave no output");
     }
+    out_node->conv = params;
+    out_node->inputs[RP_PRODUCT_INPUT] = rp_emit_unit_stride(b, x);
+    out_node->inputs[RP_PRODUCT_WEIGHTS] = weights;
+    return shape;
+}
 
+rp_view rp_build_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x, rp_view weights,
+                                 rp_view bias)
+{
+    rp_node node;
+    weights = rp_emit_weights_for(b, x, weights);
+    rp_shape shape = rp_emit_plan_conv_transposed(b, params, x, weights, &node);
     rp_dtype dtype = rp_build_dtype(b, x);
-    rp_node node = {.primitive = RP_PRIMITIVE_CONV, .conv.groups = params.groups};
-    node.inputs[RP_PRODUCT_INPUT] = rp_emit_unit_stride(b, x);
-    node.inputs[RP_PRODUCT_WEIGHTS] = weights;
     bias = bias_for(b, bias, x, shape.dims[CHANNELS]);
     if (dtype == RP_FLOAT32 && rp_build_is_constant(b, weights) && rp_build_is_constant(b, bias)) {
         node.inputs[RP_PRODUCT_BIAS] = bias;
@@ -220,8 +231,8 @@ rp_view rp_build_conv_transposed(rp_builder *b, rp_conv_params params, rp_view x
     }
     node.output =
         rp_emit_result(b, dtype, shape, NULL, rp_emit_timing(b, node.inputs, RP_NODE_MAX_INPUTS));
-    if (rp_build_ok(b))
-        emit_phases(b, &node, window);
+    rp_view packed_bias = node.inputs[RP_PRODUCT_BIAS];
+    rp_emit_phases(b, &node, packed_bias.value ? packed_bias : rp_build_scalar(b, dtype, 0));
     return rp_build_ok(b) ? add_bias(b, node.output, bias) : RP_NO_VIEW;
 }
 

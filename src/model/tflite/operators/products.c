@@ -214,19 +214,17 @@ static void convolve_transposed(const rp_tflite_call *call, const product *p,
 {
     rp_builder *b = call->b;
     bool is_integer = is_integer_product(call, p);
-    rp_view x =
-        is_integer ? rp_tflite_centred(call, p->input, RP_FLOAT32) : rp_tflite_real(call, p->input);
-    rp_view filters = rp_move_axis(b, rp_move_axis(b, float_weights(call, p), 3, 0), 1, 3);
-    rp_view sums = rp_build_conv_transposed(b, (rp_conv_params){rp_windows_plane(windows), 1}, x,
-                                            filters, RP_NO_VIEW);
-    if (!is_integer) {
-        finish_real(call, p, sums);
-        return;
+    rp_view x = is_integer ? rp_tflite_stored(call, p->input) : rp_tflite_real(call, p->input);
+    rp_view filters = is_integer ? rp_tflite_stored(call, p->weights) : float_weights(call, p);
+    filters = rp_move_axis(b, rp_move_axis(b, filters, 3, 0), 1, 3);
+    rp_conv_params params = {rp_windows_plane(windows), 1};
+    if (is_integer) {
+        rp_quantisation q = quantisation_of(call, p, RP_ROUNDING_FIXED_POINT);
+        rp_tflite_set_stored(call, 0,
+                             rp_build_quantised_conv_transposed(b, params, x, filters, &q));
+    } else {
+        finish_real(call, p, rp_build_conv_transposed(b, params, x, filters, RP_NO_VIEW));
     }
-
-    // Floats hold these sums exactly up to 2^24, and beyond that to far less than an output's step.
-    finish_integers(call, p, rp_build_unary(b, RP_OP_ROUND, sums),
-                    rp_shape_product(&filters.shape, 0, 3));
 }
 
 static void transpose_conv(const rp_tflite_call *call)
