@@ -15,7 +15,7 @@ static bool fits(const rp_port *port, size_t rank, const int64_t *shape)
 {
     bool same = rank == port->rank;
     for (size_t axis = 0; same && axis < rank; axis++)
-        same = port->shape[axis] < 0 || port->shape[axis] == shape[axis];
+        same = port->is_resizable || port->shape[axis] < 0 || port->shape[axis] == shape[axis];
     return same || !port->has_shape;
 }
 
@@ -38,6 +38,7 @@ void settle_shape(rp_port *port, const char *text, const char *option)
         fail("input '%s': expected the shape %s, but %s gives %s", port->name,
              port_shape_text(port), option, shape_text(rank, shape));
     port->has_shape = true;
+    port->is_resizable = false;
     port->rank = rank;
     memcpy(port->shape, shape, sizeof shape);
 }

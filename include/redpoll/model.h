@@ -47,8 +47,10 @@ typedef struct rp_model_options {
 
     // The signature of a TFLite file to load. The default is "serving_default" if there is one, and
     // otherwise the first subgraph. Sessions of two signatures can share the file's variables: see
-    // rp_session_share_state().
+    // rp_session_share_state(). An empty name stands for the first subgraph.
     const char *signature;
+    // Gives a TFLite file's inputs no declared shape, so that they take any that the operators do.
+    bool open_inputs;
 } rp_model_options;
 
 // Loads a model, whose format is told by its content. Large weights are read from its files only
@@ -139,6 +141,10 @@ typedef struct rp_port {
     const rp_model_entry *labels; // The packed file that names an output's classes, or NULL.
     bool has_class_numbers;       // The output's values index `labels`, as a detector's do.
     bool is_optional; // The input need not be fed: it is overridable, or of an optional type.
+    // The signature's name for it, also where that is another tensor's name and so no alias.
+    const char *signature_name;
+    // An input that takes other sizes than it declares: of the same rank, or any if it is a scalar.
+    bool is_resizable;
 } rp_port;
 
 // These give the inputs and outputs in the file's order, and NULL when `index` is past the last.
@@ -155,6 +161,28 @@ RP_API const char *rp_model_get_signature(const rp_model *model, size_t index);
 // Gives the main graph's named floating-point constants, and NULL when `index` is past the last. In
 // ONNX they are the initializers, and then the Constant nodes of more than one element.
 RP_API const rp_port *rp_model_get_weight(const rp_model *model, size_t index);
+
+// A tensor of a TFLite graph, as the file declares it.
+typedef struct rp_model_tensor {
+    const char *name;
+    rp_dtype dtype; // It is RP_DTYPE_UNKNOWN for strings, complex numbers and resources.
+    size_t rank;
+    int64_t shape[RP_MAX_RANK]; // An open dimension has the size that it was converted with.
+    uint32_t open_axes;         // Bit i is set if the shape signature leaves dimension i open.
+    // A quantised tensor has one scale (float32), or one for each element of `channel_axis`. It has
+    // one zero point (int64), or as many. Neither list need be aligned.
+    const void *scales;
+    size_t scale_count;
+    const void *zero_points;
+    size_t zero_point_count;
+    size_t channel_axis;
+    const char *state; // The name of the state that keeps a variable tensor, or NULL.
+    bool is_constant;
+} rp_model_tensor;
+
+// Gives the tensors by the indices that the file has for them, and NULL when `index` is past the
+// last. Only a TFLite model has any.
+RP_API const rp_model_tensor *rp_model_get_tensor(const rp_model *model, size_t index);
 
 // Gives the real path of each file of external data that the model reads, and NULL when `index` is
 // past the last.

@@ -1,4 +1,4 @@
-// Custom operators: your own CPU function or GPU kernel for a node of an ONNX model.
+// Custom operators: your own CPU function or GPU kernel for a node of an ONNX or TFLite model.
 //
 // Redpoll asks for one output at a time, and only for those that are needed. The callbacks may be
 // called from any thread that runs a session, and what they are given lasts only for the call.
@@ -35,6 +35,9 @@ typedef struct rp_operator_call {
     const rp_model_node *node;
     const rp_operator_tensor *inputs; // As many as the node has.
     size_t output_index;
+    // A TFLite node's custom options, as they lie in the file. They need not be aligned.
+    const void *options;
+    size_t options_size;
 } rp_operator_call;
 
 // One run of a kernel. Its bindings are the node's inputs, at most three, and then the output.
@@ -49,10 +52,11 @@ typedef struct rp_operator_launch {
 // has neither refuses the node, so that it can fall back.
 typedef struct rp_operator {
     size_t size;
-    const char *domain; // NULL for ONNX's default domain.
+    const char *domain; // NULL for ONNX's default domain, and for TFLite.
     const char *name;
     void *user_data;
-    // Sets the output's type, rank and shape, which start as those of input 0. It may be NULL.
+    // Sets the output's type, rank and shape, which start as those of input 0, but with the type
+    // that a TFLite file declares. It may be NULL.
     rp_status (*describe)(const rp_operator_call *call, rp_operator_tensor *output);
     // Writes every element of the output, on the CPU.
     rp_status (*compute)(const rp_operator_call *call, const rp_operator_tensor *output);
@@ -76,7 +80,7 @@ typedef struct rp_operator_attribute {
 } rp_operator_attribute;
 
 // Gives an attribute of the node, or a zeroed struct if it has none of that name. The lists live as
-// long as the model.
+// long as the model. A TFLite node has attributes if its options are a FlexBuffers map.
 RP_API rp_operator_attribute rp_operator_get_attribute(const rp_operator_call *call,
                                                        const char *name);
 

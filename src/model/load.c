@@ -28,7 +28,7 @@ static rp_model_limits limits_of(const rp_model_options *options)
 
 static rp_status check_signature(const rp_model *model, const char *name)
 {
-    if (!name || model->info.signature)
+    if (!name || !*name || model->info.signature)
         return RP_OK;
     rp_error_set("it has no signature '%s'%s", name,
                  model->signature_count ? ", only" : ", nor any other");

@@ -95,6 +95,11 @@ const rp_port *rp_model_get_weight(const rp_model *model, size_t index)
     return index < model->info.weight_count ? &model->weights[index] : NULL;
 }
 
+const rp_model_tensor *rp_model_get_tensor(const rp_model *model, size_t index)
+{
+    return index < model->tensor_count ? &model->tensors[index] : NULL;
+}
+
 const char *rp_model_get_signature(const rp_model *model, size_t index)
 {
     return index < model->signature_count ? model->signatures[index] : NULL;
@@ -221,7 +226,7 @@ rp_status rp_model_check_input(const rp_model *model, size_t index, rp_dtype dty
                                const rp_shape *shape)
 {
     const rp_port *port = &model->inputs[index];
-    if (model->is_resizable && model->is_resizable[index] && dtype == port->dtype &&
+    if (port->is_resizable && dtype == port->dtype &&
         ((size_t)shape->rank == port->rank || port->rank == 0))
         return RP_OK;
     return rp_port_check(port, "input", dtype, shape);

@@ -160,13 +160,12 @@ struct rp_model {
     size_t property_count, packed_file_count;
     rp_port *inputs; // Those that `info` counts, and then the overridable ones.
     size_t overridable_count;
-    // Optional: for each input, whether it may be fed other sizes than those that it declares. One
-    // that is declared as a scalar may then have any rank too.
-    bool *is_resizable;
     rp_port *outputs;
     rp_port *weights;
     const void **weight_data;
     size_t node_weight_count; // So many of the last weights are in ONNX's Constant nodes.
+    rp_model_tensor *tensors;
+    size_t tensor_count;
     const rp_variable *variables;
     size_t variable_count;
     const char **signatures;

@@ -1,6 +1,5 @@
 redpoll_add_part(redpoll_model_common
-    arithmetic.c einsum.c fourier.c functions.c indexing.c layers.c loop.c movement.c random.c
-    resize.c
-    windows.c
+    arithmetic.c custom.c einsum.c fourier.c functions.c indexing.c layers.c loop.c movement.c
+    random.c resize.c windows.c
     detection/ssd.c detection/suppression.c recurrent/cells.c recurrent/fused.c
     recurrent/lstm.c)

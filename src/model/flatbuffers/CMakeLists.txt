@@ -1,1 +1,1 @@
-redpoll_add_part(redpoll_flatbuffers reader.c writer.c)
+redpoll_add_part(redpoll_flatbuffers flex.c reader.c writer.c)

@@ -1,4 +1,4 @@
-// A bounds-checked reader of FlatBuffers, and of the FlexBuffers maps that hold custom options.
+// A bounds-checked reader of FlatBuffers.
 //
 // A read that would leave the bytes marks the reader as damaged and gives zero, or an empty table
 // or vector, so a caller can read on and check once.
@@ -32,6 +32,10 @@ typedef struct rp_flat_vector {
     size_t count;
 } rp_flat_vector;
 
+// These read one number, at a position from the start of the bytes.
+int64_t rp_flat_integer_at(rp_flat_reader *reader, uint64_t position, rp_dtype type);
+double rp_flat_real_at(rp_flat_reader *reader, uint64_t position, rp_dtype type);
+
 rp_flat_table rp_flat_root(rp_flat_reader *reader);
 
 // Fields are numbered from 0, in the schema's order. `type` is that of a scalar or an element.
@@ -56,11 +60,5 @@ const uint8_t *rp_flat_struct(rp_flat_table table, int field, size_t size);
 
 // Gives the bytes of a table's list of fields, and its own.
 void rp_flat_table_bytes(rp_flat_table table, rp_flat_vector *out_list, rp_flat_vector *out_body);
-
-// Returns the number or bool under `key` in a FlexBuffers map, or `if_absent`.
-double rp_flex_number(rp_flat_reader *map, const char *key, double if_absent);
-
-// Returns the typed vector of integers under `key`, and gives their type. It is empty if absent.
-rp_flat_vector rp_flex_integers(rp_flat_reader *map, const char *key, rp_dtype *out_dtype);
 
 #endif

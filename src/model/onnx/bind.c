@@ -23,7 +23,7 @@ static rp_status bind_node(rp_model *model, rp_onnx_node *node)
         node->function = bsearch(about->op, document->functions, document->function_count,
                                  sizeof *document->functions, compare_with_function);
     if (!op)
-        node->op = rp_onnx_find_custom(about->op);
+        RP_TRY(rp_onnx_bind_custom(model, node));
     if (node->op)
         node->function = NULL;
     if (node->op || node->function)

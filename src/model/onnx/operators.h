@@ -20,10 +20,11 @@ extern const rp_onnx_operator rp_onnx_arithmetic[], rp_onnx_functions[], rp_onnx
     rp_onnx_microsoft[], rp_onnx_random[], rp_onnx_grams[], rp_onnx_transformers[], rp_onnx_fused[],
     rp_onnx_extensions[];
 
-// These search Redpoll's own operators and those that users have registered. Each returns NULL if
-// there is none of that name.
+// Returns NULL if Redpoll has no operator of that name.
 const rp_onnx_operator *rp_onnx_find_operator(const char *name);
-const rp_onnx_operator *rp_onnx_find_custom(const char *name);
+
+// Gives a node the operator that a user has registered for it, if there is one.
+rp_status rp_onnx_bind_custom(rp_model *model, rp_onnx_node *node);
 
 // Operators that are left out on purpose, by the start of their names.
 typedef struct rp_onnx_refusal {

@@ -42,6 +42,7 @@ typedef struct rp_tflite_node {
     rp_tflite_indices intermediates; // These only give the scales of what an integer LSTM computes.
     uint64_t options;                // The position in the file of its table of options.
     rp_flat_vector custom_options;
+    const struct rp_user_node *user; // It is NULL unless a user's operator runs the node.
 
     const struct rp_tflite_graph **callees; // The graphs that it runs, in its options' order.
     size_t callee_count;

@@ -34,6 +34,11 @@ static void skip_weights(rp_weight_file *file)
     }
 }
 
+static bool is_open(const rp_tflite_tensor *tensor, size_t axis)
+{
+    return axis < tensor->signature.count && rp_tflite_index(tensor->signature, axis) < 0;
+}
+
 static rp_port *describe_ports(rp_model *model, rp_tflite_indices indices)
 {
     const rp_tflite_graph *graph = model->parsed;
@@ -48,11 +53,8 @@ static rp_port *describe_ports(rp_model *model, rp_tflite_indices indices)
             .scale = (float)rp_tflite_scale(tensor),
             .zero_point = rp_tflite_zero_point(tensor),
         };
-        for (size_t axis = 0; axis < ports[i].rank; axis++) {
-            bool is_open =
-                axis < tensor->signature.count && rp_tflite_index(tensor->signature, axis) < 0;
-            ports[i].shape[axis] = is_open ? -1 : tensor->shape.dims[axis];
-        }
+        for (size_t axis = 0; axis < ports[i].rank; axis++)
+            ports[i].shape[axis] = is_open(tensor, axis) ? -1 : tensor->shape.dims[axis];
         if (tensor->unsupported)
             model->unsupported = tensor->unsupported;
         if (tensor->is_complex || tensor->is_resource)
@@ -61,8 +63,8 @@ static rp_port *describe_ports(rp_model *model, rp_tflite_indices indices)
     return ports;
 }
 
-// Gives `ports` the names that one of a signature's lists has for them. A name is not given to an
-// output if it would hide one of the graph's other tensors, which a session can be asked for too.
+// Gives `ports` the names that one of a signature's lists has for them. An output's is no
+// alias if it would hide one of the graph's other tensors, which a session can be asked for too.
 static rp_status add_aliases(rp_model *model, rp_flat_table signature, int field, rp_port *ports,
                              rp_tflite_indices indices)
 {
@@ -73,10 +75,14 @@ static rp_status add_aliases(rp_model *model, rp_flat_table signature, int field
         if (!alias)
             return RP_ERROR_MEMORY;
         size_t at = 0;
-        while (at < indices.count && (rp_tflite_index(indices, at) != tensor || ports[at].alias))
+        while (at < indices.count &&
+               (rp_tflite_index(indices, at) != tensor || ports[at].signature_name))
             at++;
+        if (at == indices.count)
+            continue;
+        ports[at].signature_name = alias;
         int32_t namesake = rp_tflite_find_tensor(model->parsed, alias);
-        if (at < indices.count && (field == SIGNATURE_INPUTS || namesake < 0 || namesake == tensor))
+        if (field == SIGNATURE_INPUTS || namesake < 0 || namesake == tensor)
             ports[at].alias = alias;
     }
     return RP_OK;
@@ -99,20 +105,48 @@ static rp_status list_signatures(rp_model *model, rp_flat_table root)
 }
 
 // Returns the signature that is named, or else the default: "serving_default", or failing that the
-// first subgraph's. The table is absent if there is none.
+// first subgraph's, which an empty name asks for. The table is absent if there is none.
 static rp_flat_table choose_signature(rp_model *model, rp_flat_table root, const char *name)
 {
     rp_flat_table chosen = {root.reader};
     for (size_t i = 0; i < model->signature_count; i++) {
         rp_flat_table signature = rp_flat_child_at(root, MODEL_SIGNATURES, i);
         bool is_named = strcmp(model->signatures[i], name ? name : "serving_default") == 0;
-        if (is_named || (!name && !chosen.position &&
+        if (is_named || ((!name || !*name) && !chosen.position &&
                          rp_flat_integer(signature, SIGNATURE_SUBGRAPH, RP_UINT32, 0) == 0)) {
             chosen = signature;
             model->info.signature = model->signatures[i];
         }
     }
     return chosen;
+}
+
+static rp_status list_tensors(rp_model *model, const rp_tflite_graph *graph)
+{
+    model->tensors = rp_pool_alloc(&model->pool, graph->tensor_count, sizeof *model->tensors);
+    if (!model->tensors)
+        return RP_ERROR_MEMORY;
+    for (; model->tensor_count < graph->tensor_count; model->tensor_count++) {
+        const rp_tflite_tensor *tensor = &graph->tensors[model->tensor_count];
+        rp_model_tensor *listed = &model->tensors[model->tensor_count];
+        *listed = (rp_model_tensor){
+            .name = tensor->name,
+            .dtype = tensor->is_complex || tensor->is_resource ? RP_DTYPE_UNKNOWN : tensor->dtype,
+            .rank = (size_t)tensor->shape.rank,
+            .scales = tensor->scales.data,
+            .scale_count = tensor->scales.count,
+            .zero_points = tensor->zero_points.data,
+            .zero_point_count = tensor->zero_points.count,
+            .channel_axis = (size_t)tensor->channel_axis,
+            .state = tensor->is_state && tensor->variable ? tensor->variable->port.name : NULL,
+            .is_constant = tensor->data != NULL,
+        };
+        for (size_t axis = 0; axis < listed->rank; axis++) {
+            listed->shape[axis] = tensor->shape.dims[axis];
+            listed->open_axes |= (uint32_t)is_open(tensor, axis) << axis;
+        }
+    }
+    return RP_OK;
 }
 
 static rp_status list_weights(rp_model *model, const rp_tflite_graph *graph)
@@ -126,10 +160,10 @@ static rp_status list_weights(rp_model *model, const rp_tflite_graph *graph)
     return RP_OK;
 }
 
-static rp_status parse_model(rp_model *model, rp_flat_table root, const char *signature_name)
+static rp_status parse_model(rp_model *model, rp_flat_table root, const rp_model_options *options)
 {
     RP_TRY(list_signatures(model, root));
-    rp_flat_table signature = choose_signature(model, root, signature_name);
+    rp_flat_table signature = choose_signature(model, root, options->signature);
     rp_tflite_graph *graph;
     RP_TRY(rp_tflite_parse_graphs(
         model, root, (size_t)rp_flat_integer(signature, SIGNATURE_SUBGRAPH, RP_UINT32, 0), &graph));
@@ -139,17 +173,21 @@ static rp_status parse_model(rp_model *model, rp_flat_table root, const char *si
     model->info.producer = rp_tflite_copy_text(model, root, MODEL_DESCRIPTION);
     model->inputs = describe_ports(model, graph->inputs);
     model->outputs = describe_ports(model, graph->outputs);
-    model->is_resizable = rp_pool_alloc(&model->pool, graph->inputs.count, sizeof(bool));
-    if (!model->info.producer || !model->inputs || !model->outputs || !model->is_resizable)
+    if (!model->info.producer || !model->inputs || !model->outputs)
         return RP_ERROR_MEMORY;
-    // With no shape signature, the file does not say which dimensions may change.
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        model->is_resizable[i] = !graph->tensors[rp_tflite_index(graph->inputs, i)].signature.count;
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        rp_port *port = &model->inputs[i];
+        // With no shape signature, the file does not say which dimensions may change.
+        port->is_resizable = !graph->tensors[rp_tflite_index(graph->inputs, i)].signature.count;
+        port->has_shape = !options->open_inputs;
+        port->rank = port->has_shape ? port->rank : 0;
+    }
     model->info.input_count = graph->inputs.count;
     model->info.output_count = graph->outputs.count;
     RP_TRY(add_aliases(model, signature, SIGNATURE_INPUTS, model->inputs, graph->inputs));
     RP_TRY(add_aliases(model, signature, SIGNATURE_OUTPUTS, model->outputs, graph->outputs));
     RP_TRY(rp_tflite_parse_metadata(model));
+    RP_TRY(list_tensors(model, graph));
     return list_weights(model, graph);
 }
 
@@ -160,7 +198,7 @@ static rp_status parse(rp_model *model, const rp_model_options *options)
     model->info.version = rp_flat_integer(root, MODEL_VERSION, RP_UINT32, 0);
     rp_status status =
         model->info.version == SCHEMA_VERSION
-            ? parse_model(model, root, options->signature)
+            ? parse_model(model, root, options)
             : rp_fail(RP_ERROR_UNSUPPORTED, "expected version %d of TFLite's format, got %" PRId64,
                       SCHEMA_VERSION, model->info.version);
     if (reader.is_damaged)

@@ -82,6 +82,9 @@ extern const rp_tflite_operator rp_tflite_arithmetic[], rp_tflite_control[], rp_
 const char *rp_tflite_builtin_name(int64_t code);
 const rp_tflite_operator *rp_tflite_find_operator(const char *name);
 
+// Gives a custom node the operator that a user has registered for it, if there is one.
+rp_status rp_tflite_bind_custom(rp_model *model, rp_tflite_node *node);
+
 // Why operators are refused, and what to do instead.
 typedef struct rp_tflite_refusal {
     const char *prefix; // It covers the names that start so, unless an earlier entry does.

@@ -250,12 +250,17 @@ static const char *const *name_operands(rp_model *model, const site *s, rp_tflit
     return names;
 }
 
-static const char *name_operator(rp_model *model, rp_flat_table code)
+static int64_t builtin_code(rp_flat_table code)
 {
     // Codes once fitted a byte, and the small ones are still written there.
     int64_t narrow = rp_flat_integer(code, CODE_NARROW_BUILTIN, RP_INT8, 0);
     int64_t wide = rp_flat_integer(code, CODE_BUILTIN, RP_INT32, 0);
-    int64_t builtin = RP_MAX(narrow, wide);
+    return RP_MAX(narrow, wide);
+}
+
+static const char *name_operator(rp_model *model, rp_flat_table code)
+{
+    int64_t builtin = builtin_code(code);
     if (builtin == CUSTOM_CODE)
         return rp_tflite_copy_text(model, code, CODE_CUSTOM_NAME);
     const char *name = rp_tflite_builtin_name(builtin);
@@ -302,14 +307,17 @@ static rp_status parse_node(parser *p, rp_flat_table table, site *s)
     RP_TRY(read_indices(s->graph, table, OPERATOR_INTERMEDIATES, true, &node->intermediates));
     RP_TRY(read_options(table, s));
 
-    size_t code = (size_t)rp_flat_integer(table, OPERATOR_CODE, RP_UINT32, 0);
+    size_t code_index = (size_t)rp_flat_integer(table, OPERATOR_CODE, RP_UINT32, 0);
+    rp_flat_table code = rp_flat_child_at(p->root, MODEL_OPERATOR_CODES, code_index);
     rp_model_node *described = &model->nodes[model->info.node_count++];
     node->described = described;
     described->depth = s->depth;
-    described->op = name_operator(model, rp_flat_child_at(p->root, MODEL_OPERATOR_CODES, code));
+    described->op = name_operator(model, code);
     if (!described->op)
         return RP_ERROR_MEMORY;
     node->kind = rp_tflite_find_operator(described->op);
+    if (builtin_code(code) == CUSTOM_CODE)
+        RP_TRY(rp_tflite_bind_custom(model, node));
     if (node->kind && node->kind->is_hybrid)
         correct_hybrid_weights(s);
     described->unsupported = node->kind ? NULL : rp_tflite_find_refusal(described->op)->reason;

@@ -87,13 +87,10 @@ static rp_status describe_overridable(rp_onnx_parser *parser, rp_proto value,
 }
 
 // ONNX Runtime does not check a shape with no dimensions, so exporters write one for "unknown".
-static rp_status let_scalars_resize(rp_model *model)
+static void let_scalars_resize(rp_model *model)
 {
-    size_t count = rp_model_bindable_count(model);
-    model->is_resizable = rp_pool_alloc(&model->pool, count, sizeof(bool));
-    for (size_t i = 0; model->is_resizable && i < count; i++)
-        model->is_resizable[i] = model->inputs[i].rank == 0;
-    return model->is_resizable ? RP_OK : RP_ERROR_MEMORY;
+    for (size_t i = 0; i < rp_model_bindable_count(model); i++)
+        model->inputs[i].is_resizable = model->inputs[i].rank == 0;
 }
 
 static rp_status describe_ports(rp_onnx_parser *parser, rp_proto message, rp_model *model)
@@ -129,7 +126,8 @@ static rp_status describe_ports(rp_onnx_parser *parser, rp_proto message, rp_mod
         port->name = name;
         RP_TRY(describe_port(parser, value, model, port, is_input ? types++ : NULL));
     }
-    return let_scalars_resize(model);
+    let_scalars_resize(model);
+    return RP_OK;
 }
 
 // A function's nodes are listed once, after its first call.

@@ -6,6 +6,7 @@
 
 #include "base/budget.h"
 #include "base/numbers.h"
+#include "model/flatbuffers/flex.h"
 #include "model/tflite/operators.h"
 
 // This is an SSD's, and its options are a FlexBuffers map.

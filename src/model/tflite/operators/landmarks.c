@@ -4,6 +4,7 @@
 // A transform is a matrix [1, 4, 4] for the column (x, y, z, 1). Only its first two rows are read.
 #include <math.h>
 
+#include "model/flatbuffers/flex.h"
 #include "model/tflite/operators.h"
 
 enum {
