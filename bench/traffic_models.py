@@ -1,7 +1,7 @@
 """Fetches or makes the models of traffic.py. Each is kept in a folder, and is made only once.
 
 `python traffic_models.py FOLDER NAME...` makes the named files. The names are the keys of MAKERS,
-each of which may also end in "_int8". A library is imported only when a model needs it.
+each of which may also end in "_int8" or "_q4". A library is imported only when a model needs it.
 """
 
 import shutil
@@ -73,6 +73,17 @@ def quantised(source: Path, path: Path) -> None:
     quantize_dynamic(source, path)
 
 
+def in_four_bits(source: Path, path: Path) -> None:
+    """Blocks of 32, at the accuracy level that lets a runtime round the activations to bytes."""
+    import onnx
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    settings = {"block_size": 32, "is_symmetric": True, "accuracy_level": 4}
+    quantiser = MatMulNBitsQuantizer(onnx.load(source), **settings)
+    quantiser.process()
+    onnx.save(quantiser.model.model, path)
+
+
 OCR = "rapidocr-onnxruntime==1.4.4"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 
@@ -111,7 +122,7 @@ MAKERS: dict[str, Callable[[Path], None]] = {
 
 
 def unquantised(name: str) -> str:
-    return name.removesuffix("_int8")
+    return name.removesuffix("_int8").removesuffix("_q4")
 
 
 def path_of(folder: Path, name: str) -> Path:
@@ -121,7 +132,8 @@ def path_of(folder: Path, name: str) -> Path:
 def make(folder: Path, name: str) -> Path:
     path = path_of(folder, name)
     if not path.exists():
-        maker = MAKERS.get(name) or partial(quantised, make(folder, unquantised(name)))
+        quantiser = in_four_bits if name.endswith("_q4") else quantised
+        maker = MAKERS.get(name) or partial(quantiser, make(folder, unquantised(name)))
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             draft = Path(scratch, "draft.onnx")

@@ -112,6 +112,7 @@ ON_CPU = {
     "gru_10000": Work("GRU, about 10,000 steps", "gru", LONG, 2),
     "smollm2": Work("SmolLM2-135M, a token", "smollm2", TOKENS),
     "smollm2_int8": Work("SmolLM2-135M in int8, a token", "smollm2_int8", TOKENS),
+    "smollm2_q4": Work("SmolLM2-135M in 4 bits, a token", "smollm2_q4", TOKENS),
     "whisper_int8": Work("Whisper tiny in int8, a token", "whisper_int8", TOKENS),
     "ocr_detection": Work("RapidOCR, finding a page's lines", "ocr_detection", pages, 2),
     "ocr_recognition": Work("RapidOCR, reading a line", "ocr_recognition", lines),

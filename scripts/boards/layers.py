@@ -11,7 +11,11 @@ LAYERS: dict[str, tuple[Shape, Shape]] = {
     "conv3x3": ((1, 64, 56, 56), (64, 64, 3, 3)),
     "depthwise": ((1, 128, 56, 56), (128, 1, 3, 3)),
     "matmul": ((128, 768), (768, 768)),
+    "token": ((1, 768), (768, 768)),
+    "prompt": ((128, 768), (768, 768)),
 }
+# These have weights of 4 bits, or of 8 if they are to be quantised, under a float input.
+CODED = ("token", "prompt")
 
 
 def write_layer(name: str, is_quantised: bool, path: Path) -> None:
@@ -32,6 +36,17 @@ def write_layer(name: str, is_quantised: bool, path: Path) -> None:
         }
 
     constants, inputs, dtype = {"w": weights}, ["x", "w"], onnx.TensorProto.FLOAT
+    if name in CODED:
+        bits, (depth, columns) = 8 if is_quantised else 4, weight_shape
+        blocks, is_quantised = (columns, depth // 32), False
+        constants = {
+            "w": np.ones((*blocks, 4 * bits), np.uint8),
+            "scales": np.full(blocks, 0.013, np.float32),
+            "zeros": np.ones((columns, blocks[1] * bits // 8), np.uint8),
+        }
+        operator, inputs = "MatMulNBits", ["x", *constants]
+        attributes = {"K": depth, "N": columns, "bits": bits, "block_size": 32}
+        attributes["domain"] = "com.microsoft"
     if is_quantised:
         constants = {
             "w": (weights * 20).astype(np.int8),
@@ -53,4 +68,5 @@ def write_layer(name: str, is_quantised: bool, path: Path) -> None:
         [helper.make_tensor_value_info("y", dtype, None)],
         [numpy_helper.from_array(value, key) for key, value in constants.items()],
     )
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets), path)

@@ -2,7 +2,7 @@ redpoll_add_part(redpoll_backend
     memory_plan.c preview.c
     host/arena.c host/compile.c host/host.c host/reference_backend.c host/run.c host/shared_bytes.c
     tuning/tuning.c tuning/results.c
-    weights/weight_cache.c weights/weights.c)
+    weights/narrow.c weights/weight_cache.c weights/weights.c)
 
 add_subdirectory(reference)
 add_subdirectory(cpu)

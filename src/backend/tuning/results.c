@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/numbers.h"
 #include "base/os/environment.h"
+#include "graph/constants/coded.h"
 
 static const char TITLE[] = "redpoll tuning ";
 
@@ -271,7 +272,7 @@ static rp_hash layer_key(rp_hash key, const rp_graph *graph, const rp_node *node
     for (int i = 0; i < 2 && node->inputs[i].value; i++)
         hash_operand(&key, graph, node, &node->inputs[i], is_nearby);
     if (rp_node_has_shared_weights(graph, node))
-        rp_hash_text(&key, "constant");
+        rp_hash_text(&key, rp_node_has_coded_weights(graph, node, NULL) ? "coded" : "constant");
     if (node->primitive == RP_PRIMITIVE_CONV)
         hash_window(&key, &node->conv.window);
     if (node->primitive == RP_PRIMITIVE_POOL)

@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/numbers.h"
+#include "graph/constants/coded.h"
 
 rp_view rp_shared_filters(const rp_node *node)
 {
@@ -41,7 +42,8 @@ rp_status rp_weights_borrow(const rp_graph *graph, const rp_node *node, rp_loan 
     const rp_view constants[] = {node->inputs[RP_PRODUCT_WEIGHTS], node->inputs[RP_PRODUCT_SCALE],
                                  node->inputs[RP_PRODUCT_BIAS],
                                  node->inputs[RP_PRODUCT_WEIGHT_ZERO]};
-    return rp_loan_begin(graph, constants, RP_COUNT_OF(constants), out_loan);
+    size_t skipped = rp_node_has_coded_weights(graph, node, NULL);
+    return rp_loan_begin(graph, constants + skipped, RP_COUNT_OF(constants) - skipped, out_loan);
 }
 
 static double channel_number(const rp_weights *weights, rp_product_operand operand, int64_t channel,
@@ -79,7 +81,7 @@ void rp_weights_read(const rp_weights *weights, int64_t first, int64_t count, fl
     for (int64_t start = 0; start < width; start += TILE) {
         int64_t length = RP_MIN(TILE, width - start);
         for (int64_t c = 0; c < count; c++) {
-            float scale = (float)channel_number(weights, RP_PRODUCT_SCALE, first + c, 1);
+            float scale = rp_weights_scale(weights, first + c);
             float *target = out + c * channel_stride + start * depth_stride;
             int64_t at[4] = {first + c, 0, 0, start};
             do {

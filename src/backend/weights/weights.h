@@ -28,7 +28,7 @@ rp_view rp_shared_filters(const rp_node *node);
 rp_node rp_recurrent_as_product(const rp_node *node);
 
 // Lends the constants of a product, for the calls below that read them. Do this only once the
-// weight cache has missed.
+// weight cache has missed. Coded weights are left out: narrow.h packs those.
 rp_status rp_weights_borrow(const rp_graph *graph, const rp_node *node, rp_loan *out_loan);
 
 // Writes `count` channels from `first` on, times the node's scale, in the layout that the strides

@@ -1,5 +1,7 @@
 // Gathering and scattering.
 #include "base/dtype.h"
+#include "base/numbers.h"
+#include "graph/build/coded.h"
 #include "graph/build/emit.h"
 #include "graph/constants/reading.h"
 
@@ -55,6 +57,59 @@ static bool take_as_view(const rp_builder *b, rp_view *x, int axis, const rp_vie
     return true;
 }
 
+// Takes rows of a table of codes that the model has several to a byte, and unpacks only those.
+// Returns an absent view for any other table.
+static rp_view take_packed_rows(rp_builder *b, rp_view table, rp_view indices)
+{
+    rp_value packed;
+    int64_t start;
+    int bits = rp_constant_packed_bytes(rp_graph_value(b->graph, &table), &packed, &start);
+    int per_byte = 8 / bits;
+    if (bits == 8 || table.strides[1] != 1 || table.strides[0] % per_byte ||
+        table.offset % per_byte)
+        return RP_NO_VIEW;
+    rp_view bytes = {table.value,
+                     start + table.offset / per_byte,
+                     RP_SHAPE(table.shape.dims[0], RP_DIV_UP(table.shape.dims[1], per_byte)),
+                     {table.strides[0] / per_byte, 1}};
+    return rp_build_unpack(b, rp_build_take(b, rp_build_adopt(b, &packed, bytes), 0, indices), bits,
+                           rp_build_dtype(b, table), table.shape.dims[1]);
+}
+
+// Takes rows of a coded matrix, and dequantises only those. Returns an absent view for any other
+// table, and for one whose blocks span some of its rows.
+static rp_view take_coded_rows(rp_builder *b, rp_view table, rp_view indices)
+{
+    rp_coded_recipe coded;
+    rp_coded_matrix *m = &coded.matrix;
+    if (!rp_coded_recipe_of(b->graph, &table, &coded) ||
+        (m->block[0] > 1 && m->scales.shape.dims[0] > 1))
+        return RP_NO_VIEW;
+    rp_view *operands[] = {&m->codes, &m->scales, &m->zeros};
+    for (size_t i = 0; i < RP_COUNT_OF(operands); i++) {
+        rp_view x = rp_view_distinct(operands[i]);
+        x = rp_build_adopt(b, &coded.values[x.value], i == 0 ? m->codes : x);
+        *operands[i] =
+            x.value && (i == 0 || x.shape.dims[0] > 1) ? rp_build_take(b, x, 0, indices) : x;
+    }
+    m->block[0] = 1;
+    return rp_build_dequantise(b, *m);
+}
+
+// A quantised table, such as one of embeddings, stays as small as it is in the file.
+static rp_view take_quantised_rows(rp_builder *b, rp_view table, rp_view indices)
+{
+    const rp_source *source = rp_graph_value(b->graph, &table)->source;
+    if (!source || source->stored || table.shape.rank != 2 || rp_view_count(&table) == 0)
+        return RP_NO_VIEW;
+    rp_shape shape = indices.shape;
+    shape.dims[shape.rank++] = table.shape.dims[1];
+    indices = rp_build_reshape(b, indices, RP_SHAPE(rp_view_count(&indices)));
+    rp_view rows = rp_build_dtype(b, table) == RP_FLOAT32 ? take_coded_rows(b, table, indices)
+                                                          : take_packed_rows(b, table, indices);
+    return rows.value ? rp_build_reshape(b, rows, shape) : rows;
+}
+
 rp_view rp_build_take(rp_builder *b, rp_view x, int axis, rp_view indices)
 {
     if (!accepts_indices(b, x, axis, indices))
@@ -65,6 +120,10 @@ rp_view rp_build_take(rp_builder *b, rp_view x, int axis, rp_view indices)
     if (x.shape.rank - 1 + index_rank > RP_MAX_RANK)
         return rp_build_fail(b, RP_ERROR_LIMIT, "the result would have over %d dimensions",
                              RP_MAX_RANK);
+
+    rp_view rows = axis == 0 ? take_quantised_rows(b, x, indices) : RP_NO_VIEW;
+    if (rows.value || !rp_build_ok(b))
+        return rows;
 
     rp_view data = rp_view_select(&x, axis, 0);
     for (int i = 0; i < index_rank; i++)

@@ -3,6 +3,7 @@
 // A sum of products can be exact only if the factors have few significant bits. Trained weights use
 // all of theirs, so a product by them is never marked, and hides what happened before it.
 #include "base/dtype.h"
+#include "graph/constants/coded.h"
 #include "graph/constants/numbers.h"
 #include "graph/constants/reading.h"
 #include "graph/passes/rewrite.h"
@@ -41,14 +42,24 @@ static bool needs_exact_sums(const rp_graph *graph, const rp_node *product, bool
     const rp_view *weights = &product->inputs[RP_PRODUCT_WEIGHTS];
     if (!rp_rewrite_is_float(graph, &product->inputs[RP_PRODUCT_INPUT]))
         return false;
+
+    // Codes are whole numbers, so their scales tell whether such weights are coarse.
+    const rp_graph *owner = graph;
+    rp_coded_recipe coded;
+    rp_graph recipe = rp_coded_graph(&coded);
+    int channel_axis = product->primitive == RP_PRIMITIVE_MATMUL ? 3 : 0;
+    if (rp_node_has_coded_weights(graph, product, &coded)) {
+        owner = &recipe;
+        weights = &coded.matrix.scales;
+        channel_axis = 0;
+    }
     if (!is_watched)
-        return rp_view_is_constant(graph, weights) &&
-               rp_constant_is_coarse(graph, weights, RP_COARSE_FRACTION_BITS);
+        return rp_view_is_constant(owner, weights) &&
+               rp_constant_is_coarse(owner, weights, RP_COARSE_FRACTION_BITS);
     // A matmul may have its constant on the left.
-    if (product->primitive == RP_PRIMITIVE_MATMUL)
-        return may_have_coarse_channel(graph, weights, 3) &&
-               may_have_coarse_channel(graph, &product->inputs[RP_PRODUCT_INPUT], 2);
-    return may_have_coarse_channel(graph, weights, 0);
+    return may_have_coarse_channel(owner, weights, channel_axis) &&
+           (product->primitive == RP_PRIMITIVE_CONV ||
+            may_have_coarse_channel(graph, &product->inputs[RP_PRODUCT_INPUT], 2));
 }
 
 // A number is *watched* if an error in its last bit could turn an exact result into a wrong one.

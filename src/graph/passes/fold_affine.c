@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/dtype.h"
+#include "graph/constants/coded.h"
 #include "graph/constants/numbers.h"
 #include "graph/constants/reading.h"
 #include "graph/passes/rewrite.h"
@@ -200,6 +201,9 @@ static bool apply_fold(rp_rewriter *rewriter, rp_node *product, rp_formula *fold
     findings v;
     fold->compute = judge_rows;
     rp_constant_fact(rewriter->graph, fold, &v, sizeof v);
+    // Coded weights keep their own scales, so that they can stay codes.
+    if (v.changes_scale && rp_node_has_coded_weights(rewriter->graph, product, NULL))
+        return false;
     if (!v.is_safe || (v.changes_scale && !weights_stay_in_range(rewriter->graph, product, *fold)))
         return false;
 

@@ -1,6 +1,7 @@
 // Finds the second half of squeeze-excite: two small layers that make a gate for each channel,
 // and the map that applies it to each pixel.
 #include "base/dtype.h"
+#include "graph/constants/coded.h"
 #include "graph/passes/rewrite.h"
 
 // A product with one row for each image, as matrices.
@@ -12,7 +13,7 @@ static bool read_layer(const rp_graph *graph, const rp_node *node, layer *out_la
 {
     if (!node || !rp_node_has_shared_weights(graph, node) ||
         !rp_rewrite_is_float(graph, &node->inputs[RP_PRODUCT_INPUT]) ||
-        node->inputs[RP_PRODUCT_ADDEND].value)
+        node->inputs[RP_PRODUCT_ADDEND].value || rp_node_has_coded_weights(graph, node, NULL))
         return false;
 
     const rp_view *input = &node->inputs[RP_PRODUCT_INPUT];

@@ -23,6 +23,9 @@ typedef struct rp_onnx_tensor {
     // It is in the type's stored form, and may be unaligned. It is NULL if the type has no such
     // form.
     const void *data;
+    // Whether `data` instead has several elements to a byte, as the file does. Only large tensors
+    // of 2 or 4 bits are left so.
+    bool is_packed;
 } rp_onnx_tensor;
 
 // The numbers are those of AttributeProto.AttributeType.

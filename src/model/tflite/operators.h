@@ -105,10 +105,9 @@ void rp_tflite_run_graph(const rp_tflite_call *call, const rp_tflite_graph *grap
 // Returns a constant with every element in its place, and a whole byte or more for each.
 rp_view rp_tflite_constant(rp_builder *b, const rp_tflite_tensor *tensor, rp_tflite_part part);
 
-// Returns the real numbers for x, which is all of a blockwise matrix or, unless `rows` is absent,
-// those of its rows.
-rp_view rp_tflite_scale_blocks(rp_builder *b, const rp_tflite_tensor *tensor, rp_view x,
-                               rp_view rows);
+// Whether the tensor is a matrix of quantised weights. rp_tflite_real() gives those in the form in
+// which products and tables keep their codes.
+bool rp_tflite_is_coded_matrix(const rp_tflite_tensor *tensor);
 
 // Variables
 

@@ -3,6 +3,7 @@
 
 #include "base/dtype.h"
 #include "base/fixed_point.h"
+#include "graph/build/coded.h"
 #include "model/common/layers.h"
 #include "model/tflite/operators.h"
 
@@ -50,12 +51,34 @@ rp_view rp_tflite_centred(const rp_tflite_call *call, size_t i, rp_dtype dtype)
     return rp_sub(b, x, rp_build_cast(b, rp_tflite_zero_points(b, tensor), dtype));
 }
 
+bool rp_tflite_is_coded_matrix(const rp_tflite_tensor *tensor)
+{
+    return tensor->block_scales ||
+           (tensor->data && tensor->shape.rank == 2 && rp_tflite_is_quantised_byte(tensor));
+}
+
+static rp_view dequantise_matrix(rp_builder *b, const rp_tflite_tensor *tensor, rp_view codes)
+{
+    int bits = tensor->packed_bits ? tensor->packed_bits : 8;
+    if (!tensor->block_scales) {
+        rp_view zeros =
+            rp_tflite_has_zero_point(tensor) ? rp_tflite_zero_points(b, tensor) : RP_NO_VIEW;
+        return rp_build_dequantise_lines(b, codes, bits, rp_tflite_scales(b, tensor), zeros);
+    }
+    rp_view scales = rp_tflite_constant(b, tensor->block_scales, RP_TFLITE_REAL_PART);
+    int64_t rows = tensor->shape.dims[0],
+            blocks = rp_shape_count(&tensor->block_scales->shape) / rows;
+    rp_coded_matrix matrix = {codes, rp_build_reshape(b, scales, RP_SHAPE(rows, blocks)),
+                              .block = {1, tensor->shape.dims[1] / blocks}, bits};
+    return rp_build_dequantise(b, matrix);
+}
+
 rp_view rp_tflite_real(const rp_tflite_call *call, size_t i)
 {
     rp_builder *b = call->b;
     const rp_tflite_tensor *tensor = rp_tflite_input_tensor(call, i);
-    if (tensor->block_scales)
-        return rp_tflite_scale_blocks(b, tensor, rp_tflite_stored(call, i), RP_NO_VIEW);
+    if (rp_tflite_is_coded_matrix(tensor))
+        return dequantise_matrix(b, tensor, rp_tflite_stored(call, i));
     if (tensor->scales.count)
         return rp_mul(b, rp_tflite_centred(call, i, RP_FLOAT32), rp_tflite_scales(b, tensor));
     rp_view x = rp_tflite_stored(call, i);

@@ -51,7 +51,7 @@ static void normalise_weights(const rp_graph *graph, const rp_node *node)
     if (!rp_weights_of(graph, node, &weights))
         return;
     const rp_value *value = rp_graph_value(graph, &node->inputs[RP_PRODUCT_WEIGHTS]);
-    for (int64_t i = 0; i < value->count; i++)
+    for (int64_t i = 0; value->data && i < value->count; i++)
         rp_store_real(value->dtype, (void *)value->data, i,
                       rp_load_real(value->dtype, value->data, i) / sqrt((double)weights.depth));
 }
@@ -127,6 +127,7 @@ static bool find_case(random_source *source, rp_cpu_backend *cpu,
 {
     for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
         node_types types = (node_types)random_integer(source, TYPES_FLOAT32, TYPES_QUANTISED);
+        types = algorithm == &rp_cpu_matmul_narrow ? TYPES_NARROW : types;
         bool is_depthwise =
             (algorithm == &rp_cpu_depthwise || algorithm == &rp_cpu_depthwise_half) &&
             random_integer(source, 0, 15) == 0;

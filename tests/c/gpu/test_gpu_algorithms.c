@@ -50,7 +50,7 @@ static void copy_operands(rp_graph *graph)
     rp_node node = graph->nodes[--graph->node_count];
     for (rp_view *view = node.inputs; view < node.inputs + RP_NODE_MAX_INPUTS; view++) {
         rp_value value = *rp_graph_value(graph, view);
-        if (!view->value || value.data)
+        if (!view->value || rp_value_is_constant(&value))
             continue;
         rp_node copy = {RP_PRIMITIVE_COPY,
                         .inputs = {rp_view_dense(view->value, &RP_SHAPE(value.count))}};
@@ -75,8 +75,9 @@ static bool check_algorithm(rp_gpu_backend *gpu, const rp_gpu_algorithm *algorit
     long checked = 0;
     for (int tries = 0; checked < rounds && tries < 400 + 100 * checked; tries++) {
         rp_graph graph;
-        random_node_graph(source, some_primitive(source, algorithm), types, 40 + 2 * (tries % 40),
-                          &graph);
+        rp_primitive primitive =
+            types == TYPES_NARROW ? RP_PRIMITIVE_MATMUL : some_primitive(source, algorithm);
+        random_node_graph(source, primitive, types, 40 + 2 * (tries % 40), &graph);
         scramble_unused_strides(source, &graph);
         if (rp_node_flops(graph.nodes) < most_flops && choice_is_taken(gpu, &graph)) {
             if (gpu->traits.uses_halves && random_integer(source, 0, 2) > 0)
@@ -125,6 +126,8 @@ static bool must_apply(const rp_gpu_backend *gpu, const rp_gpu_algorithm *algori
         return false;
     if (rp_gpu_has_few_registers(&gpu->traits) && exceeds_some_budget(algorithm))
         return false;
+    if (algorithm->lower == rp_gpu_lower_coded)
+        return algorithm->tile.slices == 1 && algorithm->tile.own_rows == 1;
     if (is_staged(algorithm))
         return gpu->traits.group_size == 256 && gpu->traits.shared_bytes >= 48 * 1024;
     bool is_sliced =
@@ -146,7 +149,7 @@ static void test_every_algorithm_on_floats(void **state)
     for (const rp_gpu_algorithm *algorithm = rp_gpu_algorithms; algorithm;
          algorithm = rp_gpu_algorithm_after(algorithm)) {
         if (algorithm->lower == rp_gpu_lower_integer || algorithm->lower == rp_gpu_lower_custom ||
-            is_left_for_more_rounds(algorithm))
+            algorithm->lower == rp_gpu_lower_coded || is_left_for_more_rounds(algorithm))
             continue;
         rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[needs_matrices(algorithm)];
         bool applied = check_algorithm(gpu, algorithm, algorithm->name, TYPES_FLOAT32);
@@ -163,7 +166,8 @@ static void test_split_algorithms(void **state)
         rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[needs_matrices(algorithm)];
         if (!algorithm->split_name || (rounds == 1 && done && done->lower == algorithm->lower))
             continue;
-        if (check_algorithm(gpu, algorithm, algorithm->split_name, TYPES_FLOAT32))
+        node_types types = algorithm->lower == rp_gpu_lower_coded ? TYPES_NARROW : TYPES_FLOAT32;
+        if (check_algorithm(gpu, algorithm, algorithm->split_name, types))
             done = algorithm;
         assert_true(done == algorithm || is_staged(algorithm) || !must_apply(gpu, algorithm));
     }
@@ -177,10 +181,25 @@ static void test_other_types(void **state)
         bool is_quantised = algorithm->lower == rp_gpu_lower_direct ||
                             algorithm->lower == rp_gpu_lower_compact ||
                             algorithm->lower == rp_gpu_lower_depthwise;
-        if (takes_only_floats(algorithm) || algorithm->lower == rp_gpu_lower_custom)
+        if (takes_only_floats(algorithm) || algorithm->lower == rp_gpu_lower_custom ||
+            algorithm->lower == rp_gpu_lower_coded)
             continue;
         bool applied = check_algorithm(gpu, algorithm, algorithm->name,
                                        is_quantised ? TYPES_QUANTISED : TYPES_MIXED);
+        assert_true(applied || !must_apply(gpu, algorithm));
+    }
+}
+
+// A kernel with slabs reads codes in one way for all its tiles, so one tile stands for them.
+static void test_coded_weights(void **state)
+{
+    for (const rp_gpu_algorithm *algorithm = rp_gpu_algorithms; algorithm;
+         algorithm = rp_gpu_algorithm_after(algorithm)) {
+        if (algorithm->lower != rp_gpu_lower_coded &&
+            strcmp(algorithm->name, "tiled_16x16x32") != 0)
+            continue;
+        rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[algorithm->tile.own_rows == 2];
+        bool applied = check_algorithm(gpu, algorithm, algorithm->name, TYPES_NARROW);
         assert_true(applied || !must_apply(gpu, algorithm));
     }
 }
@@ -259,6 +278,8 @@ static void test_cooperative_matrices(void **state)
         bool applied = check_algorithm(gpu, algorithm, algorithm->name, TYPES_FLOAT32);
         assert_true(applied || is_slow_to_compile(algorithm));
     }
+    const char *coded = "matrix_2x2x4";
+    assert_true(check_algorithm(gpu, rp_gpu_choice_named(coded).algorithm, coded, TYPES_NARROW));
 }
 
 static int open_backends(void **state)
@@ -289,6 +310,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_every_algorithm_on_floats),
         cmocka_unit_test(test_split_algorithms),
         cmocka_unit_test(test_other_types),
+        cmocka_unit_test(test_coded_weights),
         cmocka_unit_test(test_without_prefetching),
         cmocka_unit_test(test_board_algorithms),
     };

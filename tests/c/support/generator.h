@@ -54,6 +54,10 @@ rp_view add_operand(generator *g, rp_dtype dtype, rp_shape shape, unsigned freed
 // With any strides, and sometimes a constant.
 rp_view add_input(generator *g, rp_dtype dtype, rp_shape shape);
 
+// Gives [depth, channels] weights that stay as codes. If they let the product round its input to
+// bytes, this also gives the node an input that survives that.
+rp_view add_coded_weights(generator *g, rp_shape input_shape, int64_t channels);
+
 // Each fills in the generator's node. They are in random_layers.c.
 void make_matmul(generator *g);
 void make_dynamic_matmul(generator *g);

@@ -10,6 +10,7 @@ typedef enum node_types {
     TYPES_FLOAT32,   // With int64 or int32 for indices.
     TYPES_MIXED,     // Integers, bool and float16 too. A matmul or conv is int32.
     TYPES_QUANTISED, // For matmul and conv. Others are as above.
+    TYPES_NARROW,    // For matmul: weights that stay as codes, or as halves.
 } node_types;
 
 // Operands lie at offsets in larger values, and some constants are unaligned, as in a file. A large

@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/numbers.h"
+#include "graph/constants/coded.h"
 #include "support/generator.h"
 
 static rp_dtype product_dtype(generator *g)
@@ -38,7 +39,7 @@ static void shrink_sums(generator *g, const rp_view *weights, int64_t depth, rp_
     for (int64_t i = 0; value->data && i < value->count; i++)
         rp_store_real(value->dtype, data_of(g, weights), i,
                       factor * rp_load_real(value->dtype, value->data, i));
-    if (value->data || program->step_count == 0)
+    if (rp_value_is_constant(value) || program->step_count == 0)
         return;
     memmove(program->steps + 1, program->steps, program->step_count++ * sizeof(rp_step));
     program->steps[0] =
@@ -104,8 +105,33 @@ static void finish_product(generator *g, rp_dtype dtype, rp_shape shape, int64_t
     shrink_sums(g, &node->inputs[RP_PRODUCT_WEIGHTS], depth, &node->program);
 }
 
+static void make_narrow_matmul(generator *g)
+{
+    int64_t inner = one_in(g, 4) ? 2 : 1, m = some_size(g, one_in(g, 2) ? 2 : g->extent / 4);
+    int64_t n = RP_FEWEST_NARROW_CHANNELS + some_size(g, 2 * g->extent);
+    int64_t k = RP_DIV_UP(RP_FEWEST_NARROW_WEIGHTS, n) + some_size(g, g->extent);
+    k = one_in(g, 2) ? RP_ROUND_UP(k, 32) : k;
+    rp_view *inputs = g->node.inputs;
+    rp_shape input_shape = RP_SHAPE(1, inner, m, k);
+    bool is_coded = !one_in(g, 6);
+    rp_view weights =
+        is_coded ? add_coded_weights(g, input_shape, n)
+                 : add_operand(g, RP_FLOAT16, RP_SHAPE(k, n), WRITTEN | REVERSED | CONSTANT);
+    assert_true(
+        rp_view_broadcast(&weights, &RP_SHAPE(1, inner, k, n), &inputs[RP_PRODUCT_WEIGHTS]));
+    if (!inputs[RP_PRODUCT_INPUT].value)
+        inputs[RP_PRODUCT_INPUT] = add_rows(g, RP_FLOAT32, input_shape, READ);
+    finish_product(g, RP_FLOAT32, RP_SHAPE(1, inner, m, n), k);
+    if (is_coded)
+        inputs[RP_PRODUCT_SCALE] = (rp_view){0};
+}
+
 void make_matmul(generator *g)
 {
+    if (g->types == TYPES_NARROW) {
+        make_narrow_matmul(g);
+        return;
+    }
     bool is_shared = g->types == TYPES_QUANTISED || one_in(g, 2);
     bool is_batched = one_in(g, is_shared ? 4 : 2);
     int64_t outer = is_batched ? between(g, 1, 2) : 1;

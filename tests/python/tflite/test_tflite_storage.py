@@ -114,6 +114,17 @@ def test_blockwise_weights_mean_the_numbers_they_stand_for(op, device):
     assert_close(actual, X @ meant.T if op == "FULLY_CONNECTED" else meant[[4, 0, 4]])
 
 
+@pytest.mark.parametrize("bits", [4, 8])
+def test_weight_only_layers_keep_their_codes(bits):
+    codes = np.random.default_rng(0).integers(-8, 8, (131, 127))
+    scales, x = np.float32(np.arange(1, 132) / 997), random_array(3, 127)
+    inputs = [x, packed(codes, bits, scales), None]
+    graph = single("FULLY_CONNECTED", inputs, options("FullyConnected"), [output()])
+    session = redpoll.InferenceSession(graph.serialise(), "cpu")
+    assert_close(session.run(None, graph.feeds)[0], np.float32(x @ codes.T * scales), 2e-6)
+    assert "gemm_narrow" in [layer.kernel for layer in session.profile(graph.feeds)]
+
+
 @pytest.mark.parametrize(("field", "value"), [("arrayIndices", 12), ("arraySegments", 200)])
 def test_a_sparse_index_out_of_range_is_refused(field, value):
     graph = sparse((1, 1), "Int32Vector")

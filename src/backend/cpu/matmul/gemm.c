@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backend/cpu/algorithms.h"
+#include "backend/cpu/matmul/gemm_narrow.h"
 #include "backend/cpu/matmul/packing.h"
 #include "backend/cpu/matmul/product.h"
 #include "backend/cpu/support/epilogue.h"
@@ -37,8 +38,9 @@ typedef struct gemm_plan {
 static bool applies(const rp_host_step *step)
 {
     const rp_view *operand = &step->node->inputs[RP_PRODUCT_WEIGHTS];
-    return rp_step_is_float(step) && (rp_step_dtype(step, operand) == RP_FLOAT32 ||
-                                      rp_node_has_shared_weights(step->graph, step->node));
+    return rp_step_is_float(step) && !rp_step_has_narrow_weights(step) &&
+           (rp_step_dtype(step, operand) == RP_FLOAT32 ||
+            rp_node_has_shared_weights(step->graph, step->node));
 }
 
 static bool dot_applies(const rp_host_step *step)

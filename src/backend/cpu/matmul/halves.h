@@ -2,14 +2,14 @@
 #ifndef RP_BACKEND_CPU_MATMUL_HALVES_H
 #define RP_BACKEND_CPU_MATMUL_HALVES_H
 
-#include "backend/cpu/support/step.h"
+#include "backend/cpu/matmul/gemm_narrow.h"
 
 // Whether a conv or matmul may multiply halves. Weights that vary are left in float32: they may be
 // in training, and would have to be narrowed at each run.
 static inline bool rp_step_may_use_halves(const rp_host_step *step)
 {
     return rp_cpu_of(step)->half && rp_step_is_float(step) && !step->node->needs_exact_sums &&
-           rp_node_has_shared_weights(step->graph, step->node);
+           rp_node_has_shared_weights(step->graph, step->node) && !rp_step_has_narrow_weights(step);
 }
 
 // The next three estimate the cycles that one row takes in the functions of rp_simd_half.

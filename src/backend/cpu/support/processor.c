@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backend/cpu/simd/simd_narrow.h"
 #include "base/numbers.h"
 #include "base/os/environment.h"
 #include "base/os/processor.h"
@@ -36,11 +37,12 @@ static bool has_avx512_vnni(void)
 }
 
 static const rp_cpu_level levels[] = {
-    {"sse2", NULL, &rp_simd_baseline, &rp_integer_baseline},
-    {"avx2", has_avx2, &rp_simd_avx2, &rp_integer_avx2},
-    {"avxvnni", has_avx_vnni, &rp_simd_avx2, &rp_integer_avx_vnni},
-    {"avx512", has_avx512, &rp_simd_avx512, &rp_integer_avx512},
-    {"avx512vnni", has_avx512_vnni, &rp_simd_avx512, &rp_integer_avx512_vnni},
+    {"sse2", NULL, &rp_simd_baseline, &rp_integer_baseline, &rp_narrow_baseline},
+    {"avx2", has_avx2, &rp_simd_avx2, &rp_integer_avx2, &rp_narrow_avx2},
+    {"avxvnni", has_avx_vnni, &rp_simd_avx2, &rp_integer_avx_vnni, &rp_narrow_avx_vnni},
+    {"avx512", has_avx512, &rp_simd_avx512, &rp_integer_avx512, &rp_narrow_avx512},
+    {"avx512vnni", has_avx512_vnni, &rp_simd_avx512, &rp_integer_avx512_vnni,
+     &rp_narrow_avx512_vnni},
 };
 
 #elif defined(__aarch64__)
@@ -56,9 +58,11 @@ static bool has_int8_matrices(void)
 }
 
 static const rp_cpu_level levels[] = {
-    {"neon", NULL, &rp_simd_baseline, &rp_integer_baseline},
-    {"neondot", has_dot_product, &rp_simd_baseline, &rp_integer_neon_dot, &rp_half_neon},
-    {"neoni8mm", has_int8_matrices, &rp_simd_baseline, &rp_integer_neon_i8mm, &rp_half_neon},
+    {"neon", NULL, &rp_simd_baseline, &rp_integer_baseline, &rp_narrow_baseline},
+    {"neondot", has_dot_product, &rp_simd_baseline, &rp_integer_neon_dot, &rp_narrow_neon_dot,
+     &rp_half_neon},
+    {"neoni8mm", has_int8_matrices, &rp_simd_baseline, &rp_integer_neon_i8mm, &rp_narrow_neon_i8mm,
+     &rp_half_neon},
 };
 
 #elif defined(__arm__)
@@ -69,14 +73,14 @@ static bool has_neon(void)
 }
 
 static const rp_cpu_level levels[] = {
-    {"portable", NULL, &rp_simd_baseline, &rp_integer_baseline},
-    {"neon", has_neon, &rp_simd_neon, &rp_integer_neon},
+    {"portable", NULL, &rp_simd_baseline, &rp_integer_baseline, &rp_narrow_baseline},
+    {"neon", has_neon, &rp_simd_neon, &rp_integer_neon, &rp_narrow_neon},
 };
 
 #else
 
 static const rp_cpu_level levels[] = {
-    {"portable", NULL, &rp_simd_baseline, &rp_integer_baseline},
+    {"portable", NULL, &rp_simd_baseline, &rp_integer_baseline, &rp_narrow_baseline},
 };
 
 #endif

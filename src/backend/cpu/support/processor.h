@@ -10,7 +10,8 @@ typedef struct rp_cpu_level {
     bool (*is_present)(void); // NULL for the baseline.
     const rp_simd *simd;
     const rp_simd_integer *integer; // Of the same width.
-    const rp_simd_half *half;       // NULL, or for a processor that also has RP_PROCESSOR_HALVES.
+    const struct rp_simd_narrow *narrow;
+    const rp_simd_half *half; // NULL, or for a processor that also has RP_PROCESSOR_HALVES.
 } rp_cpu_level;
 
 // The levels that this processor has, from the lowest. NULL when `index` is past the last of them.

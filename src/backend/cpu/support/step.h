@@ -14,6 +14,7 @@ typedef struct rp_cpu_backend {
     rp_cpu_cores cores;
     const rp_simd *simd;
     const rp_simd_integer *integer;
+    const struct rp_simd_narrow *narrow;
     const rp_simd_half *half; // NULL unless the session is in fp16 and the processor has halves.
     size_t cache_size;        // The bytes of second-level cache that one core can count on.
     double least_share;       // The fewest cycles of work that are worth handing to another thread.

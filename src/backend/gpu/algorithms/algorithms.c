@@ -9,6 +9,9 @@
 
 // Tuning files store these names, so a name must never pass to a different method.
 // clang-format off
+#define CODED(name, ...) \
+    {name, RP_GPU_FOR(MATMUL), rp_gpu_lower_coded, {__VA_ARGS__}, name "_split"}
+
 const rp_gpu_algorithm rp_gpu_algorithms[] = {
     {"map", RP_GPU_FOR(MAP), rp_gpu_lower_map},
     {"copy", RP_GPU_FOR(COPY), rp_gpu_lower_copy},
@@ -27,6 +30,15 @@ const rp_gpu_algorithm rp_gpu_algorithms[] = {
     {"integer", RP_GPU_FOR_PRODUCTS, rp_gpu_lower_integer},
     {"depthwise_1", RP_GPU_FOR(CONV), rp_gpu_lower_depthwise, {.own_rows = 1}},
     {"depthwise_4", RP_GPU_FOR(CONV), rp_gpu_lower_depthwise, {.own_rows = 4}},
+
+    // These are named for the rows of one invocation, and for the slices of the depth.
+    CODED("coded_1x64", .across = 4, .down = 1, .slices = 64, .own_rows = 1),
+    CODED("coded_1x32", .across = 4, .down = 1, .slices = 32, .own_rows = 1),
+    CODED("coded_1x8", .across = 8, .down = 1, .slices = 8, .own_rows = 1),
+    CODED("coded_1x1", .across = 64, .slices = 1, .own_rows = 1),
+    CODED("coded_2x1", .across = 16, .slices = 1, .own_rows = 2),
+    CODED("coded_4x32", .across = 4, .down = 1, .slices = 32, .own_rows = 4),
+    CODED("coded_4x1", .across = 16, .slices = 1, .own_rows = 4),
 
     // These are named for the side of a tile: of the output for Winograd, of the input for FFT.
     {"winograd_2", RP_GPU_FOR(CONV), rp_gpu_lower_winograd, {.across = 2}},

@@ -9,6 +9,9 @@ bool rp_gpu_lower_attention_tiled(rp_gpu_job *job);
 bool rp_gpu_lower_attention_matrix(rp_gpu_job *job);
 bool rp_gpu_lower_attention_fragments(rp_gpu_job *job);
 
+// lower_coded.c
+bool rp_gpu_lower_coded(rp_gpu_job *job);
+
 // lower_custom.c
 bool rp_gpu_lower_custom(rp_gpu_job *job);
 

@@ -21,7 +21,9 @@ static bool has_float_operands(const rp_gpu_job *job, const rp_gpu_product *p)
 // Whether a kernel that multiplies floats can take the product, with `turns` turns in each part.
 static bool sums_in_floats(const rp_gpu_job *job, const rp_gpu_product *p, int64_t turns)
 {
-    return p->is_quantised ? job->parts == 1 : has_float_operands(job, p) && turns > 0;
+    if (p->is_quantised)
+        return job->parts == 1;
+    return has_float_operands(job, p) && p->kind != WEIGHTS_CODED && turns > 0;
 }
 
 // Narrows the tile to the product's columns, and sets its `down` to fill a group. Gives the group's
@@ -171,6 +173,8 @@ static void add_staged(rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_launch *
     double results = ceil((double)(s->rows * s->columns) / 4 / s->group_size);
     double fetching =
         inputs * rp_gpu_fetch_operations(launch, p, s->width) + weights * FETCH_OPERATIONS / 2;
+    if (p->kind == WEIGHTS_CODED)
+        fetching += weights * s->width * FETCH_OPERATIONS / 2;
     double filled = (double)p->depth / job->parts / (slabs * (double)s->depth);
 
     work.operations = SETUP_OPERATIONS + inputs * ROW_OPERATIONS + (slabs + 1) * fetching +

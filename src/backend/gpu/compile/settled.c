@@ -1,6 +1,7 @@
 #include "backend/gpu/compile/settled.h"
 
 #include "base/numbers.h"
+#include "graph/constants/coded.h"
 
 // The digests of a layer as it is, and as all layers of about its size are.
 typedef struct likeness {
@@ -43,6 +44,7 @@ static likeness likeness_of(const rp_gpu_job *job)
     }
     if (rp_node_has_shared_weights(job->graph, node))
         add_trait(&l, (uint64_t)rp_shape_product(&node->inputs[RP_PRODUCT_WEIGHTS].shape, 2, 4));
+    add_trait(&l, rp_node_has_coded_weights(job->graph, node, NULL));
     add_operand(&l, job, &node->output);
     for (int i = 0; i < RP_NODE_MAX_INPUTS; i++) {
         if (node->inputs[i].value)

@@ -61,6 +61,7 @@ RP_GPU_KERNEL(rp_gpu_normalise_code, "lines/normalise.kernel");
 RP_GPU_KERNEL(rp_gpu_reduce_code, "lines/reduce.kernel");
 RP_GPU_KERNEL(rp_gpu_scan_code, "lines/scan.kernel");
 RP_GPU_KERNEL(rp_gpu_sort_code, "lines/sort.kernel");
+RP_GPU_KERNEL(rp_gpu_gemm_coded_code, "matmul/gemm_coded.kernel");
 RP_GPU_KERNEL(rp_gpu_gemm_compact_code, "matmul/gemm_compact.kernel");
 RP_GPU_KERNEL(rp_gpu_half_gemm_compact_code, "matmul/gemm_compact.kernel", HALVES);
 RP_GPU_KERNEL(rp_gpu_quantised_gemm_compact_code, "matmul/gemm_compact.kernel", INTEGERS);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/dtype.h"
+#include "graph/build/coded.h"
 #include "model/onnx/lower/scaled.h"
 
 void *rp_onnx_allocate(rp_onnx_call *c, rp_memory_pool *pool, size_t count, size_t element_size)
@@ -26,6 +27,10 @@ rp_onnx_value rp_onnx_tensor_value(rp_view x, const rp_onnx_type *type)
 rp_onnx_value rp_onnx_constant_value(rp_builder *b, const rp_onnx_tensor *tensor)
 {
     const rp_onnx_type *type = tensor->type;
+    if (tensor->is_packed)
+        return rp_onnx_tensor_value(
+            rp_build_packed_weights(b, type->bits, type->stored, tensor->shape, tensor->data),
+            type);
     return rp_onnx_tensor_value(
         tensor->data ? rp_build_weights(b, type->stored, tensor->shape, tensor->data) : RP_NO_VIEW,
         type);

@@ -32,7 +32,7 @@ typedef struct rp_onnx_scaled {
     const rp_onnx_type *code_type;
     bool is_product;
     rp_onnx_product product;
-    rp_view result; // It is absent until the tensor is computed.
+    rp_view result; // It is absent until the tensor is computed, or has a recipe.
 } rp_onnx_scaled;
 
 rp_onnx_value rp_onnx_dequantise(rp_onnx_call *c, rp_onnx_value codes, rp_onnx_scaling scaling,

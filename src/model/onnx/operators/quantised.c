@@ -2,6 +2,7 @@
 #include "model/onnx/operators/quantised.h"
 
 #include "base/numbers.h"
+#include "graph/build/coded.h"
 
 rp_view rp_onnx_parameter(rp_onnx_call *c, size_t input)
 {
@@ -59,6 +60,27 @@ static rp_view lower_quantize(rp_onnx_call *c)
     return rp_onnx_set_value(c, 0, rp_onnx_quantise(c, *rp_onnx_operand(c, 0), scaling, type));
 }
 
+// Returns the numbers that a matrix of weights stands for, in the form in which products and tables
+// keep their codes. For any other input, it returns an absent view.
+static rp_view dequantise_matrix(rp_onnx_call *c, const rp_onnx_value *real, rp_onnx_scaling spread)
+{
+    rp_builder *b = c->b;
+    rp_view codes = real->view;
+    rp_dtype dtype = rp_build_dtype(b, codes);
+    if ((dtype != RP_INT8 && dtype != RP_UINT8) || codes.shape.rank != 2 ||
+        real->type->working != RP_FLOAT32 || !rp_build_is_constant(b, codes) ||
+        !rp_build_is_constant(b, spread.scale) ||
+        (spread.zero.value && !rp_build_is_constant(b, spread.zero)))
+        return RP_NO_VIEW;
+    int bits = real->scaled->code_type->bits;
+    int64_t block_size = rp_onnx_int(c, "block_size", 0);
+    if (block_size <= 0)
+        return rp_build_dequantise_lines(b, codes, bits, spread.scale, spread.zero);
+    rp_coded_matrix m = {codes, rp_onnx_weights(c, 1), rp_onnx_parameter(c, 2), {1, 1}, bits};
+    m.block[rp_axis(b, rp_onnx_int(c, "axis", 1), 2)] = block_size;
+    return rp_build_dequantise(b, m);
+}
+
 static rp_view lower_dequantize(rp_onnx_call *c)
 {
     const rp_onnx_type *type =
@@ -68,7 +90,10 @@ static rp_view lower_dequantize(rp_onnx_call *c)
         rp_require(c->b, zero == codes, "its input is %s, but its zero point is %s", codes->name,
                    zero->name);
     rp_onnx_scaling scaling = read_linear_scaling(c);
-    return rp_onnx_set_value(c, 0, rp_onnx_dequantise(c, *rp_onnx_operand(c, 0), scaling, type));
+    rp_onnx_value real = rp_onnx_dequantise(c, *rp_onnx_operand(c, 0), scaling, type);
+    if (real.scaled)
+        real.scaled->result = dequantise_matrix(c, &real, scaling);
+    return rp_onnx_set_value(c, 0, real);
 }
 
 rp_view rp_onnx_quantise_dynamically(rp_onnx_call *c, rp_view x, rp_onnx_scaling *out_scaling)

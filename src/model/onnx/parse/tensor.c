@@ -4,6 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/numbers.h"
+#include "graph/constants/source.h"
 #include "model/onnx/parse/parser.h"
 
 // The file's own size does not bound that of a sparse tensor.
@@ -35,12 +36,6 @@ static rp_status fetch(const rp_onnx_parser *parser, const void *data, size_t si
     return parser->model ? rp_store_fetch(parser->model->constants, data, size) : RP_OK;
 }
 
-static rp_status fetch_elements(const rp_onnx_parser *parser, const rp_onnx_tensor *tensor)
-{
-    return fetch(parser, tensor->data,
-                 (size_t)rp_shape_count(&tensor->shape) * rp_dtype_size(tensor->type->stored));
-}
-
 // Gives each element of a type of under 8 bits its own byte. They lie `pitch` bits apart.
 static rp_status unpack(rp_onnx_parser *parser, rp_onnx_tensor *tensor, unsigned pitch)
 {
@@ -60,7 +55,16 @@ static rp_status unpack(rp_onnx_parser *parser, rp_onnx_tensor *tensor, unsigned
         bytes[i] = (uint8_t)(((window >> shift & ((1U << bits) - 1)) ^ sign) - sign);
     }
     tensor->data = bytes;
+    tensor->is_packed = false;
     return RP_OK;
+}
+
+static rp_status fetch_elements(rp_onnx_parser *parser, rp_onnx_tensor *tensor)
+{
+    if (tensor->is_packed)
+        return unpack(parser, tensor, (unsigned)tensor->type->bits);
+    return fetch(parser, tensor->data,
+                 (size_t)rp_shape_count(&tensor->shape) * rp_dtype_size(tensor->type->stored));
 }
 
 static rp_status read_floats(rp_onnx_parser *parser, rp_proto message, rp_onnx_tensor *tensor,
@@ -127,7 +131,9 @@ static rp_status read_elements(rp_onnx_parser *parser, rp_proto message, rp_onnx
     } else {
         RP_TRY(read_varints(parser, message, tensor, size));
     }
-    return type->bits < 8 ? unpack(parser, tensor, (unsigned)pitch) : RP_OK;
+    tensor->is_packed =
+        (type->bits == 2 || type->bits == 4) && parser->model && size > RP_SMALL_CONSTANT;
+    return type->bits < 8 && !tensor->is_packed ? unpack(parser, tensor, (unsigned)pitch) : RP_OK;
 }
 
 static rp_status parse_dense(rp_onnx_parser *parser, rp_proto message, rp_onnx_tensor *tensor)

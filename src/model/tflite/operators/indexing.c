@@ -100,9 +100,8 @@ static void look_up(const rp_tflite_call *call)
     rp_builder *b = call->b;
     const rp_tflite_tensor *table = rp_tflite_input_tensor(call, 1);
     rp_view indices = indices_input(call, 0);
-    rp_view rows = rp_build_take(b, rp_tflite_stored(call, 1), 0, indices);
-    if (table->block_scales)
-        rows = rp_tflite_scale_blocks(b, table, rows, indices);
+    rp_view source = table->block_scales ? rp_tflite_real(call, 1) : rp_tflite_stored(call, 1);
+    rp_view rows = rp_build_take(b, source, 0, indices);
     if (table->scales.count && rp_tflite_output_tensor(call, 0)->dtype == RP_FLOAT32) {
         rp_view scales = rp_build_broadcast(b, rp_tflite_scales(b, table), table->shape);
         if (rp_tflite_has_zero_point(table))

@@ -85,7 +85,7 @@ static rp_view float_weights(const rp_tflite_call *call, const product *p)
         return rp_tflite_weights(call, p->weights);
     if (scales_sums(call, p))
         return rp_tflite_centred(call, p->weights, RP_FLOAT32);
-    if (rp_tflite_has_zero_point(weights))
+    if (rp_tflite_has_zero_point(weights) || rp_tflite_is_coded_matrix(weights))
         return rp_tflite_real(call, p->weights);
     // The scales come first to make the result a float, which spares a cast of all the weights.
     return rp_mul(call->b, rp_tflite_scales(call->b, weights), rp_tflite_stored(call, p->weights));

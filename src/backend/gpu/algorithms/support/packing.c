@@ -36,10 +36,24 @@ static int64_t group_bytes(const packing *p)
            p->padded_columns * p->padded_depth * (int64_t)rp_dtype_size(p->dtype);
 }
 
+// Halves have the layout WEIGHTS_PACKED, which more kernels read.
+bool rp_gpu_coded_layout(const rp_graph *graph, const rp_node *node, rp_narrow_layout *out_layout)
+{
+    return rp_narrow_layout_of(graph, node, PANEL_COLUMNS, out_layout) && out_layout->bits < 16;
+}
+
+static int64_t packed_bytes(const rp_graph *graph, const rp_gpu_extra *packed)
+{
+    rp_narrow_layout layout;
+    if (rp_gpu_coded_layout(graph, &packed->product, &layout))
+        return (int64_t)layout.panels * (int64_t)layout.panel_size;
+    packing p = packing_of(graph, packed);
+    return packed->groups * group_bytes(&p);
+}
+
 rp_view rp_gpu_job_add_packed(rp_gpu_job *job, rp_gpu_extra *packed)
 {
-    packing p = packing_of(job->graph, packed);
-    int64_t count = packed->groups * group_bytes(&p) / (int64_t)rp_dtype_size(p.dtype);
+    int64_t count = packed_bytes(job->graph, packed) / (int64_t)rp_dtype_size(packed->dtype);
     packed->role = RP_GPU_PACKED;
     return rp_gpu_job_add_extra(job, packed, RP_SHAPE(count));
 }
@@ -115,9 +129,25 @@ static rp_status pack_groups(const rp_graph *graph, const rp_gpu_extra *packed, 
     return bytes ? RP_OK : RP_ERROR_MEMORY;
 }
 
+static rp_status pack_codes(const rp_graph *graph, const rp_node *node,
+                            const rp_narrow_layout *layout, void **out_bytes, size_t *out_size)
+{
+    rp_narrow_packer packer;
+    RP_TRY(rp_narrow_begin(graph, node, layout, &packer));
+    uint8_t *panels = *out_bytes = rp_alloc(layout->panels, layout->panel_size);
+    for (size_t panel = 0; panels && panel < layout->panels; panel++)
+        rp_narrow_pack(&packer, panel, panels);
+    rp_narrow_end(&packer);
+    *out_size = layout->panels * layout->panel_size;
+    return panels ? RP_OK : RP_ERROR_MEMORY;
+}
+
 rp_status rp_gpu_pack_weights(const rp_graph *graph, const rp_gpu_extra *packed, void **out_bytes,
                               size_t *out_size)
 {
+    rp_narrow_layout layout;
+    if (rp_gpu_coded_layout(graph, &packed->product, &layout))
+        return pack_codes(graph, &packed->product, &layout, out_bytes, out_size);
     if (!packed->transform.parts)
         return pack_groups(graph, packed, out_bytes, out_size);
 

@@ -39,7 +39,23 @@ rp_gpu_product rp_gpu_product_of(const rp_gpu_job *job)
     p.taps = p.window.size[0] * p.window.size[1];
     p.depth = p.taps * p.channels;
     p.weight_size = job->traits->uses_halves || p.is_quantised ? 2 : 4;
+    if (rp_gpu_coded_layout(job->graph, node, &p.coded)) {
+        p.kind = WEIGHTS_CODED;
+        p.weight_size = (double)p.coded.block_size / (double)(p.coded.block_depth * PANEL_COLUMNS);
+    }
     return p;
+}
+
+static void describe_codes(rp_gpu_launch *launch, const rp_narrow_layout *layout)
+{
+    rp_gpu_product_push *push = &launch->push.product;
+    CODED_PANEL_SIZE(*push) = (int)(layout->panel_size / RP_GPU_VEC4_BYTES);
+    CODED_BLOCK_SIZE(*push) = (int)(layout->block_size / RP_GPU_VEC4_BYTES);
+    CODED_BLOCK_SHIFT(*push) = 0;
+    while ((size_t)1 << CODED_BLOCK_SHIFT(*push) < layout->block_depth)
+        CODED_BLOCK_SHIFT(*push)++;
+    launch->variant.constants.product.code_bits = (uint32_t)layout->bits;
+    launch->variant.constants.product.zero_size = (uint32_t)layout->zero_size;
 }
 
 static void bind_weights(rp_gpu_job *job, rp_gpu_launch *launch, const rp_gpu_product *p)
@@ -53,6 +69,10 @@ static void bind_weights(rp_gpu_job *job, rp_gpu_launch *launch, const rp_gpu_pr
             .order = p->order,
         };
         weights = rp_gpu_job_add_packed(job, &packed);
+    } else if (p->kind == WEIGHTS_CODED) {
+        weights =
+            rp_gpu_job_add_packed(job, &(rp_gpu_extra){.dtype = RP_FLOAT32, .product = *job->node});
+        describe_codes(launch, &p->coded);
     } else if (p->kind == WEIGHTS_FILTERS && !rp_view_is_dense(&weights)) {
         rp_view dense = rp_gpu_job_add_scratch(job, rp_gpu_job_dtype(job, &weights), weights.shape);
         rp_gpu_add_copy(job, &weights, &dense);

@@ -3,6 +3,7 @@
 #define RP_BACKEND_GPU_ALGORITHMS_SUPPORT_PRODUCT_H
 
 #include "backend/gpu/algorithms/support/window.h"
+#include "backend/weights/narrow.h"
 
 enum {
     SMALL_GROUP = 64
@@ -17,6 +18,7 @@ typedef struct rp_gpu_product {
     bool is_real, is_quantised;
     double input_size, weight_size; // The bytes of one element.
     rp_gpu_fragment_order order;    // The order of the weights, if they are packed.
+    rp_narrow_layout coded;         // The layout of the weights, if they are coded.
 } rp_gpu_product;
 
 rp_gpu_product rp_gpu_product_of(const rp_gpu_job *job);

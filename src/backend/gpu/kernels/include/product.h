@@ -13,6 +13,7 @@ enum {
     WEIGHTS_PACKED,  // For each group, a header and then panels of [depth][PANEL_COLUMNS].
     WEIGHTS_FILTERS, // A dense [columns][depth] for each group.
     WEIGHTS_STRIDED, // A matrix with any strides for each batch.
+    WEIGHTS_CODED,   // Panels of codes, as backend/weights/narrow.h describes them.
 };
 
 // The rows of the header of packed weights. Each has 32 bits for each column. Only a quantised
@@ -24,7 +25,7 @@ enum {
     QUANTISED_HEADER_ROWS,
 };
 
-// The bits of `shortcuts`: what a product on cooperative matrices may take for granted.
+// The bits of `shortcuts`: what a kernel may take for granted.
 enum {
     FLAT_INPUT = 1 << 0,   // The pixels of the input are evenly spaced.
     FLAT_RESULTS = 1 << 1, // The pixels of the output and of the addend are evenly spaced.
@@ -47,11 +48,18 @@ typedef struct rp_gpu_product_push {
 #define WEIGHTS_DEPTH_STRIDE(push) (push).window.pad_top
 #define WEIGHTS_COLUMN_STRIDE(push) (push).window.pad_left
 
+// So does the geometry of WEIGHTS_CODED. The sizes count vec4s.
+#define CODED_PANEL_SIZE(push) (push).window.input_height
+#define CODED_BLOCK_SIZE(push) (push).window.input_width
+#define CODED_BLOCK_SHIFT(push) (push).window.pad_top // It takes a depth to its block's index.
+
 typedef struct rp_gpu_product_constants {
     rp_gpu_window_constants window;
     rp_gpu_epilogue_constants epilogue;
     rp_gpu_tile_constants tile;
-    uint32_t layout; // WEIGHTS_PACKED, WEIGHTS_FILTERS or WEIGHTS_STRIDED.
+    uint32_t layout;               // One of WEIGHTS_*.
+    uint32_t code_bits, zero_size; // These are for WEIGHTS_CODED.
+    uint32_t bite;                 // This is for gemm_coded.
 
     // The rest are for the kernels on cooperative matrices.
     rp_gpu_matrix_constants matrix;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "graph/build/coded.h"
 #include "model/onnx/operators/quantised.h"
 
 static rp_onnx_value as_value(rp_view x)
@@ -170,14 +171,10 @@ static int64_t read_bits(rp_onnx_call *c)
                                                                                              : 8;
 }
 
-// Unpacks the first `count` codes in the bytes along the last axis, lowest bits first.
+// Unpacks the first `count` codes in the bytes along the last axis.
 static rp_view unpack(rp_builder *b, rp_view bytes, int64_t bits, int64_t count)
 {
-    rp_view shifts = rp_times(b, rp_build_iota(b, RP_UINT8, 8 / bits), (double)bits);
-    rp_view codes = rp_build_binary(b, RP_OP_SHIFT_RIGHT, rp_unsqueeze(b, bytes, -1), shifts);
-    codes = rp_build_with_scalar(b, RP_OP_BIT_AND, codes, (1 << bits) - 1);
-    codes = rp_merge_axes(b, codes, RP_MAX(bytes.shape.rank - 1, 0), bytes.shape.rank + 1);
-    return rp_slice(b, codes, -1, 0, count, 1);
+    return rp_build_unpack(b, bytes, (int)bits, RP_UINT8, count);
 }
 
 static rp_view as_rows(rp_builder *b, rp_view x, int64_t rows)
@@ -187,27 +184,40 @@ static rp_view as_rows(rp_builder *b, rp_view x, int64_t rows)
 
 static rp_view lower_n_bit_matmul(rp_onnx_call *c)
 {
+    const int64_t level_of_bytes = 4; // Float32 satisfies the lower levels, which name float types.
     rp_builder *b = c->b;
     int64_t bits = read_bits(c);
     int64_t depth = rp_onnx_required_int(c, "K");
     int64_t columns = rp_onnx_required_int(c, "N");
     int64_t block_size = rp_onnx_required_int(c, "block_size");
-    // It allows less precision, so float32 satisfies every level.
-    rp_onnx_int(c, "accuracy_level", 0);
-    if (rp_onnx_has(c, 4))
-        return rp_build_fail(b, RP_ERROR_UNSUPPORTED, "group indices are not supported");
+    rp_coded_matrix m = {
+        .codes = unpack(b, as_rows(b, rp_onnx_input(c, 1), columns), bits, depth),
+        .scales = as_rows(b, rp_onnx_weights(c, 2), columns),
+        .zeros = rp_onnx_has(c, 3) ? as_rows(b, rp_onnx_weights(c, 3), columns)
+                                   : rp_build_integer(b, RP_UINT8, 1 << (bits - 1)),
+        .block = {1, block_size},
+        .bits = (int)bits,
+        .allows_byte_inputs = rp_onnx_int(c, "accuracy_level", 0) == level_of_bytes,
+    };
+    if (!rp_require(b, block_size > 0, "'block_size' must be positive"))
+        return RP_NO_VIEW;
+    rp_shape grid = RP_SHAPE(columns, depth / block_size + (depth % block_size != 0));
+    if (rp_onnx_has(c, 3) && rp_build_dtype(b, m.zeros) == RP_UINT8)
+        m.zeros = unpack(b, m.zeros, bits, grid.dims[1]);
+    rp_require_shape(b, m.scales, grid, "the scales");
+    if (rp_onnx_has(c, 3))
+        rp_require_shape(b, m.zeros, grid, "the zero points");
 
-    rp_view codes = unpack(b, as_rows(b, rp_onnx_input(c, 1), columns), bits, depth);
-    rp_view scale = as_rows(b, rp_onnx_input(c, 2), columns);
-    rp_view zero = rp_onnx_has(c, 3) ? as_rows(b, rp_onnx_input(c, 3), columns)
-                                     : rp_like(b, scale, 1 << (bits - 1));
-    if (rp_build_dtype(b, zero) == RP_UINT8)
-        zero = unpack(b, zero, bits, rp_dim(scale, 1));
-    rp_onnx_scaling scaling = {rp_onnx_spread_parameter(b, scale, codes, 1, block_size),
-                               rp_onnx_spread_parameter(b, zero, codes, 1, block_size)};
-    rp_onnx_value weights = dequantise(c, codes, scaling);
-    rp_view y = rp_build_matmul(b, rp_onnx_input(c, 0),
-                                rp_move_axis(b, rp_onnx_working(b, &weights), 0, 1));
+    // Group indices name a block for each step of depth, which then has a scale of its own.
+    if (rp_onnx_has(c, 4)) {
+        rp_view groups = rp_slice(b, rp_onnx_input(c, 4), 0, 0, depth, 1);
+        rp_require_rank(b, groups, 1, 1, "the group indices");
+        m.scales = rp_build_take(b, m.scales, 1, groups);
+        m.zeros = rp_onnx_has(c, 3) ? rp_build_take(b, m.zeros, 1, groups) : m.zeros;
+        m.block[1] = 1;
+    }
+    rp_view y =
+        rp_build_matmul(b, rp_onnx_input(c, 0), rp_move_axis(b, rp_build_dequantise(b, m), 0, 1));
     return rp_onnx_has(c, 5) ? rp_add(b, y, rp_onnx_input(c, 5)) : y;
 }
 
@@ -240,11 +250,9 @@ static rp_view lower_block_gather(rp_onnx_call *c)
     return rp_onnx_set_typed(c, 0, rp_onnx_working(b, &y), rp_onnx_operand(c, 2)->type);
 }
 
-#define FLOAT_NOTE "Its weights become float32"
-
 const rp_onnx_operator rp_onnx_microsoft[] = {
     {"com.microsoft.DynamicQuantizeLSTM", lower_dynamic_lstm, .since_opset = 1, .inputs = 3,
-     .optional_inputs = 9, .note = FLOAT_NOTE},
+     .optional_inputs = 9, .note = "Its weights become float32"},
     {"com.microsoft.DynamicQuantizeMatMul", lower_dynamic_matmul, .since_opset = 1, .inputs = 3,
      .optional_inputs = 2},
     {"com.microsoft.GatherBlockQuantized", lower_block_gather, .since_opset = 1, .inputs = 3,
@@ -252,7 +260,7 @@ const rp_onnx_operator rp_onnx_microsoft[] = {
     {"com.microsoft.MatMulIntegerToFloat", lower_integer_to_float, .since_opset = 1, .inputs = 4,
      .optional_inputs = 3},
     {"com.microsoft.MatMulNBits", lower_n_bit_matmul, .since_opset = 1, .inputs = 3,
-     .optional_inputs = 3, .note = FLOAT_NOTE},
+     .optional_inputs = 3, .note = "With group indices, its weights become float32"},
     {"com.microsoft.QGemm", lower_gemm, .since_opset = 1, .inputs = 6, .optional_inputs = 3},
     {"com.microsoft.QLinearAdd", lower_linear, BINARY, .since_opset = 1, .inputs = 2,
      .optional_inputs = 6},
