@@ -43,8 +43,8 @@ add_subdirectory(src)
 
 if(REDPOLL_TOOL)
     add_subdirectory(cli)
-    add_subdirectory(frontends)
 endif()
+add_subdirectory(frontends)
 
 if(SKBUILD)
     add_subdirectory(python)

@@ -49,6 +49,11 @@ class Client:
 
 
 ONNXRUNTIME = StandIn("ONNX Runtime", "onnxruntime_pybind11_state", ["-m", "redpoll.onnxruntime"])
+ONNXRUNTIME_C = StandIn(
+    "ONNX Runtime's C API",
+    "sherpa_onnx/lib/libonnxruntime",
+    environment={"LD_PRELOAD": str(HERE.parents[1] / "build/libonnxruntime.so")},
+)
 
 CLIENTS = {
     "rapidocr": Client("rapidocr_job.py", ONNXRUNTIME),
@@ -58,6 +63,8 @@ CLIENTS = {
     "piper-tts": Client("piper_job.py", ONNXRUNTIME),
     "kokoro-onnx": Client("kokoro_job.py", ONNXRUNTIME, 0.1),
     "openwakeword": Client("openwakeword_job.py", ONNXRUNTIME),
+    "sherpa-onnx-vad": Client("sherpa_vad_job.py", ONNXRUNTIME_C),
+    "sherpa-onnx-tts": Client("sherpa_tts_job.py", ONNXRUNTIME_C),
 }
 
 
