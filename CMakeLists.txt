@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
 project(redpoll VERSION 1.0.0 LANGUAGES C
-        DESCRIPTION "Runs ONNX and TFLite models on any GPU or CPU")
+        DESCRIPTION "Runs ONNX, TFLite and Arm NN models on any GPU or CPU")
 
 option(REDPOLL_GPU "Support GPUs (needs glslang, and the Vulkan and OpenCL headers)" ON)
 option(REDPOLL_DOCTOR "Build the doctor, which explains why a GPU is not in use" ON)

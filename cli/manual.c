@@ -54,7 +54,7 @@ void print_manual(const command *commands, size_t count)
         if (commands[i].imitates)
             printf(", %s", commands[i].imitates->program);
     }
-    puts(" \\- run ONNX and TFLite models on any GPU or CPU\n"
+    puts(" \\- run ONNX, TFLite and Arm NN models on any GPU or CPU\n"
          ".SH SYNOPSIS\n.B redpoll\n.IR COMMAND \" [\" ARGUMENT ...]\n"
          ".SH DESCRIPTION\nResults go to standard output, and all else to standard error.");
     for (size_t i = 0; i < count; i++) {

@@ -48,7 +48,7 @@ typedef struct command_list {
 static void print_overview(command_list commands, FILE *stream)
 {
     fputs("Usage: redpoll COMMAND [ARGUMENT...]\n\n"
-          "Runs ONNX and TFLite models on any GPU or CPU.\n\nCommands:\n",
+          "Runs ONNX, TFLite and Arm NN models on any GPU or CPU.\n\nCommands:\n",
           stream);
     for (size_t i = 0; i < commands.count; i++)
         fprintf(stream, "  %-17s%s\n", commands.at[i].name, commands.at[i].summary);

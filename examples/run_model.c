@@ -1,4 +1,4 @@
-// Runs an ONNX or TFLite model once on made-up inputs: run_model MODEL [DEVICE [SIZE...]]
+// Runs a model of any format once on made-up inputs: run_model MODEL [DEVICE [SIZE...]]
 //
 // A file does not say which sizes its open dimensions may take. The SIZE arguments fill them in
 // order, and the program guesses any that remain.

@@ -1,4 +1,4 @@
-"""Runs ONNX and TFLite models on any GPU or CPU.
+"""Runs ONNX, TFLite and Arm NN models on any GPU or CPU.
 
     session = redpoll.InferenceSession("model.onnx", device="vulkan,cpu")
     outputs = session.run(None, {"input": array})
