@@ -1,7 +1,10 @@
 """Compares with Debian's Arm NN 20.08. Run these with `pytest -m armnn`."""
 
+import itertools
+
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 import redpoll
 from armnn_cases import EARLY
@@ -35,7 +38,7 @@ def test_layer(armnn, case, device):
 
 # The shared models that Arm NN 20.08 can parse, and how many steps their outputs may be apart.
 # Arm NN sums in floats, which now and then rounds an element the other way. Later layers spread
-# that, so the last test takes each layer alone.
+# that, so a later test takes each layer alone.
 MODELS = {
     "micro_speech_int8": 0,
     "mlperf_anomaly_int8": 0,
@@ -91,3 +94,48 @@ def test_each_layer_of_a_quantised_model(armnn, models, tmp_path, name):
         different += np.count_nonzero(values[result] != theirs)
         total += theirs.size
     assert different < total / 10_000
+
+
+def convolve_in_floats(model, operator, x):
+    """As CpuRef does: each dequantised product is rounded, and added in turn, in float32."""
+    source, weights, bias, result = (
+        model.subgraphs[0].tensors[i] for i in (*operator.inputs, *operator.outputs)
+    )
+
+    def real(tensor, stored):
+        (scale,), (zero,) = tensor.quantization.scale, tensor.quantization.zeroPoint
+        return (stored.astype(np.int64) - zero).astype(np.float32) * scale
+
+    taps = real(weights, model.buffers[weights.buffer].data.reshape(weights.shape))
+    size, stride, count = taps.shape[1], operator.builtinOptions.strideH, result.shape[1]
+    margin = max((count - 1) * stride + size - x.shape[1], 0)
+    image = np.pad(real(source, x)[0], [(margin // 2, margin - margin // 2)] * 2 + [(0, 0)])
+    is_depthwise = hasattr(operator.builtinOptions, "depthMultiplier")
+    channels = [slice(None)] if is_depthwise else [slice(c, c + 1) for c in range(x.shape[3])]
+    sums = np.zeros(result.shape[1:], np.float32)
+    for channel, row, column in itertools.product(channels, range(size), range(size)):
+        pixels = image[row::stride, column::stride, channel][:count, :count]
+        sums += pixels * taps[:, row, column, channel].ravel()
+    sums += real(bias, model.buffers[bias.buffer].data.view(np.int32))
+    steps = (sums / result.quantization.scale[0]).astype(np.float64)
+    steps = np.trunc(steps + np.copysign(0.5, steps)) + result.quantization.zeroPoint[0]
+    return steps.clip(0, 255).astype(np.uint8)[None]
+
+
+def test_float_sums_are_all_that_sets_a_mobilenet_apart(armnn, models):
+    """With Arm NN's sums in its convolutions, the rest of the model gives its results exactly."""
+    content = (models / "mobilenet_v1_025_128_uint8.tflite").read_bytes()
+    model = schema.ModelT.InitFromPackedBuf(content, 0)
+    graph, original = model.subgraphs[0], _model.load_model(content, None, None)
+    x = np.random.default_rng(0).integers(0, 256, (1, 128, 128, 3), np.uint8)
+    names = [tensor.name.decode() for tensor in graph.tensors]
+    (expected,) = armnn.run(content, {names[graph.inputs[0]]: x})
+    for operator in graph.operators:
+        if len(operator.inputs) == 3:
+            x = convolve_in_floats(model, operator, x)
+            continue
+        result = graph.tensors[operator.outputs[0]]
+        feeds = {names[operator.inputs[0]]: x}
+        part = extract(original, feeds, {result.name.decode(): np.zeros(result.shape, np.uint8)})
+        (x,) = redpoll.InferenceSession(part, "cpu").run(None, feeds)
+    np.testing.assert_array_equal(x, expected)
