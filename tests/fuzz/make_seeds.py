@@ -39,6 +39,7 @@ import test_tflite_landmarks  # noqa: E402
 import test_tflite_operators  # noqa: E402
 import test_tflite_recurrent  # noqa: E402
 import test_tflite_selection  # noqa: E402
+import test_tflite_stablehlo  # noqa: E402
 import test_tflite_storage  # noqa: E402
 import test_tool_pictures  # noqa: E402
 import test_tool_tensors  # noqa: E402
@@ -121,6 +122,8 @@ def tflite_seeds():
         *test_tflite_landmarks.CASES,
     ):
         yield tflite_oracle.single(*case).serialise(with_defaults=True)
+    for graph in test_tflite_stablehlo.GRAPHS.values():
+        yield graph.serialise(with_defaults=True)
     for build in (*test_tflite_graphs.GRAPHS, *test_tflite_storage.GRAPHS.values()):
         yield build().serialise(with_defaults=True)
     yield test_metadata.classifier()

@@ -77,9 +77,11 @@ const rp_tflite_family rp_tflite_families[] = {
     {"Reductions and normalisation", rp_tflite_reductions},
     {"Convolution and matrix products", rp_tflite_products},
     {"Pooling and resizing", rp_tflite_windows},
+    {"StableHLO's windows and slices", rp_tflite_stablehlo},
     {"Recurrent layers", rp_tflite_recurrent},
     {"Signals and complex numbers", rp_tflite_signals},
     {"Random numbers", rp_tflite_random},
+    {"Hashes and random bits", rp_tflite_hashing},
     {"Detection", rp_tflite_detection},
     {"MediaPipe's face mesh", rp_tflite_landmarks},
     {"Control flow and variables", rp_tflite_control},
@@ -90,12 +92,11 @@ const rp_tflite_refusal rp_tflite_refusals[] = {
     {"Flex", "it is TensorFlow's own: convert the model with only TFLITE_BUILTINS, or to ONNX"},
     {"HASHTABLE", "Redpoll has no hash tables: look the keys up before the model runs"},
     {"SKIP_GRAM", "Redpoll has no strings: make the n-grams before the model runs"},
-    {"LSH_PROJECTION", "it hashes its input's bytes: project the features before the model runs"},
     {"STABLEHLO_",
-     "Redpoll lacks this StableHLO operator: convert the model to TFLite's own operators"},
-    {"REDUCE_WINDOW", "Redpoll lacks it: use a pooling operator in its place"},
+     "LiteRT has no kernel for it either: convert the model to TFLite's own operators"},
     {"BUILTIN_", "it is newer than this Redpoll: upgrade, or use an older converter"},
-    {"", "Redpoll has no such TFLite operator: convert the model without it, or to ONNX"},
+    {"", "LiteRT has no such builtin either: convert the model without it or, if it is a custom "
+         "operator, register one from C"},
 };
 
 const rp_tflite_refusal *rp_tflite_find_refusal(const char *name)

@@ -44,7 +44,7 @@ typedef enum rp_tflite_reference {
     RP_TFLITE_READ_VARIABLE,
     RP_TFLITE_WRITTEN_VARIABLE,
     RP_TFLITE_INITIALISER,
-    RP_TFLITE_DECOMPOSITION,
+    RP_TFLITE_BODY, // The variant is the option that names the subgraph.
     RP_TFLITE_TWO_GRAPHS,
     RP_TFLITE_LISTED_GRAPHS,
 } rp_tflite_reference;
@@ -76,7 +76,7 @@ extern const rp_tflite_family rp_tflite_families[];
 extern const rp_tflite_operator rp_tflite_arithmetic[], rp_tflite_control[], rp_tflite_landmarks[],
     rp_tflite_random[], rp_tflite_segments[], rp_tflite_signals[], rp_tflite_detection[],
     rp_tflite_indexing[], rp_tflite_movement[], rp_tflite_products[], rp_tflite_recurrent[],
-    rp_tflite_reductions[], rp_tflite_windows[];
+    rp_tflite_reductions[], rp_tflite_stablehlo[], rp_tflite_hashing[], rp_tflite_windows[];
 
 // These return NULL for a code or name that Redpoll does not know.
 const char *rp_tflite_builtin_name(int64_t code);

@@ -223,7 +223,8 @@ static rp_status follow_references(parser *p, const site *s)
         s->node->has_effects = true;
         break;
     case RP_TFLITE_INITIALISER: return add_initialiser(p, s);
-    case RP_TFLITE_DECOMPOSITION: return add_callees(p, s, 1, 2);
+    case RP_TFLITE_BODY:
+        return add_callees(p, s, s->node->kind->variant, s->node->kind->variant + 1);
     case RP_TFLITE_LISTED_GRAPHS: return add_listed_callees(p, s);
     case RP_TFLITE_TWO_GRAPHS:
         pass_resources(s, s->graph, s->node->outputs);

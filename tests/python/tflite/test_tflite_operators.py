@@ -491,14 +491,9 @@ def test_the_uint8_weights_of_a_float_layer_are_signed(case):
     [
         (("FULLY_CONNECTED", [X, old_weights(4, 21, zero_point=9)]), "with a zero point"),
         (
-            ("FULLY_CONNECTED", [X, weights(4, 21)], options("FullyConnected", weightsFormat=1)),
-            "shuffled",
-        ),
-        (
             ("CONCATENATION", [X, X], options("Concatenation", fusedActivationFunction=RELU)),
             "fused",
         ),
-        (("LSTM", lstm_inputs(floats(3, 6), 3), options("LSTM", kernelType=1)), "basic kernel"),
         (
             (
                 "EMBEDDING_LOOKUP",
@@ -549,3 +544,30 @@ def test_all_bytes_go_through_a_chain_as_in_litert(dtype, device):
         "RESIZE_NEAREST_NEIGHBOR", [y, integers(13, 16)], options("ResizeNearestNeighbor"), [joined]
     )
     assert_matches_litert(graph.serialise(), graph.feeds, device)
+
+
+@pytest.mark.gpu_sample(2)
+@pytest.mark.parametrize("role", ["constant", "input"])
+def test_an_int8_transposed_conv_gives_its_bias_where_no_tap_falls(role, device):
+    taps = quantised((5, 2, 1, 3), np.int8, 0.004)
+    taps.role, bias = (
+        role,
+        constant(quantised((5,), np.int32, np.float32(0.05) * np.float32(0.004))),
+    )
+    inputs = [integers(2, 11, 7, 5), taps, quantised((2, 4, 4, 3), np.int8, 0.05, 9), bias]
+    table = options("TransposeConv", padding=VALID, strideH=3, strideW=2)
+    graph = single("TRANSPOSE_CONV", inputs, table, [output(np.int8, 0.02, -4)])
+    assert_matches_litert(graph.serialise(), graph.feeds, device)
+
+
+def test_shuffled_weights_match_litert():
+    shuffled = constant(quantised((8, 32), np.uint8, 0.002, 128))
+    bias = constant(quantised((8,), np.int32, np.float32(0.05) * np.float32(0.002)))
+    inputs = [quantised((4, 32), np.uint8, 0.05, 128), shuffled, bias]
+    outputs = [
+        output(np.int16, 2.0**-10),
+        Operand(np.zeros((4, 32), np.uint8), "output", 0.05, 128),
+    ]
+    graph = single("FULLY_CONNECTED", inputs, options("FullyConnected", weightsFormat=1), outputs)
+    del graph.graph.outputs[1]  # It is LiteRT's scratch space.
+    assert_matches_litert(graph.serialise(), graph.feeds, "cpu", 1)

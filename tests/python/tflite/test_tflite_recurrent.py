@@ -64,6 +64,30 @@ def bidirectional_lstm(time_major, merged, second=None):
     return "BIDIRECTIONAL_SEQUENCE_LSTM", inputs, table, [output()] * (1 if merged else 2)
 
 
+def diagonal_lstm():
+    inputs = lstm_inputs(floats(3, 4, 6), 3)
+    inputs[5:9] = [weights(5, seed=gate) for gate in range(4)]
+    settings = {"fusedActivationFunction": TANH, "diagonalRecurrentTensors": True}
+    return SEQUENCE, inputs, options("UnidirectionalSequenceLSTM", **settings)
+
+
+def basic_lstm(is_quantised):
+    table = options("LSTM", fusedActivationFunction=TANH, kernelType=1)
+    if not is_quantised:
+        inputs = [floats(3, 6), state(3, 5), weights(20, 11), weights(20), state(3, 5)]
+        return "LSTM", inputs, table, [output()] * 4
+    inputs = [
+        quantised((3, 6), np.uint8, 2.0**-7, 128),
+        Operand(np.zeros((3, 17), np.uint8), "state", 2.0**-7, 128),
+        constant(quantised((68, 23), np.uint8, 0.02, 121)),
+        constant(quantised((68,), np.int32, 0.02 * 2.0**-7)),
+        Operand(np.zeros((3, 17), np.int16), "state", 2.0**-11),
+    ]
+    hidden = output(np.uint8, 2.0**-7, 128)
+    outputs = [hidden, output(np.int16, 2.0**-11), hidden, output(np.int16, 2.0**-12)]
+    return "LSTM", inputs, table, outputs
+
+
 def plain(batch, seed=0):
     return [weights(5, 6, seed=seed), weights(5, 5, seed=seed), weights(5), state(batch, 5)]
 
@@ -94,6 +118,9 @@ CASES = {
         )
         for zero in (-128, 127)
     },
+    "diagonal lstm": diagonal_lstm(),
+    "basic lstm": basic_lstm(False),
+    "uint8 basic lstm": basic_lstm(True),
     "bidirectional lstm": bidirectional_lstm(False, False),
     "bidirectional lstm, joined inputs": bidirectional_lstm(True, True, "joined"),
     "bidirectional lstm, separate inputs": bidirectional_lstm(True, False, "separate"),

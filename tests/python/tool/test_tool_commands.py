@@ -10,6 +10,7 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import redpoll
 from oracle import assert_close, make_model, node, random_array, run_onnxruntime
@@ -446,3 +447,16 @@ def test_devices_says_why_an_api_has_none(tool):
     report = json.loads(tool("devices", "--json", env=os.environ | NO_GPU).stdout)
     assert [entry["device"] for entry in report["devices"]] == ["cpu", "reference"]
     assert [entry["api"] for entry in report["absent"] if entry["reason"]] == ["vulkan", "opencl"]
+
+
+def test_a_tflite_input_with_no_signature_takes_other_sizes(tool):
+    model = tool.write("m.tflite", single("NEG", [random_array(1, 4, 4, 3)]).serialise())
+    x = random_array(2, 5, 7, 3)
+    tool("run", model, "-i", tool.save("x.npy", x), "-o", "y.npy")
+    np.testing.assert_array_equal(np.load(tool.folder / "y.npy"), -x)
+
+    Image.new("RGB", (9, 9)).save(tool.folder / "x.png")
+    for flags, shape in ([], (1, 4, 4, 3)), (["--shape", "1x6x8x3"], (1, 6, 8, 3)):
+        tool("run", model, "-i", "x.png", *flags, "-o", "y.npy")
+        assert np.load(tool.folder / "y.npy").shape == shape
+    assert "expected the shape" in tool("run", model, "--shape", "4x3", status=1).stderr

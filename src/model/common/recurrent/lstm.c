@@ -41,7 +41,8 @@ static rp_view gate_sum(const lstm *l, int gate)
 
     rp_builder *b = l->b;
     const rp_lstm_weights *weights = &l->layer->gates[gate];
-    rp_view sum = times_rows(b, l->hidden, weights->recurrent);
+    rp_view sum = weights->recurrent.shape.rank == 1 ? rp_mul(b, l->hidden, weights->recurrent)
+                                                     : times_rows(b, l->hidden, weights->recurrent);
     sum = rp_add(b, sum, l->from_input[gate]);
     if (weights->peephole.value)
         sum = rp_mul_add(b, l->cell, weights->peephole, sum);

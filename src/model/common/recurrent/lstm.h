@@ -23,7 +23,8 @@ enum {
 };
 
 // All are floats, and a matrix has a row for each unit. The last two may be absent. So may all of
-// the input gate's, which is then one minus the forget gate.
+// the input gate's, which is then one minus the forget gate. Recurrent weights that are a vector
+// stand for a diagonal matrix.
 typedef struct rp_lstm_weights {
     rp_view input, recurrent, bias;
     rp_view peephole, normalisation_scale;

@@ -31,6 +31,10 @@ static void run_callee(const rp_tflite_call *call, size_t callee, size_t first)
     rp_free(views);
 }
 
+enum {
+    DECOMPOSITION = 1 // The option of a composite that names its subgraph.
+};
+
 static void composite(const rp_tflite_call *call)
 {
     run_callee(call, 0, 0);
@@ -184,7 +188,7 @@ const rp_tflite_operator rp_tflite_control[] = {
     {"IF", if_else, .refers_to = RP_TFLITE_TWO_GRAPHS},
     {"READ_VARIABLE", read_variable, .refers_to = RP_TFLITE_READ_VARIABLE},
     {"STABLEHLO_CASE", choose_case, .refers_to = RP_TFLITE_LISTED_GRAPHS},
-    {"STABLEHLO_COMPOSITE", composite, .refers_to = RP_TFLITE_DECOMPOSITION},
+    {"STABLEHLO_COMPOSITE", composite, DECOMPOSITION, .refers_to = RP_TFLITE_BODY},
     {"VAR_HANDLE", variable_handle, .refers_to = RP_TFLITE_NAMED_VARIABLE},
     {"WHILE", loop_while, .refers_to = RP_TFLITE_TWO_GRAPHS},
     {0},

@@ -1,5 +1,5 @@
-// The LSTM with int8 inputs, weights and hidden state, and an int16 cell. A gate's sum has 12 bits
-// after the point, and its value 15. The arithmetic is in int32, and rounds as LiteRT's does.
+// The LSTMs with 8-bit inputs, weights and hidden state, and an int16 cell. A gate's sum has 12
+// bits after the point, and its value 15. The arithmetic is in int32, and rounds as LiteRT's does.
 #include <math.h>
 
 #include "base/dtype.h"
@@ -58,10 +58,15 @@ static rp_view rescale(rp_builder *b, rp_view x, double factor)
     return rp_tflite_rescale(b, x, rp_build_scalar(b, RP_FLOAT64, factor));
 }
 
-// Drops the low bits of a product of int16. A factor just under a power of two rounds only once.
+// Rounds with ties away from zero. A factor just under a power of two rounds only once.
+static rp_view drop_bits(rp_builder *b, rp_view x, int bits)
+{
+    return rescale(b, x, ldexp(1 - 0x1p-31, -bits));
+}
+
 static rp_view product(rp_builder *b, rp_view x, rp_view y, int dropped_bits)
 {
-    return rescale(b, rp_mul(b, x, y), ldexp(1 - 0x1p-31, -dropped_bits));
+    return drop_bits(b, rp_mul(b, x, y), dropped_bits);
 }
 
 typedef struct encoding {
@@ -120,7 +125,7 @@ static rp_view normalise(const layer *l, size_t gate, rp_view sum)
     rp_view x = rp_build_normalise(b, standard, rp_as_float(b, sum), 1, 2, RP_NO_VIEW, RP_NO_VIEW);
     x = rp_build_cast(b, rp_build_unary(b, RP_OP_ROUND, rp_times(b, x, 0x1p10)), RP_INT32);
     x = rp_mul_add(b, x, wide_input(l, NORMALISATION_SCALES + gate), wide_input(l, BIASES + gate));
-    x = rescale(b, x, ldexp(1 - 0x1p-31, -10));
+    x = drop_bits(b, x, 10);
     return saturate(b, rescale(b, x, ldexp(input_scale(l, NORMALISATION_SCALES + gate), SUM_BITS)),
                     RP_INT16);
 }
@@ -234,4 +239,56 @@ rp_view rp_tflite_integer_lstm(const rp_tflite_call *call, rp_view x)
     rp_tflite_set_state(call, HIDDEN_STATE, l.hidden);
     rp_tflite_set_state(call, CELL_STATE, rp_build_cast(b, l.cell, RP_INT16));
     return result;
+}
+
+// The basic kernel's products of int16 drop 15 bits, with ties upward.
+static rp_view basic_product(rp_builder *b, rp_view x, rp_view y)
+{
+    rp_view wide = rp_mul(b, x, y);
+    return rp_divide_down(b, rp_plus(b, wide, 0x1p14), rp_like(b, wide, 0x1p15));
+}
+
+// The input and the hidden state are from -1 to 1, and the cell from -16 to 16.
+void rp_tflite_integer_basic_lstm(const rp_tflite_call *call, rp_tflite_basic_step *step)
+{
+    enum {
+        ZERO_POINT = 128,
+        HIDDEN_BITS = 7,
+        CELL_BITS = 11
+    };
+
+    rp_builder *b = call->b;
+    layer l = {call, b};
+    const rp_tflite_tensor *cell = rp_tflite_output_tensor(call, 1);
+    if (rp_build_dtype(b, step->joined) != RP_UINT8 || cell->dtype != RP_INT16 ||
+        roundf(log2f((float)rp_tflite_scale(cell))) != -CELL_BITS)
+        rp_build_fail(
+            b, RP_ERROR_UNSUPPORTED,
+            "a quantised basic LSTM must have uint8 inputs, and an int16 cell in steps of 2^-11");
+    rp_quantisation q = {rp_build_integer(b, RP_INT32, ZERO_POINT),
+                         rp_tflite_zero_points(b, rp_tflite_input_tensor(call, BASIC_WEIGHTS)),
+                         .output_dtype = RP_INT32};
+    rp_view weights = rp_move_axis(b, rp_tflite_stored(call, BASIC_WEIGHTS), 0, 1);
+    rp_view sums = rp_build_quantised_matmul(b, step->joined, weights, &q);
+    sums = rescale(b, rp_add(b, sums, wide_input(&l, BASIC_BIAS)),
+                   ldexp(input_scale(&l, BASIC_BIAS), SUM_BITS));
+    sums = saturate(b, sums, RP_INT16);
+    step->sums = rp_build_cast(b, sums, RP_INT16);
+
+    l.logistic = tabulate(b, rp_fixed_logistic, SUM_BITS);
+    l.tanh = tabulate(b, rp_fixed_tanh, SUM_BITS);
+    rp_view gates[RP_GATE_COUNT];
+    sums = rp_split_axis(b, sums, -1, RP_GATE_COUNT);
+    for (int gate = 0; gate < RP_GATE_COUNT; gate++)
+        gates[gate] = look_up(b, gate == BASIC_CANDIDATE_GATE ? l.tanh : l.logistic,
+                              rp_pick(b, sums, -2, gate));
+    rp_view added = basic_product(b, gates[BASIC_INPUT_GATE], gates[BASIC_CANDIDATE_GATE]);
+    rp_view kept = basic_product(b, gates[BASIC_FORGET_GATE], wide_input(&l, BASIC_CELL));
+    l.cell = saturate(b, rp_add(b, drop_bits(b, added, GATE_BITS - CELL_BITS), kept), RP_INT16);
+    step->cell = rp_build_cast(b, l.cell, RP_INT16);
+
+    rp_view x = saturate(b, rp_times(b, l.cell, 1 << (SUM_BITS - CELL_BITS)), RP_INT16);
+    x = basic_product(b, gates[BASIC_OUTPUT_GATE], look_up(b, l.tanh, x));
+    x = rp_plus(b, drop_bits(b, x, GATE_BITS - HIDDEN_BITS), ZERO_POINT);
+    step->hidden = rp_build_cast(b, saturate(b, x, RP_UINT8), RP_UINT8);
 }

@@ -301,49 +301,6 @@ static void broadcast_shapes(const rp_tflite_call *call)
     rp_tflite_set_integers(call, 0, rp_build_constant(b, RP_INT64, RP_SHAPE(both.rank), both.dims));
 }
 
-// Puts the elements of x `steps` apart, with `fill` between them and in the margins.
-static rp_view spread_out(rp_builder *b, rp_view x, rp_shape steps, const margins *m, rp_view fill)
-{
-    rp_require(b, steps.rank == x.shape.rank && rp_view_count(&x) <= INT32_MAX && fill.value,
-               "expected a step for each of %d axes, and a value to pad with", x.shape.rank);
-    rp_view is_kept = rp_filled(b, RP_BOOL, x.shape, 1);
-    for (int axis = 0;
-         axis < steps.rank && rp_require(b, steps.dims[axis] > 0, "a step is not positive");
-         axis++) {
-        int64_t span = rp_dim(x, axis) ? (rp_dim(x, axis) - 1) * steps.dims[axis] + 1 : 0;
-        int64_t size = m->before[axis] + span + m->after[axis];
-        x = rp_spread(b, x, axis, m->before[axis], steps.dims[axis], size);
-        is_kept = rp_spread(b, is_kept, axis, m->before[axis], steps.dims[axis], size);
-    }
-    return rp_select(b, is_kept, x, rp_build_reshape(b, fill, (rp_shape){0}));
-}
-
-static void dilate(const rp_tflite_call *call)
-{
-    rp_shape steps = rp_tflite_shape_input(call, 1);
-    rp_view x = rp_tflite_stored(call, 0);
-    set_output(call, spread_out(call->b, x, steps, &(margins){0}, rp_tflite_stored(call, 2)));
-}
-
-static void pad_inside_too(const rp_tflite_call *call)
-{
-    rp_view x = rp_tflite_stored(call, 0);
-    margins m = {0};
-    rp_shape steps = {.rank = x.shape.rank};
-    int64_t *const lists[] = {m.before, m.after, steps.dims};
-    for (int field = 0; field < (int)RP_COUNT_OF(lists); field++) {
-        rp_flat_vector listed = rp_flat_array(call->options, field, RP_INT64);
-        rp_require(call->b, listed.count == (size_t)steps.rank,
-                   "its padding does not fit its input's rank");
-        for (int axis = 0; axis < steps.rank && rp_build_ok(call->b); axis++) {
-            int64_t amount = rp_load_integer(RP_INT64, listed.data, axis);
-            lists[field][axis] =
-                RP_CLAMP(amount, INT32_MIN, INT32_MAX) + (lists[field] == steps.dims);
-        }
-    }
-    set_output(call, spread_out(call->b, x, steps, &m, rp_tflite_stored(call, 1)));
-}
-
 static rp_status copy_bytes(const rp_graph *graph, const rp_node *node, const void *const *inputs,
                             void *output)
 {
@@ -380,7 +337,6 @@ const rp_tflite_operator rp_tflite_movement[] = {
     {"CONCATENATION", concatenate, .complex_use = RP_TFLITE_EACH_PART},
     {"DENSIFY", densify},
     {"DEPTH_TO_SPACE", depth_to_space},
-    {"DILATE", dilate},
     {"EXPAND_DIMS", expand_dims, .complex_use = RP_TFLITE_EACH_PART},
     {"FILL", fill},
     {"MIRROR_PAD", pad, RP_PAD_REFLECT},
@@ -397,7 +353,6 @@ const rp_tflite_operator rp_tflite_movement[] = {
     {"SPLIT", split_evenly, .complex_use = RP_TFLITE_EACH_PART},
     {"SPLIT_V", split_by_sizes, .complex_use = RP_TFLITE_EACH_PART},
     {"SQUEEZE", squeeze, .complex_use = RP_TFLITE_EACH_PART},
-    {"STABLEHLO_PAD", pad_inside_too},
     {"TILE", tile, .complex_use = RP_TFLITE_EACH_PART},
     {"TRANSPOSE", transpose, .complex_use = RP_TFLITE_EACH_PART},
     {"UNPACK", unpack, .complex_use = RP_TFLITE_EACH_PART},

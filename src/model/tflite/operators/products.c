@@ -299,6 +299,24 @@ static void transpose_conv_with_bias(const rp_tflite_call *call)
     convolve_transposed(call, &p, &windows);
 }
 
+// Old converters stored uint8 weights with their top bit flipped, in tiles of 4 rows by 16 columns.
+// `centred` has the bytes as they lie, less the zero point of 128.
+static rp_view unshuffle(const rp_tflite_call *call, rp_view centred)
+{
+    rp_builder *b = call->b;
+    const rp_tflite_tensor *weights = rp_tflite_input_tensor(call, 1);
+    rp_require(b,
+               weights->dtype == RP_UINT8 && rp_tflite_zero_point(weights) == 128 &&
+                   rp_tflite_input_tensor(call, 0)->scales.count &&
+                   rp_tflite_output_tensor(call, 0)->dtype == RP_INT16,
+               "shuffled weights must be uint8 about 128, and give int16");
+    rp_view tiles =
+        rp_select(b, rp_below(b, centred, 0), rp_plus(b, centred, 128), rp_plus(b, centred, -128));
+    tiles = rp_build_reshape(b, tiles,
+                             RP_SHAPE(rp_dim(centred, 0) / 4, rp_dim(centred, 1) / 16, 4, 16));
+    return rp_build_reshape(b, rp_move_axis(b, tiles, 2, 1), centred.shape);
+}
+
 static void fully_connected(const rp_tflite_call *call)
 {
     enum {
@@ -316,7 +334,8 @@ static void fully_connected(const rp_tflite_call *call)
     bool is_integer = is_integer_product(call, &p);
     rp_view x = is_integer ? rp_tflite_stored(call, p.input) : rp_tflite_real(call, p.input);
     rp_view weights = is_integer ? rp_tflite_stored(call, p.weights) : float_weights(call, &p);
-    rp_tflite_refuse_option(call, WEIGHTS_FORMAT, "the shuffled format of weights");
+    if (rp_tflite_byte_option(call, WEIGHTS_FORMAT))
+        weights = unshuffle(call, weights);
     rp_require_rank(b, weights, 2, 2, "the weights");
 
     int64_t depth = rp_dim(weights, 1);

@@ -1,4 +1,6 @@
 // Recurrent layers. Each keeps its state in some of its inputs, which are variable tensors.
+#include "base/dtype.h"
+#include "base/numbers.h"
 #include "model/common/layers.h"
 #include "model/tflite/operators/lstm.h"
 
@@ -129,24 +131,54 @@ static void run_both_ways(const rp_tflite_call *call, const two_directions *laye
     rp_tflite_set_stored(call, 0, rp_move_axis(b, forward, 0, time_axis));
 }
 
+static void float_basic_lstm(const rp_tflite_call *call, rp_tflite_basic_step *step)
+{
+    rp_builder *b = call->b;
+    rp_view weights = rp_move_axis(b, rp_tflite_real(call, BASIC_WEIGHTS), 0, 1);
+    step->sums =
+        rp_add(b, rp_build_matmul(b, step->joined, weights), rp_tflite_real(call, BASIC_BIAS));
+    rp_view sums = rp_split_axis(b, step->sums, -1, RP_GATE_COUNT), gates[RP_GATE_COUNT];
+    for (int gate = 0; gate < RP_GATE_COUNT; gate++)
+        gates[gate] = rp_build_unary(b, gate == BASIC_CANDIDATE_GATE ? RP_OP_TANH : RP_OP_SIGMOID,
+                                     rp_pick(b, sums, -2, gate));
+    step->cell = rp_mul_add(b, gates[BASIC_INPUT_GATE], gates[BASIC_CANDIDATE_GATE],
+                            rp_mul(b, gates[BASIC_FORGET_GATE], rp_tflite_real(call, BASIC_CELL)));
+    step->hidden = rp_mul(b, gates[BASIC_OUTPUT_GATE], rp_build_unary(b, RP_OP_TANH, step->cell));
+}
+
+static void basic_lstm(const rp_tflite_call *call)
+{
+    rp_tflite_basic_step step = {.joined = rp_join(call->b, rp_tflite_stored(call, 0),
+                                                   rp_tflite_stored(call, BASIC_HIDDEN), -1)};
+    if (rp_dtype_is_float(rp_tflite_input_tensor(call, 0)->dtype))
+        float_basic_lstm(call, &step);
+    else
+        rp_tflite_integer_basic_lstm(call, &step);
+    const rp_view outputs[] = {step.hidden, step.cell, step.joined, step.sums};
+    for (size_t i = 0; i < RP_COUNT_OF(outputs); i++)
+        rp_tflite_set_stored(call, i, outputs[i]);
+    rp_tflite_set_state(call, BASIC_HIDDEN, step.hidden);
+    rp_tflite_set_state(call, BASIC_CELL, step.cell);
+}
+
 static void lstm_step(const rp_tflite_call *call)
 {
     enum {
-        KERNEL = PROJECTION_CLIP + 1
+        IS_BASIC = PROJECTION_CLIP + 1
     };
 
-    rp_tflite_refuse_option(call, KERNEL, "the basic kernel");
-    run_one_step(call, run_lstm, HIDDEN_STATE);
+    if (rp_tflite_byte_option(call, IS_BASIC))
+        basic_lstm(call);
+    else
+        run_one_step(call, run_lstm, HIDDEN_STATE);
 }
 
 static void lstm_sequence(const rp_tflite_call *call)
 {
     enum {
-        IS_TIME_MAJOR = PROJECTION_CLIP + 1,
-        IS_DIAGONAL = 5
+        IS_TIME_MAJOR = PROJECTION_CLIP + 1
     };
 
-    rp_tflite_refuse_option(call, IS_DIAGONAL, "a diagonal recurrence");
     run_forward(call, run_lstm, HIDDEN_STATE, rp_tflite_byte_option(call, IS_TIME_MAJOR));
 }
 
