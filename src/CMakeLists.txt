@@ -20,10 +20,20 @@ foreach(library redpoll redpoll_static)
     target_link_libraries(${library} PRIVATE Threads::Threads m ${CMAKE_DL_LIBS})
 endforeach()
 
+# On x86-64, GCC copies and clears structs with `rep` instructions, which are slow to start and took
+# a third of the time of planning. The option that makes it call libc instead is in a specs file,
+# because clang-tidy stops at an option that it does not know.
+include(CheckSymbolExists)
+check_symbol_exists(__x86_64__ "" REDPOLL_X86_64)
+if(REDPOLL_X86_64 AND CMAKE_C_COMPILER_ID STREQUAL GNU)
+    set(REDPOLL_STRING_CALLS "-specs=${PROJECT_SOURCE_DIR}/cmake/string_calls.specs")
+endif()
+
 # Compiles sources once, as the object library `name`, for both libraries.
 function(redpoll_add_part name)
     add_library(${name} OBJECT ${ARGN})
     target_link_libraries(${name} PRIVATE redpoll_internal)
+    target_compile_options(${name} PRIVATE ${REDPOLL_STRING_CALLS})
     target_sources(redpoll PRIVATE $<TARGET_OBJECTS:${name}>)
     target_sources(redpoll_static PRIVATE $<TARGET_OBJECTS:${name}>)
 endfunction()

@@ -12,6 +12,7 @@ redpoll_add_part(redpoll_cpu
 
 # Compiles `source` with the flags that follow, as the function table `table`.
 function(redpoll_add_simd table source)
+    set(REDPOLL_STRING_CALLS "") # A call in an inner loop would spill its vectors.
     redpoll_add_part(${table} simd/${source})
     target_compile_definitions(${table} PRIVATE RP_SIMD_TABLE=${table})
     target_compile_options(${table} PRIVATE -ftree-vectorize -ffp-contract=fast -fno-math-errno
@@ -34,8 +35,6 @@ endfunction()
 
 # The compiler knows the target: a 32-bit system may run on a 64-bit kernel.
 include(CheckCCompilerFlag)
-include(CheckSymbolExists)
-check_symbol_exists(__x86_64__ "" REDPOLL_X86_64)
 check_symbol_exists(__aarch64__ "" REDPOLL_ARM64)
 check_symbol_exists(__arm__ "" REDPOLL_ARM32)
 

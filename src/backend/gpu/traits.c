@@ -94,6 +94,12 @@ rp_gpu_traits rp_gpu_traits_in_fp32(const rp_gpu_traits *traits)
     return plain;
 }
 
+// hypot() takes care over rounding and overflow, which an estimate has no time for.
+static double norm(double a, double b)
+{
+    return sqrt(a * a + b * b);
+}
+
 // A unit's time is set by its throughput, or by the latency of its waves of groups, whichever is
 // longer. Neither hides the other fully, so the two are added as squares, as are the times of
 // arithmetic and memory.
@@ -103,13 +109,13 @@ double rp_gpu_estimate(const rp_gpu_speeds *speeds, const rp_gpu_work *work, uin
     double arithmetic =
         work->operations / speeds->operations + work->matrix_operations / speeds->matrix_operations;
     double memory =
-        hypot(work->bytes / speeds->cache_bytes, work->shared_bytes / speeds->shared_bytes);
-    double busy = group_size * hypot(arithmetic, memory);
+        norm(work->bytes / speeds->cache_bytes, work->shared_bytes / speeds->shared_bytes);
+    double busy = group_size * norm(arithmetic, memory);
 
     double queued = ceil((double)groups / speeds->units);
     double resident = floor(speeds->registers / (group_size * (BASE_REGISTERS + work->registers)));
     resident = work->most_groups > 0 ? fmin(resident, work->most_groups) : resident;
     double waves = ceil(queued / RP_MAX(resident, 1));
     double latency = work->waits * speeds->wait_cycles + work->operations;
-    return speeds->launch_seconds + hypot(queued * busy, waves * latency) / speeds->hertz;
+    return speeds->launch_seconds + norm(queued * busy, waves * latency) / speeds->hertz;
 }

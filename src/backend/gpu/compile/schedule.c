@@ -153,7 +153,13 @@ rp_status rp_gpu_schedule_graph(rp_gpu_backend *gpu, const rp_graph *graph, cons
                                 const char **out_names, rp_gpu_schedule *schedule)
 {
     bool *may_overflow = rp_alloc(graph->value_count, sizeof *may_overflow);
-    rp_status status = may_overflow ? RP_OK : RP_ERROR_MEMORY;
+    // Most nodes have one launch and one extra, and both are too large to be moved for nothing.
+    bool has_room = may_overflow &&
+                    rp_reserve_unzeroed(&schedule->launches, &schedule->launch_capacity,
+                                        graph->node_count, sizeof *schedule->launches) &&
+                    rp_reserve_unzeroed(&schedule->extras, &schedule->extra_capacity,
+                                        graph->node_count, sizeof *schedule->extras);
+    rp_status status = has_room ? RP_OK : RP_ERROR_MEMORY;
     for (size_t i = 0; i < graph->node_count && status == RP_OK; i++) {
         rp_gpu_job job = {
             .traits = &gpu->traits,

@@ -95,8 +95,8 @@ rp_view rp_gpu_job_add_extra(rp_gpu_job *job, rp_gpu_extra *extra, rp_shape shap
     job->extra_ids[job->extra_count] = id;
     job->extra_dtypes[job->extra_count++] = extra->dtype;
     extra->count = rp_shape_count(&shape);
-    if (schedule && rp_reserve(&schedule->extras, &schedule->extra_capacity,
-                               schedule->extra_count + 1, sizeof *extra))
+    if (schedule && rp_reserve_unzeroed(&schedule->extras, &schedule->extra_capacity,
+                                        schedule->extra_count + 1, sizeof *extra))
         schedule->extras[schedule->extra_count++] = *extra;
     else if (schedule)
         job->status = RP_ERROR_MEMORY;
@@ -178,8 +178,8 @@ void rp_gpu_job_add(rp_gpu_job *job, rp_gpu_launch *launch, int64_t groups, rp_g
     if (!schedule)
         return;
     if (rp_gpu_library_request(job->library, &launch->variant) == RP_OK &&
-        rp_reserve(&schedule->launches, &schedule->launch_capacity, schedule->launch_count + 1,
-                   sizeof *launch))
+        rp_reserve_unzeroed(&schedule->launches, &schedule->launch_capacity,
+                            schedule->launch_count + 1, sizeof *launch))
         schedule->launches[schedule->launch_count++] = *launch;
     else
         job->status = RP_ERROR_MEMORY;
