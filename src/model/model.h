@@ -48,6 +48,13 @@ typedef struct rp_history {
     void (*destroy)(struct rp_history *history);
 } rp_history;
 
+// All that an importer needs in order to go on lowering from one of the model's nodes, in a graph
+// that is as it was when the importer came to that node.
+typedef struct rp_resumption {
+    void (*destroy)(struct rp_resumption *resumption);
+    size_t bytes;
+} rp_resumption;
+
 // One lowering of a model to primitives. It must be repeatable: the same input shapes and the same
 // results of `resolve` give the same graph.
 typedef struct rp_lowering rp_lowering;
@@ -85,6 +92,14 @@ struct rp_lowering {
     // still use; another that is used later is computed again. Errors go to the builder.
     rp_view (*resolve)(rp_lowering *lowering, rp_view x, const rp_view *live, size_t live_count);
 
+    // These four spare the lowering for a new answer the nodes before its question. An importer
+    // that `can_resume` keeps `position` at that of its current node, counted from 1. Before it
+    // lowers the node at `pause_at`, it gives `pause` a resumption, which is destroyed if that
+    // fails.
+    size_t position, pause_at;
+    rp_status (*pause)(rp_lowering *lowering, rp_resumption *resumption);
+    const rp_resumption *resumption; // If this is set, the importer starts there, with no `inputs`.
+
     // The session's history, which the importer creates; or NULL if there may be no regions.
     rp_history **history;
     // Compiles a graph as a region, and takes the inputs that it does not read off the graph's
@@ -114,7 +129,7 @@ typedef struct rp_importer {
     rp_status (*parse)(rp_model *model, const rp_model_options *options);
     // Builds the primitive graph. An error names its node.
     rp_status (*lower)(const rp_model *model, rp_lowering *lowering);
-    bool finds_regions;
+    bool finds_regions, can_resume;
     // Frees what `parse` made outside the model's pool, even if it failed.
     void (*free_parsed)(rp_model *model);
     // Writes the file of a part of the model. The caller frees the bytes, even after a failure.

@@ -40,6 +40,7 @@ void rp_session_drop_plans(rp_session *session)
     if (session->history)
         session->history->destroy(session->history);
     session->history = NULL;
+    session->lowered_nodes = 0;
     rp_table_free(&session->compiled);
     if (session->folding_cpu)
         session->folding_cpu->ops->destroy(session->folding_cpu);

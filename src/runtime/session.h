@@ -46,7 +46,8 @@ struct rp_session {
     rp_backend regions;      // See plan/regions.h.
     rp_history *history;     // The importer's, or NULL.
     bool forbids_regions;
-    rp_table compiled; // See plan/compiled.h.
+    size_t lowered_nodes; // How many primitives the latest lowering built.
+    rp_table compiled;    // See plan/compiled.h.
     rp_plan_cache plans;
     // What "auto" has found out, or NULL before its first run. It may hold sessions of its own.
     struct rp_auto *automatic;

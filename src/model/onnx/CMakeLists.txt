@@ -1,7 +1,7 @@
 redpoll_add_part(redpoll_onnx
     bind.c custom.c document.c equals.c importer.c operators.c protobuf.c shortcuts.c types.c
     lower/atan2.c lower/attributes.c lower/call.c lower/lower.c lower/operator.c lower/qdq.c
-    lower/quantise.c lower/regions.c lower/repeats.c lower/scaled.c lower/windows.c
+    lower/quantise.c lower/regions.c lower/repeats.c lower/resume.c lower/scaled.c lower/windows.c
     operators/arithmetic.c operators/attention.c operators/control.c operators/convolutions.c
     operators/functions.c operators/grams.c operators/indexing.c operators/normalisations.c
     operators/packing.c operators/pools.c operators/products.c operators/quantised.c

@@ -138,5 +138,6 @@ const rp_importer rp_onnx_importer = {.recognises = recognises,
                                       .parse = parse,
                                       .lower = rp_onnx_lower,
                                       .finds_regions = true,
+                                      .can_resume = true,
                                       .extract = rp_onnx_extract,
                                       .save = rp_onnx_save};

@@ -1,15 +1,23 @@
 // When lowering needs data to decide a shape or a branch, it asks a *question*, and a stage
-// computes the answer. Lowering always starts from the model's first node, so its first questions
-// may have been answered by cached stages that have just run. Each later one gets a new stage,
-// which runs at once.
+// computes the answer. Lowering starts from the model's first node or from a bookmark, so its first
+// questions may have been answered by cached stages that have just run. Each later one gets a new
+// stage, which runs at once.
 #include "runtime/plan/planner.h"
+
+#include <inttypes.h>
 
 #include "backend/reference/reference.h"
 #include "base/budget.h"
+#include "base/numbers.h"
 #include "base/tensor.h"
 #include "model/model.h"
+#include "runtime/plan/bookmark.h"
 #include "runtime/plan/folding.h"
 #include "runtime/plan/regions.h"
+
+enum {
+    MOST_RESERVED_NODES = 2048
+};
 
 typedef struct planner {
     rp_lowering lowering; // This comes first, so that resolve() can find the planner from it.
@@ -24,8 +32,9 @@ typedef struct planner {
     rp_value_list targets, live;
 
     rp_stage **replayed; // The stages that ran before this lowering began, the latest first.
-    size_t replays_left;
+    size_t replay_count, replays_left;
     rp_plan_entry *reached;
+    rp_bookmark *bookmark; // The one that `whole` is borrowed from, or NULL.
 } planner;
 
 rp_hash rp_session_key_after(rp_session *session, const rp_plan_entry *entry)
@@ -81,6 +90,8 @@ static rp_status answer(planner *p, rp_value_id question, const rp_view *live, s
         RP_TRY(rp_value_list_add(&p->live, live[i].value));
     RP_TRY(add_stage(p, false));
     p->reached->stage->answer = p->slots[question];
+    p->reached->stage->position =
+        p->session->model->importer->can_resume ? p->lowering.position : 0;
     return rp_stage_run(p->reached->stage, p->is_timed);
 }
 
@@ -113,8 +124,9 @@ static rp_status compile_region(rp_lowering *lowering, rp_graph *graph, rp_regio
 static rp_status list_replays(planner *p)
 {
     for (const rp_plan_entry *entry = p->reached; entry->stage; entry = entry->parent)
-        p->replays_left++;
-    p->replayed = rp_pool_alloc(&p->pool, p->replays_left, sizeof(rp_stage *));
+        p->replay_count++;
+    p->replays_left = p->replay_count;
+    p->replayed = rp_pool_alloc(&p->pool, p->replay_count, sizeof(rp_stage *));
     if (!p->replayed)
         return RP_ERROR_MEMORY;
     rp_stage **next = p->replayed;
@@ -141,21 +153,62 @@ static rp_status override_initializers(planner *p)
     return RP_OK;
 }
 
-static rp_status lower(planner *p)
+static rp_status add_bookmark(rp_lowering *lowering, rp_resumption *resumption)
+{
+    planner *p = (planner *)lowering;
+    if (reserve_slots(p) != RP_OK) {
+        resumption->destroy(resumption);
+        return RP_ERROR_MEMORY;
+    }
+    RP_TRY(rp_bookmark_create(&lowering->builder, p->slots, p->replay_count - p->replays_left,
+                              resumption, &p->bookmark));
+    p->replayed[0]->bookmark = p->bookmark;
+    return RP_OK;
+}
+
+// Starts the lowering for a new answer at the nearest bookmark, if that spares at least half of the
+// nodes before the question. Otherwise the lowering leaves a bookmark there. A first answer leaves
+// none, since most shapes never come again.
+static rp_status find_bookmark(planner *p)
+{
+    size_t position = p->replayed[0]->position;
+    for (size_t i = 0; i < p->replay_count && !p->bookmark; i++) {
+        if (2 * p->replayed[i]->position >= position)
+            p->bookmark = p->replayed[i]->bookmark;
+    }
+    if (!p->bookmark) {
+        p->lowering.pause_at = position;
+        return RP_OK;
+    }
+    rp_bookmark_lend(p->bookmark, &p->lowering.builder);
+    p->lowering.resumption = p->bookmark->resumption;
+    p->replays_left -= p->bookmark->questions;
+    RP_TRY(reserve_slots(p));
+    for (size_t id = 0; id < p->whole.value_count; id++)
+        p->slots[id] = p->bookmark->slots[id];
+    return RP_OK;
+}
+
+// Nodes are large, and the graph for new shapes will have about as many as the last one had.
+static rp_status reserve_nodes(planner *p)
+{
+    bool reserved = rp_reserve_unzeroed(&p->whole.nodes, &p->whole.node_capacity,
+                                        RP_MIN(p->session->lowered_nodes, MOST_RESERVED_NODES),
+                                        sizeof(rp_node));
+    return reserved ? RP_OK : RP_ERROR_MEMORY;
+}
+
+static rp_status add_inputs(planner *p)
 {
     rp_session *session = p->session;
     const rp_model *model = session->model;
     rp_builder *b = &p->lowering.builder;
-    size_t port_count = rp_model_bindable_count(model), output_count = p->lowering.output_count;
+    size_t port_count = rp_model_bindable_count(model);
     rp_view *inputs = rp_pool_alloc(&p->pool, session->input_count, sizeof *inputs);
-    rp_view *outputs =
-        rp_pool_alloc(&p->pool, output_count + model->variable_count, sizeof *outputs);
-    if (!inputs || !outputs)
+    if (!inputs)
         return RP_ERROR_MEMORY;
     p->lowering.inputs = inputs;
     p->lowering.variables = inputs + port_count;
-    p->lowering.outputs = outputs;
-    p->lowering.next_variables = outputs + output_count;
 
     for (size_t i = 0; i < session->input_count; i++) {
         if (rp_session_lacks_value(session, i))
@@ -167,8 +220,26 @@ static rp_status lower(planner *p)
         RP_TRY(reserve_slots(p));
         p->slots[inputs[i].value] = &session->inputs[i];
     }
-    RP_TRY(override_initializers(p));
+    return override_initializers(p);
+}
+
+static rp_status lower(planner *p)
+{
+    const rp_model *model = p->session->model;
+    rp_builder *b = &p->lowering.builder;
+    size_t output_count = p->lowering.output_count;
+    rp_view *outputs =
+        rp_pool_alloc(&p->pool, output_count + model->variable_count, sizeof *outputs);
+    if (!outputs)
+        return RP_ERROR_MEMORY;
+    p->lowering.outputs = outputs;
+    p->lowering.next_variables = outputs + output_count;
+    if (!p->lowering.resumption)
+        RP_TRY(add_inputs(p));
+
+    uint64_t steps = b->steps;
     RP_TRY(model->importer->lower(model, &p->lowering));
+    rp_log(RP_LOG_DEBUG, "lowered %" PRIu64 " nodes", b->steps - steps);
     return b->status;
 }
 
@@ -237,6 +308,7 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
         .is_for_cpu = devices->backends[0]->kind == RP_BACKEND_CPU,
         .draws = &session->draws,
         .resolve = resolve,
+        .pause = add_bookmark,
         .history = may_have_regions ? &session->history : NULL,
         .compile_region = compile_region,
     };
@@ -245,6 +317,8 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
     rp_folder_begin(&p.folder);
     p.folder.cpu = session->folding_cpu;
     rp_status status = list_replays(&p);
+    if (status == RP_OK)
+        status = p.replay_count ? find_bookmark(&p) : reserve_nodes(&p);
     if (status == RP_OK)
         status = lower(&p);
     session->forbids_regions |= p.lowering.forbids_regions;
@@ -259,6 +333,9 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
     rp_pool_free(&p.pool);
     session->folding_cpu = rp_folder_take_cpu(&p.folder);
     rp_folder_end(&p.folder);
+    session->lowered_nodes = p.whole.node_count;
+    if (p.bookmark)
+        rp_bookmark_take_back(p.bookmark, &p.whole);
     rp_graph_free(&p.whole);
     return must_start_again ? rp_session_plan(session, devices, reached, is_timed, out_last)
                             : status;

@@ -3,6 +3,7 @@
 #include "base/tensor.h"
 #include "graph/passes/passes.h"
 #include "redpoll/buffer.h"
+#include "runtime/plan/bookmark.h"
 #include "runtime/plan/placement.h"
 
 // What is needed only while a stage is built.
@@ -334,6 +335,7 @@ void rp_stage_destroy(rp_stage *stage)
     }
     for (size_t i = 0; i < stage->own_slot_count; i++)
         rp_tensor_release(stage->own_slots[i].tensor);
+    rp_bookmark_destroy(stage->bookmark);
     rp_free(stage->outputs);
     rp_pool_free(&stage->pool);
     rp_free(stage);

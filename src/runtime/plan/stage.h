@@ -67,6 +67,9 @@ typedef struct rp_stage {
     rp_stage_profile profile;
 
     const rp_slot *answer; // NULL in a plan's last stage.
+    // The position of the node that asks the question, or 0 if the importer cannot resume there.
+    size_t position;
+    struct rp_bookmark *bookmark; // NULL until the question has had a second answer, at least.
     rp_carried *carried;
     size_t carried_count;
     rp_stage_output *outputs; // Only a plan's last stage has these.

@@ -1,6 +1,7 @@
 #include "runtime/plan/stage_memory.h"
 
 #include "base/tensor.h"
+#include "runtime/plan/bookmark.h"
 #include "runtime/plan/loops.h"
 
 void rp_footprint_add(rp_footprint *total, const rp_tensor *tensor)
@@ -23,7 +24,7 @@ static void add_segment(rp_footprint *total, const rp_segment *segment)
 
 static void add_stage(rp_footprint *total, const rp_stage *stage)
 {
-    total->host += sizeof *stage + rp_pool_bytes(&stage->pool);
+    total->host += sizeof *stage + rp_pool_bytes(&stage->pool) + rp_bookmark_bytes(stage->bookmark);
     for (size_t i = 0; i < stage->segment_count; i++) {
         add_segment(total, &stage->segments[i]);
         if (stage->segments[i].backend != stage->devices.loops)

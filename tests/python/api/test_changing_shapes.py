@@ -1,6 +1,7 @@
 """One session on a stream of requests whose shapes, or whose positions, keep changing."""
 
 import logging
+import re
 
 import numpy as np
 import pytest
@@ -159,3 +160,75 @@ def test_an_error_at_one_shape_spoils_no_later_one():
         session.run(None, {"x": x, "past": random_array(8, 1)})
     feeds = {"x": x, "past": random_array(8, 9)}
     oracle.assert_close(session.run(None, feeds)[0], oracle.run_onnxruntime(model, feeds)[0])
+
+
+BACKBONE_NODES = 60
+
+
+def detector(head):
+    """A long backbone makes `f60`, from which `head` makes `y`."""
+    layers = [f"f{i + 1} = {'Tanh' if i % 2 else 'Neg'}(f{i})" for i in range(BACKBONE_NODES)]
+    return oracle.parse_model(f"""
+        g (float[1, 1, 24] f0, float[1, 24, 4] boxes, float least) => (float[N] y)
+                <int64 most = {{24}}, float overlap = {{1}}, int64 two = {{2}},
+                 int64[1] flat = {{-1}}, float step = {{0.0078125}}, int8 zero = {{3}}> {{
+            {" ".join(layers)}
+            {head}
+        }}""")
+
+
+SUPPRESS = """
+    scores = Reshape(f60, flat)
+    rows = NonMaxSuppression(boxes, f60, most, overlap, least)
+    chosen = Gather<axis = 1>(rows, two)"""
+HEADS = {
+    "one question": f"{SUPPRESS} y = Gather(scores, chosen)",
+    # Only the part after the question needs these tensors from before it.
+    "late readers": f"""
+        early = Reshape(f7, flat)
+        codes = QuantizeLinear(early, step, zero)
+        real = DequantizeLinear(codes, step, zero)
+        list = SequenceConstruct(early)
+        {SUPPRESS}
+        squares = Mul(real, real)
+        picked = Gather(squares, chosen)
+        longer = SequenceInsert(list, picked)
+        y = ConcatFromSequence<axis = 0>(longer)""",
+    "two questions": f"""{SUPPRESS}
+        picked = Gather(scores, chosen)
+        bar = Neg(least)
+        is_low = Less(picked, bar)
+        y = Compress(picked, is_low)""",
+}
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_a_new_count_of_boxes_does_not_lower_the_backbone_again(head, caplog):
+    boxes = {"boxes": random_array(1, 24, 4)}
+    requests = [
+        boxes | {"f0": random_array(1, 1, 24, seed=n), "least": np.array(n % 7 / 15 - 0.25, "f")}
+        for n in range(40)
+    ]
+    with caplog.at_level(logging.DEBUG, "redpoll"):
+        serve(detector(HEADS[head]), requests)
+    counts = [int(count) for count in re.findall(r"lowered (\d+) nodes", caplog.text)]
+    assert len(counts) >= 8
+    assert min(counts[:2]) > BACKBONE_NODES  # The second lowering leaves the bookmark.
+    assert max(counts[2:]) < 10
+
+
+def test_a_bookmark_outlives_evicted_plans_and_failed_lowerings(device):
+    model = oracle.parse_model("""
+        g (float[12] x, int64[2] shape) => (float[A, B] y) {
+            e = Exp(x)
+            shaped = Reshape(e, shape)
+            y = Softmax(shaped)
+        }""")
+    session = redpoll.InferenceSession(model, device, plan_limit=1)
+    for rows in (1, 5, 2, 3, 7, 4, 1):
+        feeds = {"x": random_array(12, seed=rows)} | integers(shape=[rows, -1])
+        if 12 % rows:
+            with pytest.raises(redpoll.Error, match="Reshape"):
+                session.run(None, feeds)
+        else:
+            oracle.assert_close(*session.run(None, feeds), *oracle.run_onnxruntime(model, feeds))

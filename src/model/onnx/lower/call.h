@@ -50,6 +50,7 @@ typedef struct rp_onnx_run {
     rp_lowering *lowering;
     const rp_model_limits *limits;
     rp_memory_pool pool;
+    bool has_substitutes; // A lowering that resumes no longer lists them.
 } rp_onnx_run;
 
 // Whether the lowering may build dynamic matmuls, and so takes the nodes' shortcuts to them.

@@ -4,6 +4,7 @@
 #include "base/numbers.h"
 #include "model/onnx/lower/regions.h"
 #include "model/onnx/lower/repeats.h"
+#include "model/onnx/lower/resume.h"
 #include "model/onnx/lower/scaled.h"
 
 static void run_inner(rp_onnx_frame *frame, const rp_onnx_value *inputs, rp_onnx_value *outputs);
@@ -189,13 +190,16 @@ static rp_status give_outputs(const rp_onnx_frame *frame, rp_lowering *lowering)
     return RP_OK;
 }
 
-static rp_status lower_main(const rp_onnx_document *document, rp_onnx_frame *frame, bool *is_needed)
+// Gives a frame that has been entered its inputs. Returns which nodes are needed, by position, or
+// NULL after an error.
+static const bool *begin_main(const rp_onnx_document *document, const rp_onnx_frame *frame)
 {
     rp_lowering *lowering = frame->run->lowering;
     const rp_onnx_graph *graph = frame->graph;
-    RP_TRY(mark_needed(frame, is_needed));
-    if (!enter(frame))
-        return lowering->builder.status;
+    bool *is_needed = rp_pool_alloc(&frame->run->pool, graph->node_count + 1, sizeof *is_needed);
+    if (!rp_build_check(&lowering->builder,
+                        is_needed ? mark_needed(frame, is_needed) : RP_ERROR_MEMORY))
+        return NULL;
     for (size_t i = 0; i < graph->input_count; i++) {
         rp_view x = lowering->inputs[i];
         frame->values[graph->inputs[i]] =
@@ -205,11 +209,21 @@ static rp_status lower_main(const rp_onnx_document *document, rp_onnx_frame *fra
         const rp_substitute *substitute = &lowering->substitutes[i];
         rp_onnx_realise(frame, rp_onnx_find_slot(graph, substitute->name))->view = substitute->view;
     }
+    return is_needed;
+}
+
+static rp_status lower_main(rp_onnx_frame *frame, const bool *is_needed)
+{
+    rp_lowering *lowering = frame->run->lowering;
     rp_onnx_regions regions = {frame, is_needed, lower_main_node};
     rp_onnx_regions_begin(&regions);
-    while (++frame->position <= graph->node_count && rp_build_ok(&lowering->builder)) {
-        if (is_needed[frame->position])
-            rp_onnx_regions_step(&regions);
+    while (++frame->position <= frame->graph->node_count && rp_build_ok(&lowering->builder)) {
+        if (!is_needed[frame->position])
+            continue;
+        lowering->position = frame->position;
+        if (frame->position == lowering->pause_at)
+            rp_onnx_pause(frame, is_needed);
+        rp_onnx_regions_step(&regions);
     }
     rp_onnx_regions_end(&regions);
     RP_TRY(lowering->builder.status);
@@ -219,11 +233,13 @@ static rp_status lower_main(const rp_onnx_document *document, rp_onnx_frame *fra
 rp_status rp_onnx_lower(const rp_model *model, rp_lowering *lowering)
 {
     const rp_onnx_document *document = model->parsed;
-    rp_onnx_run run = {lowering, &model->limits};
+    rp_onnx_run run = {lowering, &model->limits, .has_substitutes = lowering->substitute_count > 0};
     rp_onnx_recent recent = {0};
     rp_onnx_frame frame = {&run, &document->graph, .recent = &recent};
-    bool *is_needed = rp_pool_alloc(&run.pool, document->graph.node_count + 1, sizeof *is_needed);
-    rp_status status = is_needed ? lower_main(document, &frame, is_needed) : RP_ERROR_MEMORY;
+    const bool *is_needed = NULL;
+    if (enter(&frame))
+        is_needed = lowering->resumption ? rp_onnx_resume(&frame) : begin_main(document, &frame);
+    rp_status status = is_needed ? lower_main(&frame, is_needed) : lowering->builder.status;
     rp_free(frame.values);
     rp_pool_free(&run.pool);
     return status;

@@ -7,7 +7,7 @@ rp_onnx_value *rp_onnx_realise(const rp_onnx_frame *frame, uint32_t slot)
     if (value->type || !rp_onnx_is_literal(about))
         return value;
     // Weights that start equal must not share a value when one may be replaced, as in training.
-    if (about->first_equal && !frame->run->lowering->substitute_count)
+    if (about->first_equal && !frame->run->has_substitutes)
         *value = *rp_onnx_realise(frame, about->first_equal);
     else
         *value = rp_onnx_constant_value(&frame->run->lowering->builder,
