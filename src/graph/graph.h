@@ -142,7 +142,8 @@ typedef enum rp_recurrent_operand {
     RP_RECURRENT_SUMS,
     RP_RECURRENT_WEIGHTS, // [D, H, G x H]: a constant of any float type.
     // [B, D, 2 x H + 1], dense float32: the first hidden state, the first memory, and the length,
-    // from 0 to T. They are one tensor so that a GPU needs only four buffers.
+    // from 0 to T. They are one tensor so that a GPU needs only four buffers. An LSTM's may have
+    // 3 x H more: its peepholes.
     RP_RECURRENT_START,
 } rp_recurrent_operand;
 
@@ -152,7 +153,8 @@ typedef enum rp_cell_kind {
     // h = tanh(x + h R)
     RP_CELL_PLAIN,
     // Input, output and forget are each s(x + h R), and the candidate is tanh(x + h R).
-    // m = clamp(forget * m + input * candidate), and h = output * tanh(m).
+    // m = clamp(forget * m + input * candidate), and h = output * tanh(m). A peephole p adds p * m
+    // to its gate's sum. The output gate sees the new m.
     RP_CELL_LSTM,
     // Update and reset are each s(x + h R), and the candidate is tanh(x + reset * (h R + m)).
     // h = candidate + update * (h - candidate). The memory is a bias, and does not change.
@@ -171,6 +173,7 @@ typedef struct rp_recurrent_params {
     // Directions from this one on run backward, from each sequence's last step to time 0.
     int first_backward;
     float memory_bound; // An LSTM's memory is clamped to plus or minus this, which may be infinite.
+    float sum_bound;    // So is what any cell gives to s() or to the candidate's tanh().
 } rp_recurrent_params;
 
 typedef enum rp_rounding {
@@ -400,6 +403,12 @@ void rp_node_hash_operation(const rp_node *node, rp_hash *hash);
 
 // Adds all that the graph is: its nodes with their origins, its values, and its two lists.
 void rp_graph_hash(const rp_graph *graph, rp_hash *hash);
+
+static inline bool rp_node_has_peepholes(const rp_node *recurrent)
+{
+    return recurrent->inputs[RP_RECURRENT_START].shape.dims[2] >
+           2 * recurrent->output.shape.dims[3] + 1;
+}
 
 const char *rp_primitive_name(rp_primitive primitive);
 

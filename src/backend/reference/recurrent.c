@@ -37,9 +37,24 @@ static double total(const sequence *s, int gate, int64_t unit)
     return given(s, gate, unit) + product(s, s->hidden, gate, unit);
 }
 
+static double bounded(double x, double bound)
+{
+    return fabs(x) > bound ? copysign(bound, x) : x;
+}
+
 static double open_gate(const sequence *s, int gate, int64_t unit)
 {
-    return 1 / (1 + exp(-total(s, gate, unit)));
+    double sum = total(s, gate, unit);
+    if (rp_node_has_peepholes(s->call->node))
+        sum += s->memory[unit] *
+               get(s, RP_RECURRENT_START,
+                   (int64_t[]){s->row, s->direction, (2 + gate) * s->size + 1 + unit});
+    return 1 / (1 + exp(-bounded(sum, s->call->node->recurrent.sum_bound)));
+}
+
+static double candidate_of(const sequence *s, double sum)
+{
+    return tanh(bounded(sum, s->call->node->recurrent.sum_bound));
 }
 
 // Returns a unit's next hidden state, and updates its memory.
@@ -47,19 +62,18 @@ static double step_unit(const sequence *s, int64_t unit)
 {
     const rp_recurrent_params *params = &s->call->node->recurrent;
     if (params->cell == RP_CELL_PLAIN)
-        return tanh(total(s, 0, unit));
+        return candidate_of(s, total(s, 0, unit));
     if (params->cell == RP_CELL_LSTM) {
         double memory = open_gate(s, 2, unit) * s->memory[unit] +
-                        open_gate(s, 0, unit) * tanh(total(s, 3, unit));
-        s->memory[unit] =
-            fabs(memory) > params->memory_bound ? copysign(params->memory_bound, memory) : memory;
+                        open_gate(s, 0, unit) * candidate_of(s, total(s, 3, unit));
+        s->memory[unit] = bounded(memory, params->memory_bound);
         return open_gate(s, 1, unit) * tanh(s->memory[unit]);
     }
     double recalled =
         params->cell == RP_CELL_GRU
             ? open_gate(s, 1, unit) * (product(s, s->hidden, 2, unit) + s->memory[unit])
             : product(s, s->reset, 2, unit);
-    double candidate = tanh(given(s, 2, unit) + recalled);
+    double candidate = candidate_of(s, given(s, 2, unit) + recalled);
     return candidate + open_gate(s, 0, unit) * (s->hidden[unit] - candidate);
 }
 

@@ -222,9 +222,9 @@ void make_recurrent(generator *g)
 {
     int64_t steps = between(g, 1, 9), batch = between(g, 1, 7), directions = between(g, 1, 2);
     int64_t size = some_size(g, 2 * g->extent);
-    g->node.recurrent =
-        (rp_recurrent_params){(rp_cell_kind)between(g, RP_CELL_PLAIN, RP_CELL_GRU_RESET_FIRST),
-                              (int)between(g, 0, 1), one_in(g, 2) ? INFINITY : 0.5F};
+    g->node.recurrent = (rp_recurrent_params){
+        (rp_cell_kind)between(g, RP_CELL_PLAIN, RP_CELL_GRU_RESET_FIRST), (int)between(g, 0, 1),
+        one_in(g, 2) ? INFINITY : 0.5F, one_in(g, 4) ? 0.75F : INFINITY};
     int64_t width = rp_cell_gates(g->node.recurrent.cell) * size;
     rp_view *inputs = g->node.inputs;
     inputs[RP_RECURRENT_SUMS] =
@@ -237,9 +237,11 @@ void make_recurrent(generator *g)
         double weight = rp_load_real(RP_FLOAT32, data_of(g, weights), i);
         rp_store_real(RP_FLOAT32, data_of(g, weights), i, weight / (2 * sqrt((double)size)));
     }
-    *start = add_operand(g, RP_FLOAT32, RP_SHAPE(batch, directions, 2 * size + 1), CONSTANT);
-    for (int64_t i = 1; i <= batch * directions; i++)
-        rp_store_real(RP_FLOAT32, data_of(g, start), start->offset + i * (2 * size + 1) - 1,
+    bool has_peepholes = g->node.recurrent.cell == RP_CELL_LSTM && one_in(g, 2);
+    int64_t length = (has_peepholes ? 5 : 2) * size + 1;
+    *start = add_operand(g, RP_FLOAT32, RP_SHAPE(batch, directions, length), CONSTANT);
+    for (int64_t i = 0; i < batch * directions; i++)
+        rp_store_real(RP_FLOAT32, data_of(g, start), start->offset + i * length + 2 * size,
                       (double)(one_in(g, 2) ? steps : between(g, 0, steps)));
     g->node.output =
         add_operand(g, RP_FLOAT32, RP_SHAPE(steps + 2, batch, directions, size), DENSE);

@@ -66,6 +66,7 @@ USUAL = [
     ("GRU", 19, 5, "bidirectional", "b lengths h", {"linear_before_reset": 1}),
     ("GRU", 33, 2, "reverse", "b lengths h", {}),
     ("RNN", 9, 4, "bidirectional", "b h", {}),
+    ("LSTM", 37, 3, "bidirectional", "b lengths h c p", {"clip": 0.9}),
 ]
 
 
@@ -76,9 +77,24 @@ def test_a_usual_cell_is_one_node(device, op, units, batch, direction, given, at
         assert count_fused(check(model, feeds(steps), device)) == 1
 
 
+@pytest.mark.parametrize(
+    ("op", "given", "attributes"),
+    [
+        ("LSTM", "b c p", {}),
+        ("LSTM", "b h", {"clip": 0.4}),
+        ("GRU", "b h", {"clip": 0.4}),
+        ("GRU", "b h", {"clip": 0.4, "linear_before_reset": 1}),
+        ("RNN", "b", {"clip": 0.4}),
+    ],
+)
+def test_peepholes_and_a_clip_are_part_of_the_node(op, given, attributes):
+    model, feeds = layer(op, 11, 2, "bidirectional", given, **attributes)
+    assert count_fused(check(model, feeds(9), "cpu")) == 1
+
+
 UNUSUAL = [
-    ("LSTM", "b lengths h c p", {}),
-    ("LSTM", "b h", {"clip": 0.4}),
+    ("LSTM", "b lengths h c p", {"input_forget": 1}),
+    ("LSTM", "b h p", {"clip": 0.4, "weights_vary": True}),
     ("LSTM", "b", {"input_forget": 1}),
     ("LSTM", "c", {"activations": ["Sigmoid", "Softsign", "Relu"] * 2}),
     ("GRU", "b lengths", {"activations": ["Sigmoid", "Relu"] * 2, "linear_before_reset": 1}),
@@ -106,14 +122,17 @@ def test_a_gpu_runs_a_layer_as_a_loop(gpu_device):
 
 
 def test_the_reference_runs_a_layer_as_a_loop():
-    model, feeds = layer("LSTM", 3, 2, "bidirectional", "b lengths h c p")
-    check(model, feeds(9), "reference")
+    model, feeds = layer("LSTM", 3, 2, "bidirectional", "b lengths h c p", input_forget=1)
+    assert not count_fused(check(model, feeds(9), "reference"))
 
 
-@pytest.mark.parametrize("given", ["b lengths h c", "b lengths h c p"])
-def test_the_batch_may_come_first(given):
+AS_NODE_AND_AS_LOOP = [{}, {"input_forget": 1}]
+
+
+@pytest.mark.parametrize("attributes", AS_NODE_AND_AS_LOOP)
+def test_the_batch_may_come_first(attributes):
     """ONNX Runtime lacks this layout, so it is given the other."""
-    model, feeds = layer("LSTM", 6, 2, "bidirectional", given)
+    model, feeds = layer("LSTM", 6, 2, "bidirectional", "b lengths h c p", **attributes)
     values = feeds(2) | {"x": oracle.random_array(11, 2, FEATURES), "lengths": np.int32([7, 11])}
     y, last, memory = oracle.run_onnxruntime(model, values)
     node_model = onnx.load_from_string(model)
@@ -127,9 +146,9 @@ def test_the_batch_may_come_first(given):
         oracle.assert_close(actual, wanted)
 
 
-@pytest.mark.parametrize("given", ["lengths h c", "lengths h c p"])
-def test_no_steps_leave_the_state_as_it_was(device, given):
-    model, feeds = layer("LSTM", 4, 2, "bidirectional", given)
+@pytest.mark.parametrize("attributes", AS_NODE_AND_AS_LOOP)
+def test_no_steps_leave_the_state_as_it_was(device, attributes):
+    model, feeds = layer("LSTM", 4, 2, "bidirectional", "lengths h c", **attributes)
     session = redpoll.InferenceSession(model, device)
     for steps in (0, 6):
         values = feeds(steps) | {"lengths": np.int32([0, 0])}
@@ -191,11 +210,17 @@ def test_a_sequence_too_large_for_a_binding_runs_in_stretches():
     assert count_fused(check(model, feeds(1100), "cpu")) == 2
 
 
-@pytest.mark.parametrize("given", ["", "p"])
-def test_a_timeout_ends_a_long_layer(device, given):
-    model, feeds = layer("LSTM", 512, given=given)
+@pytest.mark.parametrize("attributes", AS_NODE_AND_AS_LOOP)
+def test_a_timeout_ends_a_long_layer(device, attributes):
+    """A GPU may beat the first limit. The last leaves a step less time than a barrier takes."""
+    model, feeds = layer("LSTM", 512, **attributes)
     session = redpoll.InferenceSession(model, device)
     session.run(None, feeds(5))
-    session.timeout = 0.2
+
+    def run_in_less_and_less_time():
+        for seconds in (0.2, 0.02, 0.002):
+            session.timeout = seconds
+            session.run(None, feeds(12_000))
+
     with pytest.raises(redpoll.TimedOutError):
-        session.run(None, feeds(12_000))
+        run_in_less_and_less_time()

@@ -67,8 +67,9 @@ static float *products_of(const progress *p, size_t direction, size_t row)
 
 static const float *start_of(const progress *p, size_t direction, size_t row)
 {
+    size_t length = (size_t)p->step->node->inputs[RP_RECURRENT_START].shape.dims[2];
     return rp_step_floats(p->step, RP_RECURRENT_START) +
-           (row * p->layer->directions + direction) * (2 * p->layer->size + 1);
+           (row * p->layer->directions + direction) * length;
 }
 
 static float *output_of(const progress *p, size_t time, size_t direction, size_t row)
@@ -125,8 +126,12 @@ static void apply_gates(const progress *p, strand s, size_t step, size_t phase_i
             .kind = node->recurrent.cell,
             .size = l->size,
             .memory_bound = node->recurrent.memory_bound,
+            .sum_bound = node->recurrent.sum_bound,
             .sums = rp_step_floats(p->step, RP_RECURRENT_SUMS) + (int64_t)time * strides[0] +
                     (int64_t)row * strides[1] + (int64_t)s.direction * strides[2],
+            .peepholes = rp_node_has_peepholes(node)
+                             ? start_of(p, s.direction, row) + 2 * l->size + 1
+                             : NULL,
             .gate_products = products_of(p, s.direction, row),
             .candidate_products = products_of(p, s.direction, row) + candidate,
             .hidden = state_of(p, l->hidden, s.direction, row),

@@ -52,52 +52,78 @@ TEMPLATE vf given_sum(const rp_cell_row *row, size_t gate, size_t unit)
     return vf_load_some(row->sums + gate * row->size + unit, row->size - unit);
 }
 
-TEMPLATE vf gate_sum(const rp_cell_row *row, size_t gate, size_t unit)
+// A *bare* cell has no peepholes and no bound on its sums, and has loops of its own.
+TEMPLATE vf bounded(const rp_cell_row *row, vf sum, bool is_bare)
 {
-    return given_sum(row, gate, unit) + vf_load(row->gate_products + gate * row->size + unit);
+    return is_bare ? sum : vf_clamp(sum, -row->sum_bound, row->sum_bound);
 }
 
-TEMPLATE vf lstm_memory(const rp_cell_row *row, size_t unit)
+TEMPLATE vf gate_sum(const rp_cell_row *row, size_t gate, size_t unit, bool is_bare)
 {
-    vf candidate = vf_tanh(given_sum(row, 3, unit) + vf_load(row->candidate_products + unit));
-    vf forget = vf_times_sigmoid(vf_splat(1), gate_sum(row, 2, unit));
-    vf memory =
-        forget * vf_load(row->memory + unit) + vf_times_sigmoid(candidate, gate_sum(row, 0, unit));
+    vf sum = given_sum(row, gate, unit) + vf_load(row->gate_products + gate * row->size + unit);
+    if (!is_bare && row->peepholes)
+        sum += vf_load(row->memory + unit) *
+               vf_load_some(row->peepholes + gate * row->size + unit, row->size - unit);
+    return bounded(row, sum, is_bare);
+}
+
+TEMPLATE vf candidate_of(const rp_cell_row *row, size_t gate, size_t unit, vf recalled,
+                         bool is_bare)
+{
+    return vf_tanh(bounded(row, given_sum(row, gate, unit) + recalled, is_bare));
+}
+
+TEMPLATE vf lstm_memory(const rp_cell_row *row, size_t unit, bool is_bare)
+{
+    vf candidate = candidate_of(row, 3, unit, vf_load(row->candidate_products + unit), is_bare);
+    vf forget = vf_times_sigmoid(vf_splat(1), gate_sum(row, 2, unit, is_bare));
+    vf memory = forget * vf_load(row->memory + unit) +
+                vf_times_sigmoid(candidate, gate_sum(row, 0, unit, is_bare));
     return vf_clamp(memory, -row->memory_bound, row->memory_bound);
 }
 
-TEMPLATE vf next_hidden(const rp_cell_row *row, rp_cell_kind kind, size_t unit)
+TEMPLATE vf next_hidden(const rp_cell_row *row, size_t unit, bool is_bare)
 {
-    if (kind == RP_CELL_LSTM)
-        return vf_times_sigmoid(vf_tanh(vf_load(row->memory + unit)), gate_sum(row, 1, unit));
+    if (row->kind == RP_CELL_LSTM)
+        return vf_times_sigmoid(vf_tanh(vf_load(row->memory + unit)),
+                                gate_sum(row, 1, unit, is_bare));
     vf recalled = vf_load(row->candidate_products + unit);
-    if (kind == RP_CELL_PLAIN)
-        return vf_tanh(given_sum(row, 0, unit) + recalled);
-    if (kind == RP_CELL_GRU)
-        recalled = vf_times_sigmoid(recalled + vf_load(row->memory + unit), gate_sum(row, 1, unit));
-    vf candidate = vf_tanh(given_sum(row, 2, unit) + recalled);
-    return candidate +
-           vf_times_sigmoid(vf_load(row->hidden + unit) - candidate, gate_sum(row, 0, unit));
+    if (row->kind == RP_CELL_PLAIN)
+        return candidate_of(row, 0, unit, recalled, is_bare);
+    if (row->kind == RP_CELL_GRU)
+        recalled = vf_times_sigmoid(recalled + vf_load(row->memory + unit),
+                                    gate_sum(row, 1, unit, is_bare));
+    vf candidate = candidate_of(row, 2, unit, recalled, is_bare);
+    return candidate + vf_times_sigmoid(vf_load(row->hidden + unit) - candidate,
+                                        gate_sum(row, 0, unit, is_bare));
 }
 
 // An LSTM's memory has a loop of its own, since the processor overlaps more turns of a short loop.
-static void simd_step_cell(const rp_cell_row *given)
+TEMPLATE void step_units(const rp_cell_row *given, bool is_bare)
 {
     const rp_cell_row row = *given;
     for (size_t unit = 0; row.kind == RP_CELL_LSTM && unit < row.size; unit += LANES)
-        vf_store(row.memory + unit, lstm_memory(&row, unit));
+        vf_store(row.memory + unit, lstm_memory(&row, unit, is_bare));
     for (size_t unit = 0; unit < row.size; unit += LANES) {
-        vf hidden = next_hidden(&row, row.kind, unit);
+        vf hidden = next_hidden(&row, unit, is_bare);
         vf_store(row.hidden + unit, hidden);
         vf_store_some(row.output + unit, hidden, row.size - unit);
     }
+}
+
+static void simd_step_cell(const rp_cell_row *row)
+{
+    if (!row->peepholes && row->sum_bound == INFINITY)
+        step_units(row, true);
+    else
+        step_units(row, false);
 }
 
 static void simd_reset_state(const rp_cell_row *row)
 {
     for (size_t unit = 0; unit < row->size; unit += LANES)
         vf_store(row->memory + unit,
-                 vf_times_sigmoid(vf_load(row->hidden + unit), gate_sum(row, 1, unit)));
+                 vf_times_sigmoid(vf_load(row->hidden + unit), gate_sum(row, 1, unit, false)));
 }
 
 #endif

@@ -119,8 +119,9 @@ typedef struct rp_state_product {
 typedef struct rp_cell_row {
     rp_cell_kind kind;
     size_t size;
-    float memory_bound;
+    float memory_bound, sum_bound;
     const float *sums;
+    const float *peepholes; // NULL if there are none.
     // h R for the gates but the candidate, and for the candidate. A vector may be read past the
     // end.
     const float *gate_products, *candidate_products;

@@ -71,6 +71,8 @@ static bool lower_recurrent(rp_gpu_job *job, int64_t units)
     rp_gpu_recurrent_constants *constants = &launch.variant.constants.recurrent;
     constants->gates = (uint32_t)rp_cell_gates(params->cell);
     constants->resets_first = params->cell == RP_CELL_GRU_RESET_FIRST;
+    constants->has_peepholes = rp_node_has_peepholes(job->node);
+    constants->bounds_sums = isfinite(params->sum_bound) != 0;
     constants->state_size = (uint32_t)dims[3];
     constants->terms_in_flight = job->traits->prefetches ? 4 : 1;
     if (!shape_group(job, (uint32_t)units, &launch))
@@ -93,6 +95,7 @@ static bool lower_recurrent(rp_gpu_job *job, int64_t units)
         .first_backward = params->first_backward,
         .round_steps = (int)round_steps,
         .memory_bound = params->memory_bound,
+        .sum_bound = params->sum_bound,
     };
     bind_operands(job, &launch);
     rp_gpu_job_add(job, &launch, RP_DIV_UP(steps, round_steps) * launch.round_groups,

@@ -76,8 +76,10 @@ static rp_view run_stretch(rp_builder *b, rp_fused_layer *layer, rp_view x, int6
     if (!is_one_input)
         sums = rp_join(b, sums, project(b, layer, inputs[1], 1, 1), 2);
 
-    const rp_view state[] = {layer->hidden, layer->memory, lengths_within(b, layer, starts, count)};
-    rp_view start = rp_build_concat(b, state, RP_COUNT_OF(state), 2);
+    rp_view state[4] = {layer->hidden, layer->memory, lengths_within(b, layer, starts, count)};
+    if (layer->peepholes.value)
+        state[3] = rp_view_insert_axis(&layer->peepholes, 0, rp_dim(x, 1));
+    rp_view start = rp_build_concat(b, state, layer->peepholes.value ? 4 : 3, 2);
     rp_view all =
         rp_build_recurrent(b, layer->params, sums, rp_move_axis(b, layer->recurrence, 1, 2), start);
     layer->hidden = rp_pick(b, all, 0, count);

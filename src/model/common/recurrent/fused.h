@@ -11,6 +11,7 @@ typedef struct rp_fused_layer {
     rp_view weights;        // [D, G x H, features]
     rp_view recurrence;     // [D, G x H, H]
     rp_view bias;           // [D, G x H]
+    rp_view peepholes;      // [D, 3 x H], or absent. Only an LSTM has them.
     rp_view lengths;        // [B] integers, or absent if every sequence is whole.
     rp_view hidden, memory; // [B, D, H]. A run leaves the last state here.
 } rp_fused_layer;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "base/numbers.h"
 #include "model/common/layers.h"
 #include "model/common/loop.h"
 #include "model/common/recurrent/fused.h"
@@ -129,7 +130,11 @@ static bool has_usual_cell(const rp_builder *b, const rp_lstm_layer *layer, rp_v
 {
     int64_t units = rp_dim(layer->cell, 1);
     for (const rp_lstm_weights *gate = layer->gates; gate < layer->gates + RP_GATE_COUNT; gate++) {
-        if (gate->peephole.value || gate->normalisation_scale.value ||
+        bool has_peephole =
+            layer->gates[RP_FORGET_GATE].peephole.value && gate != &layer->gates[RP_CANDIDATE_GATE];
+        if ((has_peephole ? !rp_shape_equal(&gate->peephole.shape, &RP_SHAPE(units))
+                          : gate->peephole.value) ||
+            gate->normalisation_scale.value ||
             !rp_shape_equal(&gate->input.shape, &RP_SHAPE(units, rp_dim(x, 2))) ||
             !rp_shape_equal(&gate->recurrent.shape, &RP_SHAPE(units, units)) ||
             !rp_shape_equal(&gate->bias.shape, &RP_SHAPE(units)) ||
@@ -150,10 +155,17 @@ static rp_fused_layer as_fused(rp_builder *b, const rp_lstm_layer *layer)
         biases[i] = rp_build_cast(b, layer->gates[order[i]].bias, RP_FLOAT32);
     }
     rp_fused_layer fused = {
-        {RP_CELL_LSTM, 1, layer->cell_clip > 0 ? (float)layer->cell_clip : INFINITY}};
+        {RP_CELL_LSTM, 1, layer->cell_clip > 0 ? (float)layer->cell_clip : INFINITY, INFINITY}};
     fused.weights = rp_unsqueeze(b, rp_build_concat(b, inputs, RP_GATE_COUNT, 0), 0);
     fused.recurrence = rp_unsqueeze(b, rp_build_concat(b, recurrents, RP_GATE_COUNT, 0), 0);
     fused.bias = rp_unsqueeze(b, rp_build_concat(b, biases, RP_GATE_COUNT, 0), 0);
+    if (layer->gates[RP_FORGET_GATE].peephole.value) {
+        rp_view peepholes[RP_GATE_COUNT - 1];
+        for (size_t i = 0; i < RP_COUNT_OF(peepholes); i++)
+            peepholes[i] = rp_build_cast(b, layer->gates[order[i]].peephole, RP_FLOAT32);
+        fused.peepholes =
+            rp_unsqueeze(b, rp_build_concat(b, peepholes, RP_COUNT_OF(peepholes), 0), 0);
+    }
     fused.hidden = rp_unsqueeze(b, rp_build_cast(b, layer->hidden, RP_FLOAT32), 1);
     fused.memory = rp_unsqueeze(b, rp_build_cast(b, layer->cell, RP_FLOAT32), 1);
     return fused;

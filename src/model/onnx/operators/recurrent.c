@@ -45,7 +45,6 @@ typedef struct layer {
     bool couples_gates;    // An LSTM's forget gate is one minus its input gate.
     bool resets_after_sum; // A GRU's reset gate applies after the recurrence, not before.
     rp_cell cells[2];
-    rp_view peepholes; // [D, 3 x H], or absent.
     rp_fused_layer tensors;
 } layer;
 
@@ -173,8 +172,8 @@ static rp_view run_pass(rp_lowering *lowering, const layer *l, int direction, rp
     pass p = {l, &l->cells[direction],
               rp_move_axis(b, rp_pick(b, t->recurrence, 0, direction), 0, 1),
               .memory = out_state[1]};
-    if (l->peepholes.value) {
-        rp_view all = rp_pick(b, l->peepholes, 0, direction);
+    if (t->peepholes.value) {
+        rp_view all = rp_pick(b, t->peepholes, 0, direction);
         p.peepholes = (rp_lstm_gates){.input = gates(b, l, all, 0, 1),
                                       .output = gates(b, l, all, 1, 1),
                                       .forget = gates(b, l, all, 2, 1)};
@@ -212,11 +211,10 @@ static bool has_usual_cell(const layer *l)
 {
     for (const rp_cell *cell = l->cells; cell < l->cells + l->directions; cell++) {
         if (cell->gate.kind != (l->kind == PLAIN ? RP_FUNCTION_TANH : RP_FUNCTION_SIGMOID) ||
-            cell->candidate.kind != RP_FUNCTION_TANH || cell->output.kind != RP_FUNCTION_TANH ||
-            cell->clip > 0)
+            cell->candidate.kind != RP_FUNCTION_TANH || cell->output.kind != RP_FUNCTION_TANH)
             return false;
     }
-    return !l->peepholes.value && !l->couples_gates;
+    return !l->couples_gates;
 }
 
 // Returns an input with its directions first, or zeros if it is left out. `shape` is that of one
@@ -268,7 +266,7 @@ static void read_tensors(rp_onnx_call *c, layer *l)
     t->memory = rp_move_axis(b, read_input(c, l, INPUT_STATE, state), 0, 1);
     t->lengths = read_lengths(c, l);
     if (rp_onnx_has(c, INPUT_PEEPHOLES))
-        l->peepholes = read_input(c, l, INPUT_PEEPHOLES, RP_SHAPE(3 * l->hidden_size));
+        t->peepholes = read_input(c, l, INPUT_PEEPHOLES, RP_SHAPE(3 * l->hidden_size));
 
     rp_view biases = read_input(c, l, INPUT_BIAS, RP_SHAPE(2 * width));
     rp_view recurrent_bias = gates(b, l, biases, count, count);
@@ -303,7 +301,8 @@ static rp_view lower_recurrent(rp_onnx_call *c)
         (rp_recurrent_params){l.kind == LSTM  ? RP_CELL_LSTM
                               : l.kind == GRU ? gru
                                               : RP_CELL_PLAIN,
-                              .first_backward = direction != REVERSE, .memory_bound = INFINITY};
+                              .first_backward = direction != REVERSE, .memory_bound = INFINITY,
+                              .sum_bound = l.cells->clip > 0 ? (float)l.cells->clip : INFINITY};
 
     // The result is stored as [time, batch, direction, hidden size], which is how the next layer
     // wants it.
