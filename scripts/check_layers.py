@@ -21,7 +21,7 @@ LAYERS = {
     "src/device": "quirks spirv sync vulkan opencl",
     "src/graph": "constants build passes gradient",
     "src/backend": "weights tuning reference host cpu gpu",
-    "src/backend/cpu": "simd support matmul ops conv",
+    "src/backend/cpu": "simd support matmul attention ops conv",
     "src/backend/gpu": "kernels algorithms compile run tune",
     "src/backend/gpu/kernels": "include elementwise indexing lines conv matmul attention",
     "src/model": "common flatbuffers onnx tflite armnn",

@@ -22,6 +22,13 @@
 extern "C" {
 #endif
 
+// Gives one of the pairs that make up a decoder's key-value cache, for rp_session_options.states,
+// and returns false when `index` is past the last. An input whose name starts with "past" is paired
+// with the output that has "present" in place of that or of "past_key_values". Among such inputs,
+// one with "encoder" or "cross" in its name and no output is paired with itself, and so keeps what
+// is written to it. The names last as long as the model.
+RP_API bool rp_model_get_cache_pair(const rp_model *model, size_t index, rp_state_pair *out_pair);
+
 // Describes a state as the model declares it, and gives NULL when `index` is past the last.
 RP_API const rp_port *rp_session_get_state(const rp_session *session, size_t index);
 

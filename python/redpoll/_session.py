@@ -17,7 +17,7 @@ from ._errors import ArgumentError, UnsupportedError
 from ._model import Feeds, ModelSource, load_model
 from ._native import check, create, each, ffi, lib, optional_text, options, text
 from ._staging import Staging
-from ._state import States, c_pairs
+from ._state import States, c_pairs, cache_pairs
 from ._submitting import submit
 from ._tuning import Progress, Tuning
 from .compute import Event, Tensor
@@ -133,7 +133,7 @@ class InferenceSession:
         cores: str | None = None,
         share_threads: bool = False,
         outputs: Sequence[str] | None = None,
-        states: Mapping[str, str] | None = None,
+        states: Mapping[str, str] | Literal["cache"] | None = None,
         plan_limit: int = 0,
         data_folder: Path | None = None,
         data_root: Path | None = None,
@@ -165,7 +165,8 @@ class InferenceSession:
         `signature` picks one of a TFLite file's, in place of "serving_default".
 
         `states` pairs inputs with the outputs that feed them in the next run. The session keeps
-        those on its device, and they are no longer among its inputs and outputs.
+        those on its device, and they are no longer among its inputs and outputs. "cache" stands
+        for the pairs of a decoder's past and present keys and values.
 
         Runs may spend `tuning_seconds` in all on measuring the layers that `tuning_file` lacks.
         `tuning_progress(done, total)` hears of each, and may return False to leave out the rest.
@@ -177,6 +178,8 @@ class InferenceSession:
         self._options = _portable_options(locals())
         limits = memory_limit, node_limit, nesting_limit
         model = load_model(path_or_bytes, data_folder, data_root, *limits, map_files, signature)
+        if isinstance(states, str) and states == "cache":
+            self._options["states"] = cache_pairs(model)
         self._open(model, outputs, timeout)
 
     def _open(self, model: Any, outputs: Sequence[str] | None, timeout: float) -> None:

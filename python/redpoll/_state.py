@@ -14,11 +14,25 @@ from ._native import check, create, each, ffi, lib, text
 from .compute import Tensor
 
 
+def cache_pairs(model: Any) -> dict[str, str]:
+    """The inputs and outputs that have the usual names of a decoder's key-value cache."""
+    pairs: dict[str, str] = {}
+    pair = ffi.new("rp_state_pair *")
+    while lib.rp_model_get_cache_pair(model, len(pairs), pair):
+        pairs[text(pair.input)] = text(pair.output)
+    if not pairs:
+        raise ArgumentError(
+            'states="cache" needs inputs and outputs whose names start with "past" and "present", '
+            "but the model has none: give a dict from input names to output names"
+        )
+    return pairs
+
+
 def c_pairs(states: Mapping[str, str] | None) -> tuple[Any, list[tuple[Any, Any]]]:
     """Returns an array of rp_state_pair, and the names in it, which the caller keeps alive."""
     if states is not None and not isinstance(states, Mapping):
         raise ArgumentError(
-            "expected a dict from input names to output names as states, but got a "
+            'expected a dict from input names to output names, or "cache", as states, but got a '
             f"{type(states).__name__}"
         )
     names = [

@@ -1,5 +1,6 @@
 redpoll_add_part(redpoll_graph
     graph.c loop_block.c program.c subgraph.c view.c
+    build/attention.c
     build/axis.c build/builder.c build/custom.c build/emit.c build/fold_padding.c build/index.c
     build/loop.c build/map.c build/matmul.c build/movement.c build/operands.c build/pad.c
     build/coded.c build/quantised.c

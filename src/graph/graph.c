@@ -96,7 +96,7 @@ static void hash_operand(const rp_graph *graph, const rp_view *view, rp_hash *ha
         return;
     const rp_value *value = rp_graph_value(graph, view);
     rp_view_hash(view, hash);
-    rp_hash_number(hash, value->count << 8 | value->dtype);
+    rp_hash_number(hash, value->count << 8 | value->is_cache << 7 | value->dtype);
     if (rp_value_is_constant(value))
         rp_value_hash(value, hash);
 }
@@ -148,6 +148,7 @@ void rp_node_hash_operation(const rp_node *node, rp_hash *hash)
         rp_hash_bytes(hash, &node->normalise, sizeof node->normalise);
         break;
     case RP_PRIMITIVE_ATTENTION: rp_hash_number(hash, node->zeroes_nan); break;
+    case RP_PRIMITIVE_ROTATE: rp_hash_number(hash, node->interleaves); break;
     case RP_PRIMITIVE_SQUEEZE_EXCITE: hash_program(&node->hidden_program, hash); break;
     case RP_PRIMITIVE_RECURRENT:
         rp_hash_bytes(hash, &node->recurrent, sizeof node->recurrent);
@@ -174,6 +175,7 @@ const char *rp_primitive_name(rp_primitive primitive)
         [RP_PRIMITIVE_RESAMPLE] = "resample",
         [RP_PRIMITIVE_NORMALISE] = "normalise",
         [RP_PRIMITIVE_ATTENTION] = "attention",
+        [RP_PRIMITIVE_ROTATE] = "rotate",
         [RP_PRIMITIVE_SQUEEZE_EXCITE] = "excite",
         [RP_PRIMITIVE_RECURRENT] = "recurrent",
         [RP_PRIMITIVE_DYNAMIC_MATMUL] = "dynamic_matmul",
@@ -230,6 +232,9 @@ uint64_t rp_node_flops(const rp_node *node)
     if (node->primitive == RP_PRIMITIVE_ATTENTION) {
         count += rp_view_count(&node->inputs[RP_ATTENTION_QUERIES]);
         each = 2 * node->inputs[RP_ATTENTION_KEYS].shape.dims[2];
+    } else if (node->primitive == RP_PRIMITIVE_ROTATE) {
+        count = rp_view_count(&node->inputs[RP_ROTATE_ANGLES]);
+        each = node->inputs[RP_ROTATE_ANGLES].value ? 3 : 0;
     } else if (node->primitive == RP_PRIMITIVE_RECURRENT) {
         count = rp_view_count(&node->inputs[RP_RECURRENT_SUMS]);
         each = 2 * node->output.shape.dims[3];
@@ -250,7 +255,8 @@ static uint64_t view_bytes(const rp_graph *graph, const rp_view *view)
 
 uint64_t rp_node_bytes(const rp_graph *graph, const rp_node *node)
 {
-    uint64_t bytes = view_bytes(graph, &node->output);
+    bool writes_some_rows = node->primitive == RP_PRIMITIVE_ROTATE;
+    uint64_t bytes = view_bytes(graph, writes_some_rows ? &node->inputs[0] : &node->output);
     for (int i = 0; i < RP_NODE_MAX_INPUTS; i++)
         bytes += view_bytes(graph, &node->inputs[i]);
     return bytes;

@@ -28,6 +28,10 @@ typedef struct rp_value {
     const void *data;
     // Whether `data` is the model's own, and so has one address for the life of the model.
     bool is_persistent;
+    // A *cache* has contents before the graph runs, and nodes add to it in place. What they write
+    // does not depend on what they overwrite, so a run may be repeated. It is an input of every
+    // graph that uses it, and also an output of those that write it, with one tensor for both.
+    bool is_cache;
     // Where the elements of a weight come from, or of a constant that is computed from weights. The
     // graph has a reference to it.
     rp_source *source;
@@ -70,13 +74,17 @@ typedef enum rp_primitive {
     // plus inputs[2], dense [axis] vectors that are both there or both absent.
     RP_PRIMITIVE_NORMALISE,
     // out [B0, B1, M, E] = softmax(program(queries x keys', mask)) x values, with the softmax along
-    // the keys; see rp_attention_operand. All but the mask are float32, and their last axes have
-    // unit stride. Only the passes make it, and only for a back end that asks.
+    // the keys; see rp_attention_operand. The queries and out are float32, and the keys and values
+    // are float32 or 16-bit floats. Their last axes have unit stride. It is made only for a back
+    // end that can run it.
     RP_PRIMITIVE_ATTENTION,
+    // Turns pairs of each row's elements by angles, as a rotary position embedding does, and puts
+    // the row where an index says; see rp_rotate_operand. The last axes have unit stride.
+    RP_PRIMITIVE_ROTATE,
     // out [N, P, C] = program(gate, image), where gate [N, C] comes from a summary of each image:
     //   gate = hidden_program(summary x hidden weights + hidden bias) x gate weights + gate bias
-    // See rp_squeeze_excite_operand. As with attention, only the passes make it, and the same rules
-    // hold for its types and strides.
+    // See rp_squeeze_excite_operand. Only the passes make it, and only for a back end that asks.
+    // The image, the summary and out are float32, and their last axes have unit stride.
     RP_PRIMITIVE_SQUEEZE_EXCITE,
     // All the steps of a recurrent layer, in D directions, on B sequences of up to T steps; see
     // rp_recurrent_operand. out [T + 2, B, D, H] is dense float32. It has the hidden state at each
@@ -119,11 +127,35 @@ typedef enum rp_product_operand {
 } rp_product_operand;
 
 typedef enum rp_attention_operand {
-    RP_ATTENTION_QUERIES, // [B0, B1, M, D]
+    RP_ATTENTION_QUERIES, // [B0, B1, M, D], or [B0, B1, M, D + RP_RANGE_COLUMNS].
     RP_ATTENTION_KEYS,    // [B0, B1, N, D]
     RP_ATTENTION_VALUES,  // [B0, B1, N, E]
     RP_ATTENTION_MASK,    // Optional: the program's input 1, [B0, B1, M, N], of any type.
 } rp_attention_operand;
+
+// A query may be followed by its *range*: the first key that it sees, and the one after its last,
+// as whole numbers that are clamped to the keys. That expresses causal attention, a sliding window
+// and a count of keys that is known only at run time, and a GPU needs no further buffer for it.
+// A query gives zeros if its range is empty, or if all its scores there are minus infinity. Keys
+// and values from the last end among a matrix's queries on are not read.
+enum {
+    RP_RANGE_START,
+    RP_RANGE_END,
+    RP_RANGE_COLUMNS = 4, // The rest are padding, which keeps the rows aligned.
+};
+
+// out is [B0, B1, N, D]. It and the input are float32 or 16-bit floats.
+typedef enum rp_rotate_operand {
+    RP_ROTATE_INPUT, // [B0, B1, M, D]
+    // Optional float32 [B0, B1, M, 2 x P]: P cosines, and then P sines. Pair i is the elements i
+    // and P + i, or if the node `interleaves`, 2i and 2i + 1. A pair (a, b) becomes
+    // (a cos - b sin, b cos + a sin), and the elements from 2 x P on stay as they are.
+    RP_ROTATE_ANGLES,
+    // Optional int32 [B0, B1, M, 1]: the row of out to which each row goes. Those of one matrix
+    // differ, and one that is out of range is dropped. The other rows keep what earlier nodes
+    // wrote. Without this operand, N is M.
+    RP_ROTATE_ROWS,
+} rp_rotate_operand;
 
 // The weights are constants of any float type and strides. The biases are optional constants.
 typedef enum rp_squeeze_excite_operand {
@@ -292,6 +324,7 @@ typedef struct rp_node {
         rp_index_params index;     // Gather and scatter.
         bool descending;           // Sort.
         bool zeroes_nan;           // In attention, a query whose softmax is NaN gives zeros.
+        bool interleaves;          // Rotate.
         rp_program hidden_program; // Squeeze-excite.
         rp_conv_params conv;
         rp_pool_params pool;
@@ -416,6 +449,12 @@ static inline bool rp_node_is_product(const rp_node *node)
 {
     return node->primitive == RP_PRIMITIVE_CONV || node->primitive == RP_PRIMITIVE_MATMUL ||
            node->primitive == RP_PRIMITIVE_DYNAMIC_MATMUL;
+}
+
+static inline bool rp_attention_has_ranges(const rp_node *node)
+{
+    return node->inputs[RP_ATTENTION_QUERIES].shape.dims[3] >
+           node->inputs[RP_ATTENTION_KEYS].shape.dims[3];
 }
 
 // Whether the node is a product whose weights are a constant that all batches share.

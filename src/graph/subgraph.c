@@ -119,11 +119,12 @@ static rp_status list_inputs_and_outputs(const cut *c)
     for (const value_role *role = c->first_role; role; role = role->next) {
         if (!role->id || rp_value_is_constant(&c->whole->values[role->whole_id]))
             continue;
-        if (!role->is_written_inside || role->is_written_before) {
+        bool has_contents = role->is_written_before || c->whole->values[role->whole_id].is_cache;
+        if (!role->is_written_inside || has_contents) {
             RP_TRY(rp_value_list_add(&part->graph.inputs, role->id));
             RP_TRY(rp_value_list_add(&part->whole_inputs, role->whole_id));
         }
-        if (role->is_written_inside && (role->is_used_after || role->is_written_before)) {
+        if (role->is_written_inside && (role->is_used_after || has_contents)) {
             RP_TRY(rp_value_list_add(&part->graph.outputs, role->id));
             RP_TRY(rp_value_list_add(&part->whole_outputs, role->whole_id));
         }
@@ -167,10 +168,12 @@ static rp_status keep_loop_whole(cut *c, const rp_node *last, size_t *first)
     return RP_OK;
 }
 
+// A cache is always available, but may yet lack what the graph's nodes add to it.
 static bool is_at_hand(const cut *c, const rp_subgraph_goal *goal, rp_value_id id)
 {
-    return !id || rp_value_is_constant(&c->whole->values[id]) ||
-           (goal->is_available && goal->is_available(goal->context, id));
+    const rp_value *value = &c->whole->values[id];
+    return !id || rp_value_is_constant(value) ||
+           (!value->is_cache && goal->is_available && goal->is_available(goal->context, id));
 }
 
 static rp_status cut_for_goal(cut *c, const rp_subgraph_goal *goal)

@@ -55,6 +55,16 @@ typedef struct rp_resumption {
     size_t bytes;
 } rp_resumption;
 
+// A state that a lowering may lengthen in place: see common/attention/cache.h.
+typedef struct rp_growth {
+    rp_view state; // Its value as the run begins.
+    rp_shape room; // The shape of the whole buffer, of which the state is a corner.
+    // The importer sets the rest, for the first node that lengthens the state.
+    rp_view grown;
+    int axis;
+    int64_t added; // How many positions along the axis that node writes.
+} rp_growth;
+
 // One lowering of a model to primitives. It must be repeatable: the same input shapes and the same
 // results of `resolve` give the same graph.
 typedef struct rp_lowering rp_lowering;
@@ -76,6 +86,14 @@ struct rp_lowering {
     // The importer sets the value that a variable is to have after the run. It leaves the element
     // zeroed for a variable that the run does not change.
     rp_view *next_variables;
+
+    // The states among `inputs`, which are values of `main_graph`.
+    rp_growth *growths;
+    size_t growth_count;
+    const rp_graph *main_graph;
+
+    // Optional: whether the first device runs a node that not every back end has.
+    bool (*can_run)(rp_lowering *lowering, const rp_node *node);
 
     rp_substitute *substitutes;
     size_t substitute_count;
@@ -118,6 +136,19 @@ static inline bool rp_lowering_forbid_regions(rp_lowering *lowering)
     return !lowering->has_regions;
 }
 
+// A session's pairs and outputs, and what an importer finds out about them: see `find_padding`.
+typedef struct rp_padding_query {
+    // The session's `output_count` outputs, and then those of the pairs.
+    const char *const *output_names;
+    size_t output_count;
+    const size_t *pair_inputs;
+    size_t pair_count;
+    // The importer sets these.
+    bool can_pad;
+    size_t mask;     // The index of the input [batch, tokens] that says how long the caches become.
+    bool *is_padded; // For each pair, whether it is such a cache: [batch, heads, tokens, size].
+} rp_padding_query;
+
 typedef struct rp_importer {
     // Whether the bytes begin as this format's do. They may still be damaged further on.
     bool (*recognises)(const uint8_t *bytes, size_t size);
@@ -130,6 +161,9 @@ typedef struct rp_importer {
     // Builds the primitive graph. An error names its node.
     rp_status (*lower)(const rp_model *model, rp_lowering *lowering);
     bool finds_regions, can_resume;
+    // Optional: finds whether a mask and some caches may all be padded with zeros to one count of
+    // tokens, with no change to the results but that padding. All tokens can then share a plan.
+    rp_status (*find_padding)(const rp_model *model, rp_padding_query *query);
     // Frees what `parse` made outside the model's pool, even if it failed.
     void (*free_parsed)(rp_model *model);
     // Writes the file of a part of the model. The caller frees the bytes, even after a failure.

@@ -1,5 +1,5 @@
 redpoll_add_part(redpoll_runtime
-    binding.c devices.c execute.c footprint.c in_flight.c initial_shape.c prepare.c run.c
+    binding.c devices.c execute.c footprint.c in_flight.c initial_shape.c prepare.c room.c run.c
     session.c session_state.c state.c state_calls.c
     auto/automatic.c auto/choices.c auto/contest.c auto/trial.c
     plan/bookmark.c

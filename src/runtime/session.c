@@ -196,7 +196,8 @@ static rp_status set_up(rp_session *session, const rp_session_options *options)
     size_t count = rp_model_bindable_count(session->model) + session->model->variable_count;
     session->inputs = rp_pool_alloc(&session->pool, count, sizeof(rp_slot));
     session->input_shapes = rp_pool_alloc(&session->pool, count, sizeof(rp_shape));
-    if (!session->inputs || !session->input_shapes)
+    session->input_rooms = rp_pool_alloc(&session->pool, count, sizeof(rp_input_room));
+    if (!session->inputs || !session->input_shapes || !session->input_rooms)
         return RP_ERROR_MEMORY;
     session->input_count = count;
     for (size_t i = 0; i < rp_model_bindable_count(session->model); i++) {
@@ -255,6 +256,7 @@ void rp_session_release(rp_session *session)
         if (!session->inputs[i].is_state)
             rp_tensor_release(session->inputs[i].tensor);
     }
+    rp_tensor_release(session->padded.slot.tensor);
     for (size_t i = 0; i < session->state_count; i++)
         rp_state_release(session->states[i].state);
     for (size_t i = 0; i < session->info.output_count; i++)

@@ -15,6 +15,7 @@ typedef struct rp_session_state {
     const rp_variable *variable; // NULL for a pair.
     const rp_port *output_port;  // A pair's output, if the model declares it.
     size_t input;                // The index of its slot in the session's `inputs`.
+    rp_shape next_shape;         // The shape that the run in progress gives it.
 } rp_session_state;
 
 // Stands in `input_shapes` for a variable that has no value, or an optional input that has none.
@@ -27,6 +28,19 @@ enum {
     RP_OWN_OUTPUTS = 6,
     RP_OWN_OUTPUTS_WHEN_BLOCKING = 2,
 };
+
+// How one of the session's inputs lies in its tensor: see room.h.
+typedef struct rp_input_room {
+    rp_shape shape; // The shape of the tensor's bytes. It is zeroed if the input fills them.
+    bool is_padded; // Whether a plan takes all of that as the input, and never sees its own shape.
+} rp_input_room;
+
+// A decoder's mask and caches, if they may be padded.
+typedef struct rp_padded_inputs {
+    bool *is_cache; // For each pair. It is NULL if nothing may be padded.
+    size_t mask;
+    rp_slot slot; // Plans read the padded copy of the mask here. The session owns it.
+} rp_padded_inputs;
 
 // A tensor of the session's own for an output. It takes the shape that each run needs.
 typedef struct rp_own_output {
@@ -59,7 +73,9 @@ struct rp_session {
     rp_slot *inputs;
     rp_shape *input_shapes; // Only rp_session_set_shape() changes these.
     size_t input_count;
-    rp_hash shapes_key; // A hash of `input_shapes`, if `has_shapes_key` is set.
+    rp_input_room *input_rooms;
+    rp_padded_inputs padded;
+    rp_hash shapes_key; // A hash of the shapes and rooms, if `has_shapes_key` is set.
     bool has_shapes_key;
     // What plans write: the session's `info.output_count` outputs, and then each state's next
     // value. The caller, `own_outputs` or a state owns the tensors.
@@ -118,6 +134,13 @@ static inline void rp_session_await_submitted(const rp_session *session)
     rp_in_flight_await(&session->in_flight);
     for (size_t i = 0; i < session->state_count; i++)
         rp_in_flight_await(&session->states[i].state->in_flight);
+}
+
+// Returns the shape that a plan is made for.
+static inline const rp_shape *rp_session_planned_shape(const rp_session *session, size_t input)
+{
+    const rp_input_room *room = &session->input_rooms[input];
+    return room->is_padded ? &room->shape : &session->input_shapes[input];
 }
 
 // Opens the devices that the options name, in place of any that are open. The session must have no

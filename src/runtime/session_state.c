@@ -2,6 +2,7 @@
 
 #include "base/tensor.h"
 #include "runtime/initial_shape.h"
+#include "runtime/room.h"
 
 static rp_status declare_pair(rp_session *session, const rp_state_pair *pair,
                               rp_session_state *entry)
@@ -42,7 +43,7 @@ rp_status rp_session_declare_states(rp_session *session)
         if (!(entry->state = rp_state_create(entry->port->dtype)))
             return RP_ERROR_MEMORY;
     }
-    return RP_OK;
+    return rp_room_find_padding(session);
 }
 
 static rp_status initialise(const rp_session_state *entry, const rp_shape *shape)
@@ -106,7 +107,7 @@ rp_status rp_session_lend_states(rp_session *session)
         if (!session->inputs[session->states[i].input].is_shape_only)
             RP_TRY(lend(session, &session->states[i]));
     }
-    return RP_OK;
+    return rp_room_make(session);
 }
 
 // Gives the back end in whose memory a state belongs for one plan, or NULL for the host. A GPU
@@ -130,28 +131,32 @@ static bool find_home(const rp_plan_entry *last, const rp_slot *input, const rp_
 
 static rp_status place(rp_session *session, size_t index, const rp_plan_entry *last)
 {
-    const rp_session_state *entry = &session->states[index];
+    rp_session_state *entry = &session->states[index];
     rp_state *state = entry->state;
     rp_slot *input = &session->inputs[entry->input];
     rp_slot *output = &session->outputs[session->info.output_count + index];
     rp_stage_output *next = &last->stage->outputs[session->info.output_count + index];
+    RP_TRY(rp_room_next_shape(session, entry, next, &entry->next_shape));
+    if (next->dtype && (!next->is_placed || session->input_rooms[entry->input].is_padded))
+        RP_TRY(
+            rp_port_check(entry->port, "the next value of state", next->dtype, &entry->next_shape));
     if (!next->is_placed) {
-        if (next->dtype)
-            RP_TRY(
-                rp_port_check(entry->port, "the next value of state", next->dtype, &next->shape));
         next->is_used = find_home(last, input, output, &next->home);
         next->is_placed = true;
     }
     if (input->is_shape_only)
         return RP_OK;
     if (!entry->variable && !has_value(entry))
-        RP_TRY(rp_initial_shape_confirm(session, entry, &next->shape));
+        RP_TRY(rp_initial_shape_confirm(session, entry, &entry->next_shape));
+    state->axis = next->axis;
+    state->grows =
+        next->added && next->shape.dims[next->axis] > state->current.shape.dims[next->axis];
 
     if (input->tensor && next->is_used) {
         RP_TRY(rp_state_move(state, next->home));
         input->tensor = state->current.bytes;
     }
-    if (next->dtype) {
+    if (next->dtype && !next->is_in_place) {
         RP_TRY(rp_state_reserve(state, next->home, &next->shape));
         output->tensor = state->next.bytes;
     }
@@ -168,8 +173,12 @@ rp_status rp_session_place_states(rp_session *session, const rp_plan_entry *last
 void rp_session_commit_states(rp_session *session, const rp_stage *last)
 {
     for (size_t i = 0; i < session->state_count; i++) {
-        if (last->outputs[session->info.output_count + i].dtype)
-            rp_state_commit(session->states[i].state);
+        const rp_session_state *entry = &session->states[i];
+        const rp_stage_output *next = &last->outputs[session->info.output_count + i];
+        if (next->is_in_place)
+            rp_state_commit_in_place(entry->state, &entry->next_shape);
+        else if (next->dtype)
+            rp_state_commit(entry->state);
     }
 }
 

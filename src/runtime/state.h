@@ -4,6 +4,9 @@
 // the run has succeeded. So nothing is copied, and a run that fails or is repeated has spoilt
 // nothing. A buffer is only bytes, and may be larger than its value: the shape is kept apart from
 // it, so that a state can change shape without new memory.
+//
+// A state that grows along an axis may have *room* to spare along it. A run then writes only there,
+// and a success makes the shape longer. Such a state needs no second buffer.
 #ifndef RP_RUNTIME_STATE_H
 #define RP_RUNTIME_STATE_H
 
@@ -22,6 +25,7 @@ typedef enum rp_state_phase {
 typedef struct rp_state_buffer {
     rp_tensor *bytes; // NULL until it is first needed.
     rp_shape shape;
+    rp_shape room; // The bytes have this shape, which may be longer along one axis.
 } rp_state_buffer;
 
 typedef struct rp_state {
@@ -30,6 +34,8 @@ typedef struct rp_state {
     rp_dtype dtype;
     rp_state_phase phase;
     rp_state_buffer current, next;
+    bool grows; // Whether a plan lengthens it along `axis`, and does so in place if there is room.
+    int axis;
 } rp_state;
 
 // Returns a state that is unset, or NULL if memory runs out.
@@ -45,13 +51,19 @@ void rp_state_notice_loss(rp_state *state);
 rp_status rp_state_move(rp_state *state, rp_backend *home);
 rp_status rp_state_reserve(rp_state *state, rp_backend *home, const rp_shape *shape);
 
+// Lays the current value out with room for `length` along an axis, and zeros in the rest.
+rp_status rp_state_make_room(rp_state *state, int axis, int64_t length);
+
 // Makes a copy of host memory the next value.
 rp_status rp_state_write_next(rp_state *state, const rp_shape *shape, const void *data);
 
 // Makes the next value the current one, and the state live.
 void rp_state_commit(rp_state *state);
 
-// Does both of those with a host tensor. A failure changes nothing.
+// Gives the current value a shape within its room, and makes the state live.
+void rp_state_commit_in_place(rp_state *state, const rp_shape *shape);
+
+// Writes a host tensor as the next value, and commits it. A failure changes nothing.
 rp_status rp_state_write(rp_state *state, const rp_tensor *value);
 
 // Gives a copy of the current value in a new host tensor.

@@ -7,6 +7,36 @@
 #include "redpoll/state.h"
 #include "runtime/session_state.h"
 
+// Returns what follows `prefix` in `name`, or NULL if the name does not start with it.
+static const char *after(const char *name, const char *prefix)
+{
+    return strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : NULL;
+}
+
+// Returns the name of the tensor that is an input's next value, or NULL if the input is no cache.
+static const char *find_present(const rp_model *model, const char *input)
+{
+    const char *rest = after(input, "past"), *short_rest = after(input, "past_key_values");
+    for (size_t i = 0; rest && i < model->info.output_count; i++) {
+        const char *name = model->outputs[i].name, *other = after(name, "present");
+        if (other && (strcmp(other, rest) == 0 || (short_rest && strcmp(other, short_rest) == 0)))
+            return name;
+    }
+    return rest && (strstr(rest, "encoder") || strstr(rest, "cross")) ? input : NULL;
+}
+
+bool rp_model_get_cache_pair(const rp_model *model, size_t index, rp_state_pair *out_pair)
+{
+    for (size_t i = 0; i < model->info.input_count; i++) {
+        const char *input = model->inputs[i].name, *output = find_present(model, input);
+        if (output && index-- == 0) {
+            *out_pair = (rp_state_pair){input, output};
+            return true;
+        }
+    }
+    return false;
+}
+
 const rp_port *rp_session_get_state(const rp_session *session, size_t index)
 {
     return index < session->state_count ? session->states[index].port : NULL;

@@ -59,6 +59,7 @@ rp_status rp_reference_normalise(const rp_reference_call *call);
 rp_status rp_reference_matmul(const rp_reference_call *call);
 rp_status rp_reference_dynamic_matmul(const rp_reference_call *call);
 rp_status rp_reference_attention(const rp_reference_call *call);
+rp_status rp_reference_rotate(const rp_reference_call *call);
 rp_status rp_reference_squeeze_excite(const rp_reference_call *call);
 rp_status rp_reference_recurrent(const rp_reference_call *call);
 rp_status rp_reference_conv(const rp_reference_call *call);

@@ -1,5 +1,4 @@
-// Matmul, the fused nodes that are made of matmuls, and the primitives that slide a window: conv
-// and pool.
+// Matmul, squeeze-excite, and the primitives that slide a window: conv and pool.
 #include <math.h>
 #include <string.h>
 
@@ -140,55 +139,6 @@ rp_status rp_reference_dynamic_matmul(const rp_reference_call *call)
         }
         store_result(call, at, (rp_scalar){.real = (double)(int32_t)sum * step});
     } while (rp_reference_next(call, at));
-    return RP_OK;
-}
-
-// Fills `weights` with the softmax of the scores of the query at `at`. Returns false if the softmax
-// is NaN.
-static bool weigh_keys(const rp_reference_call *call, const int64_t *at, double *weights)
-{
-    const rp_operand *keys = &call->inputs[RP_ATTENTION_KEYS];
-    const rp_operand *mask = &call->inputs[RP_ATTENTION_MASK];
-    int64_t count = keys->view->shape.dims[2];
-    double largest = -INFINITY, total = 0;
-    for (int64_t n = 0; n < count; n++) {
-        rp_scalar inputs[RP_PROGRAM_MAX_INPUTS] = {{0}};
-        add_products(call, run_from(&call->inputs[RP_ATTENTION_QUERIES], at, 3),
-                     run_from(keys, (int64_t[]){at[0], at[1], n, 0}, 3), keys->view->shape.dims[3],
-                     0, &inputs[0]);
-        if (mask->data)
-            inputs[1] =
-                rp_reference_get(mask, (int64_t[]){at[0], at[1], at[2], n}, RP_DOMAIN_FLOAT64);
-        weights[n] = rp_reference_run_program(&call->node->program, inputs).real;
-        largest = fmax(largest, weights[n]);
-    }
-    for (int64_t n = 0; n < count; n++)
-        total += weights[n] = exp(weights[n] - largest);
-    for (int64_t n = 0; n < count; n++)
-        weights[n] /= total;
-    return !isnan(total);
-}
-
-rp_status rp_reference_attention(const rp_reference_call *call)
-{
-    const rp_operand *values = &call->inputs[RP_ATTENTION_VALUES];
-    int64_t count = values->view->shape.dims[2];
-    double *weights = rp_alloc((size_t)count, sizeof *weights);
-    if (!weights)
-        return RP_ERROR_MEMORY;
-
-    int64_t at[4] = {0};
-    bool is_blank = false;
-    do {
-        if (at[3] == 0)
-            is_blank = !weigh_keys(call, at, weights) && call->node->zeroes_nan;
-        run column = run_from(values, (int64_t[]){at[0], at[1], 0, at[3]}, 2);
-        rp_scalar sum = {.real = 0};
-        for (int64_t n = 0; n < count && !is_blank; n++)
-            sum.real += weights[n] * real_in(column, n);
-        rp_reference_set(&call->output, at, RP_DOMAIN_FLOAT64, sum);
-    } while (rp_index_next(&call->output.view->shape, at));
-    rp_free(weights);
     return RP_OK;
 }
 

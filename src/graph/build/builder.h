@@ -204,6 +204,27 @@ rp_view rp_build_requantise(rp_builder *b, rp_view sums, const rp_quantisation *
 // With `round_up`, a last window that only partly fits counts, unless it starts in the padding.
 rp_view rp_build_pool(rp_builder *b, rp_pool_params params, rp_view x, bool round_up);
 
+// Attention with ranges: see RP_PRIMITIVE_ATTENTION. The queries are [B, H, M, D], and each head of
+// the keys and values serves a run of theirs. `mask`, which may be absent, broadcasts to
+// [B, H, M, N], and `ranges` to [B, H, M, RP_RANGE_COLUMNS]. The caller has checked the operands'
+// types and shapes, none of which is empty.
+rp_view rp_build_attention(rp_builder *b, const rp_program *scoring, rp_view queries, rp_view keys,
+                           rp_view values, rp_view mask, rp_view ranges);
+
+// See RP_PRIMITIVE_ROTATE. `angles` and `rows` broadcast along the first three axes, and the caller
+// has checked the types and the last axes. The second call writes into `target`, which must be a
+// cache or have been filled by the latest nodes.
+rp_view rp_build_rotate(rp_builder *b, rp_view x, rp_view angles, bool interleaves);
+void rp_build_rotate_into(rp_builder *b, rp_view x, rp_view angles, bool interleaves, rp_view rows,
+                          rp_view target);
+
+// Copies x to `target`, which is a view of a cache.
+void rp_build_copy_into(rp_builder *b, rp_view x, rp_view target);
+
+// A copy of x, with zeros after it up to `length` along `axis`. It is computed at run time even if
+// x is a constant, so that later nodes may write into it.
+rp_view rp_build_longer_copy(rp_builder *b, rp_view x, int axis, int64_t length);
+
 // A whole recurrent layer: see RP_PRIMITIVE_RECURRENT. The caller has checked the operands' shapes,
 // none of which is empty. They may have any strides.
 rp_view rp_build_recurrent(rp_builder *b, rp_recurrent_params params, rp_view sums, rp_view weights,

@@ -124,6 +124,7 @@ static unsigned visit(const rp_graph *graph, rp_node *node, bool is_result_watch
     }
     case RP_PRIMITIVE_NORMALISE:
     case RP_PRIMITIVE_RECURRENT: return 0;
+    case RP_PRIMITIVE_ATTENTION: return is_result_watched ? 1U << RP_ATTENTION_VALUES : 0;
     case RP_PRIMITIVE_DYNAMIC_MATMUL:
     case RP_PRIMITIVE_LOOP:
     case RP_PRIMITIVE_CUSTOM: return ~0U;

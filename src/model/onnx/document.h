@@ -167,6 +167,7 @@ rp_status rp_onnx_find_equals(rp_onnx_graph *graph);
 rp_status rp_onnx_find_shortcuts(rp_model *model);
 
 rp_status rp_onnx_lower(const rp_model *model, rp_lowering *lowering);
+rp_status rp_onnx_find_padding(const rp_model *model, rp_padding_query *query);
 rp_status rp_onnx_extract(const rp_model *model, const rp_model_part *part, uint8_t **out_bytes,
                           size_t *out_size);
 rp_status rp_onnx_save(const rp_model *model, const char *path);

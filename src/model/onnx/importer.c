@@ -139,5 +139,6 @@ const rp_importer rp_onnx_importer = {.recognises = recognises,
                                       .lower = rp_onnx_lower,
                                       .finds_regions = true,
                                       .can_resume = true,
+                                      .find_padding = rp_onnx_find_padding,
                                       .extract = rp_onnx_extract,
                                       .save = rp_onnx_save};

@@ -18,7 +18,7 @@ extern const rp_onnx_operator rp_onnx_arithmetic[], rp_onnx_functions[], rp_onnx
     rp_onnx_recurrent[], rp_onnx_control[], rp_onnx_sequences[], rp_onnx_sampling[],
     rp_onnx_signals[], rp_onnx_attention[], rp_onnx_packing[], rp_onnx_quantised[],
     rp_onnx_microsoft[], rp_onnx_random[], rp_onnx_grams[], rp_onnx_transformers[], rp_onnx_fused[],
-    rp_onnx_extensions[];
+    rp_onnx_extensions[], rp_onnx_multi_head[], rp_onnx_group_query[];
 
 // Returns NULL if Redpoll has no operator of that name.
 const rp_onnx_operator *rp_onnx_find_operator(const char *name);

@@ -48,8 +48,13 @@ rp_hash rp_session_key_after(rp_session *session, const rp_plan_entry *entry)
     if (session->has_shapes_key)
         return session->shapes_key;
     for (size_t i = 0; i < session->input_count; i++) {
-        const rp_shape *shape = &session->input_shapes[i];
+        const rp_shape *shape = rp_session_planned_shape(session, i);
         rp_hash_bytes(&key, shape->dims, (size_t)shape->rank * sizeof(int64_t));
+        const rp_input_room *room = &session->input_rooms[i];
+        if (room->shape.rank) {
+            rp_hash_number(&key, (int64_t)i << 1 | room->is_padded);
+            rp_hash_bytes(&key, room->shape.dims, (size_t)room->shape.rank * sizeof(int64_t));
+        }
     }
     session->has_shapes_key = true;
     return session->shapes_key = key;
@@ -121,6 +126,12 @@ static rp_status compile_region(rp_lowering *lowering, rp_graph *graph, rp_regio
     return rp_region_compile(((planner *)lowering)->devices, graph, out_region);
 }
 
+static bool can_run(rp_lowering *lowering, const rp_node *node)
+{
+    const rp_backend *first = ((planner *)lowering)->devices->backends[0];
+    return !first->ops->refusal(first, lowering->builder.graph, node);
+}
+
 static rp_status list_replays(planner *p)
 {
     for (const rp_plan_entry *entry = p->reached; entry->stage; entry = entry->parent)
@@ -153,15 +164,27 @@ static rp_status override_initializers(planner *p)
     return RP_OK;
 }
 
+// Returns a copy of a lowering's growths, which it changes as it goes; or NULL.
+static rp_growth *copy_growths(const planner *p, const rp_growth *growths, rp_memory_pool *pool)
+{
+    size_t count = p->lowering.growth_count;
+    rp_growth *copy = rp_pool_alloc(pool, count, sizeof *copy);
+    for (size_t i = 0; copy && i < count; i++)
+        copy[i] = growths[i];
+    return copy;
+}
+
 static rp_status add_bookmark(rp_lowering *lowering, rp_resumption *resumption)
 {
     planner *p = (planner *)lowering;
-    if (reserve_slots(p) != RP_OK) {
+    const rp_growth *growths = copy_growths(p, lowering->growths, &p->whole.constants);
+    if (!growths || reserve_slots(p) != RP_OK) {
         resumption->destroy(resumption);
         return RP_ERROR_MEMORY;
     }
     RP_TRY(rp_bookmark_create(&lowering->builder, p->slots, p->replay_count - p->replays_left,
                               resumption, &p->bookmark));
+    p->bookmark->growths = growths;
     p->replayed[0]->bookmark = p->bookmark;
     return RP_OK;
 }
@@ -186,7 +209,8 @@ static rp_status find_bookmark(planner *p)
     RP_TRY(reserve_slots(p));
     for (size_t id = 0; id < p->whole.value_count; id++)
         p->slots[id] = p->bookmark->slots[id];
-    return RP_OK;
+    p->lowering.growths = copy_growths(p, p->bookmark->growths, &p->pool);
+    return p->lowering.growths ? RP_OK : RP_ERROR_MEMORY;
 }
 
 // Nodes are large, and the graph for new shapes will have about as many as the last one had.
@@ -198,11 +222,39 @@ static rp_status reserve_nodes(planner *p)
     return reserved ? RP_OK : RP_ERROR_MEMORY;
 }
 
+static rp_status add_input(planner *p, size_t index, rp_dtype dtype, rp_view *out_view)
+{
+    rp_session *session = p->session;
+    const rp_input_room *room = &session->input_rooms[index];
+    const rp_shape *shape = rp_session_planned_shape(session, index);
+    *out_view =
+        rp_build_input(&p->lowering.builder, dtype, room->shape.rank ? room->shape : *shape);
+    RP_TRY(p->lowering.builder.status);
+    out_view->shape = *shape;
+    RP_TRY(reserve_slots(p));
+    bool is_copy = room->is_padded && !session->inputs[index].is_state;
+    p->slots[out_view->value] = is_copy ? &session->padded.slot : &session->inputs[index];
+    return RP_OK;
+}
+
+static rp_status list_growths(planner *p)
+{
+    const rp_session *session = p->session;
+    rp_lowering *lowering = &p->lowering;
+    lowering->growths = rp_pool_alloc(&p->pool, lowering->growth_count, sizeof(rp_growth));
+    for (size_t i = 0; lowering->growths && i < lowering->growth_count; i++) {
+        size_t input = session->states[i].input;
+        const rp_shape *room = &session->input_rooms[input].shape;
+        const rp_view *state = &lowering->inputs[input];
+        lowering->growths[i] = (rp_growth){*state, room->rank ? *room : state->shape};
+    }
+    return lowering->growths ? RP_OK : RP_ERROR_MEMORY;
+}
+
 static rp_status add_inputs(planner *p)
 {
     rp_session *session = p->session;
     const rp_model *model = session->model;
-    rp_builder *b = &p->lowering.builder;
     size_t port_count = rp_model_bindable_count(model);
     rp_view *inputs = rp_pool_alloc(&p->pool, session->input_count, sizeof *inputs);
     if (!inputs)
@@ -215,11 +267,9 @@ static rp_status add_inputs(planner *p)
             continue;
         const rp_port *port =
             i < port_count ? &model->inputs[i] : &model->variables[i - port_count].port;
-        inputs[i] = rp_build_input(b, port->dtype, session->input_shapes[i]);
-        RP_TRY(b->status);
-        RP_TRY(reserve_slots(p));
-        p->slots[inputs[i].value] = &session->inputs[i];
+        RP_TRY(add_input(p, i, port->dtype, &inputs[i]));
     }
+    RP_TRY(list_growths(p));
     return override_initializers(p);
 }
 
@@ -243,37 +293,59 @@ static rp_status lower(planner *p)
     return b->status;
 }
 
+// A pair's next value stays in place if it is the state itself, as it was or lengthened.
+static void note_growth(const rp_growth *growth, const rp_view *next, rp_stage_output *output)
+{
+    bool has_grown = growth->grown.value && rp_view_equal(next, &growth->grown);
+    output->is_in_place =
+        next->value == growth->state.value && (has_grown || rp_view_equal(next, &growth->state));
+    if (has_grown) {
+        output->axis = growth->axis;
+        output->added = growth->added;
+    }
+}
+
+static rp_status add_output(planner *p, size_t index, rp_stage_output *output)
+{
+    const rp_lowering *lowering = &p->lowering;
+    rp_builder *b = &p->lowering.builder;
+    rp_view result = lowering->outputs[index];
+    size_t named = lowering->output_count, first_pair = named - lowering->growth_count;
+    if (index >= named && !result.value)
+        return RP_OK;
+    *output = (rp_stage_output){rp_build_dtype(b, result), result.shape};
+    if (index >= first_pair && index < named && result.value)
+        note_growth(&lowering->growths[index - first_pair], &result, output);
+    if (output->is_in_place)
+        return rp_graph_value(b->graph, &result)->is_cache
+                   ? rp_value_list_add(&p->targets, result.value)
+                   : RP_OK;
+
+    result = rp_build_output(b, result);
+    if (b->status != RP_OK)
+        return rp_fail_within(b->status, "output '%s'",
+                              index < named
+                                  ? lowering->output_names[index]
+                                  : p->session->model->variables[index - named].port.name);
+    RP_TRY(reserve_slots(p));
+    p->slots[result.value] = &p->session->outputs[index];
+    return rp_value_list_add(&p->targets, result.value);
+}
+
 static rp_status add_last_stage(planner *p)
 {
-    rp_builder *b = &p->lowering.builder;
-    const rp_model *model = p->session->model;
-    size_t named = p->lowering.output_count, count = named + model->variable_count;
-    rp_view *results = p->lowering.outputs;
-    b->origin = NULL;
-    for (size_t i = 0; i < count; i++) {
-        if (i >= named && !results[i].value)
-            continue;
-        results[i] = rp_build_output(b, results[i]);
-        if (b->status != RP_OK)
-            return rp_fail_within(b->status, "output '%s'",
-                                  i < named ? p->lowering.output_names[i]
-                                            : model->variables[i - named].port.name);
-        RP_TRY(reserve_slots(p));
-        RP_TRY(rp_value_list_add(&p->targets, results[i].value));
-        p->slots[results[i].value] = &p->session->outputs[i];
-    }
-    RP_TRY(reserve_slots(p));
-
+    size_t count = p->lowering.output_count + p->session->model->variable_count;
+    p->lowering.builder.origin = NULL;
     // The outputs are allocated first, since nothing may fail once the stage is in the cache.
     rp_stage_output *outputs = rp_alloc(count, sizeof *outputs);
-    rp_status status = outputs ? add_stage(p, true) : RP_ERROR_MEMORY;
+    rp_status status = outputs ? reserve_slots(p) : RP_ERROR_MEMORY;
+    for (size_t i = 0; status == RP_OK && i < count; i++)
+        status = add_output(p, i, &outputs[i]);
+    if (status == RP_OK)
+        status = add_stage(p, true);
     if (status != RP_OK) {
         rp_free(outputs);
         return status;
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (results[i].value)
-            outputs[i] = (rp_stage_output){rp_build_dtype(b, results[i]), results[i].shape};
     }
     p->reached->stage->outputs = outputs;
     p->reached->stage->output_count = count;
@@ -283,8 +355,9 @@ static rp_status add_last_stage(planner *p)
 rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
                           rp_plan_entry *reached, bool is_timed, rp_plan_entry **out_last)
 {
-    // On a GPU, each call of a region would cost a submission.
+    // On a GPU, each call of a region would cost a submission. Padded inputs need few plans.
     bool may_have_regions = session->model->importer->finds_regions && !session->forbids_regions &&
+                            !session->padded.is_cache &&
                             devices->backends[0]->kind == RP_BACKEND_CPU;
     rp_backend_list list = *devices;
     list.regions = may_have_regions ? &session->regions : NULL;
@@ -309,6 +382,9 @@ rp_status rp_session_plan(rp_session *session, const rp_backend_list *devices,
         .draws = &session->draws,
         .resolve = resolve,
         .pause = add_bookmark,
+        .can_run = can_run,
+        .main_graph = &p.whole,
+        .growth_count = session->options.state_count,
         .history = may_have_regions ? &session->history : NULL,
         .compile_region = compile_region,
     };

@@ -55,6 +55,11 @@ typedef struct rp_stage_output {
     // For a state, the plan's first run finds whether it uses the state, and where.
     bool is_placed, is_used;
     rp_backend *home;
+    // Whether a state's next value is left in its current buffer, and its output slot is not used.
+    bool is_in_place;
+    // If a state's next value is the state lengthened, these are as in rp_growth. Otherwise 0.
+    int axis;
+    int64_t added;
 } rp_stage_output;
 
 typedef struct rp_stage {

@@ -109,7 +109,9 @@ static bool is_staged(const rp_gpu_algorithm *algorithm)
 static bool takes_only_floats(const rp_gpu_algorithm *algorithm)
 {
     return is_staged(algorithm) || algorithm->lower == rp_gpu_lower_winograd ||
-           algorithm->lower == rp_gpu_lower_fft || algorithm->lower == rp_gpu_lower_sliding;
+           algorithm->lower == rp_gpu_lower_fft || algorithm->lower == rp_gpu_lower_sliding ||
+           algorithm->lower == rp_gpu_lower_attention_single ||
+           algorithm->lower == rp_gpu_lower_rotate;
 }
 
 static bool exceeds_some_budget(const rp_gpu_algorithm *algorithm)

@@ -62,6 +62,7 @@ rp_view add_coded_weights(generator *g, rp_shape input_shape, int64_t channels);
 void make_matmul(generator *g);
 void make_dynamic_matmul(generator *g);
 void make_attention(generator *g);
+void make_rotate(generator *g);
 void make_excite(generator *g);
 void make_recurrent(generator *g);
 void make_conv(generator *g);

@@ -152,6 +152,7 @@ void random_node_graph(random_source *source, rp_primitive primitive, node_types
         [RP_PRIMITIVE_RESAMPLE] = make_resample,
         [RP_PRIMITIVE_NORMALISE] = make_normalise,
         [RP_PRIMITIVE_ATTENTION] = make_attention,
+        [RP_PRIMITIVE_ROTATE] = make_rotate,
         [RP_PRIMITIVE_SQUEEZE_EXCITE] = make_excite,
         [RP_PRIMITIVE_RECURRENT] = make_recurrent,
         [RP_PRIMITIVE_DYNAMIC_MATMUL] = make_dynamic_matmul,

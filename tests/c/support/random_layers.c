@@ -171,15 +171,36 @@ void make_dynamic_matmul(generator *g)
         some_program(g, RP_DOMAIN_FLOAT32, node->inputs[RP_PRODUCT_ADDEND].value ? 2 : 1);
 }
 
+// The queries are a constant, so that their ranges can be set. Some are empty or out of bounds.
+static rp_view add_ranged_queries(generator *g, rp_shape shape, int64_t keys)
+{
+    int64_t depth = shape.dims[3], at[4] = {0};
+    shape.dims[3] += RP_RANGE_COLUMNS;
+    rp_view queries = add_operand(g, RP_FLOAT32, shape, GAPS | CONSTANT);
+    int64_t least = between(g, -2, keys / 2), most = between(g, keys / 2, keys + 2);
+    shape.dims[3] = 1;
+    do {
+        int64_t place = rp_view_locate(&queries, at) + depth, start = between(g, least, most);
+        rp_store_real(RP_FLOAT32, data_of(g, &queries), place + RP_RANGE_START, (double)start);
+        rp_store_real(RP_FLOAT32, data_of(g, &queries), place + RP_RANGE_END,
+                      (double)between(g, start - 2, RP_MAX(most, start)));
+    } while (rp_index_next(&shape, at));
+    return queries;
+}
+
 void make_attention(generator *g)
 {
     int64_t outer = between(g, 1, 2), inner = between(g, 1, 3);
-    int64_t m = one_in(g, 5) ? 1 : some_size(g, g->extent), n = 1 + some_size(g, 3 * g->extent);
+    int64_t m = one_in(g, 5) ? 1 : some_size(g, g->extent),
+            n = 1 + some_size(g, (m == 1 ? 8 : 3) * g->extent);
     int64_t depth = some_size(g, 64), width = one_in(g, 2) ? depth : some_size(g, 64);
     rp_view *inputs = g->node.inputs;
-    inputs[RP_ATTENTION_QUERIES] = add_rows(g, RP_FLOAT32, RP_SHAPE(outer, inner, m, depth), READ);
-    inputs[RP_ATTENTION_KEYS] = add_rows(g, RP_FLOAT32, RP_SHAPE(outer, inner, n, depth), READ);
-    inputs[RP_ATTENTION_VALUES] = add_rows(g, RP_FLOAT32, RP_SHAPE(outer, inner, n, width), READ);
+    rp_shape queries = RP_SHAPE(outer, inner, m, depth);
+    rp_dtype stored = one_in(g, 4) ? RP_FLOAT16 : RP_FLOAT32;
+    inputs[RP_ATTENTION_QUERIES] =
+        one_in(g, 2) ? add_ranged_queries(g, queries, n) : add_rows(g, RP_FLOAT32, queries, READ);
+    inputs[RP_ATTENTION_KEYS] = add_rows(g, stored, RP_SHAPE(outer, inner, n, depth), READ);
+    inputs[RP_ATTENTION_VALUES] = add_rows(g, stored, RP_SHAPE(outer, inner, n, width), READ);
     if (one_in(g, 2))
         inputs[RP_ATTENTION_MASK] = add_input(g, some_dtype(g), RP_SHAPE(outer, inner, m, n));
 
@@ -194,6 +215,28 @@ void make_attention(generator *g)
     };
     g->node.zeroes_nan = one_in(g, 2);
     g->node.output = add_rows(g, RP_FLOAT32, RP_SHAPE(outer, inner, m, width), WRITTEN);
+}
+
+void make_rotate(generator *g)
+{
+    rp_shape shape =
+        RP_SHAPE(between(g, 1, 2), between(g, 1, 3), some_size(g, g->extent), 1 + some_size(g, 64));
+    const int64_t *dims = shape.dims;
+    rp_view *inputs = g->node.inputs;
+    inputs[RP_ROTATE_INPUT] = add_rows(g, RP_FLOAT32, shape, READ);
+    int64_t pairs = one_in(g, 2) ? dims[3] / 2 : between(g, 0, dims[3] / 2);
+    if (pairs)
+        inputs[RP_ROTATE_ANGLES] =
+            add_rows(g, RP_FLOAT32, RP_SHAPE(dims[0], dims[1], dims[2], 2 * pairs), READ);
+    g->node.interleaves = one_in(g, 2);
+    if (one_in(g, 2)) {
+        rp_view *rows = &inputs[RP_ROTATE_ROWS];
+        *rows = add_operand(g, RP_INT32, RP_SHAPE(dims[0], dims[1], dims[2], 1), CONSTANT);
+        for (int64_t i = 0; i < rp_view_count(rows); i++)
+            rp_store_integer(RP_INT32, data_of(g, rows), i, 2 * (i % dims[2]) + i / dims[2] - 2);
+        shape.dims[2] = between(g, 1, 3 * dims[2]);
+    }
+    g->node.output = add_rows(g, one_in(g, 3) ? RP_FLOAT16 : RP_FLOAT32, shape, WRITTEN);
 }
 
 void make_excite(generator *g)

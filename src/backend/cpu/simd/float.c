@@ -1,4 +1,5 @@
 // The float32 kernels. This file is compiled for each instruction set, with its own RP_SIMD_TABLE.
+#include "backend/cpu/simd/attention.h"
 #include "backend/cpu/simd/depthwise.h"
 #include "backend/cpu/simd/gemm.h"
 #include "backend/cpu/simd/interpreter.h"
@@ -43,6 +44,9 @@ const rp_simd RP_SIMD_TABLE = {
     .normalise_rows = simd_normalise_rows,
     .normalise_columns = simd_normalise_columns,
     .blend = simd_blend,
+    .score_keys = simd_score_keys,
+    .exponentiate = simd_exponentiate,
+    .weigh_values = simd_weigh_values,
     .multiply_state = simd_multiply_state,
     .step_cell = simd_step_cell,
     .reset_state = simd_reset_state,

@@ -129,6 +129,15 @@ typedef struct rp_cell_row {
     float *output;          // It receives the new hidden state too.
 } rp_cell_row;
 
+// A few queries, and a run of keys or values that is read where it lies.
+typedef struct rp_attention_run {
+    size_t queries, count; // `count` is that of the keys or values.
+    size_t size;           // The elements of each.
+    const float *rows;     // The keys or values.
+    float *scores;         // [queries][count]: the products with the keys, or the values' weights.
+    ptrdiff_t row_stride, score_stride;
+} rp_attention_run;
+
 typedef struct rp_simd {
     size_t lanes;
     size_t panel_width; // The most columns of one rp_gemm.
@@ -167,6 +176,12 @@ typedef struct rp_simd {
     // stride.
     void (*blend)(const float *in, ptrdiff_t stride, const int32_t *indices, const float *weights,
                   size_t taps, float *out, size_t count);
+
+    // The first sets the run's scores. The last sets each query's `sums` from its weights.
+    void (*score_keys)(const rp_attention_run *run, const float *queries, ptrdiff_t stride);
+    // Replaces each score by exp(score - offset), which is at most 1, and returns their sum.
+    float (*exponentiate)(float *scores, float offset, size_t count);
+    void (*weigh_values)(const rp_attention_run *run, float *sums, ptrdiff_t stride);
 
     void (*multiply_state)(const rp_state_product *product);
     void (*step_cell)(const rp_cell_row *row);

@@ -69,6 +69,11 @@ const rp_gpu_algorithm rp_gpu_algorithms[] = {
      {.across = 16, .down = 8, .slices = 1, .own_columns = 1, .own_rows = 2}},
     {"attention_16x32", RP_GPU_FOR(ATTENTION), rp_gpu_lower_attention_tiled,
      {.across = 8, .down = 8, .slices = 1, .own_columns = 1, .own_rows = 2}},
+    {"attention_1x256", RP_GPU_FOR(ATTENTION), rp_gpu_lower_attention_single,
+     {.across = 16, .down = 16}, .split_name = "attention_1x256_split"},
+    {"attention_1x64", RP_GPU_FOR(ATTENTION), rp_gpu_lower_attention_single,
+     {.across = 16, .down = 4}, .split_name = "attention_1x64_split"},
+    {"rotate", RP_GPU_FOR(ROTATE), rp_gpu_lower_rotate},
 
     // These count the queries and keys in matrices.
     {"attention_matrix_4x4", RP_GPU_FOR(ATTENTION), rp_gpu_lower_attention_matrix,

@@ -6,6 +6,8 @@
 
 // lower_attention.c
 bool rp_gpu_lower_attention_tiled(rp_gpu_job *job);
+bool rp_gpu_lower_attention_single(rp_gpu_job *job);
+bool rp_gpu_lower_rotate(rp_gpu_job *job);
 bool rp_gpu_lower_attention_matrix(rp_gpu_job *job);
 bool rp_gpu_lower_attention_fragments(rp_gpu_job *job);
 

@@ -1,4 +1,4 @@
-// The algorithms for attention: see kernels/attention.
+// The algorithms for attention and rotate: see kernels/attention.
 #include <math.h>
 
 #include "backend/gpu/algorithms/lower.h"
@@ -15,6 +15,9 @@ enum {
     MOST_HELD = 16,
     // The tiled kernel needs about this many registers besides its sums, if it does not prefetch.
     WORKING_REGISTERS = 40,
+    MOST_SINGLE_QUERIES = 16, // With more in a matrix, the queries had better share their loads.
+    FEWEST_SPLIT_KEYS = 16,
+    SMALL_GROUP_SIZE = 64,
 };
 
 // These costs are fitted to the times on a Hopper GPU.
@@ -44,13 +47,29 @@ static double fetches_of(const block *b, int64_t size)
     return ceil((double)(b->keys * size) / (double)(b->width * b->group_size));
 }
 
-static bool fits(const rp_gpu_job *job, const block *b)
+static bool has_mask(const rp_gpu_job *job)
+{
+    return job->node->inputs[RP_ATTENTION_MASK].value;
+}
+
+static bool can_read_mask(const rp_gpu_job *job)
 {
     const rp_view *mask = &job->node->inputs[RP_ATTENTION_MASK];
-    return job->traits->bindings >= MOST_BINDINGS && b->group_size <= job->traits->group_size &&
+    return !mask->value || (job->traits->bindings >= MOST_BINDINGS &&
+                            rp_dtype_size(rp_gpu_job_dtype(job, mask)) <= sizeof(uint32_t));
+}
+
+static bool fits(const rp_gpu_job *job, const block *b)
+{
+    return can_read_mask(job) && b->group_size <= job->traits->group_size &&
            b->shared_bytes <= job->traits->shared_bytes &&
-           fetches_of(b, RP_MAX(b->key_size, b->value_size)) <= MOST_HELD &&
-           (!mask->value || rp_dtype_size(rp_gpu_job_dtype(job, mask)) <= sizeof(uint32_t));
+           fetches_of(b, RP_MAX(b->key_size, b->value_size)) <= MOST_HELD;
+}
+
+// The kernels on cooperative matrices have the mask's binding even where there is no mask.
+static bool has_matrices(const rp_gpu_job *job)
+{
+    return job->traits->matrix.m && job->traits->bindings >= MOST_BINDINGS;
 }
 
 static uint32_t alignment_of(const rp_view *view)
@@ -77,16 +96,20 @@ static rp_gpu_launch begin_attention(rp_gpu_job *job, const rp_gpu_code *kernel,
     push->mask_view = rp_gpu_job_bind_strided(job, &launch, BINDING_MASK, mask);
     push->result_view = rp_gpu_job_bind_strided(job, &launch, BINDING_OUTPUT, &node->output);
 
+    // Queries with ranges are never halves, so they need only be whole vec4s.
+    uint32_t query_alignment = alignment_of(queries);
+    if (rp_attention_has_ranges(node) && query_alignment == 4)
+        query_alignment = 8;
     rp_gpu_attention_constants *constants = &launch.variant.constants.attention;
     *constants = (rp_gpu_attention_constants){
         .tile = job->tile,
         .key_size = (uint32_t)keys->shape.dims[3],
         .value_size = (uint32_t)values->shape.dims[3],
         .mask_step = (uint32_t)rp_gpu_stride(mask, 3),
-        .alignment =
-            RP_MIN(alignment_of(queries), RP_MIN(alignment_of(keys), alignment_of(values))),
+        .alignment = RP_MIN(query_alignment, RP_MIN(alignment_of(keys), alignment_of(values))),
         .whole_vec4s = alignment_of(&node->output) > 1,
         .zeroes_nan = node->zeroes_nan,
+        .has_ranges = rp_attention_has_ranges(node),
     };
     rp_gpu_job_set_program(job, &node->program, &constants->program, push->scalars);
     return launch;
@@ -137,7 +160,8 @@ bool rp_gpu_lower_attention_tiled(rp_gpu_job *job)
     if (own_vec4s > MOST_RESULTS || spills || !fits(job, &b))
         return false;
 
-    rp_gpu_launch launch = begin_attention(job, &rp_gpu_attention_tiled_code, &b);
+    rp_gpu_launch launch = begin_attention(
+        job, has_mask(job) ? &rp_gpu_attention_tiled_code : &rp_gpu_unmasked_tiled_code, &b);
     double turns = (double)(key_vec4s + own_vec4s * tile->across), rows = tile->own_rows;
     rp_gpu_work work = {
         .operations = turns * (22 * rows + 8) + 2 * rows * tile->across,
@@ -146,6 +170,125 @@ bool rp_gpu_lower_attention_tiled(rp_gpu_job *job)
         .loops = turns * (5 + rows),
     };
     add_blocks(job, &launch, &b, &shared_costs, work);
+    return true;
+}
+
+// Gives how many loads an invocation has in flight, where it has `loads` to make in each turn.
+static uint32_t loads_in_flight(const rp_gpu_job *job, uint32_t most, int64_t loads)
+{
+    uint32_t count = RP_MIN(most, rp_gpu_has_few_registers(job->traits) ? 2 : MOST_HELD);
+    while (count > 1 && count * loads > MOST_HELD)
+        count /= 2;
+    return count;
+}
+
+// Makes `launch` write its parts to scratch memory, and gives the launch that joins them.
+static rp_gpu_launch divert_to_parts(rp_gpu_job *job, rp_gpu_launch *launch, int64_t lines)
+{
+    const rp_gpu_attention_constants *constants = &launch->variant.constants.attention;
+    int64_t part_size = RP_ROUND_UP(constants->value_size, 4) + 4;
+    rp_view parts = rp_gpu_job_add_scratch(job, RP_FLOAT32, RP_SHAPE(lines, job->parts, part_size));
+
+    rp_gpu_launch join = rp_gpu_job_begin(job, &rp_gpu_attention_join_code, SMALL_GROUP_SIZE);
+    rp_gpu_attention_push *push = &join.push.attention;
+    *push = launch->push.attention;
+    push->key_count = (int)lines;
+    push->query_view = rp_gpu_job_bind_strided(job, &join, BINDING_PARTS, &parts);
+    push->result_view = rp_gpu_job_bind_strided(job, &join, BINDING_OUTPUT, &job->node->output);
+    join.variant.constants.attention = (rp_gpu_attention_constants){
+        .tile = {.slices = (uint32_t)job->parts,
+                 .own_depth = loads_in_flight(job, (uint32_t)job->parts, 2)},
+        .value_size = constants->value_size,
+        .whole_vec4s = constants->whole_vec4s,
+        .zeroes_nan = constants->zeroes_nan,
+        .has_ranges = constants->has_ranges,
+    };
+    launch->push.attention.result_view =
+        rp_gpu_job_bind_strided(job, launch, BINDING_OUTPUT, &parts);
+    return join;
+}
+
+static void add_join(rp_gpu_job *job, rp_gpu_launch *join, int64_t invocations)
+{
+    double parts = job->parts, turns = parts / join->variant.constants.attention.tile.own_depth;
+    rp_gpu_work work = {
+        .operations = SETUP_OPERATIONS + FINISH_OPERATIONS + 40 * parts,
+        .bytes = 2 * parts * RP_GPU_VEC4_BYTES,
+        .waits = turns,
+        .loops = turns,
+    };
+    rp_gpu_job_add(job, join, RP_DIV_UP(invocations, join->variant.group_size), work);
+}
+
+bool rp_gpu_lower_attention_single(rp_gpu_job *job)
+{
+    const rp_node *node = job->node;
+    rp_gpu_tile *tile = &job->tile;
+    block b = {.group_size = RP_MIN(tile->across * tile->down, job->traits->group_size)};
+    tile->across = RP_MIN(tile->across, b.group_size);
+    tile->down = b.group_size / tile->across;
+    tile->slices = (uint32_t)job->parts;
+    int64_t key_vec4s = RP_DIV_UP(size_of(job, RP_ATTENTION_KEYS), 4);
+    int64_t value_vec4s = RP_DIV_UP(size_of(job, RP_ATTENTION_VALUES), 4);
+    int64_t own_vec4s = RP_DIV_UP(value_vec4s, tile->across);
+    tile->own_depth = loads_in_flight(job, tile->across, own_vec4s);
+    int64_t keys = RP_DIV_UP(node->inputs[RP_ATTENTION_KEYS].shape.dims[2], job->parts);
+    // Where the queries are many, this is only the last resort for a node with ranges.
+    bool has_few_queries = node->output.shape.dims[2] <= MOST_SINGLE_QUERIES;
+    if (!can_read_mask(job) || !(has_few_queries || rp_attention_has_ranges(node)) ||
+        own_vec4s > (rp_gpu_has_few_registers(job->traits) ? MOST_RESULTS / 2 : MOST_RESULTS) ||
+        (key_vec4s + 2 * (int64_t)b.group_size) * RP_GPU_VEC4_BYTES > job->traits->shared_bytes ||
+        (job->parts > 1 && (!has_few_queries || keys < FEWEST_SPLIT_KEYS)))
+        return false;
+
+    rp_gpu_launch launch = begin_attention(
+        job, has_mask(job) ? &rp_gpu_attention_single_code : &rp_gpu_unmasked_single_code, &b);
+    int64_t lines = rp_shape_product(&node->output.shape, 0, 3);
+    rp_gpu_launch join = job->parts > 1 ? divert_to_parts(job, &launch, lines) : launch;
+
+    double blocks = ceil((double)keys / b.group_size), share = (double)keys / b.group_size;
+    double loads = (double)(key_vec4s + own_vec4s * tile->across);
+    double turns = (double)(RP_DIV_UP(key_vec4s, tile->own_depth) + tile->across / tile->own_depth);
+    rp_gpu_work work = {
+        .operations = 2 * SETUP_OPERATIONS + (double)(tile->down * (16 + 5 * own_vec4s)) +
+                      blocks * 30 + share * (loads * (FETCH_OPERATIONS + 4) + 12 * tile->across),
+        .bytes = share * loads * RP_GPU_VEC4_BYTES,
+        .shared_bytes = share * (double)key_vec4s * RP_GPU_VEC4_BYTES,
+        .waits = 2 + blocks * turns,
+        .registers = 4 * (double)(own_vec4s * (1 + tile->own_depth)),
+        .loops = blocks * (turns + 1) + (double)(tile->down * (2 + own_vec4s)),
+    };
+    rp_gpu_job_add(job, &launch, lines * job->parts, work);
+    if (job->parts > 1)
+        add_join(job, &join, lines * value_vec4s);
+    return true;
+}
+
+bool rp_gpu_lower_rotate(rp_gpu_job *job)
+{
+    const rp_node *node = job->node;
+    const rp_view *input = &node->inputs[RP_ROTATE_INPUT],
+                  *angles = &node->inputs[RP_ROTATE_ANGLES];
+    const int64_t *dims = input->shape.dims;
+    rp_gpu_launch launch = rp_gpu_job_begin(job, &rp_gpu_rotate_code, SMALL_GROUP_SIZE);
+    rp_gpu_rotate_push *push = &launch.push.rotate;
+    push->matrices = (int)(dims[0] * dims[1]);
+    push->heads = (int)dims[1];
+    push->row_count = (int)dims[2];
+    push->output_rows = (int)node->output.shape.dims[2];
+    push->input_view = rp_gpu_job_bind_strided(job, &launch, BINDING_INPUT, input);
+    push->angle_view = rp_gpu_job_bind_strided(job, &launch, BINDING_ANGLES, angles);
+    push->row_view =
+        rp_gpu_job_bind_strided(job, &launch, BINDING_ROWS, &node->inputs[RP_ROTATE_ROWS]);
+    push->output_view = rp_gpu_job_bind_strided(job, &launch, BINDING_OUTPUT, &node->output);
+    launch.variant.constants.rotate = (rp_gpu_rotate_constants){
+        (uint32_t)dims[3], angles->value ? (uint32_t)angles->shape.dims[3] / 2 : 0,
+        node->interleaves};
+
+    int64_t invocations = rp_shape_product(&input->shape, 0, 3) * RP_DIV_UP(dims[3], 4);
+    rp_gpu_work work = {
+        .operations = 2 * SETUP_OPERATIONS, .bytes = 4 * RP_GPU_VEC4_BYTES, .waits = 1};
+    rp_gpu_job_add(job, &launch, RP_DIV_UP(invocations, launch.variant.group_size), work);
     return true;
 }
 
@@ -175,7 +318,7 @@ bool rp_gpu_lower_attention_matrix(rp_gpu_job *job)
     const rp_gpu_tile *tile = &job->tile;
     const rp_matrix_shape *matrix = &job->traits->matrix;
     uint32_t lanes = job->traits->subgroup_size;
-    if (!matrix->m)
+    if (!has_matrices(job))
         return false;
     block b = matrix_block(job);
     int64_t octets = staged_octets(&b) +
@@ -210,7 +353,7 @@ bool rp_gpu_lower_attention_fragments(rp_gpu_job *job)
     const rp_gpu_tile *tile = &job->tile;
     const rp_gpu_fragments *fragments = &job->traits->fragments;
     const rp_matrix_shape *matrix = &job->traits->matrix;
-    if (!matrix->m || !fragments->sum_order)
+    if (!has_matrices(job) || !fragments->sum_order)
         return false;
     block b = matrix_block(job);
     int64_t octets =

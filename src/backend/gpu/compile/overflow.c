@@ -68,6 +68,8 @@ static bool absorbs(const rp_graph *graph, const rp_node *node, int input)
     case RP_PRIMITIVE_SQUEEZE_EXCITE:
         return program_absorbs(program, input == RP_SQUEEZE_EXCITE_IMAGE) ||
                (input != RP_SQUEEZE_EXCITE_IMAGE && program_absorbs(&node->hidden_program, 0));
+    // Checking the few rows that go into a cache costs less than checking the cache.
+    case RP_PRIMITIVE_ROTATE: return node->inputs[RP_ROTATE_ROWS].value;
     // A scatter does pass a NaN on, but its output's view does not say where the NaN goes.
     case RP_PRIMITIVE_SCATTER:
     case RP_PRIMITIVE_CUSTOM: return true;

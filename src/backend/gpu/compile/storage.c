@@ -83,6 +83,8 @@ static void note_uses(const rp_graph *graph, const rp_node *node, uint8_t *flags
         flags[node->output.value] |= HAS_OTHER_WRITER;
     if (node->primitive == RP_PRIMITIVE_RECURRENT) // A half could not hold a length.
         flags[node->inputs[RP_RECURRENT_START].value] |= MUST_STAY;
+    if (node->primitive == RP_PRIMITIVE_ATTENTION && rp_attention_has_ranges(node))
+        flags[node->inputs[RP_ATTENTION_QUERIES].value] |= MUST_STAY; // Nor a range.
     // A layer's epilogue may have added a mask to its logits.
     if (node->primitive == RP_PRIMITIVE_NORMALISE &&
         (node->normalise.kind == RP_NORMALISE_SOFTMAX ||

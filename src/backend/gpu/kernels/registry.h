@@ -31,6 +31,7 @@
     X(recurrent)            \
     X(reduce)               \
     X(resample)             \
+    X(rotate)               \
     X(scan)                 \
     X(sort)                 \
     X(squeeze_excite)       \
@@ -41,7 +42,12 @@
 // The arguments are the kernel's symbol, its source, and any macros to define for that source.
 #define RP_GPU_KERNEL(symbol, ...) extern const rp_gpu_code symbol
 
+RP_GPU_KERNEL(rp_gpu_attention_join_code, "attention/attention_join.kernel", UNMASKED);
+RP_GPU_KERNEL(rp_gpu_attention_single_code, "attention/attention_single.kernel");
+RP_GPU_KERNEL(rp_gpu_unmasked_single_code, "attention/attention_single.kernel", UNMASKED);
 RP_GPU_KERNEL(rp_gpu_attention_tiled_code, "attention/attention_tiled.kernel");
+RP_GPU_KERNEL(rp_gpu_unmasked_tiled_code, "attention/attention_tiled.kernel", UNMASKED);
+RP_GPU_KERNEL(rp_gpu_rotate_code, "attention/rotate.kernel");
 RP_GPU_KERNEL(rp_gpu_check_balance_code, "conv/check_balance.kernel");
 RP_GPU_KERNEL(rp_gpu_depthwise_code, "conv/depthwise.kernel");
 RP_GPU_KERNEL(rp_gpu_quantised_depthwise_code, "conv/depthwise.kernel", INTEGERS);

@@ -137,13 +137,22 @@ static bool is_fast_for_kernels(const rp_tensor *tensor)
            (memory == RP_MEMORY_DEVICE || (memory == RP_MEMORY_SHARED && is_unified));
 }
 
+// A cache that the graph writes has two ports, which stand for one use of one tensor.
+static bool are_one_cache(const rp_gpu_executable *executable, const rp_gpu_port *a,
+                          const rp_gpu_port *b)
+{
+    return a->value == b->value && a->partner == b->partner &&
+           executable->graph->values[a->value].is_cache;
+}
+
 // Kernels can use a caller's tensor in place, unless they would reach past its end, or another port
 // has the same tensor or the same value.
 static bool can_borrow(const rp_gpu_executable *executable, const rp_gpu_port *port)
 {
     for (const rp_gpu_port *other = executable->ports;
          other < executable->ports + executable->port_count; other++) {
-        if (other != port && (other->partner == port->partner || other->value == port->value))
+        if (other != port && (other->partner == port->partner || other->value == port->value) &&
+            !are_one_cache(executable, port, other))
             return false;
     }
     return port->partner != port->staging &&
@@ -166,7 +175,7 @@ static bool overwrites_an_input(const rp_gpu_executable *executable)
     for (const rp_gpu_port *out = outputs; out < executable->ports + executable->port_count;
          out++) {
         for (const rp_gpu_port *in = executable->ports; in < outputs; in++) {
-            if (in->partner == out->partner)
+            if (in->partner == out->partner && !are_one_cache(executable, in, out))
                 return true;
         }
     }

@@ -38,6 +38,9 @@ static double list_choices(tuner *t, const rp_node *node)
 static bool needs_measuring(void *context, rp_tuned_layer *layer)
 {
     tuner *t = context;
+    // The work of attention with ranges depends on its data, which a benchmark invents.
+    if (layer->node->primitive == RP_PRIMITIVE_ATTENTION && rp_attention_has_ranges(layer->node))
+        return false;
     layer->estimate = list_choices(t, layer->node);
     layer->key = rp_layer_key(&t->gpu->tuning_results, t->trial.graph, layer->node);
     bool is_tuned = rp_tuning_results_find(&t->gpu->tuning_results, layer->key) &&

@@ -81,3 +81,22 @@ void rp_onnx_remember(const rp_onnx_frame *frame, const rp_onnx_node *node,
     if (place && is_constant(frame, &frame->values[node->outputs[0]]))
         *place = node;
 }
+
+rp_view rp_onnx_shared(const rp_onnx_frame *frame, rp_hash key)
+{
+    for (size_t i = 0; frame->recent && i < RP_ONNX_SHARED_VIEWS; i++) {
+        if (rp_hash_equal(frame->recent->shared_keys[i], key))
+            return frame->recent->shared_views[i];
+    }
+    return RP_NO_VIEW;
+}
+
+rp_view rp_onnx_share(const rp_onnx_frame *frame, rp_hash key, rp_view view)
+{
+    if (frame->recent) {
+        size_t place = frame->recent->shared_count++ % RP_ONNX_SHARED_VIEWS;
+        frame->recent->shared_keys[place] = key;
+        frame->recent->shared_views[place] = view;
+    }
+    return view;
+}

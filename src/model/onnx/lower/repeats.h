@@ -10,12 +10,17 @@
 #include "model/onnx/lower/call.h"
 
 enum {
-    RP_ONNX_RECENT_NODES = 1024
+    RP_ONNX_RECENT_NODES = 1024,
+    RP_ONNX_SHARED_VIEWS = 8,
 };
 
 // Nodes that have given a constant. Each takes the place of any that has a like digest.
 typedef struct rp_onnx_recent {
     const rp_onnx_node *nodes[RP_ONNX_RECENT_NODES];
+    // See rp_onnx_shared(). The oldest entry makes way for a new one.
+    rp_hash shared_keys[RP_ONNX_SHARED_VIEWS];
+    rp_view shared_views[RP_ONNX_SHARED_VIEWS];
+    size_t shared_count;
 } rp_onnx_recent;
 
 static inline bool rp_onnx_is_literal(const rp_onnx_slot *slot)
@@ -40,5 +45,11 @@ bool rp_onnx_recall(const rp_onnx_frame *frame, const rp_onnx_node *node,
 // Notes a node that has just been lowered, if its result is a constant.
 void rp_onnx_remember(const rp_onnx_frame *frame, const rp_onnx_node *node,
                       const rp_onnx_node **place);
+
+// These let nodes share a step of their lowerings, as a decoder's layers do their positions. `key`
+// covers all that decides the view. The first returns an absent view if none has been kept, and the
+// second returns `view`.
+rp_view rp_onnx_shared(const rp_onnx_frame *frame, rp_hash key);
+rp_view rp_onnx_share(const rp_onnx_frame *frame, rp_hash key, rp_view view);
 
 #endif

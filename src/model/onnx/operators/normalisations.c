@@ -227,6 +227,11 @@ static rp_view lower_layer_norm(rp_onnx_call *c)
         rp_onnx_set_typed(c, 2, rp_build_cast(b, rp_reciprocal(b, deviation), stash->working),
                           stash);
     }
+    if (params.kind == RP_NORMALISE_RMS && rp_onnx_wants(c, 1)) {
+        rp_view square = mean(b, rp_square(b, x), axes_from(axis, x.shape.rank));
+        rp_view factor = rp_reciprocal(b, rp_sqrt(b, rp_plus(b, square, params.epsilon)));
+        rp_onnx_set_typed(c, 1, rp_build_cast(b, factor, stash->working), stash);
+    }
     rp_view scale = rp_build_cast(b, rp_onnx_input(c, 1), dtype);
     rp_view bias = rp_onnx_has(c, 2) ? rp_build_cast(b, rp_onnx_input(c, 2), dtype) : RP_NO_VIEW;
     rp_view y = rp_build_normalise(b, params, x, axis, x.shape.rank, scale, bias);
@@ -339,6 +344,8 @@ const rp_onnx_operator rp_onnx_normalisations[] = {
     {"NegativeLogLikelihoodLoss", lower_likelihood_loss, .since_opset = 12, .inputs = 2,
      .optional_inputs = 1},
     {"RMSNormalization", lower_layer_norm, RP_NORMALISE_RMS, .since_opset = 23, .inputs = 2},
+    {"SimplifiedLayerNormalization", lower_layer_norm, RP_NORMALISE_RMS, .since_opset = 1,
+     .inputs = 2, .note = "ONNX Runtime's name for RMSNormalization"},
     {"Softmax", lower_softmax, RP_NORMALISE_SOFTMAX, .since_opset = 1, .inputs = 1},
     {"SoftmaxCrossEntropyLoss", lower_cross_entropy, .since_opset = 12, .inputs = 2,
      .optional_inputs = 1},

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
+#include "model/common/attention/cache.h"
 #include "model/common/layers.h"
 #include "model/onnx/operators.h"
 
@@ -97,6 +98,10 @@ static rp_view lower_concat(rp_onnx_call *c)
     int64_t given = rp_onnx_required_int(c, "axis");
     if (!parts)
         return RP_NO_VIEW;
+    rp_lowering *lowering = c->frame->run->lowering;
+    if (c->input_count == 2 && rp_cache_takes(lowering, parts[0], parts[1], given))
+        return rp_cache_append(lowering, parts[0], parts[1],
+                               rp_axis(c->b, given, parts[0].shape.rank));
     // Exporters write an empty part with any shape at all.
     size_t count = 0;
     for (size_t i = 0; i < c->input_count; i++) {

@@ -73,6 +73,12 @@ bool rp_gpu_slice_node(rp_node *node, int axis, int64_t start, int64_t count)
                 slice(&node->inputs[i], axis, start, count);
         }
         return axis < 3;
+    case RP_PRIMITIVE_ROTATE:
+        if (axis == 3 || (axis == 2 && node->inputs[RP_ROTATE_ROWS].value))
+            return false;
+        for (int i = RP_ROTATE_INPUT; i <= RP_ROTATE_ROWS; i++)
+            slice(&node->inputs[i], axis, start, count);
+        return true;
     case RP_PRIMITIVE_SQUEEZE_EXCITE:
         slice(&node->inputs[RP_SQUEEZE_EXCITE_IMAGE], axis, start, count);
         if (axis == 0)

@@ -20,7 +20,7 @@
 #define BINDING_OUTPUT 0
 #define BINDING_INPUT 1
 #define BINDING_COUNT 4
-#define MOST_BINDINGS 5 // Attention and squeeze-excite need five, so some GPUs cannot run them.
+#define MOST_BINDINGS 5 // Masked attention and squeeze-excite need five, which some GPUs lack.
 
 #define PUSH_BYTES 128 // Every GPU allows this many bytes of push constants.
 #define LARGEST_HALF 65504.0f
