@@ -24,7 +24,7 @@ LAYERS = {
     "src/backend/cpu": "simd support matmul attention ops conv",
     "src/backend/gpu": "kernels algorithms compile run tune",
     "src/backend/gpu/kernels": "include elementwise indexing lines conv matmul attention",
-    "src/model": "common flatbuffers onnx tflite armnn",
+    "src/model": "common flatbuffers frame onnx tflite armnn",
     "src/model/onnx": "parse lower operators write",
     "src/runtime": "plan auto submit",
     "cli": "support formats job commands",

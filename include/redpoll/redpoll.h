@@ -14,6 +14,7 @@
 
 #include "redpoll/compute.h"
 #include "redpoll/doctor.h"
+#include "redpoll/frame.h"
 #include "redpoll/model.h"
 #include "redpoll/network.h"
 #include "redpoll/operator.h"

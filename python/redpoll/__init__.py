@@ -24,6 +24,7 @@ from ._errors import (
     TimedOutError,
     UnsupportedError,
 )
+from ._frames import Frame
 from ._session import InferenceSession
 from ._trainer import Trainer
 
@@ -40,6 +41,7 @@ __all__ = [
     "ExaminedDevice",
     "FileError",
     "FormatError",
+    "Frame",
     "InferenceSession",
     "InternalError",
     "Layer",

@@ -14,6 +14,7 @@ from ._arguments import Path, c_optional, c_path, c_string, c_strings, choice, c
 from ._arrays import Array
 from ._descriptions import Layer, Metadata, NodeArg, describe_layer, describe_model, describe_port
 from ._errors import ArgumentError, UnsupportedError
+from ._frames import Frame, Units, map_back, with_frames
 from ._model import Feeds, ModelSource, load_model
 from ._native import check, create, each, ffi, lib, optional_text, options, text
 from ._staging import Staging
@@ -134,6 +135,7 @@ class InferenceSession:
         share_threads: bool = False,
         outputs: Sequence[str] | None = None,
         states: Mapping[str, str] | Literal["cache"] | None = None,
+        frames: Frame | Sequence[Frame] | None = None,
         plan_limit: int = 0,
         data_folder: Path | None = None,
         data_root: Path | None = None,
@@ -168,6 +170,8 @@ class InferenceSession:
         those on its device, and they are no longer among its inputs and outputs. "cache" stands
         for the pairs of a decoder's past and present keys and values.
 
+        `frames` makes an input, or several, take a camera's bytes: see Frame.
+
         Runs may spend `tuning_seconds` in all on measuring the layers that `tuning_file` lacks.
         `tuning_progress(done, total)` hears of each, and may return False to leave out the rest.
 
@@ -180,7 +184,8 @@ class InferenceSession:
         model = load_model(path_or_bytes, data_folder, data_root, *limits, map_files, signature)
         if isinstance(states, str) and states == "cache":
             self._options["states"] = cache_pairs(model)
-        self._open(model, outputs, timeout)
+        self._file_model = model
+        self._open(with_frames(model, frames), outputs, timeout)
 
     def _open(self, model: Any, outputs: Sequence[str] | None, timeout: float) -> None:
         chosen = self._options
@@ -210,6 +215,7 @@ class InferenceSession:
     ) -> "InferenceSession":
         other = InferenceSession.__new__(InferenceSession)
         other._options = {**self._options, "states": states}
+        other._file_model = self._file_model
         other._open(model, outputs, self._timeout)
         return other
 
@@ -228,7 +234,8 @@ class InferenceSession:
     def with_signature(self, signature: str) -> "InferenceSession":
         """A session for another of the file's signatures, which shares this one's variables."""
         chosen: dict[str, Any] = dict(self._options)
-        chosen.update(signature=signature, outputs=None, states=None, timeout=self._timeout)
+        chosen.update(signature=signature, timeout=self._timeout)
+        chosen.update(outputs=None, states=None, frames=None)
         other = InferenceSession(self._copy_file(), **chosen)
         other.share_state(self)
         return other
@@ -238,8 +245,8 @@ class InferenceSession:
         check(lib.rp_model_save(self._model, c_path(path, "the path")))
 
     def _copy_file(self) -> bytes:
-        file = bytearray(lib.rp_model_get_info(self._model).file_size)
-        check(lib.rp_model_copy_file(self._model, ffi.from_buffer(file), len(file)))
+        file = bytearray(lib.rp_model_get_info(self._file_model).file_size)
+        check(lib.rp_model_copy_file(self._file_model, ffi.from_buffer(file), len(file)))
         return bytes(file)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -312,7 +319,7 @@ class InferenceSession:
 
     def get_weights(self) -> list[NodeArg]:
         """The model's named constants of the float types."""
-        return [describe_port(port) for port in each(lib.rp_model_get_weight, self._model)]
+        return [describe_port(port) for port in each(lib.rp_model_get_weight, self._file_model)]
 
     @property
     def metadata(self) -> Metadata:
@@ -442,6 +449,31 @@ class InferenceSession:
             finally:
                 for index in targets:
                     lib.rp_session_set_output(self._handle, index, ffi.NULL)
+
+    def map_points(
+        self,
+        points: ArrayLike,
+        units: Units = "pixels",
+        *,
+        crop: ArrayLike | None = None,
+        input: str | None = None,
+    ) -> Array:
+        """Returns where points of the model's input lie in the frame. The last axis is x and y.
+
+        `crop` is the run's, if the crop moves. `input` picks one of several frames.
+        """
+        return map_back(self._model, points, 2, units, crop, input)
+
+    def map_boxes(
+        self,
+        boxes: ArrayLike,
+        units: Units = "pixels",
+        *,
+        crop: ArrayLike | None = None,
+        input: str | None = None,
+    ) -> Array:
+        """As map_points(), for a last axis of left, top, right and bottom."""
+        return map_back(self._model, boxes, 4, units, crop, input)
 
     def gradients(self, feeds: Feeds, output_grads: Feeds, wrt: Sequence[str]) -> dict[str, Array]:
         """Returns a loss's gradient for each input or weight that `wrt` names.

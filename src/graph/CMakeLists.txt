@@ -1,10 +1,10 @@
 redpoll_add_part(redpoll_graph
-    graph.c loop_block.c program.c subgraph.c view.c
+    graph.c loop_block.c program.c sample.c subgraph.c view.c
     build/attention.c
     build/axis.c build/builder.c build/custom.c build/emit.c build/fold_padding.c build/index.c
     build/loop.c build/map.c build/matmul.c build/movement.c build/operands.c build/pad.c
     build/coded.c build/quantised.c
-    build/recurrent.c build/requantise.c build/sources.c build/window.c
+    build/recurrent.c build/requantise.c build/sample.c build/sources.c build/window.c
     constants/numbers.c constants/reading.c constants/recipe.c constants/source.c
     constants/coded.c constants/store.c constants/weight_file.c
     gradient/backward.c gradient/backward_axis.c gradient/backward_map.c

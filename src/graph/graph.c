@@ -153,6 +153,7 @@ void rp_node_hash_operation(const rp_node *node, rp_hash *hash)
     case RP_PRIMITIVE_RECURRENT:
         rp_hash_bytes(hash, &node->recurrent, sizeof node->recurrent);
         break;
+    case RP_PRIMITIVE_SAMPLE: rp_hash_bytes(hash, &node->sample, sizeof node->sample); break;
     case RP_PRIMITIVE_LOOP: hash_loop(&node->loop, hash); break;
     case RP_PRIMITIVE_CUSTOM: rp_hash_bytes(hash, &node->custom, sizeof node->custom); break;
     default: break;
@@ -179,6 +180,7 @@ const char *rp_primitive_name(rp_primitive primitive)
         [RP_PRIMITIVE_SQUEEZE_EXCITE] = "excite",
         [RP_PRIMITIVE_RECURRENT] = "recurrent",
         [RP_PRIMITIVE_DYNAMIC_MATMUL] = "dynamic_matmul",
+        [RP_PRIMITIVE_SAMPLE] = "sample",
         [RP_PRIMITIVE_LOOP] = "loop",
         [RP_PRIMITIVE_CUSTOM] = "custom",
     };
@@ -215,6 +217,7 @@ static int64_t flops_per_result(const rp_node *node)
     case RP_PRIMITIVE_POOL: return node->pool.window.size[0] * node->pool.window.size[1];
     case RP_PRIMITIVE_REDUCE: return node->inputs[0].shape.dims[1];
     case RP_PRIMITIVE_RESAMPLE: return 2 * node->inputs[1].shape.dims[1];
+    case RP_PRIMITIVE_SAMPLE: return (int64_t)(8 * node->sample.widest[0] * node->sample.widest[1]);
     case RP_PRIMITIVE_NORMALISE: return NORMALISE_FLOPS;
     case RP_PRIMITIVE_SCAN: return 1;
     case RP_PRIMITIVE_SQUEEZE_EXCITE: {

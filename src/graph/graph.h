@@ -14,6 +14,7 @@
 #include "base/memory.h"
 #include "graph/program.h"
 #include "graph/view.h"
+#include "redpoll/frame.h"
 #include "redpoll/model.h"
 #include "redpoll/operator.h"
 
@@ -99,6 +100,10 @@ typedef enum rp_primitive {
     // The weights and their zero points are as in a quantised product, and the other operands as in
     // a float32 one. Only the CPU has a fast kernel for it, so it is built for no other device.
     RP_PRIMITIVE_DYNAMIC_MATMUL,
+    // out [H, W, C], float32 with 1, 3 or 4 channels, is a crop of a frame: converted to RGB,
+    // resized by a bilinear filter, and normalised. See rp_sample_operand, and sample.h for the
+    // filter.
+    RP_PRIMITIVE_SAMPLE,
     // One port of a loop: see rp_loop_body. A loop's nodes are consecutive, and run as one. Each
     // has at most one input, and an output, and both are whole, dense values.
     RP_PRIMITIVE_LOOP,
@@ -207,6 +212,29 @@ typedef struct rp_recurrent_params {
     float memory_bound; // An LSTM's memory is clamped to plus or minus this, which may be infinite.
     float sum_bound;    // So is what any cell gives to s() or to the candidate's tanh().
 } rp_recurrent_params;
+
+typedef enum rp_sample_operand {
+    RP_SAMPLE_PIXELS, // [FH, FW, K], uint8 or uint16, with 1, 3 or 4 components.
+    // Optional, where K is 1: [CH, CW, 2] of U and V, in the same value as the pixels. Each side is
+    // the frame's, or half of that rounded up.
+    RP_SAMPLE_CHROMA,
+    RP_SAMPLE_CROP,     // A whole, dense value of four float32: left, top, right and bottom.
+    RP_SAMPLE_CHANNELS, // A whole, dense float32 constant: an rp_sample_channel for each channel.
+} rp_sample_operand;
+
+typedef struct rp_sample_params {
+    rp_fit fit;
+    // Bit 0 is set if out's rows will be read backward, and bit 1 if its columns will. A letterbox
+    // then has its odd line of padding first.
+    uint32_t reversed_axes;
+    // The filter's greatest radius, down and across. With 1, an output has at most 2x2 taps.
+    float widest[2];
+    // A component's level is (sample - black) * gain. With chroma, that one level becomes red,
+    // green and blue by adding these multiples of U - 128 and V - 128. Levels are clamped to
+    // 0..255.
+    float black, gain;
+    float red_by_v, green_by_u, green_by_v, blue_by_u;
+} rp_sample_params;
 
 typedef enum rp_rounding {
     RP_ROUNDING_FLOAT,            // (float)sum * (float)scale to nearest, ties to even, as in ONNX.
@@ -330,6 +358,7 @@ typedef struct rp_node {
         rp_pool_params pool;
         rp_normalise_params normalise;
         rp_recurrent_params recurrent;
+        rp_sample_params sample;
         rp_loop_params loop;
         rp_custom_params custom;
     };

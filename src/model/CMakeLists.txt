@@ -1,6 +1,7 @@
 redpoll_add_part(redpoll_model foreign.c load.c model.c part.c save.c zip.c)
 add_subdirectory(common)
 add_subdirectory(flatbuffers)
+add_subdirectory(frame)
 add_subdirectory(onnx)
 add_subdirectory(tflite)
 add_subdirectory(armnn)

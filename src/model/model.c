@@ -45,6 +45,42 @@ void rp_model_release(rp_model *model)
     rp_free(model);
 }
 
+rp_status rp_model_derive(const rp_model *base, size_t extra_inputs, size_t parsed_size,
+                          rp_model **out_model)
+{
+    *out_model = NULL;
+    rp_model *model = rp_alloc(1, sizeof *model);
+    if (!model)
+        return RP_ERROR_MEMORY;
+    rp_refcount_init(&model->refs);
+    model->limits = base->limits;
+    model->constants = base->constants;
+    model->parsed_bytes = base->parsed_bytes;
+    model->info = base->info;
+    model->metadata = base->metadata;
+    model->properties = base->properties;
+    model->property_count = base->property_count;
+    model->packed_files = base->packed_files;
+    model->packed_file_count = base->packed_file_count;
+    model->info.input_count += extra_inputs;
+    model->info.weight_count = model->info.file_size = 0;
+    model->info.file = NULL;
+    model->variables = base->variables;
+    model->variable_count = base->variable_count;
+    model->nodes = base->nodes;
+    model->unsupported = base->unsupported;
+    model->inputs =
+        rp_pool_alloc(&model->pool, rp_model_bindable_count(base) + extra_inputs, sizeof(rp_port));
+    model->parsed = rp_pool_alloc(&model->pool, 1, parsed_size);
+    if (!model->inputs || !model->parsed) {
+        rp_model_release(model);
+        return RP_ERROR_MEMORY;
+    }
+    memcpy(model->inputs, base->inputs, base->info.input_count * sizeof(rp_port));
+    *out_model = model;
+    return RP_OK;
+}
+
 const rp_model_info *rp_model_get_info(const rp_model *model)
 {
     return &model->info;
@@ -225,6 +261,8 @@ rp_status rp_port_check(const rp_port *port, const char *role, rp_dtype dtype,
 rp_status rp_model_check_input(const rp_model *model, size_t index, rp_dtype dtype,
                                const rp_shape *shape)
 {
+    if (model->importer->check_input)
+        return model->importer->check_input(model, index, dtype, shape);
     const rp_port *port = &model->inputs[index];
     if (port->is_resizable && dtype == port->dtype &&
         ((size_t)shape->rank == port->rank || port->rank == 0))

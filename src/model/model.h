@@ -164,6 +164,9 @@ typedef struct rp_importer {
     // Optional: finds whether a mask and some caches may all be padded with zeros to one count of
     // tokens, with no change to the results but that padding. All tokens can then share a plan.
     rp_status (*find_padding)(const rp_model *model, rp_padding_query *query);
+    // Optional: does the work of rp_model_check_input().
+    rp_status (*check_input)(const rp_model *model, size_t index, rp_dtype dtype,
+                             const rp_shape *shape);
     // Frees what `parse` made outside the model's pool, even if it failed.
     void (*free_parsed)(rp_model *model);
     // Writes the file of a part of the model. The caller frees the bytes, even after a failure.
@@ -231,6 +234,12 @@ extern const rp_importer rp_armnn_importer;
 // Loads a model that was made from `original`, under the same limits.
 rp_status rp_model_load_like(const rp_model *original, const void *data, size_t size,
                              rp_model **out_model);
+
+// Starts a model that lowers `base` and builds on it. It has the base's description, constants and
+// inputs, room for `extra_inputs` more, and `parsed_size` zeroed bytes in `parsed`. The caller
+// gives it outputs and an importer, and keeps the base alive as long as it lives.
+rp_status rp_model_derive(const rp_model *base, size_t extra_inputs, size_t parsed_size,
+                          rp_model **out_model);
 
 // Fails if `depth` branches, bodies and functions inside each other are too many.
 rp_status rp_model_check_nesting(const rp_model_limits *limits, size_t depth);

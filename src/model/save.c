@@ -7,7 +7,8 @@ static rp_status check_writable(const rp_model *model)
     if (!model)
         return rp_fail(RP_ERROR_ARGUMENT, "model is NULL");
     if (!model->importer->extract)
-        return rp_fail(RP_ERROR_UNSUPPORTED, "a model of gradients cannot be written");
+        return rp_fail(RP_ERROR_UNSUPPORTED,
+                       "a model of gradients, or one that takes a frame, cannot be written");
     return RP_OK;
 }
 

@@ -1,7 +1,5 @@
 #include "training/derived.h"
 
-#include <string.h>
-
 static void build_outputs(const rp_model *model, rp_lowering *lowering, rp_memory_pool *scratch)
 {
     rp_builder *b = &lowering->builder;
@@ -41,33 +39,15 @@ rp_status rp_derived_create(rp_model *base, size_t extra_inputs, size_t output_c
 {
     static const rp_importer importer = {.lower = lower, .free_parsed = release_base};
 
+    rp_model *model;
     *out_model = NULL;
-    rp_model *model = rp_alloc(1, sizeof *model);
-    if (!model)
-        return RP_ERROR_MEMORY;
-    rp_refcount_init(&model->refs);
-    model->limits = base->limits;
-    model->constants = base->constants;
-    model->parsed_bytes = base->parsed_bytes;
-    model->info = base->info;
-    model->metadata = base->metadata;
-    model->info.input_count += extra_inputs;
+    RP_TRY(rp_model_derive(base, extra_inputs, size, &model));
     model->info.output_count = output_count;
-    model->info.weight_count = model->info.file_size = 0;
-    model->info.file = NULL;
-    model->variables = base->variables;
-    model->variable_count = base->variable_count;
-    model->nodes = base->nodes;
-    model->unsupported = base->unsupported;
-    model->inputs = rp_pool_alloc(&model->pool, model->info.input_count, sizeof(rp_port));
     model->outputs = rp_pool_alloc(&model->pool, output_count, sizeof(rp_port));
-    model->parsed = rp_pool_alloc(&model->pool, 1, size);
-    if (!model->inputs || !model->outputs || !model->parsed) {
+    if (!model->outputs) {
         rp_model_release(model);
         return RP_ERROR_MEMORY;
     }
-
-    memcpy(model->inputs, base->inputs, base->info.input_count * sizeof(rp_port));
     ((rp_derivation *)model->parsed)->base = rp_model_retain(base);
     model->importer = &importer;
     *out_model = model;

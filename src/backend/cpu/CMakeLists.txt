@@ -7,7 +7,7 @@ redpoll_add_part(redpoll_cpu
     matmul/gemm_narrow.c matmul/product.c matmul/dynamic_input.c
     matmul/quantised.c matmul/spills.c matmul/recurrent.c
     ops/add_int8.c ops/copy.c ops/indexing.c ops/lookup.c ops/map_float.c ops/map_integer.c
-    ops/normalise.c ops/pool.c ops/reduce.c ops/resample.c ops/sort.c ops/sums.c
+    ops/normalise.c ops/pool.c ops/reduce.c ops/resample.c ops/sample.c ops/sort.c ops/sums.c
     support/box.c support/cores.c support/epilogue.c support/lines.c support/processor.c
     support/sharing.c support/step.c support/tiles.c support/windows.c)
 

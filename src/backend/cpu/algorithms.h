@@ -24,7 +24,7 @@ extern const rp_host_algorithm rp_cpu_add_int8, rp_cpu_map_float, rp_cpu_map_int
     rp_cpu_gather, rp_cpu_scatter;
 // Over windows and along lines.
 extern const rp_host_algorithm rp_cpu_pool, rp_cpu_resample, rp_cpu_normalise, rp_cpu_reduce,
-    rp_cpu_arg_reduce, rp_cpu_sum_integer, rp_cpu_scan, rp_cpu_sort;
+    rp_cpu_arg_reduce, rp_cpu_sum_integer, rp_cpu_scan, rp_cpu_sort, rp_cpu_sample;
 
 // Ways to run neighbouring nodes as one.
 extern const rp_host_grouping rp_cpu_bands, rp_cpu_lookup;

@@ -57,6 +57,7 @@ static const rp_host_algorithm *const algorithms[] = {
     &rp_cpu_dynamic_int16,
     &rp_cpu_attention_chunks,
     &rp_cpu_rotate,
+    &rp_cpu_sample,
 };
 
 static const rp_host_grouping *const groupings[] = {&rp_cpu_bands, &rp_cpu_lookup};

@@ -4,7 +4,8 @@ redpoll_add_part(redpoll_gpu
     algorithms/lower_custom.c algorithms/lower_elementwise.c algorithms/lower_fragments.c
     algorithms/lower_indexing.c algorithms/lower_lines.c algorithms/lower_pool.c
     algorithms/lower_product.c algorithms/lower_sliding.c algorithms/lower_squeeze_excite.c
-    algorithms/lower_coded.c algorithms/lower_recurrent.c algorithms/lower_transform.c
+    algorithms/lower_coded.c algorithms/lower_recurrent.c algorithms/lower_sample.c
+    algorithms/lower_transform.c
     algorithms/support/choice.c algorithms/support/job.c algorithms/support/packing.c
     algorithms/support/product.c algorithms/support/slice.c algorithms/support/transform.c
     algorithms/support/transform_weights.c algorithms/support/walk.c algorithms/support/window.c

@@ -62,6 +62,7 @@ rp_status rp_reference_attention(const rp_reference_call *call);
 rp_status rp_reference_rotate(const rp_reference_call *call);
 rp_status rp_reference_squeeze_excite(const rp_reference_call *call);
 rp_status rp_reference_recurrent(const rp_reference_call *call);
+rp_status rp_reference_sample(const rp_reference_call *call);
 rp_status rp_reference_conv(const rp_reference_call *call);
 rp_status rp_reference_pool(const rp_reference_call *call);
 

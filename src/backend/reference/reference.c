@@ -24,6 +24,7 @@ rp_status rp_reference_evaluate(const rp_graph *graph, const rp_node *node,
         [RP_PRIMITIVE_SQUEEZE_EXCITE] = rp_reference_squeeze_excite,
         [RP_PRIMITIVE_RECURRENT] = rp_reference_recurrent,
         [RP_PRIMITIVE_DYNAMIC_MATMUL] = rp_reference_dynamic_matmul,
+        [RP_PRIMITIVE_SAMPLE] = rp_reference_sample,
     };
 
     if (node->primitive == RP_PRIMITIVE_CUSTOM)

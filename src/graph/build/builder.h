@@ -230,6 +230,10 @@ rp_view rp_build_longer_copy(rp_builder *b, rp_view x, int axis, int64_t length)
 rp_view rp_build_recurrent(rp_builder *b, rp_recurrent_params params, rp_view sums, rp_view weights,
                            rp_view start);
 
+// A crop of a frame as an image: see RP_PRIMITIVE_SAMPLE. The caller has checked the operands.
+rp_view rp_build_sample(rp_builder *b, rp_sample_params params, rp_view pixels, rp_view chroma,
+                        rp_view crop, rp_view channels, int64_t height, int64_t width);
+
 // A node with its own code, and up to RP_NODE_MAX_INPUTS inputs, of which any may be absent. It
 // runs at every run, even if all are constants.
 rp_view rp_build_custom(rp_builder *b, rp_custom_params params, const rp_view *inputs, size_t count,

@@ -2,6 +2,7 @@
 
 #include "base/dtype.h"
 #include "base/numbers.h"
+#include "graph/sample.h"
 #include "support/generator.h"
 
 static rp_dtype some_number_dtype(generator *g)
@@ -85,6 +86,50 @@ static void make_resample(generator *g)
     g->node.output = add_operand(g, RP_FLOAT32, shape, WRITTEN);
 }
 
+// The chroma must lie in the pixels' value, so it is some of their own samples.
+static void make_sample(generator *g)
+{
+    static const int64_t counts[] = {1, 3, 4};
+    rp_view *inputs = g->node.inputs;
+    rp_dtype dtype = one_in(g, 4) ? RP_UINT16 : RP_UINT8;
+    int64_t height = between(g, 1, 24), width = between(g, 1, 24);
+    rp_view pixels = add_operand(g, dtype, RP_SHAPE(height, width, counts[between(g, 0, 2)]), READ);
+    if (pixels.shape.dims[2] > 1 && one_in(g, 2)) {
+        rp_view chroma = rp_view_slice(&pixels, 2, 1, 2, 1);
+        for (int axis = one_in(g, 2); axis < 2; axis++)
+            chroma = rp_view_slice(&chroma, axis, 0, RP_DIV_UP(chroma.shape.dims[axis], 2), 2);
+        inputs[RP_SAMPLE_CHROMA] = chroma;
+        pixels.shape.dims[2] = 1;
+    }
+    inputs[RP_SAMPLE_PIXELS] = pixels;
+
+    inputs[RP_SAMPLE_CROP] = add_operand(g, RP_FLOAT32, RP_SHAPE(4), CONSTANT);
+    float *box = data_of(g, &inputs[RP_SAMPLE_CROP]);
+    for (int i = 0; i < 2; i++) {
+        int64_t side = i ? height : width;
+        box[i] = (float)between(g, -8, 2 * side) / 4;
+        box[i + 2] = box[i] + (float)between(g, 1, 5 * side) / 4;
+    }
+    int64_t channels = counts[between(g, 0, 2)];
+    rp_shape table = RP_SHAPE(channels, sizeof(rp_sample_channel) / sizeof(float));
+    inputs[RP_SAMPLE_CHANNELS] = add_operand(g, RP_FLOAT32, table, CONSTANT);
+
+    float widest = one_in(g, 2) ? 1 : (float)between(g, 4, 40) / 4;
+    g->node.sample = (rp_sample_params){
+        .fit = (rp_fit)between(g, RP_FIT_STRETCH, RP_FIT_CROP),
+        .reversed_axes = (uint32_t)between(g, 0, 3),
+        .widest = {widest, widest},
+        .black = 16,
+        .gain = dtype == RP_UINT16 ? 0.5F : 1.2F,
+        .red_by_v = 1.6F,
+        .green_by_u = -0.4F,
+        .green_by_v = -0.8F,
+        .blue_by_u = 2,
+    };
+    rp_shape shape = RP_SHAPE(between(g, 1, 12), some_size(g, g->extent), channels);
+    g->node.output = add_operand(g, RP_FLOAT32, shape, WRITTEN);
+}
+
 static void make_normalise(generator *g)
 {
     rp_shape shape = add_lines(g, RP_FLOAT32);
@@ -156,6 +201,7 @@ void random_node_graph(random_source *source, rp_primitive primitive, node_types
         [RP_PRIMITIVE_SQUEEZE_EXCITE] = make_excite,
         [RP_PRIMITIVE_RECURRENT] = make_recurrent,
         [RP_PRIMITIVE_DYNAMIC_MATMUL] = make_dynamic_matmul,
+        [RP_PRIMITIVE_SAMPLE] = make_sample,
     };
 
     *out_graph = (rp_graph){0};

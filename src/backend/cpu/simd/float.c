@@ -6,6 +6,7 @@
 #include "backend/cpu/simd/pool.h"
 #include "backend/cpu/simd/recurrent.h"
 #include "backend/cpu/simd/rows.h"
+#include "backend/cpu/simd/sample.h"
 #include "backend/cpu/simd/simd.h"
 #include "backend/cpu/simd/winograd.h"
 
@@ -47,6 +48,8 @@ const rp_simd RP_SIMD_TABLE = {
     .score_keys = simd_score_keys,
     .exponentiate = simd_exponentiate,
     .weigh_values = simd_weigh_values,
+    .add_taps = simd_add_taps,
+    .mix_channels = simd_mix_channels,
     .multiply_state = simd_multiply_state,
     .step_cell = simd_step_cell,
     .reset_state = simd_reset_state,

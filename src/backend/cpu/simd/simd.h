@@ -138,6 +138,37 @@ typedef struct rp_attention_run {
     ptrdiff_t row_stride, score_stride;
 } rp_attention_run;
 
+// One component of two taps, for each column of a sample. It lies `shift` bits up in each word.
+typedef struct rp_sample_words {
+    const uint32_t *words[2];
+    const int32_t *second_shifts; // Optional: each column's second tap lies so many bits higher.
+    uint32_t shift;
+} rp_sample_words;
+
+// Two neighbouring taps of each column, from one row of a frame. `count` is whole vectors.
+typedef struct rp_tap_pair {
+    const rp_sample_params *params;
+    size_t count, component_count;
+    bool has_chroma; // The components are Y, U and V.
+    rp_sample_words components[4];
+    uint32_t mask; // The bits of one sample.
+    const float *weights[2];
+    float row_weight;
+    float *sums; // [4][sum_stride]: the weighted levels are added to these.
+    size_t sum_stride;
+} rp_tap_pair;
+
+// A row of a sample, once all its taps have been added.
+typedef struct rp_sampled_row {
+    size_t count, channel_count;
+    const struct rp_sample_channel *channels;
+    const float *sums;
+    size_t sum_stride;
+    const float *outside; // The share of padding in each column, and the next has that in the row.
+    float row_outside;
+    float *output; // [count][channel_count]
+} rp_sampled_row;
+
 typedef struct rp_simd {
     size_t lanes;
     size_t panel_width; // The most columns of one rp_gemm.
@@ -182,6 +213,9 @@ typedef struct rp_simd {
     // Replaces each score by exp(score - offset), which is at most 1, and returns their sum.
     float (*exponentiate)(float *scores, float offset, size_t count);
     void (*weigh_values)(const rp_attention_run *run, float *sums, ptrdiff_t stride);
+
+    void (*add_taps)(const rp_tap_pair *pair);
+    void (*mix_channels)(const rp_sampled_row *row);
 
     void (*multiply_state)(const rp_state_product *product);
     void (*step_cell)(const rp_cell_row *row);

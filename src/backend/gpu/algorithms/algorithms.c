@@ -19,6 +19,7 @@ const rp_gpu_algorithm rp_gpu_algorithms[] = {
     {"gather", RP_GPU_FOR(GATHER), rp_gpu_lower_gather},
     {"scatter", RP_GPU_FOR(SCATTER), rp_gpu_lower_scatter},
     {"resample", RP_GPU_FOR(RESAMPLE), rp_gpu_lower_resample},
+    {"sample", RP_GPU_FOR(SAMPLE), rp_gpu_lower_sample},
     {"reduce", RP_GPU_FOR(REDUCE), rp_gpu_lower_reduce, .split_name = "reduce_split"},
     {"scan", RP_GPU_FOR(SCAN), rp_gpu_lower_scan},
     {"sort", RP_GPU_FOR(SORT), rp_gpu_lower_sort},

@@ -51,6 +51,9 @@ bool rp_gpu_lower_integer(rp_gpu_job *job);
 bool rp_gpu_lower_recurrent_whole(rp_gpu_job *job);
 bool rp_gpu_lower_recurrent_stepwise(rp_gpu_job *job);
 
+// lower_sample.c
+bool rp_gpu_lower_sample(rp_gpu_job *job);
+
 // lower_sliding.c
 bool rp_gpu_lower_sliding(rp_gpu_job *job);
 bool rp_gpu_lower_depthwise(rp_gpu_job *job);

@@ -85,6 +85,8 @@ static void note_uses(const rp_graph *graph, const rp_node *node, uint8_t *flags
         flags[node->inputs[RP_RECURRENT_START].value] |= MUST_STAY;
     if (node->primitive == RP_PRIMITIVE_ATTENTION && rp_attention_has_ranges(node))
         flags[node->inputs[RP_ATTENTION_QUERIES].value] |= MUST_STAY; // Nor a range.
+    if (node->primitive == RP_PRIMITIVE_SAMPLE) // Nor a crop.
+        flags[node->inputs[RP_SAMPLE_CROP].value] |= MUST_STAY;
     // A layer's epilogue may have added a mask to its logits.
     if (node->primitive == RP_PRIMITIVE_NORMALISE &&
         (node->normalise.kind == RP_NORMALISE_SOFTMAX ||

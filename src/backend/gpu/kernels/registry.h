@@ -12,6 +12,7 @@
 #include "backend/gpu/kernels/elementwise/elementwise.h"
 #include "backend/gpu/kernels/include/product.h"
 #include "backend/gpu/kernels/indexing/indexing.h"
+#include "backend/gpu/kernels/indexing/sample.h"
 #include "backend/gpu/kernels/lines/lines.h"
 #include "backend/gpu/kernels/matmul/recurrent.h"
 #include "backend/gpu/kernels/matmul/squeeze_excite.h"
@@ -32,6 +33,7 @@
     X(reduce)               \
     X(resample)             \
     X(rotate)               \
+    X(sample)               \
     X(scan)                 \
     X(sort)                 \
     X(squeeze_excite)       \
@@ -62,6 +64,7 @@ RP_GPU_KERNEL(rp_gpu_transpose_code, "elementwise/transpose.kernel");
 RP_GPU_KERNEL(rp_gpu_check_indices_code, "indexing/check_indices.kernel");
 RP_GPU_KERNEL(rp_gpu_gather_code, "indexing/gather.kernel");
 RP_GPU_KERNEL(rp_gpu_resample_code, "indexing/resample.kernel");
+RP_GPU_KERNEL(rp_gpu_sample_code, "indexing/sample.kernel");
 RP_GPU_KERNEL(rp_gpu_scatter_code, "indexing/scatter.kernel");
 RP_GPU_KERNEL(rp_gpu_normalise_code, "lines/normalise.kernel");
 RP_GPU_KERNEL(rp_gpu_reduce_code, "lines/reduce.kernel");

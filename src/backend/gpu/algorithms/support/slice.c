@@ -85,6 +85,7 @@ bool rp_gpu_slice_node(rp_node *node, int axis, int64_t start, int64_t count)
             slice(&node->inputs[RP_SQUEEZE_EXCITE_SUMMARY], axis, start, count);
         return axis < 2;
     case RP_PRIMITIVE_RECURRENT:
+    case RP_PRIMITIVE_SAMPLE:
     case RP_PRIMITIVE_CUSTOM: return false;
     default: break;
     }

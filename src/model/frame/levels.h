@@ -1,0 +1,18 @@
+// How a frame's samples become the numbers that a model takes.
+#ifndef RP_MODEL_FRAME_LEVELS_H
+#define RP_MODEL_FRAME_LEVELS_H
+
+#include "graph/sample.h"
+#include "model/frame/buffer.h"
+
+// Sets the fields of `params` that turn samples into levels.
+rp_status rp_frame_describe_levels(const rp_frame_options *options, const rp_frame_buffer *buffer,
+                                   rp_sample_params *params);
+
+// Fills `count` channels for the model's input `port`. It first drops from `buffer` the components
+// that none of them uses, so that they are never read.
+rp_status rp_frame_describe_channels(const rp_frame_options *given, const rp_port *port,
+                                     size_t count, rp_frame_buffer *buffer,
+                                     rp_sample_channel *out_channels);
+
+#endif
