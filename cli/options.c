@@ -131,6 +131,78 @@ static const char *parse_bytes(const char *text, void *field)
     return "a size, such as 512M or 1.5G";
 }
 
+static const char *parse_crop(const char *text, void *field)
+{
+    const number_list *box = field;
+    bool valid = !parse_numbers(text, field) && box->count == 4;
+    return valid && box->values[0] < box->values[2] && box->values[1] < box->values[3]
+               ? NULL
+               : "a box's left, top, right and bottom, such as 280,0,1000,720,";
+}
+
+// Stores the place of `text` among `choices`, which have bars between, times `unit`. The field is
+// an int or an enum.
+static const char *choose(const char *text, const char *choices, int unit, void *field)
+{
+    word_list names = {0};
+    for (char *rest = format("%s", choices), *name; (name = strsep(&rest, "|"));) {
+        if (*name && strcasecmp(text, name) == 0) {
+            int value = (int)names.count * unit;
+            memcpy(field, &value, sizeof value);
+            return NULL;
+        }
+        add_word(&names, name);
+    }
+    return format("one of %s", choices + (*choices == '|'));
+}
+
+#define FITS "stretch|letterbox|crop"
+#define TURNS "0|90|180|270"
+#define COLOUR_SPACES "bt601|bt709"
+#define COLOUR_RANGES "video|full"
+
+static const char *parse_fit(const char *text, void *field)
+{
+    return choose(text, FITS, 1, field);
+}
+
+static const char *parse_turn(const char *text, void *field)
+{
+    return choose(text, TURNS, 90, field);
+}
+
+static const char *parse_colour_space(const char *text, void *field)
+{
+    return choose(text, COLOUR_SPACES, 1, field);
+}
+
+static const char *parse_colour_range(const char *text, void *field)
+{
+    return choose(text, "|" COLOUR_RANGES, 1, field); // RP_RANGE_USUAL has no name.
+}
+
+static const char *parse_frames(const char *text, void *field)
+{
+    static const char *const ffmpeg_names[] = {
+        [RP_FRAME_I420] = "yuv420p", [RP_FRAME_YUYV] = "yuyv422", [RP_FRAME_GREY] = "gray",
+        [RP_FRAME_RGB] = "rgb24",    [RP_FRAME_BGR] = "bgr24",    [RP_FRAME_RGBA16] = "rgba64le",
+    };
+    frame_size *frames = field;
+    *frames = (frame_size){0};
+    char *height = format("%s", text), *name = strsep(&height, ":"), *width = strsep(&height, "xX");
+    word_list names = {0};
+    for (size_t each = RP_FRAME_NV12; rp_frame_format_name(each); each++) {
+        const char *other = each < COUNT_OF(ffmpeg_names) ? ffmpeg_names[each] : NULL;
+        add_word(&names, rp_frame_format_name(each));
+        if (!strcasecmp(name, rp_frame_format_name(each)) || (other && !strcasecmp(name, other)))
+            frames->format = (rp_frame_format)each;
+    }
+    if (frames->format && height && !parse_positive(width, &frames->width) &&
+        !parse_positive(height, &frames->height))
+        return NULL;
+    return format("a format (%s) and a size, as in nv12:1280x720,", join(&names, ", "));
+}
+
 const char *parse_encoding(const char *text, void *field)
 {
     char *unused;
@@ -141,7 +213,8 @@ const char *parse_encoding(const char *text, void *field)
 const option_entry shared_options[] = {
     {"input", 'i', FOR_MODELS, "[NAME=]FILE", append_word, FIELD(inputs),
      "an input. Those without a name go in the model's order.\n"
-     "Numbers may stand for the file: -i rate=16000"},
+     "Numbers may stand for the file: -i rate=16000\n"
+     "A dash stands for standard input: -i -"},
     {"output", 'o', FOR_RUN, "[NAME=]FILE", append_word, FIELD(outputs),
      "save an output. {} stands for the input's name: -o out/{}.png"},
     {"shape", 0, FOR_MODELS, "[NAME=]1x3x8x8", append_word, FIELD(shapes),
@@ -214,6 +287,30 @@ const option_entry shared_options[] = {
      "else 255, or 1 for integers"},
     {"bgr", 0, FOR_MODELS, NULL, set_flag, FIELD(settings.bgr),
      "the model's channels are blue, green, red"},
+    {"fit", 0, FOR_MODELS, FITS, parse_fit, FIELD(settings.fit),
+     "how a picture of other proportions fills the input\n(default stretch)"},
+    {"padding", 0, FOR_MODELS, "P[,P,P]", parse_numbers, FIELD(settings.padding),
+     "the pixel of 0..255 around a letterbox (default 0)"},
+    {"crop", 0, FOR_MODELS, "L,T,R,B", parse_crop, FIELD(settings.crop),
+     "use only this box of a picture or frame"},
+    {"turn", 0, FOR_MODELS, TURNS, parse_turn, FIELD(settings.turn),
+     "turn it clockwise by so many degrees, after the crop"},
+    {"mirror", 0, FOR_MODELS, NULL, set_flag, FIELD(settings.mirror),
+     "swap its left and right, after the turn"},
+    {"frames", 0, FOR_FRAMES, "FORMAT:WxH", parse_frames, FIELD(frames),
+     "the input is raw video, such as nv12:1280x720. The formats:\n"
+     "nv12, nv21, i420, yuyv, grey, rgb, bgr, rgba, bgra, rgba16"},
+    {"stride", 0, FOR_FRAMES, "BYTES", parse_positive, FIELD(stride),
+     "from one row of a frame to the next (default: no gap)"},
+    {"colour-space", 0, FOR_FRAMES, COLOUR_SPACES, parse_colour_space, FIELD(colour_space),
+     "of YUV frames (default bt601)"},
+    {"colour-range", 0, FOR_FRAMES, COLOUR_RANGES, parse_colour_range, FIELD(colour_range),
+     "of frames (default: video for YUV, and otherwise full)"},
+    {"antialias", 0, FOR_FRAMES, NULL, set_flag, FIELD(antialias),
+     "shrink frames with the wider filter that pictures get"},
+    {"chunk", 0, FOR_RUN, "N", parse_positive, FIELD(chunk), "run a WAV file N samples at a time"},
+    {"overlap", 0, FOR_RUN, "N", parse_count, FIELD(overlap),
+     "put the N samples that came before in front of each chunk"},
     {"output-range", 0, FOR_RUN, "LOW,HIGH", parse_range, FIELD(settings.output_range),
      "black and white in a saved picture (default 0,1 for floats)"},
     {"labels", 0, FOR_RUN, "FILE", parse_word, FIELD(labels),

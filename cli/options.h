@@ -8,6 +8,11 @@
 #include "redpoll/session.h"
 #include "support/text.h"
 
+typedef struct frame_size {
+    rp_frame_format format;
+    uint32_t width, height;
+} frame_size;
+
 // Zero means that the option was not given.
 typedef struct arguments {
     const char *model;
@@ -33,6 +38,13 @@ typedef struct arguments {
     word_list inputs;
     word_list states;
     file_settings settings;
+
+    frame_size frames;
+    uint32_t stride;
+    rp_colour_space colour_space;
+    rp_colour_range colour_range;
+    bool antialias;
+    uint32_t chunk, overlap;
 
     word_list outputs;
     const char *labels;
@@ -65,6 +77,7 @@ enum {
     FOR_TUNE = 1 << 5,
     FOR_DOCTOR = 1 << 6,
     FOR_MODELS = FOR_TUNE | FOR_RUN | FOR_BENCH | FOR_INSPECT | FOR_COMPARE, // These take a MODEL.
+    FOR_FRAMES = FOR_RUN | FOR_BENCH,
     FOR_ALL = FOR_MODELS | FOR_DEVICES | FOR_DOCTOR,
 };
 

@@ -10,11 +10,12 @@
 #include "support/text.h"
 
 static const command own_commands[] = {
-    {"run", FOR_RUN, run_command, "Run a model on files",
+    {"run", FOR_RUN, run_command, "Run a model on files or a stream",
      "MODEL -i [NAME=]FILE... [-o [NAME=]FILE...] [OPTION...]",
-     "Files go by their extension: .npy, .pb, .txt, .csv, .tsv, .raw, .png, .jpg, .jpeg or .bmp.\n"
-     "A picture is resized to the model's input. Give one input many files or a folder, and\n"
-     "the model runs on each."},
+     "Files go by their extension: .npy, .npz, .pb, .txt, .csv, .tsv, .raw, .bin, .png, .jpg,\n"
+     ".jpeg, .bmp, .pgm, .ppm or .wav. A picture is resized to the model's input. Give one input\n"
+     "many files or a folder, and the model runs on each. With --frames or --chunk, it runs on\n"
+     "each part of a stream, and --json prints a line for each."},
     {"bench", FOR_BENCH, bench_command, "Time a model", "MODEL [OPTION...]",
      "Reports the load time, the first run, the median and spread of later runs, and peak memory.\n"
      "Inputs that are not given are random."},

@@ -5,10 +5,11 @@ if(NOT TARGET redpoll::redpoll)
     find_package(redpoll REQUIRED)
 endif()
 
-foreach(example run_model enlarge_frames)
+foreach(example run_model enlarge_frames detect_frames detect_speech)
     add_executable(${example} ${example}.c)
     target_link_libraries(${example} PRIVATE redpoll::redpoll)
 endforeach()
+target_link_libraries(detect_frames PRIVATE m)
 
 if(REDPOLL_GLSLANG)
     add_subdirectory(compute)

@@ -6,12 +6,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static inline void check(rp_status status)
+static inline void require(bool holds, const char *message)
 {
-    if (status != RP_OK) {
-        fprintf(stderr, "%s\n", rp_last_error());
+    if (!holds) {
+        fprintf(stderr, "%s\n", message);
         exit(1);
     }
+}
+
+static inline void check(rp_status status)
+{
+    require(status == RP_OK, rp_last_error());
 }
 
 #endif

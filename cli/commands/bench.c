@@ -182,6 +182,7 @@ int bench_command(const arguments *args)
 {
     double start = seconds_now();
     job work = job_open(args);
+    job_take_frames(&work);
     rp_session_options options = job_session_options(&work);
     rp_session *session;
     check(job_create_session(&work, &options, &session));

@@ -1,9 +1,12 @@
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "commands/commands.h"
 #include "job/classes.h"
 #include "job/outputs.h"
 #include "job/series.h"
+#include "job/stream.h"
 #include "support/console.h"
 
 typedef struct runner {
@@ -21,9 +24,16 @@ static void declare_output(const runner *run, const char *pattern)
         fail_usage("each of %zu inputs needs its own output: put {} for its name in '%s', as in "
                    "out/{}.npy",
                    files->count, pattern);
-    if (!find_format(pattern))
+    if (!find_format(pattern) || !find_format(pattern)->write)
         fail_usage("expected an output file that ends in one of %s, but got '%s'",
-                   known_extensions(), pattern);
+                   writable_extensions(), pattern);
+    if (is_streamed(run->work.args) && !is_pattern(pattern))
+        fail_usage(
+            "each part of a stream needs its own output: put {} for its number in '%s', as in "
+            "out/{}.npy",
+            pattern);
+    if (is_streamed(run->work.args))
+        return;
     if (is_pattern(pattern) && !files->count && !run->work.first_file)
         fail_usage("no input is a file, so there is no name for the {} in '%s'", pattern);
 
@@ -42,6 +52,17 @@ typedef struct results {
     table outputs;
 } results;
 
+// Whether an output only carries state, which would swamp a stream's results.
+static bool is_paired(const job *work, const rp_port *output)
+{
+    for (size_t i = 0; i < work->args->states.count; i++) {
+        if (strcmp(work->states[i].output, output->name) == 0 ||
+            (output->alias && strcmp(work->states[i].output, output->alias) == 0))
+            return true;
+    }
+    return false;
+}
+
 // Runs on the job's inputs, and saves the outputs under the name of `source`.
 static rp_status run_once(runner *run, const char *source, results *found)
 {
@@ -52,13 +73,21 @@ static rp_status run_once(runner *run, const char *source, results *found)
         return status;
     *found = (results){seconds_now() - start};
 
+    bool is_stream = is_streamed(work->args);
+    bool has_plain_outputs = work->info->output_count > work->args->states.count;
     for (size_t i = 0; i < work->info->output_count; i++) {
-        const char *name = rp_model_get_output(work->model, i)->name;
+        const rp_port *port = rp_model_get_output(work->model, i);
         const char *path = run->patterns[i] ? fill_pattern(run->patterns[i], source) : NULL;
         const rp_tensor *tensor = rp_session_get_output(run->session, i);
+        if (path && is_stream) {
+            make_folders(path);
+            check_output_file(path);
+        }
         if (path)
-            save_output(work, name, tensor, path);
-        add_output(&found->outputs, work, name, tensor, path, run->each.files.count > 0);
+            save_output(work, port->name, tensor, path);
+        if (path || !(is_stream && has_plain_outputs && is_paired(work, port)))
+            add_output(&found->outputs, work, port->name, tensor, path,
+                       is_stream || run->each.files.count > 0);
     }
     found->classes = rank_classes(&run->classes, work, run->session);
     return RP_OK;
@@ -137,9 +166,50 @@ static void run_series(runner *run)
         fail("%zu of %zu files failed", failures, files->count);
 }
 
+// Runs on the part of a stream that was read last, and returns the seconds that it took.
+static double run_part(runner *run, const stream *source)
+{
+    const arguments *args = run->work.args;
+    uint64_t index = source->count - 1;
+    results found = {0};
+    check(run_once(run, format("%06" PRIu64, index), &found));
+    if (args->chunk) {
+        double start = (double)index * args->chunk / source->sound.rate;
+        report_line_begin(args->json, format("%.3f s", start));
+        report_field("chunk", NULL, count_cell(index));
+        report_field("start_seconds", NULL, real_cell(start));
+    } else {
+        report_line_begin(args->json, format("frame %" PRIu64, index));
+        report_field("frame", NULL, count_cell(index));
+    }
+    report_results(&found);
+    report_line_end();
+    return found.seconds;
+}
+
+static void run_stream(runner *run, stream *source)
+{
+    double seconds = 0;
+    scratch_mark mark = scratch_take_mark();
+    while (stream_next(source, &run->work)) {
+        seconds += run_part(run, source);
+        scratch_free_since(mark);
+    }
+    if (!run->work.args->json)
+        note("ran %" PRIu64 " %s%s on %s in %s, planning included", source->count,
+             run->work.args->chunk ? "chunk" : "frame", source->count == 1 ? "" : "s",
+             describe_device(run->session), seconds_cell(seconds).text);
+    stream_close(source);
+}
+
 int run_command(const arguments *args)
 {
+    if (args->frames.format && args->chunk)
+        fail_usage("choose one of --frames and --chunk");
+    if (args->overlap && !args->chunk)
+        fail_usage("--overlap needs --chunk");
     runner run = {job_open(args)};
+    job_take_frames(&run.work);
     rp_session_options options = job_session_options(&run.work);
     // A paired output is reported, and can be saved, as any other.
     word_list names = {0};
@@ -148,7 +218,11 @@ int run_command(const arguments *args)
     options.outputs = names.words;
     options.output_count = names.count;
     check(job_create_session(&run.work, &options, &run.session));
-    run.each = job_read_inputs(&run.work);
+    stream source = {0};
+    if (is_streamed(args))
+        source = stream_open(&run.work);
+    else
+        run.each = job_read_inputs(&run.work, NO_INPUT);
     check(job_start_states(&run.work, run.session));
     if (args->labels)
         run.classes.file = read_labels(args->labels, args->settings.encoding);
@@ -158,7 +232,9 @@ int run_command(const arguments *args)
             declare_output(&run, run.patterns[i]);
     }
 
-    if (run.each.files.count)
+    if (is_streamed(args))
+        run_stream(&run, &source);
+    else if (run.each.files.count)
         run_series(&run);
     else
         run_single(&run);

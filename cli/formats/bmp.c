@@ -30,15 +30,6 @@ typedef struct pixel_format {
     uint64_t palette;  // The palette's position in the file.
 } pixel_format;
 
-// Reads a number, or gives 0 if it lies past the end of the file.
-static uint32_t read_number(bytes file, uint64_t offset, size_t size)
-{
-    uint32_t number = 0;
-    if (offset + size <= file.size)
-        memcpy(&number, file.data + offset, size);
-    return number;
-}
-
 static uint64_t row_size(uint64_t width, uint32_t depth)
 {
     return (width * depth + 31) / 32 * 4;
@@ -46,9 +37,9 @@ static uint64_t row_size(uint64_t width, uint32_t depth)
 
 static const char *read_pixel_format(bytes file, pixel_format *pixels)
 {
-    uint32_t depth = read_number(file, AT_DEPTH, 2);
-    uint32_t compression = read_number(file, AT_COMPRESSION, 4);
-    uint64_t header_end = (uint64_t)AT_INFO + read_number(file, AT_INFO, 4);
+    uint32_t depth = read_little_endian(file, AT_DEPTH, 2);
+    uint32_t compression = read_little_endian(file, AT_COMPRESSION, 4);
+    uint64_t header_end = (uint64_t)AT_INFO + read_little_endian(file, AT_INFO, 4);
     if (header_end < AT_MASKS || header_end > file.size)
         return "its header is cut short, or of OS/2";
     if (compression != UNCOMPRESSED && (compression != BIT_FIELDS || depth < 16))
@@ -60,7 +51,7 @@ static const char *read_pixel_format(bytes file, pixel_format *pixels)
                           : (pixel_format){depth, {0xff0000, 0xff00, 0xff}, header_end};
     int masks = compression != BIT_FIELDS ? 0 : header_end > AT_ALPHA_MASK ? 4 : 3;
     for (int channel = 0; channel < masks; channel++)
-        pixels->masks[channel] = read_number(file, AT_MASKS + 4 * channel, 4);
+        pixels->masks[channel] = read_little_endian(file, AT_MASKS + 4 * channel, 4);
     return NULL;
 }
 
@@ -73,11 +64,11 @@ static uint32_t read_pixel(bytes file, const pixel_format *pixels, uint64_t row,
 {
     uint32_t depth = pixels->depth;
     uint64_t bit = (uint64_t)x * depth;
-    uint32_t stored = read_number(file, row + bit / 8, (depth + 7) / 8);
+    uint32_t stored = read_little_endian(file, row + bit / 8, (depth + 7) / 8);
     if (depth > 8)
         return stored;
     uint32_t index = stored >> (8 - depth - bit % 8) & ((1u << depth) - 1);
-    return read_number(file, pixels->palette + 4 * index, 3);
+    return read_little_endian(file, pixels->palette + 4 * index, 3);
 }
 
 const char *decode_bmp(bytes file, image *out_image)
@@ -86,10 +77,12 @@ const char *decode_bmp(bytes file, image *out_image)
     const char *problem = read_pixel_format(file, &pixels);
     if (problem)
         return problem;
-    uint32_t width = read_number(file, AT_WIDTH, 4), height = read_number(file, AT_HEIGHT, 4);
+    uint32_t width = read_little_endian(file, AT_WIDTH, 4),
+             height = read_little_endian(file, AT_HEIGHT, 4);
     bool from_top = height > INT32_MAX; // The height is negative.
     height = from_top ? 0 - height : height;
-    uint64_t start = read_number(file, AT_PIXEL_OFFSET, 4), stride = row_size(width, pixels.depth);
+    uint64_t start = read_little_endian(file, AT_PIXEL_OFFSET, 4),
+             stride = row_size(width, pixels.depth);
     if (start > file.size || (height && stride > (file.size - start) / height))
         return "the file ends early";
     problem = image_allocate(out_image, width, height);

@@ -70,6 +70,10 @@ const char *image_decode(bytes file, image *out_image)
         {"PNG", "\x89PNG", 0, decode_png},
         {"JPEG", "\xff\xd8\xff", 0, decode_jpeg},
         {"BMP", "BM", 0, decode_bmp},
+        {"PGM", "P2", 0, decode_pnm},
+        {"PGM", "P5", 0, decode_pnm},
+        {"PPM", "P3", 0, decode_pnm},
+        {"PPM", "P6", 0, decode_pnm},
         {"a GIF picture", "GIF8"},
         {"a WebP picture", "WEBP", 8},
         {"a HEIC or AVIF picture", "ftyp", 4},
@@ -90,5 +94,5 @@ const char *image_decode(bytes file, image *out_image)
                            : turn_upright(out_image);
         }
     }
-    return format("expected a PNG, JPEG or BMP picture, but the file is %s", found);
+    return format("expected a PNG, JPEG, BMP, PGM or PPM picture, but the file is %s", found);
 }

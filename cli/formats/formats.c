@@ -1,5 +1,6 @@
 #include "formats/formats.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -9,8 +10,8 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensor files are little-endian");
 
-static const char *read_raw(bytes file, const rp_port *port, const file_settings *settings,
-                            rp_tensor **out_tensor)
+const char *read_raw(bytes file, const rp_port *port, const file_settings *settings,
+                     rp_tensor **out_tensor)
 {
     (void)settings;
     size_t size = rp_dtype_size(port->dtype);
@@ -68,16 +69,21 @@ static const char *write_pb(FILE *stream, const saved_output *output)
 }
 
 static const file_format formats[] = {
-    {".npy", read_npy, write_npy},
-    {".pb", read_pb, write_pb},
-    {".txt", read_text, write_text, ' '},
-    {".csv", read_text, write_text, ','},
-    {".tsv", read_text, write_text, '\t'},
-    {".raw", read_raw, write_raw},
-    {".png", read_picture, write_picture, .encode = encode_png},
-    {".jpg", read_picture, write_picture, .encode = encode_jpeg},
-    {".jpeg", read_picture, write_picture, .encode = encode_jpeg},
-    {".bmp", read_picture, write_picture, .encode = encode_bmp},
+    {".npy", GROUP_TENSORS, read_npy, write_npy},
+    {".npz", GROUP_ARCHIVES, read_npz},
+    {".pb", GROUP_TENSORS, read_pb, write_pb},
+    {".txt", GROUP_TENSORS, read_text, write_text, ' '},
+    {".csv", GROUP_TENSORS, read_text, write_text, ','},
+    {".tsv", GROUP_TENSORS, read_text, write_text, '\t'},
+    {".raw", GROUP_TENSORS, read_raw, write_raw},
+    {".bin", GROUP_BINARIES, read_raw, write_raw},
+    {".png", GROUP_PICTURES, read_picture, write_picture, .encode = encode_png},
+    {".jpg", GROUP_PICTURES, read_picture, write_picture, .encode = encode_jpeg},
+    {".jpeg", GROUP_PICTURES, read_picture, write_picture, .encode = encode_jpeg},
+    {".bmp", GROUP_PICTURES, read_picture, write_picture, .encode = encode_bmp},
+    {".pgm", GROUP_NETPBM, read_picture, write_picture, .encode = encode_pnm},
+    {".ppm", GROUP_NETPBM, read_picture, write_picture, .encode = encode_pnm},
+    {".wav", GROUP_SOUNDS, read_sound},
 };
 
 const file_format *find_format(const char *path)
@@ -95,10 +101,57 @@ bool is_picture(const char *path)
     return kind && kind->encode;
 }
 
-const char *known_extensions(void)
+bool is_sound(const char *path)
+{
+    const file_format *kind = find_format(path);
+    return kind && kind->read == read_sound;
+}
+
+static bool could_be_numbers(bytes start)
+{
+    bool has_digit = false;
+    for (const uint8_t *byte = start.data; byte < start.data + start.size; byte++) {
+        if (*byte < ' ' && !isspace(*byte))
+            return false;
+        has_digit |= isdigit(*byte);
+    }
+    return has_digit;
+}
+
+const file_format *recognise_format(bytes start)
+{
+    static const struct {
+        const char *signature, *extension;
+    } kinds[] = {
+        {"\x93NUMPY", ".npy"}, {"PK\3\4", ".npz"}, {"\x89PNG", ".png"},  {"\xff\xd8\xff", ".jpg"},
+        {"RIFF", ".wav"},      {"RF64", ".wav"},   {"\xff\xfe", ".txt"}, {"\xfe\xff", ".txt"},
+        {"P2", ".pgm"},        {"P5", ".pgm"},     {"P3", ".ppm"},       {"P6", ".ppm"},
+        {"BM", ".bmp"},
+    };
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        size_t length = strlen(kinds[i].signature);
+        if (start.size >= length && memcmp(start.data, kinds[i].signature, length) == 0)
+            return find_format(kinds[i].extension);
+    }
+    return could_be_numbers(start) ? find_format(".txt") : NULL;
+}
+
+static const char *list_extensions(bool only_writable)
 {
     word_list extensions = {0};
-    for (size_t i = 0; i < COUNT_OF(formats); i++)
-        add_word(&extensions, formats[i].extension);
-    return enumerate(&extensions);
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (formats[i].write || !only_writable)
+            add_word(&extensions, formats[i].extension);
+    }
+    return join(&extensions, ", ");
+}
+
+const char *known_extensions(void)
+{
+    return list_extensions(false);
+}
+
+const char *writable_extensions(void)
+{
+    return list_extensions(true);
 }

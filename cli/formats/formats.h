@@ -6,8 +6,9 @@
 #include <stdio.h>
 
 #include "formats/image.h"
-#include "redpoll/model.h"
+#include "redpoll/frame.h"
 #include "support/files.h"
+#include "support/text.h"
 
 enum {
     MAX_CHANNELS = 4
@@ -22,6 +23,13 @@ typedef struct number_list {
 // What the command line says of the files.
 typedef struct file_settings {
     const char *encoding; // It applies to text with no byte-order mark. NULL means UTF-8.
+
+    // Which part of a picture or a frame the model sees, and how. An empty crop is all of it.
+    number_list crop;
+    int32_t turn;
+    bool mirror;
+    rp_fit fit;
+    number_list padding;
 
     // How pixels map to a tensor's values.
     number_list mean;
@@ -38,10 +46,22 @@ typedef const char *tensor_reader(bytes file, const rp_port *port, const file_se
 typedef struct saved_output saved_output;
 typedef const char *tensor_writer(FILE *stream, const saved_output *output);
 
+// From a folder, the tool takes the files of only one group: the first of these that it finds.
+typedef enum file_group {
+    GROUP_PICTURES,
+    GROUP_TENSORS,
+    GROUP_NETPBM,
+    GROUP_SOUNDS,
+    GROUP_ARCHIVES,
+    GROUP_BINARIES,
+    GROUP_COUNT,
+} file_group;
+
 typedef struct file_format {
     const char *extension;
+    file_group group;
     tensor_reader *read;
-    tensor_writer *write;
+    tensor_writer *write;  // It is NULL if the format is only read.
     char delimiter;        // It separates the values in a text format.
     image_encoder *encode; // Only the formats of pictures have this.
 } file_format;
@@ -56,11 +76,21 @@ struct saved_output {
 // Returns the format that the path's extension names, in upper or lower case, or else NULL.
 const file_format *find_format(const char *path);
 bool is_picture(const char *path);
-// Returns a list for a message, such as ".npy, .pb, ...".
+bool is_sound(const char *path);
+// Returns the format that the start of a nameless file suggests, or else NULL.
+const file_format *recognise_format(bytes start);
+// These return a list for a message, such as ".npy, .pb, ...".
 const char *known_extensions(void);
+const char *writable_extensions(void);
 
-tensor_reader read_npy, read_text, read_picture;
+tensor_reader read_npy, read_npz, read_raw, read_text, read_picture, read_sound;
 tensor_writer write_npy, write_text, write_picture;
+
+// Whether a NumPy archive has several arrays, of which one is named for the port.
+bool npz_names_among_others(bytes file, const rp_port *port);
+
+// Returns the settings as the library takes them for a frame. Its lists lie in scratch memory.
+rp_frame_options frame_options_of(const file_settings *settings);
 
 // Reads a flat list of numbers that are separated by any of `separators`. Lines mean nothing.
 const char *read_number_list(char *text, const char *separators, const rp_port *port,

@@ -32,10 +32,6 @@ typedef struct bitmap {
 // Tells the format by the content, and turns the picture upright as its EXIF data says.
 const char *image_decode(bytes file, image *out_image);
 
-// Returns `width` x `height` RGBA pixels on the 0..255 scale. The filter is bilinear, and widens to
-// cover all the pixels when it shrinks.
-float *image_resample(const image *source, size_t width, size_t height);
-
 // A decoder calls this to set the size and allocate. It refuses a size that no real picture has.
 const char *image_allocate(image *picture, size_t width, size_t height);
 uint16_t *image_pixel(const image *picture, size_t x, size_t y);
@@ -43,9 +39,9 @@ uint16_t *image_pixel(const image *picture, size_t x, size_t y);
 void image_set(image *picture, size_t x, size_t y, const uint8_t rgb[3], uint8_t alpha);
 
 typedef const char *image_decoder(bytes file, image *out_image);
-image_decoder decode_png, decode_jpeg, decode_bmp;
+image_decoder decode_png, decode_jpeg, decode_bmp, decode_pnm;
 
 typedef const char *image_encoder(FILE *stream, const bitmap *picture);
-image_encoder encode_png, encode_jpeg, encode_bmp;
+image_encoder encode_png, encode_jpeg, encode_bmp, encode_pnm;
 
 #endif

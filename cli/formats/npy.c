@@ -83,7 +83,8 @@ static const char *parse_shape(const char *text, npy_header *header)
 static const char *parse_header(bytes *file, npy_header *header)
 {
     if (file->size >= 2 && memcmp(file->data, "PK", 2) == 0)
-        return "expected one NumPy array, but this is a zip archive, as numpy.savez() writes";
+        return "expected one NumPy array, but this is a zip archive, as numpy.savez() writes: name "
+               "it .npz";
     if (file->size < LENGTH_OFFSET + 4 || memcmp(file->data, magic, MAGIC_SIZE) != 0)
         return "expected a NumPy array, but the file does not start as numpy.save() starts one";
 

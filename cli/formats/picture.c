@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "formats/formats.h"
+#include "redpoll/redpoll.h"
 #include "support/console.h"
 #include "support/tensors.h"
 
@@ -91,33 +92,6 @@ static void warn_of_transparency(const image *picture)
     }
 }
 
-static double luma(const float *rgb)
-{
-    return 0.299 * rgb[0] + 0.587 * rgb[1] + 0.114 * rgb[2];
-}
-
-static void normalise(const float *pixels, const layout *axes, const file_settings *settings,
-                      const rp_port *port, float *values)
-{
-    // For a quantised input, --mean and --std give the real values that its integers stand for.
-    bool quantised = port->scale > 0 && (settings->mean.count || settings->std.count);
-    number_list range = default_range(quantised ? RP_FLOAT32 : port->dtype);
-    double default_std = UINT8_MAX / (range.values[1] - range.values[0]);
-    for (size_t channel = 0; channel < axes->channels; channel++) {
-        double mean = value_for(&settings->mean, channel, -range.values[0]);
-        double std = value_for(&settings->std, channel, default_std);
-        size_t colour = colour_of(axes, settings, channel);
-        for (size_t i = 0; i < axes->width * axes->height; i++) {
-            const float *rgba = pixels + 4 * i;
-            double level = axes->channels == 1 ? luma(rgba) : rgba[colour];
-            double value = (level - mean) / std;
-            value = quantised ? value / port->scale + port->zero_point : value;
-            values[element_index(axes, i, channel)] =
-                (float)(is_float(port->dtype) ? value : rint(value));
-        }
-    }
-}
-
 // Gives the settings with the normalisation in the port's metadata, unless the user has given any.
 // Integers with no scale stand for no real values, so they stay the pixels' own levels.
 static const char *add_metadata(const rp_port *port, size_t channels, file_settings *settings)
@@ -138,16 +112,92 @@ static const char *add_metadata(const rp_port *port, size_t channels, file_setti
     return NULL;
 }
 
-// Open dimensions take the picture's own size.
-static void settle_sizes(const rp_port *port, const image *picture, layout *axes, int64_t *shape)
+// For a quantised input, --mean and --std give the real values that its integers stand for. This
+// makes them give the integers.
+static void add_quantisation(const rp_port *port, size_t channels, file_settings *settings)
 {
-    int64_t own[RP_MAX_RANK] = {1};
-    own[axes->channel_axis] = 3;
-    own[axes->height_axis] = (int64_t)picture->height;
-    own[axes->height_axis + 1] = (int64_t)picture->width;
-    for (size_t axis = 0; axis < port->rank; axis++)
-        shape[axis] = port->shape[axis] < 0 ? own[axis] : port->shape[axis];
-    take_sizes(axes, shape);
+    if (!(port->scale > 0) || (!settings->mean.count && !settings->std.count))
+        return;
+    const file_settings given = *settings;
+    settings->mean.count = settings->std.count = channels;
+    for (size_t i = 0; i < channels; i++) {
+        double std = settings->std.values[i] = value_for(&given.std, i, UINT8_MAX) * port->scale;
+        settings->mean.values[i] = value_for(&given.mean, i, 0) - port->zero_point * std;
+    }
+}
+
+static float *floats_of(const number_list *list)
+{
+    float *floats = scratch_alloc(MAX_CHANNELS, sizeof *floats);
+    for (size_t i = 0; i < list->count; i++)
+        floats[i] = (float)list->values[i];
+    return floats;
+}
+
+rp_frame_options frame_options_of(const file_settings *settings)
+{
+    rp_frame_options options = {
+        sizeof options,
+        .turn = settings->turn,
+        .mirror = settings->mirror,
+        .fit = settings->fit,
+        .bgr = settings->bgr,
+        .mean = floats_of(&settings->mean),
+        .mean_count = settings->mean.count,
+        .std = floats_of(&settings->std),
+        .std_count = settings->std.count,
+        .padding = floats_of(&settings->padding),
+        .padding_count = settings->padding.count,
+    };
+    memcpy(options.crop, floats_of(&settings->crop), sizeof options.crop);
+    return options;
+}
+
+// Makes a model that takes the frame, and only passes on what the port would be given.
+static rp_status create_converter(const rp_port *port, const rp_frame_options *options,
+                                  rp_model **out_model)
+{
+    rp_network *network;
+    rp_model *identity = NULL;
+    rp_status status = rp_network_create(RP_LAYOUT_NCHW, &network);
+    if (status == RP_OK) {
+        rp_term input = rp_network_input(network, "picture", port->dtype, port->rank, port->shape);
+        rp_network_output(network, "tensor", input);
+        status = rp_network_build(network, &identity);
+    }
+    if (status == RP_OK)
+        status = rp_model_with_frame(identity, options, out_model);
+    rp_model_release(identity);
+    rp_network_release(network);
+    return status;
+}
+
+// The picture goes through the library as a frame does. That is done on the CPU, and apart from the
+// model, so that each picture may have its own size and every device is given the same tensor.
+static const char *convert(const image *picture, const rp_port *port, rp_frame_options options,
+                           rp_tensor **out_tensor)
+{
+    options.format = RP_FRAME_RGBA16;
+    options.width = (uint32_t)picture->width;
+    options.height = (uint32_t)picture->height;
+    options.antialias = true;
+    int64_t count = (int64_t)(4 * picture->width * picture->height);
+    rp_session_options on_cpu = {sizeof on_cpu, .device = "cpu", .threads = 1};
+    rp_model *model = NULL;
+    rp_session *session = NULL;
+    rp_tensor *pixels = NULL;
+    bool is_done = create_converter(port, &options, &model) == RP_OK &&
+                   rp_session_create(model, &on_cpu, &session) == RP_OK &&
+                   rp_tensor_wrap(RP_UINT16, 1, &count, picture->samples,
+                                  (size_t)count * sizeof *picture->samples, &pixels) == RP_OK &&
+                   rp_session_set_input(session, NULL, pixels) == RP_OK &&
+                   rp_session_run(session) == RP_OK;
+    const char *problem = is_done ? NULL : format("%s", rp_last_error());
+    *out_tensor = is_done ? rp_tensor_retain(rp_session_get_output(session, 0)) : NULL;
+    rp_session_release(session);
+    rp_tensor_release(pixels);
+    rp_model_release(model);
+    return problem;
 }
 
 const char *read_picture(bytes file, const rp_port *port, const file_settings *settings,
@@ -164,25 +214,21 @@ const char *read_picture(bytes file, const rp_port *port, const file_settings *s
                       port_shape_text(port));
     if (problem || (problem = image_decode(file, &picture)))
         return problem;
-    int64_t shape[RP_MAX_RANK] = {0};
-    settle_sizes(port, &picture, &axes, shape);
+    int64_t declared = port->shape[axes.channel_axis];
+    size_t channels = declared < 0 ? 3 : (size_t)declared;
     file_settings settled = *settings;
-    if ((problem = add_metadata(port, axes.channels, &settled)) ||
-        (problem = check_count("--mean", &settings->mean, axes.channels)) ||
-        (problem = check_count("--std", &settings->std, axes.channels)))
+    if ((problem = add_metadata(port, channels, &settled)) ||
+        (problem = check_count("--mean", &settings->mean, channels)) ||
+        (problem = check_count("--std", &settings->std, channels)))
         return problem;
-    if (axes.channels < 4)
+    add_quantisation(port, channels, &settled);
+    if (channels < 4)
         warn_of_transparency(&picture);
 
-    rp_tensor *reals;
-    if (rp_tensor_create(RP_FLOAT32, port->rank, shape, &reals) != RP_OK)
-        return format("%s", rp_last_error());
-    normalise(image_resample(&picture, axes.width, axes.height), &axes, &settled, port,
-              rp_tensor_data(reals));
-    if (rp_tensor_convert(reals, port->dtype, out_tensor) != RP_OK)
-        problem = format("%s", rp_last_error());
-    rp_tensor_release(reals);
-    return problem;
+    rp_frame_options options = frame_options_of(&settled);
+    options.channel_axis =
+        axes.channel_axis > axes.height_axis ? RP_CHANNEL_AXIS_LAST : RP_CHANNEL_AXIS_FIRST;
+    return convert(&picture, port, options, out_tensor);
 }
 
 static void take_samples(const saved_output *output, const layout *axes, uint8_t *samples)

@@ -5,7 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "formats/sound.h"
 #include "job/job.h"
+#include "job/rate.h"
 #include "job/series.h"
 #include "support/console.h"
 #include "support/tensors.h"
@@ -61,10 +63,25 @@ rp_port *job_input_ports(const job *work)
     rp_port *ports = scratch_alloc(work->info->input_count, sizeof *ports);
     for (size_t i = 0; i < work->info->input_count; i++) {
         ports[i] = *rp_model_get_input(work->model, i);
-        if (shapes[i])
+        if (shapes[i] && i != work->frame_input) // That shape is the image's, not the frame's.
             settle_shape(&ports[i], shapes[i], "--shape");
     }
     return ports;
+}
+
+// Gives an array the batch of one that it lacks, if that is all that keeps it from fitting.
+static void add_batch(const rp_port *port, rp_tensor **tensor)
+{
+    size_t rank = rp_tensor_rank(*tensor);
+    int64_t shape[RP_MAX_RANK + 1] = {1};
+    memcpy(shape + 1, rp_tensor_shape(*tensor), rank * sizeof *shape);
+    if (!port->has_shape || !fits(port, rank + 1, shape))
+        return;
+    rp_tensor *batch;
+    check(rp_tensor_create(rp_tensor_dtype(*tensor), rank + 1, shape, &batch));
+    memcpy(rp_tensor_data(batch), rp_tensor_data(*tensor), rp_tensor_byte_size(batch));
+    rp_tensor_release(*tensor);
+    *tensor = batch;
 }
 
 static const char *parse_input(job *work, size_t index, const rp_port *port, tensor_reader *read,
@@ -74,6 +91,10 @@ static const char *parse_input(job *work, size_t index, const rp_port *port, ten
     const char *problem = read(contents, port, settings, &tensor);
     if (problem)
         return problem;
+    add_batch(port, &tensor);
+    work->reads_picture |= read == read_picture;
+    if (read == read_sound)
+        work->sample_rate = sample_rate_of(contents);
     rp_tensor_release(work->inputs[index]);
     work->inputs[index] = tensor;
     // Exporters declare no dimensions for "unknown" too, so the session judges that case.
@@ -91,36 +112,84 @@ static void declare_source(job *work, const char *path)
 
 static void warn_of_idle_scaling(const job *work)
 {
-    if (!work->reads_picture && (work->settings.mean.count || work->settings.std.count))
+    const file_settings *given = &work->settings;
+    if (!work->reads_picture && (given->mean.count || given->std.count))
         warning("--mean and --std have no effect: no input is a picture");
+    if (!work->reads_picture &&
+        (given->fit || given->padding.count || given->crop.count || given->turn || given->mirror))
+        warning(
+            "--fit, --padding, --crop, --turn and --mirror have no effect: no input is a picture");
+}
+
+// Standard input has no name, so its first bytes tell its format. They are judged before the rest
+// is read, since raw video may never end.
+static const char *parse_standard_input(job *work, size_t index, const rp_port *port)
+{
+    enum {
+        START_SIZE = 4096
+    };
+    if (feof(stdin))
+        return "another input has already read it";
+    bytes start = read_more(stdin, "-", (bytes){0}, START_SIZE);
+    const file_format *kind = work->settings.encoding && !recognise_format(start)
+                                  ? find_format(".txt")
+                                  : recognise_format(start);
+    if (!start.size)
+        return "it is empty";
+    if (!kind)
+        return "expected a NumPy file, a picture, a WAV file or numbers. For raw video, give its "
+               "format and size, as in --frames nv12:1280x720";
+    return parse_input(work, index, port, kind->read, read_more(stdin, "-", start, SIZE_MAX),
+                       &work->settings);
 }
 
 // Reads one input, and gives the port the shape that the input has.
 static void read_input(job *work, size_t index, rp_port *port, const char *source)
 {
     const file_format *kind = find_format(source);
-    bool exists = access(source, F_OK) == 0;
+    bool exists = access(source, F_OK) == 0, is_piped = is_standard_input(source);
     bool is_inline =
         !kind && !exists && *source && strchr("0123456789+-.[", *source) && !strchr(source, '/');
     if (!kind && !is_inline && !exists)
         fail("input '%s': there is no file or folder '%s'", port->name, source);
-    if (!kind && !is_inline)
+    if (!kind && !is_inline && !is_piped)
         fail("input '%s': expected a file that ends in one of %s, but got '%s'", port->name,
              known_extensions(), source);
-    if (kind) {
+    if (kind || is_piped)
         declare_source(work, source);
-        work->first_file = work->first_file ? work->first_file : source;
-    }
+    if (kind && !work->first_file)
+        work->first_file = source;
 
     scratch_mark mark = scratch_take_mark();
     bytes typed = {(const uint8_t *)source, strlen(source)};
     const char *problem =
-        kind ? parse_input(work, index, port, kind->read, read_file(source), &work->settings)
-             : parse_input(work, index, port, read_text, typed, &(file_settings){0});
+        is_piped ? parse_standard_input(work, index, port)
+        : kind   ? parse_input(work, index, port, kind->read, read_file(source), &work->settings)
+                 : parse_input(work, index, port, read_text, typed, &(file_settings){0});
     if (problem)
-        fail("input '%s' from '%s': %s", port->name, source, problem);
+        fail("input '%s' from %s: %s", port->name,
+             is_piped ? "standard input" : format("'%s'", source), problem);
     scratch_free_since(mark);
     memcpy(port->shape, rp_tensor_shape(work->inputs[index]), port->rank * sizeof(int64_t));
+}
+
+// An archive that is given for one input also serves those for which it has an array, if -i gives
+// them nothing.
+static void share_archive(job *work, rp_port *ports, const char *source, const word_list *sources)
+{
+    const file_format *kind = find_format(source);
+    if (!kind || kind->read != read_npz || work->info->input_count == 1)
+        return;
+    scratch_mark mark = scratch_take_mark();
+    bytes archive = read_file(source);
+    for (size_t i = 0; i < work->info->input_count; i++) {
+        if (sources[i].count || work->inputs[i] || !npz_names_among_others(archive, &ports[i]))
+            continue;
+        const char *problem = parse_input(work, i, &ports[i], read_npz, archive, &work->settings);
+        if (problem)
+            fail("input '%s' from '%s': %s", ports[i].name, source, problem);
+    }
+    scratch_free_since(mark);
 }
 
 const char *job_read_next(job *work, const series *each, const char *file)
@@ -130,8 +199,10 @@ const char *job_read_next(job *work, const series *each, const char *file)
         return strerror(errno);
     if (!kind)
         return format("expected a file that ends in one of %s", known_extensions());
-    return parse_input(work, each->input, &each->port, kind->read, read_file(file),
-                       &work->settings);
+    work->sample_rate = 0;
+    const char *problem =
+        parse_input(work, each->input, &each->port, kind->read, read_file(file), &work->settings);
+    return problem ? problem : job_settle_rate(work);
 }
 
 // A model that `compare --save` wrote holds values for its inputs: see rp_model_extract().
@@ -173,13 +244,28 @@ static void zero_states(job *work, const rp_port *ports)
     }
 }
 
-series job_read_inputs(job *work)
+// Finishes the inputs that follow from those that have been read.
+static void complete_inputs(job *work, rp_port *ports, const word_list *sources)
+{
+    for (size_t i = 0; i < work->info->input_count; i++) {
+        if (sources[i].count == 1 && work->inputs[i])
+            share_archive(work, ports, sources[i].words[0], sources);
+    }
+    check_problem(job_settle_rate(work));
+    warn_of_idle_scaling(work);
+    take_saved_inputs(work);
+    zero_states(work, ports);
+}
+
+series job_read_inputs(job *work, size_t streamed)
 {
     rp_port *ports = job_input_ports(work);
     const word_list *sources =
         job_assign_many(work, rp_model_get_input, &work->args->inputs, "--input");
     series each = {.input = work->info->input_count};
     for (size_t i = 0; i < work->info->input_count; i++) {
+        if (i == streamed)
+            continue;
         if (sources[i].count == 1 && !is_folder(sources[i].words[0]))
             read_input(work, i, &ports[i], sources[i].words[0]);
         else if (sources[i].count && job_is_state(work, i))
@@ -192,13 +278,14 @@ series job_read_inputs(job *work)
     }
     for (size_t i = 0; i < each.files.count; i++)
         declare_source(work, each.files.words[i]);
-    warn_of_idle_scaling(work);
-    take_saved_inputs(work);
-    zero_states(work, ports);
+    complete_inputs(work, ports, sources);
 
     word_list missing = {0};
+    bool has_sounds = each.files.count && is_sound(each.files.words[0]);
     for (size_t i = 0; i < work->info->input_count; i++) {
-        if (!work->inputs[i] && i != each.input && !job_is_state(work, i))
+        bool comes_later =
+            i == each.input || i == streamed || (has_sounds && is_rate_input(&ports[i]));
+        if (!work->inputs[i] && !comes_later && !job_is_state(work, i))
             add_word(&missing, format("'%s' (%s, %s)", ports[i].name, rp_dtype_name(ports[i].dtype),
                                       port_shape_text(&ports[i])));
     }
@@ -268,8 +355,7 @@ const char *job_read_or_invent_inputs(job *work)
         if (sources[i])
             read_input(work, i, &ports[i], sources[i]);
     }
-    warn_of_idle_scaling(work);
-    take_saved_inputs(work);
-    zero_states(work, ports);
+    complete_inputs(work, ports,
+                    job_assign_many(work, rp_model_get_input, &work->args->inputs, "--input"));
     return job_invent_inputs(work, ports);
 }

@@ -28,7 +28,7 @@ static rp_state_pair parse_pair(const job *work, const char *word)
 
 job job_open(const arguments *args)
 {
-    job work = {.args = args, .settings = args->settings};
+    job work = {.args = args, .settings = args->settings, .frame_input = NO_INPUT};
     rp_model_options options = {sizeof options,
                                 .data_folder = args->data_folder,
                                 .data_root = args->data_root,

@@ -5,6 +5,8 @@
 #include "options.h"
 #include "redpoll/redpoll.h"
 
+#define NO_INPUT SIZE_MAX
+
 typedef struct job {
     const arguments *args;
     rp_model *model;
@@ -14,10 +16,16 @@ typedef struct job {
     rp_state_pair *states;  // There is one for each --state.
     const char *first_file; // The first file that an input was read from, or NULL.
     bool reads_picture;
+    size_t frame_input;   // The input that --frames has replaced in `model`, or NO_INPUT.
+    uint32_t sample_rate; // That of the sound that was read last, or 0.
+    bool feeds_rate;      // An input is given that rate, since -i gives it none.
 } job;
 
 job job_open(const arguments *args);
 void job_close(job *work);
+
+// Replaces the model by one that takes the frames of --frames, if that is given.
+void job_take_frames(job *work);
 
 // Returns the model's input ports, with the sizes that --shape gives.
 rp_port *job_input_ports(const job *work);
@@ -31,9 +39,9 @@ typedef struct series {
     word_list files; // The list is empty if there is no such input.
 } series;
 
-// Reads the inputs that -i names, except for a series, which it returns. A missing input is an
-// error.
-series job_read_inputs(job *work);
+// Reads the inputs that -i names, except for `streamed`, which may be NO_INPUT, and for a series,
+// which it returns. A missing input is an error.
+series job_read_inputs(job *work, size_t streamed);
 
 // The next three return the problem, or NULL. The first makes a file the series' input.
 const char *job_read_next(job *work, const series *each, const char *file);

@@ -9,6 +9,15 @@
 
 #define PLACE "{}"
 
+static const char *const group_names[GROUP_COUNT] = {
+    [GROUP_PICTURES] = "PNG, JPEG or BMP pictures",
+    [GROUP_TENSORS] = "tensor files",
+    [GROUP_NETPBM] = "PGM or PPM pictures",
+    [GROUP_SOUNDS] = "WAV files",
+    [GROUP_ARCHIVES] = ".npz files",
+    [GROUP_BINARIES] = ".bin files",
+};
+
 static int is_visible(const struct dirent *entry)
 {
     return entry->d_name[0] != '.';
@@ -21,22 +30,23 @@ static void add_folder(word_list *files, const char *folder)
     if (count < 0)
         fail("cannot read the folder '%s': %s", folder, strerror(errno));
     const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
-    word_list pictures = {0}, tensors = {0};
+    word_list groups[GROUP_COUNT] = {0};
     for (int i = 0; i < count; i++) {
         const char *path = format("%s%s%s", folder, slash, entries[i]->d_name);
         if (find_format(path) && !is_folder(path))
-            add_word(is_picture(path) ? &pictures : &tensors, path);
+            add_word(&groups[find_format(path)->group], path);
         free(entries[i]);
     }
     free(entries);
 
-    const word_list *taken = pictures.count ? &pictures : &tensors;
+    const word_list *taken = groups;
+    while (!taken->count && taken + 1 < groups + GROUP_COUNT)
+        taken++;
     if (!taken->count)
         fail("the folder '%s' has no file that ends in one of %s", folder, known_extensions());
     if (taken->count < (size_t)count)
         note("passing over %zu of the %d entries of '%s', which are not %s",
-             (size_t)count - taken->count, count, folder,
-             pictures.count ? "PNG, JPEG or BMP pictures" : "tensor files");
+             (size_t)count - taken->count, count, folder, group_names[taken - groups]);
     for (size_t i = 0; i < taken->count; i++)
         add_word(files, taken->words[i]);
 }

@@ -4,7 +4,7 @@
 
 #include "options.h"
 
-// Replaces each folder by its pictures, or else by its tensor files, in natural order.
+// Replaces each folder by its files of one file_group, in natural order.
 word_list list_files(const word_list *paths);
 
 // Whether an output's path has "{}" in it.

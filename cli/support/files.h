@@ -12,6 +12,9 @@ typedef struct bytes {
     size_t size;
 } bytes;
 
+// Reads a number of up to four bytes, or gives 0 if it lies past the end.
+uint32_t read_little_endian(bytes file, uint64_t offset, size_t size);
+
 // Returns the last dot of a file's name and what follows it, or else the empty end of `path`.
 const char *find_extension(const char *path);
 
@@ -20,6 +23,15 @@ bool is_folder(const char *path);
 // Makes the folders on the way to a file, as far as it can.
 void make_folders(const char *path);
 
+// Whether the path is "-".
+bool is_standard_input(const char *path);
+
+// Opens a file, a pipe or standard input for reading.
+FILE *open_input(const char *path);
+
+// Returns `start`, and then up to `most` bytes in all from `stream`, in scratch memory.
+bytes read_more(FILE *stream, const char *path, bytes start, size_t most);
+
 // Reads a file or a pipe into scratch memory.
 bytes read_file(const char *path);
 
@@ -27,6 +39,8 @@ bytes read_file(const char *path);
 // it is one of the inputs or another output, or cannot be created.
 void declare_input_file(const char *path);
 void declare_output_file(const char *path);
+// Checks an output as above, but keeps no record of it, since a stream has no end of them.
+void check_output_file(const char *path);
 // Declares an output that may be read-only, in which case it is left as it is.
 void declare_cache_file(const char *path);
 

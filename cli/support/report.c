@@ -20,6 +20,7 @@ static struct {
         FIELD,
         BLOCK
     } latest;
+    bool is_one_line;
     size_t item_count;
     const char *label; // The label of the list item that is open, or NULL.
 } report;
@@ -167,9 +168,19 @@ static const char *line_start(void)
     return report.label ? "\n      " : "\n  ";
 }
 
+// Starts a member of an object, or an element of a list.
+static void separate(bool is_first, const char *indent)
+{
+    if (report.is_one_line)
+        fputs(is_first ? "" : ", ", stdout);
+    else
+        printf("%s%s%s", is_first ? "" : ",", line_start(), indent);
+}
+
 static void begin_member(const char *key)
 {
-    printf("%s%s\"%s\": ", report.latest == NOTHING ? "" : ",", line_start(), key);
+    separate(report.latest == NOTHING, "");
+    printf("\"%s\": ", key);
     report.latest = FIELD;
 }
 
@@ -197,10 +208,11 @@ static void print_json_table(const table *rows)
     putchar('[');
     for (size_t row = 0; row < rows->row_count; row++) {
         scratch_mark mark = scratch_take_mark();
-        printf("%s%s  %s", row ? "," : "", line_start(), object_cell(rows->rows[row]).json);
+        separate(row == 0, "  ");
+        fputs(object_cell(rows->rows[row]).json, stdout);
         scratch_free_since(mark);
     }
-    printf("%s]", rows->row_count ? line_start() : "");
+    printf("%s]", rows->row_count && !report.is_one_line ? line_start() : "");
 }
 
 typedef struct column_layout {
@@ -320,4 +332,20 @@ void report_list_end(void)
 {
     if (report.json)
         fputs("\n  ]", stdout);
+}
+
+void report_line_begin(bool json, const char *label)
+{
+    report_begin(json);
+    report.is_one_line = true;
+    report.label = label;
+}
+
+void report_line_end(void)
+{
+    report.is_one_line = false;
+    report.label = NULL;
+    if (report.json)
+        puts("}");
+    flush_results();
 }

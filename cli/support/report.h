@@ -70,4 +70,9 @@ void report_item_begin(const char *key, const char *label);
 void report_item_end(void);
 void report_list_end(void);
 
+// A report that stands alone, as one of a stream's. As JSON it is one line, and as text it is like
+// a list's item.
+void report_line_begin(bool json, const char *label);
+void report_line_end(void);
+
 #endif

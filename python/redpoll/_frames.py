@@ -128,7 +128,9 @@ def _with_frame(base: Any, frame: Frame) -> Any:
 
 
 def with_frames(model: Any, frames: Frame | Sequence[Frame] | None) -> Any:
-    for frame in frames if isinstance(frames, list | tuple) else [frames] if frames else []:
+    if frames is None:
+        return model
+    for frame in frames if isinstance(frames, Sequence) else [frames]:
         model = _with_frame(model, frame)
     return model
 

@@ -1,5 +1,5 @@
-// Reads a BMP file. Any other input becomes the EXIF data of a sound JPEG file, since the rest of
-// that format is libjpeg's to read.
+// Reads a BMP, PGM or PPM file. Any other input becomes the EXIF data of a sound JPEG file, since
+// the rest of that format is libjpeg's to read.
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,7 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         {"x", RP_FLOAT32, true, 3, {4, -1, -1}},
     };
     bytes file = {data, size};
-    bool is_bmp = size >= 2 && memcmp(data, "BM", 2) == 0;
-    read_as_input(".bmp", is_bmp ? file : jpeg_with_exif(file), &ports[size % COUNT_OF(ports)]);
+    bool is_ours = size >= 2 && (memcmp(data, "BM", 2) == 0 || data[0] == 'P');
+    read_as_input(".bmp", is_ours ? file : jpeg_with_exif(file), &ports[size % COUNT_OF(ports)]);
     return 0;
 }

@@ -42,6 +42,7 @@ import test_tflite_selection  # noqa: E402
 import test_tflite_stablehlo  # noqa: E402
 import test_tflite_storage  # noqa: E402
 import test_tool_pictures  # noqa: E402
+import test_tool_sound  # noqa: E402
 import test_tool_tensors  # noqa: E402
 import tflite_oracle  # noqa: E402
 from random_graph import RandomGraph  # noqa: E402
@@ -169,6 +170,8 @@ def numpy_seeds():
     for dtype in ("<f4", ">f8", "<f2", "u1", "?", ">i8"):
         yield test_tool_tensors.npy_bytes(array.astype(dtype))
         yield test_tool_tensors.npy_bytes(np.asfortranarray(array, dtype), (2, 0))
+    yield test_tool_tensors.npz_bytes(array)
+    yield test_tool_tensors.npz_bytes(a=array, x=np.float32(array), save=np.savez_compressed)
     yield numpy_helper.from_array(array).SerializeToString()
     for name in ("FLOAT", "INT32", "INT4", "DOUBLE"):
         dtype = getattr(onnx.TensorProto, name)
@@ -185,11 +188,18 @@ def picture_seeds():
     picture = test_tool_pictures.PICTURE.resize((3, 2))
     for mode in ("RGB", "RGBA", "L", "P", "1"):
         yield test_tool_pictures.encoded(picture.convert(mode), "BMP")
+    yield test_tool_pictures.encoded(picture, "PPM")
+    yield from (b"P5 # A comment.\n2 1 999\n\1\2\3\4", b"P2 2 1 9 0 9", b"P3 1 1 255 1 2 3")
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif.endian = "<>"[orientation % 2]
         exif[0x10F], exif[0x112] = "maker", orientation
         yield exif.tobytes().removeprefix(b"Exif\0\0")
+
+
+def sound_seeds():
+    yield from test_tool_sound.FILES.values()
+    yield test_tool_sound.wav(test_tool_sound.STEREO)
 
 
 def tuning_seeds():
@@ -222,6 +232,7 @@ SEEDS = {
     "onnx": onnx_seeds,
     "picture": picture_seeds,
     "quirks": quirks_seeds,
+    "sound": sound_seeds,
     "spirv": spirv_seeds,
     "text": text_seeds,
     "tflite": tflite_seeds,

@@ -22,11 +22,17 @@ def _offset(builder, value):
         for item in reversed(items):
             builder.PrependUOffsetTRelative(item)
         return builder.EndVector()
-    offsets = {field: _offset(builder, v) for field, v in value.items() if not isinstance(v, int)}
+    offsets = {
+        field: _offset(builder, v)
+        for field, v in value.items()
+        if not isinstance(v, int | np.uint32)
+    }
     builder.StartObject(8)
     for field, member in value.items():
         if field in offsets:
             builder.PrependUOffsetTRelativeSlot(field, offsets[field], 0)
+        elif isinstance(member, np.uint32):
+            builder.PrependUint32Slot(field, int(member), 0)
         else:
             builder.PrependInt8Slot(field, member, 0)
     return builder.EndObject()

@@ -25,8 +25,18 @@ enum {
 };
 
 enum {
-    PORT_PROCESS_UNITS = 4,
+    PORT_CONTENT = 3,
+    PORT_PROCESS_UNITS,
     PORT_FILES = 6,
+};
+
+enum {
+    CONTENT_TYPE,
+    CONTENT_PROPERTIES,
+};
+
+enum {
+    AUDIO_SAMPLE_RATE
 };
 
 enum {
@@ -44,8 +54,10 @@ enum {
     FILE_TYPE = 2,
 };
 
-// Values of UNIT_TYPE and FILE_TYPE. A classifier's labels name an axis, and a detector's a value.
+// Values of CONTENT_TYPE, UNIT_TYPE and FILE_TYPE. A classifier's labels name an axis, and a
+// detector's a value.
 enum {
+    CONTENT_IS_AUDIO = 4,
     UNIT_IS_NORMALISATION = 1,
     FILE_IS_AXIS_LABELS = 2,
     FILE_IS_VALUE_LABELS = 3,
@@ -106,7 +118,7 @@ static rp_status read_texts(rp_model *model, rp_flat_table about, rp_flat_table 
     metadata->description = rp_tflite_copy_text(model, about, ABOUT_DESCRIPTION);
     metadata->graph_description = rp_tflite_copy_text(model, graph, GRAPH_DESCRIPTION);
     model->properties =
-        rp_pool_alloc(&model->pool, RP_COUNT_OF(properties), sizeof *model->properties);
+        rp_pool_alloc(&model->pool, RP_COUNT_OF(properties) + 1, sizeof *model->properties);
     if (!metadata->graph_name || !metadata->description || !metadata->graph_description ||
         !model->properties)
         return RP_ERROR_MEMORY;
@@ -117,6 +129,26 @@ static rp_status read_texts(rp_model *model, rp_flat_table about, rp_flat_table 
         if (*value)
             model->properties[model->property_count++] =
                 (rp_model_entry){properties[i].name, value, strlen(value)};
+    }
+    return RP_OK;
+}
+
+// The first audio input's rate becomes one more property, under the name that ONNX files give it.
+static rp_status read_sample_rate(rp_model *model, rp_flat_table graph)
+{
+    size_t count = RP_MIN(rp_flat_child_count(graph, GRAPH_INPUTS), model->info.input_count);
+    for (size_t i = 0; i < count; i++) {
+        rp_flat_table content =
+            rp_flat_child(rp_flat_child_at(graph, GRAPH_INPUTS, i), PORT_CONTENT);
+        if (rp_flat_integer(content, CONTENT_TYPE, RP_UINT8, 0) != CONTENT_IS_AUDIO)
+            continue;
+        rp_flat_table audio = rp_flat_child(content, CONTENT_PROPERTIES);
+        unsigned rate = (unsigned)rp_flat_integer(audio, AUDIO_SAMPLE_RATE, RP_UINT32, 0);
+        const char *text = rp_pool_format(&model->pool, "%u", rate);
+        if (text && rate)
+            model->properties[model->property_count++] =
+                (rp_model_entry){"sample_rate", text, strlen(text)};
+        return text ? RP_OK : RP_ERROR_MEMORY;
     }
     return RP_OK;
 }
@@ -197,6 +229,7 @@ static rp_status read_about(rp_model *model, rp_flat_table about)
         graph = rp_flat_child_at(about, ABOUT_SUBGRAPHS, index);
     RP_TRY(unpack_files(model));
     RP_TRY(read_texts(model, about, graph));
+    RP_TRY(read_sample_rate(model, graph));
     RP_TRY(read_ports(model, graph, GRAPH_INPUTS, model->inputs, model->info.input_count));
     return read_ports(model, graph, GRAPH_OUTPUTS, model->outputs, model->info.output_count);
 }

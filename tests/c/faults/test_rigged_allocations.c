@@ -171,6 +171,22 @@ static rp_status differentiate(const scenario *s, rp_tensor **outputs)
     return status;
 }
 
+static rp_status take_a_frame(const scenario *s, rp_tensor **outputs)
+{
+    rp_frame_options options = {sizeof options,
+                                RP_FRAME_NV12,
+                                9,
+                                7,
+                                .moving_crop = true,
+                                .turn = 90,
+                                .channel_axis = RP_CHANNEL_AXIS_LAST};
+    rp_model *model;
+    RP_TRY(rp_model_with_frame(s->model, &options, &model));
+    rp_status status = run_model(model, s->device, outputs);
+    rp_model_release(model);
+    return status;
+}
+
 static rp_status build_and_infer(const scenario *s, rp_tensor **outputs)
 {
     rp_network *n;
@@ -293,6 +309,14 @@ static void through_gradients(void **state)
     rp_model_release(model);
 }
 
+static void through_a_frame(void **state)
+{
+    (void)state;
+    rp_model *model = small_cnn(4);
+    fail_each_allocation(&(scenario){take_a_frame, "cpu", .model = model});
+    rp_model_release(model);
+}
+
 static void through_training(void **state)
 {
     (void)state;
@@ -361,6 +385,7 @@ int main(int count, char **arguments)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(through_building),
         cmocka_unit_test(through_gradients),
+        cmocka_unit_test(through_a_frame),
         cmocka_unit_test(through_training),
         cmocka_unit_test(through_extracting),
         cmocka_unit_test_prestate(through_a_run, "reference"),

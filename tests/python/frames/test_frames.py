@@ -32,6 +32,7 @@ def convert(device, data, frame, shape, dtype=np.float32):
 
 
 @pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.gpu_sample(9)
 def test_formats_and_fits_agree_with_opencv(device, kind):
     sizes = [((37, 23, 5), (16, 19)), ((64, 48, 0), (21, 13)), ((7, 9, 2), (35, 18))]
     for ((width, height, gap), size), fit in itertools.product(sizes, FITS):
@@ -50,6 +51,7 @@ def test_tiny_frames(width, height):
 
 
 @pytest.mark.parametrize("fit", FITS)
+@pytest.mark.gpu_sample(3)
 def test_turns_mirrors_and_crops(device, fit):
     given = noise("nv12", 41, 30)
     for (turn, mirror), crop in zip(TURNS, itertools.cycle([None, (3, 5, 30, 18), (-4, 9, 9, 37)])):
@@ -63,6 +65,7 @@ def test_turns_mirrors_and_crops(device, fit):
     ("colour_space", "red", "blue"), [("bt601", 0.299, 0.114), ("bt709", 0.2126, 0.0722)]
 )
 @pytest.mark.parametrize("span", ["video", "full"])
+@pytest.mark.gpu_sample(4)
 def test_colour_spaces_invert_the_standards_encodings(device, colour_space, red, blue, span):
     data = np.random.default_rng(0).integers(0, 256, (9, 7, 4), np.uint8)
     yuv = np.stack(
@@ -79,6 +82,7 @@ def test_colour_spaces_invert_the_standards_encodings(device, colour_space, red,
 
 
 @pytest.mark.parametrize("size", [(7, 5), (60, 50), (1, 26)])
+@pytest.mark.gpu_sample(3)
 def test_antialiasing_agrees_with_pillow(device, size):
     given = noise("bgr", 53, 38)
     planes = [Image.fromarray(np.float32(plane)) for plane in given.rgb.transpose(2, 0, 1)]
@@ -104,20 +108,20 @@ def test_planes_may_lie_anywhere_in_a_larger_buffer():
     assert_allclose(convert("cpu", data, frame, [6, 10, 3]), given.rgb, atol=1)
 
 
-def test_channels(device):
+def test_channels(fast_device):
     given = noise("bgra", 9, 7)
     bgra = given.data.reshape(7, 9, 4)
     frame = Frame("bgra", 9, 7, **LEVELS)
-    assert_array_equal(convert(device, bgra, frame, [7, 9, 4]), bgra[..., [2, 1, 0, 3]])
+    assert_array_equal(convert(fast_device, bgra, frame, [7, 9, 4]), bgra[..., [2, 1, 0, 3]])
     grey = cv2.cvtColor(np.float32(bgra), cv2.COLOR_BGRA2GRAY)
-    assert_allclose(convert(device, bgra, frame, [1, 1, 7, 9])[0, 0], grey, atol=1e-3)
+    assert_allclose(convert(fast_device, bgra, frame, [1, 1, 7, 9])[0, 0], grey, atol=1e-3)
 
     frame = Frame("rgb", 9, 7, bgr=True, mean=[1, 20, 300, 5], std=[2, 3, 4, 5])
     expected = (np.dstack([given.rgb[..., ::-1], np.full((7, 9), 255)]) - frame.mean) / frame.std
-    assert_allclose(convert(device, given.rgb, frame, [7, 9, 4]), expected, atol=1e-4)
+    assert_allclose(convert(fast_device, given.rgb, frame, [7, 9, 4]), expected, atol=1e-4)
 
     data = noise("nv12", 8, 6).data
-    luma = convert(device, data, Frame("nv12", 8, 6), [6, 8, 1])
+    luma = convert(fast_device, data, Frame("nv12", 8, 6), [6, 8, 1])
     assert_allclose(luma.ravel(), ((data[:48] - 16.0) / 219).clip(0, 1), atol=1e-6)
 
 
@@ -161,6 +165,7 @@ def test_an_arm_nn_input(shape):
 
 
 @pytest.mark.parametrize(("turn", "mirror"), [(0, False), (90, False), (180, True)])
+@pytest.mark.gpu_sample(3)
 def test_a_convolution_reads_the_sample_where_it_lies(fast_device, turn, mirror):
     given = noise("rgb", 31, 22)
     conv = node("Conv", "x w", pads=[1, 1, 1, 1], strides=[2, 2])
@@ -177,6 +182,7 @@ def test_a_convolution_reads_the_sample_where_it_lies(fast_device, turn, mirror)
 
 
 @pytest.mark.parametrize("fit", FITS)
+@pytest.mark.gpu_sample(3)
 def test_a_crop_that_moves_and_grows_is_planned_once(device, fit, caplog):
     caplog.set_level(logging.DEBUG, "redpoll")
     given = noise("i420", 45, 31)

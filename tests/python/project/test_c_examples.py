@@ -1,11 +1,17 @@
 """The C examples that run a model."""
 
+import re
 import subprocess
+import threading
+import wave
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
+from frame_oracle import fitted
 from oracle import make_model, node, run_onnxruntime
 from real_models import INPUTS
 
@@ -76,3 +82,84 @@ def test_enlarge_frames(build, root):
     done = subprocess.run(command, input=frames.tobytes()[:-1], capture_output=True)
     assert (done.returncode, len(done.stdout)) == (1, 2 * 10 * 14 * 3)
     assert b"whole frame" in done.stderr
+
+
+def as_nv12(bgr):
+    planes = cv2.cvtColor(bgr, cv2.COLOR_BGR2YUV_I420)
+    return np.vstack(
+        [planes[: len(bgr)], planes[len(bgr) :].reshape(2, -1).T.reshape(-1, bgr.shape[1])]
+    )
+
+
+def test_detect_frames_finds_a_face_that_moves(build, root, models):
+    assert len((root / "examples/detect_frames.c").read_text().splitlines()) < 60
+    model = models / "ultraface_rfb_320.onnx"
+    portrait = cv2.resize(cv2.imread(str(models / "face_astronaut.png")), (360, 360))
+    frames = np.full((3, 360, 640, 3), 90, np.uint8)
+    frames[0, :, :360], frames[2, :, 280:] = portrait, portrait
+    command = [build / "examples/detect_frames", model, "640", "360", "cpu"]
+    video = b"".join(as_nv12(frame).tobytes() for frame in frames)
+    found = np.loadtxt(subprocess.check_output(command, input=video).splitlines())
+    assert found[:, 0].tolist() == [0, 2]
+    for number, score, *box in found:
+        rgb = cv2.cvtColor(as_nv12(frames[int(number)]), cv2.COLOR_YUV2RGB_NV12)
+        x = (fitted(rgb, 320, 240, "letterbox").transpose(2, 0, 1)[None] - 127) / 128
+        (scores,), (boxes,) = run_onnxruntime(model, {"input": x})
+        best = scores[:, 1].argmax()
+        assert score == pytest.approx(scores[best, 1], abs=0.02)
+        np.testing.assert_allclose(box, boxes[best] * ([640, 480] * 2) - [0, 60] * 2, atol=3)
+
+    done = subprocess.run(command, input=video[:-1], capture_output=True)
+    assert (done.returncode, len(done.stdout.splitlines())) == (1, 1)
+    assert b"whole frame" in done.stderr
+
+
+def test_detect_frames_holds_its_memory_flat(build, tmp_path):
+    """The model is a stand-in, which finds one box in each frame."""
+    nodes = [
+        node("Conv", "x w", "c"),
+        node("Reshape", "c shape", "r"),
+        node("Mul", "r zero", "z"),
+        node("Add", "z box", "boxes"),
+        node("Identity", "sure", "scores"),
+    ]
+    constants = {
+        "w": np.ones((4, 3, 4, 4), np.float32),
+        "shape": np.array([1, 1, 4]),
+        "zero": np.float32(0),
+        "box": np.float32([0.25, 0, 0.5, 1]),
+        "sure": np.float32([[[0, 1]]]),
+    }
+    model = make_model(nodes, {"x": (np.float32, [1, 3, 4, 4])}, ["scores", "boxes"], constants)
+    (tmp_path / "model.onnx").write_bytes(model)
+    command = [build / "examples/detect_frames", tmp_path / "model.onnx", "8", "8", "cpu"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, **pipes) as process:
+
+        def send(count):
+            process.stdin.write(bytes(96 * count))
+            process.stdin.flush()
+
+        def kilobytes_after(count):
+            sender = threading.Thread(target=send, args=[count])
+            sender.start()
+            assert all(process.stdout.readline().endswith(b" 1.00 2 0 4 8\n") for _ in range(count))
+            sender.join()
+            return int(
+                re.search(r"VmData:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]
+            )
+
+        assert kilobytes_after(100) == kilobytes_after(100_000)
+    assert process.returncode == 0
+
+
+def test_detect_speech(build, models):
+    with wave.open(str(models / "speech_yes_1s.wav")) as reader:
+        word = reader.readframes(16000)
+    silence = bytes(32000)
+    command = [build / "examples/detect_speech", models / "silero_vad.onnx"]
+    text = subprocess.check_output(command, input=silence + word + silence + word[:20000])
+    (first, second) = np.loadtxt(text.splitlines())
+    assert 1 < first[0] < first[1] - 0.2 < 2
+    assert 3 < second[0] < second[1] < 3.7
+    assert not subprocess.check_output(command, input=silence)

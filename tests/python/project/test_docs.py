@@ -21,6 +21,7 @@ import armnn_files
 import redpoll
 import tflite_oracle
 from oracle import make_model, node, random_array
+from wav_files import sound, wav
 
 ROOT = Path(__file__).resolve().parents[3]
 PAGES = [
@@ -32,7 +33,7 @@ PAGES = [page for page in PAGES if not page.parent.name.startswith((".", "build"
 USES_REDPOLL = re.compile(
     r"(build/)?(redpoll|ExecuteNetwork) |cc |cmake -S examples |\./|python3? (examples/|-c )"
 )
-REAL_MODEL = re.compile(r"yunet\S+|selfie\S+")
+REAL_MODEL = re.compile(r"yunet\S+|selfie\S+|silero\S+")
 LINK_FLAGS = (
     '$(pkg-config --cflags --libs redpoll) -Wl,-rpath,"$(pkg-config --variable=libdir redpoll)"'
 )
@@ -60,6 +61,7 @@ def folder(tmp_path, monkeypatch, prefix):
     for name in ("photo.jpg", "photos/a.jpg", "photos/b.png"):
         picture.save(tmp_path / name)
     (tmp_path / "labels.txt").write_text("red\ngreen\nblue\n")
+    (tmp_path / "speech.wav").write_bytes(wav(sound(1000)))
     np.savetxt(tmp_path / "in.txt", PICTURE.ravel())
 
     nodes = [

@@ -9,6 +9,7 @@ import tflite_oracle
 from one_layer import FEEDS, MODEL
 from oracle import make_model, node, random_array
 from tflite_metadata import with_metadata
+from wav_files import sound, wav
 
 # No driver here has matrix units, so these are sought in the source.
 MATRIX_KEY = re.compile(r"key \w+ devices\[\]\.matrix_shapes\[\]\.(\w+)")
@@ -59,10 +60,16 @@ def test_the_json_keys_are_the_listed_ones(tool, machine, root):
     tool.write("packed.tflite", with_metadata(graph, [], [], {"labels.txt": "a"}))
     long_sums = {"x": random_array(9, 700)}, None, {"w": random_array(700, 9)}
     tool.write("sums.onnx", make_model([node("MatMul", "x w")], *long_sums))
+    for name, shape in {"sound": [4], "picture": [2, 2, 3]}.items():
+        tool.write(f"{name}.onnx", make_model([node("Relu", "x")], {"x": (np.float32, shape)}))
+    tool.write("x.wav", wav(sound(4)))
+    tool.write("frame.raw", bytes(4))
     machine.driver("vulkan", "sound")
     lines = [
         "run model.onnx -d cpu -i x.npy --top 1",
         "run model.onnx -d cpu -i x.npy x.npy --top 1",
+        "run sound.onnx -d cpu -i x.wav --chunk 4",
+        "run picture.onnx -d cpu -i frame.raw --frames grey:2x2",
         "bench model.onnx -d cpu --runs 1 --profile",
         "inspect model.onnx -d cpu",
         "inspect odd.onnx",

@@ -32,6 +32,7 @@ def as_tensor(picture):
         *[("PNG", mode, {}) for mode in ("RGB", "RGBA", "L", "LA", "P", "1")],
         *[("BMP", mode, {}) for mode in ("RGB", "RGBA", "L", "P", "1")],
         *[("JPEG", mode, {}) for mode in ("RGB", "L", "CMYK")],
+        *[("PPM", mode, {}) for mode in ("RGB", "L")],
         ("JPEG", "RGB", {"progressive": True}),
     ],
 )
@@ -90,6 +91,10 @@ def test_layouts_and_scales(tool):
         (encoded(PICTURE, "PNG")[:200], "PNG picture: the file ends early"),
         (encoded(PICTURE, "JPEG")[:-60], "JPEG picture: Premature end"),
         (encoded(PICTURE, "BMP")[:-1], "BMP picture: the file ends early"),
+        (encoded(PICTURE, "PPM")[:-1], "PPM picture: the file ends early"),
+        (encoded(PICTURE, "PPM") * 2, "several pictures"),
+        (b"P2 1 1 9 10", "a sample is 10"),
+        (b"P5 99999999999 1 255 ", "its header is damaged"),
         (encoded(PICTURE, "GIF"), "the file is a GIF"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"", "the file is empty"),
@@ -109,7 +114,7 @@ def test_a_picture_that_does_not_suit_the_model(tool):
     )
 
 
-@pytest.mark.parametrize("extension", ["png", "bmp", "jpg"])
+@pytest.mark.parametrize("extension", ["png", "bmp", "jpg", "ppm"])
 @pytest.mark.parametrize(("mode", "shape"), [("RGB", ANY_SIZE), ("L", [1, 13, 19, 1])])
 def test_saving(tool, extension, mode, shape):
     ramps = np.add.outer(np.arange(13) * 5, np.arange(19) * 4)[..., None] + [0, 50, 100]
@@ -144,3 +149,41 @@ def test_an_output_that_is_no_picture(tool):
     model = tool.model([node("Relu", "x")], {"x": (np.float32, [3])})
     assert "shape is 3" in tool.error("run", model, "-d", "cpu", "-i", "1,2,3", "-o", "y.png")
     assert not list(tool.folder.glob("y.png*"))
+
+
+@pytest.mark.parametrize("size", [(8, 8), (30, 12)])
+def test_fits(tool, size):
+    file = tool.write("x.png", encoded(PICTURE, "PNG"))
+    planes = [plane.convert("F") for plane in PICTURE.split()]
+    shape = [1, 3, size[1], size[0]]
+    cropped = [ImageOps.fit(plane, size, Image.BILINEAR) for plane in planes]
+    assert_allclose(tool.read(file, shape, "--fit", "crop", *UNSCALED)[0], cropped, atol=1e-3)
+
+    expected = np.full(shape[1:], 114, np.float32)
+    for plane, target in zip(planes, expected, strict=True):
+        inner = ImageOps.contain(plane, size, Image.BILINEAR)
+        left, top = (size[0] - inner.width) // 2, (size[1] - inner.height) // 2
+        target[top : top + inner.height, left : left + inner.width] = inner
+    boxed = tool.read(file, shape, "--fit", "letterbox", "--padding", 114, *UNSCALED)
+    assert_allclose(boxed[0], expected, atol=1e-3)
+
+
+def test_an_open_size_follows_the_crop_and_the_turn(tool):
+    file = tool.write("x.png", encoded(PICTURE, "PNG"))
+    actual = tool.read(file, ANY_SIZE, "--crop", "2,3,12,9", "--turn", 90, "--mirror", *UNSCALED)
+    assert_array_equal(actual, as_tensor(PIXELS[3:9, 2:12].transpose(1, 0, 2)))
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        b"P5 2 2 255\n\n \x00\xff",
+        b"P5\n# Made by GIMP\n2 2\n255# Its samples look like spaces.\n\n \x00\xff",
+        b"P5 2 2 65535\n\n\n  \x00\x00\xff\xff",
+        b"P2\r\n2 2\r\n510\r\n20 64 # A row.\r\n0 510\r\n",
+        b"P3 2 2 255 10 10 10 32 32 32 0 0 0 255 255 255",
+    ],
+)
+def test_netpbm_headers(tool, contents):
+    actual = tool.read(tool.write("x.pgm", contents), [1, 1, 2, 2], *UNSCALED)
+    assert_allclose(actual.ravel(), [10, 32, 0, 255], atol=1e-3)

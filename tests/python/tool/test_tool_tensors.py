@@ -17,6 +17,12 @@ X = random_array(2, 3, 5)
 TABLE = np.float32([[1.5, -2, 300], [0.25, 5e-3, 6]])
 
 
+def npz_bytes(*arrays, save=np.savez, **named):
+    stream = io.BytesIO()
+    save(stream, *arrays, **named)
+    return stream.getvalue()
+
+
 def npy_bytes(array, version=None):
     stream = io.BytesIO()
     np.lib.format.write_array(stream, array, version)
@@ -111,7 +117,15 @@ def test_text_forms(tool, kind):
         ("x.npy", b"PK\3\4" + bytes(40), "numpy.savez"),
         ("x.npy", "1 2 3 4 5 6 7 8", "expected a NumPy array"),
         ("x.pb", "1 2 3 4 5 6", "x.pb"),
-        ("x.wav", "", ".npy, .pb, .txt, .csv, .tsv, .raw, .png"),
+        ("x.mp3", "", ".npy, .npz, .pb, .txt, .csv, .tsv, .raw, .bin, .png"),
+        ("x.npz", npy_bytes(TABLE), "expected an archive"),
+        (
+            "x.npz",
+            npz_bytes(a=TABLE, b=TABLE),
+            "named 'x', or only one array, but the archive has a, b",
+        ),
+        ("x.npz", npz_bytes(TABLE)[:-30], "ends early"),
+        ("x.npz", npz_bytes(TABLE).replace(TABLE.tobytes(), bytes(24)), "damaged"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -310,3 +324,33 @@ def test_a_full_disk_is_reported_for_each_format(tool, extension):
     (tool.folder / f"y.{extension}").symlink_to("/dev/full")
     run = ["run", tool.identity(x.shape), "-d", "cpu", "-i", tool.save("x.npy", x)]
     assert f"'y.{extension}': No space left" in tool.error(*run, "-o", f"y.{extension}")
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_archives(tool, save):
+    large = np.tile(TABLE, (500, 1))
+    assert_array_equal(tool.read(tool.write("x.npz", npz_bytes(large, save=save)), ["n", 3]), large)
+    model = tool.model([node("Sub", "a b")], {"a": TABLE, "b": TABLE})
+    both = tool.write("both.npz", npz_bytes(b=TABLE, other=large, a=TABLE * 3, save=save))
+    tool("run", model, "-d", "cpu", "-i", both, "-o", "y.npy")
+    assert_array_equal(np.load(tool.folder / "y.npy"), TABLE * 2)
+    only = tool.write("b.npz", npz_bytes(b=TABLE, save=save))
+    assert "also needs 'b'" in tool.error("run", model, "-d", "cpu", "-i", only)
+    assert (
+        ".npz" not in tool.error("run", model, "-i", both, "-o", "y.npz", status=2).split("but")[0]
+    )
+
+
+def test_bin_files_are_raw_but_a_folder_prefers_other_tensors(tool):
+    (tool.folder / "all").mkdir()
+    assert_array_equal(tool.read(tool.write("all/x.bin", TABLE.tobytes()), [2, 3]), TABLE)
+    tool.save("all/y.npy", TABLE)
+    files = tool.json("run", tool.identity([2, 3]), "-d", "cpu", "-i", "all")["files"]
+    assert [each["file"] for each in files] == ["all/y.npy"]
+
+
+def test_an_array_may_lack_a_batch_of_one(tool):
+    file = tool.save("x.npy", TABLE)
+    for batch in (1, "n"):
+        assert tool.read(file, [batch, 2, 3]).tolist() == [TABLE.tolist()]
+    assert "expected the shape 2x2x3, but got 2x3" in tool.refusal(file, [2, 2, 3])
