@@ -2,11 +2,11 @@
 #include "backend/cpu/simd/attention.h"
 #include "backend/cpu/simd/depthwise.h"
 #include "backend/cpu/simd/gemm.h"
+#include "backend/cpu/simd/images/pool.h"
+#include "backend/cpu/simd/images/sample.h"
 #include "backend/cpu/simd/interpreter.h"
-#include "backend/cpu/simd/pool.h"
 #include "backend/cpu/simd/recurrent.h"
 #include "backend/cpu/simd/rows.h"
-#include "backend/cpu/simd/sample.h"
 #include "backend/cpu/simd/simd.h"
 #include "backend/cpu/simd/winograd.h"
 

@@ -1,6 +1,6 @@
 // The inner loops that sample a frame: see ops/sample.c.
-#ifndef RP_BACKEND_CPU_SIMD_SAMPLE_H
-#define RP_BACKEND_CPU_SIMD_SAMPLE_H
+#ifndef RP_BACKEND_CPU_SIMD_IMAGES_SAMPLE_H
+#define RP_BACKEND_CPU_SIMD_IMAGES_SAMPLE_H
 
 #include "backend/cpu/simd/simd.h"
 #include "backend/cpu/simd/vector.h"

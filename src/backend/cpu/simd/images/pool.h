@@ -1,7 +1,7 @@
 // Pooling. Vectors run along the channels, over several pixels at once. Where the pixels or the
 // channels do not divide evenly, the last pass overlaps the one before.
-#ifndef RP_BACKEND_CPU_SIMD_POOL_H
-#define RP_BACKEND_CPU_SIMD_POOL_H
+#ifndef RP_BACKEND_CPU_SIMD_IMAGES_POOL_H
+#define RP_BACKEND_CPU_SIMD_IMAGES_POOL_H
 
 #include "backend/cpu/simd/functions.h"
 #include "base/numbers.h"
