@@ -1,7 +1,7 @@
 // Products by narrow weights. This file is compiled for each instruction set, with its own
 // RP_SIMD_TABLE.
+#include "backend/cpu/simd/by_lane.h"
 #include "backend/cpu/simd/simd_narrow.h"
-#include "backend/cpu/simd/tile.h"
 #include "backend/cpu/simd/vector_integer.h"
 
 #if defined(__F16C__) || defined(__aarch64__)
@@ -14,7 +14,7 @@ enum {
     WIDTH = PANEL_VECTORS * LANES,
     STEPS = 8, // The loops take this much of the depth at a time.
     // A product of one row does little but wait for its weights, so they are asked for this early.
-    PREFETCH_BYTES = 2048,
+    PREFETCH_BYTES = 1536,
 };
 
 // Where the parts of one block are.
@@ -207,19 +207,20 @@ static void round_to_bytes(const float *in, size_t count, rp_byte_run *out, size
 
 // `dots` holds the dot products of a vector of channels over one run. Without an instruction for
 // quads they are summed in int16, where a run of 4-bit codes just fits: 16 x 15 x 127.
+// The `inputs` of add_dots() are those of load_inputs().
 #if HAS_QUADS
 typedef vi dots;
 
-TEMPLATE dots add_dots(dots sums, vi codes, const int32_t *quad)
+TEMPLATE dots add_dots(dots sums, vi codes, vi inputs, size_t step)
 {
+    (void)step;
 #if defined(__AVX512VNNI__)
-    sums = (vi)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)codes, (__m512i)vi_splat(*quad));
+    return (vi)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)codes, (__m512i)inputs);
 #elif defined(__AVXVNNI__)
-    sums = (vi)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)codes, (__m256i)vi_splat(*quad));
+    return (vi)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)codes, (__m256i)inputs);
 #else
-    sums = vi_dot_quads(sums, quad, codes);
+    return (vi)multiply_by_lane(OF_QUADS, (vf)sums, (vf)codes, (vf)inputs, step, 0);
 #endif
-    return sums;
 }
 
 TEMPLATE vi total_of(dots sums)
@@ -229,11 +230,17 @@ TEMPLATE vi total_of(dots sums)
 #elif IS_ARM
 typedef int16x8x2_t dots;
 
-TEMPLATE dots add_dots(dots sums, vi codes, const int32_t *quad)
+TEMPLATE dots add_dots(dots sums, vi codes, vi inputs, size_t step)
 {
-    int8x8_t x = vreinterpret_s8_s32(vld1_dup_s32(quad));
-    return (dots){{vmlal_s8(sums.val[0], vget_low_s8((int8x16_t)codes), x),
-                   vmlal_s8(sums.val[1], vget_high_s8((int8x16_t)codes), x)}};
+    (void)step;
+    int8x16_t w = (int8x16_t)codes, x = (int8x16_t)inputs;
+    sums.val[0] = vmlal_s8(sums.val[0], vget_low_s8(w), vget_low_s8(x));
+#if defined(__aarch64__)
+    sums.val[1] = vmlal_high_s8(sums.val[1], w, x);
+#else
+    sums.val[1] = vmlal_s8(sums.val[1], vget_high_s8(w), vget_high_s8(x));
+#endif
+    return sums;
 }
 
 TEMPLATE vi total_of(dots sums)
@@ -244,9 +251,10 @@ TEMPLATE vi total_of(dots sums)
 #else
 typedef vs dots;
 
-TEMPLATE dots add_dots(dots sums, vi codes, const int32_t *quad)
+TEMPLATE dots add_dots(dots sums, vi codes, vi inputs, size_t step)
 {
-    sums += vs_dot_bytes(codes, vi_splat(*quad));
+    (void)step;
+    sums += vs_dot_bytes(codes, inputs);
     PIN(sums); // Without this, GCC puts off the additions, and spills.
     return sums;
 }
@@ -261,6 +269,13 @@ enum {
     BYTE_ROWS = IS_ARM && !HAS_QUADS ? 2 : 4,
     WIDEST_CODES = HAS_QUADS ? 8 : 4,
 };
+
+// Gives a run's quad `index` in every lane. Arm's dot product picks a lane itself, so there this
+// gives the four quads among which it is.
+TEMPLATE vi load_inputs(const rp_byte_run *run, size_t index)
+{
+    return IS_ARM && HAS_QUADS ? vi_load(run->quads + index / 4 * 4) : vi_splat(run->quads[index]);
+}
 
 // Gives what load_quads() takes off each code, since Arm multiplies only signed bytes.
 TEMPLATE float lowering_of(size_t bits)
@@ -330,8 +345,10 @@ TEMPLATE void multiply_run(const uint8_t *weights, const rp_byte_run *x, size_t 
             codes[v] = load_quads(weights, q, v, bits);
         UNROLLED
         for (size_t i = 0; i < rows * PANEL_VECTORS; i++)
-            sums[i] =
-                add_dots(sums[i], codes[i % PANEL_VECTORS], &x[i / PANEL_VECTORS * pitch].quads[q]);
+            sums[i] = add_dots(sums[i], codes[i % PANEL_VECTORS],
+                               load_inputs(x + i / PANEL_VECTORS * pitch, q), q);
+        if (IS_ARM && rows > 1 && q % 2)
+            __asm__ volatile("" ::: "memory"); // Without this, GCC loads the whole run first.
     }
     UNROLLED
     for (size_t i = 0; i < rows * PANEL_VECTORS; i++)
@@ -354,6 +371,8 @@ TEMPLATE void multiply_tile(const rp_narrow_product *p, size_t row, size_t rows,
         for (const rp_byte_run *end = x + runs; x < end; x++, b.weights += run_size) {
             if (row == 0)
                 prefetch_after(b.weights, run_size + WIDTH * sizeof(float));
+            if (rows > 2)
+                __asm__("" : "+m"(totals)); // The registers are for the sums of the run.
             vi sums[BYTE_ROWS * PANEL_VECTORS];
             multiply_run(b.weights, x, pitch, sums, rows, bits);
             UNROLLED
