@@ -11,4 +11,4 @@ redpoll_add_part(redpoll_graph
     gradient/backward_product.c gradient/gradient.c
     passes/exact_sums.c passes/fold_affine.c passes/fuse.c
     passes/fuse_attention.c passes/fuse_normalise.c passes/fuse_squeeze_excite.c passes/passes.c
-    passes/rewrite.c passes/sparse_filters.c passes/write_in_place.c)
+    passes/merge_products.c passes/rewrite.c passes/sparse_filters.c passes/write_in_place.c)

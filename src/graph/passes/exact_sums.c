@@ -37,29 +37,30 @@ static bool may_have_coarse_channel(const rp_graph *graph, const rp_view *operan
     return is_found;
 }
 
+// Codes are whole numbers, so their scales decide. Those of trained weights are often bfloat16, and
+// so have few bits by chance.
+static bool has_coarse_scales(rp_coded_recipe *coded)
+{
+    rp_graph recipe = rp_coded_graph(coded);
+    return rp_constant_is_coarse(&recipe, &coded->matrix.scales, CHANNEL_FRACTION_BITS);
+}
+
 static bool needs_exact_sums(const rp_graph *graph, const rp_node *product, bool is_watched)
 {
     const rp_view *weights = &product->inputs[RP_PRODUCT_WEIGHTS];
     if (!rp_rewrite_is_float(graph, &product->inputs[RP_PRODUCT_INPUT]))
         return false;
-
-    // Codes are whole numbers, so their scales tell whether such weights are coarse.
-    const rp_graph *owner = graph;
     rp_coded_recipe coded;
-    rp_graph recipe = rp_coded_graph(&coded);
-    int channel_axis = product->primitive == RP_PRIMITIVE_MATMUL ? 3 : 0;
-    if (rp_node_has_coded_weights(graph, product, &coded)) {
-        owner = &recipe;
-        weights = &coded.matrix.scales;
-        channel_axis = 0;
-    }
+    if (rp_node_has_coded_weights(graph, product, &coded))
+        return has_coarse_scales(&coded);
     if (!is_watched)
-        return rp_view_is_constant(owner, weights) &&
-               rp_constant_is_coarse(owner, weights, RP_COARSE_FRACTION_BITS);
+        return rp_view_is_constant(graph, weights) &&
+               rp_constant_is_coarse(graph, weights, RP_COARSE_FRACTION_BITS);
     // A matmul may have its constant on the left.
-    return may_have_coarse_channel(owner, weights, channel_axis) &&
-           (product->primitive == RP_PRIMITIVE_CONV ||
-            may_have_coarse_channel(graph, &product->inputs[RP_PRODUCT_INPUT], 2));
+    if (product->primitive == RP_PRIMITIVE_MATMUL)
+        return may_have_coarse_channel(graph, weights, 3) &&
+               may_have_coarse_channel(graph, &product->inputs[RP_PRODUCT_INPUT], 2);
+    return may_have_coarse_channel(graph, weights, 0);
 }
 
 // A number is *watched* if an error in its last bit could turn an exact result into a wrong one.

@@ -11,6 +11,7 @@ rp_status rp_graph_optimise(rp_graph *graph, const rp_fusion_judge *judge)
     // These two rules recognise maps of a single step, so they go before maps are fused.
     rp_rewrite_apply(&rewriter, rp_fold_affine);
     rp_rewrite_apply(&rewriter, rp_fuse_normalise);
+    rp_merge_products(&rewriter); // The products have their biases by now, but no epilogues.
     rp_rewrite_apply(&rewriter, rp_fuse_maps);
     // Attention is found among matmuls that have no epilogues yet.
     rp_rewrite_apply(&rewriter, rp_fuse_attention);

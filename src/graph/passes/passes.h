@@ -4,7 +4,8 @@
 
 #include "graph/graph.h"
 
-// A node that could stand for several. Its primitive is one that a back end need not have.
+// A node that could stand for several. Its primitive is one that a back end need not have, or else
+// it is the first of some matmuls that would become one wider matmul.
 typedef struct rp_fusion {
     const rp_node *fused;
     const rp_node *const *parts;

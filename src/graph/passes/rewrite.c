@@ -140,6 +140,18 @@ rp_status rp_rewrite_begin(rp_graph *graph, const rp_fusion_judge *judge, rp_rew
     return RP_OK;
 }
 
+rp_status rp_rewrite_recount(rp_rewriter *rewriter)
+{
+    rp_rewriter fresh;
+    RP_TRY(rp_rewrite_begin(rewriter->graph, rewriter->judge, &fresh));
+    for (size_t id = 0; id < rewriter->use_count; id++)
+        fresh.uses[id].had_readers = rewriter->uses[id].had_readers;
+    rp_free(rewriter->uses);
+    *rewriter = fresh;
+    remove_unread_nodes(rewriter);
+    return RP_OK;
+}
+
 void rp_rewrite_apply(rp_rewriter *rewriter, rp_rewrite_rule rule)
 {
     const rp_graph *graph = rewriter->graph;

@@ -31,6 +31,10 @@ typedef bool (*rp_rewrite_rule)(rp_rewriter *rewriter, rp_node *node);
 rp_status rp_rewrite_begin(rp_graph *graph, const rp_fusion_judge *judge,
                            rp_rewriter *out_rewriter);
 
+// Counts the uses afresh, after a pass that has replaced the graph's array of nodes, and removes
+// the nodes that it left unread.
+rp_status rp_rewrite_recount(rp_rewriter *rewriter);
+
 // Returns the first failure of any pass.
 rp_status rp_rewrite_end(rp_rewriter *rewriter);
 
@@ -99,6 +103,10 @@ void rp_mark_sparse_filters(rp_graph *graph);
 // Returns the program's inputs in which an error of the last bit could turn an exact result into a
 // wrong one, as at a floor or a comparison. Bit i is for input i.
 unsigned rp_watched_inputs(const rp_program *program, bool is_result_watched);
+
+// Makes one matmul of those that share an input and have coded weights, if the judge accepts. It
+// is a whole pass and not a rule, because it adds nodes.
+void rp_merge_products(rp_rewriter *rewriter);
 
 // The rules. The comment on each says which nodes it rewrites.
 

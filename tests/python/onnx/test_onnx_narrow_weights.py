@@ -247,3 +247,36 @@ def test_sizes_that_do_not_fit_the_weights_are_refused(change, message):
     model = make_model([product], feeds, constants=constants)
     with pytest.raises(redpoll.Error, match=f"MatMulNBits.*{message}"):
         redpoll.InferenceSession(model, "cpu").run(None, feeds)
+
+
+def test_products_that_share_an_input_are_one_launch_at_any_shape(gpu_device, caplog):
+    """Their readers take heads, a run of several rows, a gate, and the result as it is."""
+    caplog.set_level(logging.DEBUG, "redpoll")
+    widths = {"q": 96, "k": 84, "gate": 90, "up": 90, "v": 101}
+    constants = {"heads": [-1, 3, 32], "runs": [-1, 42], "bias": random_array(84)}
+    nodes = []
+    for i, (name, width) in enumerate(widths.items()):
+        constants[f"{name}_w"] = pack(integers(0, 16, width + i, 7, 32)[:width], 4)
+        constants[f"{name}_s"] = scales_of(width + i, 7)[:width]
+        inputs = ["x", f"{name}_w", f"{name}_s", "", "", "bias" if name == "k" else ""]
+        sizes = {"K": DEPTH, "N": width, "bits": 4, "block_size": 32}
+        nodes.append(node("MatMulNBits", inputs, name, domain="com.microsoft", **sizes))
+    nodes += [
+        node("Reshape", "q heads", "split"),
+        node("Transpose", "split", "turned", perm=[1, 0, 2]),
+        node("Reshape", "k runs", "halves"),
+        node("Softmax", "halves", "normalised"),
+        node("Mul", "gate up", "gated"),
+        node("Identity", "v", "same"),
+    ]
+    outputs = ["turned", "normalised", "gated", "same"]
+    model = make_model(nodes, ROWS, outputs, constants)
+    session = redpoll.InferenceSession(model, gpu_device)
+    for rows in (1, 3):
+        feeds = {"x": random_array(rows, DEPTH)}
+        for actual, expected in zip(
+            session.run(None, feeds), run_onnxruntime(model, feeds), strict=True
+        ):
+            assert_close(actual, expected, EXACT)
+        assert [layer.primitive for layer in session.profile(feeds)].count("matmul") == 1
+        assert (largest_read(caplog) > 0) == (rows == 1)

@@ -106,6 +106,9 @@ static double least_seconds(const rp_gpu_backend *gpu, rp_gpu_job job, const rp_
 
 bool rp_gpu_accepts_fusion(const void *backend, const rp_graph *graph, const rp_fusion *fusion)
 {
+    // An estimate could differ from shape to shape, and the weights would be packed both ways.
+    if (fusion->fused->primitive == RP_PRIMITIVE_MATMUL)
+        return true;
     const rp_gpu_backend *gpu = backend;
     rp_gpu_traits plain = rp_gpu_traits_in_fp32(&gpu->traits);
     rp_gpu_job job = {
