@@ -12,6 +12,7 @@ function(redpoll_add_stand_in name)
     install(TARGETS ${name} DESTINATION "${CMAKE_INSTALL_LIBDIR}/redpoll/${folder}")
 endfunction()
 
+add_subdirectory(tflite)
 if(NOT SKBUILD)
     add_subdirectory(onnxruntime)
 endif()

@@ -34,5 +34,7 @@ np.save("out.npy", large)
 END
 user/bin/python use.py
 "$tools/mypy" --strict --python-executable user/bin/python use.py
+echo 'import ctypes; assert ctypes.CDLL("/absent/libtensorflowlite_c.so").TfLiteSchemaVersion()' >load.py
+user/bin/python -m redpoll.litert load.py
 user/bin/redpoll run upscaler.onnx -i cat.png -o large.png
 user/bin/ExecuteNetwork -c GpuAcc,CpuAcc -m upscaler.onnx -d in.npy -C out.npy -N

@@ -1,10 +1,5 @@
 """Listens to 30 seconds of sound, 80 ms at a time, for two wake words and for speech."""
 
-import subprocess
-import sys
-import zipfile
-from pathlib import Path
-
 import job
 import numpy as np
 from openwakeword.model import Model
@@ -12,14 +7,8 @@ from openwakeword.vad import VAD
 
 
 def model(name):
-    """Version 0.4.0 is the last whose wheel holds the models."""
-    path = Path(sys.argv[1], f"openwakeword/resources/models/{name}.onnx")
-    if not path.exists():
-        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps"]
-        subprocess.run([*pip, "--dest", sys.argv[1], "openwakeword==0.4.0"], check=True)
-        with zipfile.ZipFile(next(Path(sys.argv[1]).glob("openwakeword-0.4.0*.whl"))) as wheel:
-            wheel.extract(str(path.relative_to(sys.argv[1])), sys.argv[1])
-    return str(path)
+    """The newest wheel has no models."""
+    return job.from_wheel("openwakeword==0.4.0", f"openwakeword/resources/models/{name}.onnx")
 
 
 def work():

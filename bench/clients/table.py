@@ -54,6 +54,8 @@ ONNXRUNTIME_C = StandIn(
     "sherpa_onnx/lib/libonnxruntime",
     environment={"LD_PRELOAD": str(HERE.parents[1] / "build/libonnxruntime.so")},
 )
+LITERT = StandIn("LiteRT", "_pywrap_litert_interpreter", ["-m", "redpoll.litert"])
+TFLITE_C = StandIn("TFLite's C API", "pymicro_wakeword/lib/", ["-m", "redpoll.litert"])
 
 CLIENTS = {
     "rapidocr": Client("rapidocr_job.py", ONNXRUNTIME),
@@ -65,6 +67,9 @@ CLIENTS = {
     "openwakeword": Client("openwakeword_job.py", ONNXRUNTIME),
     "sherpa-onnx-vad": Client("sherpa_vad_job.py", ONNXRUNTIME_C),
     "sherpa-onnx-tts": Client("sherpa_tts_job.py", ONNXRUNTIME_C),
+    "openwakeword-tflite": Client("openwakeword_tflite_job.py", LITERT),
+    # Redpoll rounds int8 as TFLite's reference kernels do, and its faster ones differ from those.
+    "pymicro-wakeword": Client("pymicro_wakeword_job.py", TFLITE_C, 0.1),
 }
 
 

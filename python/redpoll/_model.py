@@ -27,12 +27,14 @@ def load_model(
     nesting_limit: int = 0,
     map_files: bool = False,
     signature: str | None = None,
+    open_inputs: bool = False,
 ) -> Any:
     folder, root = c_path(data_folder, "data_folder"), c_path(data_root, "data_root")
     signature_name = c_optional(signature, "the signature")
     settings = options(
         "rp_model_options",
         signature=signature_name,
+        open_inputs=open_inputs,
         data_folder=folder,
         data_root=root,
         memory_limit=count(memory_limit, "memory_limit", 64),

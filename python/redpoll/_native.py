@@ -15,7 +15,7 @@ from . import _errors
 _PACKAGE = Path(__file__).resolve().parent
 _INSTALLED = (_PACKAGE / "_ffi.py").exists()
 _SOURCE_TREE = _PACKAGE.parent.parent
-_LIBRARY = (_PACKAGE if _INSTALLED else _SOURCE_TREE / "build") / "libredpoll.so"
+LIBRARY_FOLDER = _PACKAGE if _INSTALLED else _SOURCE_TREE / "build"
 
 
 def _load_ffi() -> Any:
@@ -27,7 +27,7 @@ def _load_ffi() -> Any:
 
 
 def _open_library() -> Any:
-    path = os.path.abspath(os.environ.get("REDPOLL_LIBRARY") or _LIBRARY)
+    path = os.path.abspath(os.environ.get("REDPOLL_LIBRARY") or LIBRARY_FOLDER / "libredpoll.so")
     try:
         return ffi.dlopen(path, ffi.RTLD_NOW | ffi.RTLD_NODELETE)
     except OSError as error:

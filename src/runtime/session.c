@@ -15,6 +15,10 @@ static bool has_tensor(const rp_model *model, const char *name)
     if (rp_port_find(model->outputs, model->info.output_count, name) >= 0 ||
         rp_port_find(model->inputs, model->info.input_count, name) >= 0)
         return true;
+    for (size_t i = 0; i < model->tensor_count; i++) {
+        if (model->tensors[i].is_constant && !strcmp(model->tensors[i].name, name))
+            return true;
+    }
     for (const rp_model_node *node = model->nodes; node < model->nodes + model->info.node_count;
          node++) {
         for (size_t i = 0; node->depth == 0 && i < node->output_count; i++) {
