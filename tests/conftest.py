@@ -136,6 +136,7 @@ def error_logs():
 def pytest_configure(config):
     config.addinivalue_line("markers", "armnn: it needs Arm NN, and runs only with -m armnn")
     config.addinivalue_line("markers", "onnxruntime_c: it runs only in `.ci/run onnxruntime`")
+    config.addinivalue_line("markers", "jax: it needs JAX and jax2onnx, and runs only with -m jax")
     config.addinivalue_line("markers", "gpu_sample(n): each GPU runs every n-th case")
 
 

@@ -1,7 +1,8 @@
-"""Speaks a sentence with the published quantised model, in a voice that is made up.
+"""Speaks a sentence in a voice that is made up.
 
-Rounding anywhere moves the phase of all later speech, even between two of ONNX Runtime's own levels
-of optimisation. So the result is the loudness in each band of frequencies, over time.
+The model reads the phase of bins that hold only rounding noise, so no two runtimes give the same
+waves. The result is therefore the loudness in each band of frequencies, over time. The quantised
+file is left out, since the last bits of one layer's weights move even the peer's durations by 2%.
 """
 
 import sys
@@ -12,6 +13,16 @@ import numpy as np
 from kokoro_onnx import Kokoro
 
 
+def typical_style(model, part):
+    """A random style gives noise. Training leaves the mean style in the layers that read it."""
+    import onnx
+
+    weights = {t.name: onnx.numpy_helper.to_array(t) for t in onnx.load(model).graph.initializer}
+    layers = [name[:-6] for name in weights if name.startswith(part) and name.endswith("fc.weight")]
+    direction = sum(weights[f"{layer}bias"] @ weights[f"{layer}weight"] for layer in layers)
+    return 1.5 * direction / np.linalg.norm(direction)
+
+
 def work():
     audio, _ = speaker.create(job.SENTENCES[0], "plain", trim=False)
     frames = audio[: len(audio) // 2400 * 2400].reshape(-1, 2400)
@@ -19,11 +30,10 @@ def work():
     return {"length": len(audio), "bands": np.sqrt(power.reshape(-1, 12, 100).sum(2))}
 
 
-model = job.download(
-    "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx", "kokoro_quantized.onnx"
-)
+model = job.download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx", "kokoro.onnx")
 voices = Path(sys.argv[1], "kokoro_voices.npz")
-style = np.random.default_rng(0).normal(0, 0.1, 256).astype(np.float32)
-np.savez(voices, plain=np.broadcast_to(style, (510, 1, 256)))
+if not voices.exists():
+    style = np.concatenate([typical_style(model, part) for part in ("decoder", "encoder")])
+    np.savez(voices, plain=np.broadcast_to(style, (510, 1, 256)))
 speaker = Kokoro(str(model), str(voices))
 job.finish(work)

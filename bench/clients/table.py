@@ -134,13 +134,17 @@ def main():
     parser.add_argument("clients", nargs="*", help=f"any of {', '.join(CLIENTS)}")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=3, help="the median hides a first download")
+    parser.add_argument("--write", action="store_true", help="put it in docs/performance.md too")
     options = parser.parse_args()
     if unknown := set(options.clients) - set(CLIENTS):
         parser.error(f"there is no client {unknown.pop()!r}")
     options.folder.mkdir(parents=True, exist_ok=True)
     heading = ["Client", "Peer", "Whole, peer", "Whole, Redpoll", "Speed"]
     heading += ["Work, peer", "Work, Redpoll", "Speed", "Difference"]
-    print(page.table(heading, [measure(name, options) for name in options.clients or CLIENTS]))
+    text = page.table(heading, [measure(name, options) for name in options.clients or CLIENTS])
+    print(text)
+    if options.write:
+        page.rewrite({"clients": text})
 
 
 if __name__ == "__main__":

@@ -242,6 +242,13 @@ def test_a_script_and_its_workers_get_the_stand_in(is_module, tmp_path, root):
     assert (done.stdout, done.returncode) == ("redpoll redpoll ['-m', 'a b']\n", 7), done.stderr
 
 
+def test_a_real_client_gives_the_peers_results_without_the_peer(tmp_path, root):
+    """The script fails unless both hold."""
+    done = python(tmp_path, root, root / "bench/clients/table.py", ".", "magika", "--rounds", "1")
+    assert done.returncode == 0, done.stderr
+    assert "| magika | ONNX Runtime |" in done.stdout
+
+
 def test_it_never_hides_the_real_package():
     assert onnxruntime.InferenceSession.__module__.startswith("onnxruntime.")
     with pytest.raises(RuntimeError, match="already imported"):
