@@ -21,7 +21,8 @@ static OrtStatus *copy_options(const OrtSessionOptions *from, OrtSessionOptions 
 
 OrtStatus *ort_CloneSessionOptions(const OrtSessionOptions *options, OrtSessionOptions **out)
 {
-    ORT_TRY(ort_CreateSessionOptions(out));
+    if (!(*out = malloc(sizeof **out)))
+        return ort_fail_memory();
     OrtStatus *status = copy_options(options, *out);
     if (status) {
         ort_ReleaseSessionOptions(*out);

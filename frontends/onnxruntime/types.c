@@ -39,7 +39,8 @@ OrtStatus *ort_CreateTensorTypeAndShapeInfo(OrtTensorTypeAndShapeInfo **out)
 
 OrtStatus *ort_GetTensorTypeAndShape(const OrtValue *value, OrtTensorTypeAndShapeInfo **out)
 {
-    ORT_TRY(ort_CreateTensorTypeAndShapeInfo(out));
+    if (!(*out = calloc(1, sizeof **out)))
+        return ort_fail_memory();
     describe_value(value, *out);
     return NULL;
 }

@@ -74,10 +74,13 @@ OrtStatus *ort_CreateTensorWithDataAndDeleterAsOrtValue(OrtAllocator *deleter, v
                                                         size_t rank, ONNXTensorElementDataType type,
                                                         OrtValue **out)
 {
-    ORT_TRY(wrap(data, size, shape, rank, type, out));
-    (*out)->owner = deleter;
-    (*out)->memory = data;
-    return NULL;
+    *out = NULL;
+    OrtStatus *status = wrap(data, size, shape, rank, type, out);
+    if (*out) {
+        (*out)->owner = deleter;
+        (*out)->memory = data;
+    }
+    return status;
 }
 
 OrtStatus *ort_CreateTensorAsOrtValue(OrtAllocator *allocator, const int64_t *shape, size_t rank,

@@ -99,6 +99,14 @@ rp_status rp_tensor_convert(const rp_tensor *source, rp_dtype dtype, rp_tensor *
     return RP_OK;
 }
 
+bool rp_tensors_share_memory(const rp_tensor *a, const rp_tensor *b)
+{
+    uintptr_t a_start = (uintptr_t)a->data;
+    uintptr_t b_start = (uintptr_t)b->data;
+    return a == b || (a_start && b_start && a_start < b_start + b->byte_size &&
+                      b_start < a_start + a->byte_size);
+}
+
 rp_tensor *rp_tensor_retain(rp_tensor *tensor)
 {
     if (tensor)

@@ -22,4 +22,7 @@ struct rp_tensor {
 rp_status rp_tensor_create_bare(rp_dtype dtype, size_t rank, const int64_t *shape,
                                 rp_tensor **out_tensor);
 
+// Whether two tensors are the same, or overlap where the host can address them.
+bool rp_tensors_share_memory(const rp_tensor *a, const rp_tensor *b);
+
 #endif

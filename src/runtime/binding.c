@@ -143,14 +143,6 @@ void rp_session_take_back(rp_session *session)
     session->has_bindings_aside = false;
 }
 
-bool rp_tensors_share_memory(const rp_tensor *a, const rp_tensor *b)
-{
-    uintptr_t a_start = (uintptr_t)a->data;
-    uintptr_t b_start = (uintptr_t)b->data;
-    return a == b || (a_start && b_start && a_start < b_start + b->byte_size &&
-                      b_start < a_start + a->byte_size);
-}
-
 static rp_status check_bound_output(const rp_session *session, size_t index,
                                     const rp_stage_output *output)
 {

@@ -16,8 +16,6 @@ void rp_session_bind_all(rp_session *session, rp_tensor *const *tensors);
 rp_status rp_session_set_bindings_aside(rp_session *session);
 void rp_session_take_back(rp_session *session);
 
-bool rp_tensors_share_memory(const rp_tensor *a, const rp_tensor *b);
-
 // The total size of the model's inputs in the run in progress.
 uint64_t rp_session_input_bytes(const rp_session *session);
 

@@ -66,7 +66,10 @@ void check_description(Ort::Session &session)
 {
     CHECK((session.GetInputNames() == std::vector<std::string>{"x"}));
     CHECK((session.GetOutputNames() == std::vector<std::string>(output_names, output_names + 3)));
-    CHECK((session.GetOverridableInitializerNames() == std::vector<std::string>{"bias"}));
+    Ort::AllocatorWithDefaultOptions allocator;
+    CHECK(session.GetOverridableInitializerCount() == 1);
+    CHECK(session.GetOverridableInitializerNameAllocated(0, allocator).get() ==
+          std::string("bias"));
     Ort::TypeInfo type = session.GetInputTypeInfo(0);
     auto tensor = type.GetTensorTypeAndShapeInfo();
     CHECK(type.GetONNXType() == ONNX_TYPE_TENSOR);
@@ -75,7 +78,6 @@ void check_description(Ort::Session &session)
     CHECK(tensor.GetSymbolicDimensions()[0] == std::string("rows"));
     CHECK(tensor.GetSymbolicDimensions()[1] == std::string());
 
-    Ort::AllocatorWithDefaultOptions allocator;
     Ort::ModelMetadata metadata = session.GetModelMetadata();
     CHECK(metadata.GetProducerNameAllocated(allocator).get() == std::string("a test"));
     CHECK(metadata.GetGraphNameAllocated(allocator).get() == std::string("sums"));

@@ -4,6 +4,7 @@ import atexit
 import itertools
 import logging
 import math
+import os
 import time
 import weakref
 from collections.abc import Callable, Iterable
@@ -86,16 +87,18 @@ class Event:
 _host_events: "weakref.WeakSet[Event]" = weakref.WeakSet()
 _callbacks: dict[int, Callback] = {}
 _keys = itertools.count(1)
+os.register_at_fork(after_in_child=_callbacks.clear)  # They are for the parent to call.
 
 
 def _call(user_data: Any, status: int) -> None:
     key = int(ffi.cast("uintptr_t", user_data))
     try:
-        _callbacks[key](None if status == lib.RP_OK else error_of(status))
+        if key in _callbacks:
+            _callbacks[key](None if status == lib.RP_OK else error_of(status))
     except Exception:
         logging.getLogger("redpoll").exception("an event's callback failed")
     finally:
-        del _callbacks[key]
+        _callbacks.pop(key, None)
 
 
 _trampoline = ffi.callback("rp_event_callback", _call)

@@ -10,6 +10,7 @@ struct rp_callback {
 };
 
 static size_t registered; // How many callbacks have yet to return. Their thread ends at zero.
+static bool has_thread;
 static _Thread_local bool on_callback_thread;
 
 static void call_first(rp_event *event)
@@ -36,7 +37,7 @@ static void *run_callbacks(void *unused)
         rp_events_lock();
         rp_events_await_due();
         call_first(rp_events_due()->first);
-        more = --registered > 0;
+        more = has_thread = --registered > 0;
         rp_events_unlock();
     }
     return NULL;
@@ -55,12 +56,25 @@ bool rp_callbacks_outstanding_on(const rp_device *device)
     return event && !on_callback_thread;
 }
 
+void rp_callbacks_start_afresh(void)
+{
+    if (on_callback_thread)
+        return;
+    has_thread = false;
+    for (rp_event *event; (event = rp_event_list_pop(rp_events_due()));) {
+        for (; event->callbacks; event->callbacks = event->callbacks->next)
+            registered--;
+    }
+    rp_events_forget_due_waiter();
+}
+
 static rp_status add(rp_event *event, struct rp_callback *callback)
 {
-    if (!registered) {
+    if (!has_thread) {
         rp_thread thread;
         RP_TRY(rp_start_device_thread(run_callbacks, NULL, &thread));
         rp_thread_detach(thread);
+        has_thread = true;
     }
     registered++;
 

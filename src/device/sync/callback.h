@@ -10,4 +10,8 @@
 bool rp_callbacks_outstanding(const rp_event *event);
 bool rp_callbacks_outstanding_on(const rp_device *device);
 
+// The child of a fork lacks the callbacks' thread. This leaves the callbacks that were due to the
+// parent, and has the next one that is added start a thread.
+void rp_callbacks_start_afresh(void);
+
 #endif

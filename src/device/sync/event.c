@@ -226,6 +226,11 @@ void rp_events_await_due(void)
         rp_events_sleep_on(&became_due);
 }
 
+void rp_events_forget_due_waiter(void)
+{
+    rp_condition_init(&became_due);
+}
+
 // Joins that finish in turn go on a list, so that a chain of any length needs no recursion.
 void rp_event_finish(rp_event *event)
 {

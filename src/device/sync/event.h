@@ -124,6 +124,7 @@ void rp_event_finish(rp_event *event);
 void rp_event_make_due(rp_event *event);
 rp_event_list *rp_events_due(void);
 void rp_events_await_due(void);
+void rp_events_forget_due_waiter(void); // For the child of a fork.
 
 // Returns the event's status, and makes the event's message this thread's error message.
 rp_status rp_event_outcome(const rp_event *event);

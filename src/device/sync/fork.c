@@ -4,7 +4,7 @@
 #include "base/os/thread.h"
 #include "device/device.h"
 #include "device/registry.h"
-#include "device/sync/lock.h"
+#include "device/sync/callback.h"
 
 static const char explanation[] =
     "its driver was in use before this process was forked, and does not survive "
@@ -85,6 +85,7 @@ static void enter_child(void)
 {
     inherited = used;
     rp_events_start_afresh();
+    rp_callbacks_start_afresh();
     rp_registry_start_afresh();
     for (rp_device *device = rp_registry_first(); device; device = device->next_open)
         disown(device);

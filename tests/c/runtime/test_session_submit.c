@@ -1,9 +1,6 @@
 // Submitted runs, and sessions that share their threads. CI also runs this under ThreadSanitizer.
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "support/models.h"
 
@@ -241,29 +238,6 @@ static void a_submitter_cannot_run_far_ahead(void **state)
     rp_session_release(session);
 }
 
-static void the_child_of_a_fork_submits_with_threads_of_its_own(void **state)
-{
-#ifdef __SANITIZE_THREAD__
-    skip(); // ThreadSanitizer lets no such child start a thread.
-#endif
-    rp_session *session = open_doubler(*state, false);
-    rp_tensor *input = filled(3, 1);
-    assert_gave(submit(session, input, NULL), 2);
-    pid_t child = fork();
-    if (child == 0) {
-        alarm(60);
-        rp_event *event;
-        bool has_run = rp_session_submit(session, NULL, 0, &event) == RP_OK &&
-                       rp_event_wait(event, RP_FOREVER) == RP_OK;
-        _exit(!has_run);
-    }
-    int outcome = -1;
-    waitpid(child, &outcome, 0);
-    assert_int_equal(outcome, 0);
-    rp_tensor_release(input);
-    rp_session_release(session);
-}
-
 static void sessions_that_share_threads_run_at_once(void **state)
 {
     rp_model *model = small_cnn(24);
@@ -292,17 +266,15 @@ static void sessions_that_share_threads_run_at_once(void **state)
     rp_model_release(model);
 }
 
-#define ON(test, device)                                   \
-    {                                                      \
-#test " on " device, test, .initial_state = device \
-    }
+// clang-format off
+#define ON(test, device) {#test " on " device, test, .initial_state = (device)}
+// clang-format on
 #define ON_GPUS(test) ON(test, "vulkan"), ON(test, "opencl")
 #define ON_ALL(test) ON(test, "cpu"), ON_GPUS(test)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        ON(the_child_of_a_fork_submits_with_threads_of_its_own, "cpu"),
         ON_ALL(runs_in_flight_give_the_blocking_results),
         ON_GPUS(transfers_may_have_queues_of_their_own),
         ON_ALL(a_run_sees_what_earlier_runs_write),

@@ -113,3 +113,16 @@ futures = [session.submit(None, {{"x": x}}, after=after) for after in ((), (), g
         [sys.executable, "-c", script], capture_output=True, text=True, timeout=120
     )
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_child_of_a_fork_submits_with_threads_of_its_own(tmp_path):
+    (tmp_path / "square.onnx").write_bytes(SQUARE)
+    script = f"""
+import os, redpoll
+session = redpoll.InferenceSession("{tmp_path}/square.onnx", "cpu", share_threads=True)
+assert session.submit(None, {{"x": [2]}}).result(60) == [4]
+if os.fork() == 0:
+    os._exit(int(session.submit(None, {{"x": [3]}}).result(60) != [9]))
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)

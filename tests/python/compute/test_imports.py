@@ -39,6 +39,17 @@ def test_a_session_reads_and_writes_imported_arrays(gpu_device, offset):
     np.testing.assert_array_equal(on_cpu, y)
 
 
+def test_an_input_and_an_output_may_be_imports_of_the_same_memory(gpu_device):
+    model = parse_model("turn (float[50, 60] x) => (float[60, 50] y) { y = Transpose(x) }")
+    gpu, memory = compute.Device(gpu_device), pages(0)
+    memory[:] = np.arange(COUNT)
+    x, y = memory.reshape(50, 60), memory.reshape(60, 50)
+    expected = x.T.copy()
+    session = redpoll.InferenceSession(model, gpu_device)
+    session.run_into({"y": gpu.from_dlpack(y)}, {"x": gpu.from_dlpack(x)})
+    np.testing.assert_array_equal(y, expected)
+
+
 def test_an_array_lives_as_long_as_the_library_has_it(gpu_device):
     session, x = redpoll.InferenceSession(SQUARE, gpu_device), np.ones(COUNT, np.float32)
     watcher = weakref.ref(x)

@@ -146,12 +146,14 @@ static bool are_one_cache(const rp_gpu_executable *executable, const rp_gpu_port
 }
 
 // Kernels can use a caller's tensor in place, unless they would reach past its end, or another port
-// has the same tensor or the same value.
+// has the same memory or the same value.
 static bool can_borrow(const rp_gpu_executable *executable, const rp_gpu_port *port)
 {
     for (const rp_gpu_port *other = executable->ports;
          other < executable->ports + executable->port_count; other++) {
-        if (other != port && (other->partner == port->partner || other->value == port->value) &&
+        if (other != port &&
+            (rp_tensors_share_memory(other->partner, port->partner) ||
+             other->value == port->value) &&
             !are_one_cache(executable, port, other))
             return false;
     }
@@ -175,7 +177,8 @@ static bool overwrites_an_input(const rp_gpu_executable *executable)
     for (const rp_gpu_port *out = outputs; out < executable->ports + executable->port_count;
          out++) {
         for (const rp_gpu_port *in = executable->ports; in < outputs; in++) {
-            if (in->partner == out->partner && !are_one_cache(executable, in, out))
+            if (rp_tensors_share_memory(in->partner, out->partner) &&
+                !are_one_cache(executable, in, out))
                 return true;
         }
     }
