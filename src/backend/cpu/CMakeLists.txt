@@ -2,7 +2,7 @@ redpoll_add_part(redpoll_cpu
     cpu.c tuner.c
     attention/blocks.c attention/chunks.c attention/operands.c attention/rotate.c
     conv/bands.c conv/depthwise.c conv/depthwise_half.c conv/direct_tiles.c
-    conv/quantised_winograd.c conv/winograd.c conv/winograd_half.c
+    conv/quantised_winograd.c conv/winograd.c conv/winograd_half.c conv/winograd_line.c
     matmul/gemm.c matmul/gemm_half.c matmul/matmul_int32.c matmul/packing.c
     matmul/gemm_narrow.c matmul/product.c matmul/dynamic_input.c
     matmul/quantised.c matmul/spills.c matmul/recurrent.c

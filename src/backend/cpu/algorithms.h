@@ -7,8 +7,8 @@
 
 // Float32 products.
 extern const rp_host_algorithm rp_cpu_conv_gemm, rp_cpu_conv_dot, rp_cpu_winograd_2,
-    rp_cpu_winograd_4, rp_cpu_winograd_6, rp_cpu_depthwise, rp_cpu_grouped, rp_cpu_matmul_gemm,
-    rp_cpu_matmul_dot, rp_cpu_matmul_narrow, rp_cpu_recurrent;
+    rp_cpu_winograd_4, rp_cpu_winograd_6, rp_cpu_winograd_line, rp_cpu_depthwise, rp_cpu_grouped,
+    rp_cpu_matmul_gemm, rp_cpu_matmul_dot, rp_cpu_matmul_narrow, rp_cpu_recurrent;
 // Float32 products that multiply halves.
 extern const rp_host_algorithm rp_cpu_conv_half, rp_cpu_matmul_half, rp_cpu_winograd_half,
     rp_cpu_depthwise_half;

@@ -55,6 +55,7 @@ static const rp_host_algorithm *const algorithms[] = {
     &rp_cpu_dynamic_int8,
     &rp_cpu_dynamic_small_int8,
     &rp_cpu_dynamic_int16,
+    &rp_cpu_winograd_line,
     &rp_cpu_attention_chunks,
     &rp_cpu_rotate,
     &rp_cpu_sample,

@@ -82,6 +82,31 @@ static void make_narrow_conv(random_source *source, bool is_depthwise, rp_graph 
     assert_ok(rp_graph_optimise(out_graph, NULL));
 }
 
+// Random nodes seldom slide along a line alone, one pixel at a time.
+static void slide_along_line(random_source *source, rp_graph *out_graph)
+{
+    *out_graph = (rp_graph){0};
+    rp_builder b = {out_graph, rp_reference_fold};
+    int64_t taps = random_integer(source, 3, 7), dilation = random_integer(source, 1, 4);
+    dilation *= random_integer(source, 0, 3) ? 1 : 7;
+    int64_t reach = (taps - 1) * dilation, before = random_integer(source, 0, reach);
+    rp_window window = {{1, taps},
+                        {1, 1},
+                        {1, dilation},
+                        {random_integer(source, 0, 3) == 0, before},
+                        {0, reach - before}};
+    rp_shape shape = RP_SHAPE(random_integer(source, 1, 2), random_integer(source, 1, 2),
+                              random_integer(source, 1, 320), random_integer(source, 4, 24));
+    rp_view x = rp_build_input(&b, RP_FLOAT32, shape);
+    rp_view y =
+        add_random_conv(source, &b, x, (rp_conv_params){window, 1}, random_integer(source, 1, 70));
+    if (random_integer(source, 0, 1))
+        y = rp_build_binary(&b, RP_OP_ADD, y, rp_build_input(&b, RP_FLOAT32, y.shape));
+    rp_build_output(&b, y);
+    assert_ok(b.status);
+    assert_ok(rp_graph_optimise(out_graph, NULL));
+}
+
 // Makes the node a quantised sum as the ONNX importer spells it, which a random program never is.
 static void make_quantised_sum(random_source *source, rp_graph *graph, rp_node *node)
 {
@@ -133,6 +158,8 @@ static bool find_case(random_source *source, rp_cpu_backend *cpu,
             random_integer(source, 0, 15) == 0;
         if (is_depthwise || algorithm == &rp_cpu_grouped || algorithm == &rp_cpu_grouped_int8)
             make_narrow_conv(source, is_depthwise, out_graph);
+        else if (algorithm == &rp_cpu_winograd_line)
+            slide_along_line(source, out_graph);
         else
             random_node_graph(source, algorithm->primitive, types, random_integer(source, 8, 90),
                               out_graph);

@@ -128,3 +128,27 @@ def test_a_repeated_run_reads_the_input_that_its_output_replaces(gpu_device, mon
     tensor = redpoll.compute.Device(gpu_device).tensor(x)
     redpoll.InferenceSession(model, gpu_device).run_into({"y": tensor}, {"x": tensor})
     assert_right_within_each_window(tensor.numpy(), x, w)
+
+
+@pytest.mark.parametrize(("taps", "dilation"), [(3, 1), (4, 2), (5, 6), (7, 3)])
+def test_hostile_numbers_stay_in_their_windows_along_a_line(taps, dilation):
+    plain, w = random_array(2, 67, 700), random_array(61, 67, taps) / 8
+    conv = node("Conv", "x w", dilations=[dilation])
+    session = redpoll.InferenceSession(make_model([conv], {"x": plain}, constants={"w": w}), "cpu")
+    assert kernels_of(session, {"x": plain}) == ["winograd_line"]
+
+    def direct(x, filters):
+        windows = sliding_window_view(x.astype(np.float64), (taps - 1) * dilation + 1, 2)
+        with np.errstate(invalid="ignore"):
+            return np.einsum("ncxt,oct->nox", windows[..., ::dilation], filters, optimize=True)
+
+    x = plain.copy()
+    x[0, 1, [50, 151, 252, 353]] = 1e9, -FLOAT_MAX / 4, np.nan, np.inf
+    x[1, :, 30:90] = 0
+    x[1, :, 201:260] *= 1e-6
+    x[1, :, 400:] *= 1e-28
+    x[1, :, 503:560] = 0
+    actual, expected, size = session.run(None, {"x": x})[0], direct(x, w), direct(abs(x), abs(w))
+    finite = np.isfinite(expected)
+    np.testing.assert_array_equal(np.isfinite(actual), finite)
+    assert (abs(actual[finite] - expected[finite]) <= 2e-5 * size[finite]).all()

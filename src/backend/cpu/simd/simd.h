@@ -92,6 +92,22 @@ typedef struct rp_winograd_output {
     const rp_activation *activation;
 } rp_winograd_output;
 
+// One tile of a convolution along a line, by F(9 - taps, taps). It has RP_WINOGRAD_MAX_SPAN points.
+typedef struct rp_winograd_line {
+    size_t taps;
+    size_t channels; // Those of the input fill at least one vector.
+    float *points;   // Those of the output, and the bias, are whole vectors.
+    size_t point_stride;
+    const void *pixels[RP_WINOGRAD_MAX_SPAN];
+    // The rest are only for the output's transform.
+    size_t count; // The tile's outputs that lie inside the line.
+    const float *bias;
+    const float *addend; // This may be NULL.
+    float *output;
+    ptrdiff_t addend_stride, output_stride;
+    const rp_activation *activation;
+} rp_winograd_line;
+
 // Lines that are the rows, or the columns, of a matrix with dense rows.
 typedef struct rp_normalise_job {
     rp_normalise_params params;
@@ -188,6 +204,9 @@ typedef struct rp_simd {
     // Transforms a tile, and returns whether it is balanced, as backend/balance.h defines that.
     bool (*winograd_input)(int size, const rp_winograd_input *tile);
     void (*winograd_output)(int size, const rp_winograd_output *tile);
+    // These two do the same for a tile of a line.
+    bool (*winograd_line_input)(const rp_winograd_line *tile);
+    void (*winograd_line_output)(const rp_winograd_line *tile);
 
     // Runs a program on `count` elements. `out` may be one of the inputs.
     void (*evaluate)(const rp_vector_program *program, const float *const *inputs, float *out,

@@ -240,4 +240,57 @@ static void simd_winograd_output(int size, const rp_winograd_output *tile)
     }
 }
 
+// A line's tile has the points of F(6,3), and so its B', however many taps there are. Every
+// window has pixel 2 or pixel 5, so the tile is balanced if each has enough energy for a window.
+static bool simd_winograd_line_input(const rp_winograd_line *tile)
+{
+    const size_t channels = tile->channels, stride = tile->point_stride;
+    vf energies[4] = {{0}}; // Of pixel 2, of pixel 5, and of the others in two parts.
+    for (size_t next = 0; next < channels; next += LANES) {
+        size_t channel = RP_MIN(next, channels - LANES);
+        vf line[SPAN], points[SPAN];
+        UNROLLED
+        for (int x = 0; x < SPAN; x++) {
+            line[x] = vf_load(floats_at(tile->pixels[x], channel));
+            energies[x == 2 ? 0 : x == 5 ? 1 : 2 + x % 2] += line[x] * line[x];
+        }
+        transform_input(6, line, points);
+        float *out = tile->points + channel;
+        UNROLLED
+        for (int x = 0; x < SPAN; x++)
+            vf_store(out + x * stride, points[x]);
+    }
+    float energy = vf_sum((energies[0] + energies[1]) + (energies[2] + energies[3]));
+    float least = energy * ((float)tile->taps / (RP_BALANCE_RANGE * SPAN));
+    return energy >= RP_BALANCE_LEAST_ENERGY && energy <= FLT_MAX && vf_sum(energies[0]) >= least &&
+           vf_sum(energies[1]) >= least;
+}
+
+static void simd_winograd_line_output(const rp_winograd_line *shared)
+{
+    const rp_winograd_line tile = *shared; // The stores cannot alias a copy.
+    for (size_t channel = 0; channel < tile.channels; channel += LANES) {
+        const size_t lanes = tile.channels - channel;
+        vf m[SPAN], pixels[SPAN], bias = vf_load(tile.bias + channel);
+        UNROLLED
+        for (int x = 0; x < SPAN; x++)
+            m[x] = vf_load(tile.points + x * tile.point_stride + channel);
+        // The point at infinity belongs to the last output alone, wherever that is.
+        vf infinity = m[SPAN - 1];
+        m[SPAN - 1] = (vf){0};
+        transform_output(6, m, pixels);
+        UNROLLED
+        for (size_t x = 0; x < SPAN - 2; x++) {
+            if (x >= tile.count)
+                break;
+            vf pixel = (x + tile.taps == SPAN ? pixels[x] + infinity : pixels[x]) + bias;
+            if (tile.addend)
+                pixel +=
+                    vf_load_some(tile.addend + (ptrdiff_t)x * tile.addend_stride + channel, lanes);
+            activate(tile.activation, &pixel, 1);
+            vf_store_some(tile.output + (ptrdiff_t)x * tile.output_stride + channel, pixel, lanes);
+        }
+    }
+}
+
 #endif
