@@ -5,16 +5,16 @@ rp_status rp_bookmark_create(const rp_builder *builder, struct rp_slot *const *s
                              rp_bookmark **out_bookmark)
 {
     rp_graph *graph = builder->graph;
-    const void **data = rp_pool_alloc(&graph->constants, graph->value_count, sizeof *data);
+    rp_value *values = rp_pool_alloc(&graph->constants, graph->value_count, sizeof *values);
     struct rp_slot **kept_slots =
         rp_pool_alloc(&graph->constants, graph->value_count, sizeof(struct rp_slot *));
-    rp_bookmark *bookmark = data && kept_slots ? rp_alloc(1, sizeof *bookmark) : NULL;
+    rp_bookmark *bookmark = values && kept_slots ? rp_alloc(1, sizeof *bookmark) : NULL;
     if (!(*out_bookmark = bookmark)) {
         resumption->destroy(resumption);
         return RP_ERROR_MEMORY;
     }
     for (size_t id = 0; id < graph->value_count; id++) {
-        data[id] = graph->values[id].data;
+        values[id] = graph->values[id];
         kept_slots[id] = slots[id];
     }
     *bookmark = (rp_bookmark){
@@ -27,7 +27,7 @@ rp_status rp_bookmark_create(const rp_builder *builder, struct rp_slot *const *s
         .output_count = graph->outputs.count,
         .bodies = graph->bodies,
         .constants = graph->constants,
-        .data = data,
+        .values = values,
         .slots = kept_slots,
     };
     graph->constants = (rp_memory_pool){0};
@@ -48,7 +48,7 @@ void rp_bookmark_take_back(rp_bookmark *bookmark, rp_graph *graph)
     for (size_t id = bookmark->value_count; id < graph->value_count; id++)
         rp_source_release(graph->values[id].source);
     for (size_t id = 0; id < bookmark->value_count; id++)
-        graph->values[id].data = bookmark->data[id];
+        graph->values[id] = bookmark->values[id];
     rp_pool_free(&graph->constants);
     graph->node_count = bookmark->node_count;
     graph->value_count = bookmark->value_count;

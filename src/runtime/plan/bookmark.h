@@ -18,7 +18,7 @@ typedef struct rp_bookmark {
     size_t node_count, value_count, input_count, output_count;
     rp_loop_body *bodies;
     rp_memory_pool constants;
-    const void **data;        // Each value's, which a lowering that reads a constant changes.
+    rp_value *values;         // A lowering changes those that it reads, or makes into caches.
     struct rp_slot **slots;   // For each value.
     const rp_growth *growths; // The planner sets these, which lie in `constants`.
 } rp_bookmark;

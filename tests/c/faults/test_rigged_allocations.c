@@ -339,6 +339,40 @@ static void through_a_stream(void **state)
     rp_model_release(model);
 }
 
+// Each run has one more element that is not zero. The second leaves a bookmark for the later ones.
+static rp_status meet_new_answers(const scenario *s, rp_tensor **outputs)
+{
+    rp_session_options options = {sizeof options, s->device, .threads = 1};
+    rp_session *session = NULL;
+    rp_tensor *input;
+    RP_TRY(rp_tensor_create(RP_FLOAT32, 2, (int64_t[]){1, OPEN_DIMENSION}, &input));
+    rp_status status = rp_session_create(s->model, &options, &session);
+    if (status == RP_OK)
+        status = rp_session_set_input(session, "x", input);
+    for (int i = 0; i < 4 && status == RP_OK; i++) {
+        ((float *)rp_tensor_data(input))[i] = 1;
+        if (rp_session_run(session) != RP_OK)
+            status = rp_session_run(session);
+    }
+    if (status == RP_OK)
+        outputs[0] = rp_tensor_retain(rp_session_get_output(session, 0));
+    rp_session_release(session);
+    rp_tensor_release(input);
+    return status;
+}
+
+static void through_new_answers(void **state)
+{
+    (void)state;
+    rp_term x;
+    rp_network *n = begin_network(RP_LAYOUT_NCHW, 2, &x);
+    rp_term places = rp_network_apply(n, "NonZero", rp_network_apply(n, "Neg", x, 0), 0);
+    rp_model *model = finish_network(
+        n, rp_network_apply(n, "Pow", rp_network_reduce(n, "Sum", x, (int64_t[]){1}, 1), places));
+    fail_each_allocation(&(scenario){meet_new_answers, "cpu", .model = model});
+    rp_model_release(model);
+}
+
 static void through_a_run(void **state)
 {
     rp_model *model = small_cnn(24);
@@ -388,6 +422,7 @@ int main(int count, char **arguments)
         cmocka_unit_test(through_a_frame),
         cmocka_unit_test(through_training),
         cmocka_unit_test(through_extracting),
+        cmocka_unit_test(through_new_answers),
         cmocka_unit_test_prestate(through_a_run, "reference"),
         cmocka_unit_test_prestate(through_a_run, "cpu"),
         cmocka_unit_test_prestate(through_a_run, "vulkan"),
