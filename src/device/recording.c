@@ -228,6 +228,21 @@ rp_status rp_recording_seal(rp_recording *recording)
     return RP_OK;
 }
 
+bool rp_command_repeats_bindings(const rp_recording *recording, const rp_command *command)
+{
+    if (command == recording->commands || command[-1].kernel != command->kernel ||
+        command[-1].operand_count != command->operand_count)
+        return false;
+    const rp_operand *ours = rp_command_operands(recording, command);
+    const rp_operand *theirs = rp_command_operands(recording, command - 1);
+    for (size_t i = 0; i < command->operand_count; i++) {
+        if (ours[i].tensor != theirs[i].tensor || ours[i].bytes.begin != theirs[i].bytes.begin ||
+            ours[i].bytes.end != theirs[i].bytes.end)
+            return false;
+    }
+    return true;
+}
+
 rp_status rp_batch_create(const rp_recording *recording, uint32_t queue, rp_batch **out_batch)
 {
     const rp_driver *driver = recording->device->driver;

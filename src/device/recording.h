@@ -108,4 +108,7 @@ static inline const rp_operand *rp_command_operands(const rp_recording *recordin
     return command->operand_count ? &recording->operands[command->first_operand] : NULL;
 }
 
+// Whether a dispatch binds what the command before it does, as the pieces of one launch do.
+bool rp_command_repeats_bindings(const rp_recording *recording, const rp_command *command);
+
 #endif

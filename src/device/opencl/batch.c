@@ -41,12 +41,13 @@ static rp_status bind(rp_opencl_batch *batch, cl_kernel kernel, cl_uint argument
 static rp_status create_dispatch(rp_opencl_batch *batch, size_t index)
 {
     const rp_command *command = &batch->base.recording->commands[index];
-    const rp_opencl_kernel *kernel = (const rp_opencl_kernel *)command->kernel;
+    if (rp_command_repeats_bindings(batch->base.recording, command)) {
+        batch->kernels[index] = batch->kernels[index - 1];
+        return RP_OK;
+    }
+    rp_opencl_kernel *kernel = (rp_opencl_kernel *)command->kernel;
     const rp_opencl_signature *signature = &kernel->signature;
-    cl_int error;
-    batch->kernels[index] =
-        device_of(batch)->cl->clCreateKernel(kernel->program, signature->entry, &error);
-    RP_TRY(rp_opencl_check(error, "clCreateKernel"));
+    RP_TRY(rp_opencl_take_object(kernel, &batch->kernels[index]));
 
     cl_uint next_offset = signature->argument_count;
     for (cl_uint i = 0; i < signature->argument_count; i++) {
@@ -97,10 +98,10 @@ void rp_opencl_destroy_batch(rp_batch *base)
 {
     rp_opencl_batch *batch = (rp_opencl_batch *)base;
     const rp_opencl_api *cl = device_of(batch)->cl;
-    // The newest is released first, since PoCL searches a list that starts there.
     for (size_t i = base->recording->info.command_count; batch->kernels && i-- > 0;) {
-        if (batch->kernels[i])
-            cl->clReleaseKernel(batch->kernels[i]);
+        if (batch->kernels[i] && (i == 0 || batch->kernels[i] != batch->kernels[i - 1]))
+            rp_opencl_give_back_object((rp_opencl_kernel *)base->recording->commands[i].kernel,
+                                       batch->kernels[i]);
     }
     for (size_t i = 0; batch->sub_buffers && i < base->recording->operand_count; i++) {
         if (batch->sub_buffers[i])
@@ -137,14 +138,21 @@ static rp_status set_parameters(const rp_opencl_api *cl, cl_kernel handle,
     return RP_OK;
 }
 
-// `parameters` is NULL if they have not changed since the last issue.
+static bool shares_kernel(const rp_opencl_batch *batch, size_t index)
+{
+    const cl_kernel *kernel = &batch->kernels[index];
+    return (index > 0 && kernel[-1] == *kernel) ||
+           (index + 1 < batch->base.recording->info.command_count && kernel[1] == *kernel);
+}
+
+// `changed` says whether the parameters differ from those of the last issue.
 static rp_status enqueue_dispatch(const rp_opencl_batch *batch, const rp_command *command,
-                                  const uint8_t *parameters)
+                                  const uint8_t *parameters, bool changed)
 {
     const rp_opencl_api *cl = device_of(batch)->cl;
     const rp_recording *recording = batch->base.recording;
     cl_kernel kernel = batch->kernels[command - recording->commands];
-    if (parameters)
+    if (changed || shares_kernel(batch, (size_t)(command - recording->commands)))
         RP_TRY(set_parameters(cl, kernel, (const rp_opencl_kernel *)command->kernel,
                               parameters + command->parameter_offset));
     size_t local[3];
@@ -195,12 +203,12 @@ static rp_status enqueue_marker(rp_opencl_batch *batch)
 }
 
 static rp_status enqueue_command(rp_opencl_batch *batch, const rp_command *command,
-                                 const uint8_t *parameters)
+                                 const uint8_t *parameters, bool changed)
 {
     const rp_operand *operands = rp_command_operands(batch->base.recording, command);
     switch (command->kind) {
     case RP_COMMAND_DISPATCH: {
-        rp_status status = enqueue_dispatch(batch, command, parameters);
+        rp_status status = enqueue_dispatch(batch, command, parameters, changed);
         return status == RP_OK ? RP_OK : rp_fail_within(status, "%s", command->kernel->name);
     }
     case RP_COMMAND_COPY: return enqueue_copy(batch, &operands[0], &operands[1]);
@@ -268,12 +276,13 @@ static rp_status mark_last_uses(const rp_opencl_batch *batch)
     return RP_OK;
 }
 
-static rp_status enqueue_all(rp_opencl_batch *batch, const uint8_t *parameters, bool in_turn)
+static rp_status enqueue_all(rp_opencl_batch *batch, const uint8_t *parameters, bool changed,
+                             bool in_turn)
 {
     const rp_recording *recording = batch->base.recording;
     RP_TRY(sync_mirrors(batch, true));
     for (size_t i = 0; i < recording->info.command_count; i++)
-        RP_TRY(enqueue_command(batch, recording->order[i], parameters));
+        RP_TRY(enqueue_command(batch, recording->order[i], parameters, changed));
     RP_TRY(sync_mirrors(batch, false));
     if (in_turn)
         RP_TRY(mark_last_uses(batch));
@@ -288,7 +297,7 @@ rp_status rp_opencl_issue(rp_batch *base, const uint8_t *parameters, bool change
     bool in_turn = takes_turns(batch);
     if (in_turn)
         rp_mutex_lock(&device->mirror_lock);
-    rp_status status = enqueue_all(batch, changed ? parameters : NULL, in_turn);
+    rp_status status = enqueue_all(batch, parameters, changed, in_turn);
     if (status != RP_OK) {
         device->cl->clFinish(queue_of(batch));
         release_markers(batch);

@@ -83,11 +83,16 @@ typedef struct rp_opencl_kernel {
     rp_kernel base;
     cl_program program;
     rp_opencl_signature signature;
+    // Kernel objects that batches have given back. There is room for all that have been made, so
+    // giving one back cannot fail. The device's lock guards these.
+    cl_kernel *spares;
+    size_t spare_count, spare_capacity, made_count;
 } rp_opencl_kernel;
 
 typedef struct rp_opencl_batch {
     rp_batch base;
-    // A kernel object for each command, so that a dispatch sets its arguments only once.
+    // A kernel object for each command, so that a dispatch sets its arguments only once. Commands
+    // that repeat their bindings share one, and set their parameters each time.
     cl_kernel *kernels;
     cl_mem *sub_buffers; // There is an entry for each operand.
     cl_event *markers;   // There is one for each timestamp, and then one for the end.
@@ -141,6 +146,10 @@ rp_status rp_opencl_signature_from_program(rp_opencl_kernel *kernel,
 // program.c
 rp_status rp_opencl_create_kernel(rp_kernel *base, rp_compilation *compilation);
 void rp_opencl_destroy_kernel(rp_kernel *base);
+
+// These lend a batch a kernel object, whose arguments it must all set, and take that back.
+rp_status rp_opencl_take_object(rp_opencl_kernel *kernel, cl_kernel *out_object);
+void rp_opencl_give_back_object(rp_opencl_kernel *kernel, cl_kernel object);
 
 // batch.c
 rp_status rp_opencl_create_batch(rp_batch *base);

@@ -131,7 +131,56 @@ rp_status rp_opencl_create_kernel(rp_kernel *base, rp_compilation *compilation)
 void rp_opencl_destroy_kernel(rp_kernel *base)
 {
     rp_opencl_kernel *kernel = (rp_opencl_kernel *)base;
+    const rp_opencl_api *cl = ((const rp_opencl_device *)base->device)->cl;
+    while (kernel->spare_count)
+        cl->clReleaseKernel(kernel->spares[--kernel->spare_count]);
+    rp_free(kernel->spares);
     if (kernel->program)
-        ((const rp_opencl_device *)base->device)->cl->clReleaseProgram(kernel->program);
+        cl->clReleaseProgram(kernel->program);
+    kernel->spares = NULL;
     kernel->program = NULL;
+}
+
+rp_status rp_opencl_take_object(rp_opencl_kernel *kernel, cl_kernel *out_object)
+{
+    rp_opencl_device *device = (rp_opencl_device *)kernel->base.device;
+    rp_mutex_lock(&device->base.lock);
+    *out_object = kernel->spare_count ? kernel->spares[--kernel->spare_count] : NULL;
+    bool has_room = *out_object || rp_reserve(&kernel->spares, &kernel->spare_capacity,
+                                              ++kernel->made_count, sizeof(cl_kernel));
+    rp_mutex_unlock(&device->base.lock);
+    if (*out_object || !has_room)
+        return has_room ? RP_OK : RP_ERROR_MEMORY;
+    cl_int error;
+    *out_object = device->cl->clCreateKernel(kernel->program, kernel->signature.entry, &error);
+    return rp_opencl_check(error, "clCreateKernel");
+}
+
+// Some drivers keep an argument's memory alive. A buffer can be replaced by NULL, but an image
+// cannot. Returns whether the object is free of both.
+static bool clear_arguments(const rp_opencl_api *cl, const rp_opencl_signature *signature,
+                            cl_kernel object)
+{
+    for (cl_uint i = 0; i < signature->argument_count; i++) {
+        rp_opencl_argument_kind kind = signature->arguments[i].kind;
+        if (kind == RP_ARGUMENT_IMAGE ||
+            (kind == RP_ARGUMENT_BUFFER &&
+             cl->clSetKernelArg(object, i, sizeof(cl_mem), &(cl_mem){NULL}) != CL_SUCCESS))
+            return false;
+    }
+    return true;
+}
+
+void rp_opencl_give_back_object(rp_opencl_kernel *kernel, cl_kernel object)
+{
+    rp_opencl_device *device = (rp_opencl_device *)kernel->base.device;
+    bool is_kept = !device->base.lost && clear_arguments(device->cl, &kernel->signature, object);
+    rp_mutex_lock(&device->base.lock);
+    if (is_kept)
+        kernel->spares[kernel->spare_count++] = object;
+    else
+        kernel->made_count--;
+    rp_mutex_unlock(&device->base.lock);
+    if (!is_kept)
+        device->cl->clReleaseKernel(object);
 }

@@ -69,22 +69,6 @@ static rp_status create_set(rp_vulkan_batch *batch, size_t index)
     return RP_OK;
 }
 
-// Whether a dispatch binds what the command before it does, as the pieces of one launch do.
-static bool repeats_bindings(const rp_recording *recording, const rp_command *command)
-{
-    if (command == recording->commands || command[-1].kernel != command->kernel ||
-        command[-1].operand_count != command->operand_count)
-        return false;
-    const rp_operand *ours = rp_command_operands(recording, command);
-    const rp_operand *theirs = rp_command_operands(recording, command - 1);
-    for (size_t i = 0; i < command->operand_count; i++) {
-        if (ours[i].tensor != theirs[i].tensor || ours[i].bytes.begin != theirs[i].bytes.begin ||
-            ours[i].bytes.end != theirs[i].bytes.end)
-            return false;
-    }
-    return true;
-}
-
 static rp_status create_sets(rp_vulkan_batch *batch)
 {
     const rp_recording *recording = batch->base.recording;
@@ -94,7 +78,7 @@ static rp_status create_sets(rp_vulkan_batch *batch)
     for (size_t i = 0; i < recording->info.command_count; i++) {
         if (recording->commands[i].kind != RP_COMMAND_DISPATCH)
             continue;
-        if (repeats_bindings(recording, &recording->commands[i]))
+        if (rp_command_repeats_bindings(recording, &recording->commands[i]))
             batch->sets[i] = batch->sets[i - 1];
         else
             RP_TRY(create_set(batch, i));
