@@ -1,5 +1,7 @@
 """RNN, GRU and LSTM: as one node, and as loops."""
 
+import logging
+
 import numpy as np
 import onnx
 import pytest
@@ -189,6 +191,20 @@ def test_both_gpu_algorithms(gpu_device, monkeypatch, algorithm, precision, tole
 def test_a_wide_layer_fits_a_raspberry_pi(require_device, op, units):
     model, feeds = layer(op, units, given="b h")
     assert count_fused(check(model, feeds(3), require_device("vulkan"), device_profile="rpi4")) == 1
+
+
+def test_a_new_length_runs_while_its_steps_are_recorded(gpu_device, monkeypatch, caplog):
+    monkeypatch.setenv("REDPOLL_GPU_ALGORITHM", "recurrent_stepwise")
+    caplog.set_level(logging.DEBUG, "redpoll")
+    model, feeds = layer("LSTM", 21, 1, "bidirectional", "b h")
+    session = redpoll.InferenceSession(model, gpu_device)
+    for steps, is_streamed in (280, False), (300, True), (300, False), (289, True), (280, False):
+        caplog.clear()
+        values = feeds(steps)
+        results = session.run(None, values), oracle.run_onnxruntime(model, values)
+        for actual, expected in zip(*results, strict=True):
+            oracle.assert_close(actual, expected)
+        assert ("in pieces" in caplog.text) == is_streamed
 
 
 @pytest.mark.parametrize(("op", "batch"), [("LSTM", 1), ("GRU", 1), ("LSTM", 9)])

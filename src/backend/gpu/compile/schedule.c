@@ -123,11 +123,14 @@ bool rp_gpu_accepts_fusion(const void *backend, const rp_graph *graph, const rp_
     return fused < apart;
 }
 
-static rp_status note_planned(rp_gpu_backend *gpu, const rp_graph *graph)
+static rp_status note_planned(rp_gpu_backend *gpu, const rp_graph *graph, rp_gpu_schedule *schedule)
 {
+    schedule->is_resized = true;
     for (const rp_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        if (!was_planned(gpu, node))
-            RP_TRY(rp_table_add(&gpu->planned, rp_table_key_of(node->origin), gpu));
+        if (was_planned(gpu, node))
+            continue;
+        schedule->is_resized = false;
+        RP_TRY(rp_table_add(&gpu->planned, rp_table_key_of(node->origin), gpu));
     }
     return RP_OK;
 }
@@ -176,5 +179,5 @@ rp_status rp_gpu_schedule_graph(rp_gpu_backend *gpu, const rp_graph *graph, cons
         status = schedule_node(gpu, job, may_overflow, &out_names[i]);
     }
     rp_free(may_overflow);
-    return status == RP_OK ? note_planned(gpu, graph) : status;
+    return status == RP_OK ? note_planned(gpu, graph, schedule) : status;
 }

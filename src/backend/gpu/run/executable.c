@@ -76,7 +76,7 @@ static rp_status grow_arena(rp_gpu_backend *gpu, size_t index, uint64_t size)
     gpu->base.arena_bytes += rp_tensor_byte_size(*arena) - old_size;
     rp_status status = RP_OK;
     for (rp_gpu_executable *other = gpu->executables; old_size && other; other = other->next) {
-        bool was_recorded = other->recordings->submissions;
+        bool was_recorded = other->recordings->submissions && !other->recordings->started;
         rp_gpu_forget_recordings(other);
         rp_status recorded = was_recorded ? rp_gpu_record(gpu, other, false) : RP_OK;
         status = status == RP_OK ? recorded : status;

@@ -7,6 +7,14 @@
 #include "base/numbers.h"
 #include "device/device.h"
 
+enum {
+    // A driver takes about as long to encode a small dispatch as a GPU takes to run it. So a run
+    // with this many, which will probably not be repeated, is submitted in pieces as it is
+    // recorded.
+    FEWEST_STREAMED_DISPATCHES = 256,
+    PIECE_DISPATCHES = 96,
+};
+
 typedef struct recorder {
     rp_gpu_backend *gpu;
     rp_gpu_executable *executable;
@@ -14,6 +22,7 @@ typedef struct recorder {
     rp_sequence *sequence; // The sequence of the last submission.
     double seconds;        // The estimated time of the work in that sequence.
     size_t node;           // The node that the last dispatch was for.
+    bool is_streamed;
 } recorder;
 
 // Gives the bytes on the device that a binding stands for.
@@ -56,11 +65,26 @@ static rp_status add_mark(recorder *r)
     return recording->has_timestamps ? rp_sequence_timestamp(r->sequence) : RP_OK;
 }
 
+// Starts what has been recorded so far. The recording keeps none of it, and so can run only once.
+static rp_status submit_piece(recorder *r)
+{
+    rp_event *before = r->recording->started;
+    rp_status status =
+        rp_sequence_submit(r->sequence, &before, before != NULL, &r->recording->started);
+    rp_event_release(before);
+    rp_sequence_clear(r->sequence);
+    return status;
+}
+
 // Prepares to record `seconds` of a node's work, and starts a new submission if this one is full.
 static rp_status begin_work(recorder *r, size_t node, double seconds)
 {
     bool is_profiled = r->recording->is_profiled, has_timestamps = r->recording->has_timestamps;
     bool is_full = r->seconds + seconds > r->gpu->traits.submission_seconds;
+    // Only the first submission is streamed, so no more work is in flight than there would be.
+    if (r->is_streamed && r->recording->submission_count == 1 &&
+        rp_sequence_get_info(r->sequence)->dispatch_count == PIECE_DISPATCHES)
+        RP_TRY(submit_piece(r));
     if (is_full || node != r->node)
         RP_TRY(add_mark(r));
     if (r->seconds > 0 && (is_full || (is_profiled && !has_timestamps && node != r->node)))
@@ -218,6 +242,7 @@ static void free_recording(rp_gpu_recording *recording)
 {
     for (size_t i = recording->submission_count; i-- > 0;)
         rp_sequence_release(recording->submissions[i].sequence);
+    rp_event_release(recording->started);
     rp_free(recording->partners);
     rp_free(recording->submissions);
     rp_free(recording->marks);
@@ -229,10 +254,23 @@ static void free_recording(rp_gpu_recording *recording)
 static bool serves(const rp_gpu_recording *recording, const rp_gpu_executable *executable,
                    bool is_profiled)
 {
-    bool is_same = recording->partners && recording->is_profiled == is_profiled;
+    bool is_same =
+        recording->partners && !recording->started && recording->is_profiled == is_profiled;
     for (size_t i = 0; is_same && i < executable->port_count; i++)
         is_same = recording->partners[i] == executable->ports[i].partner;
     return is_same;
+}
+
+static bool is_worth_streaming(const rp_gpu_executable *executable)
+{
+    const rp_gpu_schedule *schedule = &executable->schedule;
+    int64_t dispatches = 0;
+    for (size_t i = 0; i < schedule->launch_count; i++) {
+        const rp_gpu_launch *launch = &schedule->launches[i];
+        dispatches += launch->round_groups ? launch->groups / launch->round_groups : 1;
+    }
+    return schedule->is_resized && executable->run_count == 0 &&
+           dispatches > FEWEST_STREAMED_DISPATCHES;
 }
 
 rp_status rp_gpu_record(rp_gpu_backend *gpu, rp_gpu_executable *executable, bool is_profiled)
@@ -252,7 +290,10 @@ rp_status rp_gpu_record(rp_gpu_backend *gpu, rp_gpu_executable *executable, bool
     free_recording(first);
     first->is_profiled = is_profiled;
     first->has_timestamps = rp_device_get_info(gpu->device)->features & RP_FEATURE_TIMESTAMPS;
-    rp_status status = record_all(&(recorder){gpu, executable, first});
+    bool is_streamed = !is_profiled && is_worth_streaming(executable);
+    if (is_streamed)
+        rp_log(RP_LOG_DEBUG, "submitting a new plan's first run in pieces");
+    rp_status status = record_all(&(recorder){gpu, executable, first, .is_streamed = is_streamed});
     if (status != RP_OK)
         free_recording(first);
     return status;

@@ -21,6 +21,9 @@ typedef struct rp_gpu_recording {
     rp_tensor **partners; // What each port's partner was. These pointers are only compared.
     rp_gpu_submission *submissions;
     size_t submission_count, submission_capacity;
+    // If this is not NULL, the work before the submissions was started as it was recorded, and this
+    // is its end.
+    rp_event *started;
     bool has_timestamps; // Without timestamps, a profile times whole submissions.
     // Whether the last submission only copies the outputs, so that it can wait for a clean run.
     bool delivers_apart;
@@ -31,7 +34,8 @@ typedef struct rp_gpu_recording {
 } rp_gpu_recording;
 
 // Puts the recording for the ports' present partners first in the executable's list. If none has
-// been kept, it makes one in place of the least recently used.
+// been kept, it makes one in place of the least recently used. For an executable's first run, that
+// may start some of the work, so the inputs must be ready.
 rp_status rp_gpu_record(rp_gpu_backend *gpu, struct rp_gpu_executable *executable,
                         bool is_profiled);
 

@@ -68,7 +68,7 @@ rp_status rp_gpu_replay(rp_gpu_backend *gpu, rp_gpu_executable *executable,
         memset(seconds, 0, graph->node_count * sizeof *seconds);
     for (size_t i = 0; i < recording->submission_count - recording->delivers_apart; i++)
         RP_TRY(run_submission(recording, &recording->submissions[i], seconds));
-    return RP_OK;
+    return recording->started ? rp_event_wait(recording->started, RP_FOREVER) : RP_OK;
 }
 
 rp_status rp_gpu_deliver(const rp_gpu_executable *executable, rp_tensor *const *outputs)

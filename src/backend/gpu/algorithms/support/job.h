@@ -60,6 +60,7 @@ typedef struct rp_gpu_schedule {
     size_t launch_count, launch_capacity;
     rp_gpu_extra *extras;
     size_t extra_count, extra_capacity;
+    bool is_resized; // Whether an earlier plan had all its layers, at other sizes.
 } rp_gpu_schedule;
 
 void rp_gpu_schedule_free(rp_gpu_schedule *schedule);
