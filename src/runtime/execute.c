@@ -198,7 +198,7 @@ static rp_status run_within_budget(rp_run *run)
     rp_budget_begin(&budget);
     rp_status status = rp_budget_end(&budget, run_making_room(run, &budget));
     if (run->has_planned || budget.memory_used != held)
-        rp_session_trim_plans(session, status == RP_OK ? run->last : NULL);
+        rp_session_trim_plans(session, status == RP_OK ? run->last : NULL, run->only_plans);
     session->is_running = false;
     return status;
 }

@@ -2,6 +2,11 @@
 
 #include "base/numbers.h"
 
+enum {
+    // The plans for shapes that have come only once may hold this much, since most never return.
+    MOST_UNEXPECTED_BYTES = 8 << 20
+};
+
 // Unless the user sets a limit, the more plans a session has, the fewer bytes they may hold in all.
 static bool has_too_many_plans(const rp_session *session)
 {
@@ -20,15 +25,19 @@ static bool has_too_many_plans(const rp_session *session)
     return true;
 }
 
-void rp_session_trim_plans(rp_session *session, rp_plan_entry *last)
+void rp_session_trim_plans(rp_session *session, rp_plan_entry *last, bool was_prepared)
 {
     rp_plan_cache *plans = &session->plans;
-    for (; last && last->stage; last = last->parent)
+    for (; last && last->stage; last = last->parent) {
         rp_plan_cache_set_memory(plans, last, rp_stage_footprint(last->stage));
+        last->is_expected |= was_prepared;
+    }
     for (rp_plan_entry *entry = plans->root.first_child; entry; entry = rp_plan_cache_next(entry)) {
         if (!entry->memory.host)
             rp_plan_cache_set_memory(plans, entry, rp_stage_footprint(entry->stage));
     }
+    if (!session->options.plan_limit)
+        rp_plan_cache_drop_unexpected(plans, MOST_UNEXPECTED_BYTES);
     while (has_too_many_plans(session))
         rp_plan_cache_drop_oldest(plans);
 }

@@ -5,8 +5,9 @@
 #include "runtime/session.h"
 
 // Counts the memory of the new stages, and again of those that led to `last`, which may be NULL.
-// Then drops the least recently used plans, until the rest are within the session's bounds.
-void rp_session_trim_plans(rp_session *session, rp_plan_entry *last);
+// Then drops plans, until the rest are within the session's bounds. `was_prepared` says that the
+// caller asked for the plan of `last` ahead of its runs.
+void rp_session_trim_plans(rp_session *session, rp_plan_entry *last, bool was_prepared);
 
 // Drops all the plans, and all else that the session keeps only to make runs quicker.
 void rp_session_drop_plans(rp_session *session);

@@ -94,6 +94,39 @@ static void a_new_shape_creates_no_vulkan_object(void **state)
     rp_model_release(model);
 }
 
+static void run_rows(rp_session *session, int64_t rows)
+{
+    set_rows(session, "x", rows);
+    assert_ok(rp_session_run(session));
+}
+
+// Each plan holds about 3 MiB, in a value that passes from its first stage to its second.
+static rp_session *open_with_large_plans(void)
+{
+    rp_term x;
+    rp_network *network = begin_network(RP_LAYOUT_NCHW, 2, &x);
+    x = rp_network_apply(network, "Exp", x, 0);
+    rp_network_output(network, "negated", rp_network_apply(network, "Neg", x, 0));
+    rp_term sum = rp_network_reduce(network, "Sum", x, (int64_t[]){0}, 1);
+    return open_once(finish_network(network, rp_network_apply(network, "NonZero", sum, 0)), "cpu");
+}
+
+static void large_plans_stay_only_if_their_shapes_are_expected_again(void **state)
+{
+    (void)state;
+    const int64_t rows = 100000;
+    rp_session *session = open_with_large_plans();
+    set_rows(session, "x", rows - 1);
+    assert_ok(rp_session_prepare(session, NULL, 0));
+    for (int i = 0; i < 5; i++)
+        run_rows(session, rows + i);
+    assert_int_equal(session->plans.plan_count, 1 + 2);
+    for (int i = 0; i < 5; i++)
+        run_rows(session, rows + i);
+    assert_int_equal(session->plans.plan_count, 1 + 5);
+    rp_session_release(session);
+}
+
 // The layers work on "x", whose shape stays the same, and the result is joined to a growing past.
 static size_t allocations_for_a_token(int layer_count)
 {
@@ -147,6 +180,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(memory_is_flat_over_ten_thousand_shapes),
         cmocka_unit_test(plans_share_their_outputs),
+        cmocka_unit_test(large_plans_stay_only_if_their_shapes_are_expected_again),
         cmocka_unit_test(a_new_shape_creates_no_vulkan_object),
         cmocka_unit_test(layers_whose_shapes_stay_the_same_are_not_planned_again),
         cmocka_unit_test(equal_stages_are_compiled_once),
