@@ -151,7 +151,7 @@ def agrees(session, frames, expected):
     return not sum(not np.array_equal(*pair) for pair in zip(results, expected * 2, strict=True))
 
 
-def measure(device, job, options):
+def measure(gpu, with_queues, job, options):
     """Returns the job's row in the table of stages, and its rows in the table of rates."""
     make_model, pixel_format, pixel_bytes = JOBS[job]
     width, height = options.size
@@ -160,7 +160,7 @@ def measure(device, job, options):
         redpoll.Frame(pixel_format, width, height),
     )
     frames = make_frames(int(width * height * pixel_bytes))
-    gpu, with_queues = compute.Device(device), compute.Device(device, queue_count=3)
+    device = gpu.info.api
     session, queued = (
         redpoll.InferenceSession(model, each.info.spec, frames=frame) for each in (gpu, with_queues)
     )
@@ -168,6 +168,7 @@ def measure(device, job, options):
     expected = list(blocking(session, frames))
     assert not np.array_equal(expected[0], expected[1])
     stages = time_stages(gpu, session, frames, expected[0], options.seconds)
+    print(device, job, stages, file=sys.stderr, flush=True)
     bound = 1e3 / max(ms for name, ms in stages.items() if name != "Copy into the GPU")
     base = frames_a_second(blocking, session, frames, options.seconds)
     imported = [gpu.from_dlpack(frame) for frame in frames]
@@ -201,13 +202,13 @@ def main():
     add(
         "--depth", type=int, default=24, help="the detector's inner convs. The filter has an eighth"
     )
-    add("--seconds", type=float, default=0.25, help="the length of one timing")
+    add("--seconds", type=float, default=0.2, help="the length of one timing")
     options = parser.parse_args()
 
-    gpus = [compute.Device(device) for device in options.devices]
-    results = [measure(device, job, options) for device in options.devices for job in options.jobs]
+    gpus = [(compute.Device(name), compute.Device(name, queue_count=3)) for name in options.devices]
+    results = [measure(*pair, job, options) for pair in gpus for job in options.jobs]
     rows = [row for _, job_rows in results for row in job_rows]
-    print(*(f"{gpu.info.spec}: {gpu.info.name}, {gpu.info.driver}" for gpu in gpus), sep="\n")
+    print(*(f"{gpu.info.spec}: {gpu.info.name}, {gpu.info.driver}" for gpu, _ in gpus), sep="\n")
     print("\nMilliseconds of each stage alone:\n")
     print(page.table(list(results[0][0]), [list(stages.values()) for stages, _ in results]))
     print("\nFrames a second:\n")
