@@ -25,7 +25,7 @@ EVERYWHERE = both_signs(
     np.exp2(RANDOM.uniform(-4, 8, 1500)),
     np.linspace(85, 90, 101),  # Where the exponential overflows.
     1 + np.outer([1, -1], np.exp2(-np.arange(1.0, 25))),
-    np.pi / 2 * np.arange(1, 400),
+    np.pi / 2 * np.arange(1, 5300),
     16367173 * 2.0**72,  # No float is nearer to a multiple of pi / 2.
 )
 

@@ -100,6 +100,27 @@ TEMPLATE vf vf_log(vf x)
     return vf_select(x == INFINITY, x, result);
 }
 
+enum {
+    SINE_LIMIT = 8192
+};
+
+// Returns sin(x + quarters * pi / 2), for an x from 0 to SINE_LIMIT. The first three parts of
+// pi / 2 have so few bits that their products with the count of quarter turns are exact.
+TEMPLATE vf vf_turned_sine(vf x, unsigned quarters)
+{
+    const vf rounder = vf_splat(0x1.8p23f); // See split_exp().
+    vf shifted = x * 0.636619772f + rounder;
+    vf turns = shifted - rounder;
+    vf r = x - turns * 0x1.92p0f - turns * 0x1.fb4p-12f - turns * 0x1.444p-24f -
+           turns * 2.56334415e-12f;
+    vf s = r * r;
+    vf odd = ((s * (1 / 362880.0f) - 1 / 5040.0f) * s + 1 / 120.0f) * s - 1 / 6.0f;
+    vf even = ((s * (1 / 40320.0f) - 1 / 720.0f) * s + 1 / 24.0f) * s - 0.5f;
+    vu quadrant = (vu)shifted + quarters;
+    vf y = vf_select((quadrant & 1) == 0, odd * s * r + r, even * s + 1);
+    return (vf)((vu)y ^ (quadrant & 2) << 30);
+}
+
 // Returns 1 where the mask is set, and 0 elsewhere.
 TEMPLATE vf vf_truth(vi mask)
 {

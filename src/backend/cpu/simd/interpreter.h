@@ -28,6 +28,18 @@ static vf each_lane(rp_op op, vf a, vf b, vf c)
     return a;
 }
 
+// Computes a sine or a cosine. Only the lanes that are large, or not finite, go one at a time.
+TEMPLATE vf vf_wave(rp_op op, vf x)
+{
+    vf size = vf_abs(x), y = vf_turned_sine(size, op == RP_OP_COS);
+    if (op == RP_OP_SIN)
+        y = (vf)((vu)y ^ (vu)x ^ (vu)size);
+    vi is_moderate = size < (float)SINE_LIMIT;
+    if (vf_sum(vf_truth(is_moderate)) == LANES)
+        return y;
+    return vf_select(is_moderate, y, each_lane(op, x, x, x));
+}
+
 TEMPLATE vf vf_round_half(vf x)
 {
 #if defined(__AVX512F__)
@@ -84,6 +96,8 @@ static void sweep(const rp_step *step, const operand *slots, float *out, size_t 
     case RP_OP_SWISH: SWEEP(vf_times_sigmoid(a, a));
     case RP_OP_TANH: SWEEP(vf_tanh(a));
     case RP_OP_ERF: SWEEP(vf_erf(a));
+    case RP_OP_SIN: SWEEP(vf_wave(RP_OP_SIN, a));
+    case RP_OP_COS: SWEEP(vf_wave(RP_OP_COS, a));
     case RP_OP_ADD: SWEEP_LIGHT(a + b);
     case RP_OP_SUB: SWEEP_LIGHT(a - b);
     case RP_OP_MUL: SWEEP_LIGHT(a * b);
