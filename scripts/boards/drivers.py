@@ -8,17 +8,24 @@ from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent
 ROOT = SOURCES.parent.parent
+# Debian's unstable suite has a later Mesa, which may change or break at any time.
+IS_UNSTABLE = os.environ.get("REDPOLL_MESA") == "unstable"
 FOLDER = Path(os.environ.get("REDPOLL_BOARDS", ROOT / "build-boards")).resolve()
+FOLDER /= "unstable" if IS_UNSTABLE else ""
 SYSTEM = FOLDER / "arm64"
 LIBRARIES = SYSTEM / "usr/lib/aarch64-linux-gnu"
 
-PACKAGES = [
-    *(f"{name}/bookworm-backports" for name in ("mesa-drm-shim", "mesa-vulkan-drivers", "libdrm2")),
+MESA = ["mesa-drm-shim", "mesa-vulkan-drivers", "libdrm2"]
+NEEDS = [
     *("libc6", "libgcc-s1", "libstdc++6", "libvulkan1", "libexpat1", "libzstd1", "zlib1g"),
     *("libwayland-client0", "libffi8", "libx11-xcb1", "libx11-6", "libxshmfence1", "libxau6"),
     *("libxdmcp6", "libbsd0", "libmd0", "libelf1", "libxcb1", "libxcb-dri3-0", "libxcb-present0"),
     *("libxcb-randr0", "libxcb-shm0", "libxcb-sync1", "libxcb-xfixes0"),
 ]
+PACKAGES = [f"{name}/bookworm-backports" for name in MESA] + NEEDS
+if IS_UNSTABLE:
+    NAMES = {*MESA, *NEEDS, "libelf1t64", "libdisplay-info3", "libpng16-16t64"} - {"libelf1"}
+    PACKAGES = [f"{name}/sid" for name in sorted(NAMES)]
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,7 @@ def install() -> None:
     ]
     for command in commands:
         flags = ["-O1", "-fPIC", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror"]
+        flags.append("-Wl,--allow-shlib-undefined")  # The drivers' C library may be a later one.
         subprocess.run([*command, *flags], cwd=SOURCES, check=True)
     for board in BOARDS.values():
         description = BUILT / f"{board.name}.gpu"

@@ -162,11 +162,12 @@ def sections(output: str) -> list[str]:
 def read_figures(statistics: str) -> dict[str, float]:
     """Vulkan's statistics, with those of the line that V3DV and PanVK print for shader-db."""
     figures = {name: float(value) for name, value in re.findall(r"^@(.*)=(.*)", statistics, re.M)}
-    lines = re.findall(r"^SHADER-DB.*", statistics, re.M)
+    lines = re.findall(r"^.* shader: \d+ inst.*", statistics, re.M)
     # V3DV prints a line for each attempt, and may keep another than the last.
     kept = [line for line in lines if f" {figures.get('Instruction Count', 0):.0f} inst," in line]
     for line in (kept or lines)[-1:]:
         figures |= {name: float(value) for value, name in re.findall(r" ([\d.]+) ([\w-]+),", line)}
+        figures["inst"] = int(re.findall(r"(\d+) inst", line)[0])
         figures["spills"] = sum(map(int, *re.findall(r"(\d+):(\d+) spills:fills", line)))
     return figures
 

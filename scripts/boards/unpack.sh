@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Usage: unpack.sh FOLDER ARCHITECTURE PACKAGE[/bookworm-backports]...
-# Unpacks Debian 12's packages into a folder, once, and leaves the system's drivers alone.
+# Usage: unpack.sh FOLDER ARCHITECTURE PACKAGE[/SUITE]...
+# Unpacks Debian's packages into a folder, once, and leaves the system's drivers alone.
 set -euo pipefail
 
 mkdir -p "$1"
@@ -16,7 +16,7 @@ if [ -z "$mirror" ]; then
     echo "expected Debian 12 (bookworm) among apt's sources" >&2
     exit 1
 fi
-for suite in bookworm bookworm-backports; do
+for suite in bookworm $(printf '%s\n' "$@" | sed -n 's|.*/||p' | sort -u); do
     echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
 done >apt/sources.list
 apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/apt/sources.list" -o "Dir::Etc::SourceParts=$PWD/apt/none"
@@ -26,5 +26,6 @@ apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/apt/sources.list" -o "Dir::Etc::S
 "${apt[@]}" update
 (cd apt && "${apt[@]}" download "$@")
 for package in apt/*.deb; do dpkg-deb --extract "$package" .; done
+[ -e lib ] || ln -s usr/lib lib
 rm -r apt
 echo "$*" >unpacked
