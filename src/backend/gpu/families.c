@@ -10,19 +10,25 @@
 // integrated GPUs, and on Mali and V3D it is ordinary memory. A software driver reads memory one
 // lane at a time, and gains nothing from more groups.
 //
-// The budgets are the most with which Mesa's compilers spill nothing: see scripts/boards/.
+// The budgets, on the second lines, are the most with which Mesa's compilers spill nothing: see
+// scripts/boards/.
 // clang-format off
 static const rp_gpu_family
-    //             units  hertz  oper- matrix cache shared regis-  wait launch   head- budget
+    //             units  hertz  oper- matrix cache shared regis-  wait launch   head-
     //                           ations                    ters                  room
     discrete   = {{16,    1.7e9,  96,  680,   21,   512,   65536,  400, 2.7e-6}, 16},
     integrated = {{ 4,    0.8e9,  16,   64,   32,    32,   32768,  200,  20e-6}, 64},
     software   = {{ 1,     30e9,   8,    1,    4,     2,   65536,    0,   5e-6}, 64},
-    v3d_4      = {{ 2,    0.5e9,  16,   16,   16,     4,    8192,  200,  20e-6},  1,   {44, 30, 2}},
-    v3d_7      = {{ 3,   0.96e9,  16,   16,   16,     4,    8192,  200,  20e-6},  1,   {44, 30, 2}},
-    bifrost    = {{ 2,    0.8e9,  24,   24,   32,     8,   24576,  200,  20e-6}, 16,   {48, 44, 2}},
-    valhall    = {{ 4,    1.0e9,  64,   64,   64,    16,   65536,  200,  20e-6}, 16,   {48, 44, 2}},
-    adreno     = {{ 2,    0.8e9, 128,  128,   64,    64,   65536,  200,  20e-6}, 16,   {80, 80, 4}};
+    v3d_4      = {{ 2,    0.5e9,  16,   16,   16,     4,    8192,  200,  20e-6},  1,
+                  {44, 30, 2, .has_free_halves = true}},
+    v3d_7      = {{ 3,   0.96e9,  16,   16,   16,     4,    8192,  200,  20e-6},  1,
+                  {44, 30, 2, .has_free_halves = true}},
+    bifrost    = {{ 2,    0.8e9,  24,   24,   32,     8,   24576,  200,  20e-6}, 16,
+                  {48, 44, 2, .loads_late = true}},
+    valhall    = {{ 4,    1.0e9,  64,   64,   64,    16,   65536,  200,  20e-6}, 16,
+                  {48, 44, 2, .loads_late = true}},
+    adreno     = {{ 2,    0.8e9, 128,  128,   64,    64,   65536,  200,  20e-6}, 16,
+                  {84, 80, 4}};
 
 // The first entry whose text is in a GPU's name gives its family. Vendor numbers would not do, as
 // OpenCL's differ from Vulkan's.

@@ -2,6 +2,8 @@
 #ifndef RP_BACKEND_GPU_FAMILIES_H
 #define RP_BACKEND_GPU_FAMILIES_H
 
+#include <stdbool.h>
+
 #include "redpoll/device.h"
 
 // The model takes a GPU as a number of identical units. Each rate is for one unit and one cycle.
@@ -21,8 +23,13 @@ typedef struct rp_gpu_speeds {
 typedef struct rp_gpu_budget {
     // The values that a product's inner loop may keep in registers, besides its addresses.
     uint32_t registers;
-    uint32_t quantised_registers; // The same for a quantised product, whose loop needs more room.
-    uint32_t winograd_side;       // The side of the largest tile of output whose transforms fit.
+    uint32_t
+        quantised_registers; // The same for a quantised product in floats, which needs more room.
+    uint32_t winograd_side;  // The side of the largest tile of output whose transforms fit.
+    // Whether the compiler leaves each load of weights where it is needed. Others start all of a
+    // turn's loads at once, and so need registers for them all.
+    bool loads_late;
+    bool has_free_halves; // Whether any instruction can widen its operands from halves.
 } rp_gpu_budget;
 
 typedef struct rp_gpu_family {

@@ -67,6 +67,8 @@ rp_gpu_traits rp_gpu_traits_of(const rp_device_info *device, uint32_t quirks,
         .tensor_bytes = limits->tensor_bytes,
         .uses_halves = precision == RP_PRECISION_FP16,
         .multiplies_halves = device->features & RP_FEATURE_FLOAT16,
+        .has_dot_products =
+            device->features & RP_FEATURE_DOT_PRODUCT && !(quirks & RP_QUIRK_SLOW_DOT),
         .marks_overflow = precision == RP_PRECISION_FP16,
         .may_truncate_halves = may_truncate_halves(device),
         .prefetches = family.budget.registers == 0,

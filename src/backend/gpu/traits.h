@@ -23,6 +23,7 @@ typedef struct rp_gpu_traits {
     uint64_t tensor_bytes;
     bool uses_halves;       // Whether the user allows float16 storage and operands.
     bool multiplies_halves; // Whether the device has float16 arithmetic.
+    bool has_dot_products;  // Whether one instruction multiplies and adds four pairs of bytes.
     // Whether kernels turn an overflow of float16 into NaN: see compile/overflow.h. Unlike
     // `uses_halves`, this stays set for a node that multiplies in fp32.
     bool marks_overflow;

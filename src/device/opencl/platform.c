@@ -56,6 +56,20 @@ static rp_status ask_text(survey s, cl_device_info what, char *text, size_t size
     return RP_OK;
 }
 
+// Arm offers its extension only on GPUs that have the instruction. Khronos's may be emulated.
+static bool has_fast_dot_products(survey s, const char *extensions)
+{
+    enum {
+        PACKED_ACCELERATION_PROPERTIES = 0x1075 // Older headers lack this.
+    };
+    struct {
+        cl_bool of_signed, of_unsigned, others[4];
+    } is_fast = {0};
+    if (strstr(extensions, "cl_khr_integer_dot_product"))
+        s.cl->clGetDeviceInfo(s.id, PACKED_ACCELERATION_PROPERTIES, sizeof is_fast, &is_fast, NULL);
+    return is_fast.of_unsigned || strstr(extensions, "cl_arm_integer_dot_product_int8");
+}
+
 static rp_status read_features(survey s, rp_device_info *info)
 {
     char profile[32];
@@ -72,6 +86,8 @@ static rp_status read_features(survey s, rp_device_info *info)
         info->features |= RP_FEATURE_FLOAT64;
     if (strcmp(profile, "FULL_PROFILE") == 0 || strstr(extensions, "cles_khr_int64"))
         info->features |= RP_FEATURE_INT64;
+    if (has_fast_dot_products(s, extensions))
+        info->features |= RP_FEATURE_DOT_PRODUCT;
     if (ask_number(s, CL_DEVICE_IMAGE_SUPPORT))
         info->features |= RP_FEATURE_IMAGES;
     if (ask_number(s, CL_DEVICE_HOST_UNIFIED_MEMORY))

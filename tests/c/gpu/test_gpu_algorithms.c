@@ -126,6 +126,8 @@ static bool must_apply(const rp_gpu_backend *gpu, const rp_gpu_algorithm *algori
 {
     if (needs_matrices(algorithm) || algorithm->lower == rp_gpu_lower_compact)
         return false;
+    if (algorithm->lower == rp_gpu_lower_dot)
+        return gpu->traits.has_dot_products && !rp_gpu_has_few_registers(&gpu->traits);
     if (rp_gpu_has_few_registers(&gpu->traits) && exceeds_some_budget(algorithm))
         return false;
     if (algorithm->lower == rp_gpu_lower_coded)
@@ -151,7 +153,8 @@ static void test_every_algorithm_on_floats(void **state)
     for (const rp_gpu_algorithm *algorithm = rp_gpu_algorithms; algorithm;
          algorithm = rp_gpu_algorithm_after(algorithm)) {
         if (algorithm->lower == rp_gpu_lower_integer || algorithm->lower == rp_gpu_lower_custom ||
-            algorithm->lower == rp_gpu_lower_coded || is_left_for_more_rounds(algorithm))
+            algorithm->lower == rp_gpu_lower_coded || algorithm->lower == rp_gpu_lower_dot ||
+            is_left_for_more_rounds(algorithm))
             continue;
         rp_gpu_backend *gpu = ((rp_gpu_backend **)*state)[needs_matrices(algorithm)];
         bool applied = check_algorithm(gpu, algorithm, algorithm->name, TYPES_FLOAT32);
@@ -180,9 +183,9 @@ static void test_other_types(void **state)
     rp_gpu_backend *gpu = *(rp_gpu_backend **)*state;
     for (const rp_gpu_algorithm *algorithm = rp_gpu_algorithms; algorithm;
          algorithm = rp_gpu_algorithm_after(algorithm)) {
-        bool is_quantised = algorithm->lower == rp_gpu_lower_direct ||
-                            algorithm->lower == rp_gpu_lower_compact ||
-                            algorithm->lower == rp_gpu_lower_depthwise;
+        bool is_quantised =
+            algorithm->lower == rp_gpu_lower_direct || algorithm->lower == rp_gpu_lower_compact ||
+            algorithm->lower == rp_gpu_lower_dot || algorithm->lower == rp_gpu_lower_depthwise;
         if (takes_only_floats(algorithm) || algorithm->lower == rp_gpu_lower_custom ||
             algorithm->lower == rp_gpu_lower_coded)
             continue;
@@ -224,7 +227,8 @@ static void test_without_prefetching(void **state)
 // A Pi's budget gives short turns, and an Adreno's has room for every tile.
 static void test_board_algorithms(void **state)
 {
-    static const rp_device_info pi = {.name = "V3D 7.1"}, adreno = {.name = "Adreno 660"};
+    static const rp_device_info pi = {.name = "V3D 7.1"}, mali = {.name = "Mali-G52"},
+                                adreno = {.name = "Adreno 660"};
     static const struct {
         const rp_device_info *board;
         const char *name;
@@ -238,6 +242,12 @@ static void test_board_algorithms(void **state)
         {&pi, "compact_2x4", TYPES_QUANTISED},
         {&pi, "depthwise_1", TYPES_FLOAT32},
         {&pi, "depthwise_1", TYPES_QUANTISED},
+        {&pi, "dot_2x8", TYPES_QUANTISED},
+        {&mali, "compact_3x8", TYPES_FLOAT32, true},
+        {&mali, "compact_2x8", TYPES_QUANTISED},
+        {&mali, "dot_3x8", TYPES_QUANTISED},
+        {&adreno, "dot_1x4", TYPES_QUANTISED},
+        {&adreno, "dot_4x8", TYPES_QUANTISED},
         {&adreno, "compact_4x8", TYPES_FLOAT32},
         {&adreno, "compact_4x8", TYPES_FLOAT32, true},
         {&adreno, "compact_2x8_split", TYPES_FLOAT32, true},
@@ -248,9 +258,14 @@ static void test_board_algorithms(void **state)
         rp_gpu_traits own = gpu->traits;
         gpu->traits.budget = rp_gpu_family_of(cases[i].board).budget;
         gpu->traits.multiplies_halves &= cases[i].board == &adreno;
+        // A software driver emulates dot products, and on OpenCL so can the kernel.
+        const rp_device_info *info = rp_device_get_info(gpu->device);
+        gpu->traits.has_dot_products =
+            info->features & RP_FEATURE_DOT_PRODUCT || info->api == RP_API_OPENCL;
         const char *name = cases[i].name;
-        assert_true(
-            check_algorithm(gpu, rp_gpu_choice_named(name).algorithm, name, cases[i].types));
+        const rp_gpu_algorithm *algorithm = rp_gpu_choice_named(name).algorithm;
+        if (algorithm->lower != rp_gpu_lower_dot || gpu->traits.has_dot_products)
+            assert_true(check_algorithm(gpu, algorithm, name, cases[i].types));
         gpu->traits = own;
     }
 }
@@ -282,6 +297,21 @@ static void test_cooperative_matrices(void **state)
     }
     const char *coded = "matrix_2x2x4";
     assert_true(check_algorithm(gpu, rp_gpu_choice_named(coded).algorithm, coded, TYPES_NARROW));
+}
+
+// These take the same path on any driver, so this checks what AMD's RDNA 3 gets.
+static void test_cooperative_matrices_with_relayed_fragments(void **state)
+{
+    static const char *const names[] = {"staged_2x4x1", "streamed_4x2x1", "streamed_1x1x4_split"};
+    assert_int_not_equal(((rp_gpu_backend **)*state)[1]->traits.fragments.run, 0);
+    // A back end of its own has no weights that were packed for the driver's fragments.
+    rp_gpu_backend *gpu = open_gpu_backend(device, RP_PRECISION_FP16);
+    gpu->traits.fragments = rp_gpu_relayed_fragments(gpu->traits.matrix);
+    for (size_t i = 0; i < RP_COUNT_OF(names); i++) {
+        const rp_gpu_algorithm *algorithm = rp_gpu_choice_named(names[i]).algorithm;
+        assert_true(check_algorithm(gpu, algorithm, names[i], TYPES_FLOAT32));
+    }
+    close_gpu_backend(gpu);
 }
 
 static int open_backends(void **state)
@@ -316,8 +346,11 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_without_prefetching),
         cmocka_unit_test(test_board_algorithms),
     };
-    const struct CMUnitTest optional[] = {cmocka_unit_test(test_cooperative_matrices)};
-    if (argc > 4 && strcmp(argv[4], optional->name) == 0)
+    const struct CMUnitTest optional[] = {
+        cmocka_unit_test(test_cooperative_matrices),
+        cmocka_unit_test(test_cooperative_matrices_with_relayed_fragments),
+    };
+    if (argc > 4 && strncmp(argv[4], optional->name, strlen(optional->name)) == 0)
         return cmocka_run_group_tests(optional, open_backends, close_backends);
     return cmocka_run_group_tests(tests, open_backends, close_backends);
 }

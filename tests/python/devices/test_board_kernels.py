@@ -41,7 +41,7 @@ def test_depthwise_takes_its_window_in_blocks(require_device, monkeypatch, chann
     assert "depthwise_1" in kernels_of(session, feeds)
 
 
-@pytest.mark.parametrize("depth", [4096, 4099])
+@pytest.mark.parametrize("depth", [4096, 4099, 70000])
 def test_quantised_sums_are_exact_far_beyond_a_floats_whole_numbers(require_device, depth):
     random = np.random.default_rng(0)
     x = random.integers(250, 256, (5, depth)).astype(np.uint8)
@@ -50,7 +50,7 @@ def test_quantised_sums_are_exact_far_beyond_a_floats_whole_numbers(require_devi
     constants = {"w": w, "x_zero": np.array(0, np.uint8), "w_zero": np.array(255, np.uint8)}
     model = make_model([node("MatMulInteger", "x w x_zero w_zero")], {"x": x}, constants=constants)
     session = open_as("mali-g610", model, require_device("vulkan"))
-    expected = x.astype(np.int64) @ (w.astype(np.int64) - 255)
+    expected = (x.astype(np.int64) @ (w.astype(np.int64) - 255)).astype(np.int32)
     np.testing.assert_array_equal(session.run(None, {"x": x})[0], expected)
     assert any(kernel.startswith("compact_") for kernel in kernels_of(session, {"x": x}))
 

@@ -2,9 +2,10 @@
 
 #include "backend/gpu/algorithms/lower.h"
 
-// The numbers are the members of rp_gpu_tile, in order. Each algorithm can also split its depth.
+// The numbers are the members of rp_gpu_tile, in order. A GEMM can also split its depth.
 // clang-format off
 #define GEMM(name, lower, ...) {name, RP_GPU_FOR_PRODUCTS, lower, {__VA_ARGS__}, name "_split"}
+#define WHOLE(name, lower, ...) {name, RP_GPU_FOR_PRODUCTS, lower, {__VA_ARGS__}}
 
 const rp_gpu_algorithm rp_gpu_gemm_algorithms[] = {
     // These are named for the rows and columns of one invocation. The function that lowers them
@@ -19,8 +20,14 @@ const rp_gpu_algorithm rp_gpu_gemm_algorithms[] = {
     GEMM("compact_1x4",       rp_gpu_lower_compact,      64,    0,    1,      1,    1,    0),
     GEMM("compact_2x4",       rp_gpu_lower_compact,       4,    0,    1,      1,    2,    0),
     GEMM("compact_2x8",       rp_gpu_lower_compact,       4,    0,    1,      2,    2,    0),
+    GEMM("compact_3x8",       rp_gpu_lower_compact,       4,    0,    1,      2,    3,    0),
     GEMM("compact_4x4",       rp_gpu_lower_compact,       4,    0,    1,      1,    4,    0),
     GEMM("compact_4x8",       rp_gpu_lower_compact,       4,    0,    1,      2,    4,    0),
+    WHOLE("dot_1x4",          rp_gpu_lower_dot,          64,    0,    1,      1,    1,    0),
+    WHOLE("dot_2x4",          rp_gpu_lower_dot,           4,    0,    1,      1,    2,    0),
+    WHOLE("dot_2x8",          rp_gpu_lower_dot,           4,    0,    1,      2,    2,    0),
+    WHOLE("dot_3x8",          rp_gpu_lower_dot,           4,    0,    1,      2,    3,    0),
+    WHOLE("dot_4x8",          rp_gpu_lower_dot,           4,    0,    1,      2,    4,    0),
 
     // These are named for the rows, columns and depth of a group's slab, in elements.
     //   name                 lower                    across down slices columns rows depth

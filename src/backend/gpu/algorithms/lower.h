@@ -42,6 +42,7 @@ bool rp_gpu_lower_pool(rp_gpu_job *job);
 
 // lower_product.c
 bool rp_gpu_lower_compact(rp_gpu_job *job);
+bool rp_gpu_lower_dot(rp_gpu_job *job);
 bool rp_gpu_lower_direct(rp_gpu_job *job);
 bool rp_gpu_lower_tiled(rp_gpu_job *job);
 bool rp_gpu_lower_matrix(rp_gpu_job *job);

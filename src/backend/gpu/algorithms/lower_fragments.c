@@ -12,10 +12,11 @@ enum {
     MOST_WINDOW = 15,
 };
 
-// What an invocation fetches for one slab. The inputs and the weights count octets.
+// What an invocation fetches for one slab. The members that are doubles count octets.
 typedef struct fetching {
     int64_t depth; // The slab's depth.
     double inputs, weights;
+    double relayed; // Those of both that pass through shared memory on their own.
     int64_t shared_vec4s;
 } fetching;
 
@@ -83,6 +84,10 @@ static fetching fetching_of(const rp_gpu_job *job, const rp_gpu_matrix_tile *m, 
         f.inputs = ceil((double)(m->rows * f.depth) / RP_GPU_FRAGMENT_SIZE / m->group_size);
         f.shared_vec4s = 2 * m->rows * (f.depth / RP_GPU_FRAGMENT_SIZE | 1);
     }
+    if (fragments->are_relayed) {
+        f.relayed = f.weights + (is_streamed ? f.inputs : 0);
+        f.shared_vec4s += m->group_size;
+    }
     return f;
 }
 
@@ -120,6 +125,8 @@ static rp_gpu_work work_of(const rp_gpu_job *job, const rp_gpu_product *p,
         .matrix_operations = MATRIX_SHARE * products * RP_GPU_FRAGMENT_SIZE * job->traits->matrix.k,
         .bytes = c->operand_bytes * slice_bytes * (double)p->depth / job->parts / m->group_size +
                  c->result_bytes * results * RP_GPU_VEC4_BYTES,
+        // A relayed octet is written once, and RDNA 3 reads it in two lanes.
+        .shared_bytes = slabs * f->relayed * 3 * RP_GPU_VEC4_BYTES,
         .waits = c->waits * slabs + 0.5,
         .registers = RP_GPU_FRAGMENT_SIZE * tile->own_rows * tile->own_columns +
                      3 * (f->inputs * p->input_size / 2 + f->weights),
@@ -151,8 +158,11 @@ static bool lower(rp_gpu_job *job, bool is_streamed)
         job, &p, is_streamed ? &rp_gpu_gemm_streamed_code : &rp_gpu_gemm_staged_code, &m);
     rp_gpu_product_constants *constants = &launch.variant.constants.product;
     constants->run = job->traits->fragments.run;
+    bool are_relayed = job->traits->fragments.are_relayed;
+    if (!are_relayed)
+        constants->shortcuts |= OWN_FRAGMENTS;
     constants->window.padded &= !has_large_window(&p);
-    if (p.depth % (f.depth / job->tile.slices) == 0)
+    if (p.depth % (are_relayed ? f.depth : f.depth / job->tile.slices) == 0)
         constants->shortcuts |= WHOLE_SLABS;
     rp_gpu_add_tiles(job, &p, &launch, m.rows, m.columns,
                      work_of(job, &p, &m, &f, is_streamed ? &streamed_costs : &staged_costs));

@@ -1,14 +1,11 @@
 // The algorithms for conv and matmul: see kernels/include/product.kernel.
+#include <float.h>
 #include <math.h>
 
 #include "backend/gpu/algorithms/lower.h"
 #include "backend/gpu/algorithms/support/product.h"
 #include "base/dtype.h"
 #include "base/numbers.h"
-
-// Compilers copy the running sums from one loop to the next, so they may take only this share of a
-// board's budget of registers.
-static const double TALLY_SHARE = 0.625;
 
 // Whether the kernels that compute in floats can read the operands.
 static bool has_float_operands(const rp_gpu_job *job, const rp_gpu_product *p)
@@ -39,29 +36,118 @@ static uint32_t fill_group(rp_gpu_job *job, const rp_gpu_product *p)
     return group_size;
 }
 
-// Whether gemm_compact may multiply in halves, which it does at twice the rate.
-static bool multiplies_halves(const rp_gpu_job *job, const rp_gpu_product *p)
+// One of the builds of gemm_compact: see kernels/matmul/tallies.kernel.
+typedef struct arithmetic {
+    const rp_gpu_code *kernel;
+    double tally_registers; // The registers for four running sums.
+    double products;        // Those of one instruction. If that is one, operands become floats.
+} arithmetic;
+
+static const arithmetic floats = {&rp_gpu_gemm_compact_code, 4, 1},
+                        halves = {&rp_gpu_half_gemm_compact_code, 6, 2},
+                        whole_floats = {&rp_gpu_quantised_gemm_compact_code, 5, 1},
+                        dots = {&rp_gpu_dot_gemm_compact_code, 4, DOT_DEPTH};
+
+static bool has_byte_weights(const rp_gpu_product *p)
 {
-    return job->traits->multiplies_halves && job->traits->uses_halves && p->is_real &&
-           p->kind == WEIGHTS_PACKED && p->input_size == 2 && !job->node->needs_exact_sums;
+    return p->is_quantised && p->weight_size == 1;
 }
 
-// Counts the registers that gemm_compact needs for its running sums.
-static double tally_registers(const rp_gpu_product *p, const rp_gpu_tile *tile, bool in_halves)
+// Counts the registers that gemm_compact needs for its running sums and its operands.
+static double compact_registers(const rp_gpu_job *job, const rp_gpu_product *p, const arithmetic *a)
 {
-    return tile->own_rows * tile->own_columns * (in_halves ? 6.0 : p->is_quantised ? 5 : 4);
-}
-
-// Counts the registers that gemm_compact needs for its tallies, and for all the operands of a turn,
-// which compilers load at once. Narrow operands also need room to be widened.
-static double compact_registers(const rp_gpu_product *p, const rp_gpu_tile *tile, bool in_halves)
-{
+    const rp_gpu_tile *tile = &job->tile;
     double rows = tile->own_rows, columns = 4.0 * tile->own_columns, depth = tile->own_depth;
+    double sums = rows * (tile->own_columns * a->tally_registers + has_byte_weights(p));
     double inputs = rows * ceil(depth * p->input_size / 4);
     double weights = columns * depth * (p->kind == WEIGHTS_PACKED ? p->weight_size / 4 : 2);
+    double wide_weights = columns, wide_inputs = rows * depth / 2;
+    if (job->traits->budget.loads_late && p->kind == WEIGHTS_PACKED) {
+        weights = has_byte_weights(p) && a != &dots ? columns : 4;
+        inputs += 2 * rows; // Each row's address and mask.
+        wide_weights = 4;
+        wide_inputs = tile->own_columns > 1 ? rows : 1;
+    }
     double widened =
-        (p->weight_size < 4 ? columns : 0) + (p->input_size < 4 ? rows * depth / 2 : 0);
-    return tally_registers(p, tile, in_halves) + inputs + weights + (in_halves ? 0 : widened);
+        (p->weight_size < 4 ? wide_weights : 0) + (p->input_size < 4 ? wide_inputs : 0);
+    return sums + inputs + weights + (a->products == 1 ? widened : 0);
+}
+
+// Sets the tile's depth to the longest turn that one load can fetch, that each part has a whole
+// number of, and for which there are registers. Returns false if there is none.
+static bool fit_turn(rp_gpu_job *job, const rp_gpu_product *p, const arithmetic *a)
+{
+    const rp_gpu_budget *budget = &job->traits->budget;
+    double most_registers = a == &whole_floats ? budget->quantised_registers : budget->registers;
+    uint32_t longest = p->kind != WEIGHTS_PACKED ? 1 : p->input_size == 4 ? 4 : a == &dots ? 16 : 8;
+    uint32_t shortest = has_byte_weights(p) ? DOT_DEPTH : 1;
+    for (uint32_t depth = longest; depth >= shortest; depth /= 2) {
+        job->tile.own_depth = depth;
+        if (!rp_gpu_is_aligned(&p->input, p->channels, depth) ||
+            p->channels % ((int64_t)depth * job->parts) != 0)
+            continue;
+        if (!rp_gpu_has_few_registers(job->traits) ||
+            compact_registers(job, p, a) <= most_registers)
+            return true;
+        // A smaller tile is better than a turn of one channel.
+        shortest = RP_MAX(shortest, 2);
+    }
+    return false;
+}
+
+static rp_gpu_work compact_work(const rp_gpu_job *job, const rp_gpu_product *p, const arithmetic *a)
+{
+    const rp_gpu_tile *tile = &job->tile;
+    double depth = (double)p->depth / job->parts, turns = depth / tile->own_depth;
+    double rows = tile->own_rows, sums = rows * tile->own_columns;
+    double weight_loads = p->kind != WEIGHTS_PACKED ? 4
+                          : has_byte_weights(p)     ? (double)tile->own_columns / DOT_DEPTH
+                                                    : ceil(tile->own_columns * p->weight_size / 4);
+    double widening = (p->weight_size < 4 ? 6.0 * tile->own_columns : 0) +
+                      (p->input_size < 4 ? 3 / p->input_size * rows : 0);
+    double products = 4 * sums + (has_byte_weights(p) ? rows : 0);
+    double loads = turns * rows + depth * weight_loads;
+    return (rp_gpu_work){
+        .operations = 2 * SETUP_OPERATIONS + sums * FINISH_OPERATIONS +
+                      (double)p->taps * rows * FETCH_OPERATIONS + 3 * loads +
+                      depth * (products / a->products + (a->products == 1 ? widening : 0)),
+        // Neighbouring invocations load the same elements, which halves the cost of a load.
+        .bytes = RP_GPU_VEC4_BYTES * (sums + loads / 2),
+        .waits = turns + 1,
+        .registers = compact_registers(job, p, a),
+        .loops = turns + (double)p->taps + depth / 32 + sums,
+    };
+}
+
+static bool lower_compact(rp_gpu_job *job, const rp_gpu_product *p, const arithmetic *a)
+{
+    const rp_gpu_tile *tile = &job->tile;
+    if (!sums_in_floats(job, p, p->channels) ||
+        (p->kind != WEIGHTS_PACKED && tile->own_columns > 1) || !fit_turn(job, p, a))
+        return false;
+
+    rp_gpu_launch launch = rp_gpu_begin_product(job, p, a->kernel, fill_group(job, p));
+    rp_gpu_join_lines(job, p, &launch);
+    rp_gpu_product_constants *constants = &launch.variant.constants.product;
+    constants->window.alignment = 1; // The turn takes its place, so more layers share a pipeline.
+    if (a == &whole_floats && job->traits->budget.has_free_halves)
+        constants->shortcuts |= FREE_HALVES;
+
+    int64_t width = launch.push.product.window.output_width;
+    int64_t runs = p->rows / width * RP_DIV_UP(width, tile->own_rows);
+    int64_t panels = RP_DIV_UP(p->columns, 4 * (int64_t)tile->across * tile->own_columns);
+    rp_gpu_add_parts(job, p, &launch, p->batches * RP_DIV_UP(runs, tile->down) * panels,
+                     compact_work(job, p, a));
+    return true;
+}
+
+// Whether to multiply in halves, which a GPU does at twice the rate. V3D, which widens them for
+// nothing, has no room for the second set of sums.
+static bool multiplies_halves(const rp_gpu_job *job, const rp_gpu_product *p)
+{
+    const rp_gpu_traits *traits = job->traits;
+    return traits->multiplies_halves && traits->uses_halves && !traits->budget.has_free_halves &&
+           p->kind == WEIGHTS_PACKED && p->input_size == 2 && !job->node->needs_exact_sums;
 }
 
 bool rp_gpu_lower_compact(rp_gpu_job *job)
@@ -69,50 +155,23 @@ bool rp_gpu_lower_compact(rp_gpu_job *job)
     if (!rp_gpu_has_few_registers(job->traits))
         return false;
     rp_gpu_product p = rp_gpu_product_of(job);
-    rp_gpu_tile *tile = &job->tile;
-    bool is_packed = p.kind == WEIGHTS_PACKED, in_halves = multiplies_halves(job, &p);
-    uint32_t alignment = is_packed ? rp_gpu_alignment_of(&p.input, p.channels) : 1;
-    tile->own_depth = RP_MIN(alignment, p.input_size == 4 ? 4 : 8);
-    const rp_gpu_budget *budget = &job->traits->budget;
-    double most_registers = p.is_quantised ? budget->quantised_registers : budget->registers;
-    while (tile->own_depth > 2 && compact_registers(&p, tile, in_halves) > most_registers)
-        tile->own_depth /= 2;
-    int64_t tap_turns = p.channels / tile->own_depth / job->parts;
-    double registers = compact_registers(&p, tile, in_halves);
-    if (!sums_in_floats(job, &p, tap_turns) || (!is_packed && tile->own_columns > 1) ||
-        tap_turns * tile->own_depth * job->parts != p.channels || registers > most_registers ||
-        tally_registers(&p, tile, in_halves) > TALLY_SHARE * most_registers)
+    if (!p.is_quantised)
+        return lower_compact(job, &p, multiplies_halves(job, &p) ? &halves : &floats);
+
+    // Bytes take half the loads of halves, but a float must then hold the sum of a row's inputs.
+    if (!job->traits->budget.has_free_halves && p.depth <= (1 << FLT_MANT_DIG) / UINT8_MAX &&
+        rp_gpu_is_aligned(&p.input, p.channels, DOT_DEPTH))
+        p.weight_size = 1;
+    return lower_compact(job, &p, &whole_floats);
+}
+
+bool rp_gpu_lower_dot(rp_gpu_job *job)
+{
+    if (!job->traits->has_dot_products || !rp_node_is_quantised(job->graph, job->node))
         return false;
-
-    uint32_t group_size = fill_group(job, &p);
-    const rp_gpu_code *kernel = p.is_quantised ? &rp_gpu_quantised_gemm_compact_code
-                                : in_halves    ? &rp_gpu_half_gemm_compact_code
-                                               : &rp_gpu_gemm_compact_code;
-    rp_gpu_launch launch = rp_gpu_begin_product(job, &p, kernel, group_size);
-    rp_gpu_join_lines(job, &p, &launch);
-
-    double turns = (double)(p.taps * tap_turns), depth = turns * tile->own_depth;
-    double rows = tile->own_rows, sums = rows * tile->own_columns;
-    double weight_loads = is_packed ? ceil(tile->own_columns * p.weight_size / 4) : 4;
-    double widening = in_halves ? 0
-                                : (p.weight_size < 4 ? 6.0 * tile->own_columns : 0) +
-                                      (p.input_size < 4 ? 3 / p.input_size * rows : 0);
-    double loads = turns * rows + depth * weight_loads;
-    rp_gpu_work work = {
-        .operations = 2 * SETUP_OPERATIONS + sums * FINISH_OPERATIONS +
-                      (double)p.taps * rows * FETCH_OPERATIONS +
-                      depth * (in_halves ? 2 : 4) * sums + 3 * loads + depth * widening,
-        // Neighbouring invocations load the same elements, which halves the cost of a load.
-        .bytes = RP_GPU_VEC4_BYTES * (sums + loads / 2),
-        .waits = turns + 1,
-        .registers = registers,
-        .loops = turns + (double)p.taps + depth / 32 + sums,
-    };
-    int64_t width = launch.push.product.window.output_width;
-    int64_t runs = p.rows / width * RP_DIV_UP(width, tile->own_rows);
-    int64_t panels = RP_DIV_UP(p.columns, 4 * (int64_t)tile->across * tile->own_columns);
-    rp_gpu_add_parts(job, &p, &launch, p.batches * RP_DIV_UP(runs, tile->down) * panels, work);
-    return true;
+    rp_gpu_product p = rp_gpu_product_of(job);
+    p.weight_size = 1;
+    return lower_compact(job, &p, &dots);
 }
 
 bool rp_gpu_lower_direct(rp_gpu_job *job)

@@ -78,6 +78,18 @@ static uint32_t sum_order_of(const uint8_t *inputs, const uint32_t *sums, uint32
     return order;
 }
 
+// An octet is part of a row of the inputs, or of a column of the weights.
+rp_gpu_fragments rp_gpu_relayed_fragments(rp_matrix_shape shape)
+{
+    rp_gpu_fragments f = {shape, .are_relayed = true, .run = RP_GPU_FRAGMENT_SIZE,
+                          .chunk = shape.k};
+    for (uint32_t i = 0; i < shape.m * shape.k; i++) {
+        f.inputs[i] = (uint8_t)i;
+        f.weights[i] = (uint8_t)(i % shape.k * shape.n + i / shape.k);
+    }
+    return f;
+}
+
 static rp_gpu_fragments read_report(const uint32_t *report, rp_matrix_shape shape, uint32_t lanes)
 {
     rp_gpu_fragments f = {shape};
@@ -90,7 +102,7 @@ static rp_gpu_fragments read_report(const uint32_t *report, rp_matrix_shape shap
                 return f;
         }
     }
-    return (rp_gpu_fragments){0};
+    return rp_gpu_relayed_fragments(shape);
 }
 
 rp_status rp_gpu_probe_fragments(rp_device *device, rp_gpu_library *library, rp_matrix_shape shape,

@@ -6,6 +6,10 @@
 // too, if a lane has the same run of depths in each of its rows, because the terms of a sum may
 // come in any order that the weights follow. And if a lane has the same elements of the sums as of
 // the inputs, one product can feed the next.
+//
+// Other drivers hold a matrix in some other way. On AMD's RDNA 3 a lane has 16 halves, and half of
+// the lanes repeat the rest. The fragments are then *relayed*: each lane still loads one octet, and
+// a subgroup passes those through shared memory of its own, from which the driver loads the matrix.
 #ifndef RP_BACKEND_GPU_KERNELS_FRAGMENTS_H
 #define RP_BACKEND_GPU_KERNELS_FRAGMENTS_H
 
@@ -18,9 +22,10 @@ enum {
     RP_GPU_MAX_CHUNK_SIZE = 128 * PANEL_COLUMNS,
 };
 
-// A zeroed struct stands for matrices that are held in a way that the kernels cannot use.
+// A zeroed struct stands for matrices whose shape does not give each lane one octet.
 typedef struct rp_gpu_fragments {
     rp_matrix_shape shape;
+    bool are_relayed;
     uint32_t run;   // How many elements a lane has of one row of the inputs.
     uint32_t chunk; // The depth that is covered when each lane of a row loads one octet.
     // If a lane has the same elements of the sums as of the inputs, this has three bits for each of
@@ -36,6 +41,9 @@ typedef struct rp_gpu_fragment_order {
     bool is_streamed;                  // Whether the inputs also come straight from memory.
     int64_t channels, padded_channels; // The channels of each tap, without and with padding.
 } rp_gpu_fragment_order;
+
+// Gives the fragments that suit any driver, if a matrix has an octet for each lane.
+rp_gpu_fragments rp_gpu_relayed_fragments(rp_matrix_shape shape);
 
 // Runs a kernel to learn how a subgroup of `lanes` lanes holds matrices of that shape.
 rp_status rp_gpu_probe_fragments(rp_device *device, rp_gpu_library *library, rp_matrix_shape shape,

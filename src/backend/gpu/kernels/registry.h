@@ -74,6 +74,7 @@ RP_GPU_KERNEL(rp_gpu_gemm_coded_code, "matmul/gemm_coded.kernel");
 RP_GPU_KERNEL(rp_gpu_gemm_compact_code, "matmul/gemm_compact.kernel");
 RP_GPU_KERNEL(rp_gpu_half_gemm_compact_code, "matmul/gemm_compact.kernel", HALVES);
 RP_GPU_KERNEL(rp_gpu_quantised_gemm_compact_code, "matmul/gemm_compact.kernel", INTEGERS);
+RP_GPU_KERNEL(rp_gpu_dot_gemm_compact_code, "matmul/gemm_compact.kernel", INTEGERS, DOTS);
 RP_GPU_KERNEL(rp_gpu_gemm_direct_code, "matmul/gemm_direct.kernel");
 RP_GPU_KERNEL(rp_gpu_quantised_gemm_direct_code, "matmul/gemm_direct.kernel", INTEGERS);
 RP_GPU_KERNEL(rp_gpu_gemm_integer_code, "matmul/gemm_integer.kernel", INTEGERS);

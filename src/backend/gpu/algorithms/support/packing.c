@@ -15,7 +15,15 @@ typedef struct packing {
     int64_t header_words;
     rp_gpu_fragment_order order;
     int64_t padded_depth;
+    // Bytes are packed as unsigned numbers, so this is added to a signed weight and its zero point.
+    int32_t weight_bias;
+    uint32_t input_zero; // This is made unsigned in the same way.
 } packing;
+
+static int32_t unsigned_bias(const rp_graph *graph, const rp_view *view)
+{
+    return rp_graph_value(graph, view)->dtype == RP_INT8 ? -INT8_MIN : 0;
+}
 
 static packing packing_of(const rp_graph *graph, const rp_gpu_extra *packed)
 {
@@ -27,6 +35,10 @@ static packing packing_of(const rp_graph *graph, const rp_gpu_extra *packed)
     p.header_words = p.padded_columns * (p.is_quantised ? QUANTISED_HEADER_ROWS : 1);
     p.order = packed->order;
     p.padded_depth = rp_gpu_ordered_depth(p.order, p.weights.depth);
+    const rp_view *operands = packed->product.inputs;
+    p.weight_bias = unsigned_bias(graph, &operands[RP_PRODUCT_WEIGHTS]);
+    p.input_zero = (uint32_t)(packed->product.quantised.input_zero +
+                              unsigned_bias(graph, &operands[RP_PRODUCT_INPUT]));
     return p;
 }
 
@@ -106,13 +118,39 @@ static void pack_panel(const packing *p, int64_t first, int64_t count, void *spa
         rp_gpu_order_fragments(p->order, panel, p->weights.depth);
 }
 
+// Packs a panel for dot products. `header` is that of the panel's first column. The kernel
+// subtracts no zero point from the inputs, so each bias loses the sum that inputs at their zero
+// point give.
+static void pack_byte_panel(const packing *p, int64_t first, int64_t count, int16_t *spare,
+                            uint32_t *header, uint8_t *panel)
+{
+    for (int64_t c = 0; c < count; c++) {
+        int32_t zero = rp_weights_quantised_channel(&p->weights, first + c).weight_zero;
+        rp_weights_read_integers(&p->weights, first + c, 1, spare, 0, 1);
+        uint32_t sum = 0;
+        for (int64_t k = 0; k < p->weights.depth; k++) {
+            int64_t word = k / DOT_DEPTH * PANEL_COLUMNS + c;
+            panel[word * DOT_DEPTH + k % DOT_DEPTH] = (uint8_t)(spare[k] + p->weight_bias);
+            sum += (uint32_t)(spare[k] - zero);
+        }
+        header[HEADER_BIAS * p->padded_columns + c] -= p->input_zero * sum;
+        header[HEADER_ZERO * p->padded_columns + c] = (uint32_t)(zero + p->weight_bias);
+    }
+}
+
 static void pack_group(const packing *p, int64_t group, void *spare, char *out)
 {
     pack_header(p, group * p->columns, out);
-    out += p->header_words * (int64_t)sizeof(uint32_t);
-    for (int64_t column = 0; column < p->columns; column += PANEL_COLUMNS)
-        pack_panel(p, group * p->columns + column, RP_MIN(p->columns - column, PANEL_COLUMNS),
-                   spare, out + column * p->padded_depth * (int64_t)rp_dtype_size(p->dtype));
+    char *panels = out + p->header_words * (int64_t)sizeof(uint32_t);
+    for (int64_t column = 0; column < p->columns; column += PANEL_COLUMNS) {
+        int64_t first = group * p->columns + column;
+        int64_t count = RP_MIN(p->columns - column, PANEL_COLUMNS);
+        void *panel = panels + column * p->padded_depth * (int64_t)rp_dtype_size(p->dtype);
+        if (p->dtype == RP_UINT8)
+            pack_byte_panel(p, first, count, spare, (uint32_t *)(void *)out + column, panel);
+        else
+            pack_panel(p, first, count, spare, panel);
+    }
 }
 
 static rp_status pack_groups(const rp_graph *graph, const rp_gpu_extra *packed, void **out_bytes,

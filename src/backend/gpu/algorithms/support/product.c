@@ -63,7 +63,9 @@ static void bind_weights(rp_gpu_job *job, rp_gpu_launch *launch, const rp_gpu_pr
     rp_view weights = job->node->inputs[RP_PRODUCT_WEIGHTS];
     if (p->kind == WEIGHTS_PACKED) {
         rp_gpu_extra packed = {
-            .dtype = p->weight_size == 2 ? RP_FLOAT16 : RP_FLOAT32,
+            .dtype = p->weight_size == 1   ? RP_UINT8
+                     : p->weight_size == 2 ? RP_FLOAT16
+                                           : RP_FLOAT32,
             .product = *job->node,
             .groups = p->groups,
             .order = p->order,

@@ -1,11 +1,18 @@
 #include "backend/gpu/algorithms/support/window.h"
 
-uint32_t rp_gpu_alignment_of(const rp_view *image, int64_t channels)
+bool rp_gpu_is_aligned(const rp_view *image, int64_t channels, uint32_t count)
 {
     int64_t bits = image->offset | channels;
     for (int axis = 0; axis < 3; axis++)
         bits |= rp_gpu_stride(image, axis);
-    return bits % 8 == 0 ? 8 : bits % 4 == 0 ? 4 : 1;
+    return bits % count == 0;
+}
+
+uint32_t rp_gpu_alignment_of(const rp_view *image, int64_t channels)
+{
+    return rp_gpu_is_aligned(image, channels, 8)   ? 8
+           : rp_gpu_is_aligned(image, channels, 4) ? 4
+                                                   : 1;
 }
 
 void rp_gpu_set_window(rp_gpu_job *job, rp_gpu_launch *launch, const rp_view *in,

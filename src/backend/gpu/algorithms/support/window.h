@@ -4,6 +4,9 @@
 
 #include "backend/gpu/algorithms/support/job.h"
 
+// Whether each pixel's channels are whole, aligned runs of `count`, which is a power of two.
+bool rp_gpu_is_aligned(const rp_view *image, int64_t channels, uint32_t count);
+
 // Gives the largest of 8, 4 and 1 that divides both `channels` and the place of each pixel.
 uint32_t rp_gpu_alignment_of(const rp_view *image, int64_t channels);
 

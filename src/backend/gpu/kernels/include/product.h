@@ -7,8 +7,10 @@
 #define BINDING_WEIGHTS 2
 
 #define PARTS_BATCH 8 // The loads that an invocation of sum_parts has in flight at once.
+#define DOT_DEPTH 4   // The pairs of bytes that one dot product multiplies.
 
-// The layouts of the weights.
+// The layouts of the weights. Packed weights are floats, halves or unsigned bytes. Bytes suit dot
+// products, so their panels are [depth / DOT_DEPTH][PANEL_COLUMNS][DOT_DEPTH].
 enum {
     WEIGHTS_PACKED,  // For each group, a header and then panels of [depth][PANEL_COLUMNS].
     WEIGHTS_FILTERS, // A dense [columns][depth] for each group.
@@ -22,15 +24,18 @@ enum {
     HEADER_BIAS,
     HEADER_SCALE, // A float, or a fixed-point multiplier.
     HEADER_SHIFT,
+    HEADER_ZERO, // The zero point of weights that are packed as bytes.
     QUANTISED_HEADER_ROWS,
 };
 
 // The bits of `shortcuts`: what a kernel may take for granted.
 enum {
-    FLAT_INPUT = 1 << 0,   // The pixels of the input are evenly spaced.
-    FLAT_RESULTS = 1 << 1, // The pixels of the output and of the addend are evenly spaced.
-    ONE_PRODUCT = 1 << 2,  // There is one batch and one part.
-    WHOLE_SLABS = 1 << 3,  // The depth is a multiple of a subgroup's share of a slab.
+    FLAT_INPUT = 1 << 0,    // The pixels of the input are evenly spaced.
+    FLAT_RESULTS = 1 << 1,  // The pixels of the output and of the addend are evenly spaced.
+    ONE_PRODUCT = 1 << 2,   // There is one batch and one part.
+    WHOLE_SLABS = 1 << 3,   // The depth is a multiple of a subgroup's share of a slab.
+    FREE_HALVES = 1 << 4,   // The weights are halves, which cost nothing to widen.
+    OWN_FRAGMENTS = 1 << 5, // The fragments are the driver's own, and are not relayed.
 };
 
 typedef struct rp_gpu_product_push {
@@ -60,12 +65,12 @@ typedef struct rp_gpu_product_constants {
     uint32_t layout;               // One of WEIGHTS_*.
     uint32_t code_bits, zero_size; // These are for WEIGHTS_CODED.
     uint32_t bite;                 // This is for gemm_coded.
+    uint32_t shortcuts;
 
     // The rest are for the kernels on cooperative matrices.
     rp_gpu_matrix_constants matrix;
     uint32_t band; // How many of a subgroup's rows of matrices are finished together.
-    uint32_t shortcuts;
-    uint32_t run; // As in rp_gpu_fragments.
+    uint32_t run;  // As in rp_gpu_fragments.
 } rp_gpu_product_constants;
 
 enum {
