@@ -26,8 +26,8 @@ target_link_libraries(redpoll_tool_files PUBLIC redpoll_static m
 # All of the tool but its main(), which is in frontends/.
 add_library(redpoll_cli STATIC
     command_line.c manual.c options.c tool.c
-    commands/bench.c commands/compare.c commands/devices.c commands/doctor.c commands/inspect.c
-    commands/run.c commands/tune.c
+    commands/bench.c commands/compare.c commands/decoder.c commands/devices.c commands/doctor.c
+    commands/inspect.c commands/run.c commands/tune.c
     job/classes.c job/dataflow.c job/difference.c job/dot.c job/excerpt.c job/frames.c job/inputs.c
     job/job.c job/layers.c job/outputs.c job/ports.c job/rate.c job/series.c job/stream.c)
 target_link_libraries(redpoll_cli PUBLIC redpoll_tool_files)

@@ -221,7 +221,8 @@ const option_entry shared_options[] = {
      "settle an input's open dimensions"},
     {"state", 0, FOR_RUN | FOR_BENCH, "INPUT=OUTPUT", append_word, FIELD(states),
      "feed an output to an input in the next run. It starts as\n"
-     "-i gives it, or else as zeros"},
+     "-i gives it, or else as zeros. 'cache' pairs all of a\n"
+     "decoder's past and present keys and values"},
     {"encoding", 0, FOR_MODELS, "NAME", parse_encoding, FIELD(settings.encoding),
      "of text files with no byte-order mark (default UTF-8)"},
     {"device", 'd', FOR_MODELS, "LIST", parse_word, FIELD(device),
@@ -276,6 +277,10 @@ const option_entry shared_options[] = {
     {"dot", 0, FOR_INSPECT, NULL, set_flag, FIELD(dot), "print the graph for Graphviz instead"},
     {"runs", 0, FOR_BENCH, "N", parse_positive, FIELD(runs),
      "how many runs to time (default: two seconds' worth)"},
+    {"prompt", 0, FOR_BENCH, "N", parse_positive, FIELD(prompt),
+     "the tokens of a decoder's prompt (default 64)"},
+    {"tokens", 0, FOR_BENCH, "N", parse_positive, FIELD(tokens),
+     "how many tokens to time after that prompt (default 64)"},
     {"profile", 0, FOR_BENCH, NULL, set_flag, FIELD(profile), "time each layer too"},
     {"trace", 0, FOR_BENCH, "FILE", parse_word, FIELD(trace),
      "save the layers' times for Perfetto"},

@@ -51,6 +51,8 @@ typedef struct arguments {
     uint32_t top;
 
     uint32_t runs;
+    uint32_t prompt;
+    uint32_t tokens;
     bool profile;
     const char *trace;
 

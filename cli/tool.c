@@ -18,7 +18,8 @@ static const command own_commands[] = {
      "each part of a stream, and --json prints a line for each."},
     {"bench", FOR_BENCH, bench_command, "Time a model", "MODEL [OPTION...]",
      "Reports the load time, the first run, the median and spread of later runs, and peak memory.\n"
-     "Inputs that are not given are random."},
+     "Inputs that are not given are random. A decoder is timed on a prompt, and then token by "
+     "token."},
     {"inspect", FOR_INSPECT, inspect_command, "Describe a model and where it would run",
      "MODEL [OPTION...]",
      "Lists its inputs, outputs and operators, and all that is unsupported. Then runs it once to\n"

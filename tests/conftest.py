@@ -88,11 +88,17 @@ def tool(tmp_path):
 def python_example(tmp_path):
     """Runs a script of examples/ on the CPU, in the test's own folder."""
 
-    def run(name, *arguments, status=0):
+    def run(name, *arguments, status=0, typed=None):
         command = [sys.executable, ROOT / "examples" / name, *arguments, "--device", "cpu"]
         environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
         done = subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300
+            command,
+            cwd=tmp_path,
+            env=environment,
+            input=typed,
+            capture_output=True,
+            text=True,
+            timeout=300,
         )
         assert done.returncode == status, done.stderr
         return done

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "commands/commands.h"
+#include "commands/decoder.h"
 #include "job/job.h"
 #include "job/layers.h"
 #include "support/console.h"
@@ -16,12 +17,21 @@ enum {
     LEAST_RUNS = 5,
     MOST_RUNS = 100000,
     MOST_PROFILED_RUNS = 15,
+    DEFAULT_TOKENS = 64, // For a decoder's prompt, and after it.
+    PROMPT_RUNS = 3,
 };
 
 typedef struct samples {
     size_t count;
     double *seconds; // The times are in ascending order.
 } samples;
+
+typedef struct timings {
+    double first_seconds;
+    samples runs; // For a decoder, these are its tokens.
+    size_t prompt_tokens;
+    samples prompts;
+} timings;
 
 static int ascending(const void *left, const void *right)
 {
@@ -55,6 +65,61 @@ static samples time_runs(rp_session *session, size_t runs)
         spent += times.seconds[times.count++] = time_run(session);
     qsort(times.seconds, times.count, sizeof(double), ascending);
     return times;
+}
+
+static timings time_one_step(job *work, rp_session *session)
+{
+    check(job_start_states(work, session));
+    check(job_bind_inputs(work, session));
+    // Every run does the same step, even where the state would grow.
+    check(rp_session_set_frozen(session, true));
+    timings result = {time_run(session)};
+    check(rp_session_choose_device(session));
+    result.runs = time_runs(session, work->args->runs);
+    return result;
+}
+
+static void bind_tokens(job *work, rp_session *session, size_t past, size_t count)
+{
+    decoder_set_tokens(work, (int64_t)past, (int64_t)count);
+    check(job_bind_inputs(work, session));
+}
+
+static double time_prompt(job *work, rp_session *session, size_t count)
+{
+    check(rp_session_reset(session));
+    check(job_start_states(work, session));
+    bind_tokens(work, session, 0, count);
+    return time_run(session);
+}
+
+// Each token is timed once, at its own place, so any planning or growth of the cache counts. The
+// session is left frozen at one more token, for a profile.
+static timings time_decoder(job *work, rp_session *session, size_t prompt)
+{
+    const arguments *args = work->args;
+    timings result = {time_prompt(work, session, prompt), .prompt_tokens = prompt};
+    bind_tokens(work, session, prompt, 1);
+    time_run(session);
+    bind_tokens(work, session, prompt + 1, 1);
+    check(rp_session_choose_device(session));
+
+    samples *prompts = &result.prompts, *tokens = &result.runs;
+    prompts->count = args->runs ? args->runs : PROMPT_RUNS;
+    prompts->seconds = scratch_alloc(prompts->count, sizeof(double));
+    for (size_t i = 0; i < prompts->count; i++)
+        prompts->seconds[i] = time_prompt(work, session, prompt);
+    tokens->count = args->tokens ? args->tokens : DEFAULT_TOKENS;
+    tokens->seconds = scratch_alloc(tokens->count, sizeof(double));
+    for (size_t i = 0; i < tokens->count; i++) {
+        bind_tokens(work, session, prompt + i, 1);
+        tokens->seconds[i] = time_run(session);
+    }
+    qsort(prompts->seconds, prompts->count, sizeof(double), ascending);
+    qsort(tokens->seconds, tokens->count, sizeof(double), ascending);
+    bind_tokens(work, session, prompt + tokens->count, 1);
+    check(rp_session_set_frozen(session, true));
+    return result;
 }
 
 // Returns each layer's median time.
@@ -178,11 +243,48 @@ static void report_times(const samples *times, uint64_t flops)
     report_field("flops_per_second", "Speed", amount_cell((double)flops / median, "FLOP/s"));
 }
 
+static void report_decoder(const timings *timed)
+{
+    double prompt_seconds = percentile(&timed->prompts, 0.5), token_seconds = 0;
+    for (size_t i = 0; i < timed->runs.count; i++)
+        token_seconds += timed->runs.seconds[i];
+    double prompt_rate = (double)timed->prompt_tokens / prompt_seconds;
+    double token_rate = (double)timed->runs.count / token_seconds;
+    report_field("prompt_token_count", NULL, count_cell(timed->prompt_tokens));
+    report_field("prompt_seconds", NULL, seconds_cell(prompt_seconds));
+    report_field("prompt_tokens_per_second", NULL, real_cell(prompt_rate));
+    report_field("tokens_per_second", NULL, real_cell(token_rate));
+    report_field(NULL, "Prompt",
+                 text_cell(format("%zu tokens in %s, %.1f a second", timed->prompt_tokens,
+                                  seconds_cell(prompt_seconds).text, prompt_rate)));
+    report_field(NULL, "Tokens", text_cell(format("%.1f a second", token_rate)));
+}
+
+// Returns the tokens of the prompt, or 0 if the model is to be timed on one step. A decoder is
+// timed so if the user chooses its inputs or its state, and does not ask for tokens.
+static size_t choose_prompt(const job *work)
+{
+    const arguments *args = work->args;
+    bool asks = args->prompt || args->tokens;
+    if (asks && !is_decoder(work->model))
+        fail_usage("--prompt and --tokens need a decoder: a model with the input 'input_ids', and "
+                   "inputs and outputs whose names start with 'past' and 'present'");
+    bool is_chosen = args->inputs.count || args->shapes.count || args->states.count;
+    if (!asks && (is_chosen || !is_decoder(work->model)))
+        return 0;
+    return args->prompt ? args->prompt : DEFAULT_TOKENS;
+}
+
 int bench_command(const arguments *args)
 {
     double start = seconds_now();
     job work = job_open(args);
     job_take_frames(&work);
+    size_t prompt = choose_prompt(&work);
+    if (prompt) {
+        job_keep_cache(&work);
+        decoder_set_tokens(&work, 0, (int64_t)prompt);
+    }
     rp_session_options options = job_session_options(&work);
     rp_session *session;
     check(job_create_session(&work, &options, &session));
@@ -191,15 +293,10 @@ int bench_command(const arguments *args)
     check_problem(job_read_or_invent_inputs(&work));
     if (args->trace)
         declare_output_file(args->trace);
-    check(job_start_states(&work, session));
-    check(job_bind_inputs(&work, session));
-    // Every run does the same step, even where the state would grow.
-    check(rp_session_set_frozen(session, true));
-    double first_seconds = time_run(session);
-    check(rp_session_choose_device(session));
-    samples times = time_runs(session, args->runs);
+    timings timed = prompt ? time_decoder(&work, session, prompt) : time_one_step(&work, session);
     uint64_t peak_bytes = peak_resident_bytes();
-    double *seconds = args->profile || args->trace ? profile_layers(session, times.count) : NULL;
+    double *seconds =
+        args->profile || args->trace ? profile_layers(session, timed.runs.count) : NULL;
     if (args->trace)
         write_trace(args->trace, session, seconds);
 
@@ -209,8 +306,10 @@ int bench_command(const arguments *args)
     report_field("model", "Model", text_cell(args->model));
     report_session(&work, session, true);
     report_field("load_seconds", "Load", seconds_cell(load_seconds));
-    report_field("first_run_seconds", "First run", seconds_cell(first_seconds));
-    report_times(&times, total_flops(session));
+    report_field("first_run_seconds", "First run", seconds_cell(timed.first_seconds));
+    if (prompt)
+        report_decoder(&timed);
+    report_times(&timed.runs, total_flops(session));
     report_memory(session);
     report_field("peak_memory_bytes", "Peak memory", bytes_cell(peak_bytes));
     report_end();

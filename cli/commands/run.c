@@ -55,7 +55,7 @@ typedef struct results {
 // Whether an output only carries state, which would swamp a stream's results.
 static bool is_paired(const job *work, const rp_port *output)
 {
-    for (size_t i = 0; i < work->args->states.count; i++) {
+    for (size_t i = 0; i < work->state_count; i++) {
         if (strcmp(work->states[i].output, output->name) == 0 ||
             (output->alias && strcmp(work->states[i].output, output->alias) == 0))
             return true;
@@ -74,7 +74,7 @@ static rp_status run_once(runner *run, const char *source, results *found)
     *found = (results){seconds_now() - start};
 
     bool is_stream = is_streamed(work->args);
-    bool has_plain_outputs = work->info->output_count > work->args->states.count;
+    bool has_plain_outputs = work->info->output_count > work->state_count;
     for (size_t i = 0; i < work->info->output_count; i++) {
         const rp_port *port = rp_model_get_output(work->model, i);
         const char *path = run->patterns[i] ? fill_pattern(run->patterns[i], source) : NULL;

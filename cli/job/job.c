@@ -26,6 +26,26 @@ static rp_state_pair parse_pair(const job *work, const char *word)
     return (rp_state_pair){name, sign + 1};
 }
 
+static bool is_paired(const job *work, const char *input)
+{
+    for (size_t i = 0; i < work->state_count; i++) {
+        if (strcmp(work->states[i].input, input) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool job_keep_cache(job *work)
+{
+    rp_state_pair pair;
+    size_t index = 0;
+    for (; rp_model_get_cache_pair(work->model, index, &pair); index++) {
+        if (!is_paired(work, pair.input))
+            work->states[work->state_count++] = pair;
+    }
+    return index > 0;
+}
+
 job job_open(const arguments *args)
 {
     job work = {.args = args, .settings = args->settings, .frame_input = NO_INPUT};
@@ -47,9 +67,17 @@ job job_open(const arguments *args)
     work.info = rp_model_get_info(work.model);
     work.settings.prefer_channels_last = strcmp(work.info->format, "onnx") != 0;
     work.inputs = scratch_alloc(work.info->input_count, sizeof(rp_tensor *));
-    work.states = scratch_alloc(args->states.count, sizeof *work.states);
-    for (size_t i = 0; i < args->states.count; i++)
-        work.states[i] = parse_pair(&work, args->states.words[i]);
+    work.states = scratch_alloc(args->states.count + work.info->input_count, sizeof *work.states);
+    bool keeps_cache = false;
+    for (size_t i = 0; i < args->states.count; i++) {
+        if (strcmp(args->states.words[i], "cache") == 0)
+            keeps_cache = true;
+        else
+            work.states[work.state_count++] = parse_pair(&work, args->states.words[i]);
+    }
+    if (keeps_cache && !job_keep_cache(&work))
+        fail_usage("--state cache needs inputs and outputs whose names start with 'past' and "
+                   "'present', but the model has none");
     return work;
 }
 
@@ -72,7 +100,7 @@ rp_session_options job_session_options(const job *work)
                                 .tuning_file = work->args->tuning_file,
                                 .tuning_seconds = work->args->tuning_seconds,
                                 .states = work->states,
-                                .state_count = work->args->states.count};
+                                .state_count = work->state_count};
 }
 
 rp_status job_create_session(const job *work, const rp_session_options *options,
@@ -86,11 +114,7 @@ rp_status job_create_session(const job *work, const rp_session_options *options,
 
 bool job_is_state(const job *work, size_t input)
 {
-    for (size_t i = 0; i < work->args->states.count; i++) {
-        if (strcmp(work->states[i].input, rp_model_get_input(work->model, input)->name) == 0)
-            return true;
-    }
-    return false;
+    return is_paired(work, rp_model_get_input(work->model, input)->name);
 }
 
 rp_status job_start_states(const job *work, rp_session *session)

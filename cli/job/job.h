@@ -12,8 +12,9 @@ typedef struct job {
     rp_model *model;
     const rp_model_info *info;
     file_settings settings;
-    rp_tensor **inputs;     // Each of the model's inputs has one, which is NULL until it is loaded.
-    rp_state_pair *states;  // There is one for each --state.
+    rp_tensor **inputs;    // Each of the model's inputs has one, which is NULL until it is loaded.
+    rp_state_pair *states; // The pairs that --state gives.
+    size_t state_count;
     const char *first_file; // The first file that an input was read from, or NULL.
     bool reads_picture;
     size_t frame_input;   // The input that --frames has replaced in `model`, or NO_INPUT.
@@ -56,6 +57,8 @@ rp_session_options job_session_options(const job *work);
 rp_status job_create_session(const job *work, const rp_session_options *options,
                              rp_session **out_session);
 
+// Adds the pairs of a decoder's cache to the states. Returns false if the model has none.
+bool job_keep_cache(job *work);
 // Whether --state pairs that input with an output.
 bool job_is_state(const job *work, size_t input);
 // The first writes the states that -i or --shape gave a value. The second binds the other inputs.

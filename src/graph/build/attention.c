@@ -84,7 +84,7 @@ static rp_node rotation_of(rp_builder *b, rp_view x, rp_view angles, bool interl
 {
     rp_node node = {.primitive = RP_PRIMITIVE_ROTATE, .interleaves = interleaves};
     node.inputs[RP_ROTATE_INPUT] = rp_emit_unit_stride(b, x);
-    if (angles.value)
+    if (angles.value && angles.shape.dims[angles.shape.rank - 1] > 0)
         node.inputs[RP_ROTATE_ANGLES] = broadcast_rows(b, rp_emit_unit_stride(b, angles), &x.shape,
                                                        angles.shape.dims[angles.shape.rank - 1]);
     return node;

@@ -18,6 +18,7 @@ import pytest
 from PIL import Image
 
 import armnn_files
+import decoders
 import redpoll
 import tflite_oracle
 from oracle import make_model, node, random_array
@@ -71,6 +72,7 @@ def folder(tmp_path, monkeypatch, prefix):
     ]
     weights = dict.fromkeys(["backbone.scale", "conv1.weight"], random_array(3, 1, 1))
     (tmp_path / "model.onnx").write_bytes(make_model(nodes, {"x": PICTURE}, constants=weights))
+    (tmp_path / "decoder.onnx").write_bytes(decoders.Decoder.of(decoders.group_query).model)
     graph = tflite_oracle.single("LOGISTIC", [PICTURE.reshape(1, 8, 8, 3)])
     (tmp_path / "model.tflite").write_bytes(graph.serialise())
     network = armnn_files.single("Abs", [PICTURE.reshape(1, 8, 8, 3)])

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 
+import decoders
 import tflite_oracle
 from one_layer import FEEDS, MODEL
 from oracle import make_model, node, random_array
@@ -64,6 +65,7 @@ def test_the_json_keys_are_the_listed_ones(tool, machine, root):
         tool.write(f"{name}.onnx", make_model([node("Relu", "x")], {"x": (np.float32, shape)}))
     tool.write("x.wav", wav(sound(4)))
     tool.write("frame.raw", bytes(4))
+    tool.write("decoder.onnx", decoders.Decoder.of(decoders.group_query).model)
     machine.driver("vulkan", "sound")
     lines = [
         "run model.onnx -d cpu -i x.npy --top 1",
@@ -71,6 +73,7 @@ def test_the_json_keys_are_the_listed_ones(tool, machine, root):
         "run sound.onnx -d cpu -i x.wav --chunk 4",
         "run picture.onnx -d cpu -i frame.raw --frames grey:2x2",
         "bench model.onnx -d cpu --runs 1 --profile",
+        "bench decoder.onnx -d cpu --tokens 1",
         "inspect model.onnx -d cpu",
         "inspect odd.onnx",
         "inspect overridable.onnx -d cpu",

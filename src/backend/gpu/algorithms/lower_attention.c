@@ -10,6 +10,7 @@ enum {
     // A subgroup holds at most this many matrices of results, and an invocation this many vec4s for
     // each query.
     MOST_RESULTS = 8,
+    MOST_BOARD_RESULTS = 2, // With more vec4s than this, a Pi spills the kernel for single queries.
     // An invocation prefetches at most this many vec4s or octets of the keys, and as many of the
     // values.
     MOST_HELD = 16,
@@ -225,18 +226,21 @@ bool rp_gpu_lower_attention_single(rp_gpu_job *job)
     const rp_node *node = job->node;
     rp_gpu_tile *tile = &job->tile;
     block b = {.group_size = RP_MIN(tile->across * tile->down, job->traits->group_size)};
+    int64_t key_vec4s = RP_DIV_UP(size_of(job, RP_ATTENTION_KEYS), 4);
+    int64_t value_vec4s = RP_DIV_UP(size_of(job, RP_ATTENTION_VALUES), 4);
+    int64_t most_own = rp_gpu_has_few_registers(job->traits) ? MOST_BOARD_RESULTS : MOST_RESULTS;
+    while (tile->across * most_own < value_vec4s && tile->across < b.group_size)
+        tile->across *= 2;
     tile->across = RP_MIN(tile->across, b.group_size);
     tile->down = b.group_size / tile->across;
     tile->slices = (uint32_t)job->parts;
-    int64_t key_vec4s = RP_DIV_UP(size_of(job, RP_ATTENTION_KEYS), 4);
-    int64_t value_vec4s = RP_DIV_UP(size_of(job, RP_ATTENTION_VALUES), 4);
     int64_t own_vec4s = RP_DIV_UP(value_vec4s, tile->across);
     tile->own_depth = loads_in_flight(job, tile->across, own_vec4s);
     int64_t keys = RP_DIV_UP(node->inputs[RP_ATTENTION_KEYS].shape.dims[2], job->parts);
     // Where the queries are many, this is only the last resort for a node with ranges.
     bool has_few_queries = node->output.shape.dims[2] <= MOST_SINGLE_QUERIES;
     if (!can_read_mask(job) || !(has_few_queries || rp_attention_has_ranges(node)) ||
-        own_vec4s > (rp_gpu_has_few_registers(job->traits) ? MOST_RESULTS / 2 : MOST_RESULTS) ||
+        own_vec4s > most_own ||
         (key_vec4s + 2 * (int64_t)b.group_size) * RP_GPU_VEC4_BYTES > job->traits->shared_bytes ||
         (job->parts > 1 && (!has_few_queries || keys < FEWEST_SPLIT_KEYS)))
         return false;
