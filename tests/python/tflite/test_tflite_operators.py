@@ -571,3 +571,28 @@ def test_shuffled_weights_match_litert():
     graph = single("FULLY_CONNECTED", inputs, options("FullyConnected", weightsFormat=1), outputs)
     del graph.graph.outputs[1]  # It is LiteRT's scratch space.
     assert_matches_litert(graph.serialise(), graph.feeds, "cpu", 1)
+
+
+@pytest.mark.gpu_sample(2)
+@pytest.mark.parametrize(
+    ("op", "taps"), [("CONV_2D", (7, 5, 1, 7)), ("DEPTHWISE_CONV_2D", (1, 5, 1, 7))]
+)
+def test_an_int8_conv_along_a_column_matches_litert(op, taps, device):
+    bias = constant(quantised((7,), np.int32, np.float32(0.05) * np.float32(0.004)))
+    inputs = [
+        quantised((2, 12, 1, 7), np.int8, 0.05, 9),
+        constant(quantised(taps, np.int8, 0.004)),
+        bias,
+    ]
+    table = options("Conv2D" if op == "CONV_2D" else "DepthwiseConv2D", strideH=3, strideW=2)
+    graph = single(op, inputs, table, [output(np.int8, 0.05, -4)])
+    assert_matches_litert(graph.serialise(), graph.feeds, device)
+
+
+@pytest.mark.parametrize(("side", "channels"), [(7, 21), (1, 150)])
+def test_a_conv_takes_in_a_prelu_with_a_slope_for_each_channel(side, channels):
+    graph, x = Graph(), floats(1, side, side, 5)
+    table = options("Conv2D", strideH=1, strideW=1)
+    sums = graph.add("CONV_2D", [x, weights(channels, 2, 2, 5), weights(channels)], table)
+    graph.add("PRELU", [sums, weights(1, 1, channels, seed=1)], None, [output()])
+    assert_matches_litert(graph.serialise(), graph.feeds, "cpu")

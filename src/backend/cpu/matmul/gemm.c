@@ -27,6 +27,7 @@ typedef struct gemm_plan {
     rp_product product;
     rp_epilogue epilogue;
     bool is_dot, is_constant;
+    bool has_slopes; // The epilogue is a PReLU, whose slopes the kernel reads from the addend.
     rp_weights weights;
     // A problem's packed form is its bias, and then its panels.
     size_t padded_columns, problem_size;
@@ -137,10 +138,14 @@ static void multiply_slice(const rp_host_step *step, const rp_product_block *blo
             ? panel_at(step, block->problem, block->first_column, end)
             : panel_at(step, block->problem, block->end_column % product->columns, 0);
 
+    bool takes_lone_row = gemm.rows == 1 && !plan->is_dot && simd->panel_width == 2 * simd->lanes;
     gemm.upcoming = panel_at(step, block->problem, block->first_column, start);
     gemm.upcoming_pace = rp_gemm_pace(simd, gemm.rows);
     for (size_t column = block->first_column, next; column < block->end_column; column = next) {
-        next = RP_MIN(column + product->panel_width, block->end_column);
+        size_t width = product->panel_width;
+        bool is_wide = takes_lone_row && column + RP_ROW_PANELS * width <= block->end_column;
+        gemm.panel_stride = is_wide ? product->taps * product->depth * width : 0;
+        next = RP_MIN(column + (is_wide ? RP_ROW_PANELS : 1) * width, block->end_column);
         gemm.columns = next - column;
         gemm.output_offset = column;
         gemm.bias = start == 0 ? packed_problem(step, block->problem) + column : NULL;
@@ -168,6 +173,7 @@ static void multiply_block(const rp_host_step *step, const rp_product_block *blo
             };
             if (tap + gemm.taps == product->taps && k + gemm.depth == product->depth) {
                 gemm.addends = plan->epilogue.adds ? rows.addends : NULL;
+                gemm.slopes = plan->has_slopes ? rows.addends[0] : NULL;
                 gemm.activation = &plan->epilogue.activation;
             }
             multiply_slice(step, block, gemm, tap * product->depth + k);
@@ -197,6 +203,19 @@ static void plan_blocks(rp_host_step *step, gemm_plan *plan)
     rp_product_cut(step, RP_CLAMP(rows, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS));
 }
 
+// Whether the whole epilogue is a PReLU by an addend that all rows share.
+static bool has_slope_for_each_column(const rp_node *node)
+{
+    const rp_view *addend = &node->inputs[RP_PRODUCT_ADDEND];
+    const rp_step *first = node->program.steps;
+    for (int axis = 0; axis < addend->shape.rank - 1; axis++) {
+        if (addend->shape.dims[axis] > 1 && addend->strides[axis])
+            return false;
+    }
+    return addend->value && node->program.step_count == 1 && first->op == RP_OP_PRELU &&
+           first->operands[0] == 0 && first->operands[1] == 1;
+}
+
 static rp_status prepare(rp_host_step *step)
 {
     rp_product product = rp_product_of(step);
@@ -204,8 +223,10 @@ static rp_status prepare(rp_host_step *step)
     if (!plan)
         return RP_ERROR_MEMORY;
     plan->product = product;
-    plan->epilogue = rp_epilogue_of(step->node, true);
     plan->is_dot = step->algorithm->variant == DOT;
+    plan->has_slopes = !plan->is_dot && has_slope_for_each_column(step->node);
+    if (!plan->has_slopes)
+        plan->epilogue = rp_epilogue_of(step->node, true);
     plan->is_constant = rp_weights_of(step->graph, step->node, &plan->weights);
     plan->padded_columns =
         plan->is_dot ? product.columns : RP_ROUND_UP(product.columns, rp_cpu_of(step)->simd->lanes);

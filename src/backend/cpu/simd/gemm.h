@@ -30,6 +30,16 @@ TEMPLATE void finish_tile(const rp_gemm *gemm, size_t row, vf *sums, size_t rows
         add_rows(gemm, (const void *const *)outputs, sums, rows, vectors);
     if (gemm->addends)
         add_rows(gemm, gemm->addends + row, sums, rows, vectors);
+    if (gemm->slopes) {
+        UNROLLED
+        for (size_t v = 0; v < vectors; v++) {
+            vf slope = vf_load_some(gemm->slopes + gemm->output_offset + v * LANES,
+                                    lanes_of(gemm->columns, v, vectors));
+            UNROLLED
+            for (size_t r = 0; r < rows; r++)
+                sums[r * vectors + v] = vf_prelu(sums[r * vectors + v], slope);
+        }
+    }
     if (gemm->activation)
         activate(gemm->activation, sums, rows * vectors);
 
@@ -93,8 +103,41 @@ TEMPLATE void gemm_panel(const rp_gemm *gemm, size_t vectors)
     }
 }
 
+#if REGISTERS == 16
+// A lone row has only two sums in a panel, which would each wait for the adder at every step.
+static void gemm_lone_row(const rp_gemm *gemm)
+{
+    enum {
+        VECTORS = RP_ROW_PANELS * PANEL_VECTORS
+    };
+
+    vf sums[VECTORS];
+    UNROLLED
+    for (size_t v = 0; v < VECTORS; v++)
+        sums[v] = gemm->bias ? vf_load(gemm->bias + v * LANES) : (vf){0};
+    const float *weights = gemm->weights;
+    size_t stride = gemm->panel_stride;
+    for (size_t tap = 0; tap < gemm->taps; tap++) {
+        const float *x = floats_at(gemm->inputs[tap], gemm->input_offset);
+        for (size_t k = 0; k < gemm->depth; k++, weights += (size_t)PANEL_VECTORS * LANES) {
+            UNROLLED
+            for (size_t v = 0; v < VECTORS; v++)
+                sums[v] += x[k] * vf_load(weights + v / PANEL_VECTORS * stride +
+                                          v % PANEL_VECTORS * LANES);
+        }
+    }
+    finish_tile(gemm, 0, sums, 1, VECTORS);
+}
+#endif
+
 static void simd_gemm(const rp_gemm *gemm)
 {
+#if REGISTERS == 16
+    if (gemm->panel_stride) {
+        gemm_lone_row(gemm);
+        return;
+    }
+#endif
     switch (RP_DIV_UP(gemm->columns, LANES)) {
     case 1: gemm_panel(gemm, 1); break;
 #if REGISTERS == 32

@@ -12,6 +12,7 @@
 enum {
     RP_TILE_ROWS = 6,   // The rows of the matrix product's register tile.
     RP_DOT_COLUMNS = 3, // The most columns that rp_simd.dot takes at once.
+    RP_ROW_PANELS = 4,  // The panels, of two vectors each, that a lone row takes at once.
     RP_WINOGRAD_MAX_SPAN = 8,
 };
 
@@ -54,6 +55,9 @@ typedef struct rp_gemm {
     // depth.
     const void *upcoming;
     size_t upcoming_pace;
+    const float *slopes; // If this is not NULL, each column's negative sums are multiplied by one.
+    // If this is not 0, there is one row, and RP_ROW_PANELS whole panels that lie so far apart.
+    size_t panel_stride;
 } rp_gemm;
 
 // One output row of a pool, or of a convolution that is depthwise or has narrow groups.

@@ -175,6 +175,20 @@ static rp_windows conv_windows(const rp_tflite_call *call, const conv_fields *fi
     return windows;
 }
 
+// Models of sound store time as the height of an image that is one pixel wide. The kernels work
+// along a row, so such an image is turned on its side, which moves no data.
+static rp_view convolve_integers(rp_builder *b, rp_windows windows, int64_t groups, rp_view x,
+                                 rp_view filters, const rp_quantisation *q)
+{
+    int height_axis = rp_dim(x, 2) == 1 && rp_dim(filters, 2) == 1 ? 2 : 1;
+    if (height_axis == 2)
+        windows = (rp_windows){2, {windows.axes[1], windows.axes[0]}};
+    rp_view y = rp_build_quantised_conv(b, (rp_conv_params){rp_windows_plane(&windows), groups},
+                                        rp_move_axis(b, x, 1, height_axis),
+                                        rp_move_axis(b, filters, 1, height_axis), q);
+    return rp_move_axis(b, y, height_axis, 1);
+}
+
 static void convolve(const rp_tflite_call *call)
 {
     rp_builder *b = call->b;
@@ -201,8 +215,7 @@ static void convolve(const rp_tflite_call *call)
 
     if (is_integer) {
         rp_quantisation q = quantisation_of(call, &p, RP_ROUNDING_FIXED_POINT);
-        rp_conv_params params = {rp_windows_plane(&windows), groups};
-        rp_tflite_set_stored(call, 0, rp_build_quantised_conv(b, params, x, filters, &q));
+        rp_tflite_set_stored(call, 0, convolve_integers(b, windows, groups, x, filters, &q));
     } else if (rp_build_ok(b)) {
         finish_real(call, &p, rp_convolve(b, &windows, groups, x, filters, RP_NO_VIEW));
     }
