@@ -13,7 +13,7 @@ static bool read_layer(const rp_graph *graph, const rp_node *node, layer *out_la
 {
     if (!node || !rp_node_has_shared_weights(graph, node) ||
         !rp_rewrite_is_float(graph, &node->inputs[RP_PRODUCT_INPUT]) ||
-        node->inputs[RP_PRODUCT_ADDEND].value || rp_node_has_coded_weights(graph, node, NULL))
+        node->inputs[RP_PRODUCT_ADDEND].value)
         return false;
 
     const rp_view *input = &node->inputs[RP_PRODUCT_INPUT];
@@ -28,6 +28,8 @@ static bool read_layer(const rp_graph *graph, const rp_node *node, layer *out_la
     }
     weights = rp_view_select(&weights, 0, 0);
     out_layer->weights = rp_view_select(&weights, 0, 0);
+    if (rp_coded_recipe_of(graph, &out_layer->weights, &(rp_coded_recipe){0}))
+        return false; // The fused kernels take no codes.
     out_layer->scale = node->inputs[RP_PRODUCT_SCALE];
 
     int64_t rows = rp_shape_product(&input->shape, 0, 3);

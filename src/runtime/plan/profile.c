@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "backend/weights/narrow.h"
+
 rp_status rp_stage_profile_init(rp_stage_profile *profile, size_t capacity, rp_memory_pool *pool)
 {
     *profile = (rp_stage_profile){
@@ -9,6 +11,18 @@ rp_status rp_stage_profile_init(rp_stage_profile *profile, size_t capacity, rp_m
         .seconds = rp_pool_alloc(pool, capacity, sizeof *profile->seconds),
     };
     return profile->layers && profile->seconds ? RP_OK : RP_ERROR_MEMORY;
+}
+
+// Coded weights count as the codes that are read, and not as the floats that they stand for.
+static uint64_t bytes_of(const rp_graph *graph, const rp_node *node)
+{
+    rp_narrow_layout channel;
+    if (!rp_narrow_layout_of(graph, node, 1, &channel))
+        return rp_node_bytes(graph, node);
+    rp_node rest = *node;
+    rest.inputs[RP_PRODUCT_WEIGHTS] = (rp_view){0};
+    return rp_node_bytes(graph, &rest) +
+           (uint64_t)channel.panels * channel.blocks * channel.block_size;
 }
 
 void rp_stage_profile_add(rp_stage_profile *profile, const rp_graph *graph, const rp_node *node,
@@ -26,7 +40,7 @@ void rp_stage_profile_add(rp_stage_profile *profile, const rp_graph *graph, cons
         .fallback = fallback,
         .rank = (size_t)stored.rank,
         .flops = rp_node_flops(node),
-        .bytes = rp_node_bytes(graph, node),
+        .bytes = bytes_of(graph, node),
     };
     memcpy(layer.shape, stored.dims, layer.rank * sizeof *layer.shape);
     profile->layers[profile->count++] = layer;

@@ -125,6 +125,8 @@ def test_one_copy_of_the_codes_serves_any_number_of_rows(fast_device, form, capl
         assert_close(session.run(None, {"x": x})[0], np.float32(meant(x)), EXACT)
         read = largest_read(caplog)
         assert 0 < read < 2 * DEPTH * COLUMNS if rows == 1 else read == 0
+    layers = session.profile({"x": random_array(1, DEPTH)})
+    assert max(layer.bytes for layer in layers) < 2 * DEPTH * COLUMNS
 
 
 @pytest.mark.parametrize("form", FORMS | WIDENED_FORMS)
@@ -175,6 +177,16 @@ def test_whole_numbers_give_exact_sums_at_any_level(fast_device, rows):
     x = integers(-300, 300, rows, DEPTH)
     expected = x @ (codes.reshape(COLUMNS, -1)[:, :DEPTH] - 8).T
     np.testing.assert_array_equal(session.run(None, {"x": np.float32(x)})[0], expected)
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_whole_blocks_take_the_unrolled_path(gpu_device, rows):
+    constants = {"w": pack(integers(0, 16, 64, 9, 32), 4), "s": scales_of(64, 9)}
+    product = node("MatMulNBits", "x w s", domain="com.microsoft", K=288, N=64, block_size=32)
+    feeds = {"x": random_array(rows, 288)}
+    model = make_model([product], feeds, constants=constants)
+    y = redpoll.InferenceSession(model, gpu_device).run(None, feeds)[0]
+    assert_close(y, run_onnxruntime(model, feeds)[0], EXACT)
 
 
 def test_codes_are_multiplied_in_fp16_too(gpu_device):

@@ -30,9 +30,14 @@ bool rp_gpu_lower_coded(rp_gpu_job *job)
         tile->down = size / tile->across;
     }
     tile->own_depth = (uint32_t)RP_MIN(p.coded.block_depth, RP_NARROW_RUN) / 4;
-    uint32_t bite = rp_gpu_has_few_registers(traits) ? 1 : tile->own_rows > 1 ? 2 : tile->own_depth;
-    uint32_t group_size = tile->across * tile->down * tile->slices;
     int64_t turn = 4 * (int64_t)tile->own_depth;
+    // Each load of a ragged or unaligned row has branches, and SwiftShader needs minutes for a loop
+    // with many of those.
+    bool is_whole = p.depth % turn == 0 && rp_gpu_alignment_of(&p.input, p.channels) > 1;
+    uint32_t bite = tile->own_rows > 1 ? 2 : tile->own_depth;
+    if (rp_gpu_has_few_registers(traits) || !is_whole)
+        bite = 1;
+    uint32_t group_size = tile->across * tile->down * tile->slices;
     int64_t all_turns = rp_gpu_slabs_per_part(job, p.depth, turn);
     double registers = registers_of(tile, bite);
     if (all_turns == 0 || group_size > traits->group_size ||
@@ -42,7 +47,7 @@ bool rp_gpu_lower_coded(rp_gpu_job *job)
 
     rp_gpu_launch launch = rp_gpu_begin_product(job, &p, &rp_gpu_gemm_coded_code, group_size);
     launch.variant.constants.product.bite = bite;
-    launch.variant.constants.product.shortcuts = p.depth % turn == 0 ? WHOLE_SLABS : 0;
+    launch.variant.constants.product.shortcuts = is_whole ? WHOLE_SLABS : 0;
 
     double turns = ceil((double)all_turns / tile->slices), depth = turns * (double)turn;
     double bites = depth / 4 / bite;
