@@ -109,11 +109,12 @@ static rp_view chroma_of(const pixel_format *format, const plane *planes, int64_
     const plane *p = &planes[format->chroma_planes > 0];
     rp_view chroma = {.offset = p->start, .shape = RP_SHAPE(p->rows, RP_DIV_UP(width, 2), 2)};
     chroma.strides[0] = p->stride;
-    chroma.strides[1] = 4 >> format->chroma_planes;
-    if (format->chroma_planes == 0)
-        chroma.offset = 1, chroma.strides[2] = 2;
-    else
-        chroma.strides[2] = format->chroma_planes == 1 ? 1 : planes[2].start - p->start;
+    chroma.strides[1] = p->row_size / chroma.shape.dims[1];
+    chroma.strides[2] = format->chroma_planes == 2 ? planes[2].start - p->start : 1;
+    if (!format->chroma_planes) { // U and V lie between the samples of Y.
+        chroma.offset = 1;
+        chroma.strides[2] = 2;
+    }
     return format->is_swapped ? rp_view_slice(&chroma, 2, 1, 2, -1) : chroma;
 }
 

@@ -1,7 +1,9 @@
 """Frames as inputs, against OpenCV, Pillow and the standards' formulas."""
 
+import ctypes
 import itertools
 import logging
+import mmap
 import pickle
 
 import cv2
@@ -16,6 +18,7 @@ import tflite_oracle
 from frame_oracle import FORMATS, fitted, noise
 from oracle import assert_close, make_model, node, random_array, run_onnxruntime
 from redpoll import Frame
+from tflite_metadata import port, with_metadata
 
 FITS = ("stretch", "letterbox", "crop")
 TURNS = list(itertools.product((0, 90, 180, 270), (False, True)))
@@ -97,6 +100,19 @@ def test_antialiasing_agrees_with_pillow(device, size):
         assert_allclose(actual[0], [np.asarray(resize(plane)) for plane in planes], atol=5e-3)
 
 
+@pytest.mark.parametrize("kind", FORMATS)
+def test_nothing_past_the_buffer_is_read(kind):
+    """The CPU loads whole words. A camera's buffer may end where its mapping does."""
+    given = noise(kind, 9, 5)
+    pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.uint8)
+    guard = ctypes.c_void_p(pages.ctypes.data + mmap.PAGESIZE)
+    assert ctypes.CDLL(None).mprotect(guard, mmap.PAGESIZE, 0) == 0
+    data = pages[mmap.PAGESIZE - given.data.size : mmap.PAGESIZE]
+    data[:] = given.data
+    actual = convert("cpu", data, Frame(kind, 9, 5, **LEVELS), [5, 9, 3])
+    assert_allclose(actual, given.rgb, atol=1)
+
+
 def test_planes_may_lie_anywhere_in_a_larger_buffer():
     given = noise("i420", 10, 6)
     y, u, v = np.split(given.data, [60, 75])
@@ -152,6 +168,26 @@ def test_a_quantised_tflite_input(device):
     expected = ((fitted(given.rgb, 10, 8) - 120) / 100).clip(-1.08, 1.47)
     assert_allclose(actual[0], expected, atol=0.005 + 0.01)
     assert abs(np.mean(actual[0] - expected)) < 1e-3  # It rounds, and does not truncate.
+
+
+def test_the_metadatas_normalisation_is_the_default():
+    rgb = noise("rgb", 5, 4).rgb
+    graph = tflite_oracle.single("NEG", [random_array(1, 4, 5, 3)])
+    model = with_metadata(graph, [port((10, 20, 30), (2,))], [])
+    for settings, expected in [({}, (rgb - np.array([10, 20, 30])) / 2), ({"std": 5}, rgb / 5)]:
+        session = redpoll.InferenceSession(model, "cpu", frames=Frame("rgb", 5, 4, **settings))
+        (actual,) = session.run(None, {session.get_inputs()[0].name: rgb})
+        assert_allclose(-actual[0], expected, atol=1e-4)
+        assert session.metadata.properties["version"] == "v2"
+
+
+def test_an_input_with_an_initializer_can_still_be_fed():
+    inputs = {"x": (np.float32, [5, 6, 3]), "gain": (np.float32, [1])}
+    model = make_model([node("Mul", "x gain")], inputs, constants={"gain": np.float32([2])})
+    session = redpoll.InferenceSession(model, "cpu", frames=Frame("grey", 2, 2, moving_crop=True))
+    feeds = {"x": np.full(4, 255, np.uint8), "x.crop": [0, 0, 2, 2]}
+    assert_allclose(session.run(None, feeds)[0], 2, atol=1e-5)
+    assert_allclose(session.run(None, feeds | {"gain": [7]})[0], 7, atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(1, 6, 5, 3), (1, 3, 6, 5)])

@@ -146,7 +146,7 @@ def test_cmake(page, folder):
 
 @pages_with("sh")
 def test_shell(page, folder, request):
-    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").replace("|\n", "|").splitlines():
         for path in re.findall(r"(?<![\w/-])(?:bench|scripts|tests|examples|demo)/[\w./-]+", line):
             assert (ROOT / path).exists(), line
         for name in REAL_MODEL.findall(line) if USES_REDPOLL.match(line) else ():

@@ -4,6 +4,9 @@
 // brings as much as lies within it: all of a pixel's components if they are neighbours, and the
 // next pixel's too if there is room. Taps are therefore taken in pairs. For NV12, two loads serve
 // both taps of a pair. The vector loops then take the words apart.
+//
+// A *line* is a row of the frame, converted and resized to the output's width. An output row is a
+// blend of two lines, which the next row uses again if it can.
 #include "graph/sample.h"
 
 #include <stdlib.h>
@@ -38,7 +41,7 @@ typedef struct sampler {
     rp_scratch weights;   // [taps][columns]
     rp_scratch outside;   // [columns]: the share of each that is padding.
     rp_scratch words;     // [components][2][columns]
-    rp_scratch sums;      // [components][columns]
+    rp_scratch lines;     // [2][components][columns]
     rp_scratch row;       // A row of the output, if that is not dense.
 } sampler;
 
@@ -95,17 +98,17 @@ static rp_status prepare(rp_host_step *step)
     s->taps = RP_ROUND_UP((size_t)rp_sample_most_taps(node, 1), 2);
     s->columns = RP_ROUND_UP((size_t)node->output.shape.dims[1], COLUMN_UNIT);
 
-    size_t line = rp_size_times(s->columns, WORD), table = rp_size_times(line, s->taps);
-    size_t lines = rp_size_times(line, RP_SAMPLE_MOST_COMPONENTS);
+    size_t words = rp_size_times(s->columns, WORD), table = rp_size_times(words, s->taps);
+    size_t pixels = rp_size_times(words, RP_SAMPLE_MOST_COMPONENTS);
     for (int i = 0; i < PLANES; i++) {
         s->planes[i] = describe_plane(step, i, (int64_t)s->element_size);
         s->planes[i].offsets = rp_scratch_shared(step, s->planes[i].components ? table : 0);
     }
     s->weights = rp_scratch_shared(step, table);
-    s->outside = rp_scratch_shared(step, line);
-    s->words = rp_scratch_private(step, rp_size_times(lines, 2));
-    s->sums = rp_scratch_private(step, lines);
-    s->row = rp_scratch_private(step, has_dense_rows(&node->output) ? 0 : lines);
+    s->outside = rp_scratch_shared(step, words);
+    s->words = rp_scratch_private(step, rp_size_times(pixels, 2));
+    s->lines = rp_scratch_private(step, rp_size_times(pixels, 2));
+    s->row = rp_scratch_private(step, has_dense_rows(&node->output) ? 0 : pixels);
     return RP_OK;
 }
 
@@ -213,7 +216,9 @@ static void load_plane(const sampling *job, int operand, int64_t y, size_t tap, 
     }
 }
 
-static void add_frame_row(const sampling *job, int64_t y, float weight, uint32_t thread)
+// Adds row `y` of the frame to a line, or replaces the line if it `is_first`.
+static void add_frame_row(const sampling *job, int64_t y, float weight, bool is_first, float *line,
+                          uint32_t thread)
 {
     const rp_host_step *step = job->step;
     const sampler *s = step->state;
@@ -226,12 +231,39 @@ static void add_frame_row(const sampling *job, int64_t y, float weight, uint32_t
             .mask = (1U << 8 * s->element_size) - 1,
             .weights = {weights + tap * s->columns, weights + (tap + 1) * s->columns},
             .row_weight = weight,
-            .sums = (float *)rp_scratch_at(step, s->sums, thread) + job->first,
+            .sums = line + job->first,
             .sum_stride = s->columns,
+            .is_first = is_first && tap == 0,
         };
         for (int operand = 0; operand <= pair.has_chroma; operand++)
             load_plane(job, operand, y, tap, thread, &pair);
         rp_cpu_of(step)->simd->add_taps(&pair);
+    }
+}
+
+// The lines of one thread, and which row of the frame each holds, or -1.
+typedef struct line_cache {
+    float *lines[2];
+    int64_t rows[2];
+} line_cache;
+
+// Fills the lines that an output row needs, and sets their weights. More than two taps are all
+// summed in the first.
+static void gather_lines(const sampling *job, const rp_sample_taps *taps, line_cache *cache,
+                         uint32_t thread, float out_weights[2])
+{
+    for (int64_t y = taps->first; y < taps->end; y++) {
+        float weight = (float)rp_sample_weight(taps, y);
+        if (taps->end - taps->first > 2) {
+            add_frame_row(job, y, weight, y == taps->first, cache->lines[0], thread);
+            cache->rows[0] = -1;
+            out_weights[0] = 1;
+            continue;
+        }
+        if (cache->rows[y % 2] != y)
+            add_frame_row(job, y, 1, true, cache->lines[y % 2], thread);
+        cache->rows[y % 2] = y;
+        out_weights[y % 2] = weight;
     }
 }
 
@@ -249,27 +281,28 @@ static void sample_rows(void *context, size_t first, size_t end, uint32_t thread
     const rp_host_step *step = job->step;
     const sampler *s = step->state;
     const rp_view *out = &step->node->output;
-    int64_t height = step->node->inputs[RP_SAMPLE_PIXELS].shape.dims[0];
-    float *sums = rp_scratch_at(step, s->sums, thread);
+    const int64_t *frame = step->node->inputs[RP_SAMPLE_PIXELS].shape.dims;
+    // The columns and components that no tap reaches stay zero.
+    size_t line_size = RP_SAMPLE_MOST_COMPONENTS * s->columns;
+    float *lines = memset(rp_scratch_at(step, s->lines, thread), 0, 2 * line_size * sizeof *lines);
+    line_cache cache = {{lines, lines + line_size}, {-1, -1}};
     bool is_dense = has_dense_rows(out);
     for (int64_t row = (int64_t)first; row < (int64_t)end; row++) {
         rp_sample_taps taps = rp_sample_taps_of(&job->axes[0], row);
-        double outside = rp_sample_keep_inside(&taps, height);
-        memset(sums, 0, RP_SAMPLE_MOST_COMPONENTS * s->columns * sizeof *sums);
-        for (int64_t y = taps.first; y < taps.end; y++)
-            add_frame_row(job, y, (float)rp_sample_weight(&taps, y), thread);
-
+        double outside = rp_sample_keep_inside(&taps, frame[0]);
         float *to = rp_step_output_floats(step) + row * out->strides[0];
         rp_sampled_row sampled = {
             .count = (size_t)out->shape.dims[1],
             .channel_count = (size_t)out->shape.dims[2],
             .channels = step->inputs[RP_SAMPLE_CHANNELS],
-            .sums = sums,
+            .has_alpha = frame[2] == RP_SAMPLE_MOST_COMPONENTS,
+            .lines = {cache.lines[0], cache.lines[1]},
             .sum_stride = s->columns,
             .outside = rp_scratch_at(step, s->outside, 0),
             .row_outside = (float)outside,
             .output = is_dense ? to : rp_scratch_at(step, s->row, thread),
         };
+        gather_lines(job, &taps, &cache, thread, sampled.weights);
         rp_cpu_of(step)->simd->mix_channels(&sampled);
         if (!is_dense)
             scatter_row(sampled.output, out, to);

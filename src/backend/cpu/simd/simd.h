@@ -176,13 +176,16 @@ typedef struct rp_tap_pair {
     float row_weight;
     float *sums; // [4][sum_stride]: the weighted levels are added to these.
     size_t sum_stride;
+    bool is_first; // The sums start from zero, whatever they hold.
 } rp_tap_pair;
 
-// A row of a sample, once all its taps have been added.
+// A row of a sample, whose levels are a weighted sum of two lines of sums.
 typedef struct rp_sampled_row {
     size_t count, channel_count;
     const struct rp_sample_channel *channels;
-    const float *sums;
+    bool has_alpha; // Whether there is a fourth component.
+    const float *lines[2];
+    float weights[2];
     size_t sum_stride;
     const float *outside; // The share of padding in each column, and the next has that in the row.
     float row_outside;

@@ -19,34 +19,35 @@ TEMPLATE void add_taps_of(const rp_tap_pair *given, size_t first, bool has_chrom
 {
     // Stores to the sums could change anything that the compiler cannot see is local.
     const rp_tap_pair pair = *given;
-    const rp_sample_params params = *given->params;
+    const rp_sample_params p = *given->params;
     const rp_sample_words luma = pair.components[first];
+    const float zero = RP_SAMPLE_CHROMA_ZERO;
     const size_t count = has_chroma ? 3 : 1;
     float *const to = pair.sums + first * pair.sum_stride;
     for (size_t i = 0; i < pair.count; i += LANES) {
         vf sums[3] = {0};
         UNROLLED
+        for (size_t k = 0; k < count; k++)
+            sums[k] = pair.is_first ? sums[k] : vf_load(to + k * pair.sum_stride + i);
+        UNROLLED
         for (int tap = 0; tap < 2; tap++) {
-            vf level = (unpack_sample(&luma, pair.mask, tap, i) - params.black) * params.gain;
+            vf level = (unpack_sample(&luma, pair.mask, tap, i) - p.black) * p.gain;
             vf levels[3] = {level, level, level};
             if (has_chroma) {
-                const float zero = RP_SAMPLE_CHROMA_ZERO;
                 vf u = unpack_sample(&pair.components[1], pair.mask, tap, i) - zero;
                 vf v = unpack_sample(&pair.components[2], pair.mask, tap, i) - zero;
-                levels[0] += params.red_by_v * v;
-                levels[1] = level + params.green_by_u * u + params.green_by_v * v;
-                levels[2] += params.blue_by_u * u;
+                levels[0] += p.red_by_v * v;
+                levels[1] = level + p.green_by_u * u + p.green_by_v * v;
+                levels[2] += p.blue_by_u * u;
             }
-            vf weight = vf_load(pair.weights[tap] + i);
+            vf weight = vf_load(pair.weights[tap] + i) * pair.row_weight;
             UNROLLED
             for (size_t k = 0; k < count; k++)
                 sums[k] += weight * vf_clamp(levels[k], 0, UINT8_MAX);
         }
         UNROLLED
-        for (size_t k = 0; k < count; k++) {
-            float *sum = to + k * pair.sum_stride + i;
-            vf_store(sum, vf_load(sum) + pair.row_weight * sums[k]);
-        }
+        for (size_t k = 0; k < count; k++)
+            vf_store(to + k * pair.sum_stride + i, sums[k]);
     }
 }
 
@@ -59,23 +60,26 @@ static void simd_add_taps(const rp_tap_pair *pair)
 }
 
 // The compiler vectorises this loop, and finds each instruction set's way to interleave channels.
-TEMPLATE void mix_channels_of(const rp_sampled_row *row, size_t channel_count)
+TEMPLATE void mix_channels_of(const rp_sampled_row *given, size_t channel_count, size_t components)
 {
+    const rp_sampled_row row = *given;
     rp_sample_channel channels[RP_SAMPLE_MOST_COMPONENTS];
-    memcpy(channels, row->channels, channel_count * sizeof *channels);
-    const float *sums = row->sums, *outside = row->outside, row_outside = row->row_outside;
-    const size_t stride = row->sum_stride, count = row->count;
-    float *out = row->output;
+    memcpy(channels, row.channels, channel_count * sizeof *channels);
     INDEPENDENT
-    for (size_t i = 0; i < count; i++) {
-        float uncovered = row_outside + (1 - row_outside) * outside[i];
+    for (size_t i = 0; i < row.count; i++) {
+        float levels[RP_SAMPLE_MOST_COMPONENTS];
+        UNROLLED
+        for (size_t k = 0; k < components; k++)
+            levels[k] = row.weights[0] * row.lines[0][k * row.sum_stride + i] +
+                        row.weights[1] * row.lines[1][k * row.sum_stride + i];
+        float uncovered = row.row_outside + (1 - row.row_outside) * row.outside[i];
         UNROLLED
         for (size_t c = 0; c < channel_count; c++) {
             float level = uncovered * channels[c].padding;
             UNROLLED
-            for (size_t k = 0; k < RP_SAMPLE_MOST_COMPONENTS; k++)
-                level += channels[c].mix[k] * sums[k * stride + i];
-            out[i * channel_count + c] = (level - channels[c].mean) * channels[c].scale;
+            for (size_t k = 0; k < components; k++)
+                level += channels[c].mix[k] * levels[k];
+            row.output[i * channel_count + c] = (level - channels[c].mean) * channels[c].scale;
         }
     }
 }
@@ -83,11 +87,13 @@ TEMPLATE void mix_channels_of(const rp_sampled_row *row, size_t channel_count)
 static void simd_mix_channels(const rp_sampled_row *row)
 {
     if (row->channel_count == 1)
-        mix_channels_of(row, 1);
-    else if (row->channel_count == 3)
-        mix_channels_of(row, 3);
+        mix_channels_of(row, 1, 4);
+    else if (row->channel_count == 4)
+        mix_channels_of(row, 4, 4);
+    else if (row->has_alpha)
+        mix_channels_of(row, 3, 4);
     else
-        mix_channels_of(row, 4);
+        mix_channels_of(row, 3, 3);
 }
 
 #endif
