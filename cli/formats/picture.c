@@ -68,11 +68,6 @@ static number_list default_range(rp_dtype dtype)
     return (number_list){2, {0, is_float(dtype) || dtype == RP_BOOL ? 1 : UINT8_MAX}};
 }
 
-static double value_for(const number_list *list, size_t channel, double fallback)
-{
-    return list->count ? list->values[list->count == 1 ? 0 : channel] : fallback;
-}
-
 static const char *check_count(const char *option, const number_list *list, size_t channels)
 {
     if (list->count <= 1 || list->count == channels)
@@ -110,20 +105,6 @@ static const char *add_metadata(const rp_port *port, size_t channels, file_setti
         settings->std.values[i] = port->deviation[i];
     }
     return NULL;
-}
-
-// For a quantised input, --mean and --std give the real values that its integers stand for. This
-// makes them give the integers.
-static void add_quantisation(const rp_port *port, size_t channels, file_settings *settings)
-{
-    if (!(port->scale > 0) || (!settings->mean.count && !settings->std.count))
-        return;
-    const file_settings given = *settings;
-    settings->mean.count = settings->std.count = channels;
-    for (size_t i = 0; i < channels; i++) {
-        double std = settings->std.values[i] = value_for(&given.std, i, UINT8_MAX) * port->scale;
-        settings->mean.values[i] = value_for(&given.mean, i, 0) - port->zero_point * std;
-    }
 }
 
 static float *floats_of(const number_list *list)
@@ -172,24 +153,50 @@ static rp_status create_converter(const rp_port *port, const rp_frame_options *o
     return status;
 }
 
+// Returns a byte for each pixel, or NULL if any has colour, transparency or more than 8 bits. Such
+// a grey stays exact, where weighing its equal red, green and blue would round.
+static uint8_t *as_grey(const image *picture)
+{
+    size_t count = picture->width * picture->height;
+    uint8_t *levels = scratch_alloc(count, 1);
+    for (size_t i = 0; i < count; i++) {
+        const uint16_t *rgba = picture->samples + 4 * i;
+        if (rgba[0] != rgba[1] || rgba[0] != rgba[2] || rgba[3] != SAMPLE_MAX ||
+            rgba[0] % SAMPLES_PER_LEVEL)
+            return NULL;
+        levels[i] = (uint8_t)(rgba[0] / SAMPLES_PER_LEVEL);
+    }
+    return levels;
+}
+
+static rp_status wrap_pixels(const image *picture, uint8_t *grey, rp_tensor **out_tensor)
+{
+    rp_dtype dtype = grey ? RP_UINT8 : RP_UINT16;
+    size_t count = (grey ? 1 : 4) * picture->width * picture->height;
+    return rp_tensor_wrap(dtype, 1, &(int64_t){(int64_t)count},
+                          grey ? (void *)grey : picture->samples, count * rp_dtype_size(dtype),
+                          out_tensor);
+}
+
 // The picture goes through the library as a frame does. That is done on the CPU, and apart from the
 // model, so that each picture may have its own size and every device is given the same tensor.
 static const char *convert(const image *picture, const rp_port *port, rp_frame_options options,
                            rp_tensor **out_tensor)
 {
-    options.format = RP_FRAME_RGBA16;
+    uint8_t *grey = as_grey(picture);
+    options.format = grey ? RP_FRAME_GREY : RP_FRAME_RGBA16;
     options.width = (uint32_t)picture->width;
     options.height = (uint32_t)picture->height;
     options.antialias = true;
-    int64_t count = (int64_t)(4 * picture->width * picture->height);
+    options.scale = is_float(port->dtype) || !(port->scale > 0) ? 0 : port->scale;
+    options.zero_point = port->zero_point;
     rp_session_options on_cpu = {sizeof on_cpu, .device = "cpu", .threads = 1};
     rp_model *model = NULL;
     rp_session *session = NULL;
     rp_tensor *pixels = NULL;
     bool is_done = create_converter(port, &options, &model) == RP_OK &&
                    rp_session_create(model, &on_cpu, &session) == RP_OK &&
-                   rp_tensor_wrap(RP_UINT16, 1, &count, picture->samples,
-                                  (size_t)count * sizeof *picture->samples, &pixels) == RP_OK &&
+                   wrap_pixels(picture, grey, &pixels) == RP_OK &&
                    rp_session_set_input(session, NULL, pixels) == RP_OK &&
                    rp_session_run(session) == RP_OK;
     const char *problem = is_done ? NULL : format("%s", rp_last_error());
@@ -221,7 +228,6 @@ const char *read_picture(bytes file, const rp_port *port, const file_settings *s
         (problem = check_count("--mean", &settings->mean, channels)) ||
         (problem = check_count("--std", &settings->std, channels)))
         return problem;
-    add_quantisation(port, channels, &settled);
     if (channels < 4)
         warn_of_transparency(&picture);
 

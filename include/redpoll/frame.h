@@ -109,6 +109,9 @@ typedef struct rp_frame_options {
     size_t std_count;
     const float *padding; // The level outside the frame and around a letterbox. The default is 0.
     size_t padding_count;
+    // The quantisation of an input of integers. The default is the file's, if that gives one.
+    float scale;
+    int32_t zero_point;
 } rp_frame_options;
 
 // Makes a model that is `model` with one input replaced by a frame. The input keeps its name, and

@@ -134,7 +134,7 @@ typedef struct rp_port {
     // The name that the signature gives it, or NULL. It may be used wherever `name` may.
     const char *alias;
     // TFLite's metadata may say that an input is to be fed (x - mean) / deviation, where a pixel x
-    // is from 0 to 255. Each list has one number, or one for each channel. A run does not apply it.
+    // is from 0 to 255. Each list has one number, or one for each channel. Only frames apply it.
     size_t normalisation_count;
     const float *mean;
     const float *deviation;
@@ -209,8 +209,8 @@ RP_API const rp_model_node *rp_model_get_node(const rp_model *model, size_t inde
 
 // Writes a model in its own format, as one file with no external data. The file is written under
 // another name and then renamed, so it is never seen half written. A model that a network built is
-// saved as ONNX. For a model of gradients, this call and rp_model_extract() fail with
-// RP_ERROR_UNSUPPORTED.
+// saved as ONNX. For a model of gradients, or one that takes a frame, this call and
+// rp_model_extract() fail with RP_ERROR_UNSUPPORTED.
 RP_API rp_status rp_model_save(const rp_model *model, const char *path);
 
 // A part of a model, given by the names of the main graph's tensors at its edges. Each name comes

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arguments import c_optional, choice, count
+from ._arguments import c_optional, choice, count, real
 from ._arrays import Array
 from ._errors import ArgumentError
 from ._native import check, create, ffi, lib, options, text
@@ -64,6 +64,8 @@ class Frame:
     mean: Levels = None
     std: Levels = None
     padding: Levels = None
+    scale: float = 0
+    zero_point: int = 0
 
 
 def _floats(values: ArrayLike, what: str) -> Array:
@@ -91,11 +93,15 @@ def _counts(values: Sequence[int], most: int, what: str) -> list[int]:
     return [count(value, f"one of {what}", 31) for value in values]
 
 
+def _signed(value: object, what: str) -> int:
+    if not isinstance(value, numbers.Integral) or abs(int(value)) >= 2**31:
+        raise ArgumentError(f"expected a whole number as {what}, but got {value!r}")
+    return int(value)
+
+
 def _with_frame(base: Any, frame: Frame) -> Any:
     if not isinstance(frame, Frame):
         raise ArgumentError(f"expected a Frame, but got a {type(frame).__name__}")
-    if not isinstance(frame.turn, numbers.Integral):
-        raise ArgumentError(f"expected whole degrees as the turn, but got {frame.turn!r}")
     sizes = "width", "height", "stride", "chroma_stride", "byte_size"
     lists = {name: _c_floats(getattr(frame, name), name) for name in ("mean", "std", "padding")}
     name = c_optional(frame.input, "the input's name")
@@ -110,7 +116,7 @@ def _with_frame(base: Any, frame: Frame) -> Any:
         range=choice(_RANGES, frame.range, "the range") if frame.range else 0,
         crop=[] if frame.crop is None else list(_c_crop(frame.crop)),
         moving_crop=bool(frame.moving_crop),
-        turn=int(frame.turn) % 360,
+        turn=_signed(frame.turn, "the turn"),
         mirror=bool(frame.mirror),
         fit=choice(_FITS, frame.fit, "the fit"),
         antialias=bool(frame.antialias),
@@ -121,6 +127,8 @@ def _with_frame(base: Any, frame: Frame) -> Any:
             choice(_CHANNEL_AXES, frame.channel_axis, "channel_axis") if frame.channel_axis else 0
         ),
         bgr=bool(frame.bgr),
+        scale=real(frame.scale, "the scale"),
+        zero_point=_signed(frame.zero_point, "the zero point"),
         **lists,
         **{f"{name}_count": len(values) for name, values in lists.items()},
     )

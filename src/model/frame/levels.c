@@ -63,42 +63,55 @@ static double value_for(const float *values, size_t count, size_t channel, doubl
     return count ? values[count == 1 ? 0 : channel] : usual;
 }
 
-// Quantising is one more scale and shift, so it joins the mean and the deviation.
-static void normalise(const rp_frame_options *options, const rp_port *port, size_t index,
+// A scale of 1 / 127.5, with a mean and a deviation of 127.5, puts every level next to a tie, and
+// only the scale's last digits decide which side. If the factor rounded to exactly 1, ties to even
+// would merge the levels in pairs.
+static float narrow_factor(double factor)
+{
+    int exponent;
+    float narrow = (float)factor;
+    bool makes_ties = narrow != factor && fabsf(frexpf(narrow, &exponent)) == 0.5F;
+    return makes_ties ? nextafterf(narrow, factor > narrow ? INFINITY : -INFINITY) : narrow;
+}
+
+static void normalise(const rp_frame_options *options, rp_dtype dtype, size_t index,
                       rp_sample_channel *channel)
 {
-    bool quantises = port->scale > 0 && (options->mean_count || options->std_count);
-    bool is_real = quantises || rp_dtype_is_float(port->dtype) || port->dtype == RP_BOOL;
-    double usual_mean = !is_real && port->dtype == RP_INT8 ? -INT8_MIN : 0;
-    double mean = value_for(options->mean, options->mean_count, index, usual_mean);
+    bool quantises = options->scale > 0;
+    bool is_real = quantises || rp_dtype_is_float(dtype) || dtype == RP_BOOL;
+    double usual_mean = !is_real && dtype == RP_INT8 ? -INT8_MIN : 0;
     double std = value_for(options->std, options->std_count, index, is_real ? WHITE : 1);
-    if (quantises) {
-        std *= port->scale;
-        mean -= port->zero_point * std;
-    }
     channel->padding = (float)value_for(options->padding, options->padding_count, index, 0);
-    channel->mean = (float)mean;
-    channel->scale = (float)(1 / std);
+    channel->mean = (float)value_for(options->mean, options->mean_count, index, usual_mean);
+    channel->scale = quantises ? narrow_factor(1 / (std * options->scale)) : (float)(1 / std);
 }
 
-// Integers with no scale stand for no real values, so the metadata does not apply to them.
-static rp_frame_options with_metadata(const rp_frame_options *given, const rp_port *port)
+rp_status rp_frame_settle_normalisation(rp_frame_options *options, const rp_port *port)
 {
-    rp_frame_options options = *given;
-    if (!given->mean_count && !given->std_count &&
-        (rp_dtype_is_float(port->dtype) || port->scale > 0)) {
-        options.mean = port->mean;
-        options.std = port->deviation;
-        options.mean_count = options.std_count = port->normalisation_count;
+    bool is_float = rp_dtype_is_float(port->dtype);
+    if (options->scale != 0 && (is_float || !isnormal(options->scale) || options->scale < 0))
+        return rp_fail(RP_ERROR_ARGUMENT, "an input of %s cannot have the scale %g",
+                       rp_dtype_name(port->dtype), options->scale);
+    if (options->scale == 0) {
+        options->scale = port->scale;
+        options->zero_point = port->zero_point;
     }
-    return options;
+    // Integers with no scale stand for no real values, so the metadata does not apply to them.
+    if (!options->mean_count && !options->std_count && (is_float || options->scale > 0)) {
+        options->mean = port->mean;
+        options->std = port->deviation;
+        options->mean_count = options->std_count = port->normalisation_count;
+    }
+    if (is_float || !(options->scale > 0) || (!options->mean_count && !options->std_count)) {
+        options->scale = 0;
+        options->zero_point = 0;
+    }
+    return RP_OK;
 }
 
-rp_status rp_frame_describe_channels(const rp_frame_options *given, const rp_port *port,
-                                     size_t count, rp_frame_buffer *buffer,
-                                     rp_sample_channel *out_channels)
+rp_status rp_frame_describe_channels(const rp_frame_options *options, rp_dtype dtype, size_t count,
+                                     rp_frame_buffer *buffer, rp_sample_channel *out_channels)
 {
-    const rp_frame_options settled = with_metadata(given, port), *options = &settled;
     RP_TRY(check_list("mean", options->mean, options->mean_count, count, true));
     RP_TRY(check_list("std", options->std, options->std_count, count, false));
     RP_TRY(check_list("padding", options->padding, options->padding_count, count, true));
@@ -113,7 +126,7 @@ rp_status rp_frame_describe_channels(const rp_frame_options *given, const rp_por
     for (size_t c = 0; c < count; c++) {
         rp_sample_channel *channel = &out_channels[c];
         *channel = (rp_sample_channel){0};
-        normalise(options, port, c, channel);
+        normalise(options, dtype, c, channel);
         if (c == ALPHA && *components > ALPHA) {
             channel->mix[ALPHA] = 1;
         } else if (c == ALPHA) { // The frame is opaque.

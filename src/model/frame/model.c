@@ -16,6 +16,7 @@ typedef struct frame_input {
     rp_frame_buffer buffer;
     rp_sample_params params;
     rp_sample_channel channels[RP_SAMPLE_MOST_COMPONENTS];
+    int32_t zero_point;
     // The sample's height, width and channels. To make the model's image, its axes are reversed as
     // `params` says, and then perhaps transposed.
     int64_t sizes[3];
@@ -38,7 +39,7 @@ static rp_view arrange(const frame_input *frame, rp_builder *b, rp_view image)
 {
     rp_dtype dtype = frame->base->inputs[frame->index].dtype;
     if (!rp_dtype_is_float(dtype))
-        image = rp_build_unary(b, RP_OP_ROUND, image);
+        image = rp_plus(b, rp_build_unary(b, RP_OP_ROUND, image), frame->zero_point);
     image = rp_build_cast(b, image, dtype);
     for (int axis = 0; axis < 2; axis++) {
         if (frame->params.reversed_axes >> axis & 1)
@@ -222,7 +223,7 @@ static void bound_filter(const rp_frame_options *options, frame_input *frame)
         frame->params.widest[i] = options->antialias ? (float)RP_CLAMP(steps[i], 1, most[i]) : 1;
 }
 
-static rp_status describe(const rp_frame_options *options, frame_input *frame)
+static rp_status describe(rp_frame_options *options, frame_input *frame)
 {
     RP_TRY(rp_model_find_input(frame->base, options->input, &frame->index));
     if (frame->index >= frame->base->info.input_count)
@@ -234,8 +235,11 @@ static rp_status describe(const rp_frame_options *options, frame_input *frame)
     RP_TRY(describe_crop(options, frame));
     RP_TRY(describe_image(options, frame));
     bound_filter(options, frame);
-    return rp_frame_describe_channels(options, &frame->base->inputs[frame->index],
-                                      (size_t)frame->sizes[2], &frame->buffer, frame->channels);
+    const rp_port *port = &frame->base->inputs[frame->index];
+    RP_TRY(rp_frame_settle_normalisation(options, port));
+    frame->zero_point = options->zero_point;
+    return rp_frame_describe_channels(options, port->dtype, (size_t)frame->sizes[2], &frame->buffer,
+                                      frame->channels);
 }
 
 static rp_status describe_ports(rp_model *model)

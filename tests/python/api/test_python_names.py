@@ -26,7 +26,7 @@ def describe_class(name, kind):
     yield from (
         f"{name} derives from {base.__name__}" for base in kind.__bases__ if base is not object
     )
-    yield from (f"{name}.{key}" for key in inspect.get_annotations(kind))
+    yield from (f"{name}.{key}" for key in inspect.get_annotations(kind) if key != "_")
     if dataclasses.is_dataclass(kind):
         return
     members = {key: value for key, value in vars(kind).items() if not key.startswith("_")}

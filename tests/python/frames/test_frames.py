@@ -124,6 +124,7 @@ def test_planes_may_lie_anywhere_in_a_larger_buffer():
     assert_allclose(convert("cpu", data, frame, [6, 10, 3]), given.rgb, atol=1)
 
 
+@pytest.mark.gpu_sample(2)
 def test_channels(fast_device):
     given = noise("bgra", 9, 7)
     bgra = given.data.reshape(7, 9, 4)
@@ -157,6 +158,7 @@ def test_types_and_shapes():
     assert_allclose(convert("cpu", deep, Frame("rgba16", 6, 5), [5, 6, 4]), deep / 65535, atol=1e-6)
 
 
+@pytest.mark.gpu_sample(2)
 def test_a_quantised_tflite_input(device):
     given = noise("nv21", 33, 21)
     x = tflite_oracle.quantised((1, 8, 10, 3), np.int8, 0.01, -20)
@@ -168,6 +170,16 @@ def test_a_quantised_tflite_input(device):
     expected = ((fitted(given.rgb, 10, 8) - 120) / 100).clip(-1.08, 1.47)
     assert_allclose(actual[0], expected, atol=0.005 + 0.01)
     assert abs(np.mean(actual[0] - expected)) < 1e-3  # It rounds, and does not truncate.
+
+
+@pytest.mark.gpu_sample(2)
+@pytest.mark.parametrize("scale", [np.float32(1 / 127.5), np.nextafter(np.float32(1 / 127.5), 0)])
+def test_the_usual_quantisation_keeps_levels_apart_though_all_are_near_ties(device, scale):
+    levels = np.arange(256, dtype=np.uint8)
+    frame = Frame("grey", 16, 16, mean=127.5, std=127.5, scale=float(scale), zero_point=-1)
+    expected = np.rint((levels - 127.5) / 127.5 / float(scale) - 1).clip(-128, 127)
+    assert len(set(expected)) > 250
+    assert_array_equal(convert(device, levels, frame, [16, 16, 1], np.int8).ravel(), expected)
 
 
 def test_the_metadatas_normalisation_is_the_default():
@@ -305,6 +317,7 @@ def test_two_frames_beside_state_survive_a_pickle():
         ({"turn": 45}, None, "got 45"),
         ({"mean": [1, 2]}, None, "the mean has 2 values, but the input has 3"),
         ({"std": 0}, None, "the std cannot be 0"),
+        ({"scale": 0.5}, None, "float32 cannot have the scale"),
         ({"input": "z"}, None, "expected an input named 'x'"),
         ({"shape": (1, 3, 9, 9)}, None, r"expected the shape \[1, 3, 5, 5\]"),
         ({}, [2, 3, 5, 5], "one batch"),

@@ -48,6 +48,12 @@ def test_sixteen_bits_keep_their_depth(tool):
     assert_allclose(tool.read(file, [1, 1, 5, 7])[0, 0], deep / 65535, atol=1e-6)
 
 
+def test_grey_stays_exact(tool):
+    levels = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    file = tool.write("grey.png", encoded(Image.fromarray(levels).convert("RGB"), "PNG"))
+    assert_array_equal(tool.read(file, [1, 1, 16, 16], *UNSCALED)[0, 0], levels)
+
+
 def test_alpha_is_kept_or_warned_of(tool):
     picture = Image.fromarray(np.dstack([PIXELS, PIXELS[::-1, :, 0]]))
     file = tool.write("alpha.png", encoded(picture, "PNG"))
