@@ -36,5 +36,7 @@ user/bin/python use.py
 "$tools/mypy" --strict --python-executable user/bin/python use.py
 echo 'import ctypes; assert ctypes.CDLL("/absent/libtensorflowlite_c.so").TfLiteSchemaVersion()' >load.py
 user/bin/python -m redpoll.litert load.py
+echo 'import importlib.metadata as m, onnxruntime as o; assert m.version("onnxruntime") == o.__version__' >stand_in.py
+user/bin/python -m redpoll.onnxruntime stand_in.py
 user/bin/redpoll run upscaler.onnx -i cat.png -o large.png
 user/bin/ExecuteNetwork -c GpuAcc,CpuAcc -m upscaler.onnx -d in.npy -C out.npy -N

@@ -285,7 +285,7 @@ series job_read_inputs(job *work, size_t streamed)
     for (size_t i = 0; i < work->info->input_count; i++) {
         bool comes_later =
             i == each.input || i == streamed || (has_sounds && is_rate_input(&ports[i]));
-        if (!work->inputs[i] && !comes_later && !job_is_state(work, i))
+        if (!work->inputs[i] && !comes_later && !job_is_state(work, i) && !ports[i].is_optional)
             add_word(&missing, format("'%s' (%s, %s)", ports[i].name, rp_dtype_name(ports[i].dtype),
                                       port_shape_text(&ports[i])));
     }

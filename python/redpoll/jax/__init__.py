@@ -18,7 +18,7 @@ try:
     import jax
     import jax2onnx
 
-    from ._rewrite import rewrite
+    from ._rewrite import NO_RANDOM_NUMBERS, rewrite
 except ImportError as error:
     raise ImportError("redpoll.jax needs JAX and jax2onnx: pip install 'redpoll[jax]'") from error
 
@@ -50,6 +50,8 @@ class _Compiled:
         traced = rewrite(traced)
         self._results, self._tree = jax.tree.flatten(results)
         self._dtypes = [port.dtype for port in traced.in_avals]
+        if any(jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key) for dtype in self._dtypes):
+            raise UnsupportedError(NO_RANDOM_NUMBERS)
         self._names = [f"argument_{i}" for i in range(len(examples))]
         try:
             model = jax2onnx.to_onnx(

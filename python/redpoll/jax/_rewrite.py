@@ -11,6 +11,10 @@ import numpy as np
 from jax import lax
 from jax.extend.core import ClosedJaxpr, Jaxpr
 
+from .. import UnsupportedError
+
+NO_RANDOM_NUMBERS = "JAX's random numbers are not supported: draw them outside, and pass the arrays"
+
 Padding = Sequence[tuple[int, int, int]]
 
 
@@ -167,6 +171,8 @@ _REPLACEMENTS: dict[str, Callable[..., Any]] = {
 
 def _rewrite_equation(equation: Any) -> Any:
     name, parameters = equation.primitive.name, {k: rewrite(v) for k, v in equation.params.items()}
+    if name.startswith(("random_", "rng_", "threefry")):  # jax2onnx would ignore the key.
+        raise UnsupportedError(NO_RANDOM_NUMBERS)
     function = (
         _reverse_scan if name == "scan" and parameters["reverse"] else _REPLACEMENTS.get(name)
     )

@@ -40,7 +40,8 @@ from ._options import (
 from ._session import PROVIDER, InferenceSession, ModelMetadata, NodeArg
 from ._value import OrtValue
 
-# The version of ONNX Runtime whose interface this is. The folder _path declares the same.
+# The version of ONNX Runtime whose interface this is. The folder _path declares the same, as
+# an .egg-info file, since a wheel leaves out any .dist-info but its own.
 __version__ = "1.29.0"
 
 __all__ = [

@@ -61,6 +61,15 @@ def test_matches_jax(function):
     assert_trees_close(jit(function, device="cpu")(x), jax.jit(function)(x))
 
 
+def test_random_numbers_are_refused():
+    for function, key in (
+        (jax.random.normal, jax.random.PRNGKey(0)),
+        (lambda _: 0, jax.random.key(0)),
+    ):
+        with pytest.raises(redpoll.UnsupportedError, match="draw them outside"):
+            jit(function, device="cpu")(key)
+
+
 def test_the_manuals_sample(root):
     names = {}
     exec((root / "docs/stand-in.md").read_text().split("```py\n")[1].split("```")[0], names)

@@ -68,6 +68,11 @@ def test_an_optional_input_may_be_left_out(fast_device):
     assert session.prepare({"x": (4,)})[0].shape == [4]
 
 
+def test_the_tool_leaves_out_an_optional_input(tool):
+    found = tool.json("run", tool.write("m.onnx", OPTIONAL), "-d", "cpu", "-i", "x=1,2")
+    assert found["outputs"][0]["values"] == [-1, -2]
+
+
 def test_auto_tries_a_gpu_without_the_inputs_that_are_left_out():
     for model, feeds in (
         (OPTIONAL, {"x": random_array(3)}),
