@@ -137,8 +137,10 @@ const char *read_npz(bytes file, const rp_port *port, const file_settings *setti
     if (problem)
         return problem;
     size_t index = arrays.names.count == 1 ? 0 : find_array(&arrays.names, port);
+    if (!arrays.entries)
+        return "the archive has no arrays";
     if (index == arrays.names.count)
         return format("expected an array named '%s', or only one array, but the archive has %s",
-                      port->name, index ? enumerate(&arrays.names) : "none");
+                      port->name, enumerate(&arrays.names));
     return read_member(file, arrays.entries[index], port, out_tensor);
 }

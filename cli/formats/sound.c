@@ -1,8 +1,6 @@
 #include "formats/sound.h"
 
-#include <errno.h>
 #include <math.h>
-#include <string.h>
 
 #include "formats/wav.h"
 #include "support/console.h"
@@ -91,7 +89,7 @@ static const char *open_in_memory(bytes file, wav_reader *out_reader)
     if (!file.size)
         return "expected a WAV file, but it is empty";
     FILE *stream = fmemopen((void *)file.data, file.size, "rb");
-    return stream ? wav_open(stream, out_reader) : strerror(errno);
+    return stream ? wav_open(stream, out_reader) : "there is no memory to read it";
 }
 
 uint32_t sample_rate_of(bytes file)
@@ -105,7 +103,7 @@ uint32_t sample_rate_of(bytes file)
 static const char *read_all(wav_reader *reader, size_t file_size, const rp_port *port,
                             rp_tensor **out_tensor)
 {
-    sound_layout layout;
+    sound_layout layout = {0};
     size_t most = file_size / reader->sample_size / reader->channels + 1, count;
     float *samples = scratch_alloc(most, reader->channels * sizeof *samples);
     const char *problem = find_sound_layout(port, reader->channels, &layout);
