@@ -16,10 +16,14 @@ TfLiteInterpreter *TfLiteInterpreterCreate(const TfLiteModel *model,
         return NULL;
     interpreter->options = chosen;
     interpreter->graphs = allocate(&chosen.errors, model->graph_count, sizeof(graph));
-    for (size_t i = 0; interpreter->graphs && i < model->graph_count; i++)
-        interpreter->graphs[interpreter->graph_count++] =
-            (graph){interpreter, rp_model_retain(model->graphs[i])};
-    if (interpreter->graphs && graph_open(interpreter->graphs) == kTfLiteOk)
+    if (!interpreter->graphs) {
+        free(interpreter);
+        return NULL;
+    }
+    for (size_t i = 0; i < model->graph_count; i++)
+        interpreter->graphs[i] = (graph){interpreter, rp_model_retain(model->graphs[i])};
+    interpreter->graph_count = model->graph_count;
+    if (graph_open(interpreter->graphs) == kTfLiteOk)
         return interpreter;
     TfLiteInterpreterDelete(interpreter);
     return NULL;
