@@ -251,6 +251,22 @@ static bool arrange_best(const rp_rewriter *rewriter, const match *core, match *
     return out_best->part_count > 0;
 }
 
+// Heads of one query each that share their keys become the rows of one matrix, so that the keys are
+// read once.
+static void join_sharers(rp_node *node)
+{
+    rp_view *keys = &node->inputs[RP_ATTENTION_KEYS], *values = &node->inputs[RP_ATTENTION_VALUES];
+    if (node->output.shape.dims[2] > 1 || keys->strides[1] != 0 || values->strides[1] != 0)
+        return;
+    keys->shape.dims[1] = values->shape.dims[1] = 1;
+    rp_view *rows[] = {&node->inputs[RP_ATTENTION_QUERIES], &node->inputs[RP_ATTENTION_MASK],
+                       &node->output};
+    for (size_t i = 0; i < RP_COUNT_OF(rows); i++) {
+        if (rows[i]->value)
+            *rows[i] = rp_view_move_axis(rows[i], 1, 2);
+    }
+}
+
 static bool fold_scale(match *m)
 {
     const rp_program scaling = {
@@ -268,6 +284,7 @@ bool rp_fuse_attention(rp_rewriter *rewriter, rp_node *node)
     if (!match_core(rewriter, node, &core) || !arrange_best(rewriter, &core, &best) ||
         !fold_scale(&best))
         return false;
+    join_sharers(&best.fused);
     best.parts[best.part_count++] = node;
     return rp_rewrite_offer(rewriter, best.parts, best.part_count, &best.fused);
 }
