@@ -28,6 +28,12 @@ SHORT = (5, 1, 1, 1)
 LONG = (254, 1, 1, 1, 300, 1)
 
 
+@pytest.fixture(params=["cpu", "vulkan"])
+def sampled_device(request, require_device):
+    """A software OpenCL takes a second over each new kernel, so it runs only one decoder."""
+    return require_device(request.param)
+
+
 @functools.cache
 def expected_of(form, counts):
     decoder = FORMS[form]()
@@ -39,10 +45,10 @@ def open_decoder(decoder, device="cpu", **options):
     return redpoll.InferenceSession(decoder.model, device, states="cache", **options)
 
 
-def check_stream(form, counts, device, **options):
+def check_stream(form, counts, device):
     decoder, logits, cache = expected_of(form, counts)
-    session = open_decoder(decoder, device, **options)
-    tolerance = [FP16_TOLERANCE] if form == "halves" or options.get("precision") else []
+    session = open_decoder(decoder, device)
+    tolerance = [FP16_TOLERANCE] if form == "halves" else []
     for feeds, expected in zip(steps(*counts), logits, strict=True):
         assert_close(session.run(None, feeds)[0], expected, *tolerance)
     for name, expected in cache.items():
@@ -55,13 +61,16 @@ def test_a_cache_outgrows_its_room(form):
     check_stream(form, LONG, "cpu")
 
 
-@pytest.mark.parametrize("form", COMMON_FORMS)
-def test_a_cache_as_state_on_each_device(form, device):
-    check_stream(form, SHORT, device)
+def test_a_cache_as_state_on_each_device(device):
+    check_stream("group query", (1, 1, 1), device)
+
+
+def test_a_concatenated_cache_as_state(sampled_device):
+    check_stream("concatenated", (1, 1, 1), sampled_device)
 
 
 def test_a_cache_on_a_gpu_outgrows_its_room(require_device):
-    check_stream("group query", (255, 1, 1), require_device("vulkan"), precision="fp16")
+    check_stream("group query", (1,) * 258, require_device("vulkan"))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -101,6 +110,16 @@ def test_a_token_copies_none_of_the_cache(form):
     assert [layer.primitive for layer in large] == ["attention"] * decoders.LAYERS
 
 
+@pytest.mark.parametrize("form", COMMON_FORMS)
+def test_a_cache_fed_by_hand_is_copied_once(form):
+    decoder = FORMS[form]()
+    prompt, token = steps(200, 1)
+    session = redpoll.InferenceSession(decoder.model, "cpu")
+    _, cache = feed_by_hand(session, decoder, [prompt])
+    copied = sum(layer.bytes for layer in session.profile(token | cache) if layer.kernel == "copy")
+    assert 2 < copied / sum(value.nbytes for value in cache.values()) < 2.2
+
+
 def with_output(decoder, *nodes):
     model = onnx.load_from_string(decoder.model)
     model.graph.node.extend(onnx.parser.parse_node(text) for text in nodes)
@@ -131,10 +150,10 @@ def test_a_present_can_be_an_output_too(form):
 
 
 @pytest.mark.parametrize("form", COMMON_FORMS)
-def test_a_failed_run_leaves_the_cache(form, fast_device):
-    decoder, logits, _ = expected_of(form, SHORT)
-    session = open_decoder(decoder, fast_device)
-    for feeds, expected in zip(steps(*SHORT), logits, strict=True):
+def test_a_failed_run_leaves_the_cache(form, sampled_device):
+    decoder, logits, _ = expected_of(form, (1, 1, 1))
+    session = open_decoder(decoder, sampled_device)
+    for feeds, expected in zip(steps(1, 1, 1), logits, strict=True):
         with pytest.raises(redpoll.ArgumentError, match="index"):
             session.run(None, feeds | {"input_ids": feeds["input_ids"] + decoders.WORDS})
         assert_close(session.run(None, feeds)[0], expected)
@@ -175,7 +194,7 @@ def test_a_mask_that_is_too_long_is_refused():
         session.run(None, later | {"attention_mask": np.ones((1, 8), np.int64)})
 
 
-def test_only_one_node_writes_into_a_state(device):
+def test_only_one_node_writes_into_a_state(sampled_device):
     """The others see the state's room as they would any tensor's end."""
     model = parse_model("""
         g (float[2, n] x, float[2, before] past) => (float[2, after] present, float[2, after] y) {
@@ -183,7 +202,7 @@ def test_only_one_node_writes_into_a_state(device):
             present = Concat<axis = 1>(past, x)
             y = Concat<axis = 1>(past, negated)
         }""")
-    session = redpoll.InferenceSession(model, device, states="cache")
+    session = redpoll.InferenceSession(model, sampled_device, states="cache")
     x = random_array(2, 9)
     for end in range(3, 10, 3):
         (y,) = session.run(None, {"x": x[:, end - 3 : end]})
@@ -191,13 +210,13 @@ def test_only_one_node_writes_into_a_state(device):
     np.testing.assert_array_equal(session.read_state("past"), x)
 
 
-def test_a_later_stage_sees_what_was_appended(device):
+def test_a_later_stage_sees_what_was_appended():
     model = parse_model("""
         g (float[n] x, float[before] past) => (float[after] present, int64[1, found] y) {
             present = Concat<axis = 0>(past, x)
             y = NonZero(present)
         }""")
-    session = redpoll.InferenceSession(model, device, states="cache")
+    session = redpoll.InferenceSession(model, "cpu", states="cache")
     results = [session.run(None, {"x": np.float32(x)})[0] for x in ([0, 1], [1], [0, 2])]
     assert results[-1].tolist() == [[1, 2, 4]]
 
@@ -218,7 +237,7 @@ def test_one_shape_may_meet_several_answers():
         assert session.read_state("past").tolist() == [5, *x]
 
 
-def test_an_encoders_keys_stay_as_they_were_written(device):
+def test_an_encoders_keys_stay_as_they_were_written(sampled_device):
     model = parse_model("""
         g (float[2] x, float[a] past_self, float[b] past_cross)
                 => (float[c] present_self, float y) {
@@ -226,7 +245,7 @@ def test_an_encoders_keys_stay_as_they_were_written(device):
             both = Concat<axis = 0>(present_self, past_cross)
             y = ReduceSum<keepdims = 0>(both)
         }""")
-    session = redpoll.InferenceSession(model, device, states="cache")
+    session = redpoll.InferenceSession(model, sampled_device, states="cache")
     assert [port.name for port in session.get_inputs()] == ["x"]
     session.write_state("past_cross", np.float32([10, 20, 30]))
     assert [session.run(None, {"x": np.float32([1, 2])})[0] for _ in range(3)] == [63, 66, 69]

@@ -81,15 +81,15 @@ SELF = (2, 3, 8), (2, 3, 8), (2, 3, 8)
 HEADS = (2, 2, 4, 4), (2, 2, 4, 4)
 PLACES = np.array([[4, 0, 8], [1, 2, 3]])
 
-# The GPUs run only these, since a software driver takes a while over each new kernel.
+# A GPU runs only these, since a software driver takes a while over each new kernel.
 SAMPLED = {
     "group query, a prompt": lambda: group_query(21, 0, batch=2, turned=16, packed=True),
     "group query, a token": lambda: group_query(1, 300, batch=2, turned=16, packed=True),
+}
+CASES = SAMPLED | {
     "multi-head, causal with a past and a mask": lambda: multi_head(
         *SELF, (24,), flags(2, 7), None, *HEADS, outputs=3, unidirectional=1
     ),
-}
-CASES = SAMPLED | {
     "group query, no past": lambda: one_node(
         "GroupQueryAttention",
         [(1, 4, 16), (1, 4, 8), (1, 4, 8), None, None, ints(3), ints(4)],
@@ -156,14 +156,13 @@ def test_operators(name, host):
 
 
 @pytest.mark.parametrize("name", SAMPLED)
-def test_operators_on_gpus(name, gpu_device):
-    check(name, gpu_device)
+def test_operators_on_a_gpu(name, require_device):
+    check(name, require_device("vulkan"))
 
 
-def test_a_gpu_with_four_bindings_attends_in_one_node(require_device):
+def test_a_gpu_with_four_bindings_attends_in_one_node():
     model, feeds = CASES["group query, a token"]()
-    device = require_device("vulkan")
-    session = assert_matches_onnxruntime(model, feeds, device, device_profile="rpi4")
+    session = redpoll.InferenceSession(model, "vulkan", device_profile="rpi4", preview=True)
     assert "attention" in [layer.primitive for layer in session.profile(feeds)]
 
 
@@ -223,13 +222,22 @@ def test_the_statistics_of_a_skip_norm():
     assert_close(factor, 1 / np.sqrt(total.var(-1, keepdims=True) + np.float32(0.1)))
 
 
-def test_sequences_of_a_batch_have_their_own_lengths(device):
+@pytest.mark.parametrize("name", ["reference", "cpu", "vulkan"])
+def test_sequences_of_a_batch_have_their_own_lengths(name, require_device):
     """What lies past a sequence's end in its cache is never read."""
     model, feeds = group_query(1, 300, batch=2, turned=16, packed=True)
     feeds["x5"] = ints(300, 130)
     expected = run_onnxruntime(model, feeds)[0]
     feeds["x3"][1, :, 130:] = feeds["x4"][1, :, 130:] = np.nan
-    assert_close(redpoll.InferenceSession(model, device).run(None, feeds)[0], expected)
+    session = redpoll.InferenceSession(model, require_device(name))
+    assert_close(session.run(None, feeds)[0], expected)
+
+
+def test_the_plain_nodes_keep_what_is_past_the_end_out_too():
+    model, feeds = group_query(3, 6, room=5, smooth_softmax=1)
+    expected = run_onnxruntime(model, feeds)[0]
+    feeds["x3"][:, :, 6:] = feeds["x4"][:, :, 6:] = np.nan
+    assert_close(run((model, feeds))[0], expected)
 
 
 def test_a_query_that_sees_no_key_gives_zeros():

@@ -110,19 +110,31 @@ static rp_view attend_in_one_node(rp_lowering *lowering, const rp_attention *a)
 
 // Attention as plain nodes
 
-// Returns what to add to the scores, which is minus infinity where a query may not see a key; or an
-// absent view if there is nothing to add.
-static rp_view mask_of(rp_builder *b, const rp_attention *a, rp_view scores)
+static rp_view range_column(rp_builder *b, const rp_attention *a, int column)
 {
-    rp_view mask =
-        a->bias.value ? rp_build_cast(b, a->bias, rp_build_dtype(b, scores)) : RP_NO_VIEW;
+    return rp_slice(b, a->ranges, -1, column, 1, 1);
+}
+
+// Returns x, which broadcasts to the scores, with minus infinity where a query does not see a key.
+static rp_view hide_keys(rp_builder *b, const rp_attention *a, rp_view x)
+{
     if (!a->ranges.value)
-        return mask;
-    rp_view keys = rp_build_iota(b, RP_FLOAT32, rp_dim(scores, 3));
-    rp_view is_hidden =
-        rp_or(b, rp_less(b, keys, rp_slice(b, a->ranges, -1, RP_RANGE_START, 1, 1)),
-              rp_less_equal(b, rp_slice(b, a->ranges, -1, RP_RANGE_END, 1, 1), keys));
-    return rp_replace(b, mask.value ? mask : rp_like(b, scores, 0), is_hidden, -INFINITY);
+        return x;
+    rp_view keys = rp_build_iota(b, RP_FLOAT32, rp_dim(a->keys, 2));
+    rp_view is_hidden = rp_or(b, rp_less(b, keys, range_column(b, a, RP_RANGE_START)),
+                              rp_less_equal(b, range_column(b, a, RP_RANGE_END), keys));
+    return rp_replace(b, x, is_hidden, -INFINITY);
+}
+
+// A cache may hold anything past its last key, and a weight of 0 would not keep a NaN there out.
+static rp_view values_of(rp_builder *b, const rp_attention *a, rp_dtype dtype)
+{
+    rp_view values = rp_build_cast(b, a->values, dtype);
+    if (!a->ranges.value || rp_view_count(&a->ranges) == 0)
+        return values;
+    rp_view end = rp_reduce_axis(b, RP_REDUCE_MAX, range_column(b, a, RP_RANGE_END), -2);
+    rp_view keys = rp_along(b, rp_build_iota(b, RP_FLOAT32, rp_dim(values, 2)), 2, 4);
+    return rp_replace(b, values, rp_less_equal(b, end, keys), 0);
 }
 
 static rp_view weights_of(rp_builder *b, const rp_attention *a, rp_view scores)
@@ -146,11 +158,12 @@ static rp_view attend_plainly(rp_builder *b, const rp_attention *a)
     if (a->cap > 0)
         x = rp_times(b, rp_build_unary(b, RP_OP_TANH, rp_over(b, x, a->cap)), a->cap);
     stages[RP_STAGE_CAPPED] = x;
-    rp_view mask = mask_of(b, a, x);
-    x = stages[RP_STAGE_MASKED] = mask.value ? rp_add(b, x, mask) : x;
+    rp_view bias = a->bias.value ? rp_build_cast(b, a->bias, dtype) : rp_like(b, x, 0);
+    x = stages[RP_STAGE_MASKED] = hide_keys(b, a, a->bias.value ? rp_add(b, x, bias) : x);
     x = stages[RP_STAGE_WEIGHTS] = weights_of(b, a, x);
 
-    rp_view y = rp_multiply_heads(b, x, rp_build_cast(b, a->values, dtype));
+    rp_view y = rp_multiply_heads(b, x, values_of(b, a, dtype));
+    rp_view mask = hide_keys(b, a, bias);
     if ((a->zeroes_blind || a->ranges.value) && mask.shape.rank) {
         rp_view is_blind = rp_is(b, rp_reduce_axis(b, RP_REDUCE_MAX, mask, -1), -INFINITY);
         y = rp_replace(b, y, is_blind, 0);

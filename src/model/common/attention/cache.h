@@ -24,7 +24,7 @@ typedef struct rp_cache_rows {
     rp_view rows;   // float32
     rp_view angles; // Optional: the rows are rotated, as by rp_rotate().
     bool interleaves;
-    rp_view places; // int32 [batch, 1, rows, 1]: where they go, in range and all different.
+    rp_view places; // int32 [batch, 1, rows, 1]: where they go. They are all different.
 } rp_cache_rows;
 
 // Returns `past` at a `length` that is no less than its own, with the rows written into it.

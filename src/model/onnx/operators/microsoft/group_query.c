@@ -126,9 +126,7 @@ static step read_step(rp_onnx_call *c, rp_view queries)
     if (s.places.value)
         return s;
     rp_view first = rp_at_least(b, rp_plus(b, count_tokens(c, s.batch), (double)-s.tokens), 0);
-    // Looking a place up makes the run fail if it is outside the cache.
-    s.places = rp_build_take(b, rp_build_iota(b, RP_INT32, s.length), 0,
-                             rp_add(b, first, rp_places_after(b, 0, s.tokens)));
+    s.places = rp_add(b, first, rp_places_after(b, 0, s.tokens));
     rp_onnx_share(c->frame, key, s.places);
     return s;
 }
@@ -144,6 +142,9 @@ static rp_view read_ranges(rp_onnx_call *c, const step *s)
     rp_view ranges = rp_onnx_shared(c->frame, key);
     if (ranges.value)
         return ranges;
+    // Looking the places up makes the run fail if one is outside the cache. The cache's writers do
+    // not use that result, which is undefined in such a run.
+    sight.places = rp_build_take(c->b, rp_build_iota(c->b, RP_INT32, s->length), 0, s->places);
     sight.counts = count_tokens(c, s->batch);
     return rp_onnx_share(c->frame, key, rp_key_ranges(c->b, &sight));
 }
