@@ -113,6 +113,7 @@ ON_CPU = {
     "smollm2": Work("SmolLM2-135M, a token", "smollm2", TOKENS),
     "smollm2_int8": Work("SmolLM2-135M in int8, a token", "smollm2_int8", TOKENS),
     "smollm2_q4": Work("SmolLM2-135M in 4 bits, a token", "smollm2_q4", TOKENS),
+    "whisper": Work("Whisper tiny, a token", "whisper", TOKENS),
     "whisper_int8": Work("Whisper tiny in int8, a token", "whisper_int8", TOKENS),
     "ocr_detection": Work("RapidOCR, finding a page's lines", "ocr_detection", pages, 2),
     "ocr_recognition": Work("RapidOCR, reading a line", "ocr_recognition", lines),

@@ -8,7 +8,7 @@ import pytest
 from onnx import helper
 
 import redpoll
-from oracle import make_model, node, random_array
+from oracle import make_model, node, random_array, run_nodes
 
 DEPTH, WIDTH = 75, 37
 RANDOM = np.random.default_rng(0)
@@ -142,3 +142,19 @@ def test_a_residual_and_an_activation_join_the_layer():
     expected = abs(define(feeds["x"], **CONSTANTS)["y"] + feeds["residual"])
     np.testing.assert_array_equal(session.run(None, feeds)[0], expected)
     assert len(session.profile(feeds)) == 1
+
+
+@pytest.mark.parametrize(("depth", "width"), [(75, 64), (1301, 603)])
+def test_a_single_row_of_many_columns(depth, width):
+    """The CPU then reads several panels at once, in integers and in floats."""
+    w = np.clip(random_array(depth, width) * 25, -127, 127).astype(np.int8)
+    constants = CONSTANTS | {"w": w, "scale": random_array(width), "bias": random_array(width)}
+    x = random_array(1, depth)
+    check(make_model(LAYER, {"x": x}, constants=constants), x, constants)
+
+    real, residual = random_array(depth, width), random_array(1, width, seed=1)
+    nodes = [node("Gemm", "x real bias", "p"), node("Add", "p residual", "s"), node("Relu", "s")]
+    feeds = {"x": x, "residual": residual}
+    y = run_nodes("cpu", nodes, feeds, {"real": real, "bias": constants["bias"]}, threads=1)
+    expected = np.maximum(x.astype(float) @ real + constants["bias"] + residual, 0)
+    np.testing.assert_allclose(y, expected, atol=2e-4)

@@ -122,6 +122,27 @@ static const float *panel_at(const rp_host_step *step, size_t problem, size_t co
     return packed_problem(step, problem) + plan->padded_columns + column * depth + start * width;
 }
 
+// Multiplies a single row by as many of the block's panels as make whole streams. Returns the first
+// column that is left.
+static size_t multiply_streams(const rp_host_step *step, const rp_product_block *block,
+                               rp_gemm gemm, size_t start)
+{
+    const gemm_plan *plan = step->state;
+    const rp_simd *simd = rp_cpu_of(step)->simd;
+    size_t first = block->first_column;
+    if (gemm.rows > 1 || plan->is_dot || !simd->gemm_streams)
+        return first;
+    size_t apart = rp_stream_columns(block->end_column - first, simd->panel_width);
+    gemm.columns = simd->panel_width;
+    for (size_t column = first; column < first + apart; column += gemm.columns) {
+        gemm.output_offset = column;
+        gemm.bias = start == 0 ? packed_problem(step, block->problem) + column : NULL;
+        gemm.weights = panel_at(step, block->problem, column, start);
+        simd->gemm_streams(&gemm, apart, apart * plan->product.taps * plan->product.depth);
+    }
+    return first + RP_ROW_STREAMS * apart;
+}
+
 // Multiplies a block by one slice of the depth of its panels. `gemm` has the slice's inputs, and
 // `start` is the depth at which the slice begins.
 static void multiply_slice(const rp_host_step *step, const rp_product_block *block, rp_gemm gemm,
@@ -138,14 +159,13 @@ static void multiply_slice(const rp_host_step *step, const rp_product_block *blo
             ? panel_at(step, block->problem, block->first_column, end)
             : panel_at(step, block->problem, block->end_column % product->columns, 0);
 
-    bool takes_lone_row = gemm.rows == 1 && !plan->is_dot && simd->panel_width == 2 * simd->lanes;
-    gemm.upcoming = panel_at(step, block->problem, block->first_column, start);
+    size_t first = multiply_streams(step, block, gemm, start);
+    if (first == block->end_column)
+        return;
+    gemm.upcoming = panel_at(step, block->problem, first, start);
     gemm.upcoming_pace = rp_gemm_pace(simd, gemm.rows);
-    for (size_t column = block->first_column, next; column < block->end_column; column = next) {
-        size_t width = product->panel_width;
-        bool is_wide = takes_lone_row && column + RP_ROW_PANELS * width <= block->end_column;
-        gemm.panel_stride = is_wide ? product->taps * product->depth * width : 0;
-        next = RP_MIN(column + (is_wide ? RP_ROW_PANELS : 1) * width, block->end_column);
+    for (size_t column = first, next; column < block->end_column; column = next) {
+        next = RP_MIN(column + product->panel_width, block->end_column);
         gemm.columns = next - column;
         gemm.output_offset = column;
         gemm.bias = start == 0 ? packed_problem(step, block->problem) + column : NULL;

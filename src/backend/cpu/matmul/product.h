@@ -61,6 +61,12 @@ static inline size_t rp_product_panels(const rp_product *product)
     return RP_DIV_UP(product->columns, product->panel_width);
 }
 
+// The columns of each stream, in whole panels, where a single row has so many columns in all.
+static inline size_t rp_stream_columns(size_t columns, size_t panel_width)
+{
+    return columns / (RP_ROW_STREAMS * panel_width) * panel_width;
+}
+
 // An algorithm that calls rp_product_cut() has these as its `run` and its `run_rows`.
 rp_status rp_product_run(const rp_host_step *step);
 void rp_product_run_rows(const rp_host_step *step, size_t first, size_t end, uint32_t thread);

@@ -364,6 +364,26 @@ static const int32_t *stage_rows(const rp_host_step *step, const void *bytes, rp
     return staged;
 }
 
+// Multiplies a single row by as many of the block's panels as make whole streams. `gemm` has the
+// place for the sums of the block's first column. Returns the first column that is left.
+static size_t multiply_streams(const rp_host_step *step, const rp_product_block *block,
+                               const int32_t *panels, rp_integer_gemm gemm)
+{
+    const rp_simd_integer *simd = rp_cpu_of(step)->integer;
+    size_t first = block->first_column;
+    size_t apart = rp_stream_columns(block->end_column - first, simd->panel_width);
+    int32_t *sums = gemm.sums;
+    for (size_t done = 0; done < apart; done += simd->panel_width) {
+        gemm.weights = panels + (first + done) * gemm.words;
+        gemm.sums = sums + done;
+        simd->multiply_small_streams(&gemm, apart);
+    }
+    gemm.columns = RP_ROW_STREAMS * apart;
+    gemm.sums = sums;
+    rp_spills_add(packed_spills(step), spill_ranges(step, block->problem) + first, &gemm);
+    return first + gemm.columns;
+}
+
 // Multiplies a block's rows of bytes by its panels, and turns the sums into its outputs.
 static void multiply_bytes(const rp_host_step *step, const rp_product_block *block,
                            const void *bytes, rp_byte_side input, void *const *outputs,
@@ -389,7 +409,10 @@ static void multiply_bytes(const rp_host_step *step, const rp_product_block *blo
     size_t run = block->rows == 1 ? plan->padded_columns : simd->panel_width;
     for (size_t first = block->first_column; first < block->end_column; first += run) {
         job.columns = RP_MIN(run, block->end_column - first);
-        for (size_t column = first; column < first + job.columns; column += gemm.columns) {
+        gemm.sums = sums;
+        bool has_streams = block->rows == 1 && has_spills(step);
+        size_t column = has_streams ? multiply_streams(step, block, panels, gemm) : first;
+        for (; column < first + job.columns; column += gemm.columns) {
             gemm.columns = RP_MIN(simd->panel_width, plan->padded_columns - column);
             gemm.weights = panels + column * plan->words;
             gemm.sums = sums + (column - first);

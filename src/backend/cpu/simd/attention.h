@@ -9,6 +9,7 @@ enum {
     TILE_QUERIES = 4,
     TILE_KEYS = 2,
     VALUE_VECTORS = REGISTERS / 8,
+    LONE_VALUE_VECTORS = 8, // A single query has the registers to read more of a row in one pass.
     // A cache comes from memory. The hardware's own prefetching stops at the end of each page, so
     // the loops ask for the rows this far ahead.
     ROWS_AHEAD = 8,
@@ -72,7 +73,7 @@ TEMPLATE void weigh_columns(const rp_attention_run *run, const float *weights, s
                             float *out, ptrdiff_t stride, ptrdiff_t rows, size_t vectors)
 {
     size_t lanes = vectors > 1 ? LANES : run->size - column;
-    vf sums[TILE_QUERIES][VALUE_VECTORS] = {0};
+    vf sums[TILE_QUERIES][LONE_VALUE_VECTORS] = {0};
     for (ptrdiff_t n = 0; n < (ptrdiff_t)run->count; n++) {
         UNROLLED
         for (size_t v = 0; v < vectors; v++) {
@@ -96,7 +97,10 @@ TEMPLATE void weigh_tile(const rp_attention_run *run, const float *weights, floa
                          ptrdiff_t stride, ptrdiff_t rows)
 {
     const size_t width = (size_t)VALUE_VECTORS * LANES;
+    const size_t lone_width = (size_t)LONE_VALUE_VECTORS * LANES;
     size_t column = 0;
+    for (; rows == 1 && column + lone_width <= run->size; column += lone_width)
+        weigh_columns(run, weights, column, out, stride, 1, LONE_VALUE_VECTORS);
     for (; column + width <= run->size; column += width)
         weigh_columns(run, weights, column, out, stride, rows, VALUE_VECTORS);
     for (; column < run->size; column += LANES)

@@ -29,6 +29,9 @@ const rp_simd RP_SIMD_TABLE = {
     .lanes = LANES,
     .panel_width = PANEL_VECTORS * LANES,
     .gemm = simd_gemm,
+#if !defined(__aarch64__)
+    .gemm_streams = simd_gemm_streams,
+#endif
     .dot = simd_dot,
     .depthwise = simd_depthwise,
     .grouped = simd_grouped,

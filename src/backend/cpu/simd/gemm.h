@@ -103,41 +103,8 @@ TEMPLATE void gemm_panel(const rp_gemm *gemm, size_t vectors)
     }
 }
 
-#if REGISTERS == 16
-// A lone row has only two sums in a panel, which would each wait for the adder at every step.
-static void gemm_lone_row(const rp_gemm *gemm)
-{
-    enum {
-        VECTORS = RP_ROW_PANELS * PANEL_VECTORS
-    };
-
-    vf sums[VECTORS];
-    UNROLLED
-    for (size_t v = 0; v < VECTORS; v++)
-        sums[v] = gemm->bias ? vf_load(gemm->bias + v * LANES) : (vf){0};
-    const float *weights = gemm->weights;
-    size_t stride = gemm->panel_stride;
-    for (size_t tap = 0; tap < gemm->taps; tap++) {
-        const float *x = floats_at(gemm->inputs[tap], gemm->input_offset);
-        for (size_t k = 0; k < gemm->depth; k++, weights += (size_t)PANEL_VECTORS * LANES) {
-            UNROLLED
-            for (size_t v = 0; v < VECTORS; v++)
-                sums[v] += x[k] * vf_load(weights + v / PANEL_VECTORS * stride +
-                                          v % PANEL_VECTORS * LANES);
-        }
-    }
-    finish_tile(gemm, 0, sums, 1, VECTORS);
-}
-#endif
-
 static void simd_gemm(const rp_gemm *gemm)
 {
-#if REGISTERS == 16
-    if (gemm->panel_stride) {
-        gemm_lone_row(gemm);
-        return;
-    }
-#endif
     switch (RP_DIV_UP(gemm->columns, LANES)) {
     case 1: gemm_panel(gemm, 1); break;
 #if REGISTERS == 32
@@ -147,6 +114,35 @@ static void simd_gemm(const rp_gemm *gemm)
     default: gemm_panel(gemm, PANEL_VECTORS); break;
     }
 }
+
+#if !defined(__aarch64__)
+static void simd_gemm_streams(const rp_gemm *gemm, size_t columns, size_t weights)
+{
+    vf sums[RP_ROW_STREAMS][PANEL_VECTORS];
+    UNROLLED
+    for (size_t s = 0; s < RP_ROW_STREAMS; s++) {
+        UNROLLED
+        for (size_t v = 0; v < PANEL_VECTORS; v++)
+            sums[s][v] = gemm->bias ? vf_load(gemm->bias + s * columns + v * LANES) : (vf){0};
+    }
+    const float *panel = gemm->weights;
+    for (size_t tap = 0; tap < gemm->taps; tap++) {
+        const float *input = floats_at(gemm->inputs[tap], gemm->input_offset);
+        for (size_t k = 0; k < gemm->depth; k++, panel += PANEL_VECTORS * LANES) {
+            UNROLLED
+            for (size_t s = 0; s < RP_ROW_STREAMS; s++) {
+                UNROLLED
+                for (size_t v = 0; v < PANEL_VECTORS; v++)
+                    sums[s][v] += input[k] * vf_load(panel + s * weights + v * LANES);
+            }
+        }
+    }
+    rp_gemm part = *gemm;
+    UNROLLED
+    for (size_t s = 0; s < RP_ROW_STREAMS; s++, part.output_offset += columns)
+        finish_tile(&part, 0, sums[s], 1, PANEL_VECTORS);
+}
+#endif
 
 TEMPLATE void dot_step(const float *const *inputs, const float *weights, size_t weight_stride,
                        size_t k, size_t lanes, vf *sums, size_t columns)

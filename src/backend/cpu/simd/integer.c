@@ -304,6 +304,7 @@ const rp_simd_integer RP_SIMD_TABLE = {
     .multiply_quads = multiply_quads,
 #if defined(__AVX2__) && !HAS_QUADS
     .multiply_small_quads = multiply_small_quads,
+    .multiply_small_streams = multiply_small_streams,
 #endif
     .centre_to_pairs = centre_to_pairs,
     .centre_to_floats = bytes_to_floats,

@@ -132,6 +132,13 @@ enum {
 
 // With small weights, the products of two words neither saturate nor overflow an int16, and so are
 // widened together.
+TEMPLATE vi add_small_words(vi sums, const int32_t *inputs, const int32_t *weights, size_t vectors)
+{
+    vs both = vs_dot_bytes(vi_splat(inputs[0]), vi_load(weights)) +
+              vs_dot_bytes(vi_splat(inputs[1]), vi_load(weights + vectors * LANES));
+    return vi_dot_pairs(sums, &(int32_t){0x00010001}, (vi)both);
+}
+
 TEMPLATE void multiply_small_tile(const rp_integer_gemm *gemm, size_t row, prefetch *ahead,
                                   size_t rows, size_t vectors)
 {
@@ -147,10 +154,8 @@ TEMPLATE void multiply_small_tile(const rp_integer_gemm *gemm, size_t row, prefe
         prefetch_step(ahead);
         UNROLLED
         for (size_t i = 0; i < rows * vectors; i++) {
-            const int32_t *x = inputs + i / vectors * words + k, *w = weights + i % vectors * LANES;
-            vs both = vs_dot_bytes(vi_splat(x[0]), vi_load(w)) +
-                      vs_dot_bytes(vi_splat(x[1]), vi_load(w + vectors * LANES));
-            sums[i] = vi_dot_pairs(sums[i], &(int32_t){0x00010001}, (vi)both);
+            sums[i] = add_small_words(sums[i], inputs + i / vectors * words + k,
+                                      weights + i % vectors * LANES, vectors);
             PIN(sums[i]);
         }
     }
@@ -170,6 +175,24 @@ TEMPLATE void multiply_small_panel(const rp_integer_gemm *gemm, size_t vectors)
         multiply_small_tile(gemm, row, &ahead, 2, vectors);
     if ((gemm->rows - row) & 1)
         multiply_small_tile(gemm, gemm->rows - 1, &ahead, 1, vectors);
+}
+
+static void multiply_small_streams(const rp_integer_gemm *gemm, size_t columns)
+{
+    vi sums[RP_ROW_STREAMS * PANEL_VECTORS] = {0};
+    const size_t words = gemm->words;
+    const int32_t *panel = gemm->weights;
+    for (size_t k = 0; k < words; k += 2, panel += 2 * LANES * PANEL_VECTORS) {
+        UNROLLED
+        for (size_t i = 0; i < RP_COUNT_OF(sums); i++) {
+            size_t at = i / PANEL_VECTORS * columns * words + i % PANEL_VECTORS * LANES;
+            sums[i] = add_small_words(sums[i], gemm->inputs + k, panel + at, PANEL_VECTORS);
+        }
+    }
+    UNROLLED
+    for (size_t i = 0; i < RP_COUNT_OF(sums); i++)
+        vf_store((float *)gemm->sums + i / PANEL_VECTORS * columns + i % PANEL_VECTORS * LANES,
+                 (vf)sums[i]);
 }
 
 static void multiply_small_quads(const rp_integer_gemm *gemm)

@@ -12,7 +12,9 @@
 enum {
     RP_TILE_ROWS = 6,   // The rows of the matrix product's register tile.
     RP_DOT_COLUMNS = 3, // The most columns that rp_simd.dot takes at once.
-    RP_ROW_PANELS = 4,  // The panels, of two vectors each, that a lone row takes at once.
+    // The kernels for a single row take this many panels at once. One narrow panel's few sums would
+    // wait for the adder, and an x86 core fetches several distant streams faster than one.
+    RP_ROW_STREAMS = 4,
     RP_WINOGRAD_MAX_SPAN = 8,
 };
 
@@ -56,8 +58,6 @@ typedef struct rp_gemm {
     const void *upcoming;
     size_t upcoming_pace;
     const float *slopes; // If this is not NULL, each column's negative sums are multiplied by one.
-    // If this is not 0, there is one row, and RP_ROW_PANELS whole panels that lie so far apart.
-    size_t panel_stride;
 } rp_gemm;
 
 // One output row of a pool, or of a convolution that is depthwise or has narrow groups.
@@ -197,6 +197,9 @@ typedef struct rp_simd {
     size_t panel_width; // The most columns of one rp_gemm.
 
     void (*gemm)(const rp_gemm *gemm);
+    // Multiplies one row by RP_ROW_STREAMS whole panels, which are `columns` apart in
+    // the output and `weights` apart in memory. It is NULL where that is not known to gain.
+    void (*gemm_streams)(const rp_gemm *gemm, size_t columns, size_t weights);
     void (*dot)(const rp_gemm *gemm); // This runs along the depth, and suits few columns.
 
     void (*depthwise)(const rp_window_row *row);

@@ -75,6 +75,8 @@ typedef struct rp_simd_integer {
     // Multiplies an even number of words of quads, whose weights must be small: see
     // matmul/spills.h. It is NULL where that would gain nothing.
     void (*multiply_small_quads)(const rp_integer_gemm *gemm);
+    // Does the same for one row and RP_ROW_STREAMS whole panels, which are `columns` apart.
+    void (*multiply_small_streams)(const rp_integer_gemm *gemm, size_t columns);
 
     // These three convert bytes of `dtype`. The first two subtract `zero`. The last adds or
     // subtracts 128, if that is needed to give the bytes the type `quad_input`.
