@@ -82,7 +82,7 @@ static double rotated(const rp_reference_call *call, const int64_t *at)
     if (i >= 2 * pairs)
         return own;
     bool interleaves = call->node->interleaves, is_second = interleaves ? i % 2 : i >= pairs;
-    int64_t pair = interleaves ? i / 2 : i % pairs, gap = interleaves ? 1 : pairs;
+    int64_t pair = interleaves ? i / 2 : i - is_second * pairs, gap = interleaves ? 1 : pairs;
     double other =
         is_second ? element(input, at, at[2], i - gap) : -element(input, at, at[2], i + gap);
     return own * element(angles, at, at[2], pair) +

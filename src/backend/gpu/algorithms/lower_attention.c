@@ -252,7 +252,7 @@ bool rp_gpu_lower_attention_single(rp_gpu_job *job)
 
     double blocks = ceil((double)keys / b.group_size), share = (double)keys / b.group_size;
     double loads = (double)(key_vec4s + own_vec4s * tile->across);
-    double turns = (double)(RP_DIV_UP(key_vec4s, tile->own_depth) + tile->across / tile->own_depth);
+    double turns = ceil(((double)key_vec4s + tile->across) / tile->own_depth);
     rp_gpu_work work = {
         .operations = 2 * SETUP_OPERATIONS + (double)(tile->down * (16 + 5 * own_vec4s)) +
                       blocks * 30 + share * (loads * (FETCH_OPERATIONS + 4) + 12 * tile->across),
