@@ -17,8 +17,9 @@ enum {
 
 TEMPLATE void prefetch_row(const rp_attention_run *run, const float *place)
 {
-    __builtin_prefetch(
-        (const void *)((uintptr_t)place + (uintptr_t)run->row_stride * ROWS_AHEAD * sizeof(float)));
+    // The row may lie past the end, where arithmetic on a pointer would be undefined.
+    uintptr_t ahead = (uintptr_t)place + (uintptr_t)run->row_stride * ROWS_AHEAD * sizeof(float);
+    __builtin_prefetch((const void *)ahead); // NOLINT(performance-no-int-to-ptr)
 }
 
 // A tile that reaches past the last key repeats that key.
