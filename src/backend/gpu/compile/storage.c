@@ -81,11 +81,12 @@ static void note_uses(const rp_graph *graph, const rp_node *node, uint8_t *flags
         flags[node->output.value] |= MUST_STAY;
     if (!makes_activations(graph, node) && !pools_activations)
         flags[node->output.value] |= HAS_OTHER_WRITER;
-    if (node->primitive == RP_PRIMITIVE_RECURRENT) // A half could not hold a length.
+    // A half could not hold a length, a range of keys or a crop.
+    if (node->primitive == RP_PRIMITIVE_RECURRENT)
         flags[node->inputs[RP_RECURRENT_START].value] |= MUST_STAY;
     if (node->primitive == RP_PRIMITIVE_ATTENTION && rp_attention_has_ranges(node))
-        flags[node->inputs[RP_ATTENTION_QUERIES].value] |= MUST_STAY; // Nor a range.
-    if (node->primitive == RP_PRIMITIVE_SAMPLE) // Nor a crop.
+        flags[node->inputs[RP_ATTENTION_QUERIES].value] |= MUST_STAY;
+    if (node->primitive == RP_PRIMITIVE_SAMPLE)
         flags[node->inputs[RP_SAMPLE_CROP].value] |= MUST_STAY;
     // A layer's epilogue may have added a mask to its logits.
     if (node->primitive == RP_PRIMITIVE_NORMALISE &&
