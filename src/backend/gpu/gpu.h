@@ -21,8 +21,9 @@
 
 // A choice of algorithm, under the digest of the layers that it suits: see compile/settled.h.
 typedef struct rp_gpu_settled {
-    uint64_t digest;
-    rp_gpu_choice choice;
+    const rp_gpu_algorithm *algorithm;
+    int parts;
+    uint32_t digest; // Its high half. The low half has chosen the entry's place.
 } rp_gpu_settled;
 
 enum {

@@ -60,14 +60,24 @@ static rp_gpu_settled *place_of(const rp_gpu_backend *gpu, uint64_t digest, bool
     return &gpu->settled[digest % (RP_GPU_SETTLED_COUNT / 2) * 2 + is_exact];
 }
 
+static rp_gpu_settled entry_for(rp_gpu_choice choice, uint64_t digest)
+{
+    return (rp_gpu_settled){choice.algorithm, choice.parts, (uint32_t)(digest >> 32)};
+}
+
+static rp_gpu_choice choice_of(const rp_gpu_settled *settled)
+{
+    return (rp_gpu_choice){settled->algorithm, settled->parts};
+}
+
 // A choice that would compile a kernel is not taken on trust, since another may need none.
 static bool still_holds(const rp_gpu_settled *settled, uint64_t digest, rp_gpu_job *trial)
 {
-    if (settled->digest != digest || !settled->choice.algorithm ||
-        !(settled->choice.algorithm->primitives >> trial->node->primitive & 1))
+    if (settled->digest != digest >> 32 || !settled->algorithm ||
+        !(settled->algorithm->primitives >> trial->node->primitive & 1))
         return false;
     rp_gpu_job job = *trial;
-    if (!rp_gpu_choice_lower(settled->choice, &job) || job.new_kernels > trial->new_kernels)
+    if (!rp_gpu_choice_lower(choice_of(settled), &job) || job.new_kernels > trial->new_kernels)
         return false;
     *trial = job;
     return true;
@@ -79,14 +89,14 @@ rp_gpu_choice rp_gpu_settle(const rp_gpu_backend *gpu, rp_gpu_job *trial, const 
     likeness l = likeness_of(trial);
     rp_gpu_settled *exact = place_of(gpu, l.exact, true), *nearby = place_of(gpu, l.nearby, false);
     if (!preferred && trial->is_resized && still_holds(nearby, l.nearby, trial))
-        return nearby->choice;
+        return choice_of(nearby);
     if (!preferred && still_holds(exact, l.exact, trial))
-        return exact->choice;
+        return choice_of(exact);
 
     rp_gpu_choice choice = rp_gpu_choose(trial, preferred, out_refusal);
     if (choice.algorithm) {
-        *exact = (rp_gpu_settled){l.exact, choice};
-        *nearby = (rp_gpu_settled){l.nearby, choice};
+        *exact = entry_for(choice, l.exact);
+        *nearby = entry_for(choice, l.nearby);
         rp_gpu_choice_lower(choice, trial);
     }
     return choice;
