@@ -218,8 +218,9 @@ typedef enum rp_sample_operand {
     // Optional, where K is 1: [CH, CW, 2] of U and V, in the same value as the pixels. Each side is
     // the frame's, or half of that rounded up.
     RP_SAMPLE_CHROMA,
-    RP_SAMPLE_CROP,     // A whole, dense value of four float32: left, top, right and bottom.
-    RP_SAMPLE_CHANNELS, // A whole, dense float32 constant: an rp_sample_channel for each channel.
+    // These two are whole, dense float32 values, aligned for their type.
+    RP_SAMPLE_CROP,     // Left, top, right and bottom.
+    RP_SAMPLE_CHANNELS, // A constant with an rp_sample_channel for each channel.
 } rp_sample_operand;
 
 typedef struct rp_sample_params {

@@ -22,13 +22,14 @@ void random_fill(random_source *source, rp_dtype dtype, void *data, int64_t coun
     }
 }
 
-static rp_value_id add_value(generator *g, rp_dtype dtype, int64_t count, bool is_constant)
+static rp_value_id add_value(generator *g, rp_dtype dtype, int64_t count, unsigned freedom)
 {
+    bool is_constant = freedom & CONSTANT;
     rp_value value = {.dtype = dtype, .count = count};
     if (is_constant) {
         char *data = rp_pool_alloc(&g->graph->constants, rp_value_byte_size(&value) + 1, 1);
         assert_non_null(data);
-        data += one_in(g, 3);
+        data += one_in(g, 3) && !(freedom & ALIGNED);
         random_fill(g->source, dtype, data, count, 0);
         value.data = data;
     }
@@ -42,7 +43,7 @@ static rp_value_id add_value(generator *g, rp_dtype dtype, int64_t count, bool i
 rp_view add_operand(generator *g, rp_dtype dtype, rp_shape shape, unsigned freedom)
 {
     if (one_in(g, 2))
-        freedom &= CONSTANT | REPEATED | ROWS;
+        freedom &= CONSTANT | REPEATED | ROWS | ALIGNED;
     int free_rank = shape.rank - (freedom & ROWS ? 1 : 0);
 
     int order[RP_MAX_RANK] = {0};
@@ -69,7 +70,7 @@ rp_view add_operand(generator *g, rp_dtype dtype, rp_shape shape, unsigned freed
         if (allowed & REVERSED && one_in(g, 8))
             view = rp_view_slice(&view, axis, shape.dims[axis] - 1, shape.dims[axis], -1);
     }
-    view.value = add_value(g, dtype, count, freedom & CONSTANT);
+    view.value = add_value(g, dtype, count, freedom);
     return view;
 }
 

@@ -20,7 +20,8 @@ enum {
     REVERSED = 4,  // Strides may be negative.
     REPEATED = 8,  // Strides may be zero.
     CONSTANT = 16,
-    ROWS = 32, // The last axis has unit stride all the same.
+    ROWS = 32,    // The last axis has unit stride all the same.
+    ALIGNED = 64, // A constant is aligned for its type.
     WRITTEN = GAPS | ANY_ORDER,
     READ = WRITTEN | REVERSED | REPEATED,
 };

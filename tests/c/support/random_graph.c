@@ -103,7 +103,7 @@ static void make_sample(generator *g)
     }
     inputs[RP_SAMPLE_PIXELS] = pixels;
 
-    inputs[RP_SAMPLE_CROP] = add_operand(g, RP_FLOAT32, RP_SHAPE(4), CONSTANT);
+    inputs[RP_SAMPLE_CROP] = add_operand(g, RP_FLOAT32, RP_SHAPE(4), CONSTANT | ALIGNED);
     float *box = data_of(g, &inputs[RP_SAMPLE_CROP]);
     for (int i = 0; i < 2; i++) {
         int64_t side = i ? height : width;
@@ -112,7 +112,7 @@ static void make_sample(generator *g)
     }
     int64_t channels = counts[between(g, 0, 2)];
     rp_shape table = RP_SHAPE(channels, sizeof(rp_sample_channel) / sizeof(float));
-    inputs[RP_SAMPLE_CHANNELS] = add_operand(g, RP_FLOAT32, table, CONSTANT);
+    inputs[RP_SAMPLE_CHANNELS] = add_operand(g, RP_FLOAT32, table, CONSTANT | ALIGNED);
 
     float widest = one_in(g, 2) ? 1 : (float)between(g, 4, 40) / 4;
     g->node.sample = (rp_sample_params){
