@@ -19,6 +19,9 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("REDPOLL_BUILD", ROOT / "build")).resolve()
 os.environ.setdefault("REDPOLL_LIBRARY", str(BUILD / "libredpoll.so"))
+os.environ["PYTHONPATH"] = os.pathsep.join(  # For the scripts that tests start.
+    filter(None, [str(ROOT / "python"), os.environ.get("PYTHONPATH")])
+)
 os.environ.setdefault("REDPOLL_CACHE_DIR", "")
 os.environ.setdefault("REDPOLL_VALIDATE", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # Or the oracle reports to its maker.
@@ -90,11 +93,9 @@ def python_example(tmp_path):
 
     def run(name, *arguments, status=0, typed=None):
         command = [sys.executable, ROOT / "examples" / name, *arguments, "--device", "cpu"]
-        environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
         done = subprocess.run(
             command,
             cwd=tmp_path,
-            env=environment,
             input=typed,
             capture_output=True,
             text=True,

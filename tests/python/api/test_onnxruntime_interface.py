@@ -205,10 +205,9 @@ def test_terminate_stops_every_run_whenever_it_is_set():
     assert [type(result.exception()) for result in results] == [ours.Fail] * 3
 
 
-def python(folder, root, *arguments):
-    environment = os.environ | {"PYTHONPATH": str(root / "python")}
+def python(folder, *arguments):
     command = [sys.executable, *arguments]
-    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
 SCRIPT = """
@@ -231,20 +230,20 @@ SCRIPT = """
 
 
 @pytest.mark.parametrize("is_module", [False, True])
-def test_a_script_and_its_workers_get_the_stand_in(is_module, tmp_path, root):
+def test_a_script_and_its_workers_get_the_stand_in(is_module, tmp_path):
     (tmp_path / "app").mkdir()
     (tmp_path / "app/main.py").write_text(textwrap.dedent(SCRIPT))
     (tmp_path / "app/neighbour.py").touch()
     folder, program = (
         (tmp_path / "app", ["-m", "main"]) if is_module else (tmp_path, ["app/main.py"])
     )
-    done = python(folder, root, "-m", "redpoll.onnxruntime", *program, "-m", "a b")
+    done = python(folder, "-m", "redpoll.onnxruntime", *program, "-m", "a b")
     assert (done.stdout, done.returncode) == ("redpoll redpoll ['-m', 'a b']\n", 7), done.stderr
 
 
 def test_a_real_client_gives_the_peers_results_without_the_peer(tmp_path, root):
     """The script fails unless both hold."""
-    done = python(tmp_path, root, root / "bench/clients/table.py", ".", "magika", "--rounds", "1")
+    done = python(tmp_path, root / "bench/clients/table.py", ".", "magika", "--rounds", "1")
     assert done.returncode == 0, done.stderr
     assert "| magika | ONNX Runtime |" in done.stdout
 

@@ -113,8 +113,7 @@ def test_processes_may_fill_one_cache_together(tool, require_device):
 def test_the_bench_of_convolutions_times_the_algorithms_that_apply(root, tmp_path, require_device):
     command = [sys.executable, root / "bench/convolutions.py", "9,8,8,3,2,8", "--runs", "1"]
     command += ["-d", require_device("vulkan"), "--algorithms", "winograd", "--json", "rows.json"]
-    environment = os.environ | {"PYTHONPATH": str(root / "python")}
-    subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=300)
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=300)
     (row,) = json.loads((tmp_path / "rows.json").read_text())
     assert list(row["results"]) == ["default"]
     assert row["results"]["default"]["microseconds"] > 0
@@ -123,9 +122,8 @@ def test_the_bench_of_convolutions_times_the_algorithms_that_apply(root, tmp_pat
 
 def test_the_report_rewrites_only_the_parts_that_were_measured(root, tmp_path, require_device):
     def bench(script, *arguments):
-        environment = os.environ | {"PYTHONPATH": str(root / "python")}
         command = [sys.executable, root / "bench" / script, *arguments]
-        subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=300)
+        subprocess.run(command, cwd=tmp_path, check=True, timeout=300)
 
     before = (root / "docs/performance.md").read_text("utf-8")
     (tmp_path / "performance.md").write_text(before, "utf-8")

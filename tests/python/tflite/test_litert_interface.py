@@ -185,11 +185,10 @@ if __name__ == "__main__":
 """
 
 
-def test_a_script_and_its_workers_get_the_stand_in(tmp_path, root):
+def test_a_script_and_its_workers_get_the_stand_in(tmp_path):
     (tmp_path / "main.py").write_text(SCRIPT)
     command = [sys.executable, "-m", "redpoll.litert", tmp_path / "main.py"]
-    environment = os.environ | {"PYTHONPATH": str(root / "python")}
-    assert subprocess.check_output(command, env=environment, text=True) == "redpoll redpoll\n"
+    assert subprocess.check_output(command, text=True) == "redpoll redpoll\n"
 
 
 # openwakeword imports these only to train, and they take longer to install than all else here.
