@@ -62,7 +62,7 @@ bool rp_gpu_lower_coded(rp_gpu_job *job)
         .bytes = 4 * depth * p.weight_size / tile->down +
                  RP_GPU_VEC4_BYTES * (input_loads + rows) / (4 * tile->across),
         .shared_bytes = RP_GPU_VEC4_BYTES * (adding > 0 ? 2 * rows : 0),
-        .waits = bites + 2,
+        .waits = depth / 4 + 2, // On an H100, the loads of a bite's quads do not overlap.
         .registers = registers,
         .loops = turns + bites,
     };

@@ -7,6 +7,11 @@
 #include "base/dtype.h"
 #include "base/numbers.h"
 
+enum {
+    // Staging a slab of coded weights waits in turn for several loads. This fits an H100's times.
+    WAITS_FOR_CODES = 4
+};
+
 // Whether the kernels that compute in floats can read the operands.
 static bool has_float_operands(const rp_gpu_job *job, const rp_gpu_product *p)
 {
@@ -243,7 +248,7 @@ static void add_staged(rp_gpu_job *job, const rp_gpu_product *p, rp_gpu_launch *
     work.bytes = slabs * filled * s->width * (inputs * p->input_size + weights * p->weight_size) +
                  results * RP_GPU_VEC4_BYTES;
     work.shared_bytes = slabs * (work.shared_bytes + (inputs + weights) * RP_GPU_VEC4_BYTES);
-    work.waits = slabs + 1;
+    work.waits = slabs * (p->kind == WEIGHTS_CODED ? WAITS_FOR_CODES : 1) + 1;
     work.registers += 7 * inputs + 4 * weights;
     work.loops = slabs * (1 + job->tile.own_depth * (1.0 + job->tile.own_rows));
     rp_gpu_add_tiles(job, p, launch, s->rows, s->columns, work);

@@ -77,9 +77,19 @@ static const char *lower_node(const void *gpu, rp_gpu_job *job, const char **out
     return lower_or_cut(gpu, job, 0, out_name);
 }
 
+// A matmul of one row counts as a layer of its own. A decoder runs that for every token, so it must
+// not be held to the kernels of the prompt.
+static rp_hash layer_key(const rp_node *node)
+{
+    rp_hash key = rp_table_key_of(node->origin);
+    key.high +=
+        node->primitive == RP_PRIMITIVE_MATMUL && rp_shape_product(&node->output.shape, 0, 3) == 1;
+    return key;
+}
+
 static bool was_planned(const rp_gpu_backend *gpu, const rp_node *node)
 {
-    return rp_table_find(&gpu->planned, rp_table_key_of(node->origin));
+    return rp_table_find(&gpu->planned, layer_key(node));
 }
 
 const char *rp_gpu_refusal(const rp_backend *backend, const rp_graph *graph, const rp_node *node)
@@ -130,7 +140,7 @@ static rp_status note_planned(rp_gpu_backend *gpu, const rp_graph *graph, rp_gpu
         if (was_planned(gpu, node))
             continue;
         schedule->is_resized = false;
-        RP_TRY(rp_table_add(&gpu->planned, rp_table_key_of(node->origin), gpu));
+        RP_TRY(rp_table_add(&gpu->planned, layer_key(node), gpu));
     }
     return RP_OK;
 }
