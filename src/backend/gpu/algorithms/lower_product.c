@@ -72,6 +72,8 @@ static double compact_registers(const rp_gpu_job *job, const rp_gpu_product *p, 
         inputs += 2 * rows; // Each row's address and mask.
         wide_weights = 4;
         wide_inputs = tile->own_columns > 1 ? rows : 1;
+    } else if (p->input_size == 4) {
+        wide_weights *= 2; // Without this margin, a Pi 5 spills when only the weights are halves.
     }
     double widened =
         (p->weight_size < 4 ? wide_weights : 0) + (p->input_size < 4 ? wide_inputs : 0);
