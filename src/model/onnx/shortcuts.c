@@ -71,7 +71,7 @@ static const rp_onnx_node *private_producer_of(const scope *s, rp_onnx_ref ref)
 
 static const rp_onnx_tensor *constant_of(const scope *s, rp_onnx_ref ref)
 {
-    for (; ref.up; ref.up--)
+    for (; ref.up && s->outer; ref.up--)
         s = s->outer;
     const rp_onnx_slot *slot = &s->graph->slots[ref.slot];
     return slot->initializer ? slot->initializer : slot->literal;

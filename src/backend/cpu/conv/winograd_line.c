@@ -193,8 +193,9 @@ static void list_tiles(block *b, size_t index)
 {
     const geometry *g = &b->plan->g;
     ptrdiff_t line = (ptrdiff_t)(index / g->line_blocks);
-    b->n = line / b->out.height;
-    b->y = line % b->out.height;
+    ptrdiff_t height = (ptrdiff_t)b->step->node->output.shape.dims[1];
+    b->n = line / height;
+    b->y = line % height;
     b->first = index % g->line_blocks * g->block_length;
     b->end = RP_MIN(b->first + g->block_length, g->length);
     b->tile_count = 0;
