@@ -228,7 +228,9 @@ static bool keep_loop(rp_spirv_specialiser *s, const ending *loop, uint32_t *lab
 
     EMIT(OP_BRANCH, header.copy);
     start_block(s, header.copy);
-    EMIT(OP_LOOP_MERGE, merge.copy, next.copy, rp_spirv_operand(loop->merge, 2));
+    uint32_t control = rp_spirv_operand(loop->merge, 2);
+    EMIT(OP_LOOP_MERGE, merge.copy, next.copy,
+         s->drops_requests ? control & ~LOOP_UNROLL : control);
     EMIT(OP_BRANCH, body.region);
     start_block(s, body.region);
     if (!copy_scope(s, body, rp_spirv_operand(loop->branch, 0)))

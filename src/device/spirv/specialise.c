@@ -148,6 +148,7 @@ rp_status rp_spirv_specialise(const rp_kernel_code *code, const rp_spirv *spirv,
         status = rp_spirv_evaluate(&s->module, spirv);
     if (status == RP_OK) {
         s->unrolls = is_worth_unrolling(spirv);
+        s->drops_requests = spirv->keeps_loops;
         status = specialise(s, &out);
     }
     if (s) {

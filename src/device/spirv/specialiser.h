@@ -92,9 +92,10 @@ typedef struct rp_spirv_call {
 typedef struct rp_spirv_specialiser {
     rp_spirv_module module;
     rp_spirv_binding *bindings;
-    uint32_t glsl;  // The id of GLSL's extended instructions.
-    uint32_t bound; // The next new id.
-    bool unrolls;   // Otherwise each loop keeps its request, for the driver to honour.
+    uint32_t glsl;       // The id of GLSL's extended instructions.
+    uint32_t bound;      // The next new id.
+    bool unrolls;        // Otherwise each loop keeps its request, for the driver to honour.
+    bool drops_requests; // Whether the driver is not to unroll either.
     rp_spirv_function *function;
     rp_spirv_words decorations, constants, functions; // What the new module gains.
     struct {

@@ -24,7 +24,7 @@ typedef struct rp_spirv {
     // The values of the specialisation constants that follow from the kernel's options.
     rp_spirv_constant constants[RP_SPIRV_MAX_CONSTANTS];
     uint32_t constant_count;
-    bool keeps_loops; // A driver sets this to have rp_spirv_specialise() unroll nothing.
+    bool keeps_loops; // A driver sets this to have no loop unrolled, even by its own compiler.
 } rp_spirv;
 
 // Fills `spirv`, which is zeroed, and those fields of `kernel` that a driver sets.
