@@ -153,7 +153,7 @@ SHELLS = {
 def test_completion(prefix, tmp_path, shell):
     lines = {
         "redpoll ins": ["inspect"],
-        "redpoll bench m.onnx --pro": ["--profile"],
+        "redpoll bench m.onnx --prof": ["--profile"],
         "redpoll run m.onnx --precision f": ["fp16", "fp32"],
         "redpoll run m.onnx -d vulkan,c": ["vulkan,cpu"],
         "redpoll run absent": [],
