@@ -100,6 +100,7 @@ CASES = [
 ]
 
 
+@pytest.mark.gpu_sample(4)
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
 def test_an_operator_matches_litert(case, device):
     graph = single(*case)
