@@ -1,7 +1,6 @@
 """redpoll.onnxruntime, held to the real package: each program here runs on both."""
 
 import json
-import os
 import subprocess
 import sys
 import textwrap

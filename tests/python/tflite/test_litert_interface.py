@@ -1,7 +1,6 @@
 """redpoll.litert: each script is run on it and on LiteRT, and must see the same things."""
 
 import importlib.util
-import os
 import runpy
 import subprocess
 import sys
