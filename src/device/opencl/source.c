@@ -85,8 +85,8 @@ static char *write_definitions(const rp_device *device, const rp_kernel_options 
     }
     // Some compilers announce every extension that Clang knows, and then cannot link its functions.
     if (!(device->info.features & RP_FEATURE_DOT_PRODUCT))
-        end = stpcpy(end, "#undef cl_arm_integer_dot_product_int8\n"
-                          "#undef cl_arm_integer_dot_product_accumulate_int8\n");
+        stpcpy(end, "#undef cl_arm_integer_dot_product_int8\n"
+                    "#undef cl_arm_integer_dot_product_accumulate_int8\n");
     return text;
 }
 
